@@ -17,7 +17,7 @@ from typing import Any
 from grounding_cases import Row, earlier_calls, nestful_cases
 
 from planrail.guards.audit import audit_transcript
-from planrail.guards.evidence import Evidence
+from planrail.guards.evidence.store import Evidence
 from planrail.guards.loops import CallMemory, fingerprint
 from planrail.guards.provenance import trace_call
 from planrail.guards.transcripts import Transcript, read_transcript, result_value

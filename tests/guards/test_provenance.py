@@ -2,7 +2,7 @@ from datetime import timedelta
 
 import pytest
 
-from planrail.guards.evidence import Evidence
+from planrail.guards.evidence.store import Evidence
 from planrail.guards.provenance import trace_call, trace_expression
 from planrail.types.messages import ToolSpec
 from tests.guards.scenes import NOW, doubts, heard

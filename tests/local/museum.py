@@ -7,7 +7,7 @@ import llguidance
 from pydantic import BaseModel
 
 from planrail import Agent, tool
-from planrail.guards.evidence import Evidence
+from planrail.guards.evidence.store import Evidence
 from planrail.strategies.lines import LineNotation
 from planrail.strategies.notation import Brief
 from planrail.types.messages import Message, ModelReply

@@ -6,8 +6,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from planrail.guards.dates import date_spans
-from planrail.guards.figures import Figure, figures_in
+from planrail.guards.language.dates import date_spans
+from planrail.guards.language.figures import Figure, figures_in
 from planrail.types.codec import as_text
 from planrail.types.references import REFERENCE
 from planrail.types.results import Source

@@ -6,21 +6,21 @@ from dataclasses import replace
 from datetime import time
 from itertools import islice
 
-from planrail.guards.amounts import MAX_EXACT, tidy
-from planrail.guards.arithmetic import derive, derive_in_steps
 from planrail.guards.claims import Attempt, false_claims
-from planrail.guards.constants import find_constant
-from planrail.guards.dates import NO_CLOCK, dates_in
-from planrail.guards.evidence import Evidence
-from planrail.guards.figures import Figure, figures_in, list_marks
-from planrail.guards.identifiers import PHONE, VERSION, find_identifier
+from planrail.guards.evidence.amounts import MAX_EXACT, tidy
+from planrail.guards.evidence.passages import UNTRACED, Cite
+from planrail.guards.evidence.store import Evidence
+from planrail.guards.grounding.arithmetic import derive, derive_in_steps
+from planrail.guards.grounding.constants import find_constant
+from planrail.guards.grounding.identifiers import PHONE, VERSION, find_identifier
+from planrail.guards.grounding.quantities import find_stated
+from planrail.guards.grounding.scheduling import find_calendar_part, find_length, find_moment
+from planrail.guards.language.dates import NO_CLOCK, dates_in
+from planrail.guards.language.figures import Figure, figures_in, list_marks
+from planrail.guards.language.moments import Moment
+from planrail.guards.language.units import UNITS, conversions
+from planrail.guards.language.words import FILLER, IDENTIFIER, fold, name_parts, terms, word_set
 from planrail.guards.messages import describe
-from planrail.guards.moments import Moment
-from planrail.guards.passages import UNTRACED, Cite
-from planrail.guards.quantities import find_stated
-from planrail.guards.scheduling import find_calendar_part, find_length, find_moment
-from planrail.guards.units import UNITS, conversions
-from planrail.guards.words import FILLER, IDENTIFIER, fold, name_parts, terms, word_set
 from planrail.types.codec import as_text
 from planrail.types.messages import ToolSpec
 from planrail.types.results import Finding, Source

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from planrail.guards.answers import check_answer
-from planrail.guards.evidence import Evidence
-from planrail.guards.intake import reports_failure
+from planrail.guards.evidence.intake import reports_failure
+from planrail.guards.evidence.store import Evidence
+from planrail.guards.grounding.proposal import verb_effect
 from planrail.guards.loops import CallMemory, fingerprint
 from planrail.guards.messages import describe
-from planrail.guards.proposal import verb_effect
 from planrail.guards.provenance import trace_call
 from planrail.guards.transcripts import Transcript, result_value
 from planrail.types.events import ToolFinished

@@ -4,7 +4,7 @@ import re
 from decimal import Decimal
 from typing import Any
 
-from planrail.guards.figures import numbers_in
+from planrail.guards.language.figures import numbers_in
 from planrail.types.codec import as_text
 
 _TOKEN = re.compile(r"[a-z0-9]+|[^\W\x00-\x7f]")

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from planrail.guards.evidence import Evidence
-from planrail.guards.figures import scalars_in
+from planrail.guards.evidence.store import Evidence
+from planrail.guards.language.figures import scalars_in
+from planrail.guards.language.words import FILLER, find_whole, fold, name_parts, stem, terms, word_set
 from planrail.guards.messages import describe
-from planrail.guards.words import FILLER, find_whole, fold, name_parts, stem, terms, word_set
 from planrail.types.codec import as_text
 from planrail.types.messages import ToolSpec
 from planrail.types.results import Finding

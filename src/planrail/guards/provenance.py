@@ -2,17 +2,17 @@
 
 from typing import Any
 
-from planrail.guards.choices import trace_choice
-from planrail.guards.evidence import Evidence
-from planrail.guards.expressions import trace_expression as trace_expression
-from planrail.guards.identifiers import JOINERS
-from planrail.guards.parameters import Argument, arguments_of
-from planrail.guards.passages import FREE, UNTRACED, Cite
-from planrail.guards.proposal import Proposal
-from planrail.guards.quantities import find_stated, trace_number
-from planrail.guards.roles import Role
-from planrail.guards.strings import trace_string
-from planrail.guards.words import fold
+from planrail.guards.evidence.passages import FREE, UNTRACED, Cite
+from planrail.guards.evidence.store import Evidence
+from planrail.guards.grounding.choices import trace_choice
+from planrail.guards.grounding.expressions import trace_expression as trace_expression
+from planrail.guards.grounding.identifiers import JOINERS
+from planrail.guards.grounding.parameters import Argument, arguments_of
+from planrail.guards.grounding.proposal import Proposal
+from planrail.guards.grounding.quantities import find_stated, trace_number
+from planrail.guards.grounding.roles import Role
+from planrail.guards.grounding.strings import trace_string
+from planrail.guards.language.words import fold
 from planrail.types.codec import as_text
 from planrail.types.messages import ToolSpec
 from planrail.types.references import REFERENCE

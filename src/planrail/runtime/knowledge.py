@@ -5,8 +5,8 @@ from datetime import datetime
 from typing import Any
 
 from planrail.guards.authorship import ModelWords
-from planrail.guards.evidence import Evidence
-from planrail.guards.figures import scalars_in
+from planrail.guards.evidence.store import Evidence
+from planrail.guards.language.figures import scalars_in
 from planrail.guards.loops import CallMemory
 from planrail.types import events as ev
 from planrail.types.codec import as_text, digest, dumps

@@ -6,8 +6,8 @@ from copy import deepcopy
 from dataclasses import replace
 from typing import Any, Literal
 
-from planrail.guards.dates import dates_in
-from planrail.guards.figures import numbers_in
+from planrail.guards.language.dates import dates_in
+from planrail.guards.language.figures import numbers_in
 from planrail.runtime.questions import ask
 from planrail.runtime.scope import Scope
 from planrail.types.codec import as_text, dumps

@@ -6,7 +6,7 @@ from typing import Any
 
 from planrail.guards.answers import check_answer
 from planrail.guards.claims import Attempt
-from planrail.guards.intake import reports_failure
+from planrail.guards.evidence.intake import reports_failure
 from planrail.runtime.driver import Outcome
 from planrail.runtime.offers import Offer, result_chars
 from planrail.runtime.outputs import OutputType

@@ -1,7 +1,7 @@
 """Puts a task into words for a model, with all that it needs to know besides."""
 
-from planrail.guards.dates import dates_in
-from planrail.guards.evidence import is_clock
+from planrail.guards.evidence.store import is_clock
+from planrail.guards.language.dates import dates_in
 from planrail.runtime.scope import Scope
 from planrail.runtime.tool_calls import call_tool
 from planrail.strategies.prompts import in_language_of

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from planrail.guards.figures import unused_figures
+from planrail.guards.language.figures import unused_figures
 from planrail.guards.provenance import trace_call, trace_expression
 from planrail.runtime.views import describe_call, fit_lines
 from planrail.strategies import prompts

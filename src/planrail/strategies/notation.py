@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal, Protocol
 
-from planrail.guards.evidence import Evidence
+from planrail.guards.evidence.store import Evidence
 from planrail.types.messages import Image, Message, ModelRequest, ToolSpec
 from planrail.types.plans import Plan, Step
 

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
 
-from planrail.guards.words import HAN, fold, name_parts, stem, word_set
+from planrail.guards.language.words import HAN, fold, name_parts, stem, word_set
 from planrail.strategies.lines.givens import LISTED_CHOICES, Givens, phrases_in, singulars
 from planrail.strategies.lines.lark import HEADER, any_of
 from planrail.strategies.lines.mending import Bridge, bridges

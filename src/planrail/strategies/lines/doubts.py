@@ -2,7 +2,7 @@
 
 import re
 
-from planrail.guards.figures import unused_figures
+from planrail.guards.language.figures import unused_figures
 from planrail.strategies.lines.givens import Givens, show_number
 from planrail.types.plans import Plan
 

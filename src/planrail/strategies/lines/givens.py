@@ -8,11 +8,11 @@ from decimal import Decimal
 from functools import cached_property
 from typing import Any
 
-from planrail.guards.dates import dates_in
-from planrail.guards.figures import Figure, figures_in, scalars_in
-from planrail.guards.moments import Moment
-from planrail.guards.units import UNITS, Unit
-from planrail.guards.words import FILLER, HAN, fold, name_parts, stem, terms, word_set
+from planrail.guards.language.dates import dates_in
+from planrail.guards.language.figures import Figure, figures_in, scalars_in
+from planrail.guards.language.moments import Moment
+from planrail.guards.language.units import UNITS, Unit
+from planrail.guards.language.words import FILLER, HAN, fold, name_parts, stem, terms, word_set
 from planrail.strategies.lines.signatures import Parameter, Signature
 from planrail.strategies.notation import Brief
 from planrail.tools.arithmetic import is_numeric

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from planrail.guards.words import fold
+from planrail.guards.language.words import fold
 from planrail.strategies.lines.givens import Givens
 from planrail.strategies.lines.signatures import Parameter, Signature, may_give
 from planrail.strategies.lines.wording import question_for

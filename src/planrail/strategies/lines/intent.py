@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from planrail.guards.words import FILLER, fold, name_parts, stem, terms, word_set
+from planrail.guards.language.words import FILLER, fold, name_parts, stem, terms, word_set
 from planrail.strategies.lines.aliases import topic
 from planrail.strategies.lines.givens import Givens, show_number
 from planrail.strategies.lines.signatures import Signature

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, replace
 
-from planrail.guards.words import name_parts
+from planrail.guards.language.words import name_parts
 from planrail.strategies.lines import intent
 from planrail.strategies.lines.aliases import topic
 from planrail.strategies.lines.givens import Givens

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from planrail.guards.words import name_parts
+from planrail.guards.language.words import name_parts
 from planrail.strategies.lines.aliases import callees, topic
 from planrail.strategies.lines.signatures import MATH, Parameter, Signature
 from planrail.strategies.lines.wording import question_for

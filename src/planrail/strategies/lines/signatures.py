@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from planrail.guards.words import name_parts, word_set
+from planrail.guards.language.words import name_parts, word_set
 from planrail.types.codec import dumps
 from planrail.types.messages import ToolSpec
 from planrail.types.text import clip

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from planrail.guards.words import name_parts
+from planrail.guards.language.words import name_parts
 from planrail.strategies.lines import intent
 from planrail.strategies.lines.aliases import callees, topic
 from planrail.strategies.lines.givens import MAX_PHRASES, Givens

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from planrail.guards.words import name_parts
+from planrail.guards.language.words import name_parts
 from planrail.strategies.lines.aliases import LOOKUP_VERBS
 from planrail.strategies.lines.signatures import Parameter, Signature
 from planrail.types.codec import as_text

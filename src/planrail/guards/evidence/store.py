@@ -8,15 +8,15 @@ from functools import lru_cache, partial
 from itertools import islice
 from typing import Any
 
-from planrail.guards.dates import NO_CLOCK, dates_in
-from planrail.guards.facts import MAX_INDEXED, Facts, moments_in, read
-from planrail.guards.figures import scalars_in
-from planrail.guards.intake import Intake, echoes_of, reports_failure
-from planrail.guards.passages import Cite, Passage
-from planrail.guards.replies import confirms
-from planrail.guards.timeline import Timeline
-from planrail.guards.units import implied_lengths, times_a_year
-from planrail.guards.words import fold, name_parts, proper_names, stem
+from planrail.guards.evidence.facts import MAX_INDEXED, Facts, moments_in, read
+from planrail.guards.evidence.intake import Intake, echoes_of, reports_failure
+from planrail.guards.evidence.passages import Cite, Passage
+from planrail.guards.evidence.replies import confirms
+from planrail.guards.evidence.timeline import Timeline
+from planrail.guards.language.dates import NO_CLOCK, dates_in
+from planrail.guards.language.figures import scalars_in
+from planrail.guards.language.units import implied_lengths, times_a_year
+from planrail.guards.language.words import fold, name_parts, proper_names, stem
 from planrail.types.codec import as_text
 from planrail.types.text import clip, is_chinese
 

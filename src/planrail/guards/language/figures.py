@@ -7,8 +7,8 @@ from decimal import Decimal
 from math import isclose
 from typing import Any
 
-from planrail.guards.dates import date_spans
-from planrail.guards.numerals import (
+from planrail.guards.language.dates import date_spans
+from planrail.guards.language.numerals import (
     CARDINAL,
     CHINESE_DIGITS,
     NUMBER_WORDS,
@@ -17,8 +17,8 @@ from planrail.guards.numerals import (
     count_value,
     english_values,
 )
-from planrail.guards.units import conversions, unit_after
-from planrail.guards.words import TOKEN, fold, word_set
+from planrail.guards.language.units import conversions, unit_after
+from planrail.guards.language.words import TOKEN, fold, word_set
 from planrail.types.references import REFERENCE
 
 _LONGEST_REQUEST = 20_000

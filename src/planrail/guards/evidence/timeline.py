@@ -3,9 +3,9 @@
 from collections import deque
 from datetime import date, datetime, time, timedelta
 
-from planrail.guards.days import add_months
-from planrail.guards.moments import Moment
-from planrail.guards.passages import Cite
+from planrail.guards.evidence.passages import Cite
+from planrail.guards.language.days import add_months
+from planrail.guards.language.moments import Moment
 
 _RECENT = 12
 

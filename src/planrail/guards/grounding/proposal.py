@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any
 
-from planrail.guards.dates import NO_CLOCK, dates_in
-from planrail.guards.evidence import Evidence
-from planrail.guards.figures import scalars_in
-from planrail.guards.parameters import Argument
-from planrail.guards.passages import ASSUMED, UNTRACED, Cite
-from planrail.guards.units import UNITS
-from planrail.guards.words import fold, name_parts, stem, terms, word_set
+from planrail.guards.evidence.passages import ASSUMED, UNTRACED, Cite
+from planrail.guards.evidence.store import Evidence
+from planrail.guards.grounding.parameters import Argument
+from planrail.guards.language.dates import NO_CLOCK, dates_in
+from planrail.guards.language.figures import scalars_in
+from planrail.guards.language.units import UNITS
+from planrail.guards.language.words import fold, name_parts, stem, terms, word_set
 from planrail.types.messages import Effect, ToolSpec
 
 _COMPOSING = word_set(

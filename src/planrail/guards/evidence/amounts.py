@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from datetime import timedelta
 from itertools import islice
 
-from planrail.guards.figures import Figure
-from planrail.guards.passages import Cite
-from planrail.guards.units import UNITS, Unit, conversions
+from planrail.guards.evidence.passages import Cite
+from planrail.guards.language.figures import Figure
+from planrail.guards.language.units import UNITS, Unit, conversions
 
 MAX_EXACT = 10**15
 """Above this, a float no longer holds every digit."""

@@ -3,20 +3,20 @@
 import re
 from collections.abc import Collection, Sequence
 
-from planrail.guards.amounts import MAX_EXACT, decimals_of, tidy
-from planrail.guards.arithmetic import derive
-from planrail.guards.constants import find_fact, find_list_length
-from planrail.guards.evidence import Evidence
-from planrail.guards.figures import numbers_in
-from planrail.guards.identifiers import find_identifier
-from planrail.guards.parameters import Argument
-from planrail.guards.passages import FREE, UNTRACED, Cite
-from planrail.guards.proposal import Proposal
-from planrail.guards.roles import Role
-from planrail.guards.scheduling import find_calendar_part, find_length, find_timestamp
-from planrail.guards.units import UNITS, Unit
-from planrail.guards.wording import coverage
-from planrail.guards.words import stem, word_set
+from planrail.guards.evidence.amounts import MAX_EXACT, decimals_of, tidy
+from planrail.guards.evidence.passages import FREE, UNTRACED, Cite
+from planrail.guards.evidence.store import Evidence
+from planrail.guards.grounding.arithmetic import derive
+from planrail.guards.grounding.constants import find_fact, find_list_length
+from planrail.guards.grounding.identifiers import find_identifier
+from planrail.guards.grounding.parameters import Argument
+from planrail.guards.grounding.proposal import Proposal
+from planrail.guards.grounding.roles import Role
+from planrail.guards.grounding.scheduling import find_calendar_part, find_length, find_timestamp
+from planrail.guards.grounding.wording import coverage
+from planrail.guards.language.figures import numbers_in
+from planrail.guards.language.units import UNITS, Unit
+from planrail.guards.language.words import stem, word_set
 from planrail.types.codec import as_text
 
 _ONE = re.compile(r"\b(?:an?|another|each|every|i|me|myself|alone|solo)\b|[份个张间次位]")

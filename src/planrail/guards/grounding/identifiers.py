@@ -2,8 +2,8 @@
 
 import re
 
-from planrail.guards.evidence import Evidence
-from planrail.guards.passages import Cite
+from planrail.guards.evidence.passages import Cite
+from planrail.guards.evidence.store import Evidence
 
 JOINERS = "_-.@"
 VERSION = re.compile(r"(?<![\w.])v?[0-9]+\.[0-9]+\.[0-9]+(?!\.?[0-9])", re.ASCII)

@@ -6,10 +6,10 @@ from importlib.resources import files
 
 from anyascii import anyascii
 
-from planrail.guards.evidence import Evidence
-from planrail.guards.passages import Cite
-from planrail.guards.units import UNITS
-from planrail.guards.words import FILLER, HAN, fold
+from planrail.guards.evidence.passages import Cite
+from planrail.guards.evidence.store import Evidence
+from planrail.guards.language.units import UNITS
+from planrail.guards.language.words import FILLER, HAN, fold
 
 
 @cache

@@ -2,12 +2,12 @@
 
 import re
 
-from planrail.guards.constants import find_constant, find_list_length
-from planrail.guards.evidence import Evidence
-from planrail.guards.figures import figures_in
-from planrail.guards.passages import UNTRACED, Cite
-from planrail.guards.quantities import find_number, find_stated
-from planrail.guards.scheduling import find_calendar_part
+from planrail.guards.evidence.passages import UNTRACED, Cite
+from planrail.guards.evidence.store import Evidence
+from planrail.guards.grounding.constants import find_constant, find_list_length
+from planrail.guards.grounding.quantities import find_number, find_stated
+from planrail.guards.grounding.scheduling import find_calendar_part
+from planrail.guards.language.figures import figures_in
 from planrail.types.references import REFERENCE
 from planrail.types.results import Source
 

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from math import fsum
 from typing import Any
 
-from planrail.guards.amounts import MAX_EXACT, tidy
-from planrail.guards.dates import ISO, TIME_OF_DAY
-from planrail.guards.facts import MAX_INDEXED, Facts, moments_in, read
-from planrail.guards.passages import Cite, Passage
-from planrail.guards.words import IDENTIFIER, fold, stem
+from planrail.guards.evidence.amounts import MAX_EXACT, tidy
+from planrail.guards.evidence.facts import MAX_INDEXED, Facts, moments_in, read
+from planrail.guards.evidence.passages import Cite, Passage
+from planrail.guards.language.dates import ISO, TIME_OF_DAY
+from planrail.guards.language.words import IDENTIFIER, fold, stem
 from planrail.types.codec import dumps
 
 _NUMBER = re.compile(r"(?<![\w.:/-])[0-9]+(?:\.[0-9]+)?(?![\w:/-])", re.ASCII)

@@ -2,13 +2,13 @@
 
 import re
 
-from planrail.guards.aliases import find_alias, is_known, other_names
-from planrail.guards.parameters import Argument
-from planrail.guards.passages import ASSUMED, FREE, Cite, weakest
-from planrail.guards.proposal import Proposal
-from planrail.guards.roles import Role
-from planrail.guards.wording import coverage
-from planrail.guards.words import FILLER, HAN, fold, name_parts, stem, terms, word_set
+from planrail.guards.evidence.passages import ASSUMED, FREE, Cite, weakest
+from planrail.guards.grounding.aliases import find_alias, is_known, other_names
+from planrail.guards.grounding.parameters import Argument
+from planrail.guards.grounding.proposal import Proposal
+from planrail.guards.grounding.roles import Role
+from planrail.guards.grounding.wording import coverage
+from planrail.guards.language.words import FILLER, HAN, fold, name_parts, stem, terms, word_set
 
 FILE = re.compile(r"([\w ./\\~-]*\w)\.[a-z]\w{0,4}", re.IGNORECASE)
 

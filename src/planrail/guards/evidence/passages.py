@@ -3,7 +3,7 @@
 from collections import deque
 from dataclasses import dataclass
 
-from planrail.guards.words import TOKEN, find_whole, stem, terms
+from planrail.guards.language.words import TOKEN, find_whole, stem, terms
 from planrail.types.results import Origin
 
 _PASSAGES_PER_TERM = 24

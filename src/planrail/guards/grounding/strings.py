@@ -2,24 +2,24 @@
 
 import re
 
-from planrail.guards.aliases import find_alias, is_known
-from planrail.guards.choices import NO_PREFERENCE, TRUTH, trace_choice
-from planrail.guards.constants import find_fact
-from planrail.guards.dates import NO_CLOCK, dates_in
-from planrail.guards.days import WEEKDAYS
-from planrail.guards.figures import figures_in
-from planrail.guards.identifiers import JOINERS, PHONE, find_identifier, find_other_page, is_only_the_ending
-from planrail.guards.moments import Moment
-from planrail.guards.names import FILE, trace_names
-from planrail.guards.parameters import Argument
-from planrail.guards.passages import ASSUMED, FREE, UNTRACED, Cite, weakest
-from planrail.guards.proposal import Proposal
-from planrail.guards.quantities import find_number, find_stated, trace_number
-from planrail.guards.roles import Role
-from planrail.guards.scheduling import find_calendar_part, find_length, find_moment, find_weekday
-from planrail.guards.units import UNITS
-from planrail.guards.wording import coverage
-from planrail.guards.words import FILLER, IDENTIFIER, fold, terms, word_set
+from planrail.guards.evidence.passages import ASSUMED, FREE, UNTRACED, Cite, weakest
+from planrail.guards.grounding.aliases import find_alias, is_known
+from planrail.guards.grounding.choices import NO_PREFERENCE, TRUTH, trace_choice
+from planrail.guards.grounding.constants import find_fact
+from planrail.guards.grounding.identifiers import JOINERS, PHONE, find_identifier, find_other_page, is_only_the_ending
+from planrail.guards.grounding.names import FILE, trace_names
+from planrail.guards.grounding.parameters import Argument
+from planrail.guards.grounding.proposal import Proposal
+from planrail.guards.grounding.quantities import find_number, find_stated, trace_number
+from planrail.guards.grounding.roles import Role
+from planrail.guards.grounding.scheduling import find_calendar_part, find_length, find_moment, find_weekday
+from planrail.guards.grounding.wording import coverage
+from planrail.guards.language.dates import NO_CLOCK, dates_in
+from planrail.guards.language.days import WEEKDAYS
+from planrail.guards.language.figures import figures_in
+from planrail.guards.language.moments import Moment
+from planrail.guards.language.units import UNITS
+from planrail.guards.language.words import FILLER, IDENTIFIER, fold, terms, word_set
 
 _LONGEST_FACT = 300
 _DAY_WORDS = word_set("date day due deadline")

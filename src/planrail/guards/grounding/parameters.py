@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from planrail.guards.roles import Role, role_of
-from planrail.guards.words import fold, name_parts
+from planrail.guards.grounding.roles import Role, role_of
+from planrail.guards.language.words import fold, name_parts
 from planrail.types.messages import ToolSpec
 
 MAX_DEPTH = 32

@@ -8,8 +8,8 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import combinations, product
 from math import fsum
 
-from planrail.guards.amounts import Amounts, decimals_of
-from planrail.guards.units import UNITS, conversions
+from planrail.guards.evidence.amounts import Amounts, decimals_of
+from planrail.guards.language.units import UNITS, conversions
 
 Step = tuple[float, str, float, float]
 """A result, the form of its derivation, and the two operands."""

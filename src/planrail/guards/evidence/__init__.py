@@ -1,0 +1,1 @@
+"""What a run has been told, indexed for the checks."""

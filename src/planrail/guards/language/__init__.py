@@ -1,0 +1,1 @@
+"""Reading English and Chinese: words, numbers, units, dates and times."""
