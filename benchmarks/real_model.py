@@ -29,6 +29,7 @@ def load(gguf: Path, template: Path) -> Any:
     params.n_ctx = 8192
     params.n_parallel = 1
     params.cache_ram_mib = 2048
+    params.flash_attn_type = xllamacpp.llama_flash_attn_type.LLAMA_FLASH_ATTN_TYPE_DISABLED  # As Planrail's engine.
     params.verbosity = 1
     params.api_keys = [os.urandom(16).hex()]
     params.cpuparams.n_threads = params.cpuparams_batch.n_threads = min(os.cpu_count() or 1, 8)

@@ -26,6 +26,9 @@ def main() -> None:
     params.cpuparams.n_threads = params.cpuparams_batch.n_threads = settings.pop("threads")
     for name, value in settings.items():
         setattr(params, name, value)
+    if all(device["name"] == "CPU" for device in xllamacpp.get_device_info()):
+        # On a processor, flash attention halves the speed of writing once the prompt has some hundred tokens.
+        params.flash_attn_type = xllamacpp.llama_flash_attn_type.LLAMA_FLASH_ATTN_TYPE_DISABLED
     server = xllamacpp.Server(params)
     print(server.listening_address, file=address_pipe, flush=True)
     threading.Event().wait()
