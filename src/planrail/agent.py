@@ -164,7 +164,7 @@ class Agent:
             review_plan=review_plan,
             launch=jsonable(dict(launch or {})),
         )
-        await self.journal.create(started)
+        await self.journal._create(started)
         return started.run_id
 
     async def resume(

@@ -178,7 +178,7 @@ async def test_a_failed_run_is_resumed_on_request_and_a_fork_asks_afresh(fleet, 
 async def test_a_run_that_keeps_killing_its_workers_is_given_up(fleet):
     run_id = await fleet.submit("roses")
     for _ in range(20):
-        attempt = await fleet.agent.journal.claim(run_id)
+        attempt = await fleet.agent.journal._claim(run_id)
         await attempt.append(RunResumed(epoch=attempt.epoch))
         await attempt.release()
     async with working(fleet):

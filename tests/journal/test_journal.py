@@ -28,7 +28,7 @@ from tests.journal.runs import (
 )
 
 HOLD_THE_RUN = """
-    attempt = await journal.claim("r")
+    attempt = await journal._claim("r")
     print("claimed")
     sys.stdin.readline()
     try:
@@ -43,9 +43,9 @@ async def execute(journal, statement):
 
 
 async def test_a_run_goes_from_queued_through_running_to_its_end(journal):
-    await journal.create(RunStarted(run_id="r", task="50朵玫瑰", model="m", session="s", agent="florist"))
+    await journal._create(RunStarted(run_id="r", task="50朵玫瑰", model="m", session="s", agent="florist"))
     assert await status(journal) == "queued"
-    attempt = await journal.claim("r")
+    attempt = await journal._claim("r")
     assert (attempt.epoch, attempt.events[0].task, await status(journal)) == (1, "50朵玫瑰", "running")
     events = [note(1), RunEnded(status="completed", output=600, usage=Usage(model_calls=2))]
     for event in events:
@@ -75,10 +75,10 @@ JSON = st.recursive(
 @example(text="a\0b\ud800 '; DROP TABLE planrail_runs; -- %s ? {now}", value={"\0": ["\udfff", 10**40, 0.1, False]})
 def test_any_text_and_value_comes_back_from_any_loop(journal, text, value):
     run_id, call = uuid.uuid4().hex, ToolFinished(key=text, tool="t", value=value)
-    asyncio.run(journal.create(RunStarted(run_id=run_id, task=text, session=text)))
+    asyncio.run(journal._create(RunStarted(run_id=run_id, task=text, session=text)))
 
     async def append():
-        attempt = await journal.claim(run_id)
+        attempt = await journal._claim(run_id)
         await attempt.append(call)
         await attempt.release()
 
@@ -90,15 +90,15 @@ def test_any_text_and_value_comes_back_from_any_loop(journal, text, value):
 
 async def test_an_id_is_taken_once_and_must_be_printable(journal):
     started = RunStarted(run_id="r", task="t")
-    await journal.create(started)
+    await journal._create(started)
     with pytest.raises(RunConflict, match="exists already"):
-        await journal.create(started)
+        await journal._create(started)
     for bad in ("", " ", "a\0", "a\nb", "x" * 201):
         with pytest.raises(UsageError, match="printable"):
-            await journal.create(RunStarted(run_id=bad, task="t"))
+            await journal._create(RunStarted(run_id=bad, task="t"))
 
 
-@pytest.mark.parametrize("operation", ["events", "summary", "claim", "cancel", "fork"])
+@pytest.mark.parametrize("operation", ["events", "summary", "_claim", "cancel", "fork"])
 async def test_an_unknown_run_is_named(journal, operation):
     with pytest.raises(RunNotFound, match="nope"):
         await getattr(journal, operation)("nope\0")
@@ -125,8 +125,8 @@ async def test_a_takeover_fences_off_the_old_owner_and_tells_it(journal):
     lost = asyncio.Event()
     old = await claimed(journal, on_lost=lost.set)
     with pytest.raises(RunConflict, match="being driven by process"):
-        await journal.claim("r")
-    new = await journal.claim("r", force=True)
+        await journal._claim("r")
+    new = await journal._claim("r", force=True)
     await asyncio.wait_for(lost.wait(), PATIENCE)
     with pytest.raises(RunConflict, match="took it over"):
         await old.append(note("old"))
@@ -139,7 +139,7 @@ async def test_a_takeover_fences_off_the_old_owner_and_tells_it(journal):
 
 async def test_a_claim_that_did_nothing_leaves_the_status_alone(journal):
     await waiting(journal, "q")
-    await (await journal.claim("r")).release()
+    await (await journal._claim("r")).release()
     assert await status(journal) == "waiting"
 
 
@@ -148,10 +148,10 @@ async def test_a_killed_owner_is_seen_at_once(journal, place):
     async with another_process(place, HOLD_THE_RUN) as owner:
         assert await said(owner) == "claimed"
         with pytest.raises(RunConflict, match=f"process {owner.pid} "):
-            await journal.claim("r")
+            await journal._claim("r")
     assert [run.id for run in await journal.runs(status="interrupted")] == ["r"]
     assert await journal.runs(status="running") == []
-    attempt = await journal.claim("r")
+    attempt = await journal._claim("r")
     assert attempt.epoch == 3
     await attempt.release()
 
@@ -162,7 +162,7 @@ async def test_a_frozen_owner_loses_its_lease_and_is_fenced_off_when_it_wakes(jo
         assert await said(owner) == "claimed"
         owner.send_signal(signal.SIGSTOP)
         await until_status(journal, "interrupted")
-        attempt = await journal.claim("r")
+        attempt = await journal._claim("r")
         owner.send_signal(signal.SIGCONT)
         owner.stdin.write(b"\n")
         assert await said(owner) == "fenced"
@@ -183,8 +183,8 @@ async def test_many_processes_start_on_an_empty_journal_together(journal, place)
     body = """
         print("ready")
         name = sys.stdin.readline().strip()
-        await journal.create(RunStarted(run_id=name, task="t"))
-        attempt = await journal.claim(name)
+        await journal._create(RunStarted(run_id=name, task="t"))
+        attempt = await journal._claim(name)
         for n in range(50):
             await attempt.append(ValueRecorded(name="n", value=n), durable=n % 10 == 0)
         print("done")
@@ -220,7 +220,7 @@ async def test_a_cancel_reaches_the_owner_that_takes_over(journal):
     await claimed(journal)
     await journal.cancel("r")
     told = asyncio.Event()
-    attempt = await journal.claim("r", force=True, on_cancel=told.set)
+    attempt = await journal._claim("r", force=True, on_cancel=told.set)
     await asyncio.sleep(0)
     assert told.is_set()
     await attempt.release()
@@ -252,7 +252,7 @@ async def test_an_answer_is_refused_when_unknown_contradictory_or_late(journal):
         await journal.answer("r", {"q2": "x", "q9": "x"})
     with pytest.raises(RunConflict, match="another answer"):
         await journal.answer("r", {"q1": "white"})
-    attempt = await journal.claim("r")
+    attempt = await journal._claim("r")
     with pytest.raises(RunConflict, match="being driven"):
         await journal.answer("r", {"q2": "x"})
     await attempt.release()
@@ -278,7 +278,7 @@ async def test_runs_are_listed_newest_first_by_page_status_and_session(journal):
 async def test_deleting_by_id_is_all_or_nothing_and_by_age_spares_live_runs(journal):
     for run_id in ("a", "b"):
         await stored(journal, note(1), run_id=run_id)
-    await journal.create(RunStarted(run_id="old", task="t", time=1.0))
+    await journal._create(RunStarted(run_id="old", task="t", time=1.0))
     live = await claimed(journal, "live")
     with pytest.raises(RunConflict, match="Cancel it first"):
         await journal.delete(["a", "live"])
@@ -315,7 +315,7 @@ async def test_a_damaged_run_cannot_be_resumed_but_can_be_listed_and_deleted(jou
     await stored(journal, note(1), note(2))
     await execute(journal, damage)
     with pytest.raises(JournalError, match="damaged"):
-        await journal.claim("r")
+        await journal._claim("r")
     assert await status(journal) == "interrupted"
     assert await journal.delete(["r"]) == 1
 

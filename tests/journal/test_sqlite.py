@@ -96,13 +96,13 @@ async def test_a_read_only_journal_can_be_read_but_not_written(folder_mode):
         body = """
             import os
             warm = open_journal(":memory:")  # Loads what is needed while the interpreter's files can still be read.
-            await warm.create(RunStarted(run_id="r", task="t"))
+            await warm._create(RunStarted(run_id="r", task="t"))
             await warm.events("r")
             if os.geteuid() == 0:  # Permissions do not bind root.
                 os.setuid(65534)
             print(len(await journal.events("r")))
             try:
-                await journal.claim("r")
+                await journal._claim("r")
             except JournalError as error:
                 print(error)
         """

@@ -133,7 +133,7 @@ class Runs:
 
     async def _fail(self, run_id: str, known: list[Event], reason: str) -> None:
         try:
-            attempt = await self._journal.claim(run_id)
+            attempt = await self._journal._claim(run_id)
             try:
                 await attempt.append(RunEnded(status="failed", error=reason, usage=RunView.fold(attempt.events).usage))
             finally:

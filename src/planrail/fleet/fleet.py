@@ -93,7 +93,7 @@ class Fleet:
         """Hand the workers a run that failed, was cancelled or forked, or began outside the fleet."""
         posting = await self._posting(id)
         if (await self.agent.journal.summary(id)).status in ("partial", "failed", "cancelled"):
-            attempt = await self.agent.journal.claim(id)
+            attempt = await self.agent.journal._claim(id)
             try:
                 await attempt.append(RunResumed(epoch=attempt.epoch))
             finally:

@@ -36,8 +36,8 @@ class _DueRunsOnly(Journal):
     def __init__(self, journal: Journal) -> None:
         vars(self).update(vars(journal))
 
-    async def claim(self, run_id: str, **options: Any) -> Attempt:
-        attempt = await super().claim(run_id, **options)
+    async def _claim(self, run_id: str, **options: Any) -> Attempt:
+        attempt = await super()._claim(run_id, **options)
         if RunView.fold(attempt.events).ended:
             await attempt.release()
             raise RunConflict(f"The run {run_id!r} is not due.")
@@ -99,7 +99,7 @@ class Worker:
             try:
                 await self._agent.submit(job.order.task, id=run_id, plan=Plan.parse(job.order.plan), launch=launch)
             except UsageError as error:  # The tools have changed since. Leave a run that says so.
-                await self._journal.create(e.RunStarted(run_id=run_id, task=job.order.task))
+                await self._journal._create(e.RunStarted(run_id=run_id, task=job.order.task))
                 await self._fail(run_id, str(error), False)
 
     @activity.defn(name=DRIVE)
@@ -151,7 +151,7 @@ class Worker:
             return await self._fail(run_id, str(error) if isinstance(error, PlanrailError) else repr(error), False)
 
     async def _fail(self, run_id: str, reason: str, force: bool) -> Status:
-        attempt = await self._journal.claim(run_id, force=force)
+        attempt = await self._journal._claim(run_id, force=force)
         try:
             usage = RunView.fold(attempt.events).usage
             await attempt.append(e.RunEnded(status="failed", error=f"The fleet gave up on it: {reason}", usage=usage))

@@ -16,7 +16,7 @@ _HELD = "id = ? AND epoch = ? AND owner = ?"
 
 
 class Attempt:
-    """One process's turn at driving a run. Get one from `Journal.claim`."""
+    """One process's turn at driving a run. Get one from `Journal._claim`."""
 
     def __init__(
         self,
@@ -104,7 +104,7 @@ class Attempt:
                 await self._database.transact(work, "write")
                 self._released = True
 
-    async def _claim(self, *, force: bool) -> None:
+    async def begin(self, *, force: bool) -> None:
         owner = self._heartbeat.owner
 
         def work(sql: Sql) -> bool:

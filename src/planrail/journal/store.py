@@ -47,13 +47,13 @@ class Journal:
         """The path, or the URL without its password."""
         return self._database.name
 
-    async def create(self, started: RunStarted) -> None:
+    async def _create(self, started: RunStarted) -> None:
         """Store a new run as "queued". Raises `RunConflict` if its id is taken."""
         started.time = started.time or time.time()
         await self._insert(started.run_id, started, [], created=started.time)
         started.seq = 1
 
-    async def claim(
+    async def _claim(
         self,
         run_id: str,
         *,
@@ -68,7 +68,7 @@ class Journal:
         if self._heartbeat.owner != owners.this_process():  # We are the child of a fork.
             self._heartbeat = Heartbeat(self._database)
         attempt = Attempt(self._database, self._heartbeat, run_id, on_cancel, on_lost)
-        await attempt._claim(force=force)
+        await attempt.begin(force=force)
         return attempt
 
     async def events(self, run_id: str, *, after: int = 0) -> list[Event]:

@@ -55,7 +55,7 @@ class Driver:
 
     async def drive(self, run_id: str, answers: Mapping[str, Any], *, force: bool = False) -> Result:
         taken_over = RunConflict(f"Another process took over the run {run_id!r}. See `planrail show {run_id}`.")
-        attempt = await self.journal.claim(
+        attempt = await self.journal._claim(
             run_id,
             force=force,
             on_cancel=lambda: self._abort(Stopped("", cancelled=True)),
