@@ -35,6 +35,18 @@ async def test_each_provider_gets_its_own_key_and_no_other(provider, monkeypatch
     assert headers["x-team"] == "roses"
 
 
+async def test_openai_gets_the_headers_that_its_variables_name(monkeypatch):
+    monkeypatch.setenv("OPENAI_ORG_ID", "org-roses")
+    monkeypatch.setenv("OPENAI_PROJECT_ID", "proj-lilies")
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Gateway: http://a:1\r\nno header\nX-Team: tulips\n")
+    with Endpoint("Hi.") as endpoint:
+        await ask(Model("openai:m", base_url=f"{endpoint.url}?api-version=1", api_key="k", headers={"x-team": "roses"}))
+    names = ("authorization", "openai-organization", "openai-project", "x-gateway", "x-team")
+    sent = [endpoint.headers[0][name] for name in names]
+    assert sent == ["Bearer k", "org-roses", "proj-lilies", "http://a:1", "roses"]
+    assert endpoint.paths == ["/v1/chat/completions?api-version=1"]
+
+
 async def test_the_other_key_variables_are_read(monkeypatch):
     monkeypatch.setenv("PLANRAIL_API_KEY", "mine")
     monkeypatch.setenv("ANTHROPIC_AUTH_TOKEN", "token")
@@ -126,8 +138,9 @@ async def test_a_reply_is_priced(usage, prices, cost):
     assert reply.cost == pytest.approx(cost) and reply.cached_tokens == 400
 
 
-def test_a_call_to_a_compatible_server_imports_no_sdk():
+@pytest.mark.parametrize("provider", ["compatible", "openai"])
+def test_a_call_to_a_chat_completions_server_imports_no_sdk(provider):
     with Endpoint("Hello.") as endpoint:
-        model = f"planrail.Model('compatible:m', base_url={endpoint.url!r})"
+        model = f"planrail.Model('{provider}:m', base_url={endpoint.url!r}, api_key='k')"
         code = f"import sys, planrail; print(planrail.Agent({model}).run_sync('Hi').output, 'openai' in sys.modules)"
         assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "Hello. False\n"

@@ -79,9 +79,19 @@ def find_address(provider: str, base_url: str | None, api_key: str | None, heade
         path = path.removesuffix("/v1")
     elif provider == "ollama":
         path = path or "/v1"
+    if provider == "openai":
+        headers = _openai_headers() | dict(headers)
     for name, value in headers.items():
         if not (_HEADER_NAME.fullmatch(name) and isinstance(value, str) and _HEADER_VALUE.fullmatch(value)):
             raise UsageError(f"The header {name!r} cannot be sent. Use one line of ASCII text for its name and value.")
     return Address(
         provider, parts._replace(path=path, fragment="").geturl(), api_key or "", headers=tuple(headers.items())
     )
+
+
+def _openai_headers() -> dict[str, str]:
+    """Those that OpenAI's SDK takes from the environment. They are no other server's business."""
+    variables = {"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"}
+    headers = {name: value for name, variable in variables.items() if (value := os.environ.get(variable, "").strip())}
+    lines = [line.partition(":") for line in os.environ.get("OPENAI_CUSTOM_HEADERS", "").split("\n")]
+    return headers | {name.strip(): value.strip() for name, colon, value in lines if colon}

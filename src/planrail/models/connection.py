@@ -1,15 +1,14 @@
 """Requests with ready-made bodies. Every model on an event loop shares its connections.
 
-For `openai` and `anthropic` the vendor's SDK makes the first request to an address. Later ones differ only in their
-body, so they reuse its URL and headers: building those again would cost more CPU than all the rest of a call. Other
-providers need nothing from an SDK, and are spared the second that it takes to import one.
+For `anthropic` the vendor's SDK makes the first request to an address. Later ones differ only in their body, so they
+reuse its URL and headers: building those again would cost more CPU than all the rest of a call. Other providers need
+nothing from an SDK.
 """
 
 import asyncio
 import json
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing, suppress
-from importlib import import_module
 from ipaddress import ip_address
 from types import ModuleType
 from typing import Any
@@ -73,13 +72,13 @@ def _is_loopback(host: str) -> bool:
 
 
 def _without_sdk(address: Address, path: str) -> tuple[httpx2.URL, httpx2.Headers] | None:
-    """The `openai` SDK would add headers from OpenAI's variables, which are no other server's business."""
-    if address.provider in ("openai", "anthropic"):
+    if address.provider == "anthropic":
         return None
     headers = httpx2.Headers({"Content-Type": "application/json", "User-Agent": "planrail"})
     if address.key:
         headers["Authorization"] = f"Bearer {address.key}"
-    headers.update(dict(address.headers))
+    for name, value in address.headers:
+        headers[name] = value
     parts = urlsplit(address.url)
     return httpx2.URL(parts._replace(path=parts.path + path).geturl()), headers
 
@@ -164,7 +163,7 @@ async def _open(address: Address, path: str, body: bytes) -> httpx2.Response:
     http = (await _session()).client(address, path)
     if http.prepared:
         return await http.send(http.request_with(body), stream=True)
-    sdk = _sdk_of(address)
+    sdk = require_extra("anthropic", "anthropic")
     http.sdk_client = http.sdk_client or _sdk_client(sdk, address, http)
     try:
         response: httpx2.Response = await http.sdk_client.post(path, cast_to=httpx2.Response, content=body, stream=True)
@@ -175,14 +174,10 @@ async def _open(address: Address, path: str, body: bytes) -> httpx2.Response:
     return response
 
 
-def _sdk_of(address: Address) -> ModuleType:
-    return require_extra("anthropic", "anthropic") if address.provider == "anthropic" else import_module("openai")
-
-
 def _sdk_client(sdk: ModuleType, address: Address, http: _Http) -> Any:
     parts = urlsplit(address.url)
     key = {"auth_token" if address.key_source == "ANTHROPIC_AUTH_TOKEN" else "api_key": address.key or "none"}
-    return (sdk.AsyncAnthropic if address.provider == "anthropic" else sdk.AsyncOpenAI)(
+    return sdk.AsyncAnthropic(
         **key,
         base_url=parts._replace(query="").geturl(),
         default_query=dict(parse_qsl(parts.query)),
