@@ -24,7 +24,8 @@ from planrail.a2a import app as routes
 from planrail.a2a.replies import reply_of
 from planrail.errors import UsageError
 from planrail.runtime.driver import INTERRUPTED
-from planrail.serving import listen, running
+from planrail.serving.lifetime import running
+from planrail.serving.ports import listen
 from planrail.testing import call, replay
 from tests import endpoint as wire
 from tests.a2a.rig import Van

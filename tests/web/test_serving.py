@@ -9,7 +9,9 @@ from starlette.applications import Starlette
 from starlette.responses import PlainTextResponse, StreamingResponse
 from starlette.routing import Route
 
-from planrail.serving import MAX_BODY_BYTES, Guard, listen, running
+from planrail.serving.access import MAX_BODY_BYTES, Guard
+from planrail.serving.lifetime import running
+from planrail.serving.ports import listen
 from planrail.types.errors import UsageError
 
 BEARER = {"Authorization": "Bearer secret"}

@@ -15,8 +15,8 @@ from a2a.utils.errors import A2AError, InternalError, TaskNotFoundError
 
 from planrail.peers.privacy import Secrets
 from planrail.peers.remote import Remote, never_left
-from planrail.serving import is_loopback
 from planrail.types.errors import ToolError
+from planrail.types.hosts import is_this_machine
 from planrail.types.text import clip
 
 T = TypeVar("T")
@@ -73,7 +73,7 @@ class Line:
             return self._remote.url
         host = named.hostname or "localhost"
         has_credentials = self._remote.headers or given.password or given.query
-        if has_credentials or is_loopback(host) or host in ("0.0.0.0", "::"):
+        if has_credentials or is_this_machine(host):
             return named._replace(scheme=given.scheme, netloc=given.netloc).geturl()
         return url
 

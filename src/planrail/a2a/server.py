@@ -5,7 +5,8 @@ from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING, Any
 
 from planrail.peers.remote import Remote
-from planrail.serving import LOOPBACK, listen, running
+from planrail.serving.lifetime import running
+from planrail.serving.ports import LOOPBACK, listen
 from planrail.types.errors import require_extra
 
 if TYPE_CHECKING:

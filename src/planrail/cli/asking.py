@@ -11,7 +11,7 @@ from planrail.cli.keyboard import Keyboard, edit
 from planrail.cli.progress import Progress
 from planrail.cli.words import Words
 from planrail.types.errors import UsageError
-from planrail.types.results import Question
+from planrail.types.results import Question, can_approve_in_advance
 
 _PROMPTS = {
     "plan": "[y]es, [n]o, [e]dit: ",
@@ -19,11 +19,6 @@ _PROMPTS = {
     "outcome": "It was [d]one, or [r]etry it: ",
     "value": "Your answer: ",
 }
-
-
-def yes_covers(question: Question) -> bool:
-    """`--yes` is consent given in advance. It cannot know a fact, or that a write should happen twice."""
-    return question.kind in ("plan", "approve") and not question.data.get("repeat")
 
 
 @dataclass
@@ -38,7 +33,7 @@ class Asker:
     _left_open: bool = False
 
     async def ask(self, question: Question) -> Any:
-        if self.yes and yes_covers(question):
+        if self.yes and can_approve_in_advance(question):
             return True
         if not self.keyboard or self._left_open:
             return None

@@ -1,7 +1,7 @@
 """How plans, calls, sources and questions look."""
 
 import json
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from rich.console import RenderableType
@@ -15,6 +15,7 @@ from planrail.cli.screen import one_line, text
 from planrail.cli.words import Words
 from planrail.journal.view import CallView, PlanView, RunView
 from planrail.types.codec import as_text, from_data
+from planrail.types.keys import enclosing
 from planrail.types.results import Question, Source, Usage
 
 RUNNING = "▸"
@@ -142,13 +143,6 @@ def todo_list(items: Iterable[Mapping[str, str]], say: Words) -> Tree:
     for item in items:
         tree.add(marked(item.get("state", ""), text(one_line(item.get("text", ""), _BRIEF))))
     return tree
-
-
-def enclosing(key: str, scopes: Container[str]) -> str:
-    """The innermost of these scopes that holds a key, or ""."""
-    while key and key not in scopes:
-        key = key.rpartition("/")[0]
-    return key
 
 
 def single_call_scopes(view: RunView) -> set[str]:

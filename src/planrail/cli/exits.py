@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from planrail.types.errors import PlanrailError, RunNotFound, UsageError
+from planrail.types.errors import PlanrailError, RunNotFound, UsageError, first_error
 from planrail.types.text import printable
 
 FAILED = 1
@@ -26,8 +26,7 @@ def note(text: str) -> None:
 
 def explain(error: BaseException) -> str:
     """An error as one message."""
-    if isinstance(error, BaseExceptionGroup):
-        return explain(error.exceptions[0])
+    error = first_error(error)
     if isinstance(error, PlanrailError):
         return str(error)
     if isinstance(error, OSError) and error.strerror:

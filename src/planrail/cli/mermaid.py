@@ -3,12 +3,13 @@
 import re
 from itertools import pairwise
 
-from planrail.cli.drawing import enclosing, signature, step_action
+from planrail.cli.drawing import signature, step_action
 from planrail.cli.screen import one_line
 from planrail.cli.words import Words
 from planrail.journal.view import RunView
 from planrail.types.codec import from_data
 from planrail.types.errors import UsageError
+from planrail.types.keys import enclosing
 from planrail.types.plans import Step
 from planrail.types.text import printable
 

@@ -18,6 +18,7 @@ from planrail.cli.screen import draw, markdown, one_line, open_console, text
 from planrail.cli.words import Words
 from planrail.journal.view import RunView
 from planrail.types import events as e
+from planrail.types.keys import enclosing
 from planrail.types.results import Question
 
 _STREAMED_TAIL = 4000
@@ -119,7 +120,7 @@ class Progress:
                 return [text(f"{event.section}: {one_line(event.text, 400)}", "dim")]
             case e.StrategyChosen() if event.reason and not self.view.subtasks:
                 return [text(self.say("Strategy: {}", f"{event.strategy} ({one_line(event.reason, 200)})"), "dim")]
-            case e.ToolFinished() if not drawing.enclosing(event.key, self._scopes_shown_elsewhere()):
+            case e.ToolFinished() if not enclosing(event.key, self._scopes_shown_elsewhere()):
                 return [drawing.call_line(self.view.calls[event.key], self.say)]
             case _ if not self.console.is_terminal:
                 return self._plain_lines(event)
@@ -152,7 +153,7 @@ class Progress:
         with self._lock:
             say, scopes = self.say, self._scopes_shown_elsewhere()
             running = [call for call in self.view.calls.values() if call.state == "running"]
-            calls = [drawing.call_line(call, say) for call in running if not drawing.enclosing(call.key, scopes)]
+            calls = [drawing.call_line(call, say) for call in running if not enclosing(call.key, scopes)]
             work = Group(*drawing.run_trees(self.view, say), *calls, *self._printed.progress_bar())
             streamed = next(reversed(self._streamed.values()), "")
             purposes = self._thinking.values()

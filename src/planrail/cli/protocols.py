@@ -78,7 +78,8 @@ def _build(options: AgentOptions, name: str | None, description: str | None) -> 
 def _run(server: AbstractAsyncContextManager[str], agent: "Agent", host: str) -> None:
     import asyncio
 
-    from planrail.serving import is_loopback, until_stopped
+    from planrail.serving.lifetime import until_stopped
+    from planrail.types.hosts import is_loopback
 
     async def run_server() -> None:
         async with server as url:

@@ -97,11 +97,12 @@ def cancel(run: RunArgument, journal: JournalOption = None) -> None:
     import asyncio
 
     from planrail.cli.building import build_journal, find_run
+    from planrail.types.results import OVER
 
     async def stop() -> None:
         store = build_journal(journal)
         run_id = await find_run(store, run)
-        if (status := (await store.summary(run_id)).status) in ("completed", "partial", "failed", "cancelled"):
+        if (status := (await store.summary(run_id)).status) in OVER:
             note(f"Run {run_id} is over ({status}), so there is nothing to cancel.")
             return
         await store.cancel(run_id)

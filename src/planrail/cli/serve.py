@@ -24,7 +24,9 @@ def serve(
 
     from planrail.cli.building import build_agent
     from planrail.cli.settings import launch_record, settle
-    from planrail.serving import configured_token, is_loopback, listen, running, until_stopped
+    from planrail.serving.lifetime import running, until_stopped
+    from planrail.serving.ports import configured_token, listen
+    from planrail.types.hosts import is_loopback
     from planrail.web.app import PAGE_PATHS, unguarded_app
 
     agent = build_agent(options)

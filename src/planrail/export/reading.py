@@ -8,7 +8,7 @@ from typing import Any
 from planrail.export.yaml_dialect import Location, YamlProblem, read_yaml
 from planrail.types.codec import as_text
 from planrail.types.errors import PlanError
-from planrail.types.plan_reader import SYNONYMS as SYNONYMS
+from planrail.types.plan_reader import SYNONYMS
 from planrail.types.plans import Plan, Step
 from planrail.types.text import read_text
 

@@ -11,8 +11,9 @@ from planrail.types.codec import as_text, dumps
 from planrail.types.errors import UsageError
 from planrail.types.events import Event
 from planrail.types.plans import ITEM, Plan, Step
-from planrail.types.references import map_strings, referenced
+from planrail.types.references import referenced
 from planrail.types.text import printable
+from planrail.types.values import map_strings
 
 _HOUSEKEEPING = ("ask_user", "read_result", "find_tools", "update_todos")
 

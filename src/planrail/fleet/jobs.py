@@ -12,8 +12,6 @@ WAKE = "wake"
 ID_PREFIX = "planrail-"
 """A run's workflow is named by this and the run's id."""
 
-OVER = ("completed", "partial", "failed", "cancelled")
-
 
 @dataclass(frozen=True)
 class Order:

@@ -12,18 +12,19 @@ from temporalio.worker import PollerBehaviorSimpleMaximum
 from temporalio.worker import Worker as TemporalWorker
 
 from planrail.agent import Agent
-from planrail.fleet.jobs import CREATE, DRIVE, OVER, Job, Posting
+from planrail.fleet.jobs import CREATE, DRIVE, Job, Posting
 from planrail.fleet.remote import log
 from planrail.fleet.sweep import Sweep
 from planrail.fleet.temporal import Temporal, TemporalError
 from planrail.fleet.workflow import RunWorkflow
 from planrail.journal import Attempt, Journal, RunView
 from planrail.models import Model
+from planrail.runtime.driver import INTERRUPTED
 from planrail.types import events as e
 from planrail.types.errors import JournalError, PlanrailError, RunConflict, RunNotFound, UsageError
 from planrail.types.messages import ChatModel
 from planrail.types.plans import Plan
-from planrail.types.results import Question, Status
+from planrail.types.results import OVER, Question, Status, can_approve_in_advance
 
 MAX_FRUITLESS_ATTEMPTS = 20
 
@@ -114,7 +115,7 @@ class Worker:
                 await asyncio.wait([driving], timeout=info.heartbeat_timeout.total_seconds() / 4)
                 activity.heartbeat()
         except asyncio.CancelledError:
-            driving.cancel("interrupted")
+            driving.cancel(INTERRUPTED)
             await asyncio.wait([driving])
             details = activity.cancellation_details()
             if details and details.cancel_requested:  # Someone cancelled the workflow in Temporal.
@@ -176,5 +177,4 @@ def _inspect(events: list[e.Event]) -> tuple[Posting | None, int]:
 
 
 async def _approve(question: Question) -> bool | None:
-    """A write that has run before, or may have, is always a person's decision."""
-    return True if question.kind in ("plan", "approve") and not question.data.get("repeat") else None
+    return True if can_approve_in_advance(question) else None

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from planrail.guards.evidence.store import Evidence
-from planrail.guards.language.figures import scalars_in
 from planrail.guards.language.words import FILLER, find_whole, fold, name_parts, stem, terms, word_set
 from planrail.guards.messages import describe
 from planrail.types.codec import as_text
 from planrail.types.messages import ToolSpec
 from planrail.types.results import Finding
+from planrail.types.values import scalars_in
 
 # Each row: the verbs that a tool's name may use for one kind of action, and the words that report it as done.
 _ACTIONS = (

@@ -9,7 +9,7 @@ from planrail.types.codec import as_text, digest
 from planrail.types.errors import ToolError
 from planrail.types.events import Progress, ToolFinished, ToolStarted
 from planrail.types.messages import Effect
-from planrail.types.references import strings_in
+from planrail.types.values import strings_in
 
 PATIENT_POLLS = 10
 """How often a polled read may return the same result before that counts as no progress."""

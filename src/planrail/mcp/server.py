@@ -5,7 +5,9 @@ from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, redirect_stdout
 from typing import TYPE_CHECKING, Any
 
-from planrail.serving import LOOPBACK, MAX_BODY_BYTES, listen, running
+from planrail.serving.access import MAX_BODY_BYTES
+from planrail.serving.lifetime import running
+from planrail.serving.ports import LOOPBACK, listen
 from planrail.types.errors import require_extra
 
 if TYPE_CHECKING:

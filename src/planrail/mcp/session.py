@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from planrail.mcp.program import Program, Stderr
 from planrail.peers.privacy import Secrets
 from planrail.peers.remote import Remote
-from planrail.types.errors import ToolError
+from planrail.types.errors import ToolError, first_error
 from planrail.types.text import MAX_FILE_BYTES, clip
 
 if TYPE_CHECKING:
@@ -101,7 +101,7 @@ class Session:
                         await self._ending.wait()
                         self._deadline.reschedule(self.loop.time() + CLOSE_SECONDS)
         except Exception as error:
-            failure = error
+            failure = first_error(error)
             self._target.secrets.log(self._target.name, repr(error))
             if isinstance(self._target.place, Program) and not isinstance(error, ToolError):
                 with suppress(TimeoutError):
@@ -150,8 +150,6 @@ class Session:
         from mcp.shared.exceptions import ConnectionClosedError, MCPError
 
         target = self._target
-        while isinstance(error, BaseExceptionGroup):
-            error = error.exceptions[0]
         self.refused = isinstance(error, MCPError) and not isinstance(error, ConnectionClosedError)
         if isinstance(error, ToolError):
             return target.failure(f"cannot start: {error}", error.code, transient=False)

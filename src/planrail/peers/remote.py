@@ -6,8 +6,8 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 from urllib.parse import parse_qsl, urlsplit
 
-from planrail.serving import is_loopback
 from planrail.types.errors import UsageError
+from planrail.types.hosts import is_this_machine
 
 if TYPE_CHECKING:
     import ssl
@@ -53,7 +53,7 @@ class Remote:
             verify=_tls(),
             headers=self.headers,
             timeout=httpx2.Timeout(None, connect=CONNECT_SECONDS),
-            trust_env=not is_loopback(self.parts.hostname or ""),  # A proxy cannot reach our loopback.
+            trust_env=not is_this_machine(self.parts.hostname or ""),  # A proxy cannot reach our loopback.
             **options,
         )
 

@@ -9,6 +9,7 @@ from urllib.parse import unquote, urlsplit
 from planrail.toolbox.fetching import CONNECT_SECONDS, unreachable
 from planrail.tools import tool
 from planrail.types.errors import ToolError, UsageError
+from planrail.types.hosts import is_loopback
 from planrail.types.text import clip, printable
 
 if TYPE_CHECKING:
@@ -20,7 +21,6 @@ MAX_RECIPIENTS = 50
 REPLY_SECONDS = 30
 
 _PORTS = {"smtp": 587, "smtps": 465, "smtp+plain": 25}
-_THIS_MACHINE = ("localhost", "127.0.0.1", "::1")
 _ADDRESS = re.compile(r"(?P<user>[A-Za-z0-9_+'&=#$/-]+(\.[A-Za-z0-9_+'&=#$/-]+)*)@(?P<domain>[\w-]+(\.[\w-]+)*)")
 _NAMED = re.compile(r'(?:"(?P<quoted>[^"@]*)"|(?P<name>[^<>@"]*?))\s*<(?P<address>[^<>]*)>')
 
@@ -142,7 +142,7 @@ class Mailbox:
             server.sock.settimeout(REPLY_SECONDS)
         server.ehlo_or_helo_if_needed()
         needs_tls = self._scheme == "smtp" and not isinstance(server, smtplib.SMTP_SSL)
-        if needs_tls and (server.has_extn("starttls") or self._host not in _THIS_MACHINE):
+        if needs_tls and (server.has_extn("starttls") or not is_loopback(self._host)):
             server.starttls(context=ssl.create_default_context())
             server.ehlo()
         if self._user:

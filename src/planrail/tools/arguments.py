@@ -11,6 +11,7 @@ from typing import Any
 from planrail.types.codec import as_text, jsonable
 from planrail.types.errors import ToolError
 from planrail.types.text import clip
+from planrail.types.values import pointed_at
 
 MAX_DEPTH = 64
 MAX_PROBLEMS = 6
@@ -138,10 +139,7 @@ class _Coercion:
         reference = schema.get("$ref")
         if not (isinstance(reference, str) and reference.startswith("#")):
             return schema
-        target: Any = self._root
-        for part in reference.split("/")[1:]:
-            target = target.get(part) if isinstance(target, dict) else None
-        return self._follow(target)
+        return self._follow(pointed_at(self._root, reference))
 
     def _best_branch(self, value: Any, schema: dict[str, Any], path: str) -> Any:
         """The first branch that takes the value as it is, or else the first that can mend it."""

@@ -3,7 +3,7 @@
 import errno
 import re
 
-from planrail.types.errors import ToolError
+from planrail.types.errors import ToolError, first_error
 from planrail.types.text import clip
 
 MAX_MESSAGE_CHARS = 2000
@@ -28,8 +28,7 @@ _URL_QUERY = re.compile(r"\?[\w.%\[\]-]+=[^\s'\"]*")
 
 
 def as_tool_error(error: BaseException) -> ToolError:
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
+    error = first_error(error)
     if isinstance(error, ToolError):
         return error
     code = _code(error)

@@ -69,6 +69,13 @@ class ReplayError(PlanrailError):
     """The code no longer does what the journal recorded."""
 
 
+def first_error(error: BaseException) -> BaseException:
+    """The error itself, or the first one inside a task group's."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return error
+
+
 def require_extra(module: str, extra: str) -> ModuleType:
     """Import an optional dependency, or say which extra provides it."""
     try:

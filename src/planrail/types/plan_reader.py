@@ -74,10 +74,10 @@ def _find_plan(text: str) -> Any:
         raise PlanError(f"The plan is longer than {MAX_PLAN_CHARS:,} characters. Split it.")
     values = [value for value in json_values(text) if _steps_of(value) is not None]
     # Prose may hold brackets of its own, and a model that corrects itself means its last plan.
-    for kind in (dict, list):
-        for value in reversed(values):
-            if isinstance(value, dict) or (kind is list and value and isinstance(value[0], dict)):
-                return value
+    objects = [value for value in values if isinstance(value, dict)]
+    bare_lists = [value for value in values if isinstance(value, list) and value and isinstance(value[0], dict)]
+    if plans := objects or bare_lists:
+        return plans[-1]
     if values and text.strip("` \n").removeprefix("json").lstrip().startswith("["):
         return values[0]
     raise PlanError(f"No complete plan was found: it is missing, cut off, or over {MAX_DEPTH} levels deep. {_SHAPE}")

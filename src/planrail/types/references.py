@@ -1,35 +1,16 @@
 """References to results, `{{id.field[0]}}`. They are expanded once: what a result holds is never read as one."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from planrail.types.codec import as_text
 from planrail.types.errors import PlanError
 from planrail.types.text import clip
+from planrail.types.values import map_strings, strings_in
 
 REFERENCE = re.compile(r"\{\{\s*([\w-]+)((?:\.[^{}.\[\]]+?|\[[^{}\[\]]+\])*)\s*\}\}")
 _ACCESSOR = re.compile(r"\.([^.\[]+)|\[\s*[\"']?(.*?)[\"']?\s*\]")
-
-
-def strings_in(value: Any) -> Iterator[str]:
-    """Every string inside JSON values, at any depth."""
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list | tuple):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from strings_in(item)
-
-
-def map_strings(value: Any, change: Callable[[str], Any]) -> Any:
-    """A copy of JSON values with every string changed."""
-    if isinstance(value, str):
-        return change(value)
-    if isinstance(value, dict):
-        return {name: map_strings(item, change) for name, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [map_strings(item, change) for item in value]
-    return value
 
 
 def referenced(value: Any) -> list[str]:

@@ -4,6 +4,9 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 Status = Literal["completed", "partial", "waiting", "failed", "cancelled"]
+OVER = ("completed", "partial", "failed", "cancelled")
+"""The statuses of a run that neither works nor waits."""
+
 QuestionKind = Literal["plan", "approve", "value", "outcome"]
 Origin = Literal["user", "instructions", "tool", "default", "derived", "code", "free", "assumed", "untraced"]
 
@@ -61,6 +64,11 @@ class Question:
     kind: QuestionKind
     text: str
     data: dict[str, Any] = field(default_factory=dict)
+
+
+def can_approve_in_advance(question: Question) -> bool:
+    """Whether `--yes` answers it. Such consent cannot know a fact, or that a write should happen twice."""
+    return question.kind in ("plan", "approve") and not question.data.get("repeat")
 
 
 @dataclass(frozen=True)

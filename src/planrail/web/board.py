@@ -9,8 +9,8 @@ from planrail.journal.view import CallView, Progress
 from planrail.types import events as e
 from planrail.types.codec import as_text, dumps, from_data, to_data
 from planrail.types.plans import Step
-from planrail.types.references import map_strings
 from planrail.types.text import clip
+from planrail.types.values import map_strings
 from planrail.web.live import LiveRun
 from planrail.web.markdown import markdown_tree
 

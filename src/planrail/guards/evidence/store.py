@@ -14,11 +14,11 @@ from planrail.guards.evidence.passages import Cite, Passage
 from planrail.guards.evidence.replies import confirms
 from planrail.guards.evidence.timeline import Timeline
 from planrail.guards.language.dates import NO_CLOCK, dates_in
-from planrail.guards.language.figures import scalars_in
 from planrail.guards.language.units import implied_lengths, times_a_year
 from planrail.guards.language.words import fold, name_parts, proper_names, stem
 from planrail.types.codec import as_text
 from planrail.types.text import clip, is_chinese
+from planrail.types.values import scalars_in
 
 _STATED_CLOCK = re.compile(
     r"(?:today|current (?:date|time|day)|\bnow|^date|今天|今日|现在|当前)(?:'s)?"

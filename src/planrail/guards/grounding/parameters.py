@@ -9,6 +9,7 @@ from typing import Any
 from planrail.guards.grounding.roles import Role, role_of
 from planrail.guards.language.words import fold, name_parts
 from planrail.types.messages import ToolSpec
+from planrail.types.values import pointed_at
 
 MAX_DEPTH = 32
 
@@ -128,8 +129,5 @@ def _alternatives(schema: Any, root: dict[str, Any], depth: int = 0) -> tuple[di
         return ()
     nested = [each for key in ("anyOf", "oneOf", "allOf") if isinstance(schema.get(key), list) for each in schema[key]]
     if isinstance(reference := schema.get("$ref"), str):
-        target: Any = root
-        for part in reference.split("/")[1:]:
-            target = target.get(part) if isinstance(target, dict) else None
-        nested.append(target)
+        nested.append(pointed_at(root, reference))
     return (schema, *(found for each in nested for found in _alternatives(each, root, depth + 1)))

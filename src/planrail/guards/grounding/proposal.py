@@ -9,10 +9,10 @@ from planrail.guards.evidence.passages import ASSUMED, UNTRACED, Cite
 from planrail.guards.evidence.store import Evidence
 from planrail.guards.grounding.parameters import Argument
 from planrail.guards.language.dates import NO_CLOCK, dates_in
-from planrail.guards.language.figures import scalars_in
 from planrail.guards.language.units import UNITS
 from planrail.guards.language.words import fold, name_parts, stem, terms, word_set
 from planrail.types.messages import Effect, ToolSpec
+from planrail.types.values import scalars_in
 
 _COMPOSING = word_set(
     "add append book comment compose create draft email export generate insert invite log make new note notify post "

@@ -20,6 +20,7 @@ from planrail.guards.language.numerals import (
 from planrail.guards.language.units import conversions, unit_after
 from planrail.guards.language.words import TOKEN, fold, word_set
 from planrail.types.references import REFERENCE
+from planrail.types.values import scalars_in as scalars_in
 
 _LONGEST_REQUEST = 20_000
 _MOST_FIGURES = 30
@@ -183,17 +184,6 @@ def _chinese_figures(text: str, folded: str) -> Iterator[Figure]:
         if unit == "打":
             value *= 12
         yield Figure(value, text[start:end], (start, end), unit, in_words=True)
-
-
-def scalars_in(value: Any) -> Iterator[Any]:
-    """Every string and number inside JSON values, at any depth."""
-    pending = [value]
-    while pending:
-        item = pending.pop()
-        if isinstance(item, dict | list | tuple):
-            pending.extend(reversed(item.values() if isinstance(item, dict) else item))
-        elif isinstance(item, str | int | float) and not isinstance(item, bool):
-            yield item
 
 
 def unused_figures(request: str, used: Any) -> list[str]:

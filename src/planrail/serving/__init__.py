@@ -1,0 +1,1 @@
+"""What Planrail's servers share."""
