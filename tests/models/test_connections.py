@@ -1,4 +1,6 @@
 import asyncio
+import gzip
+import json
 import shutil
 import ssl
 import subprocess
@@ -76,6 +78,25 @@ async def test_a_cancelled_call_leaves_nothing_for_the_next_one(monkeypatch):
         over.set()
         assert await say(endpoint.model(timeout=60), "fresh") == "fresh"
     assert task.cancelled()
+
+
+async def test_a_compressed_reply_is_read_and_its_connection_kept():
+    def compressed(body):
+        reply = {"choices": [{"message": body["messages"][-1]}]}
+        return Raw(gzip.compress(json.dumps(reply).encode()), 200, {"Content-Encoding": "gzip"})
+
+    with Endpoint(compressed) as endpoint:
+        assert [await say(endpoint.model(), word) for word in "ab"] == ["a", "b"]
+    assert len(endpoint.connections) == 1
+
+
+async def test_a_connection_that_was_idle_for_long_is_not_used_again(monkeypatch):
+    monkeypatch.setattr("planrail.models.pool._IDLE_SECONDS", 0.01)
+    with Endpoint(echo) as endpoint:
+        for word in "abc":
+            assert await say(endpoint.model(), word) == word
+            await asyncio.sleep(0.05)
+    assert len(endpoint.connections) == 3
 
 
 async def test_a_redirect_is_followed_without_taking_the_key_elsewhere():

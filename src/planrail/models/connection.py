@@ -8,7 +8,7 @@ nothing from an SDK.
 import asyncio
 import json
 from collections.abc import AsyncGenerator, Callable
-from contextlib import aclosing, suppress
+from contextlib import suppress
 from ipaddress import ip_address
 from types import ModuleType
 from typing import Any
@@ -19,8 +19,9 @@ import httpx2
 
 from planrail.models.address import Address
 from planrail.models.failures import Failure, classify
-from planrail.models.pool import CONNECT_SECONDS, Pool, most_connections, tls_context
+from planrail.models.pool import Pool, Reply, Target, most_connections
 from planrail.models.providers import PROVIDERS
+from planrail.models.sockets import CONNECT_SECONDS, tls_context
 from planrail.types.errors import require_extra
 
 _MAX_CLIENTS = 256
@@ -30,7 +31,7 @@ _TIMEOUT = httpx2.Timeout(None, connect=CONNECT_SECONDS)
 
 
 class _Http(httpx2.AsyncClient):
-    """What an SDK sends through, to one path of one address."""
+    """The way to one path of one address, which an SDK can also send through."""
 
     def __init__(self, address: Address, path: str, session: "_Session") -> None:
         url = httpx2.URL(address.url)
@@ -39,29 +40,62 @@ class _Http(httpx2.AsyncClient):
         self._pool = session.pool
         self.sdk_client: Any = None
         self.prepared = _without_sdk(address, path)
+        self._target: Target | None = None
         super().__init__(transport=session.pool, trust_env=False, follow_redirects=True, timeout=_TIMEOUT)
 
     def build_request(self, method: str, url: Any, **options: Any) -> httpx2.Request:
         target = httpx2.URL(url, params=options["params"]) if options.get("params") else httpx2.URL(url)
         self.prepared = target, httpx2.Headers(options["headers"])
-        return self.request_with(options["content"])
+        return self._request_with(options["content"])
 
-    def request_with(self, body: bytes) -> httpx2.Request:
+    def _request_with(self, body: bytes) -> httpx2.Request:
         assert self.prepared
         url, headers = self.prepared
         return httpx2.Request("POST", url, headers=headers, content=body, extensions={"timeout": _TIMEOUT.as_dict()})
 
     async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
-        if self._proxied:
-            return await self._proxied.send(request, **options)
-        if not request.url.userinfo:
-            # Cookies, hooks and logging are skipped, unless the server turns out to redirect.
-            response = await self._pool.handle_async_request(request)
-            response.request = request
-            if not response.has_redirect_location:
-                return response
-            await response.aclose()
-        return await super().send(request, **options)
+        if self._proxied or request.url.userinfo:
+            return await (self._proxied or super()).send(request, **options)
+        return await self._unless_redirected(await self._pool.handle_async_request(request), **options)
+
+    async def send_prepared(self, body: bytes) -> Reply | httpx2.Response:
+        """httpx2's request and response cost more CPU than the exchange, so they are built only when needed."""
+        assert self.prepared
+        if self._proxied or self.prepared[0].userinfo:
+            return await self.send(self._request_with(body), stream=True)
+        self._target = self._target or Target(self._request_with(b""))
+        reply = await self._pool.send(self._target, body)
+        if reply.is_plain_success:
+            return reply
+        return await self._unless_redirected(reply.as_response(self._request_with(body)), stream=True)
+
+    async def _unless_redirected(self, response: httpx2.Response, **options: Any) -> httpx2.Response:
+        """Cookies, hooks and logging are skipped, unless the server turns out to redirect."""
+        if not response.has_redirect_location:
+            return response
+        await response.aclose()
+        return await super().send(response.request, **options)
+
+
+class _Decoded:
+    """An httpx2 response, read in the same way as a `Reply`."""
+
+    def __init__(self, response: httpx2.Response) -> None:
+        self._response = response
+        self._chunks = response.aiter_bytes()
+
+    @property
+    def arrived(self) -> bool:
+        return self._response.is_closed
+
+    async def read(self) -> bytes:
+        return await anext(self._chunks, b"")
+
+    async def aclose(self) -> None:
+        try:
+            await self._chunks.aclose()
+        finally:
+            await self._response.aclose()
 
 
 def _is_loopback(host: str) -> bool:
@@ -140,29 +174,36 @@ async def _session() -> _Session:
 async def post(address: Address, path: str, body: bytes, receive: Callable[[bytes], bool]) -> None:
     """Send a request and pass on the response's bytes until `receive` says that the reply is whole."""
     try:
-        response = await _open(address, path, body)
+        reply = await _open(address, path, body)
         try:
-            if not response.is_success:
-                raise await _refusal(address, response)
-            async with aclosing(response.aiter_bytes()) as chunks:
-                async for chunk in chunks:
-                    if receive(chunk):
-                        break
-                # Reading to the end keeps the connection, but some servers never end a stream.
+            while (chunk := await reply.read()) and not receive(chunk):
+                pass
+            if not reply.arrived:  # Reading to the end keeps the connection, but some servers never end a stream.
                 with suppress(TimeoutError):
                     async with asyncio.timeout(_DRAIN_SECONDS):
-                        async for _ in chunks:
+                        while await reply.read():
                             pass
         finally:
-            await response.aclose()
+            await reply.aclose()
     except (httpx2.RequestError, httpx2.InvalidURL) as error:
         raise _network_failure(error) from None
 
 
-async def _open(address: Address, path: str, body: bytes) -> httpx2.Response:
+async def _open(address: Address, path: str, body: bytes) -> Reply | _Decoded:
+    """A successful response, or else a `Failure` is raised."""
     http = (await _session()).client(address, path)
-    if http.prepared:
-        return await http.send(http.request_with(body), stream=True)
+    response = await (http.send_prepared(body) if http.prepared else _send_by_sdk(http, address, path, body))
+    if isinstance(response, Reply):
+        return response
+    if response.is_success:
+        return _Decoded(response)
+    try:
+        raise await _refusal(address, response)
+    finally:
+        await response.aclose()
+
+
+async def _send_by_sdk(http: _Http, address: Address, path: str, body: bytes) -> httpx2.Response:
     sdk = require_extra("anthropic", "anthropic")
     http.sdk_client = http.sdk_client or _sdk_client(sdk, address, http)
     try:
