@@ -1,14 +1,24 @@
 """The list of commands."""
 
-from importlib import import_module
-from importlib.util import find_spec
 from typing import Annotated
 
 import typer
 
+from planrail.cli.commands import (
+    audit,
+    chat,
+    doctor,
+    fleet,
+    history,
+    protocols,
+    resume,
+    run,
+    schedules,
+    serve,
+    tools,
+    worker,
+)
 from planrail.cli.options import expand_options
-
-_MODULES = ("run", "chat", "history", "resume", "tools", "doctor", "audit", "serve", "protocols", "fleet")
 
 
 def _print_version(wanted: bool) -> None:
@@ -37,8 +47,7 @@ def build_app() -> typer.Typer:
         epilog="Exit status: 0 completed; 1 partial, failed or cancelled; 2 wrong usage; 3 waiting for an answer.",
     )
     app.callback()(_planrail)
-    for name in _MODULES:
-        if find_spec(f"planrail.cli.{name}"):
-            for command in import_module(f"planrail.cli.{name}").commands:
-                app.command()(expand_options(command))
+    for module in (run, chat, history, resume, tools, doctor, audit, serve, protocols, worker, fleet, schedules):
+        for command in module.commands:
+            app.command()(expand_options(command))
     return app

@@ -5,11 +5,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+from planrail.cli.answers import EDIT, read_answer
+from planrail.cli.display.progress import Progress
+from planrail.cli.display.words import Words
 from planrail.cli.exits import note
-from planrail.cli.inputs import EDIT, read_answer
 from planrail.cli.keyboard import Keyboard, edit
-from planrail.cli.progress import Progress
-from planrail.cli.words import Words
 from planrail.types.errors import UsageError
 from planrail.types.results import Question, can_approve_in_advance
 

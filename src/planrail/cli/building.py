@@ -14,6 +14,7 @@ from planrail.types.text import read_text
 
 if TYPE_CHECKING:
     from planrail.agent import Agent
+    from planrail.fleet import Fleet
     from planrail.journal import Journal
     from planrail.models import Model
     from planrail.runtime.settings import Limits
@@ -61,6 +62,15 @@ def build_journal(flag: str | None) -> "Journal":
     from planrail.journal import open_journal
 
     return open_journal(journal_location(flag))
+
+
+def build_fleet(options: AgentOptions, temporal: str | None, queue: str | None) -> "Fleet":
+    from planrail.fleet import Fleet
+
+    agent = build_agent(options)
+    if agent.journal.name == ":memory:":
+        raise UsageError("A fleet cannot share a journal in memory. Give --journal a postgresql:// URL or a file.")
+    return Fleet(agent, temporal=temporal, queue=queue)
 
 
 async def find_run(journal: "Journal", name: str) -> str:

@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from planrail.cli.building import build_agent, build_model
+from planrail.cli.display.screen import one_line
 from planrail.cli.exits import explain
 from planrail.cli.options import AgentOptions
-from planrail.cli.screen import one_line
 from planrail.cli.settings import provider_of, settings_file, settle, without_credentials
 from planrail.types.errors import ModelError, PlanrailError, require_extra
 from planrail.types.events import RunStarted

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from planrail.cli.asking import Asker
+from planrail.cli.display.progress import Progress
+from planrail.cli.display.report import report
 from planrail.cli.keyboard import Keyboard, at_terminal
-from planrail.cli.progress import Progress
-from planrail.cli.report import report
 from planrail.journal.view import RunView
 from planrail.types.results import Result
 

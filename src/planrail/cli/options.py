@@ -9,6 +9,11 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 RunArgument = Annotated[str, Argument(metavar="RUN", help="A run's id, the start of one, or 'last'.")]
+TaskArgument = Annotated[
+    list[str] | None, Argument(metavar="[TASK]", help="What to do. '-' reads it from stdin. Optional with --plan.")
+]
+PlanOption = Annotated[str | None, Option(metavar="FILE", help="Run a saved plan (YAML or JSON).")]
+SessionOption = Annotated[str | None, Option(metavar="NAME", help="Remember earlier runs of this session.")]
 JsonOption = Annotated[bool, Option("--json", help="Print JSON.")]
 YesOption = Annotated[
     bool, Option("--yes", "-y", help="Approve plans and writes. Never a value, an outcome or a repeated write.")
@@ -17,6 +22,18 @@ QuietOption = Annotated[bool, Option("--quiet", "-q", help="Show no progress.")]
 JournalOption = Annotated[
     str | None,
     Option("--journal", metavar="FILE|URL", help="Where runs are kept: a file, ':memory:' or a postgresql:// URL."),
+]
+SetOption = Annotated[
+    list[str] | None, Option("--set", metavar="NAME=VALUE", help="Set an input of the plan. Repeatable.")
+]
+TemporalOption = Annotated[
+    str | None, Option(metavar="HOST:PORT", help="The Temporal server. Default: TEMPORAL_ADDRESS, or localhost:7233.")
+]
+QueueOption = Annotated[
+    str | None, Option(metavar="NAME", envvar="PLANRAIL_QUEUE", help="Each agent needs a queue of its own.")
+]
+FleetYesOption = Annotated[
+    bool, Option("--yes", "-y", help="Approve plans and writes in advance. Other questions still wait for you.")
 ]
 
 
@@ -40,9 +57,7 @@ class AgentOptions:
     strategy: Annotated[
         str | None, Option(metavar="NAME", help="auto (default), react, plan, decompose, solve, or FILE.py:FUNCTION.")
     ] = None
-    instructions: Annotated[str | None, Option(metavar="TEXT|@FILE", help="Standing instructions for the agent.")] = (
-        None
-    )
+    instructions: Annotated[str | None, Option(metavar="TEXT|@FILE", help="Standing instructions.")] = None
     planner: Annotated[str | None, Option(metavar="NAME", help="tagged, builtin, or FILE.py:OBJECT.")] = None
     planning_model: Annotated[
         str | None, Option(metavar="PROVIDER:MODEL", help="A separate model that writes the plans.")

@@ -8,10 +8,12 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from planrail.cli import drawing
-from planrail.cli.report import remarks
-from planrail.cli.screen import one_line, text
-from planrail.cli.words import Words
+from planrail.cli.display.lines import call_line, status_style, usage_line
+from planrail.cli.display.questions import source_table
+from planrail.cli.display.report import remarks
+from planrail.cli.display.screen import one_line, text
+from planrail.cli.display.trees import run_trees
+from planrail.cli.display.words import Words
 from planrail.journal import RunSummary
 from planrail.journal.view import RunView
 from planrail.tools import Tool
@@ -22,7 +24,7 @@ def run_table(runs: Sequence[RunSummary], width: int) -> Table:
     """One line a run. The task gives way on a narrow screen, so that an id can always be copied."""
     columns = {
         "RUN": [text(run.id, "bold") for run in runs],
-        "STATUS": [text(run.status, drawing.status_style(run.status)) for run in runs],
+        "STATUS": [text(run.status, status_style(run.status)) for run in runs],
         "STARTED": [text(local_time(run.created), "dim") for run in runs],
     }
     if any(run.session for run in runs):
@@ -51,14 +53,14 @@ def run_page(view: RunView, resume: str | None) -> list[RenderableType]:
     if view.forked:
         facts.append(say("forked from {}", view.forked.source))
     parts: list[RenderableType] = [text(started.task, "bold"), text(" · ".join(filter(None, facts)), "dim")]
-    for tree in drawing.run_trees(view, say):
+    for tree in run_trees(view, say):
         parts += [Text(), tree]
     if view.calls:
         parts += _heading(say("Calls"))
     for number, call in enumerate(view.calls.values(), 1):
-        parts.append(text(f"{number}. ", "dim") + drawing.call_line(call, say, whole=True))
+        parts.append(text(f"{number}. ", "dim") + call_line(call, say, whole=True))
         if call.sources:
-            parts.append(drawing.source_table(call.sources, say))
+            parts.append(source_table(call.sources, say))
     if answered := [question for question in view.asked.values() if question.id in view.answers]:
         parts += _heading(say("Questions"))
         for question in answered:
@@ -67,13 +69,13 @@ def run_page(view: RunView, resume: str | None) -> list[RenderableType]:
     if result and result.output not in (None, ""):
         parts += [*_heading(say("Answer")), text(as_text(result.output))]
     if view.sources:
-        parts.append(drawing.source_table(view.sources, say))
+        parts.append(source_table(view.sources, say))
     parts.append(Text())
     if result:
         parts += remarks(result, say, resume)
     elif resume and view.status == "interrupted":
         parts.append(text(say("To go on: {}", resume), "dim"))
-    return [*parts, drawing.usage_line(view.id, view.status, view.usage, say)]
+    return [*parts, usage_line(view.id, view.status, view.usage, say)]
 
 
 def _heading(title: str) -> list[RenderableType]:

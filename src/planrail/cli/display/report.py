@@ -8,11 +8,12 @@ from typing import Any
 
 from rich.console import RenderableType
 
-from planrail.cli import drawing
+from planrail.cli.display.lines import usage_line
+from planrail.cli.display.questions import question_parts
+from planrail.cli.display.screen import draw, is_styled, markdown, open_console, print_json, text
+from planrail.cli.display.words import Words
 from planrail.cli.options import AgentOptions
-from planrail.cli.screen import draw, is_styled, markdown, open_console, print_json, text
 from planrail.cli.settings import settle, without_credentials
-from planrail.cli.words import Words
 from planrail.types.codec import as_text, to_data
 from planrail.types.results import Question, Result
 from planrail.types.text import printable
@@ -37,7 +38,7 @@ def report(
     sys.stdout.flush()
     parts = remarks(result, say, resume)
     if not quiet or result.status != "completed":
-        parts.append(drawing.usage_line(result.id, result.status, result.usage, say))
+        parts.append(usage_line(result.id, result.status, result.usage, say))
     draw(open_console(sys.stderr), *parts)
 
 
@@ -56,7 +57,7 @@ def remarks(result: Result, say: Words, resume: str | None) -> list[RenderableTy
     if result.error and result.status != "cancelled":
         parts.append(text(say("Error: {}", result.error), "red"))
     for question in result.questions:
-        parts += drawing.question_parts(question, say)
+        parts += question_parts(question, say)
         if resume:
             parts += [text(say("To answer:")), *(text(f"  {line}", "cyan") for line in _answering(resume, question))]
     if resume and not result.questions and result.status in ("cancelled", "failed"):

@@ -34,10 +34,10 @@ def resume(
     """
     import asyncio
 
+    from planrail.cli.answers import answers_from_flags
+    from planrail.cli.display.report import report, resume_command
+    from planrail.cli.display.words import Words
     from planrail.cli.driving import Terminal
-    from planrail.cli.inputs import answers_from_flags
-    from planrail.cli.report import report, resume_command
-    from planrail.cli.words import Words
 
     async def go_on() -> int:
         journal, view = await _open_run(options, run)
@@ -74,9 +74,9 @@ def fork(
     """
     import asyncio
 
+    from planrail.cli.display.report import resume_command
     from planrail.cli.driving import Terminal
     from planrail.cli.inputs import read_value
-    from planrail.cli.report import resume_command
 
     if result is not None and at is None:
         raise UsageError("--result replaces the result of one call. Add --at with its step's id or its number.")

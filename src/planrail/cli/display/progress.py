@@ -1,6 +1,5 @@
 """A run as it happens, on stderr: redrawn in place on a terminal, and line by line anywhere else."""
 
-import io
 import sys
 import threading
 from collections.abc import Iterable, Iterator
@@ -11,11 +10,13 @@ from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderR
 from rich.live import Live
 from rich.segment import Segment, SegmentLines
 from rich.spinner import Spinner
-from rich.text import Text
 
-from planrail.cli import drawing
-from planrail.cli.screen import draw, markdown, one_line, open_console, text
-from planrail.cli.words import Words
+from planrail.cli.display.lines import RUNNING, call_line, marked, step_line
+from planrail.cli.display.printed import Printed
+from planrail.cli.display.questions import question_parts
+from planrail.cli.display.screen import draw, markdown, one_line, open_console, text
+from planrail.cli.display.trees import proposed_plan, run_trees, single_call_scopes, todo_list
+from planrail.cli.display.words import Words
 from planrail.journal.view import RunView
 from planrail.types import events as e
 from planrail.types.keys import enclosing
@@ -38,7 +39,7 @@ class Progress:
         self._reasoning = ""
         self._unshown: e.PlanProposed | None = None
         self._held: list[RenderableType] | None = None
-        self._printed = _Printed(self.console)
+        self._printed = Printed(self.console)
         self._redirects = ExitStack()
 
     @property
@@ -53,7 +54,7 @@ class Progress:
         self._stop()
         was_live = self.console.is_terminal and not self._quiet
         if was_live and not any(question.kind == "plan" for question in self.view.questions):
-            draw(self.console, *drawing.run_trees(self.view, self.say))
+            draw(self.console, *run_trees(self.view, self.say))
 
     @contextmanager
     def asking(self, question: Question) -> Iterator[None]:
@@ -61,7 +62,7 @@ class Progress:
         self._stop()
         if question.kind == "plan":
             self._unshown = None
-        draw(self.console, *drawing.question_parts(question, self.say))
+        draw(self.console, *question_parts(question, self.say))
         self._held = []
         try:
             with redirect_stdout(sys.stderr):
@@ -121,7 +122,7 @@ class Progress:
             case e.StrategyChosen() if event.reason and not self.view.subtasks:
                 return [text(self.say("Strategy: {}", f"{event.strategy} ({one_line(event.reason, 200)})"), "dim")]
             case e.ToolFinished() if not enclosing(event.key, self._scopes_shown_elsewhere()):
-                return [drawing.call_line(self.view.calls[event.key], self.say)]
+                return [call_line(self.view.calls[event.key], self.say)]
             case _ if not self.console.is_terminal:
                 return self._plain_lines(event)
         return []
@@ -133,28 +134,28 @@ class Progress:
                 self._unshown = event  # Held back, because a question about it would show it again.
             case e.StepChanged():
                 if plan := self._unshown:
-                    lines.append(drawing.proposed_plan(plan.plan, plan.diff, self.say, plan.reason))
+                    lines.append(proposed_plan(plan.plan, plan.diff, self.say, plan.reason))
                     self._unshown = None
                 if event.state not in ("waiting", "running"):
                     step = self.view.plans[event.plan_id].steps[event.step].step
-                    lines.append(drawing.step_line({"id": event.step, **step}, event.state, event.detail, self.say))
+                    lines.append(step_line({"id": event.step, **step}, event.state, event.detail, self.say))
             case e.SubtaskChanged() if event.state != "waiting":
-                lines.append(drawing.marked(event.state, text(one_line(event.task, 200))))
+                lines.append(marked(event.state, text(one_line(event.task, 200))))
             case e.TodosChanged():
-                lines.append(drawing.todo_list(event.items, self.say))
+                lines.append(todo_list(event.items, self.say))
         return lines
 
     def _scopes_shown_elsewhere(self) -> set[str]:
         if not self.console.is_terminal:
-            return drawing.single_call_scopes(self.view)
+            return single_call_scopes(self.view)
         return {*self.view.subtasks, *(step.scope for plan in self.view.plans.values() for step in plan.steps.values())}
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         with self._lock:
             say, scopes = self.say, self._scopes_shown_elsewhere()
             running = [call for call in self.view.calls.values() if call.state == "running"]
-            calls = [drawing.call_line(call, say) for call in running if not enclosing(call.key, scopes)]
-            work = Group(*drawing.run_trees(self.view, say), *calls, *self._printed.progress_bar())
+            calls = [call_line(call, say) for call in running if not enclosing(call.key, scopes)]
+            work = Group(*run_trees(self.view, say), *calls, *self._printed.progress_bar())
             streamed = next(reversed(self._streamed.values()), "")
             purposes = self._thinking.values()
             activity = say("Planning" if "plan" in purposes else "Thinking" if purposes else "Working")
@@ -170,33 +171,6 @@ class Progress:
 
 def _around_running(lines: list[list[Segment]], height: int) -> list[list[Segment]]:
     """The part of a tall picture in which something is running."""
-    running = [index for index, line in enumerate(lines) if any(part.text == drawing.RUNNING for part in line)]
+    running = [index for index, line in enumerate(lines) if any(part.text == RUNNING for part in line)]
     end = min(max((running[-1] if running else len(lines)) + 3, height), len(lines))
     return lines[max(end - height, 0) : end]
-
-
-class _Printed(io.TextIOBase):
-    """Stands in for stdout and stderr during a run. A line that redraws itself is a progress bar."""
-
-    encoding = "utf-8"
-
-    def __init__(self, console: Console) -> None:
-        self._console = console
-        self._line = ""
-
-    def write(self, written: str) -> int:
-        *lines, rest = (self._line + written).replace("\r\n", "\n").split("\n")
-        self._line = rest[max(rest.rfind("\r"), 0) :]
-        kept = [Text.from_ansi(line).plain for line in lines if "\r" not in line]
-        draw(self._console, *(text(line) for line in kept if line.strip()))
-        return len(written)
-
-    def progress_bar(self) -> list[Text]:
-        bar = Text.from_ansi(self._line).plain.strip()
-        return [text(bar, "dim")] if bar else []
-
-    def isatty(self) -> bool:
-        return self._console.is_terminal
-
-    def fileno(self) -> int:
-        return self._console.file.fileno()

@@ -19,8 +19,8 @@ def tools(
     import asyncio
 
     from planrail.cli.building import build_agent
-    from planrail.cli.pages import tool_list
-    from planrail.cli.screen import draw, open_console, print_json
+    from planrail.cli.display.pages import tool_list
+    from planrail.cli.display.screen import draw, open_console, print_json
     from planrail.tools.lint import weaknesses
     from planrail.tools.registry import Registry
     from planrail.types.codec import to_data

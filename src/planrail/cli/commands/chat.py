@@ -20,9 +20,10 @@ def chat(
 
     Plain input runs as ReAct. /plan TASK writes a plan and waits for y, n or edit. /help lists the rest.
     """
-    from planrail.cli.conversation import Conversation
+    from planrail.cli.chat.conversation import Conversation
+    from planrail.cli.chat.loop import hold
 
-    raise Exit(Conversation(options, yes=yes, quiet=quiet).hold(session, latest=latest))
+    raise Exit(hold(Conversation(options, yes=yes, quiet=quiet), session, latest=latest))
 
 
 commands = [chat]

@@ -27,8 +27,8 @@ def runs(
     import asyncio
 
     from planrail.cli.building import build_journal
-    from planrail.cli.pages import run_table
-    from planrail.cli.screen import draw, open_console, print_json
+    from planrail.cli.display.pages import run_table
+    from planrail.cli.display.screen import draw, open_console, print_json
     from planrail.types.codec import to_data
 
     found = asyncio.run(build_journal(journal).runs(limit=limit, status=status, session=session))
@@ -52,10 +52,10 @@ def show(
     import asyncio
 
     from planrail.cli.building import build_journal
-    from planrail.cli.mermaid import flowchart
-    from planrail.cli.pages import run_page
-    from planrail.cli.report import resume_command
-    from planrail.cli.screen import draw, open_console, print_json
+    from planrail.cli.display.mermaid import flowchart
+    from planrail.cli.display.pages import run_page
+    from planrail.cli.display.report import resume_command
+    from planrail.cli.display.screen import draw, open_console, print_json
     from planrail.journal.view import RunView
     from planrail.types.events import event_to_data
 

@@ -3,9 +3,9 @@
 import re
 from itertools import pairwise
 
-from planrail.cli.drawing import signature, step_action
-from planrail.cli.screen import one_line
-from planrail.cli.words import Words
+from planrail.cli.display.lines import signature, step_action
+from planrail.cli.display.screen import one_line
+from planrail.cli.display.words import Words
 from planrail.journal.view import RunView
 from planrail.types.codec import from_data
 from planrail.types.errors import UsageError

@@ -15,8 +15,8 @@ def doctor(options: AgentOptions, as_json: JsonOption = False) -> None:
     import sys
 
     from planrail.cli.checks import Check, run_checks
-    from planrail.cli.drawing import marked
-    from planrail.cli.screen import draw, open_console, print_json, text
+    from planrail.cli.display.lines import marked
+    from planrail.cli.display.screen import draw, open_console, print_json, text
     from planrail.types.codec import to_data
 
     async def check_all() -> list[Check]:

@@ -2,27 +2,32 @@
 
 from typing import Annotated
 
-from typer import Argument, Exit, Option
+from typer import Exit, Option
 
 from planrail.cli.exits import exit_status
-from planrail.cli.options import AgentOptions, JsonOption, QuietOption, YesOption
+from planrail.cli.options import (
+    AgentOptions,
+    JsonOption,
+    PlanOption,
+    QuietOption,
+    SessionOption,
+    SetOption,
+    TaskArgument,
+    YesOption,
+)
 from planrail.types.errors import PlanError
 
 
 def run(
     options: AgentOptions,
-    words: Annotated[
-        list[str] | None, Argument(metavar="[TASK]", help="What to do. '-' reads it from stdin. Optional with --plan.")
-    ] = None,
-    plan: Annotated[str | None, Option(metavar="FILE", help="Run a saved plan (YAML or JSON).")] = None,
-    settings: Annotated[
-        list[str] | None, Option("--set", metavar="NAME=VALUE", help="Set an input of the plan. Repeatable.")
-    ] = None,
+    words: TaskArgument = None,
+    plan: PlanOption = None,
+    settings: SetOption = None,
     yes: YesOption = False,
     review: Annotated[bool, Option("--review", help="Ask before any plan runs, not only one that writes.")] = False,
     as_json: JsonOption = False,
     quiet: QuietOption = False,
-    session: Annotated[str | None, Option(metavar="NAME", help="Remember earlier runs of this session.")] = None,
+    session: SessionOption = None,
     run_id: Annotated[str | None, Option("--id", metavar="ID", help="Choose the run's id.")] = None,
     images: Annotated[
         list[str] | None, Option("--image", metavar="FILE|URL", help="Attach a picture. Repeatable.")
@@ -32,9 +37,9 @@ def run(
     import asyncio
 
     from planrail.cli.building import build_agent
+    from planrail.cli.display.report import resume_command
     from planrail.cli.driving import Terminal
     from planrail.cli.inputs import task_and_plan
-    from planrail.cli.report import resume_command
     from planrail.cli.settings import launch_record, settle
     from planrail.types.messages import Image
 

@@ -1,0 +1,1 @@
+"""The conversation behind `planrail chat`."""

@@ -1,0 +1,1 @@
+"""The commands and their flags. Each module lists its own in `commands`."""

@@ -1,0 +1,147 @@
+"""`planrail submit`, `watch` and `answer`: runs that a fleet drives."""
+
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Exit, Option
+
+from planrail.cli.exits import exit_status, note
+from planrail.cli.options import (
+    AgentOptions,
+    FleetYesOption,
+    JournalOption,
+    JsonOption,
+    PlanOption,
+    QueueOption,
+    QuietOption,
+    RunArgument,
+    SessionOption,
+    SetOption,
+    TaskArgument,
+    TemporalOption,
+)
+from planrail.types.errors import UsageError
+
+if TYPE_CHECKING:
+    from planrail.journal import Journal
+
+WatchOption = Annotated[bool, Option("--watch", "-w", help="Then follow the run, as `planrail watch` does.")]
+
+
+def submit(
+    options: AgentOptions,
+    words: TaskArgument = None,
+    plan: PlanOption = None,
+    settings: SetOption = None,
+    yes: FleetYesOption = False,
+    session: SessionOption = None,
+    run_id: Annotated[str | None, Option("--id", metavar="ID", help="The run's id. Makes a retry harmless.")] = None,
+    follow: WatchOption = False,
+    as_json: JsonOption = False,
+    temporal: TemporalOption = None,
+    queue: QueueOption = None,
+) -> None:
+    """Queue a task for the fleet, and print the run's id."""
+    import asyncio
+
+    from planrail.cli.building import build_fleet
+    from planrail.cli.display.screen import print_json
+    from planrail.cli.inputs import task_and_plan
+    from planrail.cli.settings import launch_record, settle
+
+    task, saved = task_and_plan(words or [], plan, settings or [])
+    fleet = build_fleet(options, temporal, queue)
+    launch = launch_record(settle(options))
+    started = asyncio.run(fleet.submit(task, id=run_id, session=session, plan=saved, approve=yes, launch=launch))
+    if follow:
+        note(f"Submitted run {started}.")
+        _watch(fleet.agent.journal, started, options.journal, as_json=as_json)
+    elif as_json:
+        print_json({"id": started})
+    else:
+        print(started)
+
+
+def watch(
+    run: RunArgument, as_json: JsonOption = False, quiet: QuietOption = False, journal: JournalOption = None
+) -> None:
+    """Follow a run in another process until it ends or asks.
+
+    Ctrl-C stops the watching, not the run.
+    """
+    from planrail.cli.building import build_journal
+
+    _watch(build_journal(journal), run, journal, as_json=as_json, quiet=quiet)
+
+
+def answer(
+    run: RunArgument,
+    values: Annotated[list[str] | None, Argument(metavar="[ID=]VALUE...", help="One for each question.")] = None,
+    flagged: Annotated[list[str] | None, Option("--answer", "-a", hidden=True)] = None,
+    follow: WatchOption = False,
+    as_json: JsonOption = False,
+    temporal: TemporalOption = None,
+    journal: JournalOption = None,
+) -> None:
+    """Answer a waiting run, and let the fleet go on with it."""
+    import asyncio
+
+    from planrail.cli.answers import answers_from_flags
+    from planrail.cli.building import build_journal, find_run
+    from planrail.fleet.jobs import Posting
+    from planrail.fleet.remote import nudge, open_temporal
+    from planrail.journal import RunView
+    from planrail.runtime.answers import checked_answers
+
+    store = build_journal(journal)
+
+    async def store_answers() -> str:
+        events = await store.events(await find_run(store, run))
+        view = RunView.fold(events)
+        if not view.questions:
+            raise UsageError(f"Run {view.id} has no open question. See where it stands: planrail show {view.id}")
+        if not (given := answers_from_flags(view.questions, [*(values or ()), *(flagged or ())])):
+            raise UsageError(f"There is no answer. See the questions with: planrail watch {view.id}")
+        await store.answer(view.id, checked_answers(events, given))
+        if left := [question.id for question in view.questions if question.id not in given]:
+            note(f"Answered. Run {view.id} goes on once these are answered too: {', '.join(left)}")
+        elif posting := Posting.of(view):
+            await nudge(open_temporal(temporal), view.id, posting)
+            note(f"Answered. Run {view.id} is queued.")
+        else:
+            note(f"Answered. The run was not submitted to a fleet, so go on with: planrail resume {view.id}")
+        return view.id
+
+    run_id = asyncio.run(store_answers())
+    if follow:
+        _watch(store, run_id, journal, as_json=as_json)
+
+
+def _watch(journal: "Journal", run: str, flag: str | None, *, as_json: bool, quiet: bool = False) -> None:
+    import asyncio
+
+    from planrail.cli.building import find_run
+    from planrail.cli.display.progress import Progress
+    from planrail.cli.display.report import report, resume_command
+    from planrail.fleet.jobs import Posting
+    from planrail.fleet.remote import follow
+
+    async def draw_run() -> Progress:
+        summary = await journal.summary(await find_run(journal, run))
+        if summary.status in ("queued", "interrupted") and not quiet:
+            note(f"Run {summary.id} is {summary.status}: waiting for a worker or `planrail resume` to take it.")
+        with Progress(quiet=quiet) as progress:
+            async for event in follow(journal, summary.id):
+                progress.on_event(event)
+        return progress
+
+    progress = asyncio.run(draw_run())
+    result = progress.view.result
+    assert result
+    command = resume_command(result.id, AgentOptions(journal=flag))
+    if command and result.questions and Posting.of(progress.view):
+        command = command.replace("resume", "answer", 1)
+    report(result, as_json, say=progress.say, resume=command, quiet=quiet)
+    raise Exit(exit_status(result.status))
+
+
+commands = [submit, watch, answer]
