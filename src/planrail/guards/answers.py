@@ -38,6 +38,11 @@ _NOT_FACTS = re.compile(
     re.DOTALL,
 )
 _LAST_DIGITS = re.compile(r"(?:ending(?: in| with)? |尾号[是为]? ?|\*{3})([0-9]{3,6})(?![0-9])")
+_ONLY_LOOKS_LIKE_AN_ID = re.compile(r"(?:usd|eur|gbp|cny|rmb|jpy|x)\d+|\d+(?:x\d+|h\d+m?)|\d\dt\d\d")
+"""A price, a size, a length of time or the middle of a timestamp: usd50, 3x4, 7h25m, 03t10."""
+_SURELY_AN_ID = re.compile(r"\d{3}|@|://|\d[a-z]+\d")
+_MAY_BE_A_NUMBER = re.compile(r"\d+/\d+|(?:at|until|till) \d+")
+_SURELY_A_PHONE = re.compile(r"\+[\d ()-]+|\(?\d{3}\)?[ -]\d{3,4}[ -]\d{4}|\d{3}-\d{4}|\d{11,}")
 _ROUGHLY = re.compile(
     r"(?:about|around|roughly|approximately|approx\.|nearly|almost|over|under|than|~|≈|约|近|超过|大概) ?\W?$"
 )
@@ -98,18 +103,18 @@ def _trace_figures(evidence: Evidence, text: str) -> Iterator[tuple[Cite | None,
             rest = _blank(rest, match.span())
     for match in IDENTIFIER.finditer(rest):
         cite = find_identifier(evidence, match[0]) or evidence.sent.get(match[0])
-        if re.fullmatch(r"(?:usd|eur|gbp|cny|rmb|jpy|x)\d+|\d+(?:x\d+|h\d+m?)|\d\dt\d\d", match[0]):
+        if _ONLY_LOOKS_LIKE_AN_ID.fullmatch(match[0]):
             continue
-        if cite or re.search(r"\d{3}|@|://|\d[a-z]+\d", match[0]):
+        if cite or _SURELY_AN_ID.search(match[0]):
             yield cite, match.span(), "://" not in match[0] and len(match[0]) > 5
         rest = _blank(rest, match.span())
     for moment in dates_in(rest, evidence.now or NO_CLOCK):
         is_exact = moment.stated != "relative" and re.search(r"[0-9]", moment.text)
-        if is_exact and not re.fullmatch(r"\d+/\d+|(?:at|until|till) \d+", moment.text):
+        if is_exact and not _MAY_BE_A_NUMBER.fullmatch(moment.text):
             yield _trace_moment(evidence, moment), moment.span, False
             rest = _blank(rest, moment.span)
     for match in PHONE.finditer(rest):
-        if re.fullmatch(r"\+[\d ()-]+|\(?\d{3}\)?[ -]\d{3,4}[ -]\d{4}|\d{3}-\d{4}|\d{11,}", match[0]):
+        if _SURELY_A_PHONE.fullmatch(match[0]):
             yield find_identifier(evidence, match[0]) or evidence.passages.find(match[0]), match.span(), True
             rest = _blank(rest, match.span())
     if text.lstrip().startswith(("[", "{")):  # In JSON a comma separates numbers.
@@ -233,7 +238,8 @@ def _tolerance(figure: Figure, roughly: bool) -> float:
     whole, _, decimals = digits.partition(".")
     step = figure.scale * 10.0 ** -len(decimals)
     if roughly and not decimals:
-        return max(step / 2, min(step * 10 ** (len(whole) - len(whole.rstrip("0"))) / 2, abs(float(figure.value)) / 10))
+        zeros = len(whole) - len(whole.rstrip("0"))
+        return max(step / 2, min(step * 10**zeros / 2, abs(float(figure.value)) / 10))
     # $5 is no rounding of $4.50.
     return min(step / 2 * (1 + 1e-9), abs(float(figure.value)) * (0.02 if figure.money and not decimals else 0.1))
 

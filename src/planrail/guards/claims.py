@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from planrail.guards.evidence.store import Evidence
 from planrail.guards.language.words import FILLER, find_whole, fold, name_parts, stem, terms, word_set
@@ -13,8 +13,15 @@ from planrail.types.messages import ToolSpec
 from planrail.types.results import Finding
 from planrail.types.values import scalars_in
 
-# Each row: the verbs that a tool's name may use for one kind of action, and the words that report it as done.
-_ACTIONS = (
+
+class _Action(NamedTuple):
+    """The verbs that a tool's name may use for one kind of action, and the words that report it as done."""
+
+    verbs: frozenset[str]
+    reports: frozenset[str]
+
+
+_ACTION_TABLE = (
     (
         "send email mail text message notify reply forward invite sms",
         "sent emailed mailed messaged notified forwarded invited 发送 发出 发给 发了 通知 寄出",
@@ -35,6 +42,7 @@ _ACTIONS = (
     ("save write store record export", "saved written wrote stored recorded exported 保存 写入 记录 导出"),
     ("post publish submit upload deploy", "posted published submitted uploaded deployed 发布 提交 上传 部署"),
 )
+_ACTIONS = [_Action(word_set(verbs), word_set(reports)) for verbs, reports in _ACTION_TABLE]
 _CLAUSE = re.compile(r"(?:(?! but )[^.!?;\n。，,；]|[.,](?=[!-~]))+[.!?。]?")
 _NOT_A_CLAIM = re.compile(
     r"\b(?:not|no|never|nothing|none|unable|fail\w*|cannot|if|once|when|before|until|unless|will|would|should|could|can"
@@ -55,7 +63,7 @@ _CONJUNCTION = re.compile(r"\band\b|[,和、，]")
 _ITEM = re.compile(r"[a-z0-9](?:[a-z0-9@._-]*[a-z0-9])?|[,和、，给向]|(?<=[和、给向])[\u4e00-\u9fff]{2}")
 _IN_PASSING = word_set("also ve dollars euros yuan")
 _ASIDES = word_set("for about with from in on at of that saying")
-_ACTION_WORDS = word_set(" ".join(word for row in _ACTIONS for word in row))
+_ACTION_WORDS = {word for action in _ACTIONS for word in action.verbs | action.reports}
 _EARLIER = re.compile(r"earlier|already|previous|before|之前|刚才|此前|先前")
 
 
@@ -79,19 +87,18 @@ class _Write:
     @classmethod
     def of(cls, spec: ToolSpec, succeeded: bool) -> "_Write":
         words = [*name_parts(spec.name), *name_parts(spec.description)[:1]] or [spec.name]
-        rows = [(verbs.split(), reports.split()) for verbs, reports in _ACTIONS]
-        own = [row for row in rows if words[0] in row[0]] or [row for row in rows if set(words) & set(row[0])]
-        if words[0] in ("create", "add", "make", "place"):
-            own = [row for row in rows if set(words) & set(row[0])]
-        reports = {word for row in own for word in row[1]}
-        if words[0].isascii():
+        verb = words[0]
+        actions = [action for action in _ACTIONS if verb in action.verbs]
+        if not actions or verb in ("create", "add", "make", "place"):  # In `create_order` the noun is the action.
+            actions = [action for action in _ACTIONS if not action.verbs.isdisjoint(words)]
+        reports = {word for action in actions for word in action.reports}
+        if verb.isascii():
             reports |= {word.removesuffix("e") + "ed" for word in words}
             reports |= {"on its way", "texted"} if "sent" in reports else set()
         else:
-            reports |= {word for row in rows for word in row[1] if word in spec.name}
-        return cls(
-            spec, succeeded, frozenset({words[0], *(verb for row in own for verb in row[0])}), frozenset(reports)
-        )
+            reports |= {word for action in _ACTIONS for word in action.reports if word in spec.name}
+        verbs = frozenset({verb}).union(*(action.verbs for action in actions))
+        return cls(spec, succeeded, verbs, frozenset(reports))
 
     def is_asked_for(self, request: str) -> bool:
         """Whether a request wants this done, as opposed to asking whether it was."""

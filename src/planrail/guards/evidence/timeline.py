@@ -1,7 +1,7 @@
 """The days and times that the evidence supports."""
 
 from collections import deque
-from datetime import date, datetime, time, timedelta
+from datetime import MAXYEAR, MINYEAR, date, datetime, time, timedelta
 
 from planrail.guards.evidence.passages import Cite
 from planrail.guards.language.days import add_months
@@ -56,10 +56,9 @@ class Timeline:
         starts = [date(day.year, *each) for each in yearless if each != (2, 29)]
         for start in dict.fromkeys([*self.recent_days, *starts, *([today] if today else [])]):
             for length, words in durations:
-                months = round(length.days / 30.4)
-                by_months = months and 1 < start.year + months // 12 < 9999 and add_months(start, months)
                 gap = abs((day - start).days)
-                if length.days and (gap in (length.days, length.days - 1) or by_months in (day, day + timedelta(1))):
+                # The first day may count as one of them: three days from Friday end on Sunday.
+                if length.days and (gap in (length.days, length.days - 1) or _ends_months(start, length, day)):
                     return Cite("derived", quote=f"{words} from {start}") if gap or start != today else None
         return None
 
@@ -71,3 +70,11 @@ class Timeline:
                 if length in (gap, timedelta(1) - gap) and length < timedelta(1):
                     return Cite("derived", quote=f"{words} from {start:%H:%M}")
         return None
+
+
+def _ends_months(start: date, length: timedelta, day: date) -> bool:
+    """Whether `day` is the end of a length that is counted in the calendar's months."""
+    months = round(length.days / 30.4)
+    if not months or not MINYEAR < start.year + months // 12 < MAXYEAR:
+        return False
+    return (add_months(start, months) - day).days in (0, 1)

@@ -19,9 +19,8 @@ _MAX_OPERANDS = 12
 
 def _steps(pairs: Iterable[tuple[float, float]], amounts: Amounts, *, ratios: bool) -> Iterator[Step]:
     rates = set(amounts.percentages)
-    only_rates = (
-        rates - {abs(float(figure.value)) for figure in amounts.counted if figure.unit != "%"} if rates else rates
-    )
+    counts = {abs(float(figure.value)) for figure in amounts.counted if figure.unit != "%"} if rates else set()
+    only_rates = rates - counts
     for first, second in pairs:
         high, low = (first, second) if first >= second else (second, first)
         if not low:
@@ -60,6 +59,7 @@ def _grain(value: float, tolerance: float) -> float:
 
 
 def _explain(value: float, tolerance: float, steps: Iterable[Step], chance: float) -> str | None:
+    """The step that gives the value, unless the steps give more than `chance` of the numbers around it as well."""
     grain = _grain(value, tolerance)
     low, high = value / 2 - 5 * grain, value * 1.5 + 5 * grain
     nearby = [step for step in steps if low <= step[0] <= high]

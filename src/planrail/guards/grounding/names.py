@@ -25,6 +25,8 @@ _LABELS = word_set(
 )
 _CURRENCIES = ("USD", "EUR", "GBP", "JPY", "HKD")
 _SENTENCE_WORDS = 6
+_MOST_WORDS = 0.61
+"""Two words of three are enough, and three of five are not."""
 
 
 def trace_names(proposal: Proposal, argument: Argument, text: str) -> Cite:
@@ -54,12 +56,13 @@ def _trace_name(proposal: Proposal, argument: Argument, text: str) -> Cite:
         pieces = [piece for piece in re.split(r"[/\\]", folded) if piece.strip(".~")]
         found = [evidence.passages.find(piece) for piece in pieces]
         named = (all(found) and found[-1]) or evidence.passages.find(" ".join(name_parts(file[1])))
-        return named.derived(named.quote) if named else ASSUMED if proposal.composes("file") else proposal.guess
+        if named:
+            return named.derived(named.quote)
+        return ASSUMED if proposal.composes("file") else proposal.guess
     if cite := _by_its_words(proposal, argument, text):
         return cite
-    if folded in _OWN_LANGUAGE[evidence.chinese] and _LANGUAGE.search(
-        " ".join([*argument.words, proposal.spec.name.lower()])
-    ):
+    purpose = " ".join([*argument.words, proposal.spec.name.lower()])
+    if folded in _OWN_LANGUAGE[evidence.chinese] and _LANGUAGE.search(purpose):
         is_target = {"target", "to"} & {*argument.words}
         return proposal.guess if is_target else Cite("derived", quote="the language of the request")
     if proposal.spec.effect != "write" and (cite := _other_form(proposal, argument, text)):
@@ -92,7 +95,8 @@ def _by_its_words(proposal: Proposal, argument: Argument, text: str) -> Cite | N
     given = _GENERIC | terms(" ".join([*argument.words, *name_parts(proposal.spec.name)]))
     share, cite = coverage(proposal.evidence, text, given=given, exact=is_exact)
     is_proper = argument.role is not Role.OTHER or (text[0].isupper() and not text[1:].islower())
-    if not cite or share < (1 if is_exact else 0.61 if is_proper or HAN.search(text) else 0.5):
+    needed = _MOST_WORDS if is_proper or HAN.search(text) else 0.5
+    if not cite or share < (1 if is_exact else needed):
         return None
     if is_proper and share < 1:
         own = terms(fold(text)) - FILLER

@@ -42,16 +42,14 @@ def find_moment(
             named_day = evidence.turn.recent_days or evidence.turn.periods
             if not named_day and evidence.now and 0 <= (moment.days[0] - evidence.now.date()).days <= 1:
                 return clock
-    if (
-        cite
-        and moment.times
-        and not (moment.days and moment.times[0] in _WHOLE_DAY and (loose or (midnight and not evidence.turn.times)))
-    ):
-        found = next(filter(None, (_find_time(evidence, each, loose) for each in moment.times)), None)
-        if not found or not moment.days or found.quote == cite.quote:
-            return found
-        return cite.derived(f"{cite.quote}, {found.quote}")
-    return cite
+    if not cite or not moment.times:
+        return cite
+    if moment.days and moment.times[0] in _WHOLE_DAY and (loose or (midnight and not evidence.turn.times)):
+        return cite  # The time only stands for the whole day.
+    found = next(filter(None, (_find_time(evidence, each, loose) for each in moment.times)), None)
+    if not found or not moment.days or found.quote == cite.quote:
+        return found
+    return cite.derived(f"{cite.quote}, {found.quote}")
 
 
 def find_calendar_part(evidence: Evidence, part: str, value: float) -> Cite | None:

@@ -86,12 +86,16 @@ def _resemble(word: str, other: str, likeness: float) -> bool:
 
 
 def _chinese(evidence: Evidence, run: str, given: frozenset[str], exact: bool) -> tuple[float, float, Cite | None]:
+    """The share of a run of characters that the evidence holds, its weight in words, and where it stands."""
     if len(run) > 2:
         run = run.rstrip(_PLACE_ENDINGS) or run
     if cite := find_alias(evidence, run):
         return 1, len(run) / 2, cite
     has = evidence.passages.has
-    scores = [0.0 if not has(character) else 1.0 if len(run) == 1 else 0.0 if exact else 0.5 for character in run]
+    # A character that the evidence holds only outside its pair counts in part, unless it is the whole word.
+    in_part = 0.0 if exact else 0.5
+    alone = 1.0 if len(run) == 1 else in_part
+    scores = [alone if has(character) else 0.0 for character in run]
     ignored = {index for index, character in enumerate(run) if character in FILLER_CHARACTERS}
     for index, pair in enumerate(pairs(run)):
         if has(pair):

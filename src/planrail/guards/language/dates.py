@@ -33,11 +33,8 @@ def dates_in(text: str, now: datetime) -> list[Moment]:
     now, folded = now.replace(tzinfo=None), fold(text)
     joined: list[Moment] = []
     for moment in _scan(folded, now):
-        if (
-            joined
-            and _LINK.fullmatch(folded, joined[-1].span[1], moment.span[0])
-            and (both := _join(joined[-1], moment))
-        ):
+        is_linked = joined and _LINK.fullmatch(folded, joined[-1].span[1], moment.span[0])
+        if is_linked and (both := _join(joined[-1], moment)):
             joined[-1] = both
         else:
             joined.append(moment)
@@ -70,7 +67,9 @@ def _read_iso(text: str) -> list[Moment]:
 
 
 def _scan(folded: str, now: datetime) -> list[Moment]:
-    hints = {*_HINTS.intersection(_HINT.findall(folded)), *("0" if _DATE_DIGITS.search(folded) else "")}
+    hints = _HINTS.intersection(_HINT.findall(folded))
+    if _DATE_DIGITS.search(folded):
+        hints |= {"0"}
     if not hints:
         return []
     found = []
@@ -97,7 +96,7 @@ def _join(first: Moment, second: Moment) -> Moment | None:
     if first.has_date and second.has_date:
         # In "Friday, June 26" the weekday only describes the date.
         named, described = (first, second) if second.stated == "relative" else (second, first)
-        if described.stated == "relative" != named.stated and not described.times:
+        if described.stated == "relative" and named.stated != "relative" and not described.times:
             agreed = [day for day in named.days if day in described.days]
             return replace(named, days=tuple(dict.fromkeys([*agreed, *named.days])), span=span)
     if (first.days and second.days) or (first.times and second.times) or first.until or second.until:

@@ -43,6 +43,7 @@ _WORDS = re.compile(
     rf"\b(?:(?P<amount>half a dozen|{'|'.join(_AMOUNTS)})|(?P<words>{_WORD}(?:(?: and | point |[ -]){_WORD}){{0,20}})"
     r"(?P<dozen> dozen)?)\b(?P<half> and a half)?"
 )
+_ARTICLE = re.compile(r" an?(?= )")
 _BEFORE_UNIT = re.compile(r"(?:[0-9][ -]|per |/)$")
 _WORD_HINTS = NUMBER_WORDS | {*_AMOUNTS, "zero", "hundred", "thousand", "million", "billion"}
 _LETTERS = re.compile(r"[a-z]+")
@@ -146,11 +147,13 @@ def _digit_figures(text: str, folded: str) -> Iterator[Figure]:
         elif scale > 1:
             value *= scale
             value = value.to_integral() if value == value.to_integral() else value
-        if before[1] == "-" and before[0] in " (=:,[为是下至":
+        second_last, last = before[0], before[1]
+        if last == "-" and second_last in " (=:,[为是下至":
             value, start = -value, start - 1
         unit = unit_after(folded, end)
-        embedded = before[1] == "_" or ("a" <= before[1] <= "z" and not (before[1] == "x" and before[0] <= "9"))
-        embedded = embedded or (before[1] == "-" and start > 1 and "A" <= text[start - 2] <= "Z" and value >= 100)
+        is_factor = last == "x" and second_last <= "9"  # The 4 of "3x4" or " x4".
+        is_code = last == "-" and start > 1 and "A" <= text[start - 2] <= "Z" and value >= 100  # ORD-1234.
+        embedded = last == "_" or ("a" <= last <= "z" and not is_factor) or is_code
         yield Figure(value, text[start:end], (start, end), unit, embedded=embedded, money=money, scale=scale)
 
 
@@ -160,13 +163,13 @@ def _english_figures(text: str, folded: str) -> Iterator[Figure]:
     for match in _WORDS.finditer(folded):
         if match[0] == "second" and _BEFORE_UNIT.search(folded, max(match.start() - 6, 0), match.start()):
             continue
-        for value in [Decimal(_AMOUNTS[match["amount"]])] if match["amount"] else english_values(match["words"]):
-            value = value * (12 if match["dozen"] else 1) + (Decimal("0.5") if match["half"] else 0)
-            end = match.end()
-            unit = unit_after(folded, end + next((len(w) for w in (" an ", " a ") if folded.startswith(w, end)), 1) - 1)
-            yield Figure(
-                value, text[match.start() : end], match.span(), unit, in_words=True, scale=12 if match["dozen"] else 1
-            )
+        values = [Decimal(_AMOUNTS[match["amount"]])] if match["amount"] else english_values(match["words"])
+        scale = 12 if match["dozen"] else 1
+        for value in values:
+            value = value * scale + (Decimal("0.5") if match["half"] else 0)
+            article = _ARTICLE.match(folded, match.end())  # The unit of "half an hour" follows it.
+            unit = unit_after(folded, (article or match).end())
+            yield Figure(value, text[slice(*match.span())], match.span(), unit, in_words=True, scale=scale)
 
 
 def _chinese_figures(text: str, folded: str) -> Iterator[Figure]:

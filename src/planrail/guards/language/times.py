@@ -18,13 +18,15 @@ RULES = Rules()
 
 
 def _readings(hour: int, minute: int, half: str | None, *, either: bool) -> Moment:
+    """`half` holds the words that say which half of the day is meant. With none and `either`, both may be."""
     if half and hour <= 12:
-        late = half[0] == "p" or half[-5:] in ("rnoon", "ening", "night") or _PARTS.get(half, (0, 0))[0] >= 12
+        part_starts, _ = _PARTS.get(half.split()[-1], (0, 0))  # The last word of "in the evening".
+        late = half.startswith("p") or part_starts >= 12
         if half == "中午":
             late = hour < 6 or hour == 12
         elif hour == 12 and not half.isascii():
             late = half in ("下午", "上午")
-        hours = [hour % 12 + 12 * late]
+        hours = [hour % 12 + (12 if late else 0)]
     elif either and 1 <= hour <= 11:
         hours = [hour + 12, hour] if hour < 8 else [hour, hour + 12]
     else:

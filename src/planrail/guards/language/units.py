@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from math import log
 
 # Each row: a unit's size in the first unit of its kind, then its spellings.
 _TABLE = {
@@ -105,7 +106,7 @@ def conversions(value: float, word: str) -> Iterator[tuple[float, Unit | None]]:
                 ratio = unit.size / other.size
                 yield value * ratio, other
                 if unit.kind == "data":
-                    yield value * 1024 ** round((len(f"{unit.size:.0f}") - len(f"{other.size:.0f}")) / 3), other
+                    yield value * 1024 ** round(log(ratio, 1000)), other  # A megabyte may be 1,024 kilobytes.
         if unit.kind == "time":
             yield from ((value * factor, UNITS[name]) for factor, name in _CALENDAR.get(unit.name, ()))
     else:
