@@ -57,9 +57,9 @@ class ScriptedModel:
             message = _as_message(reply, len(request.messages))
             read = sum(len(each.content) for each in request.messages)
             reply = ModelReply(message, read // 4 + 1, len(message.content) // 4 + 1, model=self.name)
-        for start in range(0, len(reply.message.content) if on_delta else 0, _CHUNK_CHARS):
-            assert on_delta is not None
-            on_delta("text", reply.message.content[start : start + _CHUNK_CHARS])
+        if on_delta:
+            for start in range(0, len(reply.message.content), _CHUNK_CHARS):
+                on_delta("text", reply.message.content[start : start + _CHUNK_CHARS])
         return reply
 
 

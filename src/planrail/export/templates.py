@@ -15,6 +15,8 @@ from planrail.types.results import Source
 _EXPRESSIONS = ("expression", "expr")
 _PATH_PART = re.compile(r"[^\s{}.\[\]\"']+")
 _NUMERIC = re.compile(r"-?(?:0|[1-9][0-9]{0,30})(?:\.[0-9]{1,30})?")
+_NUMBER_IN_EXPRESSION = re.compile(r"\{\{.*?\}\}|\"[^\"]*\"|'[^']*'|(?<![\w.])([0-9]{1,30}(?:\.[0-9]{1,30})?)(?![\w.])")
+"""References and quoted strings match too, with no group, so that the digits inside them are passed over."""
 _SHORTEST_NAME = 3
 
 
@@ -33,7 +35,7 @@ class Templates:
     inputs: dict[str, Any] = field(default_factory=dict)
     results: dict[str, tuple[str, Any]] = field(default_factory=dict)
     """By a call's key: its step's id and its value."""
-    cautions: dict[str, None] = field(default_factory=dict)
+    cautions: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self._requested = {float(figure.value) for figure in _plain_figures(self.request)}
@@ -80,9 +82,7 @@ class Templates:
                 raise _NotRepeatable
             return found[0]
 
-        return re.sub(
-            r"\{\{.*?\}\}|\"[^\"]*\"|'[^']*'|(?<![\w.])([0-9]{1,30}(?:\.[0-9]{1,30})?)(?![\w.])", replace, text
-        )
+        return _NUMBER_IN_EXPRESSION.sub(replace, text)
 
     def prose(self, text: str, *, results: bool = True) -> str:
         """Free text in which each known value is replaced by its reference."""
@@ -106,12 +106,8 @@ class Templates:
         return text
 
     def _value(self, value: Any, path: str, sources: Sequence[Source], written: bool) -> Any:
-        if (
-            isinstance(value, dict | list)
-            and value
-            and not written
-            and (whole := self._matches(value, "", self.results))
-        ):
+        may_be_a_result = isinstance(value, dict | list) and value and not written
+        if may_be_a_result and (whole := self._matches(value, "", self.results)):
             return whole[0]
         if isinstance(value, dict):
             return {name: self._value(item, f"{path}.{name}", sources, written) for name, item in value.items()}
@@ -144,7 +140,7 @@ class Templates:
             raise _NotRepeatable
         if source.origin == "derived" or (isinstance(value, str) and date_spans(value) == [(0, len(value))]):
             reference = self._input(value, name)
-            self.cautions[f"The input {reference.strip('{}')} was worked out for that run. Set it anew."] = None
+            self.cautions.append(f"The input {reference.strip('{}')} was worked out for that run. Set it anew.")
             return reference
         if not isinstance(value, str):
             return value
@@ -176,7 +172,7 @@ class Templates:
         if not references:
             raise _NotRepeatable
         if "[" in references[0]:
-            self.cautions[f"{references[0]} takes a row by its position. Use for_each to take every row."] = None
+            self.cautions.append(f"{references[0]} takes a row by its position. Use for_each to take every row.")
         return references[0]
 
     def _matches(self, value: Any, parameter: str, keys: Iterable[str]) -> list[str]:

@@ -1,5 +1,6 @@
 """Replaces a file so that a crash leaves the old content or the new, never a part of either."""
 
+import errno
 import os
 import secrets
 import shutil
@@ -8,7 +9,7 @@ from pathlib import Path
 
 def save(path: Path, data: bytes) -> None:
     if path.exists() and not os.access(path, os.W_OK):
-        raise PermissionError(13, "The file is read-only")
+        raise PermissionError(errno.EACCES, "The file is read-only")
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".planrail-{secrets.token_hex(8)}.tmp")
     try:

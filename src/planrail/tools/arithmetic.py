@@ -55,8 +55,12 @@ def bounded(value: Fraction) -> Fraction:
 
 def power(base: Fraction, exponent: Fraction) -> Fraction:
     bits = max(base.numerator.bit_length(), base.denominator.bit_length()) - 1
-    if base == 0 or (exponent.denominator == 1 and bits * abs(exponent) <= _MAX_BITS):
-        return bounded(base ** (exponent.numerator if base else (exponent > 0) - (exponent < 0)))
+    if base == 0:
+        if exponent < 0:
+            raise ZeroDivisionError
+        return Fraction(0 if exponent else 1)
+    if exponent.denominator == 1 and bits * abs(exponent) <= _MAX_BITS:
+        return bounded(base**exponent.numerator)
     if base < 0 and exponent.denominator % 2 == 0:
         raise ValueError("an even root of a negative number is not a real number")
     # The spare digits let 8^(1/3) round to exactly 2.
