@@ -107,7 +107,7 @@ def test_chat_completes_recalls_and_survives_ctrl_c(terminal, model):
     assert screen.status() == 0
     assert endpoint.requests[-1]["messages"][-1]["content"].startswith("Hi there")
     assert orders() == []
-    assert "planrail chat --session chat-" in screen.text
+    assert re.search(r"planrail chat --session chat-\w+ --model compatible:test .* --tools shop.py", screen.text)
 
 
 def test_no_color_gets_plain_text_and_ctrl_d_leaves_the_run_waiting(terminal, model):

@@ -117,3 +117,19 @@ def test_a_schedule_is_made_listed_and_deleted_from_the_command():
     assert made.returncode == 0, made.stderr
     assert any("玫瑰" in planrail("schedules").stdout for _ in range(20))
     assert planrail("unschedule", "weekly").returncode == 0
+
+
+def test_the_queue_may_be_set_in_dotenv(monkeypatch):
+    monkeypatch.delenv("PLANRAIL_QUEUE")
+    Path(".env").write_text("PLANRAIL_QUEUE=from-dotenv\n")
+    run_id = planrail("submit", "roses", "--agent", "shop.py").stdout.strip()
+    [started] = json.loads(planrail("show", run_id, "--events").stdout)
+    assert started["launch"]["fleet"]["queue"] == "from-dotenv"
+
+
+@pytest.mark.parametrize("command", [["submit"], ["schedule", "weekly", "--every=1w"]], ids=["submit", "schedule"])
+def test_an_unknown_tool_in_a_saved_plan_is_named_with_its_line(command):
+    Path("plan.yaml").write_text("goal: Ship it\nsteps:\n  - id: a\n    tool: shipp\n")
+    refused = planrail(*command, "--plan=plan.yaml", "--agent=shop.py")
+    assert refused.returncode == 2
+    assert "plan.yaml, line 3" in refused.stderr

@@ -187,7 +187,8 @@ async def test_a_run_that_keeps_killing_its_workers_is_given_up(fleet):
 
 async def test_a_saved_plan_runs_on_a_schedule(fleet, shop):
     await fleet.schedule("rent", PLAN, cron="0 9 1 * *", timezone="Asia/Shanghai")
-    await fleet.schedule("rent", PLAN, every=timedelta(seconds=1), approve=True)
+    named = PLAN | {"goal": "Charge the {{what}}", "inputs": {"what": "rent"}}
+    await fleet.schedule("rent", named, every=timedelta(seconds=1), approve=True)
     async with working(fleet):
         while len(shop.charged) < 2 or not await fleet.schedules():
             await asyncio.sleep(0.2)

@@ -107,6 +107,8 @@ def test_an_answer_for_another_agent_is_stored_and_left_to_it(serve, shop):
         ("bank", None, "other"),
         (None, {"tools": ["shop.py"], "folder": "elsewhere", "max_tokens": 9}, "here"),
         ("shop", {"tools": ["bank.py"]}, "other"),
+        ("shop", {"tools": ["shop.py"], "strategy": "react"}, "here"),
+        ("shop", {"tools": ["shop.py"], "planning_model": "qwen:qwen-max"}, "other"),
         ("shop", {"tools": ["shop.py"], "fleet": {"queue": "q", "heartbeat_seconds": 5, "approve": False}}, "fleet"),
     ],
 )
@@ -117,6 +119,30 @@ def test_only_the_same_agent_resumes_a_run(serve, shop, name, launch, driver):
     assert server.get(f"runs/{run_id}")["driver"] == driver
     assert answer(server, run_id, True) == {"resumed": driver == "here"}
     server.reach(run_id, "completed" if driver == "here" else "queued")
+
+
+async def greet(run, task):
+    return "Hello."
+
+
+async def part(run, task):
+    return "Goodbye."
+
+
+def test_a_run_of_another_workflow_is_not_resumed_with_the_servers(serve, shop):
+    run_id = asyncio.run(shop.agent(strategy=greet).submit("Hi", launch={"strategy": "flows.py:greet"}))
+    server = serve(shop.agent(strategy=part), launch={"strategy": "flows.py:part"})
+
+    assert server.get(f"runs/{run_id}")["driver"] == "other"
+    assert server.http.post(f"runs/{run_id}/resume").status_code == 409
+
+
+def test_a_run_may_name_any_strategy_that_the_agent_has(serve, shop):
+    server = serve(shop.agent(strategies={"greet": greet}))
+
+    assert server.reach(server.post("runs", task="Hi", strategy="greet")["id"], "completed")["output"] == "Hello."
+    refused = server.http.post("runs", json={"task": "Hi", "strategy": "part"})
+    assert (refused.status_code, "solve, greet" in refused.json()["message"]) == (400, True)
 
 
 def test_a_cancelled_run_takes_no_answer(serve, shop):

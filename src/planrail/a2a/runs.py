@@ -6,10 +6,10 @@ from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from planrail.journal import RunSummary, RunView
+from planrail.journal import RunSummary
 from planrail.peers.served import Served
 from planrail.runtime.answers import checked_answers
-from planrail.runtime.driver import INTERRUPTED
+from planrail.serving.attempts import interrupt, let_return, record_failure
 from planrail.types.errors import PlanrailError, RunConflict
 from planrail.types.events import Event, RunEnded
 
@@ -41,10 +41,7 @@ class Runs:
     async def stop(self) -> None:
         """Leave the runs in hand "interrupted", for the next server."""
         self._stopping = True
-        attempts = list(self._attempts.values())
-        for attempt in attempts:
-            attempt.cancel(INTERRUPTED)
-        await asyncio.gather(*attempts, return_exceptions=True)
+        await interrupt(self._attempts.values())
 
     async def summaries(self, *, status: str | None = None, session: str | None = None) -> list[RunSummary]:
         found: list[RunSummary] = []
@@ -66,8 +63,7 @@ class Runs:
 
     async def answer(self, run_id: str, answers: Mapping[str, Any]) -> None:
         if new := checked_answers(await self.served.events(run_id), answers):
-            if attempt := self._attempts.get(run_id):  # A quick caller can answer before the attempt has returned.
-                await asyncio.wait([attempt], timeout=5)
+            await let_return(self._attempts.get(run_id))
             await self._journal.answer(run_id, new)
 
     async def cancel(self, run_id: str) -> None:
@@ -133,11 +129,7 @@ class Runs:
 
     async def _fail(self, run_id: str, known: list[Event], reason: str) -> None:
         try:
-            attempt = await self._journal._claim(run_id)
-            try:
-                await attempt.append(RunEnded(status="failed", error=reason, usage=RunView.fold(attempt.events).usage))
-            finally:
-                await attempt.release()
+            await record_failure(self._journal, run_id, reason)
         except Exception as error:
             _log.error("The failure of the run %s cannot be stored. %s", run_id, error)
             self._unstored[run_id] = (known, RunEnded(status="failed", error=reason, time=known[-1].time))

@@ -21,12 +21,12 @@ async def serve(
     port: int = 0,
     token: str | None = None,
     url: str | None = None,
-    launch: Mapping[str, Any] | None = None,
+    _launch: Mapping[str, Any] | None = None,
 ) -> AsyncIterator[str]:
     """Serve `agent` for the length of the block, and give its URL. Tasks that a restart cut off go on.
 
     Port 0 picks a free one. Any host but loopback needs `token` or `PLANRAIL_TOKEN`. `url` is the address for the
-    card to name, behind a proxy. `launch` is kept with each run.
+    card to name, behind a proxy.
     """
     require_extra("a2a.server.routes", "a2a")
     from planrail.a2a.app import new_app
@@ -34,7 +34,7 @@ async def serve(
     from planrail.peers.served import Served
 
     public_url = Remote(url, None, None).url if url else None
-    runs = Runs(Served(agent, "a2a", launch))
+    runs = Runs(Served(agent, "a2a", _launch))
     listener = listen(host, port, token=token)
     try:
         await runs.recover()

@@ -72,7 +72,7 @@ class Asker:
         hint = say("Save and close to go on. An empty file keeps it as it was.")
         try:
             draft = await edit(self._drafts.get(question.id) or f"# {hint}\n{write_yaml(original)}", name)
-            self._drafts[question.id] = draft.strip() and draft
+            self._drafts[question.id] = draft if draft.strip() else ""
             file = PlanFile.from_text(draft, name)
             if file.data is None or file.data == original:
                 note(say("Nothing was changed."))

@@ -2,14 +2,13 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any
 
 from planrail.cli.options import AgentOptions
-from planrail.cli.settings import TOOLBOX, journal_location, provider_of, settle
-from planrail.cli.user_code import load_agent, load_object, load_tools
+from planrail.cli.settings import TOOLBOX, journal_location, provider_of, read_thinking, settle
+from planrail.cli.user_code import load_agent, load_object, load_planner, load_tools
 from planrail.types.errors import RunNotFound, UsageError
-from planrail.types.messages import Thinking
 from planrail.types.text import read_text
 
 if TYPE_CHECKING:
@@ -43,18 +42,30 @@ def build_agent(options: AgentOptions, launch: Mapping[str, Any] | None = None) 
 
 
 def build_model(settled: AgentOptions, name: str | None = None) -> "Model":
-    """The main model, or another. The endpoint goes only to models of the main one's provider."""
+    """The main model, or another. The endpoint goes only to the models of one provider."""
     from planrail.models import Model
 
-    if settled.base_url and not settled.model:
+    if settled.base_url and not (settled.model or settled.planning_model):
         raise UsageError("An endpoint is set but no model. Add --model, such as --model compatible:NAME.")
     name = name or settled.model or "local"
+    owner = _owner_of_endpoint(settled)
+    if provider_of(name) == "compatible" and provider_of(owner) != "compatible":
+        raise UsageError(
+            f"--base-url is the endpoint of {owner}, so {name} has none. "
+            "For two endpoints, build the Agent in a file and use --agent."
+        )
     return Model(
         name,
-        base_url=settled.base_url if provider_of(name) == provider_of(settled.model) else None,
-        thinking=_thinking(settled.thinking),
+        base_url=settled.base_url if provider_of(name) == provider_of(owner) else None,
+        thinking=read_thinking(settled.thinking) if settled.thinking else None,
         temperature=settled.temperature,
     )
+
+
+def _owner_of_endpoint(settled: AgentOptions) -> str | None:
+    """The main model. The local one has no endpoint, so beside it that is the planning model's."""
+    is_local = provider_of(settled.model) == "local"
+    return settled.planning_model if is_local and settled.planning_model else settled.model
 
 
 def build_journal(flag: str | None) -> "Journal":
@@ -70,7 +81,7 @@ def build_fleet(options: AgentOptions, temporal: str | None, queue: str | None) 
     agent = build_agent(options)
     if agent.journal.name == ":memory:":
         raise UsageError("A fleet cannot share a journal in memory. Give --journal a postgresql:// URL or a file.")
-    return Fleet(agent, temporal=temporal, queue=queue)
+    return Fleet(agent, temporal=temporal, queue=queue or os.environ.get("PLANRAIL_QUEUE"))
 
 
 async def find_run(journal: "Journal", name: str) -> str:
@@ -89,7 +100,7 @@ async def find_run(journal: "Journal", name: str) -> str:
 
 def _changed(agent: "Agent", settled: AgentOptions, flags: AgentOptions) -> "Agent":
     changes = _choices(settled, agent.limits)
-    if settled.model or settled.base_url:
+    if settled.model or (settled.base_url and not settled.planning_model):
         changes["model"] = build_model(settled)
     elif settled.thinking or settled.temperature is not None:
         raise UsageError("The agent's file builds its own model. Set this there, or add --model.")
@@ -101,18 +112,27 @@ def _changed(agent: "Agent", settled: AgentOptions, flags: AgentOptions) -> "Age
 
 
 def _choices(settled: AgentOptions, usual: "Limits") -> dict[str, Any]:
-    given = settled.given()
     choices: dict[str, Any] = {}
-    for name in ("strategy", "planner"):
-        if name in given:
-            choices[name] = load_object(given[name]) if ".py" in given[name] else given[name]
+    if settled.strategy:
+        choices["strategy"] = load_object(settled.strategy) if ".py" in settled.strategy else settled.strategy
+    if settled.planner:
+        choices["planner"] = _planner(settled.planner, settled.thinking)
     if text := settled.instructions:
         choices["instructions"] = read_text(text[1:]).strip() if text.startswith("@") else text
     if settled.planning_model:
         choices["planning_model"] = build_model(settled, settled.planning_model)
-    if limits := {name.removeprefix("max_"): value for name, value in given.items() if name.startswith("max_")}:
+    limits = {name.removeprefix("max_"): value for name, value in settled.given().items() if name.startswith("max_")}
+    if limits:
         choices["limits"] = replace(usual, **limits)
     return choices
+
+
+def _planner(name: str, thinking: str | None) -> Any:
+    from planrail.planners import BuiltinPlanner
+
+    if name == "builtin" and thinking:  # The planner's own setting replaces the model's.
+        return BuiltinPlanner(**asdict(read_thinking(thinking)))
+    return load_planner(name) if ".py" in name else name
 
 
 def _tools(settled: AgentOptions) -> list[Any]:
@@ -130,16 +150,3 @@ def _tools(settled: AgentOptions) -> list[Any]:
 
         tools += load_servers(path)
     return tools
-
-
-def _thinking(level: str | None) -> Thinking | None:
-    match level:
-        case None:
-            return None
-        case "on" | "off":
-            return Thinking(enabled=level == "on")
-        case "low" | "medium" | "high":
-            return Thinking(effort=level)
-        case _ if level.isdecimal():
-            return Thinking(budget=int(level))
-    raise UsageError(f"The thinking level '{level}' is unknown. Use on, off, low, medium, high or a number of tokens.")

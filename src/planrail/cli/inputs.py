@@ -3,14 +3,15 @@
 import json
 import re
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from datetime import timedelta
 from typing import Any
 
 from planrail.types.codec import as_text
 from planrail.types.errors import PlanError, UsageError
 from planrail.types.plans import Plan
-from planrail.types.references import REFERENCE, referenced
+from planrail.types.references import fill_in, referenced
 from planrail.types.text import MAX_FILE_BYTES, clip
 
 YES = ("y", "yes", "true", "ok", "是", "好", "同意", "可以")
@@ -27,6 +28,19 @@ def task_and_plan(words: list[str], plan: str | None, settings: list[str]) -> tu
     if not task:
         raise UsageError('There is no task. Add one in quotes, such as "What time is it?", or add --plan FILE.')
     return task, saved
+
+
+@contextmanager
+def naming_lines(plan: str | None) -> Iterator[None]:
+    """An agent's objection to a saved plan, such as an unknown tool, gets the file's name and line."""
+    try:
+        yield
+    except PlanError as error:
+        if not plan:
+            raise
+        from planrail.export.reading import PlanFile
+
+        raise PlanFile.read(plan).locate(error) from error
 
 
 def _read_task(words: list[str]) -> str:
@@ -66,14 +80,9 @@ def plan_with_inputs(path: str, settings: Sequence[str]) -> Plan:
     return plan
 
 
-def goal_of(goal: str, inputs: Mapping[str, Any]) -> str:
-    """A plan's goal with its inputs filled in."""
-    return REFERENCE.sub(lambda found: as_text(inputs.get(found[1], found[0])), goal)
-
-
 def task_of(plan: Plan) -> str:
     """A saved plan's goal as a request, naming every input's value."""
-    goal = goal_of(plan.goal, plan.inputs) or "Run the plan."
+    goal = fill_in(plan.goal, plan.inputs) or "Run the plan."
     others = [
         f"{name}: {clip(as_text(value), 200)}"
         for name, value in plan.inputs.items()

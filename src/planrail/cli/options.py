@@ -30,7 +30,7 @@ TemporalOption = Annotated[
     str | None, Option(metavar="HOST:PORT", help="The Temporal server. Default: TEMPORAL_ADDRESS, or localhost:7233.")
 ]
 QueueOption = Annotated[
-    str | None, Option(metavar="NAME", envvar="PLANRAIL_QUEUE", help="Each agent needs a queue of its own.")
+    str | None, Option(metavar="NAME", help="Each agent needs a queue of its own. Default: PLANRAIL_QUEUE.")
 ]
 FleetYesOption = Annotated[
     bool, Option("--yes", "-y", help="Approve plans and writes in advance. Other questions still wait for you.")
@@ -58,7 +58,7 @@ class AgentOptions:
         str | None, Option(metavar="NAME", help="auto (default), react, plan, decompose, solve, or FILE.py:FUNCTION.")
     ] = None
     instructions: Annotated[str | None, Option(metavar="TEXT|@FILE", help="Standing instructions.")] = None
-    planner: Annotated[str | None, Option(metavar="NAME", help="tagged, builtin, or FILE.py:OBJECT.")] = None
+    planner: Annotated[str | None, Option(metavar="NAME", help="tagged, builtin, or FILE.py:NAME.")] = None
     planning_model: Annotated[
         str | None, Option(metavar="PROVIDER:MODEL", help="A separate model that writes the plans.")
     ] = None

@@ -15,6 +15,7 @@ from urllib.parse import urlsplit
 from planrail.cli.exits import note
 from planrail.cli.options import AgentOptions
 from planrail.types.errors import UsageError
+from planrail.types.messages import Thinking
 from planrail.types.text import read_text
 
 TOOLBOX = "toolbox"
@@ -99,6 +100,17 @@ def provider_of(model: str | None) -> str:
     return (model or "local").partition(":")[0]
 
 
+def read_thinking(level: str) -> Thinking:
+    match level:
+        case "on" | "off":
+            return Thinking(enabled=level == "on")
+        case "low" | "medium" | "high":
+            return Thinking(effort=level)
+        case _ if level.isdecimal() and int(level) > 0:
+            return Thinking(budget=int(level))
+    raise ValueError(f"must be on, off, low, medium, high or a number of tokens above zero, not {level!r}")
+
+
 def _overlay(weaker: Mapping[str, Any], stronger: Mapping[str, Any]) -> dict[str, Any]:
     merged = {**weaker, **stronger}
     moved = "model" in weaker and provider_of(merged["model"]) != provider_of(weaker["model"])
@@ -166,8 +178,10 @@ def _convert(name: str, value: Any, folder: Path) -> Any:
         if not isinstance(paths, list) or not all(isinstance(path, str) for path in paths):
             raise ValueError("must be a file name or a list of them")
         return list(dict.fromkeys(path if path == TOOLBOX else _absolute(path, folder) for path in paths))
-    if name == "thinking" and isinstance(value, int):
-        return ("on" if value else "off") if isinstance(value, bool) else str(value)
+    if name == "thinking":
+        level = ("on" if value else "off") if isinstance(value, bool) else str(value).strip().lower()
+        read_thinking(level)
+        return level
     if not isinstance(value, str):
         raise ValueError("must be text in quotes")
     if name == "base_url" and not _is_web_address(value):

@@ -55,8 +55,19 @@ def load_object(location: str) -> Any:
     path, name = _split(location)
     values = _public_values(_load_module(path))
     if name not in values:
-        raise UsageError(f"{_shown(path)} defines no '{name}'. Write {_shown(path)}:NAME with a name from that file.")
+        problem = f"defines no '{name}'" if name else "is only a file"
+        raise UsageError(f"{_shown(path)} {problem}. Write {_shown(path)}:NAME with a name from that file.")
     return values[name]
+
+
+def load_planner(location: str) -> Any:
+    """The planner at `FILE.py:name`. Of a class, one is made."""
+    found = load_object(location)
+    try:
+        return found() if isinstance(found, type) else found
+    except Exception as error:
+        advice = "Make one in the file, and name that."
+        raise UsageError(f"Cannot make a {found.__name__} with no arguments ({error}). {advice}") from error
 
 
 def _split(location: str) -> tuple[str, str]:

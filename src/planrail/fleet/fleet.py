@@ -16,6 +16,7 @@ from planrail.types.codec import dumps
 from planrail.types.errors import RunConflict, UsageError
 from planrail.types.events import Event, RunResumed
 from planrail.types.plans import Plan
+from planrail.types.references import fill_in
 from planrail.types.results import Result
 
 
@@ -123,7 +124,7 @@ class Fleet:
         parsed = Plan.parse(plan)
         if unset := [input_name for input_name, value in parsed.inputs.items() if value is None]:
             raise UsageError(f"The plan's input '{unset[0]}' has no value. Set it with --set or Plan.with_inputs.")
-        order = Order(task or parsed.goal or name, dumps(parsed.to_dict()), approve)
+        order = Order(task or fill_in(parsed.goal, parsed.inputs) or name, dumps(parsed.to_dict()), approve)
         await self.agent.replace(journal=":memory:").submit(order.task, plan=parsed)  # Refuses what could never run.
         await self._temporal.schedule(name, Job("", self._heartbeat_seconds, order), self.queue, when, timezone)
 

@@ -1,6 +1,6 @@
 """Finds runs that are due although Temporal was not told.
 
-The web page stores answers without a signal, a submitter can die between the journal and Temporal,
+The web page may store answers without a signal, a submitter can die between the journal and Temporal,
 and Temporal can lose its data.
 """
 

@@ -106,7 +106,8 @@ class Temporal:
         async with self.client() as client:
             async for entry in await client.list_schedules(rpc_timeout=_PATIENCE):
                 if entry.id.startswith(ID_PREFIX):
-                    when, _, task = (entry.schedule.state.note or "" if entry.schedule else "").partition("\n")
+                    note = entry.schedule.state.note if entry.schedule else None
+                    when, _, task = (note or "").partition("\n")
                     times = entry.info.next_action_times if entry.info else ()
                     found.append(Schedule(entry.id.removeprefix(ID_PREFIX), task, when, min(times, default=None)))
         return sorted(found, key=lambda schedule: schedule.name)

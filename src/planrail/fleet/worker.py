@@ -18,8 +18,8 @@ from planrail.fleet.sweep import Sweep
 from planrail.fleet.temporal import Temporal, TemporalError
 from planrail.fleet.workflow import RunWorkflow
 from planrail.journal import Attempt, Journal, RunView
-from planrail.models import Model
 from planrail.runtime.driver import INTERRUPTED
+from planrail.serving.attempts import record_failure
 from planrail.types import events as e
 from planrail.types.errors import JournalError, PlanrailError, RunConflict, RunNotFound, UsageError
 from planrail.types.messages import ChatModel
@@ -101,7 +101,7 @@ class Worker:
                 await self._agent.submit(job.order.task, id=run_id, plan=Plan.parse(job.order.plan), launch=launch)
             except UsageError as error:  # The tools have changed since. Leave a run that says so.
                 await self._journal._create(e.RunStarted(run_id=run_id, task=job.order.task))
-                await self._fail(run_id, str(error), False)
+                await self._fail(run_id, str(error))
 
     @activity.defn(name=DRIVE)
     async def drive(self, run_id: str) -> str:
@@ -141,7 +141,8 @@ class Worker:
     async def _resume(self, run_id: str, *, force: bool) -> Status:
         posting, fruitless = _inspect(await self._journal.events(run_id))
         if fruitless >= MAX_FRUITLESS_ATTEMPTS:
-            return await self._fail(run_id, f"{fruitless} workers in a row stopped before it got any further.", force)
+            reason = f"{fruitless} workers in a row stopped before it got any further."
+            return await self._fail(run_id, reason, force=force)
         try:
             ask = _approve if posting and posting.approve else None
             return (await self._agent.resume(run_id, ask=ask, force=force)).status
@@ -149,30 +150,28 @@ class Worker:
             raise  # Temporal tries again until the journal is back.
         except Exception as error:  # Another try would end the same way, and whoever watches would wait for ever.
             log.debug("%s could not be driven", run_id, exc_info=True)
-            return await self._fail(run_id, str(error) if isinstance(error, PlanrailError) else repr(error), False)
+            return await self._fail(run_id, str(error) if isinstance(error, PlanrailError) else repr(error))
 
-    async def _fail(self, run_id: str, reason: str, force: bool) -> Status:
-        attempt = await self._journal._claim(run_id, force=force)
-        try:
-            usage = RunView.fold(attempt.events).usage
-            await attempt.append(e.RunEnded(status="failed", error=f"The fleet gave up on it: {reason}", usage=usage))
-        finally:
-            await attempt.release()
+    async def _fail(self, run_id: str, reason: str, *, force: bool = False) -> Status:
+        await record_failure(self._journal, run_id, f"The fleet gave up on it: {reason}", force=force)
         return "failed"
 
 
 def _load_sdk(model: ChatModel) -> None:
     """On first use, this import would hold up the heartbeats of a whole batch of runs for seconds."""
-    if isinstance(model, Model):
+    if model.name.startswith("anthropic:"):
         with suppress(ImportError):  # The first run says which extra is missing.
-            import_module("anthropic" if model.name.startswith("anthropic:") else "openai")
+            import_module("anthropic")
 
 
 def _inspect(events: list[e.Event]) -> tuple[Posting | None, int]:
     """Where a run was submitted, and how many attempts have begun since it last got further."""
     fruitless = 0
     for event in events:
-        fruitless = 0 if isinstance(event, _PROGRESS) else fruitless + isinstance(event, e.RunResumed)
+        if isinstance(event, _PROGRESS):
+            fruitless = 0
+        elif isinstance(event, e.RunResumed):
+            fruitless += 1
     return Posting.of(RunView.fold(events)), fruitless
 
 

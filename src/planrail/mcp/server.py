@@ -23,13 +23,13 @@ async def serve(
     host: str = LOOPBACK,
     port: int = 0,
     token: str | None = None,
-    launch: Mapping[str, Any] | None = None,
+    _launch: Mapping[str, Any] | None = None,
 ) -> AsyncIterator[str]:
     """Serve `agent` over streamable HTTP for the length of the block, and give its URL.
 
-    Port 0 picks a free one. Any host but loopback needs `token` or `PLANRAIL_TOKEN`. `launch` is kept with each run.
+    Port 0 picks a free one. Any host but loopback needs `token` or `PLANRAIL_TOKEN`.
     """
-    server = await _new_server(agent, launch)
+    server = await _new_server(agent, _launch)
     from mcp.server.transport_security import TransportSecuritySettings
 
     # Our guard checks Host and Origin, and knows the names that the user allowed.
@@ -40,9 +40,9 @@ async def serve(
         yield f"{listener.url}/mcp"
 
 
-async def serve_stdio(agent: "Agent", *, launch: Mapping[str, Any] | None = None) -> None:
+async def serve_stdio(agent: "Agent", *, _launch: Mapping[str, Any] | None = None) -> None:
     """Serve `agent` on stdin and stdout until stdin closes. What its tools print goes to stderr."""
-    server = await _new_server(agent, launch)
+    server = await _new_server(agent, _launch)
     from mcp.server.stdio import stdio_server
 
     async with stdio_server() as (reading, writing):

@@ -53,3 +53,8 @@ def resolve(value: Any, results: Mapping[str, Any]) -> Any:
         return REFERENCE.sub(lambda match: as_text(look_up(match, results)), text)
 
     return map_strings(value, expand)
+
+
+def fill_in(goal: str, inputs: Mapping[str, Any]) -> str:
+    """A plan's goal with the values of its inputs. Any other reference stays as it is."""
+    return REFERENCE.sub(lambda found: as_text(inputs.get(found[1], found[0])), goal)

@@ -1,7 +1,7 @@
 """The routes of the HTTP API."""
 
 from importlib.metadata import version
-from typing import Any, Literal
+from typing import Any
 from urllib.parse import unquote
 
 from pydantic import BaseModel, ConfigDict
@@ -30,7 +30,7 @@ class _NewRun(_Strict):
     task: str
     id: str | None = None
     session: str | None = None
-    strategy: Literal["auto", "react", "plan", "decompose"] | None = None
+    strategy: str | None = None
     plan: dict[str, Any] | str | None = None
     review_plan: bool = False
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from planrail.agent import Agent
 from planrail.journal import RunState, RunSummary, RunView
 from planrail.runtime.answers import checked_answers
-from planrail.runtime.driver import INTERRUPTED
+from planrail.serving.attempts import interrupt, let_return
 from planrail.types.errors import PlanrailError, RunConflict, UsageError
 from planrail.web.live import Live
 
@@ -22,7 +22,7 @@ Owner = Literal["here", "fleet", "other"]
 
 WAKE_SECONDS = 3
 
-_IDENTITY = ("agent", "tools", "mcp", "model", "base_url", "instructions", "planner")
+_IDENTITY = ("agent", "tools", "mcp", "model", "base_url", "instructions", "planner", "planning_model")
 """The options of a command that make an agent what it is. Limits and sampling may differ between attempts."""
 _log = logging.getLogger("planrail")
 
@@ -47,6 +47,8 @@ class Driver:
             return "here"
         if self._launch and launch.keys() - {"fleet"}:
             same = all(launch.get(name) == self._launch.get(name) for name in _IDENTITY)
+            # Every agent has the built-in strategies, but a user's own would be taken for this server's.
+            same = same and ("@" in started.strategy or launch.get("strategy") == self._launch.get("strategy"))
         else:
             same = bool(started.agent) and (started.agent, started.model) == (self.agent.name, self.agent.model.name)
         return "here" if same else "other"
@@ -80,7 +82,7 @@ class Driver:
         if posting := _posting(view):
             await _wake_fleet(run_id, posting)
         elif new and not view.questions and self.of(view) == "here":
-            await self._finish_attempt(run_id)
+            await let_return(self._attempts.get(run_id))
             self._drive(run_id, view.last_seq)
             return True
         return False
@@ -91,7 +93,7 @@ class Driver:
             place = "A fleet drives" if owner == "fleet" else "Another program's agent started"
             raise RunConflict(f"{place} the run {run_id!r}, and this server may lack its tools. Resume it there.")
         if view.ended:
-            await self._finish_attempt(run_id)
+            await let_return(self._attempts.get(run_id))
         status = (await self.agent.journal.summary(run_id)).status
         if status == "completed":
             raise UsageError(f"The run {run_id!r} is complete. Fork it, or continue its session with a new task.")
@@ -109,18 +111,10 @@ class Driver:
 
     async def stop(self) -> None:
         """Leave the runs in hand "interrupted", so that they can be resumed."""
-        attempts = list(self._attempts.values())
-        for attempt in attempts:
-            attempt.cancel(INTERRUPTED)
-        await asyncio.gather(*attempts, return_exceptions=True)
+        await interrupt(self._attempts.values())
 
     async def _view(self, run_id: str) -> RunView:
         return RunView.fold(await self.agent.journal.events(run_id))
-
-    async def _finish_attempt(self, run_id: str) -> None:
-        """A quick client can act on an attempt's last event before its task has returned."""
-        if attempt := self._attempts.get(run_id):
-            await asyncio.wait([attempt], timeout=5)
 
     def _drive(self, run_id: str, last_seq: int) -> None:
         if not self.is_driving(run_id):
@@ -151,7 +145,7 @@ def _posting(view: RunView) -> "Posting | None":
 
 
 async def _wake_fleet(run_id: str, posting: "Posting") -> None:
-    """A waiting workflow finds an answer by itself within minutes. A signal makes that immediate."""
+    """Workers look for answered runs every few seconds. A signal makes that immediate."""
     from planrail.fleet import remote
 
     if os.environ.get("TEMPORAL_ADDRESS"):

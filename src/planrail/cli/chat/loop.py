@@ -1,11 +1,11 @@
 """Reading chat's input, a line at a time."""
 
 import asyncio
-import shlex
 from typing import TYPE_CHECKING
 
 from planrail.cli.chat.conversation import Conversation
 from planrail.cli.chat.slash_commands import obey, usages
+from planrail.cli.display.report import command_line
 from planrail.cli.display.screen import draw, text
 from planrail.cli.exits import FAILED, explain, note
 from planrail.cli.keyboard import Keyboard, prompt_session
@@ -35,7 +35,8 @@ def hold(chat: Conversation, session: str | None, *, latest: bool) -> int:
                 note(chat.say("Error: {}", explain(error)))
                 chat.status = FAILED
     if prompt and chat.last_run and is_stored:
-        note(chat.say("To continue this conversation: {}", f"planrail chat --session {shlex.quote(chat.session)}"))
+        command = command_line(["chat", "--session", chat.session], chat.options.given())
+        note(chat.say("To continue this conversation: {}", command))
     return 0 if prompt else chat.status
 
 

@@ -45,13 +45,14 @@ def submit(
 
     from planrail.cli.building import build_fleet
     from planrail.cli.display.screen import print_json
-    from planrail.cli.inputs import task_and_plan
+    from planrail.cli.inputs import naming_lines, task_and_plan
     from planrail.cli.settings import launch_record, settle
 
     task, saved = task_and_plan(words or [], plan, settings or [])
     fleet = build_fleet(options, temporal, queue)
     launch = launch_record(settle(options))
-    started = asyncio.run(fleet.submit(task, id=run_id, session=session, plan=saved, approve=yes, launch=launch))
+    with naming_lines(plan):
+        started = asyncio.run(fleet.submit(task, id=run_id, session=session, plan=saved, approve=yes, launch=launch))
     if follow:
         note(f"Submitted run {started}.")
         _watch(fleet.agent.journal, started, options.journal, as_json=as_json)
@@ -76,7 +77,10 @@ def watch(
 def answer(
     run: RunArgument,
     values: Annotated[list[str] | None, Argument(metavar="[ID=]VALUE...", help="One for each question.")] = None,
-    flagged: Annotated[list[str] | None, Option("--answer", "-a", hidden=True)] = None,
+    flagged: Annotated[
+        list[str] | None,
+        Option("--answer", "-a", metavar="[ID=]VALUE", help="The same, as `planrail resume` takes it."),
+    ] = None,
     follow: WatchOption = False,
     as_json: JsonOption = False,
     temporal: TemporalOption = None,

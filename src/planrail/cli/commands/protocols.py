@@ -38,13 +38,13 @@ def mcp(
     agent, launch = _build(options, name, description)
     if http or port is not None or host is not None:
         host = host or _LOOPBACK
-        _run(serve(agent, host=host, port=MCP_PORT if port is None else port, launch=launch), agent, host)
+        _run(serve(agent, host=host, port=MCP_PORT if port is None else port, _launch=launch), agent, host)
         return
     if sys.stdin.isatty():
         note("Waiting for an MCP client on stdin. Add this command to the client's settings, or use --http.")
     # The thread that reads stdin cannot be interrupted. A run that is cut off can be resumed.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    asyncio.run(serve_stdio(agent, launch=launch))
+    asyncio.run(serve_stdio(agent, _launch=launch))
 
 
 def a2a(
@@ -59,7 +59,7 @@ def a2a(
     from planrail.a2a import serve
 
     agent, launch = _build(options, name, description)
-    _run(serve(agent, host=host, port=port, url=url, launch=launch), agent, host)
+    _run(serve(agent, host=host, port=port, url=url, _launch=launch), agent, host)
 
 
 def _build(options: AgentOptions, name: str | None, description: str | None) -> tuple["Agent", dict[str, Any]]:
@@ -78,18 +78,12 @@ def _build(options: AgentOptions, name: str | None, description: str | None) -> 
 def _run(server: AbstractAsyncContextManager[str], agent: "Agent", host: str) -> None:
     import asyncio
 
-    from planrail.serving.lifetime import until_stopped
-    from planrail.types.hosts import is_loopback
+    from planrail.cli.servers import announce_and_wait
 
     async def run_server() -> None:
         async with server as url:
-            stopped = asyncio.ensure_future(until_stopped())
-            await asyncio.sleep(0)  # Whoever reads the URL may send a signal at once.
-            print(url, flush=True)
-            note(f"Serving {agent.name or 'the agent'} with the model {agent.model.name}. Ctrl-C stops it.")
-            if not is_loopback(host):
-                note("Warning: other machines can reach this address, and plain HTTP shows them the token. Add TLS.")
-            await stopped
+            about = f"Serving {agent.name or 'the agent'} with the model {agent.model.name}. Ctrl-C stops it."
+            await announce_and_wait(url, about, host=host)
 
     asyncio.run(run_server())
 

@@ -58,7 +58,7 @@ def fork(
     run: RunArgument,
     at: Annotated[
         str | None,
-        Option("--at", "--from", metavar="STEP", help="A step's id, or a call's number in `planrail show`."),
+        Option("--at", metavar="STEP", help="A step's id, or a call's number in `planrail show`."),
     ] = None,
     result: Annotated[
         str | None, Option(metavar="JSON|TEXT", help="Go on as if the call at --at had returned this.")

@@ -15,7 +15,6 @@ from planrail.cli.options import (
     TaskArgument,
     YesOption,
 )
-from planrail.types.errors import PlanError
 
 
 def run(
@@ -39,7 +38,7 @@ def run(
     from planrail.cli.building import build_agent
     from planrail.cli.display.report import resume_command
     from planrail.cli.driving import Terminal
-    from planrail.cli.inputs import task_and_plan
+    from planrail.cli.inputs import naming_lines, task_and_plan
     from planrail.cli.settings import launch_record, settle
     from planrail.types.messages import Image
 
@@ -55,14 +54,8 @@ def run(
         terminal = Terminal(yes=yes, as_json=as_json, quiet=quiet)
         return exit_status((await terminal.drive(agent, started, resume_command(started, options))).status)
 
-    try:
+    with naming_lines(plan):
         raise Exit(asyncio.run(submit_and_drive()))
-    except PlanError as error:
-        if not plan:
-            raise
-        from planrail.export.reading import PlanFile
-
-        raise PlanFile.read(plan).locate(error) from error
 
 
 commands = [run]

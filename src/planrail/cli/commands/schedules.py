@@ -31,13 +31,14 @@ def schedule(
     import asyncio
 
     from planrail.cli.building import build_fleet
-    from planrail.cli.inputs import read_duration, task_and_plan
+    from planrail.cli.inputs import naming_lines, read_duration, task_and_plan
 
     task, saved = task_and_plan([], plan, settings or [])
     assert saved
     interval = read_duration(every) if every else None
     fleet = build_fleet(options, temporal, queue)
-    asyncio.run(fleet.schedule(name, saved, cron=cron, every=interval, timezone=timezone, task=task, approve=yes))
+    with naming_lines(plan):
+        asyncio.run(fleet.schedule(name, saved, cron=cron, every=interval, timezone=timezone, task=task, approve=yes))
     note(f"Scheduled '{name}' on the queue '{fleet.queue}'. Its runs will be named {name}-TIME.")
 
 

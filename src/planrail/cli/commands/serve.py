@@ -4,7 +4,6 @@ from typing import Annotated
 
 import typer
 
-from planrail.cli.exits import note
 from planrail.cli.options import AgentOptions
 
 
@@ -20,13 +19,12 @@ def serve(
     """
     import asyncio
     import secrets
-    import webbrowser
 
     from planrail.cli.building import build_agent
+    from planrail.cli.servers import announce_and_wait
     from planrail.cli.settings import launch_record, settle
-    from planrail.serving.lifetime import running, until_stopped
+    from planrail.serving.lifetime import running
     from planrail.serving.ports import configured_token, listen
-    from planrail.types.hosts import is_loopback
     from planrail.web.app import PAGE_PATHS, unguarded_app
 
     agent = build_agent(options)
@@ -34,20 +32,15 @@ def serve(
     # A token that the user chose outlives this process, so it is not printed into logs.
     made_up = None if configured_token() else secrets.token_urlsafe(24)
     url_query = f"?token={made_up}" if made_up else ""
+    about = f"Serving {agent.journal.name} with the model {agent.model.name}. Ctrl-C stops it."
+    if not made_up:
+        about += "\nThe page asks for the token in PLANRAIL_TOKEN."
 
     async def run_server() -> None:
         await agent.journal.runs(limit=1)  # A journal that cannot be read fails here, with one message.
         listener = listen(host, port, token=made_up)
         async with running(app, listener, public=PAGE_PATHS):
-            print(f"{listener.url}/{url_query}", flush=True)
-            note(f"Serving {agent.journal.name} with the model {agent.model.name}. Ctrl-C stops it.")
-            if not made_up:
-                note("The page asks for the token in PLANRAIL_TOKEN.")
-            if not is_loopback(host):
-                note("Warning: other machines can reach this address, and plain HTTP shows them the token. Add TLS.")
-            if open_browser:
-                await asyncio.to_thread(webbrowser.open, f"{listener.url}/{url_query}")
-            await until_stopped()
+            await announce_and_wait(f"{listener.url}/{url_query}", about, host=host, open_browser=open_browser)
 
     asyncio.run(run_server())
 

@@ -3,7 +3,7 @@
 import json
 import shlex
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from rich.console import RenderableType
@@ -13,7 +13,7 @@ from planrail.cli.display.questions import question_parts
 from planrail.cli.display.screen import draw, is_styled, markdown, open_console, print_json, text
 from planrail.cli.display.words import Words
 from planrail.cli.options import AgentOptions
-from planrail.cli.settings import settle, without_credentials
+from planrail.cli.settings import journal_location, without_credentials
 from planrail.types.codec import as_text, to_data
 from planrail.types.results import Question, Result
 from planrail.types.text import printable
@@ -67,15 +67,19 @@ def remarks(result: Result, say: Words, resume: str | None) -> list[RenderableTy
 
 def resume_command(run_id: str, flags: AgentOptions, kept: Sequence[str] = ("journal", "agent")) -> str | None:
     """The command that resumes a run, with those of the flags that the run does not remember."""
-    settled = settle(AgentOptions(journal=flags.journal)).journal
-    if settled == ":memory:":
+    if journal_location(flags.journal) == ":memory:":
         return None
-    words = ["planrail", "resume", run_id]
-    for name, given in flags.given().items():
-        for value in (given if isinstance(given, list) else [given]) if name in kept else ():
+    return command_line(["resume", run_id], {name: value for name, value in flags.given().items() if name in kept})
+
+
+def command_line(words: Sequence[str], flags: Mapping[str, Any]) -> str:
+    """A command to copy, with no credentials in it."""
+    line = ["planrail", *words]
+    for name, given in flags.items():
+        for value in given if isinstance(given, list) else [given]:
             shown = without_credentials(value) if name in ("journal", "base_url") else str(value)
-            words += ["--" + name.replace("_", "-"), shown]
-    return shlex.join(words)
+            line += ["--" + name.replace("_", "-"), shown]
+    return shlex.join(line)
 
 
 def _answering(resume: str, question: Question) -> list[str]:

@@ -10,9 +10,9 @@ from rich.tree import Tree
 from planrail.cli.display.lines import BRIEF, call_line, marked, step_line
 from planrail.cli.display.screen import one_line, text
 from planrail.cli.display.words import Words
-from planrail.cli.inputs import goal_of
 from planrail.journal.view import PlanView, RunView
 from planrail.types.keys import enclosing
+from planrail.types.references import fill_in
 
 
 def proposed_plan(plan: Mapping[str, Any], diff: Mapping[str, Sequence[str]], say: Words, reason: str = "") -> Tree:
@@ -80,7 +80,7 @@ def _plan_tree(plan: PlanView, scopes: dict[str, Tree], say: Words) -> Tree:
 
 def _plan_title(plan: Mapping[str, Any], version: int, reason: str, say: Words) -> Text:
     title = text(say("Plan, version {}", version) if version > 1 else say("Plan"), "bold")
-    goal = one_line(goal_of(plan.get("goal", ""), plan.get("inputs", {})), 200)
+    goal = one_line(fill_in(plan.get("goal", ""), plan.get("inputs", {})), 200)
     return Text.assemble(title, text(goal and f": {goal}"), text(reason and f" ({one_line(reason, 200)})", "yellow"))
 
 

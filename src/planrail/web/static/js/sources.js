@@ -16,7 +16,7 @@ const ORIGINS = {
   untraced: [t("no source"), t("It appears in nothing that you or a tool said. Check it before you rely on it.")],
 };
 
-export const originName = (origin) => ORIGINS[origin]?.[0] ?? origin;
+const originName = (origin) => ORIGINS[origin]?.[0] ?? origin;
 export const originMeaning = (origin) => ORIGINS[origin]?.[1] ?? "";
 export const isDoubtful = (source) => source.origin === "assumed" || source.origin === "untraced";
 export const originTag = (origin) => h("span.tag", { "data-origin": origin }, originName(origin));
