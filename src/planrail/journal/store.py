@@ -1,16 +1,11 @@
 """The journal's operations, written once for both databases."""
 
 import asyncio
-import os
-import re
 import secrets
-import threading
 import time
-import weakref
 from collections.abc import AsyncGenerator, Callable, Iterable, Mapping
 from datetime import timedelta
 from functools import partial
-from os import PathLike
 from typing import Any
 
 from planrail.journal import owners, rows
@@ -19,15 +14,14 @@ from planrail.journal.database import Database, Sql
 from planrail.journal.forks import KEEP, events_for_fork
 from planrail.journal.heartbeat import Heartbeat
 from planrail.journal.rows import RunSummary, storable
-from planrail.journal.sqlite import MEMORY, SqliteDatabase
 from planrail.journal.view import RunState, RunView
 from planrail.types.codec import jsonable
-from planrail.types.errors import RunConflict, UsageError, require_extra
+from planrail.types.errors import RunConflict, UsageError
 from planrail.types.events import Event, QuestionAnswered, QuestionAsked, RunForked, RunStarted
 from planrail.types.text import clip
 
 MAX_ID_LENGTH = 200
-STATES = ("queued", "running", "interrupted", "waiting", "completed", "partial", "failed", "cancelled")
+_STATES = ("queued", "running", "interrupted", "waiting", "completed", "partial", "failed", "cancelled")
 
 _DELETE_BATCH = 200
 
@@ -99,8 +93,8 @@ class Journal:
         before: str | None = None,
     ) -> list[RunSummary]:
         """Runs, newest first. For the next page, pass the last one's id as `before`."""
-        if status is not None and status not in STATES:
-            raise UsageError(f"No run has the status {status!r}. Use one of: {', '.join(STATES)}.")
+        if status is not None and status not in _STATES:
+            raise UsageError(f"No run has the status {status!r}. Use one of: {', '.join(_STATES)}.")
         if limit < 0:
             raise UsageError(f"A limit of {limit} runs is negative. Use 0 or more.")
 
@@ -255,41 +249,3 @@ def _delete(sql: Sql, ids: list[str]) -> int:
         sql("DELETE FROM planrail_events WHERE run_id = ?", run_id)
         sql("DELETE FROM planrail_runs WHERE id = ?", run_id)
     return len(ids)
-
-
-_opened: "weakref.WeakValueDictionary[str, Journal]" = weakref.WeakValueDictionary()
-_opening = threading.Lock()
-
-
-def open_journal(where: str | PathLike[str] | Journal | None = None) -> Journal:
-    """The journal at a path, a `postgresql://` URL or `":memory:"`. Nothing is touched until it is used.
-
-    The default is `PLANRAIL_JOURNAL`, else a private file in the user's data folder.
-    """
-    if isinstance(where, Journal):
-        return where
-    place = os.fspath(where or os.environ.get("PLANRAIL_JOURNAL") or _default_path())
-    if place == MEMORY:
-        return Journal(SqliteDatabase(MEMORY))
-    scheme = re.match(r"\s*([A-Za-z][\w+.-]+)://", place)
-    if (scheme and scheme[1] not in ("postgresql", "postgres")) or "password=" in place.split("?")[0] or "\0" in place:
-        raise UsageError('A journal is a file\'s path, ":memory:" or a URL that starts with postgresql://. Use one.')
-    place = place.strip() if scheme else os.path.realpath(os.path.expanduser(place))
-    with _opening:
-        journal = _opened.get(place)
-        if journal is None:
-            journal = _opened[place] = Journal(_postgres(place) if scheme else SqliteDatabase(place))
-        return journal
-
-
-def _postgres(url: str) -> Database:
-    require_extra("psycopg", "fleet")
-    from planrail.journal.postgres import PostgresDatabase
-
-    return PostgresDatabase(url)
-
-
-def _default_path() -> str:
-    from platformdirs import user_data_dir
-
-    return os.path.join(user_data_dir("planrail", appauthor=False), "journal.db")
