@@ -91,6 +91,7 @@ async def test_malformed_arguments_are_repaired(text):
         "rose",
         ROSE + LILY,
         '{"count": NaN}',
+        '{"count": 1e999}',
         '{"count": 1,000}',
         '{"a":' * 5000 + "1" + "}" * 5000,
     ],

@@ -9,9 +9,9 @@ from typing import Any
 from planrail.journal import owners
 from planrail.journal.database import Sql
 from planrail.journal.view import RunState, RunView
-from planrail.types.codec import dumps, from_data, to_data
+from planrail.types.codec import dumps, from_data, to_data, to_json
 from planrail.types.errors import JournalError, RunNotFound
-from planrail.types.events import Event, RunEnded, event_from_data, event_to_data
+from planrail.types.events import Event, RunEnded, event_from_data
 from planrail.types.results import Usage
 
 _UNSTORABLE = re.compile(r"[\x00\ud800-\udfff]")
@@ -92,13 +92,9 @@ def storable(text: str) -> str:
 
 def encode(event: Event) -> str:
     try:
-        data = event_to_data(event, defaults=False)
-        for column in ("type", "run_id", "seq"):
-            data.pop(column, None)
-        text = dumps(data)
+        return to_json(event, without={"run_id", "seq"})  # Those are columns.
     except (ValueError, TypeError, RecursionError) as error:
         raise JournalError(f"Cannot store {event.type} {event.key!r}: {error}. Use plain JSON values.") from error
-    return text if text.isascii() or not _UNSTORABLE.search(text) else json.dumps(data, separators=(",", ":"))
 
 
 def read_events(sql: Sql, run_id: str, after: int = 0) -> list[Event]:

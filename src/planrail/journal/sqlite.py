@@ -121,6 +121,7 @@ class SqliteDatabase:
             connection.execute("PRAGMA synchronous = NORMAL")
             connection.execute("PRAGMA fullfsync = ON")
             connection.execute("PRAGMA secure_delete = ON")
+            connection.execute("PRAGMA temp_store = MEMORY")  # Each RETURNING makes a temporary table.
             if version < FORMAT_VERSION:
                 _transaction(connection, lambda sql: migrate(sql, self._version(sql)), "write")
         except BaseException:

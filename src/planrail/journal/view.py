@@ -11,6 +11,9 @@ from planrail.types.results import Finding, Question, Result, Source, Status, Us
 
 RunState = Status | Literal["queued", "running", "interrupted"]
 
+_NEVER_STORED = (e.TextDelta, e.ModelStarted)
+_AFTER_A_BREAK = (e.RunResumed, e.RunForked)
+
 
 @dataclass(kw_only=True)
 class Progress:
@@ -141,9 +144,9 @@ class RunView:
 
     def apply(self, event: e.Event) -> None:
         """Take in the next event. One that was seen before, or that is never stored, is ignored."""
-        if isinstance(event, e.TextDelta | e.ModelStarted) or 0 < event.seq <= self.last_seq:
+        if isinstance(event, _NEVER_STORED) or 0 < event.seq <= self.last_seq:
             return
-        if self.status == "running" and not self._open and not isinstance(event, e.RunResumed | e.RunForked):
+        if self.status == "running" and not self._open and not isinstance(event, _AFTER_A_BREAK):
             self.usage.seconds += max(event.time - self.updated, 0.0)
         self.last_seq, self.updated = event.seq or self.last_seq, event.time
         match event:

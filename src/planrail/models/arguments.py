@@ -1,6 +1,7 @@
 """A call's arguments from the text that a model wrote. Malformed JSON is repaired; cut-off JSON never is."""
 
 import json
+import math
 import re
 from typing import Any, NoReturn
 
@@ -24,7 +25,13 @@ def _refuse_constant(name: str) -> NoReturn:
     raise BadArguments(f"{name} is not a JSON value. Send the call again with a real number.")
 
 
-_DECODER = json.JSONDecoder(strict=False, parse_constant=_refuse_constant)
+def _finite(digits: str) -> float:
+    if math.isinf(number := float(digits)):
+        raise BadArguments(f"{clip(digits, 40)} is too large a number. Send the call again with a smaller one.")
+    return number
+
+
+_DECODER = json.JSONDecoder(strict=False, parse_constant=_refuse_constant, parse_float=_finite)
 
 
 def end_of_json(text: str, start: int = 0) -> int | None:

@@ -9,7 +9,6 @@ import asyncio
 import json
 from collections.abc import AsyncGenerator, Callable
 from contextlib import suppress
-from ipaddress import ip_address
 from types import ModuleType
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
@@ -23,6 +22,7 @@ from planrail.models.pool import Pool, Reply, Target, most_connections
 from planrail.models.providers import PROVIDERS
 from planrail.models.sockets import CONNECT_SECONDS, tls_context
 from planrail.types.errors import require_extra
+from planrail.types.hosts import is_loopback, is_wildcard
 
 _MAX_CLIENTS = 256
 _DRAIN_SECONDS = 0.25
@@ -35,7 +35,7 @@ class _Http(httpx2.AsyncClient):
 
     def __init__(self, address: Address, path: str, session: "_Session") -> None:
         url = httpx2.URL(address.url)
-        proxies = {} if _is_loopback(url.host) else getproxies()
+        proxies = {} if is_loopback(url.host) or is_wildcard(url.host) else getproxies()
         self._proxied = session.proxied() if proxies.get(url.scheme) or proxies.get("all") else None
         self._pool = session.pool
         self.sdk_client: Any = None
@@ -54,8 +54,10 @@ class _Http(httpx2.AsyncClient):
         return httpx2.Request("POST", url, headers=headers, content=body, extensions={"timeout": _TIMEOUT.as_dict()})
 
     async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
-        if self._proxied or request.url.userinfo:
-            return await (self._proxied or super()).send(request, **options)
+        if self._proxied:
+            return await self._proxied.send(request, **options)
+        if request.url.userinfo:
+            return await super().send(request, **options)
         return await self._unless_redirected(await self._pool.handle_async_request(request), **options)
 
     async def send_prepared(self, body: bytes) -> Reply | httpx2.Response:
@@ -96,13 +98,6 @@ class _Decoded:
             await self._chunks.aclose()
         finally:
             await self._response.aclose()
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ip_address(host).is_loopback or ip_address(host).is_unspecified
-    except ValueError:
-        return host == "localhost"
 
 
 def _without_sdk(address: Address, path: str) -> tuple[httpx2.URL, httpx2.Headers] | None:

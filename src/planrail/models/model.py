@@ -69,6 +69,7 @@ class Model:
         _check_numbers(positive=False, retries=retries, temperature=temperature)
         self._thinking, self._temperature, self._max_tokens = _as_thinking(thinking), temperature, max_tokens
         self._timeout, self._retries, self._extra = timeout, retries, dict(extra or {})
+        self._has_settings = bool(self._thinking or temperature is not None or max_tokens or extra)
         self._prices = None if prices is None else Prices.read(prices)
         self._fallback = Model(fallback) if isinstance(fallback, str) else fallback
         self._outage = (0.0, "")
@@ -127,13 +128,14 @@ class Model:
             raise ModelError(f"{cause} Its fallback failed too: {error}") from None
 
     async def _complete(self, request: ModelRequest, on_delta: OnDelta | None) -> ModelReply:
-        request = replace(
-            request,
-            thinking=request.thinking or self._thinking,
-            temperature=self._temperature if request.temperature is None else request.temperature,
-            max_tokens=request.max_tokens or self._max_tokens,
-            extra={**self._extra, **request.extra},
-        )
+        if self._has_settings:
+            request = replace(
+                request,
+                thinking=request.thinking or self._thinking,
+                temperature=self._temperature if request.temperature is None else request.temperature,
+                max_tokens=request.max_tokens or self._max_tokens,
+                extra={**self._extra, **request.extra},
+            )
         return await (self._local or self._remote).complete(request, on_delta)
 
     @cached_property

@@ -117,8 +117,9 @@ class RemoteModel:
         return self._reply(message, call.drafts)
 
     def _write(self, call: _Call, wire: Wire) -> tuple[bytes, Draft]:
-        messages = well_formed(call.request.messages)
-        request = replace(call.request, messages=with_note(messages, call.note) if call.note else messages)
+        request, messages = call.request, well_formed(call.request.messages)
+        if call.note or messages != request.messages:
+            request = replace(request, messages=with_note(messages, call.note) if call.note else messages)
         if not wire.quirks.native_tools:
             request = as_prompt(request)
         if not wire.quirks.takes_system:

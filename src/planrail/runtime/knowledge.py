@@ -16,7 +16,8 @@ from planrail.types.results import Question
 COMPUTED = "planrail:computed"
 """The name under which the runtime records its own arithmetic."""
 
-TOOLS_WITHOUT_NEWS = ("read_result", "find_tools", "update_todos")
+_TOOLS_WITHOUT_NEWS = ("read_result", "find_tools", "update_todos")
+_AGENT = re.compile("/agent#")
 
 
 def result_id(finished: ev.ToolFinished) -> str:
@@ -45,7 +46,7 @@ class Knowledge:
     def learn(self, event: ev.Event, *, stored: bool = False) -> None:
         match event:
             case ev.ModelReplied(reply=reply):
-                self._delegations.update(event.key[: agent.start()] for agent in re.finditer("/agent#", event.key))
+                self._delegations.update(event.key[: agent.start()] for agent in _AGENT.finditer(event.key))
                 self.model_words.add(reply.message.content + "".join(dumps(c.args) for c in reply.message.calls))
             case ev.ToolStarted():
                 self.calls.note_started(event)
@@ -86,7 +87,7 @@ class Knowledge:
             return
         self._warned_at.pop(finished.tool, None)
         self.results[finished.key] = finished
-        if finished.tool not in TOOLS_WITHOUT_NEWS and finished.key not in self._delegations:
+        if finished.tool not in _TOOLS_WITHOUT_NEWS and finished.key not in self._delegations:
             value = finished.message if finished.error else finished.value
             self.evidence.add_result(finished.key, finished.tool, finished.args, value, failed=bool(finished.error))
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Callable
 from functools import cache
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -10,10 +11,27 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-# `json.dumps` builds a new encoder on each call that passes an option.
-_compact = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
-_spaced = json.JSONEncoder(ensure_ascii=False).encode
-_sorted = json.JSONEncoder(sort_keys=True, default=str).encode
+
+def _encoder(**options: Any) -> Callable[[Any], str]:
+    """Like `json.dumps` with these options, which spends most of a small value's time on setting up its C encoder."""
+    slow = json.JSONEncoder(**options)
+    if (make := getattr(json.encoder, "c_make_encoder", None)) is None:
+        return slow.encode
+    quote = json.encoder.encode_basestring_ascii if slow.ensure_ascii else json.encoder.encode_basestring
+    fast = make(None, slow.default, quote, None, slow.key_separator, slow.item_separator, slow.sort_keys, False, True)
+
+    def encode(value: Any) -> str:
+        try:
+            return "".join(fast(value, 0))
+        except RecursionError:  # Only the slow one tells a value that holds itself from a deep one.
+            return slow.encode(value)
+
+    return encode
+
+
+_compact = _encoder(ensure_ascii=False, separators=(",", ":"))
+_spaced = _encoder(ensure_ascii=False)
+_sorted = _encoder(sort_keys=True, default=str)
 
 
 @cache
@@ -27,6 +45,17 @@ def to_data(record: object, *, defaults: bool = True) -> Any:
     """A dataclass as plain JSON values. With `defaults=False`, fields at their default are left out."""
     kind: type = type(record)
     return _adapter(kind).dump_python(record, mode="json", exclude_defaults=not defaults, warnings=False)
+
+
+def to_json(record: object, *, without: set[str]) -> str:
+    """A dataclass as compact JSON, less these fields and those at their default."""
+    kind: type = type(record)
+    serializer = _adapter(kind).serializer
+    try:
+        return serializer.to_json(record, exclude=without, exclude_defaults=True, warnings=False).decode()
+    except ValueError:  # Half of a surrogate pair can be written only as an escape.
+        data = serializer.to_python(record, mode="json", exclude=without, exclude_defaults=True, warnings=False)
+        return json.dumps(data, separators=(",", ":"))
 
 
 def from_data(kind: type[T], data: Any) -> T:

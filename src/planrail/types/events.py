@@ -229,9 +229,9 @@ class FindingRaised(Event, name="finding_raised"):
     finding: Finding
 
 
-def event_to_data(event: Event, *, defaults: bool = True) -> dict[str, Any]:
+def event_to_data(event: Event) -> dict[str, Any]:
     """An event as a JSON object with its `type`."""
-    return {"type": event.type, **to_data(event, defaults=defaults)}
+    return {"type": event.type, **to_data(event)}
 
 
 def event_from_data(data: dict[str, Any]) -> Event:

@@ -1,6 +1,5 @@
 """What the formats share: settings that depend on quirks, and bodies built from cached bytes."""
 
-import json
 import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
@@ -14,17 +13,16 @@ from planrail.models.names import plain_id, wire_name
 from planrail.models.providers import Quirks, When
 from planrail.models.schemas import tool_schema
 from planrail.models.thinking import Fields
+from planrail.types.codec import dumps
 from planrail.types.errors import UsageError
 from planrail.types.messages import Message, ModelRequest, Thinking, ToolSpec
 
 T = TypeVar("T")
 
-_to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
-
 
 def encode(data: Any) -> bytes:
     try:
-        return _to_json(data).encode(errors="replace")
+        return dumps(data).encode(errors="replace")
     except (TypeError, ValueError) as error:
         raise UsageError(f"The request cannot be written as JSON: {error}. Pass plain values in extra=.") from error
 
