@@ -15,6 +15,7 @@ from planrail.runtime.blocking import blocking
 from planrail.runtime.driver import Driver, Job, Outcome
 from planrail.runtime.observers import OnEvent
 from planrail.runtime.outputs import OutputType
+from planrail.runtime.own_tools import OWN_TOOLS
 from planrail.runtime.run import Run, Strategy, scope_of
 from planrail.runtime.scope import Scope, Setup, settled
 from planrail.runtime.session import earlier_ids
@@ -258,6 +259,7 @@ class Agent:
             planning_model=self.planning_model or model,
             planner=self.planner,
             tools=await self._load_tools(),
+            own_tools=OWN_TOOLS,
             instructions=self.instructions,
             guards=self.guards,
             strategies={**_STRATEGIES, **self.strategies},

@@ -50,7 +50,8 @@ async def test_a_run_killed_at_any_journal_write_ends_like_its_undisturbed_twin(
     assert (twin.status, twin.findings) == ("completed", []), twin.result
     assert "lily-is-cheap" in twin.result.output
     assert ("order", "lily") in twin_entries
-    assert len(victims) >= 2 * len(twin_events)
+    # A reply may share a commit with the event after it. Every other event has its own.
+    assert len(victims) >= 2 * (len(twin_events) - twin.usage.model_calls)
 
     decisions = Counter()
     for run_id in victims:

@@ -13,6 +13,7 @@ from planrail.types.errors import RunConflict
 from planrail.types.events import Event, RunEnded
 
 _HELD = "id = ? AND epoch = ? AND owner = ?"
+_ADVANCE = f"UPDATE planrail_runs SET last_seq = last_seq + ?, updated = ? WHERE {_HELD} RETURNING last_seq, cancelling"
 
 
 class Attempt:
@@ -41,46 +42,45 @@ class Attempt:
         self._active = False
         self._released = False
 
-    async def append(self, event: Event, *, durable: bool = False) -> None:
-        """Store an event, and set its `seq` and `run_id`. With `durable`, it survives a power cut too.
+    async def append(self, *events: Event, durable: bool = False) -> None:
+        """Store events in one commit, and set their `seq` and `run_id`. With `durable`, they survive a power cut too.
 
-        Raises `RunConflict` if another attempt has taken over. A `RunEnded` releases the run.
+        Raises `RunConflict` if another attempt has taken over. A `RunEnded`, which comes last, releases the run.
         """
-        event.time = event.time or time.time()
-        text = rows.encode(event)
-        seq = 0
+        for event in events:
+            event.time = event.time or time.time()
+        encoded = [(event.type, rows.encode(event)) for event in events]
+        ended = events[-1] if isinstance(events[-1], RunEnded) else None
+        last_seq = 0
 
         def work(sql: Sql) -> bool:
-            nonlocal seq
-            if seq:  # An earlier try may have committed; the lock waits for its outcome.
+            nonlocal last_seq
+            if last_seq:  # An earlier try may have committed; the lock waits for its outcome.
                 run = rows.get_run(sql, self.run_id, lock=True)
-                if rows.holds_event(sql, self.run_id, seq, text):
+                if rows.holds_event(sql, self.run_id, last_seq, encoded[-1][1]):
                     return run.cancelling
-            held = sql(
-                f"UPDATE planrail_runs SET last_seq = last_seq + 1, updated = ? WHERE {_HELD} "
-                "RETURNING last_seq, cancelling",
-                time.time(),
-                *self._identity,
-            )
+            held = sql(_ADVANCE, len(events), time.time(), *self._identity)
             if not held:
                 raise RunConflict(
                     f"This process no longer drives the run {self.run_id!r}: it has ended, or another process "
                     f"took it over. See where it stands with `planrail show {self.run_id}`."
                 )
-            [(seq, cancelling)] = held
-            rows.insert_event(sql, self.run_id, seq, event.type, text)
-            if isinstance(event, RunEnded):
-                rows.mark_ended(sql, self.run_id, event)
-                if cancelling and event.status == "waiting":
+            [(last_seq, cancelling)] = held
+            for seq, (kind, text) in enumerate(encoded, last_seq - len(events) + 1):
+                rows.insert_event(sql, self.run_id, seq, kind, text)
+            if ended:
+                rows.mark_ended(sql, self.run_id, ended)
+                if cancelling and ended.status == "waiting":
                     rows.end_cancelled(sql, self.run_id)
             return bool(cancelling)
 
         async with self._turn:
-            if isinstance(event, RunEnded):
+            if ended:
                 self._stop_listening()
             cancelling = await self._database.transact(work, "durable" if durable else "write")
-        event.run_id, event.seq = self.run_id, seq
-        self._released = self._released or isinstance(event, RunEnded)
+        for seq, event in enumerate(events, last_seq - len(events) + 1):
+            event.run_id, event.seq = self.run_id, seq
+        self._released = self._released or ended is not None
         if cancelling:
             self.notice_cancel()
 

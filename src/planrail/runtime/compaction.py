@@ -34,12 +34,15 @@ class Compactor:
         self._replaced = 0
         self.tokens = 0
 
-    def current(self, messages: Sequence[Message]) -> list[Message]:
-        """The messages to send."""
+    def follow(self, messages: Sequence[Message]) -> None:
+        """Count what the conversation has gained, or start afresh if it is another one."""
         if not (0 < self._counted <= len(messages) and messages[self._counted - 1] is self._last):
             self._counted, self._replaced, self._summary, self.tokens = 0, 0, [], 0
         self.tokens += sum(map(_size, messages[self._counted :]))
         self._counted, self._last = len(messages), messages[-1]
+
+    def shortened(self, messages: Sequence[Message]) -> list[Message]:
+        """The messages to send."""
         return [*self._summary, *messages[self._replaced :]]
 
     def compact(self, messages: Sequence[Message], window: int) -> bool:

@@ -123,6 +123,7 @@ class Driver:
                 finally:  # A bare `asyncio.gather` leaves its other calls running when one raises.
                     while state.calling and state.stop is None:
                         await asyncio.wait(state.calling.values())
+                    await state.flush()
             except BaseException as error:  # Even SystemExit, which would otherwise stop the event loop.
                 return _weightiest(error)
             finally:

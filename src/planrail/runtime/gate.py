@@ -2,8 +2,6 @@
 
 import asyncio
 from collections import deque
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
 
 MAX_READS_AT_ONCE = 64
 
@@ -13,19 +11,24 @@ class Gate:
         self._inside = 0
         self._queue: deque[tuple[int, asyncio.Future[None]]] = deque()
 
-    @asynccontextmanager
-    async def enter(self, *, alone: bool) -> AsyncIterator[None]:
-        places = MAX_READS_AT_ONCE if alone else 1
+    async def enter(self, *, alone: bool) -> None:
+        """Whoever enters must `leave` with the same `alone`."""
+        if not self._queue and self._inside + _places(alone) <= MAX_READS_AT_ONCE:
+            self._inside += _places(alone)
+            return
         admitted: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        self._queue.append((places, admitted))
-        self._admit()
+        self._queue.append((_places(alone), admitted))
         try:
             await admitted
-            yield
-        finally:
+        except asyncio.CancelledError:
             if not admitted.cancelled():
-                self._inside -= places
+                self._inside -= _places(alone)
             self._admit()
+            raise
+
+    def leave(self, *, alone: bool) -> None:
+        self._inside -= _places(alone)
+        self._admit()
 
     def _admit(self) -> None:
         while self._queue:
@@ -36,3 +39,7 @@ class Gate:
                 self._inside += places
                 admitted.set_result(None)
             self._queue.popleft()
+
+
+def _places(alone: bool) -> int:
+    return MAX_READS_AT_ONCE if alone else 1

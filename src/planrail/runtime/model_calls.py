@@ -1,5 +1,6 @@
 """The model effect: replay, limits, the check for progress, a planner's hooks, streaming and compaction."""
 
+import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -58,10 +59,13 @@ async def _ask_model(
     scope: Scope, key: str, request: ModelRequest, model: ChatModel, stream: "_Stream"
 ) -> ModelReplied:
     state = scope.state
+    await state.flush()
     state.publish(ModelStarted(key=key, time=time.time(), model=model.name, purpose=request.purpose))
     began = time.monotonic()
     reply = await _complete_within_window(scope, request, model, stream)
     stream.close()
+    if reply.cost is not None and not math.isfinite(reply.cost):  # No limit could be held against such a sum.
+        reply = replace(reply, cost=None)
     replied = ModelReplied(
         key=key,
         reply=reply,
@@ -69,7 +73,10 @@ async def _ask_model(
         input_hash=digest([len(request.messages), request.messages[-1].content]),
         seconds=round(time.monotonic() - began, 4),
     )
-    await state.append(replied)
+    if request.tools and reply.message.calls and _calls_start_at_once(scope):
+        state.defer(replied)  # It is committed with the first call's intent, before any tool runs.
+    else:
+        await state.append(replied)
     # An endpoint that reports no usage must not escape the limit on tokens.
     read = scope.compactor.tokens if reply.input_tokens is None else reply.input_tokens
     written = estimate_tokens(reply.message.content) if reply.output_tokens is None else reply.output_tokens
@@ -79,16 +86,21 @@ async def _ask_model(
     return replied
 
 
+def _calls_start_at_once(scope: Scope) -> bool:
+    """Whether no other call and none of the user's hooks can come between a reply and the intent of its first call."""
+    return not (scope.state.calling or scope.state.held or scope.setup.planner or scope.setup.guards.before_call)
+
+
 async def _complete_within_window(
     scope: Scope, request: ModelRequest, model: ChatModel, stream: "_Stream"
 ) -> ModelReply:
     compactor, planner, allowed = scope.compactor, scope.setup.planner, scope.setup.guards.compaction
-    compactor.current(request.messages)
+    compactor.follow(request.messages)
     if allowed and compactor.tokens > model.context_tokens * FULL_AT:
         compactor.compact(request.messages, model.context_tokens)
     compactions = 0
     while True:
-        sent = replace(request, messages=compactor.current(request.messages))
+        sent = replace(request, messages=compactor.shortened(request.messages))
         try:
             on_delta = stream.feed if scope.state.has_listeners else None
             return await model.complete(planner.prepare(sent) if planner else sent, on_delta)

@@ -12,6 +12,7 @@ from planrail.runtime.compaction import Compactor
 from planrail.runtime.settings import Guards
 from planrail.runtime.signals import Stopped, Waiting
 from planrail.runtime.state import State
+from planrail.tools import Tool
 from planrail.tools.registry import Registry
 from planrail.types.codec import jsonable
 from planrail.types.errors import ReplayError
@@ -33,6 +34,8 @@ class Setup:
     planning_model: ChatModel
     planner: Planner | None
     tools: Registry
+    own_tools: Mapping[str, Tool]
+    """The runtime's, which are offered only once they are needed."""
     instructions: str
     guards: Guards
     strategies: Mapping[str, Callable[..., Awaitable[Any]]]
@@ -40,6 +43,15 @@ class Setup:
     task: str
     history: tuple[Message, ...] = ()
     images: tuple[Image, ...] = ()
+
+    @property
+    def result_chars(self) -> int | None:
+        """The most characters of one result that the model sees at a time."""
+        limit = self.guards.result_chars
+        return limit and min(limit, max(self.model.context_tokens // 3, 500))
+
+    def find_tool(self, name: str) -> Tool | None:
+        return self.tools.get(name) or self.own_tools.get(name)
 
 
 class Scope:

@@ -1,6 +1,7 @@
 """What all the scopes of one attempt share: the journal, what it already holds, and what the guards know."""
 
 import asyncio
+import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -63,9 +64,10 @@ class State:
         self._on_event = on_event
         self._stored: dict[tuple[str, str], ev.Event] = {}
         self._under: defaultdict[str, list[ev.Event]] = defaultdict(list)
+        self._deferred: list[ev.Event] = []
         self._forked_at = 0
         self._reported: set[str] = set()
-        self.view = RunView.fold([])
+        self.view = RunView()
         self.knowledge = Knowledge(max_faults=guards.tool_failures or 1)
         for turn in earlier:
             for event in turn.events:
@@ -94,13 +96,29 @@ class State:
         return event.seq < self._forked_at
 
     async def append(self, event: ev.Event, *, durable: bool = False) -> None:
+        await self._commit(event, durable=durable)
+        self._absorb(event, stored=False)
+        self.publish(event)
+
+    def defer(self, event: ev.Event) -> None:
+        """Let an event share the next one's commit. Whatever may take time before that must `flush` first."""
+        event.time = time.time()
+        self._deferred.append(event)
+        self._absorb(event, stored=False)
+
+    async def flush(self) -> None:
+        if self._deferred:
+            await self._commit()
+
+    async def _commit(self, *events: ev.Event, durable: bool = False) -> None:
+        deferred, self._deferred = self._deferred, []
         try:
-            await self._attempt.append(event, durable=durable)
+            await self._attempt.append(*deferred, *events, durable=durable)
         except JournalError as error:
             self.abort(error)  # Even if the strategy catches it: nothing may run unrecorded.
             raise
-        self._absorb(event, stored=False)
-        self.publish(event)
+        for event in deferred:
+            self.publish(event)
 
     async def append_once(self, event: ev.Event) -> None:
         """For an event that a replay produces again."""

@@ -1,6 +1,7 @@
 """The tool effect up to the moment a call may run: replay, validation, loops, provenance and approval."""
 
 import asyncio
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
@@ -8,7 +9,6 @@ from typing import Any, Literal
 
 from planrail.guards.loops import Repeat, fingerprint
 from planrail.guards.provenance import trace_call
-from planrail.runtime.offers import find_tool
 from planrail.runtime.questions import MAX_EDITS, ask
 from planrail.runtime.scope import Scope, settled, together
 from planrail.runtime.signals import Waiting
@@ -66,7 +66,7 @@ class _Call:
     def __init__(self, scope: Scope, call: ToolCall, author: Author, approved: bool, repeats: Repeats) -> None:
         self._scope, self._state, self._call = scope, scope.state, call
         self._author, self._approved, self._repeats, self._may_run = author, approved, repeats, True
-        self._tool = tool = find_tool(scope, call.name)
+        self._tool = tool = scope.setup.find_tool(call.name)
         self._record = ToolFinished(
             key=scope.key(f"tool:{call.name}"),
             tool=call.name,
@@ -193,12 +193,16 @@ class _Call:
             if objection := await settled(check(self._record.tool, dict(self._record.args))):
                 raise ToolError(str(objection), code="blocked")
 
+    async def _apply(self, rule: Callable[[dict[str, Any]], object]) -> object:
+        await self._state.flush()
+        return await settled(rule(dict(self._record.args)))
+
     async def _get_approval(self, tool: Tool, sources: list[Source]) -> list[Source]:
         state, record, memory = self._state, self._record, self._state.knowledge.calls
         attempted = self._scope.setup.guards.loops and memory.was_attempted(record.fingerprint)
         declined = memory.was_declined(record.fingerprint)
         rule = tool.effect == "write" if tool.approve is None else tool.approve
-        wanted = not self._approved and (await settled(rule(dict(record.args))) if callable(rule) else rule)
+        wanted = not self._approved and (await self._apply(rule) if callable(rule) else rule)
         asked = any(event.question.kind == "approve" for event in state.questions_under(record.key))
         if not (wanted or attempted or declined or asked):
             return sources

@@ -39,11 +39,7 @@ class Execution:
             if in_doubt and await self._took_effect():
                 note = "Its result was lost, but the user confirmed that it took effect. Do not repeat it."
                 return await self._finish(replace(self._record, value={"status": "done"}, message=note))
-            if self._tool.takes_run:
-                finished = await self._attempt()
-            else:
-                async with self._state.gate.enter(alone=self._tool.effect != "read"):
-                    finished = await (self._protected() if self._tool.effect == "write" else self._attempt())
+            finished = await (self._attempt() if self._tool.takes_run else self._through_the_gate())
             if finished is not None:
                 return finished
             in_doubt = True
@@ -66,6 +62,14 @@ class Execution:
         text = self._state.say("outcome", call=describe_call(record.tool, record.args))
         answered = await ask(self._scope, key, "outcome", text, {"tool": record.tool, "args": record.args})
         return bool(answered.answer == "done")
+
+    async def _through_the_gate(self) -> ToolFinished | None:
+        gate, alone = self._state.gate, self._tool.effect != "read"
+        await gate.enter(alone=alone)
+        try:
+            return await (self._protected() if self._tool.effect == "write" else self._attempt())
+        finally:
+            gate.leave(alone=alone)
 
     async def _protected(self) -> ToolFinished | None:
         attempt = asyncio.ensure_future(self._attempt())
@@ -128,9 +132,11 @@ class Execution:
         await self._state.append(started, durable=self._tool.effect != "read")
 
     async def _invoke(self, record: ToolFinished) -> ToolError | None:
-        from planrail.runtime.run import Run  # A run makes calls, and a call may hand a tool a run.
+        run = None
+        if self._tool.takes_run:
+            from planrail.runtime.run import Run  # A run makes calls, and a call may hand a tool a run.
 
-        run = Run(self._scope.at(record.key)) if self._tool.takes_run else None
+            run = Run(self._scope.at(record.key))
         key = digest([self._state.started.run_id, self._state.started.time, record.key])
         try:
             record.value = await self._tool.invoke(record.args, key=key, run=run)
