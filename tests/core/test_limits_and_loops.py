@@ -53,6 +53,14 @@ async def test_the_cost_limit_holds_given_prices_and_says_when_it_cannot():
     assert [finding.kind for finding in unpriced.findings] == ["limit_not_enforced"]
 
 
+@pytest.mark.parametrize("cost", [float("nan"), float("inf")])
+async def test_a_cost_that_is_no_amount_counts_as_unknown(cost):
+    agent = Agent(ScriptedModel(ModelReply(Message("assistant", "Hello"), cost=cost)), limits=Limits(cost=1))
+    result = await agent.run("Hi")
+    assert [finding.kind for finding in result.findings] == ["limit_not_enforced"]
+    assert (await agent.resume(result.id)).usage.cost == 0
+
+
 async def test_a_workflow_cannot_catch_or_outrun_a_limit(shop):
     async def stubborn(run, task):
         while True:
@@ -65,9 +73,21 @@ async def test_a_workflow_cannot_catch_or_outrun_a_limit(shop):
     assert (result.status, result.usage.model_calls) == ("failed", 5)
 
 
-def test_a_nonsensical_limit_is_refused():
-    with pytest.raises(UsageError, match="model_calls"):
-        Limits(model_calls=-1)
+@pytest.mark.parametrize(
+    ("kind", "name", "value"),
+    [
+        (Limits, "model_calls", -1),
+        (Limits, "repairs", 1.5),
+        (Limits, "depth", None),
+        (Guards, "idle_turns", None),
+        (Guards, "retries", "2"),
+        (Guards, "backoff", -1),
+        (Guards, "result_chars", 1e4),
+    ],
+)
+def test_a_nonsensical_setting_is_refused(kind, name, value):
+    with pytest.raises(UsageError, match=name):
+        kind(**{name: value})
 
 
 @pytest.mark.parametrize("strategy", ["auto", "react", "plan", "decompose"])

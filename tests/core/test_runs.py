@@ -11,7 +11,7 @@ from datetime import date
 import pytest
 from pydantic import BaseModel
 
-from planrail import Agent, Guards, Limits, Run, ToolError, idempotency_key, tool
+from planrail import Agent, Guards, Image, Limits, Run, ToolError, idempotency_key, tool
 from planrail.errors import ModelError, ReplayError, RunConflict, RunNotFound, UsageError
 from planrail.testing import ScriptedModel, call, replay
 from tests.core.shop import Asker, Shop, last_words, plan, step, text_of
@@ -314,6 +314,43 @@ def test_replay_needs_no_model_or_tool_and_notices_changed_code(shop):
     recorded = shop.agent(strategy=lambda run, _: run.tool("get_price", {"item": "rose"})).run_sync("Go")
     with pytest.raises(ReplayError, match="get_stock"):
         replay(fresh.agent(strategy=lambda run, _: run.tool("get_stock", {"item": "rose"})), recorded.id)
+
+
+@pytest.mark.parametrize("hook", ["tool", "before_call", "approve"])
+async def test_a_reply_is_stored_before_a_tool_or_a_hook_can_take_its_time(hook):
+    seen, heard = [], []
+
+    async def look(*_):
+        seen.append([event.type for event in await agent.journal.events("r")])
+
+    async def peek():
+        await look()
+
+    agent = Agent(
+        ScriptedModel(call("peek"), "Done."),
+        tools=[tool(peek, effect="read", approve=look if hook == "approve" else None)],
+        guards=Guards(before_call=[look] if hook == "before_call" else []),
+        strategy="react",
+        journal=":memory:",
+    )
+    await agent.run("Peek", id="r", on_event=heard.append)
+    assert seen[0] == ["run_started", "model_replied", *(["tool_started"] if hook == "tool" else [])]
+    assert [event for event in heard if event.seq] == await agent.journal.events("r")
+
+
+async def test_a_reply_whose_call_meets_a_limit_is_not_paid_for_again(shop):
+    agent = shop.agent(call("get_price", item="rose"), "12", strategy="react", limits=Limits(tool_calls=0))
+    stopped = await agent.run("What does a rose cost?")
+    result = await agent.replace(limits=Limits()).resume(stopped.id)
+    assert (stopped.status, result.output, result.usage.model_calls) == ("failed", "12", 2)
+
+
+def test_an_image_is_known_by_its_bytes_and_a_sound_is_not_one(tmp_path):
+    (tmp_path / "rose").write_bytes(b"RIFF\n\0\0\0WEBPVP8 ")
+    (tmp_path / "note").write_bytes(b"RIFF\n\0\0\0WAVEfmt ")
+    assert Image.load(tmp_path / "rose").url.startswith("data:image/webp;base64,")
+    with pytest.raises(UsageError, match="not a PNG"):
+        Image.load(tmp_path / "note")
 
 
 async def test_a_broken_listener_does_not_stop_the_run_and_a_broken_ask_keeps_it(shop):

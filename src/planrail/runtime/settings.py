@@ -1,7 +1,7 @@
 """What a user can tune: limits and guards."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any, Literal
 
 from planrail.types.errors import UsageError
@@ -34,10 +34,10 @@ class Limits:
     """With more tools than this, the model is offered the most relevant and can search for the rest."""
 
     def __post_init__(self) -> None:
-        for position, limit in enumerate(fields(self)):
-            value = getattr(self, limit.name)
-            if not (value is None and position < 5) and not (isinstance(value, int | float) and value >= 0):
-                raise UsageError(f"The limit {limit.name}={value!r} is not valid. Use a number, 0 or more.")
+        for name in ("model_calls", "tool_calls", "tokens", "seconds", "cost"):
+            _check_number(self, name, optional=True)
+        for name in ("repairs", "replans", "depth", "breadth", "fan_out", "offered_tools"):
+            _check_number(self, name, whole=True)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,8 +72,17 @@ class Guards:
             raise UsageError(f"provenance={self.provenance!r} is unknown. Use 'ask', 'report' or 'off'.")
         if self.answers not in ("correct", "report", "off"):
             raise UsageError(f"answers={self.answers!r} is unknown. Use 'correct', 'report' or 'off'.")
-        for name, least in (("idle_turns", 1), ("tool_failures", 1), ("retries", 0), ("result_chars", 200)):
-            if (value := getattr(self, name)) is not None and value < least:
-                raise UsageError(f"{name}={value} is too small. Use {least} or more.")
+        _check_number(self, "idle_turns", least=1)
+        _check_number(self, "tool_failures", least=1, optional=True)
+        _check_number(self, "retries")
+        _check_number(self, "backoff")
+        _check_number(self, "result_chars", least=200, whole=True, optional=True)
         if callable(self.before_call) or callable(self.after_answer):
             raise UsageError("before_call and after_answer take a list of checks. Write [check].")
+
+
+def _check_number(settings: object, name: str, *, least: int = 0, whole: bool = False, optional: bool = False) -> None:
+    value = getattr(settings, name)
+    if not ((value is None and optional) or (isinstance(value, int if whole else int | float) and value >= least)):
+        wanted = "a whole number" if whole else "a number"
+        raise UsageError(f"{name}={value!r} is not valid. Use {wanted}, {least} or more.")

@@ -1,6 +1,7 @@
 """What goes to a model and what comes back, in no vendor's terms."""
 
 import base64
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from os import PathLike
@@ -11,7 +12,7 @@ from planrail.types.errors import UsageError
 Effect = Literal["read", "write"]
 
 MAX_IMAGE_BYTES = 20_000_000
-_IMAGE_SIGNATURES = {b"\x89PNG": "png", b"\xff\xd8\xff": "jpeg", b"GIF8": "gif", b"RIFF": "webp"}
+_IMAGE_SIGNATURES = {rb"\x89PNG": "png", rb"\xff\xd8\xff": "jpeg", rb"GIF8": "gif", rb"(?s)RIFF.{4}WEBP": "webp"}
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class Image:
         if len(data) > MAX_IMAGE_BYTES:
             raise UsageError(f"The image {path} is larger than {MAX_IMAGE_BYTES:,} bytes. Scale it down.")
         for signature, kind in _IMAGE_SIGNATURES.items():
-            if data.startswith(signature):
+            if re.match(signature, data):
                 return cls(f"data:image/{kind};base64,{base64.b64encode(data).decode()}")
         raise UsageError(f"{path} is not a PNG, JPEG, GIF or WebP image. Convert it to one of those.")
 
