@@ -22,7 +22,7 @@ from planrail.models.pool import Pool, Reply, Target, most_connections
 from planrail.models.providers import PROVIDERS
 from planrail.models.sockets import CONNECT_SECONDS, tls_context
 from planrail.types.errors import require_extra
-from planrail.types.hosts import is_loopback, is_wildcard
+from planrail.types.hosts import is_this_machine
 
 _MAX_CLIENTS = 256
 _DRAIN_SECONDS = 0.25
@@ -35,7 +35,7 @@ class _Http(httpx2.AsyncClient):
 
     def __init__(self, address: Address, path: str, session: "_Session") -> None:
         url = httpx2.URL(address.url)
-        proxies = {} if is_loopback(url.host) or is_wildcard(url.host) else getproxies()
+        proxies = {} if is_this_machine(url.host) else getproxies()
         self._proxied = session.proxied() if proxies.get(url.scheme) or proxies.get("all") else None
         self._pool = session.pool
         self.sdk_client: Any = None
