@@ -7,10 +7,29 @@ from importlib import import_module
 from pathlib import Path
 
 import planrail
+from planrail.journal.view import CallView, PlanView
 from planrail.testing import ScriptedModel
 from planrail.types.events import Event
+from planrail.types.messages import ToolCall, ToolSpec
+from planrail.types.results import Source, Usage
 
 POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
+
+# These say what docs/api.md says, where the source offers more than is promised.
+ONLY_RECEIVED = {"Journal", "Planner", "Result", "Run", "RunSummary", "RunView", "Schedule", "Tool"}
+"""Users never call these constructors."""
+PUBLIC_MEMBERS = {
+    "Tool": {"name", "effect", "spec"},
+    "Step": {field.name for field in dataclasses.fields(planrail.Step)},
+    "RunView": {"fold", "id", "status", "started", "result", "questions", "findings", "usage", "plans", "calls"},
+    "PlanView": {"id", "plan"},
+    "CallView": {"key", "tool", "args", "state", "value", "error", "sources"},
+}
+"""Their other members serve Planrail's own packages."""
+MOST_POSITIONAL = {"Step": 1, "Message": 2, "ModelReply": 1, "Finding": 2}
+"""Their later fields are given by name, so the order of those is free."""
+REACHED = [Usage, Source, ToolCall, ToolSpec, PlanView, CallView]
+"""In no `__all__`, but users read them from what is public."""
 
 
 def snapshot():
@@ -40,8 +59,14 @@ def _lost(aspect, before, after):
 
 
 def describe_call(function):
+    # `launch` is the command's own argument. As a field of an event it is stored, and so it stays.
+    hidden = ("self",) if inspect.isclass(function) else ("self", "launch")
+
+    def is_promised(name):
+        return name not in hidden and not name.startswith("_")
+
     try:
-        parameters = [each for each in inspect.signature(function).parameters.values() if each.name != "self"]
+        parameters = [each for each in inspect.signature(function).parameters.values() if is_promised(each.name)]
     except ValueError:  # An exception class with the built-in constructor.
         return {}
     named = [each for each in parameters if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
@@ -51,7 +76,7 @@ def describe_call(function):
             takes.append("*")
         elif each.kind == each.VAR_KEYWORD:  # Where they are typed by `Unpack`, the options have names.
             [options] = getattr(each.annotation, "__args__", [None])[:1]
-            takes += list(getattr(options, "__annotations__", ["**"]))
+            takes += filter(is_promised, getattr(options, "__annotations__", ["**"]))
     described = {
         "is": "async" if inspect.iscoroutinefunction(function) else None,
         "takes": takes,
@@ -69,16 +94,23 @@ def _python():
             module = import_module(".".join(parts).removesuffix(".__init__"))
             for name in module.__all__:
                 found |= _describe(f"{module.__name__}.{name}", getattr(module, name))
+    for kind in REACHED:
+        found |= _describe(f"record {kind.__name__}", kind)
     return found
 
 
 def _describe(name, value):
     found = {name: describe_call(value) if inspect.isclass(value) or inspect.isfunction(value) else {}}
     if inspect.isclass(value):
+        kind = value.__name__
+        if kind in ONLY_RECEIVED or value in REACHED:
+            found[name] = {}
+        elif kind in MOST_POSITIONAL:
+            del found[name]["positional"][MOST_POSITIONAL[kind] :]
         own = [vars(parent) for parent in value.__mro__ if parent.__module__.startswith("planrail")]
         fields = [field.name for field in dataclasses.fields(value)] if dataclasses.is_dataclass(value) else []
         for member in {*fields, *(member for members in own for member in members)}:
-            if not member.startswith("_"):
+            if not member.startswith("_") and member in PUBLIC_MEMBERS.get(kind, {member}):
                 method = None if member in fields else getattr(value, member)
                 found[f"{name}.{member}"] = describe_call(method) if callable(method) else {}
     return found
@@ -106,7 +138,8 @@ def _routes():
     from planrail.web.driver import Driver
 
     routes = Api(Driver(planrail.Agent(ScriptedModel(), journal=":memory:"), None)).routes()
-    return {f"route {method} /api{route.path}": {} for route in routes for method in route.methods - {"HEAD"}}
+    public = [route for route in routes if not route.path.endswith("/board")]  # That one is the page's own.
+    return {f"route {method} /api{route.path}": {} for route in public for method in route.methods - {"HEAD"}}
 
 
 def _events():
