@@ -34,10 +34,10 @@ def resume(
     """
     import asyncio
 
+    from planrail.cli.answers import answers_from_flags
+    from planrail.cli.display.report import report, resume_command
+    from planrail.cli.display.words import Words
     from planrail.cli.driving import Terminal
-    from planrail.cli.inputs import answers_from_flags
-    from planrail.cli.report import report, resume_command
-    from planrail.cli.words import Words
 
     async def go_on() -> int:
         journal, view = await _open_run(options, run)
@@ -58,7 +58,7 @@ def fork(
     run: RunArgument,
     at: Annotated[
         str | None,
-        Option("--at", "--from", metavar="STEP", help="A step's id, or a call's number in `planrail show`."),
+        Option("--at", metavar="STEP", help="A step's id, or a call's number in `planrail show`."),
     ] = None,
     result: Annotated[
         str | None, Option(metavar="JSON|TEXT", help="Go on as if the call at --at had returned this.")
@@ -74,9 +74,9 @@ def fork(
     """
     import asyncio
 
+    from planrail.cli.display.report import resume_command
     from planrail.cli.driving import Terminal
     from planrail.cli.inputs import read_value
-    from planrail.cli.report import resume_command
 
     if result is not None and at is None:
         raise UsageError("--result replaces the result of one call. Add --at with its step's id or its number.")
@@ -97,11 +97,12 @@ def cancel(run: RunArgument, journal: JournalOption = None) -> None:
     import asyncio
 
     from planrail.cli.building import build_journal, find_run
+    from planrail.types.results import OVER
 
     async def stop() -> None:
         store = build_journal(journal)
         run_id = await find_run(store, run)
-        if (status := (await store.summary(run_id)).status) in ("completed", "partial", "failed", "cancelled"):
+        if (status := (await store.summary(run_id)).status) in OVER:
             note(f"Run {run_id} is over ({status}), so there is nothing to cancel.")
             return
         await store.cancel(run_id)
