@@ -30,6 +30,9 @@ def load(gguf: Path, template: Path) -> Any:
     params.n_parallel = 1
     params.cache_ram_mib = 2048
     params.flash_attn_type = xllamacpp.llama_flash_attn_type.LLAMA_FLASH_ATTN_TYPE_DISABLED  # As Planrail's engine.
+    # The peers repeat themselves, so drafting from the conversation saves time. Each drafted token is checked.
+    params.speculative.types = [xllamacpp.common_speculative_type.COMMON_SPECULATIVE_TYPE_NGRAM_SIMPLE]
+    params.speculative.ngram_simple.size_n, params.speculative.ngram_simple.size_m = 5, 7
     params.verbosity = 1
     params.api_keys = [os.urandom(16).hex()]
     params.cpuparams.n_threads = params.cpuparams_batch.n_threads = min(os.cpu_count() or 1, 8)

@@ -12,12 +12,12 @@ from benchmarks import rows
 from benchmarks.environments import CACHE, SHARED
 from benchmarks.small_model import ablations, errands, gsm8k
 from benchmarks.small_model.replies import RememberingModel
-from benchmarks.tasks import load_set
+from benchmarks.tasks import ERRANDS, load_set
 from planrail.models.local import find_weights
 from planrail.models.local.weights import FALLBACK
 
 HERE = Path(__file__).parent
-SETS = {"errands": SHARED / "bench" / "errands.py", "clinic": HERE / "clinic.py", "depot": HERE / "depot.py"}
+SETS = {"errands": ERRANDS, **{name: HERE / f"{name}.py" for name in ("clinic", "depot", "hotel", "garage", "held_out")}}
 PARTS = [*SETS, "ablation", "gsm8k"]
 _SUMMED = ("solved", "solved_without_working", "wrong_writes", "repeated_writes", "input_tokens", "output_tokens")
 
