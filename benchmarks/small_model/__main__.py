@@ -7,33 +7,38 @@ from collections.abc import Awaitable, Callable, Iterable
 from functools import partial
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 from benchmarks import rows
 from benchmarks.environments import CACHE, SHARED
 from benchmarks.small_model import ablations, errands, gsm8k
 from benchmarks.small_model.replies import RememberingModel
 from benchmarks.tasks import ERRANDS, load_set
-from planrail.models.local import find_weights
+from planrail.models.local import engine, find_weights
 from planrail.models.local.weights import FALLBACK
 
 HERE = Path(__file__).parent
-SETS = {"errands": ERRANDS, **{name: HERE / f"{name}.py" for name in ("clinic", "depot", "hotel", "garage", "held_out")}}
+OWN_SETS = ("held_out", "clinic", "depot", "hotel", "garage")
+SETS = {"errands": ERRANDS} | {name: HERE / f"{name}.py" for name in OWN_SETS}
 PARTS = [*SETS, "ablation", "gsm8k"]
 _SUMMED = ("solved", "solved_without_working", "wrong_writes", "repeated_writes", "input_tokens", "output_tokens")
 
 Job = Callable[[], Awaitable[rows.Row]]
 
 
-async def fill(file: Path, label: rows.Row, jobs: dict[Any, Job]) -> None:
+async def fill(file: Path, label: rows.Row, jobs: dict[Any, Job], at_once: int = 1) -> None:
     """Run the jobs whose task has no row under this label yet, and print the label's totals."""
 
     def measured() -> Iterable[rows.Row]:
         return {row["task"]: row for row in rows.read(file) if label.items() <= row.items()}.values()
 
-    done = {row["task"] for row in measured()}
-    for task, job in jobs.items():
-        if task not in done:
+    async def work() -> None:
+        for job in pending:
             rows.append(file, label | await job())
+
+    done = {row["task"] for row in measured()}
+    pending = (job for task, job in jobs.items() if task not in done)
+    await asyncio.gather(*(work() for _ in range(at_once)))
     totals: Counter[str] = Counter()
     for row in measured():
         totals.update({"tasks": 1, **{name: int(row[name]) for name in _SUMMED if name in row}})
@@ -66,7 +71,7 @@ async def measure(part: str, model: RememberingModel, options: argparse.Namespac
         chosen = gsm8k.questions(SHARED / "data" / "plans.jsonl", options.questions)
         for way in (gsm8k.planned, gsm8k.direct):
             jobs: dict[str, Job] = {question["id"]: partial(way, question, model) for question in chosen}
-            await fill(results / "gsm8k.jsonl", {"way": way.__name__}, jobs)
+            await fill(results / "gsm8k.jsonl", {"way": way.__name__}, jobs, gsm8k.AT_ONCE)
 
 
 def main() -> None:
@@ -80,9 +85,11 @@ def main() -> None:
     options = parser.parse_args()
     if unknown := set(options.parts) - set(PARTS):
         parser.error(f"unknown part {unknown.pop()!r}; choose from {', '.join(PARTS)}")
-    model = RememberingModel(options.gguf or str(find_weights(FALLBACK)), CACHE / "planrail-replies.jsonl")
+    source = options.gguf or str(find_weights(FALLBACK))
     for part in options.parts or PARTS:
-        asyncio.run(measure(part, model, options))
+        slots = gsm8k.AT_ONCE if part == "gsm8k" else 1
+        with patch.object(engine, "SLOTS", slots):
+            asyncio.run(measure(part, RememberingModel(source, CACHE / "planrail-replies.jsonl", slots), options))
 
 
 if __name__ == "__main__":

@@ -10,8 +10,9 @@ from planrail.types.messages import ModelReply, ModelRequest, OnDelta
 
 
 class RememberingModel:
-    def __init__(self, source: str, file: Path) -> None:
-        self.model = LocalModel(source)
+    def __init__(self, source: str, file: Path, slots: int = 1) -> None:
+        # The slots share the context. Another size also gives this model an engine of its own.
+        self.model = LocalModel(source, context_tokens=None if slots == 1 else 2048 * slots + 256)
         self._file = file
         self._replies = {row["request"]: row for row in rows.read(file)}
 

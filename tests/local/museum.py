@@ -122,11 +122,11 @@ class Writer:
         return ModelReply(Message("assistant", program))
 
 
-def run(task, *programs, **options):
+def run(task, *programs, tools=TOOLS, **options):
     """The result, and the writes that ran."""
     events = []
     writer = Writer(*programs)
-    agent = Agent(writer, tools=TOOLS, journal=":memory:", **options)
+    agent = Agent(writer, tools=tools, journal=":memory:", **options)
     result = agent.run_sync(task, ask=lambda q: True if q.kind in ("plan", "approve") else None, on_event=events.append)
     assert not writer.programs, result
     writes = {each.name for each in TOOLS if each.effect == "write"}

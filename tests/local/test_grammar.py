@@ -1,4 +1,5 @@
 import random
+from datetime import datetime
 
 import pytest
 from hypothesis import given, settings
@@ -9,15 +10,16 @@ from planrail.strategies.lines import LineNotation
 from planrail.toolbox import toolbox
 from planrail.types.errors import PlanError
 from planrail.types.messages import Message
-from tests.local.museum import TOOLS, allows, brief, fits, matcher
+from tests.local.museum import TOOLS, allows, brief, fits, get_supply, matcher
 
 
 @pytest.mark.parametrize(
     ("task", "program"),
     [
         ("What do 3 adults pay?", 'answer(3 * get_entry_fee("adult"))'),
-        ("What do three adults pay, less 10%?", 'fee = get_fee("adult")\nanswer(3 * fee * 0.9)'),
-        ("Who leads tour T-9?", 'answer(get_guide("T-9"))'),
+        ("What do three adults pay, less 10%?", 'answer(3 * get_fee("adult") * (1 - 0.1))'),
+        ("Who leads tour T-9?", 'tour = get_tour("T-9")\nanswer(tour.guide)'),
+        ("Who leads tours T-9 and T-8?", 'answer(get_guide("T-9"), get_guide("T-8"))'),
         ("Which upper halls are open?", 'explain(list_halls(floor="upper", open_only=True))'),
         ("Which halls are open?", "explain(list_halls(open_only=True))"),
         ("青铜鼎在哪里？", 'answer(查询展品("青铜鼎"))'),
@@ -49,6 +51,14 @@ def test_a_program_of_given_values_is_allowed(task, program):
         ("Reprint some maps", 'reprint(product="map", copies=get_supply("map"))'),
         ("Reprint 5 maps", 'reprint(product="map", copies=5)\nreprint(product="map", copies=5)'),
         ("Reprint 5 maps", 'say("Done")'),
+        ("What does an adult pay?", 'say("It is free")'),
+        ("What does an adult pay?", 'fee = "free"\nanswer(fee)'),
+        ("What do 3 adults pay?", 'answer(3 * get_fee("adult") / 2)'),
+        ("What does an adult pay?", 'answer(find_email("adult"))'),
+        ("If the supply of maps is under 9, reprint 5", 'supply = get_supply("map")\nreprint(product="map", copies=5)'),
+        ("Mail bo@x.example", 'send_mail(email="bo@x.example", body="Hello")'),
+        ("Send a mail saying that Ada is ill", 'send_mail(email=find_email("Ada"), body="Ada is ill")'),
+        ("儿童票多少钱？", 'answer(get_fee("票多少"))'),
         ("Reprint maps to make the supply 50", 'reprint(product="map", copies=50)'),
         ("Send a mail that we are shut", 'send_mail(email="all@museum.example", body="We are shut")'),
         ("Mail bo@x.example the fee", 'send_mail(email="bo@x.example", body="It is 12.")'),
@@ -58,6 +68,38 @@ def test_a_program_of_given_values_is_allowed(task, program):
 )
 def test_an_invented_value_or_an_unasked_write_cannot_be_written(task, program):
     assert not allows(task, program)
+
+
+def test_a_quantity_that_the_request_does_not_ask_for_is_not_offered_beside_one_that_it_does():
+    @tool(effect="read")
+    def get_price(product: str) -> float:
+        """Get what a product sells for."""
+
+    tools, program = [get_supply, get_price], 'answer(get_supply("map") * get_price("map"))'
+    assert allows("What is our whole stock of maps worth?", program, tools=tools)
+    assert not allows("What do 3 maps cost?", program, tools=tools)
+    assert not allows("How many maps are left?", program, tools=tools)
+
+
+def test_what_a_description_says_of_a_parameter_sets_its_form():
+    @tool(effect="write")
+    def set_alarm(room_number: int, on: str, at: str) -> str:
+        """Set an alarm. on is YYYY-MM-DD; at is 24-hour HH:MM."""
+
+    task, program = "Room 12 wants an alarm tomorrow at 7 pm", 'set_alarm(room_number={}, on="2030-01-08", at="{}")'
+    assert allows(task, program.format(12, "19:00"), tools=[set_alarm])
+    assert not allows(task, program.format(12, "7 pm"), tools=[set_alarm])
+    assert not allows(task, program.format("12 + 12", "19:00"), tools=[set_alarm])
+
+
+def test_an_event_in_chinese_takes_its_title_from_the_request():
+    @tool(effect="write")
+    def add_event(title: str, start: datetime) -> str:
+        """Add an event."""
+
+    task, program = "明天下午3点安排一次消防演习", 'add_event(title="{}", start="2030-01-08T15:00:00")'
+    assert allows(task, program.format("消防演习"), tools=[add_event])
+    assert not allows(task, program.format("Meeting"), tools=[add_event])
 
 
 def test_a_follow_up_may_use_the_values_of_earlier_turns():

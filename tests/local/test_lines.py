@@ -5,13 +5,16 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from planrail import Agent, tool
 from planrail.strategies.formulas import compute
 from planrail.strategies.lines.reader import read_lines
 from planrail.strategies.lines.signatures import signatures
 from planrail.types.errors import PlanError
 from planrail.types.references import referenced
-from tests.local.museum import TOOLS, run
+from tests.local.museum import TOOLS, Writer, get_entry_fee, get_supply, run
 
+# A request that speaks of a list may need steps of the model's own, so its grammar allows any line.
+FREELY = " Mind the halls."
 SIGNATURES = signatures([each.spec for each in TOOLS])
 
 
@@ -22,7 +25,8 @@ def test_the_answer_shows_its_working_and_costs_no_second_call():
 
 
 def test_a_name_for_a_field_and_a_whole_record_both_reach_the_field():
-    result, _ = run("What does tour T-9 pay?", 'tour = get_tour("T-9")\nanswer(get_fee(tour) * get_size("T-9"))')
+    program = 'tour = get_tour("T-9")\nentry_fee = get_fee(tour)\nanswer(entry_fee * get_size("T-9"))'
+    result, _ = run("What does T-9 or T-8 pay?" + FREELY, program)
     assert result.output.startswith("Result: 110")
     assert result.usage.tool_calls == 2
 
@@ -58,17 +62,19 @@ def test_a_level_to_reach_is_never_overshot(level, writes):
 
 def test_the_gap_to_a_level_is_taken_only_once():
     program = 'supply = get_supply("map")\ngap = 50 - supply\nreprint(product="map", copies=50 - gap)'
-    assert run("Reprint maps until we have 50", program)[1] == [("reprint", {"product": "map", "copies": 20})]
+    assert run("Reprint maps until we have 50." + FREELY, program)[1] == [("reprint", {"product": "map", "copies": 20})]
 
 
 def test_a_result_used_under_another_name_is_found():
-    assert run("What do 3 adults pay?", 'fee = get_fee("adult")\nanswer(3 * price)')[0].output.startswith("Result: 42")
+    result, _ = run("What do 3 adults pay?" + FREELY, 'fee = get_fee("adult")\nanswer(3 * price)')
+    assert result.output.startswith("Result: 42")
 
 
-def test_a_message_quotes_lookups():
-    program = 'send_mail(email=find_email("Ada"), body=f"An adult pays {get_fee("adult")}.")'
+@pytest.mark.parametrize("body", ["An adult pays {entry_fee}", "An adult pays"])
+def test_a_message_quotes_the_lookup_that_it_is_about(body):
+    program = f'entry_fee = get_fee("adult")\nemail = find_email("Ada")\nsend_mail(email=email, body=f"{body}")'
     _, writes = run("Mail Ada what an adult pays", program)
-    assert writes == [("send_mail", {"email": "ada@museum.example", "body": "An adult pays 14."})]
+    assert writes == [("send_mail", {"email": "ada@museum.example", "body": "An adult pays 14"})]
 
 
 @pytest.mark.parametrize(
@@ -76,7 +82,12 @@ def test_a_message_quotes_lookups():
     [
         ("Reprint some maps", 'reprint(product="map", copies=ask())', "What should 'copies' be for reprint?"),
         ("帮我加印地图", 'reprint(product="地图", copies=ask())', "请问"),
-        ("Mail the tour T-9", 'guide = get_guide("T-9")\nsend_mail(email=guide, body=f"Hi")', "'email'"),
+        (
+            "Mail the tour T-9." + FREELY,
+            'guide = get_guide("T-9")\nsend_mail(email=guide, body=f"Hi")',
+            "'email'",
+        ),
+        ("Mail Ada", 'email = find_email("Ada")\nsend_mail(email=email, body=ask())', "'body'"),
         ("Reprint maps for 2 halls", 'halls = 2\nreprint(product="map", copies=count)', "'copies'"),
     ],
 )
@@ -99,13 +110,13 @@ def test_an_unknown_thing_is_not_swapped_for_one_from_the_errors_list():
 
 
 def test_a_skipped_lookup_is_put_in():
-    result, _ = run("What does tour T-9 pay?", 'answer(get_size("T-9") * get_fee("T-9"))')
+    result, _ = run("What is the fee of tour T-9, and of T-8?", 'answer(get_size("T-9") * get_fee("T-9"))')
     assert (result.output.partition("\n")[0], result.usage.tool_calls) == ("Result: 110", 2)
 
 
 def test_a_name_is_dropped_from_a_product():
     program = 'tour = get_tour("T-9")\nanswer(tour.visitor * tour.size * get_fee(tour.visitor))'
-    assert run("What does tour T-9 pay?", program)[0].output.startswith("Result: 110")
+    assert run("What does T-9 or T-8 pay?" + FREELY, program)[0].output.startswith("Result: 110")
 
 
 def test_an_average_is_divided_by_its_count():
@@ -115,14 +126,72 @@ def test_an_average_is_divided_by_its_count():
 
 def test_a_new_plan_takes_another_route_and_keeps_what_is_done():
     second = 'tour = get_tour("T-9")\nentry_fee = get_entry_fee(tour.visitor)\nanswer(tour.size * entry_fee)'
-    result, _ = run("What does T-9 pay?", 'tour = get_tour("T-9")\nanswer(tour.size * tour.guide)', second)
+    result, _ = run("What does T-9 bring in?", 'tour = get_tour("T-9")\nanswer(tour.size * tour.guide)', second)
     assert (result.output.partition("\n")[0], result.usage.tool_calls) == ("Result: 110", 2)
 
 
 def test_a_write_that_waits_on_a_refused_value_asks_for_it():
-    program = 'send_mail(email=find_email("{}"), body="Hi")'
-    result, writes = run("Mail Bo, not Ada", program.format("Bo"), program.format("Ada"))
+    program = 'email = find_email("{}")\nsend_mail(email=email, body=f"Hi")'
+    result, writes = run("Mail our greetings to Bo, not Ada", program.format("Bo"), program.format("Ada"))
     assert (result.status, writes) == ("waiting", [])
+
+
+def test_a_chinese_request_is_shown_in_english_and_the_tool_gets_the_users_word():
+    writer = Writer('answer(2 * get_fee("child"))')
+    result = Agent(writer, tools=TOOLS, journal=":memory:").run_sync("两个儿童一共多少钱？")
+    assert "In English: 2 child in total cost how much?" in writer.requests[0].messages[-1].content
+    assert result.output == "结果: 11\n\n- Entry fee (儿童): 5.5\n- 2 × 5.5 = 11"
+
+
+def test_a_refused_chinese_name_is_tried_in_english():
+    result, _ = run("成人多少钱？", 'answer(get_fee("adult"))', 'get_entry_fee("adult")')
+    assert (result.output, result.usage.tool_calls) == ("Entry fee (adult): 14", 2)
+
+
+@pytest.mark.parametrize(
+    "task", ["How much more does an adult pay than a child?", "How much less does a child pay than an adult?"]
+)
+@pytest.mark.parametrize("names", [("adult", "child"), ("child", "adult")])
+def test_a_difference_is_taken_in_the_order_of_the_comparison(task, names):
+    result, _ = run(task, 'answer(get_fee("{}") - get_fee("{}"))'.format(*names))
+    assert result.output.startswith("Result: 8.5")
+
+
+@tool(effect="read")
+def get_shop_price(product: str) -> float:
+    """Get what a product sells for."""
+    return {"map": 4}[product]
+
+
+@tool(effect="read")
+def get_locker_count(size: str) -> int:
+    """Count the lockers of a size."""
+    raise RuntimeError("the locker system is offline; call reception")
+
+
+SHOP = [get_entry_fee, get_supply, get_shop_price, get_locker_count]
+
+
+def test_a_name_that_one_price_list_lacks_is_looked_up_in_the_other():
+    result, _ = run("What do 2 maps cost?", 'answer(2 * get_entry_fee("map"))', 'get_shop_price("map")', tools=SHOP)
+    assert result.output == "Result: 8\n\n- Shop price (map): 4\n- 2 × 4 = 8"
+
+
+def test_a_price_times_itself_becomes_the_worth_of_the_stock():
+    result, _ = run("What are all our maps worth?", 'answer(get_price("map") * get_price("map"))', tools=SHOP)
+    assert result.output.startswith("Result: 120")
+
+
+def test_a_plan_that_misses_the_quantity_asked_for_is_sent_back():
+    second = 'shop_price = get_shop_price("map")\nanswer(3 * shop_price)'
+    result, _ = run("What do 3 maps cost?", "answer(3 * 3)", second, tools=SHOP)
+    assert result.output.startswith("Result: 12")
+
+
+def test_an_outage_is_admitted_and_not_planned_around():
+    result, _ = run("How many large lockers are there?", 'answer(get_locker_count("large"))', tools=SHOP)
+    assert (result.status, result.usage.model_calls) == ("partial", 1)
+    assert "offline" in result.output
 
 
 def test_an_unused_figure_gets_one_repair():

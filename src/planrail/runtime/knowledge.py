@@ -6,12 +6,12 @@ from typing import Any
 
 from planrail.guards.authorship import ModelWords
 from planrail.guards.evidence.store import Evidence
-from planrail.guards.language.figures import scalars_in
 from planrail.guards.loops import CallMemory
 from planrail.types import events as ev
 from planrail.types.codec import as_text, digest, dumps
 from planrail.types.references import REFERENCE
 from planrail.types.results import Question
+from planrail.types.values import scalars_in
 
 COMPUTED = "planrail:computed"
 """The name under which the runtime records its own arithmetic."""

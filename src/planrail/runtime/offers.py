@@ -39,7 +39,7 @@ class Offer:
             return Message("tool", content, call_id=call_id, is_error=True)
         if finished.tool == FIND_TOOLS.name and isinstance(finished.value, dict):
             self._add(*finished.value)
-        text, limit = as_text(finished.value), result_chars(self._scope)
+        text, limit = as_text(finished.value), self._scope.setup.result_chars
         if limit is not None and len(text) > limit:
             self._add(READ_RESULT.name)
             text = (
@@ -52,7 +52,3 @@ class Offer:
         offered = {spec.name for spec in self.specs}
         found = [self._scope.setup.find_tool(name) for name in names if name not in offered]
         self.specs = [*self.specs, *(each.spec for each in found if each)]
-
-
-def result_chars(scope: Scope) -> int | None:
-    return scope.setup.result_chars

@@ -8,7 +8,7 @@ from planrail.guards.answers import check_answer
 from planrail.guards.claims import Attempt
 from planrail.guards.evidence.intake import reports_failure
 from planrail.runtime.driver import Outcome
-from planrail.runtime.offers import Offer, result_chars
+from planrail.runtime.offers import Offer
 from planrail.runtime.outputs import OutputType
 from planrail.runtime.run import conversation
 from planrail.runtime.scope import Scope, settled
@@ -139,5 +139,5 @@ async def _correct(
 
 
 def _task_with_results(scope: Scope) -> str:
-    calls = describe_calls(list(scope.state.knowledge.results.values()), result_chars(scope) or 10**9)
+    calls = describe_calls(list(scope.state.knowledge.results.values()), scope.setup.result_chars or 10**9)
     return frame(scope, scope.setup.task) + (f"\n\nResults:\n{calls}" if calls else "")

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from planrail.runtime.model_calls import call_model
-from planrail.runtime.offers import relevant_tools, result_chars
+from planrail.runtime.offers import relevant_tools
 from planrail.runtime.run import Run, conversation, scope_of
 from planrail.runtime.scope import Scope
 from planrail.runtime.signals import NoProgress, Rejected
@@ -121,7 +121,7 @@ class _Node:
             await node.announce("waiting")
 
         def results(names: Sequence[str]) -> str:
-            return "Results:\n" + fit_lines([lines[name] for name in names], 2 * (result_chars(scope) or 10**9))
+            return "Results:\n" + fit_lines([lines[name] for name in names], 2 * (scope.setup.result_chars or 10**9))
 
         async def work(name: str) -> None:
             node, after = nodes[name], steps[name].after

@@ -4,7 +4,6 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from planrail.runtime.offers import result_chars
 from planrail.runtime.scope import Scope
 from planrail.runtime.signals import Rejected
 from planrail.runtime.values import Author
@@ -140,7 +139,9 @@ class Execution:
     def _shown_to(self, step: Step, earlier: Sequence[str]) -> str:
         reports = [self.reports[name] for name in step.needs or earlier if name in self.reports]
         reports = reports if step.needs else reports[-RECENT_RESULTS:]
-        return f"Results so far:\n{describe_progress(reports, result_chars(self.scope) or 10**9)}" if reports else ""
+        return (
+            f"Results so far:\n{describe_progress(reports, self.scope.setup.result_chars or 10**9)}" if reports else ""
+        )
 
 
 def action(step: Step) -> Step:

@@ -1,10 +1,11 @@
 """Plan-and-execute: plan, approve, run, plan again where that can help, and answer."""
 
+import re
 from typing import Any
 
 from planrail.runtime.account import give_account
 from planrail.runtime.model_calls import call_model
-from planrail.runtime.offers import relevant_tools, result_chars
+from planrail.runtime.offers import relevant_tools
 from planrail.runtime.run import Run, conversation, scope_of
 from planrail.runtime.scope import Scope
 from planrail.runtime.signals import Rejected
@@ -13,7 +14,7 @@ from planrail.strategies import prompts
 from planrail.strategies.execution import Execution, action
 from planrail.strategies.framing import frame
 from planrail.strategies.json_notation import ProseOnly, describe_progress
-from planrail.strategies.notation import Answer
+from planrail.strategies.notation import Answer, StepReport
 from planrail.strategies.plan_review import Review
 from planrail.strategies.planning import Mode, decide, writes_lines
 from planrail.strategies.react_loop import final_text, react_instead
@@ -26,6 +27,10 @@ from planrail.types.messages import ModelReply, ModelRequest, ToolSpec
 from planrail.types.plan_reader import holds_plan
 from planrail.types.plans import Plan
 from planrail.types.references import resolve
+
+_OUTAGE = re.compile(
+    r"offline|\bdown\b|unavailable|unreachable|timed out|not respond|maintenance|离线|不可用|超时|故障", re.IGNORECASE
+)
 
 
 async def plan(run: Run, task: str) -> Any:
@@ -86,9 +91,14 @@ async def follow(scope: Scope, task: str, first: Plan, *, author: Author = "plan
 
 
 def _worth_replanning(execution: Execution) -> bool:
-    # A refusal is final, and a small model that routes round a dead service tends to answer another question.
-    final = ("refused", *(SERVICE_DOWN if writes_lines(execution.scope) else ()))
-    return any(report.code not in final for report in execution.troubles)
+    # A small model that routes round a dead service tends to answer another question.
+    if writes_lines(execution.scope) and any(map(_is_outage, execution.troubles)):
+        return False
+    return any(report.code != "refused" for report in execution.troubles)
+
+
+def _is_outage(report: StepReport) -> bool:
+    return report.code in SERVICE_DOWN or (report.code == "crashed" and bool(_OUTAGE.search(report.error)))
 
 
 def _goes_another_way(execution: Execution, new: Plan) -> bool:
@@ -115,7 +125,7 @@ def _output(execution: Execution, current: Plan) -> Any:
 
 async def _write_answer(execution: Execution, *, may_replan: bool) -> ModelReply:
     scope = execution.scope
-    results = describe_progress(execution.progress, 2 * (result_chars(scope) or 10**9))
+    results = describe_progress(execution.progress, 2 * (scope.setup.result_chars or 10**9))
     parts = [frame(scope, execution.task), f"Results:\n{results}"]
     if execution.not_due:
         parts.append(f"Skipped, because their condition was false: {', '.join(sorted(execution.not_due))}")

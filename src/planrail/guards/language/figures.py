@@ -20,7 +20,7 @@ from planrail.guards.language.numerals import (
 from planrail.guards.language.units import conversions, unit_after
 from planrail.guards.language.words import TOKEN, fold, word_set
 from planrail.types.references import REFERENCE
-from planrail.types.values import scalars_in as scalars_in
+from planrail.types.values import scalars_in
 
 _LONGEST_REQUEST = 20_000
 _MOST_FIGURES = 30

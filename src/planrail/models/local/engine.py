@@ -24,6 +24,9 @@ from planrail.types.text import clip, printable
 MAX_SAVED_BYTES = 1_000_000_000
 """The most disk that saved prefixes take; the least recently used go first."""
 
+SLOTS = 1
+"""Requests served at once. With one, a reply never depends on what else is running."""
+
 _engines: dict[tuple[str | None, int], "Engine"] = {}
 _starting = threading.Lock()
 
@@ -62,7 +65,7 @@ class Engine:
             "hostnames": ["127.0.0.1"],
             "api_keys": [self.key],
             "n_ctx": context_tokens,
-            "n_parallel": 1,  # So that a reply never depends on what else is running.
+            "n_parallel": SLOTS,
             "cache_ram_mib": 2048,  # Holds the planner's prefix while another prompt has the slot.
             "slot_save_path": f"{self._prefixes}{os.sep}",
             "warmup": False,

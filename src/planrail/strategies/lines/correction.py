@@ -5,11 +5,15 @@ from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
 
 from planrail.guards.language.words import HAN, fold, name_parts, stem, word_set
-from planrail.strategies.lines.givens import LISTED_CHOICES, Givens, phrases_in, singulars
+from planrail.strategies.lines.givens import Givens
+from planrail.strategies.lines.glossary import in_english, words_in
 from planrail.strategies.lines.lark import HEADER, any_of
 from planrail.strategies.lines.mending import Bridge, bridges
+from planrail.strategies.lines.phrases import LISTED_CHOICES, phrases_in, singulars
 from planrail.strategies.lines.prompt import show_call
+from planrail.strategies.lines.relevance import cue_for, measure_of
 from planrail.strategies.lines.signatures import Parameter, Signature
+from planrail.strategies.lines.wording import label_of
 from planrail.strategies.notation import StepReport
 from planrail.types.codec import dumps
 from planrail.types.errors import PlanError
@@ -24,13 +28,17 @@ _ERROR_WORDS = word_set(
 )
 
 
+Offer = str | Bridge | Signature
+"""Another value, a lookup that gives the value, or another tool for the same value."""
+
+
 @dataclass(frozen=True)
 class Correction:
     report: StepReport
     tool: Signature
     parameter: Parameter
-    candidates: dict[str, str | Bridge]
-    """By how each is written."""
+    candidates: dict[str, Offer]
+    """By how the corrected call is written."""
 
     def request(self) -> ModelRequest:
         call = show_call(self.tool.name, {self.parameter.key: (self.report.step.args or {})[self.parameter.key]})
@@ -40,22 +48,34 @@ class Correction:
             Message("assistant", 'get_length("Congo")'),
             Message("user", f"{call}\nError: {clip(self.report.error, 400)}"),
         ]
-        grammar = f'{HEADER}\nstart: {dumps(self.tool.name + "(")} VALUE ")"\nVALUE: {any_of(self.candidates)}'
+        grammar = f"{HEADER}\nstart: CALL\nCALL: {any_of(self.candidates)}"
         return ModelRequest(messages=messages, grammar=grammar, max_tokens=100, purpose="plan")
 
     def apply(self, reply: str, remainder: Plan, givens: Givens) -> Plan:
-        value = self.candidates.get(reply.partition("(")[2].removesuffix(")"))
+        value = self.candidates.get(reply)
         if value is None:
             raise PlanError("Write the one corrected call.")
         if isinstance(value, Bridge):
             return value.inserted(remainder, self.report.step, self.parameter, givens)
         key = self.parameter.key
         wrong = (self.report.step.args or {})[key]
+        if isinstance(value, Signature):
+            return self._moved_to(value, remainder)
         steps = [
             replace(step, args={**step.args, key: value}) if step.args and step.args.get(key) == wrong else step
             for step in remainder.steps
         ]
         output = remainder.output and re.sub(rf"(?<=[( ]){re.escape(wrong)}(?=[,)])", lambda _: value, remainder.output)
+        return Plan(tuple(steps), output=output)
+
+    def _moved_to(self, other: Signature, remainder: Plan) -> Plan:
+        """The plan with another tool in every step where this one has failed."""
+        steps, output = [], remainder.output
+        for step in remainder.steps:
+            if step.tool == self.tool.spec.name and step.args:
+                moved = replace(step, tool=other.spec.name, args={other.required[0].key: step.args[self.parameter.key]})
+                step, output = moved, output and output.replace(label_of(step), label_of(moved))
+            steps.append(step)
         return Plan(tuple(steps), output=output)
 
 
@@ -84,19 +104,39 @@ def correction_for(givens: Givens) -> Correction | None:
         item.strip(" '\"].。") for match in LISTED_CHOICES.finditer(error) for item in re.split("[,，、]", match[1])
     ]
     # From a list of all that exists, any but a near miss would be another thing than the user asked about.
-    candidates = [item for item in listed if item and _is_near(fold(item), wrong)]
+    meanings = [wrong, *(fold(sense) for word in words_in(wrong) if word.text == wrong for sense in word.senses)]
+    candidates = [item for item in listed if item and any(_is_near(fold(item), each) for each in meanings)]
     if not candidates:
         own = _ERROR_WORDS | {stem(word) for word in name_parts(f"{tool.name} {parameter.key} {wrong}")}
         for phrase in phrases_in(re.sub(re.escape(wrong), "…", LISTED_CHOICES.sub("", error), flags=re.IGNORECASE)):
             words = name_parts(phrase)
             if not (own.issuperset(map(stem, words)) or _ERROR_WORDS.intersection(words)) and phrase in error:
                 candidates.append(phrase)
-    offers: dict[str, str | Bridge] = {dumps(each): each for each in candidates if fold(each) != wrong}
     given = (report.step.args or {})[parameter.key]
-    if not offers and parameter.kind == "name":
-        offers = {dumps(form): form for form in singulars(given) if form != given}
-    offers = offers or {str(bridge): bridge for bridge in bridges(given, tool, parameter, givens)}
+    values = [each for each in candidates if fold(each) != wrong]
+    if not values and not listed and parameter.kind == "name":
+        values = [form for form in (*singulars(given), in_english(given)) if form != given]
+    offers: dict[str, Offer] = {f"{tool.name}({dumps(value)})": value for value in values}
+    others = _other_lookups(tool, givens)
+    if not (offers or (others and not cue_for(tool, givens.request, givens.tools))):
+        offers = {f"{tool.name}({bridge})": bridge for bridge in bridges(given, tool, parameter, givens)}
+    offers = offers or {f"{other.name}({dumps(given)})": other for other in others}
     return Correction(report, tool, parameter, offers) if offers else None
+
+
+def _other_lookups(tool: Signature, givens: Givens) -> list[Signature]:
+    """The lookups that may know a name which this one does not, and that fit the request at least as well."""
+
+    def takes_name(each: Signature) -> bool:
+        return not each.writes and each.holds == "number" and [p.kind for p in each.required] == ["name"]
+
+    cue = cue_for(tool, givens.request, givens.tools)
+    return [
+        other
+        for other in givens.tools
+        if takes_name(tool) and takes_name(other) and other.required[0].key != tool.required[0].key
+        if cue_for(other, givens.request, givens.tools) >= cue + (measure_of(other) != measure_of(tool))
+    ]
 
 
 def _is_near(choice: str, wrong: str) -> bool:

@@ -1,7 +1,7 @@
 """What a conversation gives a plan to work with. The grammar lets a model write these values and few others."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, time, timedelta
 from decimal import Decimal
@@ -9,38 +9,32 @@ from functools import cached_property
 from typing import Any
 
 from planrail.guards.language.dates import dates_in
-from planrail.guards.language.figures import Figure, figures_in, scalars_in
+from planrail.guards.language.figures import Figure, figures_in
 from planrail.guards.language.moments import Moment
-from planrail.guards.language.units import UNITS, Unit
-from planrail.guards.language.words import FILLER, HAN, fold, name_parts, stem, terms, word_set
-from planrail.strategies.lines.signatures import Parameter, Signature
+from planrail.guards.language.units import UNITS
+from planrail.guards.language.words import fold, name_parts, stem, terms
+from planrail.strategies.lines.conversions import conversion_rules
+from planrail.strategies.lines.glossary import english_names, in_english, noun_runs, words_in
+from planrail.strategies.lines.phrases import JOINT, LISTED_CHOICES, phrases_in
+from planrail.strategies.lines.signatures import Parameter, Signature, address_kind
 from planrail.strategies.notation import Brief
 from planrail.tools.arithmetic import is_numeric
 from planrail.types.codec import as_text
 from planrail.types.text import is_chinese
+from planrail.types.values import scalars_in
 
 MAX_SOURCE_CHARS = 4000
 """How much of each text is searched for values. From a longer one a model may quote freely, and the guards check it."""
 MAX_PHRASES = 4000
 
-_WORD = re.compile(r"[^\s\u3000-\u303f\u4e00-\u9fff\uff00-\uff20,;!?\"“”()\[\]{}\\]+")
-_QUOTED = re.compile(r"\"([^\"\n]+)\"|“([^”\n]+)”|「([^」\n]+)」|《([^》\n]+)》|(?<!\w)'([^'\n]+)'(?!\w)")
+_REPORTED = re.compile(r"\b(?:that|saying|about|to ask|regarding)\b[^.?!]*|[\"“「].*[\"”」]|(?:说|关于)[^。]*")
+_ARRANGING = re.compile(r"安排|预[约订定]|添加|[创新]建|提醒|[加放记排][到进入在]|[日行][历程][里上中]?")
 _SHAPES = {
     "email": re.compile(r"[\w.+-]+@[\w-]+(?:\.[\w-]+)+", re.ASCII),
     "phone": re.compile(r"\+?\(?\d[\d ()-]{4,20}\d"),
     "url": re.compile(r"(?:https?://|\b(?=[\w-]+\.[a-z]{2,}))[!#-;=?-~]*[\w/]", re.ASCII),
     "code": re.compile(r"(?<![\w-])(?=[\w-]*\d)\w(?:[\w./-]*\w)?", re.ASCII),
 }
-LISTED_CHOICES = re.compile(r"[:：]\s*\[?((?:[^,，、:：;；\n]{1,60}[,，、]\s*)+[^,，、:：;；\n]{1,60})")
-_NAMES_NOTHING = FILLER | word_set(
-    "us more much many there when where why tell give show check let need want get just also now saying someone "
-    "something somebody anything one"
-)
-_PARTICLES = frozenset("的了吗呢吧我你请帮把是")
-_JOINT = re.compile(r".[比和与跟].{2}|..[比和与跟]$|多少|[0-9][个只次件张位台份本杯瓶箱辆间条支朵盒袋天晚]")
-"""Marks of Chinese words that run past one name: a conjunction, a question or a count."""
-_SCALES = {"celsius|°c|℃|摄氏": "C", "fahrenheit|°f|℉|华氏": "F", "kelvin|开尔文": "K"}
-_TEMPERATURE_RULES = {"CF": "F = C * 9 / 5 + 32", "FC": "C = (F - 32) * 5 / 9", "CK": "K = C + 273.15"}
 
 
 @dataclass
@@ -68,12 +62,22 @@ class Givens:
         )
 
     @cached_property
+    def order(self) -> str:
+        """The request, folded, without the words of a message that it wants sent."""
+        return _REPORTED.sub("", fold(self.request))
+
+    @cached_property
     def texts(self) -> list[str]:
         """The request first, then whatever else a value may come from."""
         brief = self.brief
-        results = [as_text(value) for report in brief.progress for value in scalars_in(report.value)][:100]
         turns = [message.content for message in brief.history if message.role in ("user", "assistant")][-6:]
-        return [text for text in (brief.task, brief.context, *turns, brief.instructions, *results) if text]
+        return [text for text in (brief.task, brief.context, *turns, brief.instructions, *self._results) if text]
+
+    @cached_property
+    def _results(self) -> list[str]:
+        clocks = [tool.spec.name for tool in self.tools if tool.holds == "clock"]
+        values = [report.value for report in self.brief.progress if report.step.tool not in clocks]
+        return [as_text(value) for value in scalars_in(values)][:100]
 
     @cached_property
     def overflows(self) -> bool:
@@ -96,39 +100,48 @@ class Givens:
     @cached_property
     def numbers(self) -> list[str]:
         """Every quantity given, and each percentage as the shares that it stands for."""
-        brief = self.brief
-        results = {as_text(value) for report in brief.progress for value in scalars_in(report.value)}
-        figures = [figure for text in self._sources if text not in results for figure in self._quantities(text)]
+        figures = [figure for text in self._sources if text not in self._results for figure in self._quantities(text)]
         return _unique(show_number(value) for figure in figures for value in readings(figure))
 
     def _quantities(self, text: str) -> list[Figure]:
         dates = [moment.span for moment in dates_in(text, self.now) if moment.stated != "relative" or moment.times]
         codes = [match.span() for match in _SHAPES["code"].finditer(text) if match[0][0].isalpha()]
-        return [f for f in figures_in(text) if not any(start <= f.span[0] < end for start, end in dates + codes)]
+        words = [(word.start, word.end) for word in words_in(text) if not word.is_grammar and len(word.text) > 2]
+        taken = dates + codes + words
+        return [f for f in figures_in(text) if not any(start <= f.span[0] < end for start, end in taken)]
 
     @cached_property
     def conversions(self) -> list[str]:
-        """Rules between the units that the request asks for and those that it or the tools use."""
-        request = fold(self._sources[0]) if self._sources else ""
-        about = fold(" ".join(" ".join([*name_parts(tool.name), tool.summary]) for tool in self.tools))
-        asked, known = ([s for words, s in _SCALES.items() if re.search(words, text)] for text in (request, about))
-        pairs = [source + target for source in [*known, *asked] or "C" for target in asked]
-        rules = [_TEMPERATURE_RULES[pair] for pair in pairs or ["C" + s for s in asked] if pair in _TEMPERATURE_RULES]
-        spoken, given = _units_in(request), [UNITS[figure.unit] for figure in self.figures if figure.unit in UNITS]
-        for target in spoken:
-            others = [*given, *_units_in(about)] if target not in given else _units_in(about)
-            rules += [_rule(source, target) for source in others if source.kind == target.kind and source != target]
-        return _unique(rules)[:3]
+        lookups = [tool for tool in self.tools if tool.holds != "clock" and not tool.writes]
+        about = " ".join(" ".join([*name_parts(tool.name), tool.summary]) for tool in lookups)
+        return conversion_rules(fold(self._sources[0]) if self._sources else "", self.figures, fold(about))
+
+    @cached_property
+    def english(self) -> str:
+        """The request, in English word for word where it is Chinese."""
+        return in_english(self.request) if self.chinese else self.request
+
+    @cached_property
+    def chinese_names(self) -> dict[str, str]:
+        """The names in a Chinese request, by their English. A model may write either."""
+        return english_names(words_in(self.request))
 
     @cached_property
     def phrases(self) -> list[str]:
         # The 4 of "4 tickets" or 4张 names nothing.
         counts = {
-            f.text
-            for f in self.figures
-            if re.fullmatch(r"[a-z]{2,}[a-rt-z]s", f.unit) or _JOINT.search(f.text + f.unit)
+            f.text for f in self.figures if re.fullmatch(r"[a-z]{2,}[a-rt-z]s", f.unit) or JOINT.search(f.text + f.unit)
         }
-        return _unique(phrase for text in self._sources for phrase in phrases_in(text) if phrase not in counts)
+        skipped = counts | {word.text for word in words_in(self.request) if word.is_grammar}
+        return _unique(phrase for text in self._sources for phrase in phrases_in(text) if phrase not in skipped)
+
+    @cached_property
+    def titles(self) -> list[str]:
+        """What a Chinese request may call an event. Left to itself, a small model makes an English title up."""
+        text = self.request
+        for start, end in (moment.span for moment in dates_in(text, self.now)):
+            text = f"{text[:start]}{' ' * (end - start)}{text[end:]}"
+        return noun_runs(_ARRANGING.sub(" ", text))
 
     @cached_property
     def text_fields(self) -> dict[str, list[str]]:
@@ -141,7 +154,7 @@ class Givens:
 
     def choices(self, parameter: Parameter) -> list[Any]:
         """The choices of a parameter that the conversation names."""
-        said = terms(fold(" ".join(self._sources)))
+        said = terms(fold(" ".join([*self._sources, self.english])))
         return [choice for choice in parameter.schema["enum"] if terms(fold(as_text(choice))) <= said]
 
     def shaped(self, kind: str) -> list[str]:
@@ -169,10 +182,15 @@ class Givens:
             if parameter.kind == "code" and not found:
                 found = [phrase for phrase in self.phrases if not tool.writes or phrase.isupper()]
         else:
-            found = self.phrases
+            found = [*self.phrases, *self.chinese_names]
+        if address_kind(tool) and any(other.writes for other in self.tools) and "?" not in fold(self.request):
+            # Whoever a message speaks of is not who gets it.
+            said = fold(" ".join([self.order, *self._sources[1:]]))
+            found = [name for name in found if fold(self.chinese_names.get(name, name))[:-1] in said]
         if parameter.kind in ("name", "code"):
             # "Book a room" names no room: a word of a tool's name is a placeholder, not a value.
-            names = [tool.name, parameter.key, *(other.name for other in self.tools if other.writes)]
+            acts = [f"{other.name} {other.summary.partition(' ')[0]}" for other in self.tools if other.writes]
+            names = [tool.name, parameter.key, *acts]
             own = {stem(word) for word in name_parts(" ".join([*names, "a an the"]))}
             found = [phrase for phrase in found if not own.issuperset(map(stem, name_parts(phrase) or [phrase]))]
             # The error listed all that this kind of name can be, so other words of the request would fare no better.
@@ -184,7 +202,7 @@ class Givens:
             for report in self.brief.progress
             if report.state == "failed" and report.step.tool == tool.spec.name and len(report.step.args or {}) == 1
         ]
-        return _unique(value for value in found if value.lower() not in refused)
+        return _unique(value for value in found if self.chinese_names.get(value, value).lower() not in refused)
 
     def _moment_values(self, parameter: Parameter, *, exact: bool) -> list[str]:
         days = [day for moment in self.moments if moment.has_date for day in moment.days[:1]]
@@ -207,42 +225,6 @@ class Givens:
         )
 
 
-def phrases_in(text: str) -> Iterator[str]:
-    """The runs of words that could name something, also in the singular and in lower case."""
-    for quoted in _QUOTED.finditer(text):
-        yield next(filter(None, quoted.groups()))
-    words = list(_WORD.finditer(text))
-    for first, opening in enumerate(words):
-        for last in range(first, min(first + 5, len(words))):
-            if last > first and (text[words[last - 1].end() : words[last].start()] != " "):
-                break
-            if words[last][0] in ("is", "are", "was", "then"):
-                break
-            phrase = re.sub(r"(?:['’]s?|[.:])+$", "", text[opening.start() : words[last].end()]).lstrip("'‘#")
-            if re.match(r"\d{1,3} [a-z]", phrase):  # A count and what is counted.
-                break
-            edges = (phrase.split() or [""])[0], phrase.rpartition(" ")[2]
-            capital = (
-                opening.start() > 0 and phrase[:1].isupper() and (last > first or phrase.isupper() != (phrase == "I"))
-            )
-            if phrase and (capital or not _NAMES_NOTHING.intersection(edge.lower() for edge in edges)):
-                # A capital at the start of a sentence, or on a plural, may be no part of the name.
-                for form in singulars(phrase):
-                    yield from (form, form.lower()) if opening.start() == 0 else (form,)
-    for run in re.findall(r"[\u4e00-\u9fffA-Za-z0-9-]+", text):
-        pieces = re.findall(r"[A-Za-z0-9-]+|.", run) if HAN.search(run) else []
-        for first in range(len(pieces)):
-            for last in range(first, min(first + 10, len(pieces))):
-                phrase = "".join(pieces[first : last + 1])
-                if not (_PARTICLES & {pieces[first], pieces[last]} or _JOINT.search(phrase)):
-                    yield phrase
-
-
-def singulars(phrase: str) -> list[str]:
-    endings = ((r"ies$", "y"), (r"(?<=[sxzho])es$", ""), (r"ves$", "f"), (r"(?<=[a-rt-z])s$", ""))
-    return [phrase, *(re.sub(plural, singular, phrase) for plural, singular in endings)]
-
-
 def readings(figure: Figure) -> list[Decimal]:
     """The numbers that a figure may be written as: 20% is also 0.2, and 0.8 or 1.2 once it is applied."""
     if figure.unit == "%":
@@ -255,20 +237,6 @@ def readings(figure: Figure) -> list[Decimal]:
 
 def show_number(value: Decimal) -> str:
     return f"{value.normalize():f}"
-
-
-def _units_in(folded: str) -> list[Unit]:
-    words = re.findall(r"[a-z]{2,}", folded) + [
-        word for word in UNITS if len(word) > 1 and HAN.match(word) and word in folded
-    ]
-    return list(dict.fromkeys(UNITS[word] for word in words if word in UNITS))
-
-
-def _rule(source: Unit, target: Unit) -> str:
-    ratio = max(source.size / target.size, target.size / source.size)
-    # A year has 12 months and 52 weeks, though neither fits it exactly.
-    factor = round(ratio) if source.kind == "time" else f"{ratio:.7g}"
-    return f"{target.name}s = {source.name}s {'*' if source.size > target.size else '/'} {factor}"
 
 
 def _unique(values: Iterable[str]) -> list[str]:

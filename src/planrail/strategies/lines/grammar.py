@@ -1,23 +1,24 @@
 """The grammar of one request's plan: real tools, the conversation's own values, and arithmetic over them."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
-from planrail.strategies.lines import intent
-from planrail.strategies.lines.aliases import LOOKUP_VERBS, topic
-from planrail.strategies.lines.doubts import forgotten_counts
+from planrail.strategies.lines import arithmetic, intent, lookups, writes
+from planrail.strategies.lines.aliases import LOOKUP_VERBS
+from planrail.strategies.lines.doubts import forgotten_counts, overlooked
 from planrail.strategies.lines.givens import Givens
 from planrail.strategies.lines.lark import Lark, any_of, either
-from planrail.strategies.lines.prompt import show_call
 from planrail.strategies.lines.reader import NO_VALUE
-from planrail.strategies.lines.signatures import MATH, RESERVED, Signature
-from planrail.strategies.lines.values import Place, Values, conversion_factors
+from planrail.strategies.lines.relevance import is_money, measure_of
+from planrail.strategies.lines.signatures import MATH, Signature
+from planrail.strategies.lines.values import Place, Values, conversion_factors, name_for_result
 from planrail.types.codec import dumps
 
 MAX_LINES = 10
+MAX_LOOKUP_LINES = 2
 
 _RARE_OPERATORS = {
-    r"\^|\*\*|[²³]|power|square|cube|compound|area|volume|次方|平方|立方|复利|面积|体积": (" ** ", "**", "^"),
+    arithmetic.POWERS.pattern: (" ** ", "**", "^"),
     r"//|\d ?% ?\d|\bmod|remainder|left over|\b(?:full|whole|complete)\b.*s\b|余|整除": (" // ", " % "),
 }
 _SCHOOL_CONSTANTS = (*map(str, range(13)), "0.5", "0.25", "0.75", "24", "30", "52", "60", "100", "365", "1000")
@@ -60,13 +61,12 @@ def _variables(givens: Givens, lark: Lark) -> str:
     return "".join(lark.choice(names)) or "NAME"
 
 
-def _name_for_result(tool: Signature) -> str:
-    name = "_".join(word for word in topic(tool) if word.isascii() and word.isalpha())
-    return name if name and name not in RESERVED else "found"
-
-
 class PlanGrammar:
-    """`str()` gives the grammar."""
+    """`str()` gives the grammar.
+
+    A program begins with the lookups that the request plainly needs, under names that the grammar chooses: a model
+    that is kept from what it wanted to write would spell it into a name. Then a question gets one `answer(...)`.
+    """
 
     def __init__(self, givens: Givens) -> None:
         self._givens = givens
@@ -76,9 +76,9 @@ class PlanGrammar:
         self._any_variable = _variables(givens, self._lark)
         self._most_writes = intent.most_writes(givens)
         self._writes = [tool for tool in givens.tools if tool.writes and self._may_write(tool)]
-        if self._most_writes == 1 and (likely := intent.likely_write(givens)) in self._writes:
-            self._writes = [tool for tool in self._writes if tool is likely]
-        self._must_write = bool(self._writes) and intent.must_write(givens)
+        self._first_writes = [tool for tool in writes.likely_writes(givens) if tool in self._writes] or self._writes
+        self._must_write = bool(self._writes) and writes.must_write(givens)
+        self._is_elaborate = intent.is_elaborate(givens)
         self._lark.rule("start", self._openings)
 
     def __str__(self) -> str:
@@ -90,75 +90,108 @@ class PlanGrammar:
 
     def _openings(self) -> Iterator[str]:
         brief = self._givens.brief
-        if not brief.rejections and (formula := intent.formula(self._givens)):
+        if not brief.rejections and (formula := arithmetic.formula(self._givens)):
             yield dumps(f"answer({formula})")
             return
         if brief.mode == "auto" and intent.is_small_talk(self._givens):
             yield '"say(" STRING ")"'
             return
-        named = intent.named_lookups(self._givens)[:2] if self._writes else []
-        yield from [*self._second_lookups()] or [self._line(0, 0, named, known=())]
-        if brief.mode == "auto" and not self._must_write and not brief.rejections:
+        due = [choices for choices in self._due() if choices]
+        yield self._opening_lookups(due, Place())
+        needs_tools = self._must_write or lookups.named_lookups(self._givens) or lookups.record_lookups(self._givens)
+        if brief.mode == "auto" and not needs_tools and not brief.rejections:
             yield from ('"say(" STRING ")"', '"explore(" STRING ")"')
         elif brief.progress:
             yield '"say(" STRING ")"'
 
-    def _second_lookups(self) -> Iterator[str]:
-        """Arithmetic failed on a record alone, so the number that it lacked is looked up by one of its fields."""
-        progress = self._givens.brief.progress
-        calls = [report.step for report in progress if report.step.tool]
-        if len(calls) != 1 or not any(report.state == "failed" and report.step.expr for report in progress):
-            return
-        [step] = calls
-        source = next((tool for tool in self._values.reads if tool.spec.name == step.tool), None)
-        fields = [field for field in self._givens.text_fields.get(step.id, ()) if field.isidentifier()]
-        for tool in self._values.reads if source else ():
-            required = [parameter for parameter in tool.parameters if parameter.required]
-            if source and fields and tool.holds == "number" and len(required) == 1:
-                record, name = _name_for_result(source), _name_for_result(tool)
-                named = {p.name: (step.args or {})[p.key] for p in source.parameters if p.key in (step.args or {})}
-                start = dumps(f"{record} = {show_call(source.name, named)}\n{name} = {tool.name}({record}.")
-                [field] = self._lark.choice([required[0].key] if required[0].key in fields else fields)
-                yield rf'{start} {field} ")\n" {self._line(2, 0, [], [record, name])}'
+    def _due(self) -> Iterator[list[Signature]]:
+        """The opening lookups, each as the tools that may make it."""
+        givens = self._givens
+        if self._writes and lookups.target(givens):
+            yield lookups.level_lookups(givens)
+        elif self._must_write:
+            yield from self._due_for_write()
+        elif records := lookups.record_lookups(givens):
+            yield records
+            yield overlooked(givens) or lookups.lookups_by_field(givens, records)
+        elif intent.has_stages(givens):
+            yield overlooked(givens) or lookups.named_lookups(givens) or self._values.callable
+        else:
+            yield overlooked(givens)
 
-    def _line(self, lines: int, writes: int, due: list[Signature], known: Sequence[str] | None = None) -> str:
-        """The rest of a program. The lookups that are `due` come first. `known` lists the variables, if it can."""
-        marks = "".join(f"_{self._values.reads.index(tool)}" for tool in due)
-        place = Place("".join(self._lark.choice(known)) if known is not None else self._any_variable)
-        return self._lark.rule(
-            f"line{lines}_{writes}{marks}{place}",
-            lambda: [*self._line_options(lines, writes, due, place, known or ())] or ['"say(" STRING ")"'],
+    def _due_for_write(self) -> Iterator[list[Signature]]:
+        givens = self._givens
+        kinds = {parameter.kind for tool in self._first_writes for parameter in tool.required}
+        if "code" not in kinds and not self._is_elaborate:
+            yield lookups.record_lookups(givens)
+        is_message = "prose" in kinds and "moment" not in kinds
+        is_given = any(figure.value >= 1 for figure in givens.figures) and not intent.has_condition(givens)
+        if is_message or ("number" in kinds and writes.amount_is_implied(givens) and not is_given):
+            yield lookups.named_lookups(givens)
+        if len(self._first_writes) == 1 and not self._is_elaborate:
+            yield lookups.address_lookups(givens, self._first_writes[0])
+
+    def _opening_lookups(self, due: list[list[Signature]], place: Place) -> str:
+        if not due:
+            return self._line(0, 0, place)
+        return either(
+            [
+                rf'"{name_for_result(tool)} = " {self._values.call(tool, place)} "\n" '
+                + self._opening_lookups(due[1:], Place((*place.bound, tool.name)))
+                for tool in due[0]
+            ]
         )
 
-    def _line_options(
-        self, lines: int, writes: int, due: list[Signature], place: Place, known: Sequence[str]
-    ) -> Iterator[str]:
-        is_staged = not lines and intent.has_stages(self._givens)
-        has_target = not lines and bool(self._writes) and intent.target(self._givens) is not None
-        levels = intent.level_lookups(self._givens) if has_target else []
-        if first := due or levels or (self._values.callable if is_staged else []):
-            # A model that is kept from what it wanted to write spells it into a name, so here the names are fixed.
-            for tool in first:
-                name = _name_for_result(tool)
-                rest = self._line(lines + 1, writes, [other for other in due if other is not tool], [*known, name])
-                yield rf'"{name} = " {self._values.call(tool, place)} "\n" {rest}'
-            if due or levels:
-                return
-        owes_write = self._must_write and not writes
-        if not owes_write and not first:
+    def _line(self, lines: int, written: int, place: Place) -> str:
+        """The rest of a program, after this many of the model's own lines and writes."""
+        return self._lark.rule(
+            f"line{lines}_{written}{place}",
+            lambda: [*self._line_options(lines, written, place)] or ['"say(" STRING ")"'],
+        )
+
+    def _line_options(self, lines: int, written: int, place: Place) -> Iterator[str]:
+        later = Place(variables=self._any_variable)
+        if written or not self._must_write:
             yield from self._endings(place)
-        if lines < self._most_lines and not first and (values := self._values.assigned(place, self._writes)):
-            yield rf'NAME " = " {either(values)} "\n" {self._line(lines + 1, writes, [])}'
-        if self._writes and writes < self._most_writes:
-            write = either([self._values.call(tool, place) for tool in self._writes])
-            tests = self._values.tests(place) if intent.has_condition(self._givens) else []
-            opening = either(['NAME " = "', *(f'"if " {test} ": "' for test in tests)])
-            rest = rf' ("\n" {self._line(lines + 1, writes + 1, [])})?' if self._most_writes > 1 else ""
-            yield f"{opening}? {write}{rest}"
+        if lines < self._most_lines and (values := self._assigned(lines, place)):
+            yield rf'NAME " = " {either(values)} "\n" {self._line(lines + 1, written, later)}'
+        if self._writes and written < self._most_writes:
+            offered = self._writes if written else self._first_writes
+            write = either([self._values.call(tool, place) for tool in offered])
+            rest = rf' ("\n" {self._line(lines + 1, written + 1, later)})?' if self._most_writes > 1 else ""
+            yield f"{self._before_write(place, is_first=not written)} {write}{rest}"
+
+    def _before_write(self, place: Place, *, is_first: bool) -> str:
+        tests = self._values.tests(place) if intent.has_condition(self._givens) else []
+        conditions = [f'"if " {test} ": "' for test in tests]
+        if conditions and is_first and not self._is_elaborate and writes.is_conditional(self._givens):
+            return either(conditions)
+        return either(['NAME " = "', *conditions]) + "?"
+
+    def _assigned(self, lines: int, place: Place) -> list[str]:
+        """What the model may give a name of its own."""
+        if self._is_elaborate:
+            return self._values.assigned(place, self._writes)
+        is_open = self._writes and lines + len(place.bound) < MAX_LOOKUP_LINES
+        return self._values.lookups(place) if is_open else []
+
+    def _sole_answer(self, place: Place) -> Signature | None:
+        """The lookup that a record led to, if the request leaves nothing to compute. Only a price may be multiplied."""
+        givens = self._givens
+        tools = [tool for name in place.bound for tool in givens.tools if tool.name == name]
+        if [tool.holds for tool in tools] != ["record", "number"] or is_money(tools[1]) or not measure_of(tools[1]):
+            return None
+        return None if arithmetic.is_called_for(givens) or intent.wants_yes_or_no(givens) else tools[1]
 
     def _endings(self, place: Place) -> Iterator[str]:
         if count := self._lark.choice(forgotten_counts(self._givens)):
             yield f'"answer(" {count[0]} {self._values.term(place)}{{1,12}} ")"'
+            return
+        if found := self._sole_answer(place):
+            yield dumps(f"answer({name_for_result(found)})")
+            return
+        if arithmetic.comparison(self._givens) and (numbers := self._values.results(place, "number")):
+            yield f'"answer(" {numbers[0]} " - " {numbers[0]} ")"'
             return
         tests = self._values.tests(place) if intent.wants_yes_or_no(self._givens) else []
         if results := [*self._values.amounts(place), *self._values.results(place), *tests]:

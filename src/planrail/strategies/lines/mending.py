@@ -4,13 +4,15 @@ import re
 from dataclasses import dataclass, replace
 
 from planrail.guards.language.words import name_parts
-from planrail.strategies.lines import intent
+from planrail.strategies.lines import arithmetic, intent, lookups
 from planrail.strategies.lines.aliases import topic
 from planrail.strategies.lines.givens import Givens
+from planrail.strategies.lines.relevance import cue_for, rivals
 from planrail.strategies.lines.signatures import Parameter, Signature
-from planrail.types.codec import dumps
+from planrail.types.codec import as_text, dumps
 from planrail.types.plans import Plan, Step
 from planrail.types.references import REFERENCE, referenced
+from planrail.types.values import map_strings
 
 
 @dataclass(frozen=True)
@@ -43,12 +45,26 @@ def bridges(value: str, tool: Signature, parameter: Parameter, givens: Givens) -
     found = [
         Bridge(source, value, field)
         for source in givens.tools
-        if source is not tool and not source.writes and sum(p.required for p in source.parameters) == 1
+        if source is not tool and not source.writes and len(source.required) == 1
         if source.parameters[0].kind == ("code" if value in givens.shaped("code") else "name")
         for field in source.fields
         if about.issuperset(name_parts(field))
     ]
     return [bridge for bridge in found if bridge.field == parameter.key] or found
+
+
+def with_chinese_names(plan: Plan, givens: Givens) -> Plan:
+    """The plan with the user's own words where the model wrote their English."""
+    tools = {tool.spec.name: tool for tool in givens.tools}
+    steps = []
+    for step in plan.steps:
+        named = [p.key for p in tools[step.tool].parameters if p.kind in ("name", "code", "list")] if step.tool else []
+        args = {
+            key: map_strings(value, lambda text: givens.chinese_names.get(text, text)) if key in named else value
+            for key, value in (step.args or {}).items()
+        }
+        steps.append(replace(step, args=args) if args else step)
+    return replace(plan, steps=tuple(steps))
 
 
 def mend(plan: Plan, givens: Givens) -> Plan:
@@ -62,10 +78,13 @@ def mend(plan: Plan, givens: Givens) -> Plan:
                 sure = [b for b in bridges(value, tool, parameter, givens) if said.issuperset(topic(b.tool)[-1:])]
                 if len(sure) == 1:
                     plan = sure[0].inserted(plan, step, parameter, givens)
-    plan = _without_names(plan, givens)
-    if level := intent.target(givens):
+    plan = _without_squares(_without_names(plan, givens), givens)
+    plan = _quoting_its_lookup(plan, givens)
+    if direction := arithmetic.comparison(givens):
+        plan = _compared(plan, direction, givens)
+    if level := lookups.target(givens):
         plan = _closing_the_gap(plan, level, givens)
-    return _averaged(plan) if intent.wants_average(givens) else plan
+    return _averaged(plan) if arithmetic.wants_average(givens) else plan
 
 
 def _without_names(plan: Plan, givens: Givens) -> Plan:
@@ -80,14 +99,64 @@ def _without_names(plan: Plan, givens: Givens) -> Plan:
     return replace(plan, steps=tuple(steps))
 
 
+def _without_squares(plan: Plan, givens: Givens) -> Plan:
+    """A lookup times itself stands for the other quantity that the request asks of the same thing, or for nothing."""
+    if arithmetic.POWERS.search(givens.request.lower()):
+        return plan
+    steps = {step.id: step for step in plan.steps}
+    mended: list[Step] = []
+    for step in plan.steps:
+        square = re.search(r"(\{\{(\w+)\}\})(?: \* \1)+", step.expr or "")
+        lookup = steps.get(square[2]) if square else None
+        tool = next((tool for tool in givens.tools if lookup and tool.spec.name == lookup.tool), None)
+        if square and lookup and tool:
+            others = [other for other in rivals(tool, givens.tools) if cue_for(other, givens.request, givens.tools)]
+            added = [Step(f"{lookup.id}_by", other.spec.name, lookup.args) for other in others[:1]]
+            product = " * ".join([square[1], *("{{" + each.id + "}}" for each in added)])
+            mended += [each for each in added if each not in mended]
+            step = replace(step, expr=(step.expr or "").replace(square[0], product))
+        mended.append(step)
+    return replace(plan, steps=tuple(mended))
+
+
+def _quoting_its_lookup(plan: Plan, givens: Givens) -> Plan:
+    """A figure that was looked up for a message, and is then used nowhere, ends the message."""
+    named = {tool.spec.name for tool in lookups.named_lookups(givens)}
+    used = referenced([plan.output, *([step.args, step.expr, step.when] for step in plan.steps)])
+    figures = [step.id for step in plan.steps if step.tool in named]
+    texts = {tool.spec.name: p.key for tool in givens.tools if tool.writes for p in tool.required if p.kind == "prose"}
+    messages = [step for step in plan.steps if step.tool in texts]
+    if len(figures) != 1 or figures[0] in used or len(messages) != 1 or intent.has_stages(givens):
+        return plan
+    [message] = messages
+    args, key = message.args or {}, texts[message.tool or ""]
+    return _with(plan, replace(message, args={**args, key: f"{args[key]} " + "{{" + figures[0] + "}}"}))
+
+
+def _with(plan: Plan, mended: Step) -> Plan:
+    return replace(plan, steps=tuple(mended if step.id == mended.id else step for step in plan.steps))
+
+
+def _compared(plan: Plan, direction: int, givens: Givens) -> Plan:
+    """A difference is taken in the order that the request compares in."""
+    formulas = [step for step in plan.steps if step.expr]
+    terms = (formulas[0].expr or "").split(" - ") if len(formulas) == 1 else []
+    # Without its last letter, a name is also found in its plural.
+    names = {step.id: as_text(next(iter(step.args.values()))).lower()[:-1] for step in plan.steps if step.args}
+    places = [givens.request.lower().find(names.get(source, "\0")) for source in referenced(terms)]
+    if len(terms) != 2 or len(set(places)) != 2 or min(places) < 0 or (places[0] < places[1]) == (direction > 0):
+        return plan
+    return _with(plan, replace(formulas[0], expr=" - ".join(reversed(terms))))
+
+
 def _closing_the_gap(plan: Plan, level: str, givens: Givens) -> Plan:
     """A write's amount is the level less what was looked up, and the write is skipped if that is nothing."""
     writes = {tool.spec.name for tool in givens.tools if tool.writes}
-    lookups = {tool.spec.name for tool in intent.level_lookups(givens)}
+    levels = {tool.spec.name for tool in lookups.level_lookups(givens)}
     steps = {step.id: step for step in plan.steps}
     for write in (step for step in plan.steps if step.tool in writes):
         for gap in (steps[name] for name in referenced(write.args) if name in steps and steps[name].expr):
-            sources = [name for name in _origins(gap, steps) if steps[name].tool in lookups]
+            sources = [name for name in _origins(gap, steps) if steps[name].tool in levels]
             if len(sources) == 1 and (gap.expr or "").startswith(f"{level} - "):
                 steps[gap.id] = replace(gap, expr=f"{level} - " + "{{" + sources[0] + "}}")
             steps[write.id] = replace(write, when=write.when or "{{" + gap.id + "}} > 0")
@@ -109,5 +178,4 @@ def _averaged(plan: Plan) -> Plan:
     if not re.fullmatch(r"R(?: \+ R)+(?: / \d+)?", REFERENCE.sub("R", step.expr or "")):
         return plan
     total = (step.expr or "").partition(" / ")[0]
-    mended = replace(step, expr=f"({total}) / {len(REFERENCE.findall(total))}")
-    return replace(plan, steps=tuple(mended if each is step else each for each in plan.steps))
+    return _with(plan, replace(step, expr=f"({total}) / {len(REFERENCE.findall(total))}"))

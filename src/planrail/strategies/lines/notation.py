@@ -2,13 +2,13 @@
 
 from dataclasses import replace
 
+from planrail.strategies.lines import intent, lookups
 from planrail.strategies.lines.correction import Correction, correction_for, refused_argument
 from planrail.strategies.lines.doubts import doubts_about
 from planrail.strategies.lines.givens import Givens
 from planrail.strategies.lines.grammar import PlanGrammar, solve_grammar
 from planrail.strategies.lines.guesses import ask_instead, question_guesses
-from planrail.strategies.lines.intent import is_small_talk
-from planrail.strategies.lines.mending import mend
+from planrail.strategies.lines.mending import mend, with_chinese_names
 from planrail.strategies.lines.prompt import plan_messages
 from planrail.strategies.lines.reader import read_lines
 from planrail.strategies.lines.signatures import signatures
@@ -40,16 +40,18 @@ class LineNotation:
         if correction := _correction(givens):
             return correction.apply(reply.content, _remainder(brief), givens)
         done = [report.step for report in brief.progress if report.state == "done"]
-        decision = read_lines(reply.content, givens.tools, done=done, chinese=givens.chinese)
+        offered = [tool for tool in givens.tools if not lookups.is_needless(givens, tool)]
+        decision = read_lines(reply.content, offered, done=done, chinese=givens.chinese)
         if (
             isinstance(decision, Answer)
             and decision.text.strip(" .。?？") == brief.task.strip(" .。?？")
-            and not is_small_talk(givens)
+            and not intent.is_small_talk(givens)
         ):
             raise PlanError("That only repeats the request.")
         if not isinstance(decision, Plan):
             # Having given up, a small model tends to make an answer up. The runtime's account says what happened.
             return Answer("") if any(report.code for report in brief.progress) else decision
+        decision = with_chinese_names(decision, givens)
         if brief.progress and (asking := _ask_if_stuck(decision, givens)):
             return asking
         plan = question_guesses(mend(decision, givens), givens)

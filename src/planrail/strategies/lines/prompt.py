@@ -3,8 +3,8 @@
 There are two such prefixes: a plain question is shown no writes.
 """
 
+from planrail.strategies.lines import intent, writes
 from planrail.strategies.lines.givens import Givens
-from planrail.strategies.lines.intent import likely_write, most_writes
 from planrail.strategies.lines.signatures import Signature
 from planrail.strategies.notation import StepReport
 from planrail.types.codec import as_text, dumps
@@ -27,13 +27,16 @@ WRITES: Examples = [
     ),
     ("Pay my car loan down to 500.", 'debt = get_debt("car")\npay(loan="car", amount=debt - 500)'),
 ]
-TEXTS: Examples = [("What is new about the comet?", 'news = search_news("comet")\nexplain(news)')]
+TEXTS: Examples = [("What is new about the comet?", 'explain(search_news("comet"))')]
 RECORDS: Examples = [
-    ("How old is the captain of ship S-58?", 'ship = get_ship("S-58")\nage = get_age(ship.captain)\nanswer(age)')
+    ("How old is the captain of ship S-58?", 'ship = get_ship("S-58")\nanswer(get_age(ship.captain))'),
+    ("What is the duty on ship S-7?", 'ship = get_ship("S-7")\nanswer(ship.tons * get_duty(ship.goods))'),
 ]
 LOOKUPS: Examples = [
-    ("How much longer is the Nile than the Rhine?", 'answer(get_length("Nile") - get_length("Rhine"))'),
-    ("How much are 6 months in a studio, with 15% off?", 'rent = get_rent("studio")\nanswer(6 * rent * (1 - 0.15))'),
+    ("We drained 70 litres from the cistern. Where does that leave it?", 'answer(get_level("cistern") - 70)'),
+    ("How long are the Nile and the Rhine together?", 'answer(get_length("Nile") + get_length("Rhine"))'),
+    ("How much are 6 months in a studio, with 15% off?", 'answer(6 * get_rent("studio") * (1 - 0.15))'),
+    ("My niece is asking how high Etna is.", 'answer(get_height("Etna"))'),
 ]
 
 SOLVE_RULES = "Solve each problem with a short Python program. Name each quantity, then compute step by step."
@@ -62,7 +65,7 @@ def plan_messages(givens: Givens) -> list[Message]:
     if brief.mode == "solve":
         rules, examples, fixed = SOLVE_RULES, PROBLEMS, []
     else:
-        tools = [tool for tool in givens.tools if not tool.writes or most_writes(givens)]
+        tools = [tool for tool in givens.tools if not tool.writes or intent.most_writes(givens)]
         rules, examples = RULES, _examples(tools)
         fixed = ["Functions:\n" + "\n".join(map(str, tools))] if tools else []
     opening = "".join(f"{part}\n\n" for part in [*fixed, brief.instructions] if part) + "Request:"
@@ -95,8 +98,10 @@ def _request(givens: Givens) -> str:
     turns = [message for message in brief.history if message.role in ("user", "assistant") and message.content][-4:]
     earlier = " ".join(f"{turn.role}: {clip(' '.join(turn.content.split()), 200)}" for turn in turns)
     notes = [*givens.conversions, *filter(None, map(_report, brief.progress))]
-    if write := likely_write(givens):
-        notes.append(f"Use {write.name}.")
+    if len(likely := writes.likely_writes(givens)) == 1 and writes.must_write(givens):
+        notes.append(f"Use {likely[0].name}.")
+    if givens.english != givens.request and not writes.must_write(givens):
+        notes.insert(0, f"In English: {givens.english}")
     lines = [brief.task, *(f"({note})" for note in notes)]
     if brief.context:
         lines.append(f"(It is part of this: {clip(brief.context, 1500)})")

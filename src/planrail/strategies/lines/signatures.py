@@ -4,9 +4,10 @@ import keyword
 import re
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
+from planrail.guards.evidence.store import is_clock
 from planrail.guards.language.words import name_parts, word_set
 from planrail.types.codec import dumps
 from planrail.types.messages import ToolSpec
@@ -24,18 +25,25 @@ _PROSE = word_set(
     "body message msg text content note notes comment description summary subject title query question prompt reason "
     "task sql command expression pattern keywords 内容 正文 标题 主题 备注 消息 问题"
 )
+_TEXT_FIELDS = _PROSE | word_set(
+    "name customer client guest owner member user city country destination origin status state type kind category email"
+)
 _SHAPES: dict[Kind, str] = {
     "email": r"e-?mail address|^e-?mail\b|邮箱|邮件地址",
     "phone": r"(?:phone|mobile|cell)(?: number|\b.* number)|^(?:phone|mobile|tel)\b|手机号|电话",
     "url": r"\b(?:url|uri)\b|网址|链接",
     "code": r"^\S*(?:\b|_)(?:id|no|number|code|sku|ref)\b|编号|单号",
 }
-_HAS_OWN_FORM = re.compile(r"e\.g\.|such as|for example|\biso\b|\biana\b|format|例如|格式", re.IGNORECASE)
+_HAS_OWN_FORM = re.compile(
+    r"(?i:\biso\b|\biana\b|format|格式)|(?:e\.g\.|such as|[Ff]or example|例如).*(?:\w[/_]\w|\d|[A-Z]{2})"
+)
+"""A value that is not written as a user would say it. Plain words as examples are no sign of that."""
+_ADDRESSES = word_set("extension pager handle account channel contact address number username")
 _LAYOUT = re.compile(r"(?:YYYY|MM|DD)[-/.](?:MM|DD)[-/.](?:DD|YYYY)(?:[ T]HH:MM(?::SS)?)?|HH:MM(?::SS)?", re.IGNORECASE)
 _LAYOUT_CODES = {"HH:MM": "%H:%M", "SS": "%S", "YYYY": "%Y", "MM": "%m", "DD": "%d"}
 _DAY, _TIME = "%Y-%m-%d", "%H:%M"
 _FORMATS = {"date": _DAY, "time": _TIME, "date-time": f"{_DAY}T%H:%M:%S"}
-_CLOCK = re.compile(r"\b(?:current|today s) (?:local )?(?:date|time)|当前的?(?:日期|时间)")
+_CLOCK = re.compile(r"\b(?:current|today s) (?:local )?(?:date|time)|\bdate and time\b|当前的?(?:日期|时间)")
 _LISTED = re.compile(r"[a-z_]+(?:, [a-z_]+)*,? and [a-z_]+|[a-z_]+(?:, [a-z_]+){2,}")
 _SOURCE_WORDS = {
     "email": "mail|address|contact|邮",
@@ -60,6 +68,11 @@ class Parameter:
     """For a moment, its `strftime` form."""
     item: "Parameter | None" = None
 
+    @property
+    def is_label(self) -> bool:
+        """Whether it is a number that names something, such as a room, and so is never computed."""
+        return self.kind == "number" and name_parts(self.key)[-1:] in (("number",), ("no",), ("id",))
+
 
 @dataclass(frozen=True)
 class Signature:
@@ -71,6 +84,8 @@ class Signature:
     holds: Holds
     fields: tuple[str, ...]
     """The fields of its result, declared or else listed in its description."""
+    text_fields: frozenset[str]
+    """Those that hold words, by their type or else by their name."""
 
     @property
     def writes(self) -> bool:
@@ -79,6 +94,10 @@ class Signature:
     @property
     def summary(self) -> str:
         return clip(" ".join(self.spec.description.partition("\n\n")[0].split()), 200)
+
+    @property
+    def required(self) -> list[Parameter]:
+        return [parameter for parameter in self.parameters if parameter.required]
 
     def __str__(self) -> str:
         shown = ", ".join(_show(parameter) for parameter in self.parameters)
@@ -97,7 +116,28 @@ def signatures(tools: Sequence[ToolSpec]) -> list[Signature]:
         while name in found or name in RESERVED:
             name += "_"
         found[name] = _signature(tool, name)
-    return list(found.values())
+    directories = {name_parts(tool.name)[-1:] for tool in found.values() if not tool.writes and tool.holds == "text"}
+    return [_with_addresses(tool, directories) if tool.writes else tool for tool in found.values()]
+
+
+def _with_addresses(write: Signature, directories: set[tuple[str, ...]]) -> Signature:
+    """Beside a `get_pager`, a `pager` is what that gives, and not the name of whoever carries it."""
+
+    def is_address(parameter: Parameter) -> bool:
+        noun = name_parts(parameter.key)[-1:]
+        return parameter.kind == "name" and noun in directories and _ADDRESSES.issuperset(noun)
+
+    return replace(write, parameters=tuple(replace(p, kind="code") if is_address(p) else p for p in write.parameters))
+
+
+def address_kind(tool: Signature) -> str | None:
+    """For a lookup that gives a way to reach somebody, the kind of parameter that takes it."""
+    about = f"{' '.join(name_parts(tool.name))} {tool.summary}".lower()
+    if tool.writes or tool.holds != "text" or [parameter.kind for parameter in tool.required] != ["name"]:
+        return None
+    kinds: tuple[Kind, ...] = ("email", "phone")
+    found = [kind for kind in kinds if re.search(_SHAPES[kind], about) or kind in name_parts(tool.name)]
+    return "code" if {"extension", "pager", "handle"} & {*name_parts(tool.name)[-1:]} else next(iter(found), None)
 
 
 def may_give(kind: str, about: str) -> bool:
@@ -121,7 +161,8 @@ def _signature(tool: ToolSpec, name: str) -> Signature:
     result = _plain(tool.returns or {}, tool.returns or {})
     holds: Holds = "list" if result.get("type") == "array" else _HOLDS.get(result.get("type", ""), "anything")
     about = " ".join([*name_parts(tool.name), *name_parts(tool.description)])
-    if not required and tool.effect != "write" and holds in ("text", "anything") and _CLOCK.search(about):
+    tells_time = is_clock(tool.name) or _CLOCK.search(about)
+    if tells_time and not required and tool.effect != "write" and holds in ("text", "anything"):
         holds = "clock"
     row = _plain(result.get("items", {}), tool.returns or {}) if holds == "list" else result
     ordered = sorted(parameters, key=lambda parameter: not parameter.required)
@@ -133,7 +174,9 @@ def _signature(tool: ToolSpec, name: str) -> Signature:
     ):
         fields = tuple(word for word in re.findall(r"\w+", listed[0]) if word != "and")
         holds = "record" if len(fields) > 2 else holds
-    return Signature(tool, name, tuple(ordered), holds, fields)
+    types = {key: _plain(each, tool.returns or {}).get("type") for key, each in row.get("properties", {}).items()}
+    texts = (f for f in fields if (types[f] == "string" if f in types else _TEXT_FIELDS & {*name_parts(f)[-1:]}))
+    return Signature(tool, name, tuple(ordered), holds, fields, frozenset(texts))
 
 
 def _plain(schema: Any, root: dict[str, Any]) -> dict[str, Any]:
@@ -152,7 +195,7 @@ def _plain(schema: Any, root: dict[str, Any]) -> dict[str, Any]:
 
 def _parameter(tool: ToolSpec, key: str, schema: Any, required: bool, *, nested: bool = False) -> Parameter:
     schema = _plain(schema, tool.parameters)
-    description = " ".join(str(schema.get("description", "")).split())
+    description = " ".join(str(schema.get("description") or _said_of(key, tool)).split())
     kind, layout, item = _kind(tool, key, schema, description), "", None
     if kind in ("name", "code", "prose") and (layout := _layout(tool, key, schema, description)):
         kind = "moment"
@@ -162,6 +205,13 @@ def _parameter(tool: ToolSpec, key: str, schema: Any, required: bool, *, nested:
         items = schema.get("items") if isinstance(schema.get("items"), dict) else {}
         item = _parameter(tool, key, {"description": description, **(items or {})}, True, nested=True)
     return Parameter(key, _python_name(key), kind, required, schema, description, layout, item)
+
+
+def _said_of(key: str, tool: ToolSpec) -> str:
+    """What the tool's own description says of a parameter, as in "`day` is YYYY-MM-DD"."""
+    link = r"(?: is | must be | should be |,? which (?:is|must be) | as |: |[ ,]*(?=\())"
+    said = re.search(rf"\b{re.escape(key)}`?{link}((?:e\.g\.|[^.;。；\n])+)", tool.description)
+    return said[1] if said else ""
 
 
 def _kind(tool: ToolSpec, key: str, schema: dict[str, Any], description: str) -> Kind:
@@ -179,6 +229,8 @@ def _kind(tool: ToolSpec, key: str, schema: dict[str, Any], description: str) ->
         places = ["_".join(words), schema.get("format", ""), *([] if shape == "code" else [description.lower()])]
         if any(re.search(pattern, place) for place in places):
             return shape
+    if not description and key in ("to", "recipient", "addr", "address") and "mail" in tool.name.lower():
+        return "email"
     has_own_form = "pattern" in schema or _HAS_OWN_FORM.search(description)
     return "prose" if has_own_form and tool.effect != "write" and key not in tool.strict else "name"
 

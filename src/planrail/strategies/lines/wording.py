@@ -40,7 +40,7 @@ def answer_for(steps: Sequence[Step], results: list[Any], tools: Sequence[Signat
         if match is None or step is None:
             headlines.append(as_text(result))
         elif match[2]:
-            headlines.append(f"{_label(step, match[2])}: {result}")
+            headlines.append(f"{label_of(step, match[2])}: {result}")
         elif step.expr:
             headlines.append(f"{'结果' if chinese else 'Result'}: {result}")
         elif step.id not in writes:
@@ -62,7 +62,7 @@ def _is_brief(step: Step, tool: Signature | None) -> bool:
     return tool.holds in ("number", "clock") or (tool.holds == "text" and not is_document)
 
 
-def _label(step: Step, path: str = "") -> str:
+def label_of(step: Step, path: str = "") -> str:
     words = name_parts(path) or [word for word in name_parts(step.tool or step.id) if word not in LOOKUP_VERBS]
     label = " ".join(words).capitalize() or step.tool or step.id
     given = ", ".join(map(as_text, (step.args or {}).values()))
@@ -77,9 +77,9 @@ def _line(step: Step, tool: Signature | None, chinese: bool) -> str:
             formula = formula.replace(sign, shown)
         is_named = len(step.id) > 2 and not step.id.startswith("result")
         is_given = not referenced(formula) and " " not in formula and "^" not in formula
-        return (f"{_label(step)}: " if is_named else "") + (result if is_given else f"{formula} = {result}")
+        return (f"{label_of(step)}: " if is_named else "") + (result if is_given else f"{formula} = {result}")
     if tool and tool.writes:
         given = ", ".join(f"{_words(key)}: {as_text(value)}" for key, value in (step.args or {}).items())
         done = f"{'已完成' if chinese else 'Done'}: {_words(tool.spec.name)}" + (f" ({given})" if given else "")
         return f"{done} → {result}"
-    return f"{_label(step)}: {result}"
+    return f"{label_of(step)}: {result}"
