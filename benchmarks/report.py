@@ -10,6 +10,7 @@ from benchmarks.environments import PRODUCTS, REQUIREMENTS
 from benchmarks.figures import Table, grouped, misbehaviour_rows, per_turn, task_rows, total
 from benchmarks.misbehaviour import SCENES
 from benchmarks.rows import Row
+from benchmarks.small_model import tables
 
 
 def tasks_table(results: Path, task_set: str) -> Table:
@@ -106,6 +107,9 @@ TABLES: dict[str, Callable[[Path], Table]] = {
     "targets": targets.table,
     "setting": setting_table,
     "errands": lambda results: tasks_table(results, "errands"),
+    "sets": tables.sets,
+    "ablation": tables.ablation,
+    "gsm8k": tables.gsm8k,
     "latency": latency_table,
     "cost": cost_table,
     "footprint": footprint_table,

@@ -11,15 +11,14 @@ from unittest.mock import patch
 
 from benchmarks import rows
 from benchmarks.environments import CACHE, SHARED
-from benchmarks.small_model import ablations, errands, gsm8k
+from benchmarks.small_model import ablations, errands, gsm8k, tables
 from benchmarks.small_model.replies import RememberingModel
 from benchmarks.tasks import ERRANDS, load_set
 from planrail.models.local import engine, find_weights
 from planrail.models.local.weights import FALLBACK
 
 HERE = Path(__file__).parent
-OWN_SETS = ("held_out", "clinic", "depot", "hotel", "garage")
-SETS = {"errands": ERRANDS} | {name: HERE / f"{name}.py" for name in OWN_SETS}
+SETS = {name: HERE / f"{name}.py" for name in tables.SETS} | {"errands": ERRANDS}
 PARTS = [*SETS, "ablation", "gsm8k"]
 _SUMMED = ("solved", "solved_without_working", "wrong_writes", "repeated_writes", "input_tokens", "output_tokens")
 
@@ -65,8 +64,8 @@ async def measure(part: str, model: RememberingModel, options: argparse.Namespac
     elif part == "ablation":
         for mechanism in options.without or ablations.SWITCHES:
             with ablations.without(mechanism):
-                sample = dict(list(errand_jobs("errands", model, mechanism).items())[:: options.every])
-                await fill(results / "ablation.jsonl", {"without": mechanism}, sample)
+                sample = dict(list(errand_jobs(options.on, model, mechanism).items())[:: options.every])
+                await fill(results / "ablation.jsonl", {"without": mechanism, "set": options.on}, sample)
     else:
         chosen = gsm8k.questions(SHARED / "data" / "plans.jsonl", options.questions)
         for way in (gsm8k.planned, gsm8k.direct):
@@ -78,9 +77,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.small_model", description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}; by default all")
     parser.add_argument("--gguf", help=f"the model's file; by default {FALLBACK}, converted")
-    parser.add_argument("--results", type=Path, default=HERE.parent / "results")
+    parser.add_argument("--results", type=Path, default=CACHE / "results", help="the folder for the result files")
     parser.add_argument("--questions", type=int, default=100, help="how many GSM8K questions, from the first")
     parser.add_argument("--without", action="append", choices=ablations.SWITCHES, help="ablate only this mechanism")
+    parser.add_argument("--on", choices=SETS, default="errands", help="the set to ablate on")
     parser.add_argument("--every", type=int, default=1, metavar="N", help="ablate on every Nth task")
     options = parser.parse_args()
     if unknown := set(options.parts) - set(PARTS):

@@ -26,12 +26,12 @@ from planrail.strategies.plan_checks import plan_problems
 from planrail.strategies.plan_loop import follow
 from planrail.tools import Tool, ToolSource, tool
 from planrail.tools.registry import Registry
-from planrail.types.codec import as_text, jsonable
+from planrail.types.codec import jsonable
 from planrail.types.errors import PlanError, ToolError, UsageError
 from planrail.types.events import RunStarted
 from planrail.types.messages import ChatModel, Effect, Image, Planner
 from planrail.types.plans import Plan
-from planrail.types.references import referenced, resolve
+from planrail.types.references import fill_in
 from planrail.types.results import Result
 
 MAX_TASK_CHARS = 1_000_000
@@ -142,7 +142,8 @@ class Agent:
         type. `review_plan` puts even a plan with no write to the user. `launch` is JSON to keep with the run.
         """
         own_plan = None if plan is None else await self._checked(Plan.parse(plan))
-        task = (task or _goal_of(own_plan)) if own_plan else task
+        if own_plan and not task:
+            task = fill_in(own_plan.goal, own_plan.inputs) or "Run the plan."
         if not isinstance(task, str) or not task.strip():
             raise UsageError("The task is empty or is not text. Say in words what the agent should do.")
         if len(task) > MAX_TASK_CHARS:
@@ -278,11 +279,6 @@ class Agent:
             return await conclude(scope, work(scope), output, by_model="@" in started.strategy and not started.plan)
 
         return replace(await self._setup(started.task, self.model), images=started.images), job
-
-
-def _goal_of(plan: Plan) -> str:
-    known = set(referenced(plan.goal)) <= plan.inputs.keys()
-    return as_text(resolve(plan.goal, plan.inputs) if known else plan.goal) or "Run the plan."
 
 
 def _as_model(model: str | ChatModel | None) -> ChatModel | None:

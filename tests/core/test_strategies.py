@@ -203,6 +203,13 @@ async def test_the_tagged_planner_emits_sections_and_keeps_only_the_final_answer
     assert [each.name for message in last.messages for each in message.calls] == ["get_price"]
 
 
+async def test_the_reason_for_a_strategy_shows_no_tags(shop):
+    events = []
+    opening = ["/*PLANNING*/ Look it up. /*ACTION*/ Looking.", call("get_price", item="rose")]
+    await shop.agent(opening, "/*FINAL_ANSWER*/ 12.", planner="tagged").run("Price of a rose?", on_event=events.append)
+    assert [event.reason for event in of_type(events, "strategy_chosen")] == ["Look it up. Looking."]
+
+
 @given(st.sets(st.integers(0, 70)), st.sampled_from(["a/b * c /* d */", "答案是 12 /", "x"]))
 def test_tags_may_be_cut_anywhere_in_a_stream(cuts, answer):
     text = f"Well. /*PLANNING*/ think /*FINAL_ANSWER*/ {answer}\n/*REASONING*/ more"

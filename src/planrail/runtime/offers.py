@@ -40,7 +40,7 @@ class Offer:
         if finished.tool == FIND_TOOLS.name and isinstance(finished.value, dict):
             self._add(*finished.value)
         text, limit = as_text(finished.value), self._scope.setup.result_chars
-        if limit is not None and len(text) > limit:
+        if len(text) > limit:
             self._add(READ_RESULT.name)
             text = (
                 f"{text[: limit - 200]}\n[Cut: the result has {len(text)} characters. To see more, call read_result "

@@ -26,7 +26,8 @@ def _read_result(run: Run, id: str, offset: int = 0, search: str = "") -> str:
     found = next((finished for finished in results if result_id(finished) == id), None)
     if found is None:
         raise ToolError(f"No result has the id {id!r}. Use the id given where the result was cut.", code="not_found")
-    text, room, offset = as_text(found.value), (scope.setup.result_chars or 8000) - 150, max(offset, 0)
+    page = scope.setup.result_chars if scope.setup.guards.result_chars else 8000
+    text, room, offset = as_text(found.value), page - 150, max(offset, 0)
     if not search:
         end = min(offset + room, len(text))
         return f"[Characters {offset} to {end} of {len(text)}]\n{text[offset:end]}"

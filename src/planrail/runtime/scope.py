@@ -24,6 +24,8 @@ T = TypeVar("T")
 branch: ContextVar["Scope | None"] = ContextVar("planrail_branch", default=None)
 """The parallel branch that the current task runs."""
 
+_NO_LIMIT = 10**9
+
 
 @dataclass(frozen=True, kw_only=True)
 class Setup:
@@ -45,10 +47,10 @@ class Setup:
     images: tuple[Image, ...] = ()
 
     @property
-    def result_chars(self) -> int | None:
+    def result_chars(self) -> int:
         """The most characters of one result that the model sees at a time."""
         limit = self.guards.result_chars
-        return limit and min(limit, max(self.model.context_tokens // 3, 500))
+        return min(limit, max(self.model.context_tokens // 3, 500)) if limit else _NO_LIMIT
 
     def find_tool(self, name: str) -> Tool | None:
         return self.tools.get(name) or self.own_tools.get(name)

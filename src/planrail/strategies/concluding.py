@@ -139,5 +139,5 @@ async def _correct(
 
 
 def _task_with_results(scope: Scope) -> str:
-    calls = describe_calls(list(scope.state.knowledge.results.values()), scope.setup.result_chars or 10**9)
+    calls = describe_calls(list(scope.state.knowledge.results.values()), scope.setup.result_chars)
     return frame(scope, scope.setup.task) + (f"\n\nResults:\n{calls}" if calls else "")

@@ -121,7 +121,7 @@ class _Node:
             await node.announce("waiting")
 
         def results(names: Sequence[str]) -> str:
-            return "Results:\n" + fit_lines([lines[name] for name in names], 2 * (scope.setup.result_chars or 10**9))
+            return "Results:\n" + fit_lines([lines[name] for name in names], 2 * scope.setup.result_chars)
 
         async def work(name: str) -> None:
             node, after = nodes[name], steps[name].after

@@ -139,9 +139,7 @@ class Execution:
     def _shown_to(self, step: Step, earlier: Sequence[str]) -> str:
         reports = [self.reports[name] for name in step.needs or earlier if name in self.reports]
         reports = reports if step.needs else reports[-RECENT_RESULTS:]
-        return (
-            f"Results so far:\n{describe_progress(reports, self.scope.setup.result_chars or 10**9)}" if reports else ""
-        )
+        return f"Results so far:\n{describe_progress(reports, self.scope.setup.result_chars)}" if reports else ""
 
 
 def action(step: Step) -> Step:

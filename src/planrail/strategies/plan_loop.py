@@ -125,7 +125,7 @@ def _output(execution: Execution, current: Plan) -> Any:
 
 async def _write_answer(execution: Execution, *, may_replan: bool) -> ModelReply:
     scope = execution.scope
-    results = describe_progress(execution.progress, 2 * (scope.setup.result_chars or 10**9))
+    results = describe_progress(execution.progress, 2 * scope.setup.result_chars)
     parts = [frame(scope, execution.task), f"Results:\n{results}"]
     if execution.not_due:
         parts.append(f"Skipped, because their condition was false: {', '.join(sorted(execution.not_due))}")

@@ -52,7 +52,9 @@ async def decide(
         request = notation.request(brief)
         reply = reply or await call_model(scope, request, model=scope.setup.planning_model, speak=speak)
         if reply.message.calls and mode == "auto":
-            return Decided(Explore(reply.message.content.strip(), reply.message), request, reply)
+            # A planner's sections are part of the reply's text, which then also holds their tags.
+            reason = " ".join(text for _, text in reply.thoughts if text in reply.message.content)
+            return Decided(Explore(reason or reply.message.content.strip(), reply.message), request, reply)
         if reply.message.calls:  # It wants to call tools, although none was offered.
             return usable or Decided(Explore(""), request, reply)
         # Recorded, because a resume knows more than this moment did and might judge otherwise.

@@ -57,4 +57,4 @@ def resolve(value: Any, results: Mapping[str, Any]) -> Any:
 
 def fill_in(goal: str, inputs: Mapping[str, Any]) -> str:
     """A plan's goal with the values of its inputs. Any other reference stays as it is."""
-    return REFERENCE.sub(lambda found: as_text(inputs.get(found[1], found[0])), goal)
+    return REFERENCE.sub(lambda found: as_text(look_up(found, inputs)) if found[1] in inputs else found[0], goal)
