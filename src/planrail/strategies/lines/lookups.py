@@ -6,13 +6,7 @@ from planrail.guards.language.words import FILLER, fold, stem, terms
 from planrail.strategies.lines import intent
 from planrail.strategies.lines.aliases import topic
 from planrail.strategies.lines.givens import Givens, show_number
-from planrail.strategies.lines.relevance import (
-    Cue,
-    cue_for,
-    field_may_serve,
-    is_money,
-    outranked,
-)
+from planrail.strategies.lines.relevance import Cue, cue_for, field_may_serve, is_money, outranked
 from planrail.strategies.lines.signatures import Signature, address_kind
 
 _TIME = re.compile(r"time|date|day|clock|now|hour|week|month|year|late|early|[时日天点周月年号期]|现在")
@@ -30,8 +24,8 @@ def can_call(givens: Givens, tool: Signature) -> bool:
     """Whether the conversation holds the code, address or choice that a lookup needs."""
     request = givens.request
     # A code need not hold a digit: "flight to JFK", "account alice".
-    is_spoken_of = not (terms(fold(request)) - intent.opening_verbs(request)).isdisjoint(map(stem, topic(tool)[-1:]))
-    may_hold_code = is_spoken_of or re.search(r"\b[A-Z]{2,}\b", request)
+    is_named = not (terms(fold(request)) - intent.opening_verbs(request)).isdisjoint(map(stem, topic(tool)[-1:]))
+    may_hold_code = is_named or re.search(r"\b[A-Z]{2,}\b", request)
     described = terms(fold(f"{' '.join(topic(tool))} {tool.summary}")) - FILLER - intent.LOOKING
     is_meant = givens.chinese or givens.brief.history or not described.isdisjoint(terms(fold(request)))
     if not is_meant and any(p.required and p.kind == "choice" and not givens.choices(p) for p in tool.parameters):

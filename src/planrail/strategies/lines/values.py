@@ -170,7 +170,10 @@ class Values:
     def _prose(self, place: Place) -> list[str]:
         """Text whose only figures are the request's own and those of results."""
         words = ["WORDS", *self._lark.choice(self._digits)]
-        quotes = [f'"{{" {value} "}}"' for value in (*self.amounts(place), *self.results(place))]
+        # A message about one figure that is already looked up has no use for further calls.
+        is_settled = self._has_figure(place) and not re.search(r"\band\b|[和与及、]", self._givens.order)
+        quoted = place._replace(depth=MAX_DEPTH) if is_settled else place
+        quotes = [f'"{{" {value} "}}"' for value in (*self.amounts(quoted), *self.results(quoted))]
         template = rf'"f\"" {either([*words, *quotes])}{{1,24}} "\""'
         # After a lookup, text that cannot quote it would have to make its value up.
         return (
