@@ -1,6 +1,5 @@
-"""A second set of errands, for the front desk of a veterinary clinic. The tasks and their results are model-written.
+"""Errands for the front desk of a veterinary clinic. The tasks and their results are model-written.
 
-It was written before the planner's prompt and grammar, and is held out: nothing is tuned on it.
 It uses only the standard library, so that any agent framework can load it.
 """
 

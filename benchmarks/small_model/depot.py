@@ -1,4 +1,4 @@
-"""Errands for a freight depot, used beside the flower shop's while the planner was developed. Model-written."""
+"""Errands for a freight depot, which is fictional. The tasks and their results are model-written."""
 
 from collections.abc import Callable
 from typing import Any

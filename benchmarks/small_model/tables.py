@@ -13,6 +13,7 @@ SETS = {
     "depot": "development",
     "hotel": "development",
     "garage": "development",
+    "printer": "development",
 }
 
 

@@ -11,7 +11,7 @@ from planrail.strategies.lines.reader import read_lines
 from planrail.strategies.lines.signatures import signatures
 from planrail.types.errors import PlanError
 from planrail.types.references import referenced
-from tests.local.museum import TOOLS, Writer, get_entry_fee, get_supply, run
+from tests.local.museum import TOOLS, Writer, book_hall, get_entry_fee, get_supply, run
 
 # A request that speaks of a list may need steps of the model's own, so its grammar allows any line.
 FREELY = " Mind the halls."
@@ -186,6 +186,43 @@ def test_a_plan_that_misses_the_quantity_asked_for_is_sent_back():
     second = 'shop_price = get_shop_price("map")\nanswer(3 * shop_price)'
     result, _ = run("What do 3 maps cost?", "answer(3 * 3)", second, tools=SHOP)
     assert result.output.startswith("Result: 12")
+
+
+def test_the_wrong_word_for_a_name_gives_way_to_one_that_the_tool_lists():
+    result, _ = run("What does the mayor's child pay?", 'answer(get_fee("mayor"))', 'get_entry_fee("child")')
+    assert result.output == "Entry fee (child): 5.5"
+
+
+def test_a_name_is_not_corrected_to_one_that_only_ends_like_it():
+    result, _ = run("What does a dult pay?", 'answer(get_fee("dult"))', 'say("No")')
+    assert result.status == "partial"
+
+
+def test_a_rate_that_was_left_out_is_put_to_use():
+    task, first = "With 3 maps a class, how many classes does our supply serve?", 'answer(get_supply("map"))'
+    assert run(task, first, 'answer(get_supply("map") / 3)')[0].output.startswith("Result: 10")
+
+
+def test_the_fields_of_a_record_are_read_from_its_returns_section():
+    @tool(effect="read")
+    def find_group(group_id: str):
+        """Find a group.
+
+        Returns:
+            A dict of leader (who booked), visitor_type (such as adult) and size.
+        """
+        return {"leader": "Ada", "visitor_type": "adult", "size": 3}
+
+    program = 'group = find_group("G-1")\nentry_fee = get_fee(group.visitor_type)\nanswer(group.size * entry_fee)'
+    assert run("What does G-1 pay?", program, tools=[find_group, get_entry_fee])[0].output.startswith("Result: 42")
+
+
+@pytest.mark.parametrize("name", ["check_clock", "wall_display"])
+def test_tomorrow_is_resolved_against_a_clock_of_any_name(name):
+    clock = tool(lambda: "Thursday, October 11, 2029 at 3:25 PM", name=name, description="Today's date.", effect="read")
+    program = 'book_hall(hall="Rotunda", start="2029-10-12T15:00:00")'
+    result, writes = run("Book the Rotunda for tomorrow at 3 pm", program, tools=[clock, book_hall])
+    assert (result.status, result.findings, len(writes)) == ("completed", [], 1)
 
 
 def test_an_outage_is_admitted_and_not_planned_around():

@@ -1,12 +1,19 @@
 """Puts a task into words for a model, with all that it needs to know besides."""
 
+import re
+
 from planrail.guards.evidence.store import is_clock
 from planrail.guards.language.dates import dates_in
 from planrail.runtime.scope import Scope
 from planrail.runtime.tool_calls import call_tool
 from planrail.strategies.prompts import in_language_of
 from planrail.tools import Tool
-from planrail.types.messages import ToolCall
+from planrail.types.messages import ToolCall, ToolSpec
+
+_CLOCK = re.compile(
+    r"\b(?:current|today['’]s) (?:local |weekday, )?(?:date|time)\b(?! ?zone)|当前的?(?:日期|时间)|现在的(?:日期|时间)",
+    re.IGNORECASE,
+)
 
 
 def background(scope: Scope, task: str) -> str:
@@ -26,7 +33,10 @@ def frame(scope: Scope, task: str) -> str:
 async def read_clock(scope: Scope) -> None:
     """A planner cannot call tools, so "tomorrow" is resolved for it, against the agent's own clock if it has one."""
     if mentions_dates(scope) and (clock := _clock_of(scope)):
-        await call_tool(scope.child("clock"), ToolCall(clock.name), "code")
+        reading = scope.child("clock")
+        finished = await call_tool(reading, ToolCall(clock.name), "code")
+        if not finished.error and not is_clock(clock.name):
+            await reading.record("now", lambda: finished.value)  # The guards know a clock only by its name.
 
 
 def mentions_dates(scope: Scope) -> bool:
@@ -34,5 +44,10 @@ def mentions_dates(scope: Scope) -> bool:
 
 
 def _clock_of(scope: Scope) -> Tool | None:
-    clocks = (tool for tool in scope.setup.tools if tool.effect != "write" and is_clock(tool.name))
-    return next((tool for tool in clocks if not tool.spec.parameters.get("required")), None)
+    return next((tool for tool in scope.setup.tools if tells_time(tool.spec)), None)
+
+
+def tells_time(tool: ToolSpec) -> bool:
+    """Whether a tool is a clock that can be read with no arguments."""
+    is_named = is_clock(tool.name) or _CLOCK.search(tool.description.partition("\n\n")[0])
+    return bool(is_named) and tool.effect != "write" and not tool.parameters.get("required")

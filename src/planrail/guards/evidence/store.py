@@ -27,8 +27,8 @@ _STATED_CLOCK = re.compile(
     re.MULTILINE,
 )
 _CLOCK_TOOL = re.compile(
-    r"(?:get )?(?:the )?(?:current |local |system )*(?:time|date|datetime|today|now|clock)"
-    r"(?: and)?(?: \w*(?:time|date|now))?"
+    r"(?:(?:get|check|read|tell|fetch|show|look ?up|what is|whats) )?(?:the )?(?:current |local |system |todays )*"
+    r"(?:time|date|datetime|today|now|(?:\w+ )?clock)(?: and)?(?: \w*(?:time|date|now))?"
 )
 _CLOCK_DIGITS = re.compile(r"(?<![+0-9:-])[0-9]+(?:[-/:.T][0-9]+)*")
 

@@ -21,7 +21,7 @@ _MORE = "more|higher|warmer|hotter|longer|heavier|bigger|larger|taller|older|f[a
 _LESS = "less|fewer|lower|colder|cooler|shorter|lighter|smaller|younger|nearer|closer|cheaper|cold|near|light"
 _COMPARISON = re.compile(rf"\bhow (?:much|many) (?:\w+ )?(?:{_MORE}|(?P<less>{_LESS}))\b[^.?!]*\bthan\b")
 _COMBINES = re.compile(r"\b(?:and|than|total|all|whole|altogether|together|difference|after|left|compared?)\b")
-_AVERAGE = re.compile(r"\b(?:average|the mean)\b|平均")
+_AVERAGE = re.compile(r"\b(?:average|avg|the mean|mean (?:of|\w+ of))\b|平均")
 
 
 def formula(givens: Givens) -> str | None:

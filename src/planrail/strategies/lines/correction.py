@@ -6,7 +6,7 @@ from difflib import SequenceMatcher
 
 from planrail.guards.language.words import HAN, fold, name_parts, stem, word_set
 from planrail.strategies.lines.givens import Givens
-from planrail.strategies.lines.glossary import in_english, words_in
+from planrail.strategies.lines.glossary import in_english, noun_runs, words_in
 from planrail.strategies.lines.lark import HEADER, any_of
 from planrail.strategies.lines.mending import Bridge, bridges
 from planrail.strategies.lines.phrases import LISTED_CHOICES, phrases_in, singulars
@@ -95,33 +95,58 @@ def refused_argument(givens: Givens) -> tuple[StepReport, Signature, Parameter] 
 
 
 def correction_for(givens: Givens) -> Correction | None:
+    """The first kind of offer that there is, from what the error itself says down to a guess at another tool."""
     refused = refused_argument(givens)
     if refused is None:
         return None
     report, tool, parameter = refused
-    wrong, error = fold((report.step.args or {})[parameter.key]), report.error[:1000]
-    listed = [
-        item.strip(" '\"].。") for match in LISTED_CHOICES.finditer(error) for item in re.split("[,，、]", match[1])
-    ]
-    # From a list of all that exists, any but a near miss would be another thing than the user asked about.
-    meanings = [wrong, *(fold(sense) for word in words_in(wrong) if word.text == wrong for sense in word.senses)]
-    candidates = [item for item in listed if item and any(_is_near(fold(item), each) for each in meanings)]
-    if not candidates:
-        own = _ERROR_WORDS | {stem(word) for word in name_parts(f"{tool.name} {parameter.key} {wrong}")}
-        for phrase in phrases_in(re.sub(re.escape(wrong), "…", LISTED_CHOICES.sub("", error), flags=re.IGNORECASE)):
-            words = name_parts(phrase)
-            if not (own.issuperset(map(stem, words)) or _ERROR_WORDS.intersection(words)) and phrase in error:
-                candidates.append(phrase)
-    given = (report.step.args or {})[parameter.key]
-    values = [each for each in candidates if fold(each) != wrong]
-    if not values and not listed and parameter.kind == "name":
-        values = [form for form in (*singulars(given), in_english(given)) if form != given]
+    given, error = (report.step.args or {})[parameter.key], report.error[:1000]
+    lists = [match[1] for match in LISTED_CHOICES.finditer(error)]
+    listed = [item for each in lists for part in re.split("[,，、]", each) if (item := part.strip(" '\"].。"))]
+    values = _near_misses(given, listed) or _named_in_error(given, error, f"{tool.name} {parameter.key}")
+    if not values and parameter.kind == "name":
+        values = _other_forms(given, listed, givens)
     offers: dict[str, Offer] = {f"{tool.name}({dumps(value)})": value for value in values}
-    others = _other_lookups(tool, givens)
+    others = [] if given in givens.shaped("code") else _other_lookups(tool, givens)
     if not (offers or (others and not cue_for(tool, givens.request, givens.tools))):
         offers = {f"{tool.name}({bridge})": bridge for bridge in bridges(given, tool, parameter, givens)}
     offers = offers or {f"{other.name}({dumps(given)})": other for other in others}
+    if not offers and parameter.kind == "name" and not tool.writes:
+        offers = {f"{tool.name}({dumps(name)})": name for name in _unused_names(listed, givens)}
     return Correction(report, tool, parameter, offers) if offers else None
+
+
+def _near_misses(given: str, listed: list[str]) -> list[str]:
+    """From a list of all that exists, any but a near miss would be another thing than the user asked about."""
+    wrong = fold(given)
+    meanings = [wrong, *(fold(sense) for word in words_in(given) if word.text == given for sense in word.senses)]
+    return [item for item in listed if fold(item) != wrong and any(_is_near(fold(item), each) for each in meanings)]
+
+
+def _named_in_error(given: str, error: str, call: str) -> list[str]:
+    own = _ERROR_WORDS | {stem(word) for word in name_parts(f"{call} {given}")}
+    rest = re.sub(re.escape(given), "…", LISTED_CHOICES.sub("", error), flags=re.IGNORECASE)
+    return [
+        phrase
+        for phrase in phrases_in(rest)
+        if phrase in error and not own.issuperset(map(stem, name_parts(phrase)))
+        if _ERROR_WORDS.isdisjoint(name_parts(phrase))
+    ]
+
+
+def _other_forms(given: str, listed: list[str], givens: Givens) -> list[str]:
+    """The whole of a Chinese name that was cut short, or else the name in the singular or in English."""
+    whole = [run for run in noun_runs(givens.request) if run.startswith(given) and len(run) == len(given) + 1]
+    forms = whole or ([] if listed else [*singulars(given), in_english(given)])
+    return [form for form in forms if form != given]
+
+
+def _unused_names(listed: list[str], givens: Givens) -> list[str]:
+    """What else the request names that the tool may know, where the model took the wrong word for the name."""
+    used = fold(dumps([report.step.args for report in givens.brief.progress]))
+    spoken = set(map(fold, givens.phrases))
+    known = [item for item in listed if fold(item) in spoken]
+    return [name for name in known or noun_runs(givens.request) if fold(name) not in used]
 
 
 def _other_lookups(tool: Signature, givens: Givens) -> list[Signature]:
@@ -142,5 +167,9 @@ def _other_lookups(tool: Signature, givens: Givens) -> list[Signature]:
 def _is_near(choice: str, wrong: str) -> bool:
     if re.findall(r"\d+", choice) != re.findall(r"\d+", wrong):
         return False
-    contains = (choice in wrong or wrong in choice) and (min(len(choice), len(wrong)) > 2 or bool(HAN.search(wrong)))
-    return contains or SequenceMatcher(None, choice, wrong).ratio() >= 0.75
+    short, long = sorted((choice, wrong), key=len)
+    if HAN.search(wrong):
+        return short in long
+    # A ream is no cream: a part begins a word, and a misspelling keeps the first letter.
+    is_part = len(short) > 2 and re.search(rf"\b{re.escape(short)}", long)
+    return bool(is_part) or (choice[:1] == wrong[:1] and SequenceMatcher(None, choice, wrong).ratio() >= 0.75)

@@ -3,6 +3,7 @@
 import re
 
 from planrail.guards.language.figures import unused_figures
+from planrail.guards.language.words import fold
 from planrail.strategies.lines import lookups
 from planrail.strategies.lines.aliases import callees
 from planrail.strategies.lines.givens import Givens, show_number
@@ -12,6 +13,8 @@ from planrail.types.codec import dumps
 from planrail.types.plans import Plan, Step
 from planrail.types.references import REFERENCE
 
+_PER = re.compile(r"(?: \w+)? (?:an?|per|each)\b")
+_EACH_IS = re.compile(r"(?:\b(?:an?|each|every|one) \w+ (?:is|has|holds|takes|needs|uses)|每[^，。]{1,6}) ?$")
 _OVERLOOKED = "The request is about {}."
 _UNUSED = "The program does not use the {} of the request."
 
@@ -68,4 +71,16 @@ def forgotten_counts(givens: Givens) -> list[str]:
         for figure in givens.figures
         if figure.span[0] >= last_clause and figure.unit not in ("", "%", "折")
         if _UNUSED.format(figure.text) in rejection.problems
+    ]
+
+
+def forgotten_rates(givens: Givens) -> list[str]:
+    """The figures such as "3 towels a room" or "a ream is 500 sheets" that the first try left out."""
+    task = fold(givens.brief.task)
+    return [
+        show_number(figure.value)
+        for rejection in givens.brief.rejections[-1:]
+        for figure in givens.figures
+        if _UNUSED.format(figure.text) in rejection.problems
+        if _PER.match(task, figure.span[1]) or _EACH_IS.search(task, 0, figure.span[0])
     ]

@@ -16,7 +16,7 @@ from planrail.guards.language.words import fold, name_parts, stem, terms
 from planrail.strategies.lines.conversions import conversion_rules
 from planrail.strategies.lines.glossary import english_names, in_english, noun_runs, words_in
 from planrail.strategies.lines.phrases import JOINT, LISTED_CHOICES, phrases_in
-from planrail.strategies.lines.signatures import Parameter, Signature, address_kind
+from planrail.strategies.lines.signatures import Parameter, Signature, address_kind, field_for
 from planrail.strategies.notation import Brief
 from planrail.tools.arithmetic import is_numeric
 from planrail.types.codec import as_text
@@ -27,7 +27,7 @@ MAX_SOURCE_CHARS = 4000
 """How much of each text is searched for values. From a longer one a model may quote freely, and the guards check it."""
 MAX_PHRASES = 4000
 
-_REPORTED = re.compile(r"\b(?:that|saying|about|to ask|regarding)\b[^.?!]*|[\"“「].*[\"”」]|(?:说|关于)[^。]*")
+_REPORTED = re.compile(r"\b(?:that|saying|about|to ask|to say|regarding)\b[^.?!]*|[\"“「].*[\"”」]|(?:说|关于)[^。]*")
 _ARRANGING = re.compile(r"安排|预[约订定]|添加|[创新]建|提醒|[加放记排][到进入在]|[日行][历程][里上中]?")
 _SHAPES = {
     "email": re.compile(r"[\w.+-]+@[\w-]+(?:\.[\w-]+)+", re.ASCII),
@@ -108,7 +108,8 @@ class Givens:
         codes = [match.span() for match in _SHAPES["code"].finditer(text) if match[0][0].isalpha()]
         words = [(word.start, word.end) for word in words_in(text) if not word.is_grammar and len(word.text) > 2]
         taken = dates + codes + words
-        return [f for f in figures_in(text) if not any(start <= f.span[0] < end for start, end in taken)]
+        figures = [f for f in figures_in(text) if f.text + f.unit not in ("一批", "一堆", "一点")]  # "Some".
+        return [f for f in figures if not any(start <= f.span[0] < end for start, end in taken)]
 
     @cached_property
     def conversions(self) -> list[str]:
@@ -152,6 +153,12 @@ class Givens:
             for step, record in records.items()
         }
 
+    @cached_property
+    def name_fields(self) -> set[str]:
+        """The fields of records that some tool takes as a name, and so hold no number."""
+        keys = {parameter.key for tool in self.tools for parameter in tool.parameters if parameter.kind == "name"}
+        return keys | {field for key in keys for tool in self.tools if (field := field_for(key, tool))}
+
     def choices(self, parameter: Parameter) -> list[Any]:
         """The choices of a parameter that the conversation names."""
         said = terms(fold(" ".join([*self._sources, self.english])))
@@ -190,7 +197,7 @@ class Givens:
         if parameter.kind in ("name", "code"):
             # "Book a room" names no room: a word of a tool's name is a placeholder, not a value.
             acts = [f"{other.name} {other.summary.partition(' ')[0]}" for other in self.tools if other.writes]
-            names = [tool.name, parameter.key, *acts]
+            names = [tool.name, parameter.key, *(p.key for p in tool.parameters if p.kind == "number"), *acts]
             own = {stem(word) for word in name_parts(" ".join([*names, "a an the"]))}
             found = [phrase for phrase in found if not own.issuperset(map(stem, name_parts(phrase) or [phrase]))]
             # The error listed all that this kind of name can be, so other words of the request would fare no better.

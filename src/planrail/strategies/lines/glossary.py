@@ -112,7 +112,7 @@ def noun_runs(text: str) -> list[str]:
     for word in words_in(text):
         if word.is_grammar:
             text = f"{text[: word.start]}{'，' * len(word.text)}{text[word.end :]}"
-    return [run for run in re.findall(r"[\w-]+", text) if len(run) > 1]
+    return [run for run in re.findall(r"[\w-]+", text) if len(run) > 1 and HAN.search(run)]
 
 
 def _split(run: str, numerals: dict[int, str]) -> list[str]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from planrail.strategies.lines import arithmetic, intent, lookups, writes
 from planrail.strategies.lines.aliases import LOOKUP_VERBS
-from planrail.strategies.lines.doubts import forgotten_counts, overlooked
+from planrail.strategies.lines.doubts import forgotten_counts, forgotten_rates, overlooked
 from planrail.strategies.lines.givens import Givens
 from planrail.strategies.lines.lark import Lark, any_of, either
 from planrail.strategies.lines.reader import NO_VALUE
@@ -187,10 +187,14 @@ class PlanGrammar:
         if count := self._lark.choice(forgotten_counts(self._givens)):
             yield f'"answer(" {count[0]} {self._values.term(place)}{{1,12}} ")"'
             return
+        numbers = self._values.results(place, "number")
+        if numbers and (rate := self._lark.choice(forgotten_rates(self._givens))):
+            yield f'"answer(" {numbers[0]} (" * " | " / ") {rate[0]} {self._values.term(place)}{{0,2}} ")"'
+            return
         if found := self._sole_answer(place):
             yield dumps(f"answer({name_for_result(found)})")
             return
-        if arithmetic.comparison(self._givens) and (numbers := self._values.results(place, "number")):
+        if numbers and arithmetic.comparison(self._givens):
             yield f'"answer(" {numbers[0]} " - " {numbers[0]} ")"'
             return
         tests = self._values.tests(place) if intent.wants_yes_or_no(self._givens) else []

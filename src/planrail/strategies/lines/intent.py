@@ -28,7 +28,8 @@ _ACTS = (
     ("schedule book reserve arrange", "安排|预约|预[订定]|约个", ("moment",)),
     (
         "email mail message text notify inform tell",
-        r"发.{0,8}(?:邮件|短信|消息)|通知|告诉(?!我)|\blet (?!me|us)[^.?!]{1,40} know\b|\bby (?:e-?mail|text|sms)\b",
+        r"发.{0,8}(?:邮件|短信|消息)|通知|告诉(?!我)|\blet (?!me|us)[^.?!]{1,40} know\b|\bby (?:e-?mail|text|sms)\b"
+        r"|\b(?:drop|send|shoot|write) (?:\w+ ){0,3}an? (?:e-?mail|text|message|line)\b",
         ("email", "phone"),
     ),
     ("buy purchase order reorder restock", "买|订购|采购|进货|补货|下单|订(?![单阅])", ()),

@@ -7,7 +7,7 @@ from planrail.strategies.lines import intent
 from planrail.strategies.lines.aliases import topic
 from planrail.strategies.lines.givens import Givens, show_number
 from planrail.strategies.lines.relevance import Cue, cue_for, field_may_serve, is_money, outranked
-from planrail.strategies.lines.signatures import Signature, address_kind
+from planrail.strategies.lines.signatures import Signature, address_kind, field_for
 
 _TIME = re.compile(r"time|date|day|clock|now|hour|week|month|year|late|early|[时日天点周月年号期]|现在")
 _TARGET = re.compile(
@@ -16,7 +16,9 @@ _TARGET = re.compile(
 )
 _REACHING = re.compile(r"mail|phone|number|mobile|contact|reach|call|ring|address|exten|page|邮|电话|手机|号|联系")
 _PLAINLY_A_CODE = re.compile(r"[A-Za-z]+(?:-\d|\d{3})")
-_SHORTFALL = re.compile(r"\b(?:the difference|short|shortfall|the rest)\b|差多少|补齐|补足")
+_SHORTFALL = re.compile(
+    r"\b(?:the difference|short|shortfall|the rest|the gap|lacking|missing|needed)\b|差多少|补齐|补足"
+)
 _SETTING = ("set", "update", "change", "adjust")
 
 
@@ -67,15 +69,17 @@ def lookups_by_field(givens: Givens, records: list[Signature]) -> list[Signature
 
     # Once arithmetic on the record alone has failed, any lookup may be the missing one.
     if not any(report.state == "failed" and report.step.expr for report in givens.brief.progress):
-        found = [tool for tool in found if is_asked_for(tool)]
-    return [tool for tool in found if tool.required[0].key in fields] or found
+        kinds = [kind for kind in ("email", "phone") if kind in fold(givens.english) and kind not in " ".join(fields)]
+        addresses = [tool for tool in givens.tools if address_kind(tool) in kinds]
+        found = [tool for tool in found if is_asked_for(tool)] or addresses
+    return [tool for tool in found if any(field_for(tool.required[0].key, each) for each in records)] or found
 
 
 def record_lookups(givens: Givens) -> list[Signature]:
     """The lookups to begin with, where the request gives one code and only records are found by a code."""
     coded = [tool for tool in givens.tools if not tool.writes and [p.kind for p in tool.required] == ["code"]]
     failed = {report.step.tool for report in givens.brief.progress if report.state == "failed"}
-    if any(tool.holds != "record" or tool.spec.name in failed for tool in coded):
+    if any(tool.holds not in ("record", "anything") or tool.spec.name in failed for tool in coded):
         return []
     # A4 paper and 1500 grams hold no code, unless the request calls it one.
     called = "|".join(["#", "号", "单", *(re.escape(word) for tool in coded for word in topic(tool))])

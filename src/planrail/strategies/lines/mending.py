@@ -8,7 +8,7 @@ from planrail.strategies.lines import arithmetic, intent, lookups
 from planrail.strategies.lines.aliases import topic
 from planrail.strategies.lines.givens import Givens
 from planrail.strategies.lines.relevance import cue_for, rivals
-from planrail.strategies.lines.signatures import Parameter, Signature
+from planrail.strategies.lines.signatures import Parameter, Signature, field_for
 from planrail.types.codec import as_text, dumps
 from planrail.types.plans import Plan, Step
 from planrail.types.references import REFERENCE, referenced
@@ -50,7 +50,7 @@ def bridges(value: str, tool: Signature, parameter: Parameter, givens: Givens) -
         for field in source.fields
         if about.issuperset(name_parts(field))
     ]
-    return [bridge for bridge in found if bridge.field == parameter.key] or found
+    return [bridge for bridge in found if bridge.field == field_for(parameter.key, bridge.tool)] or found
 
 
 def with_chinese_names(plan: Plan, givens: Givens) -> Plan:
@@ -89,10 +89,7 @@ def mend(plan: Plan, givens: Givens) -> Plan:
 
 def _without_names(plan: Plan, givens: Givens) -> Plan:
     """A model copies every field of a record into its sum or product, also one that a tool takes as a name."""
-    names = {
-        p.key for tool in givens.tools for p in tool.parameters if p.kind == "name" and p.schema.get("type") == "string"
-    }
-    names |= {field for fields in givens.text_fields.values() for field in fields}
+    names = givens.name_fields | {field for fields in givens.text_fields.values() for field in fields}
     name = r"\{\{\w+\.(?:" + "|".join(map(re.escape, names)) + r")\}\}"
     stray = re.compile(rf"(?:^|(?<=\()){name} [+*] | [+*] {name}(?=$|\)| [+*-] )")
     steps = [replace(step, expr=stray.sub("", step.expr)) if step.expr else step for step in plan.steps]

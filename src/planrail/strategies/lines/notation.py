@@ -66,7 +66,8 @@ class LineNotation:
 
 
 def _givens(brief: Brief) -> Givens:
-    return Givens(brief, signatures(brief.tools))
+    seen = {r.step.tool: r.value.keys() for r in brief.progress if r.step.tool and isinstance(r.value, dict)}
+    return Givens(brief, signatures(brief.tools, seen))
 
 
 def _correction(givens: Givens) -> Correction | None:

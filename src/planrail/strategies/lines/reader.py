@@ -9,7 +9,7 @@ from typing import Any
 
 from planrail.guards.language.words import name_parts
 from planrail.strategies.lines.aliases import callees, topic
-from planrail.strategies.lines.signatures import MATH, Parameter, Signature
+from planrail.strategies.lines.signatures import MATH, Parameter, Signature, field_for
 from planrail.strategies.lines.wording import question_for
 from planrail.strategies.notation import Answer, Explore
 from planrail.types.codec import as_text
@@ -233,8 +233,9 @@ class _Reader:
         value = self._value(node, parameter.name)
         for step in self._steps:
             source = next((each for each in self._tools if each.spec.name == step.tool), None)
-            if source and value == _ref(step.id) and parameter.key in source.fields and parameter.kind != "object":
-                return _ref(step.id, f".{parameter.key}")  # A whole record was passed where one of its fields is meant.
+            field = field_for(parameter.key, source) if source and value == _ref(step.id) else None
+            if field and parameter.kind != "object":
+                return _ref(step.id, f".{field}")  # A whole record was passed where one of its fields is meant.
         return value
 
     def _formula(self, node: ast.expr) -> str:

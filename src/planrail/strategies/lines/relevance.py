@@ -40,7 +40,7 @@ _MONEY = Measure(
     r"\b(?:price|cost|fee|charge|fare|tariff|rent|pay|wage|salary)s?\b|[价费]",
     r"\b(?:price|cost|fee|charge|fare|tariff|pay|bill|quote|worth|cheap|expensive|dear|discount|spend|owe)"
     r"(?:s|e?d|ing|er|est)?\b|% off|[$€£¥]|[价钱费贵折]|便宜",
-    r"\b(?:how much|total|come to|rates?|value|tax|afford|budget)\b",
+    r"\b(?:how much|total|come to|run to|amount|invoic\w+|rates?|value|tax|afford|budget)\b",
 )
 _MEASURES = (
     _MONEY,
@@ -83,7 +83,8 @@ def topics_of(text: str) -> frozenset[str]:
 
 def measure_of(tool: Signature) -> Measure | None:
     """The first that the tool's name mentions, or else its description."""
-    for text in (_name_of(tool), fold(tool.summary)) if tool.holds == "number" else ():
+    is_speed = re.search(r"\bspeed\b|how many \w+ (?:per|an?) ", f"{_name_of(tool)} {fold(tool.summary)}")
+    for text in (_name_of(tool), fold(tool.summary)) if tool.holds == "number" and not is_speed else ():
         if found := [(at.start(), each) for each in _MEASURES if (at := re.search(each.given_by, text))]:
             return min(found)[1]
     return None
@@ -101,7 +102,8 @@ def cue_for(tool: Signature, text: str, tools: Sequence[Signature]) -> Cue:
     others = topics_of(" ".join(_name_of(other) for other in tools if other is not tool)) | topics_of(inputs)
     if (measure and re.search(measure.clear, folded)) or spoken & (topics_of(_name_of(tool)) - others):
         return Cue.CLEAR
-    return Cue((measure and bool(re.search(measure.faint, folded))) or bool(spoken & own_topics(tool, tools)))
+    fields = topics_of(" ".join(name_parts(" ".join(field for each in tools for field in each.fields))))
+    return Cue(bool((measure and re.search(measure.faint, folded)) or spoken & (own_topics(tool, tools) - fields)))
 
 
 def is_spoken_of(tool: Signature, text: str) -> bool:

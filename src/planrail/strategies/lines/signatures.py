@@ -3,12 +3,12 @@
 import keyword
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from planrail.guards.evidence.store import is_clock
 from planrail.guards.language.words import name_parts, word_set
+from planrail.strategies.framing import tells_time
 from planrail.types.codec import dumps
 from planrail.types.messages import ToolSpec
 from planrail.types.text import clip
@@ -25,6 +25,7 @@ _PROSE = word_set(
     "body message msg text content note notes comment description summary subject title query question prompt reason "
     "task sql command expression pattern keywords 内容 正文 标题 主题 备注 消息 问题"
 )
+_VAGUE_WORDS = word_set("name type kind id code")
 _TEXT_FIELDS = _PROSE | word_set(
     "name customer client guest owner member user city country destination origin status state type kind category email"
 )
@@ -43,7 +44,6 @@ _LAYOUT = re.compile(r"(?:YYYY|MM|DD)[-/.](?:MM|DD)[-/.](?:DD|YYYY)(?:[ T]HH:MM(
 _LAYOUT_CODES = {"HH:MM": "%H:%M", "SS": "%S", "YYYY": "%Y", "MM": "%m", "DD": "%d"}
 _DAY, _TIME = "%Y-%m-%d", "%H:%M"
 _FORMATS = {"date": _DAY, "time": _TIME, "date-time": f"{_DAY}T%H:%M:%S"}
-_CLOCK = re.compile(r"\b(?:current|today s) (?:local )?(?:date|time)|\bdate and time\b|当前的?(?:日期|时间)")
 _LISTED = re.compile(r"[a-z_]+(?:, [a-z_]+)*,? and [a-z_]+|[a-z_]+(?:, [a-z_]+){2,}")
 _SOURCE_WORDS = {
     "email": "mail|address|contact|邮",
@@ -105,8 +105,11 @@ class Signature:
         return f"{self.name}({shown})  # {self.summary}{fields}"
 
 
-def signatures(tools: Sequence[ToolSpec]) -> list[Signature]:
-    """The tools that a plan may call. Arithmetic and questions are part of the notation, so they need none."""
+def signatures(tools: Sequence[ToolSpec], seen: Mapping[str, Collection[str]] | None = None) -> list[Signature]:
+    """The tools that a plan may call. Arithmetic and questions are part of the notation, so they need none.
+
+    `seen` holds the fields of the records that tools have given so far.
+    """
     found: dict[str, Signature] = {}
     for tool in tools:
         keys = list(tool.parameters.get("properties", ()))
@@ -115,7 +118,7 @@ def signatures(tools: Sequence[ToolSpec]) -> list[Signature]:
         name = _python_name(tool.name)
         while name in found or name in RESERVED:
             name += "_"
-        found[name] = _signature(tool, name)
+        found[name] = _signature(tool, name, (seen or {}).get(tool.name, ()))
     directories = {name_parts(tool.name)[-1:] for tool in found.values() if not tool.writes and tool.holds == "text"}
     return [_with_addresses(tool, directories) if tool.writes else tool for tool in found.values()]
 
@@ -140,6 +143,14 @@ def address_kind(tool: Signature) -> str | None:
     return "code" if {"extension", "pager", "handle"} & {*name_parts(tool.name)[-1:]} else next(iter(found), None)
 
 
+def field_for(key: str, record: Signature) -> str | None:
+    """The field of a record that a parameter takes: the one of its own name, or `city` for `city_name`."""
+    if key in record.fields:
+        return key
+    wanted = set(name_parts(key)) - _VAGUE_WORDS
+    return next((field for field in record.fields if wanted and set(name_parts(field)) - _VAGUE_WORDS == wanted), None)
+
+
 def may_give(kind: str, about: str) -> bool:
     """Whether a tool or field so described could give this kind of value. Only addresses and times are told apart."""
     if kind == "name":
@@ -153,30 +164,32 @@ def _python_name(name: str) -> str:
     return plain if plain.isidentifier() and not keyword.iskeyword(plain) else f"_{plain}"
 
 
-def _signature(tool: ToolSpec, name: str) -> Signature:
+def _signature(tool: ToolSpec, name: str, seen: Collection[str]) -> Signature:
     required = tool.parameters.get("required", ())
     parameters = [
         _parameter(tool, key, schema, key in required) for key, schema in tool.parameters.get("properties", {}).items()
     ]
     result = _plain(tool.returns or {}, tool.returns or {})
     holds: Holds = "list" if result.get("type") == "array" else _HOLDS.get(result.get("type", ""), "anything")
-    about = " ".join([*name_parts(tool.name), *name_parts(tool.description)])
-    tells_time = is_clock(tool.name) or _CLOCK.search(about)
-    if tells_time and not required and tool.effect != "write" and holds in ("text", "anything"):
+    if tells_time(tool) and holds in ("text", "anything"):
         holds = "clock"
     row = _plain(result.get("items", {}), tool.returns or {}) if holds == "list" else result
     ordered = sorted(parameters, key=lambda parameter: not parameter.required)
     fields = tuple(row.get("properties", ()))
-    if (
-        not fields
-        and holds in ("record", "anything")
-        and (listed := _LISTED.search(tool.description.partition("\n\n")[0]))
-    ):
-        fields = tuple(word for word in re.findall(r"\w+", listed[0]) if word != "and")
-        holds = "record" if len(fields) > 2 else holds
+    if not fields and holds in ("record", "anything"):
+        fields = tuple(seen) or _listed_fields(tool.description)
+        holds = "record" if seen or len(fields) > 2 else holds
     types = {key: _plain(each, tool.returns or {}).get("type") for key, each in row.get("properties", {}).items()}
     texts = (f for f in fields if (types[f] == "string" if f in types else _TEXT_FIELDS & {*name_parts(f)[-1:]}))
     return Signature(tool, name, tuple(ordered), holds, fields, frozenset(texts))
+
+
+def _listed_fields(description: str) -> tuple[str, ...]:
+    """The words that a description lists: under "Returns", or else in its first paragraph."""
+    plain = re.sub(r" ?\([^)]*\)|[`'\"](?!s\b)", "", description)
+    texts = (plain.partition("Returns:")[2], plain.partition("\n\n")[0])
+    listed = next((found[0] for text in texts if (found := _LISTED.search(text))), "")
+    return tuple(word for word in re.findall(r"\w+", listed) if word != "and")
 
 
 def _plain(schema: Any, root: dict[str, Any]) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from planrail.strategies.lines.doubts import set_aside
 from planrail.strategies.lines.givens import MAX_PHRASES, MAX_SOURCE_CHARS, Givens
 from planrail.strategies.lines.lark import Lark, either
 from planrail.strategies.lines.relevance import outranked
-from planrail.strategies.lines.signatures import RESERVED, Parameter, Signature, may_give
+from planrail.strategies.lines.signatures import RESERVED, Parameter, Signature, field_for, may_give
 from planrail.types.codec import digest, dumps
 
 MAX_DEPTH = 3
@@ -61,7 +61,6 @@ class Values:
         self.reads = [tool for tool in reads if tool not in unwanted]
         self._callees = callees(tools)
         self._never_asked = ["moment", "email", "url", *(["name"] if lookups.target(givens) else [])]
-        self._name_parameters = {p.key for tool in givens.tools for p in tool.parameters if p.kind == "name"}
         self._amount_is_implied = writes.amount_is_implied(givens)
         self._most_terms = min(2 + intent.parts(givens) + 2 * len(givens.numbers) + 3 * len(givens.conversions), 12)
         self._digits = re.findall(r"[0-9]+", " ".join(givens.texts[:2]))[:200]
@@ -95,7 +94,7 @@ class Values:
             keys = self._keys(fields)
             if keys and tool.holds != "list":
                 options.append(f"{either(wholes)} {keys[0]}")
-                deep = self._keys(f for f in fields if f not in tool.text_fields | self._name_parameters)
+                deep = self._keys(f for f in fields if f not in tool.text_fields | self._givens.name_fields)
                 options += [f"{either(wholes)} {each} FIELD{{1,2}}" for each in deep]
                 names = self._names(tool, fields) if is_callable else []
                 options += [f"{name} {self._arguments(tool, place.inside)}" for name in names]
@@ -107,10 +106,10 @@ class Values:
         return self._lark.choice(form for field in fields for form in (f".{field}", f"[{dumps(field)}]"))
 
     def _fields(self, tool: Signature, kind: str, key: str) -> list[str]:
-        if key in tool.fields:
-            return [key]
+        if field := field_for(key, tool):
+            return [field]
         # A field that another tool takes as a name is no number.
-        texts = tool.text_fields | self._name_parameters
+        texts = tool.text_fields | self._givens.name_fields
         if kind == "list":
             return [f for f in tool.fields if f not in texts and f.endswith(("s", "list"))]
         return [f for f in tool.fields if may_give(kind, f) and (kind != "number" or f not in texts)]
@@ -270,7 +269,9 @@ class Values:
             case "moment":
                 return self._moments(tool, parameter) or results("moment")
         values = givens.values(tool, parameter)
-        if parameter.kind == "name" and any(t.holds == "record" for t in self.reads if t.name in place.bound):
+        if parameter.kind == "name" and any(
+            t.holds in ("record", "anything") for t in self.reads if t.name in place.bound
+        ):
             values = [value for value in values if not any(code in value for code in givens.shaped("code"))]
         literals = ["STRING"] if givens.overflows else choice(map(dumps, values))
         return [*literals, *results(parameter.kind)]

@@ -1,7 +1,4 @@
-"""Errands for a fictional print shop. The tasks and their results are model-written.
-
-The set is held out: nothing is tuned on it.
-"""
+"""Errands for a fictional print shop. The tasks and their results are model-written."""
 
 from collections.abc import Callable
 from typing import Any
