@@ -56,6 +56,7 @@ def test_a_program_of_given_values_is_allowed(task, program):
         ("What do 3 adults pay?", 'answer(3 * get_fee("adult") / 2)'),
         ("What does an adult pay?", 'answer(find_email("adult"))'),
         ("If the supply of maps is under 9, reprint 5", 'supply = get_supply("map")\nreprint(product="map", copies=5)'),
+        ("I need Ada's email address", 'send_mail(email=find_email("Ada"), body="Hello")'),
         ("Mail bo@x.example", 'send_mail(email="bo@x.example", body="Hello")'),
         ("Send a mail saying that Ada is ill", 'send_mail(email=find_email("Ada"), body="Ada is ill")'),
         ("儿童票多少钱？", 'answer(get_fee("票多少"))'),

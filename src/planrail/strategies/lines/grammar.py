@@ -86,7 +86,7 @@ class PlanGrammar:
 
     def _may_write(self, write: Signature) -> bool:
         states = {report.state for report in self._givens.brief.progress if report.step.tool == write.spec.name}
-        return self._most_writes > 0 and states != {"done"}
+        return self._most_writes > 0 and states != {"done"} and not writes.only_wants_an_address(self._givens)
 
     def _openings(self) -> Iterator[str]:
         brief = self._givens.brief

@@ -15,6 +15,7 @@ _THRESHOLD = re.compile(
     r"\bif\b[^,.]*\b(?:below|under|above|over|(?:fewer|less|more) than|at (?:least|most))\b"
     r"|(?:如果|要是|若)[^，。]*(?:[低少高多]于|超过|不[足到])"
 )
+_ADDRESS = re.compile(r"e-?mail address|phone number")
 _VAGUE = re.compile(r"\b(?:some|more|extra|low)\b|些|点")
 
 
@@ -55,6 +56,11 @@ def _may_only_look(givens: Givens) -> bool:
     is_named = any(is_spoken_of(tool, givens.request) for tool in givens.tools if not tool.writes)
     has_lookup = is_named or lookups.named_lookups(givens) or lookups.record_lookups(givens)
     return bool(has_lookup) and not lookups.target(givens)
+
+
+def only_wants_an_address(givens: Givens) -> bool:
+    """Whether a request asks for somebody's address, with no sign that anything is to be sent there."""
+    return bool(_ADDRESS.search(fold(givens.request))) and not likely_writes(givens)
 
 
 def is_conditional(givens: Givens) -> bool:
