@@ -12,7 +12,7 @@ from planrail.strategies.lines.prompt import PROBLEMS
 from planrail.types.messages import Message, ModelRequest
 
 AT_ONCE = 4
-"""Questions that the model works on together, which is about twice as quick on a processor."""
+"""Questions that the model works on together, which is quicker than one by one."""
 IN_WORDS = [
     "The crew has 80 * 0.15 = 12 seats, which leaves 80 - 12 = 68. Of those 68 / 4 = 17 are sold, "
     "so 68 - 17 = 51 are free.\nThe answer is 51.",

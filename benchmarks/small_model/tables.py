@@ -6,15 +6,7 @@ from pathlib import Path
 from benchmarks import rows
 from benchmarks.figures import Table, task_rows, total
 
-SETS = {
-    "held_out": "held out",
-    "errands": "development",
-    "clinic": "development",
-    "depot": "development",
-    "hotel": "development",
-    "garage": "development",
-    "printer": "development",
-}
+SETS = ("errands", "clinic", "depot", "hotel", "garage", "printer")
 
 
 def _by(field: str, file: Path) -> dict[str, list[rows.Row]]:
@@ -26,14 +18,14 @@ def _by(field: str, file: Path) -> dict[str, list[rows.Row]]:
 
 def sets(results: Path) -> Table:
     writes = ["Wrong writes", "Repeated writes"]
-    table: Table = [["Set", "Use", "Solved", "Without the working", *writes, "Calls a task", "Tokens a solved task"]]
-    for name, use in SETS.items():
+    table: Table = [["Set", "Solved", "Without the working", *writes, "Calls a task", "Tokens a solved task"]]
+    for name in SETS:
         if found := task_rows(results, name).get("planrail"):
             solved = total(found, "solved")
             counts = [total(found, field) for field in ("solved_without_working", "wrong_writes", "repeated_writes")]
             calls = f"{total(found, 'model_calls') / len(found):.1f}"
             tokens = f"{total(found, 'input_tokens', 'output_tokens') / solved:,.0f}" if solved else "none solved"
-            table.append([f"`{name}`", use, f"{solved} of {len(found)}", *counts, calls, tokens])
+            table.append([f"`{name}`", f"{solved} of {len(found)}", *counts, calls, tokens])
     return table
 
 
