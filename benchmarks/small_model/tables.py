@@ -6,7 +6,7 @@ from pathlib import Path
 from benchmarks import rows
 from benchmarks.figures import Table, task_rows, total
 
-SETS = ("errands", "clinic", "depot", "hotel", "garage", "printer")
+SETS = ("held_out", "errands", "clinic", "depot", "hotel", "garage", "printer")
 
 
 def _by(field: str, file: Path) -> dict[str, list[rows.Row]]:
@@ -47,8 +47,11 @@ def ablation(results: Path) -> Table:
 
 
 def gsm8k(results: Path) -> Table:
-    table: Table = [["Way", "Right", "Model calls a question", "Output tokens a question"]]
-    for way, found in _by("way", results / "gsm8k.jsonl").items():
+    ways = _by("way", results / "gsm8k.jsonl")
+    planned = {row["task"]: row["solved"] for row in ways["planned"]}
+    table: Table = [["Way", "Right", "Planned, on the same questions", "Calls a question", "Output tokens a question"]]
+    for way, found in ((way, found) for way, found in ways.items() if found):
+        same = sum(planned.get(row["task"], 0) for row in found)
         means = f"{total(found, 'model_calls') / len(found):.1f}", f"{total(found, 'output_tokens') / len(found):.0f}"
-        table.append([way, f"{total(found, 'solved')} of {len(found)}", *means])
+        table.append([way, f"{total(found, 'solved')} of {len(found)}", same, *means])
     return table
