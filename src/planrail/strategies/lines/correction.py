@@ -69,7 +69,7 @@ class Correction:
         return Plan(tuple(steps), output=output)
 
     def _moved_to(self, other: Signature, remainder: Plan) -> Plan:
-        """The plan with another tool in every step where this one has failed."""
+        """The plan with another tool in place of this one, in every step that remains."""
         steps, output = [], remainder.output
         for step in remainder.steps:
             if step.tool == self.tool.spec.name and step.args:

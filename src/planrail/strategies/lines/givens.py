@@ -14,7 +14,7 @@ from planrail.guards.language.moments import Moment
 from planrail.guards.language.units import UNITS
 from planrail.guards.language.words import fold, name_parts, stem, terms
 from planrail.strategies.lines.conversions import conversion_rules
-from planrail.strategies.lines.glossary import english_names, in_english, noun_runs, words_in
+from planrail.strategies.lines.glossary import blanked, english_names, in_english, noun_runs, words_in
 from planrail.strategies.lines.phrases import JOINT, LISTED_CHOICES, phrases_in
 from planrail.strategies.lines.signatures import Parameter, Signature, address_kind, field_for
 from planrail.strategies.notation import Brief
@@ -139,9 +139,7 @@ class Givens:
     @cached_property
     def titles(self) -> list[str]:
         """What a Chinese request may call an event. Left to itself, a small model makes an English title up."""
-        text = self.request
-        for start, end in (moment.span for moment in dates_in(text, self.now)):
-            text = f"{text[:start]}{' ' * (end - start)}{text[end:]}"
+        text = blanked(self.request, [moment.span for moment in dates_in(self.request, self.now)])
         return noun_runs(_ARRANGING.sub(" ", text))
 
     @cached_property

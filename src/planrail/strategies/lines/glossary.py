@@ -109,10 +109,15 @@ def english_names(words: Sequence[Word]) -> dict[str, str]:
 
 def noun_runs(text: str) -> list[str]:
     """What is left of a Chinese text between its words of grammar."""
-    for word in words_in(text):
-        if word.is_grammar:
-            text = f"{text[: word.start]}{'，' * len(word.text)}{text[word.end :]}"
+    text = blanked(text, [(word.start, word.end) for word in words_in(text) if word.is_grammar])
     return [run for run in re.findall(r"[\w-]+", text) if len(run) > 1 and HAN.search(run)]
+
+
+def blanked(text: str, spans: Sequence[tuple[int, int]]) -> str:
+    """The text with spaces in these spans, so that every other character keeps its position."""
+    for start, end in spans:
+        text = f"{text[:start]}{' ' * (end - start)}{text[end:]}"
+    return text
 
 
 def _split(run: str, numerals: dict[int, str]) -> list[str]:

@@ -43,7 +43,12 @@ def named_lookups(givens: Givens) -> list[Signature]:
     return [tool for tool in reads if cue_for(tool, request, givens.tools) is Cue.CLEAR and can_call(givens, tool)]
 
 
-def is_needless(givens: Givens, tool: Signature) -> bool:
+def usable_tools(givens: Givens) -> list[Signature]:
+    """The tools that a program may name. The grammar and the reader must agree on them, or their aliases differ."""
+    return [tool for tool in givens.tools if not _is_needless(givens, tool)]
+
+
+def _is_needless(givens: Givens, tool: Signature) -> bool:
     """Whether a lookup gives the time or an address, to a question that has nothing to do with either."""
     if address_kind(tool):
         return not (intent.most_writes(givens) or givens.brief.history or _REACHING.search(fold(givens.request)))

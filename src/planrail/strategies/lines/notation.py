@@ -40,7 +40,7 @@ class LineNotation:
         if correction := _correction(givens):
             return correction.apply(reply.content, _remainder(brief), givens)
         done = [report.step for report in brief.progress if report.state == "done"]
-        offered = [tool for tool in givens.tools if not lookups.is_needless(givens, tool)]
+        offered = lookups.usable_tools(givens)
         decision = read_lines(reply.content, offered, done=done, chinese=givens.chinese)
         if (
             isinstance(decision, Answer)

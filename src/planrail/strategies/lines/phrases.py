@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from planrail.guards.language.words import FILLER, HAN, word_set
-from planrail.strategies.lines.glossary import words_in
+from planrail.strategies.lines.glossary import blanked, words_in
 
 LISTED_CHOICES = re.compile(r"[:：]\s*\[?((?:[^,，、:：;；\n]{1,60}[,，、]\s*)+[^,，、:：;；\n]{1,60})")
 """The part of an error that lists all the names there are."""
@@ -57,9 +57,8 @@ def _spaced_phrases(text: str) -> Iterator[str]:
 def _chinese_phrases(text: str) -> Iterator[str]:
     """Any run of characters may be a name, unless it takes in part of a word such as 多少钱."""
     words = words_in(text)
-    for word in words:
-        if word.is_grammar and len(word.text) > 1 and not word.english[:1].isdigit():
-            text = f"{text[: word.start]}{' ' * len(word.text)}{text[word.end :]}"
+    grammar = [word for word in words if word.is_grammar and len(word.text) > 1 and not word.english[:1].isdigit()]
+    text = blanked(text, [(word.start, word.end) for word in grammar])
     for run in re.findall(r"[\u4e00-\u9fffA-Za-z0-9-]+", text):
         pieces = re.findall(r"[A-Za-z0-9-]+|.", run) if HAN.search(run) else [run] * bool(words)
         for first in range(len(pieces)):

@@ -53,7 +53,7 @@ class Values:
     def __init__(self, givens: Givens, lark: Lark) -> None:
         self._givens = givens
         self._lark = lark
-        tools = [tool for tool in givens.tools if not lookups.is_needless(givens, tool)]
+        tools = lookups.usable_tools(givens)
         reads = [tool for tool in tools if not tool.writes]
         self.callable = [tool for tool in reads if lookups.can_call(givens, tool)]
         wanted = " ".join([intent.last_stage(givens), givens.brief.instructions[:MAX_SOURCE_CHARS]])
