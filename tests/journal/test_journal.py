@@ -342,3 +342,27 @@ async def test_a_later_migration_is_applied_once_and_keeps_the_runs(journal, mon
 
 def test_a_place_has_one_journal_object(journal, place):
     assert open_journal(place) is journal is open_journal(journal)
+
+
+async def test_runs_that_write_at_once_keep_their_order_and_a_refused_one_harms_no_other(journal):
+    attempts = [await claimed(journal, f"r{n}") for n in range(6)]
+    successor = await journal._claim("r2", force=True)
+
+    async def write(attempt):
+        for value in range(3):
+            await attempt.append(note(value))
+
+    outcomes = await asyncio.gather(*map(write, attempts), return_exceptions=True)
+    assert [isinstance(outcome, RunConflict) for outcome in outcomes] == [n == 2 for n in range(6)]
+    assert [await notes(journal, f"r{n}") for n in range(6)] == [[] if n == 2 else [0, 1, 2] for n in range(6)]
+    for attempt in (*attempts, successor):
+        await attempt.release()
+
+
+async def test_of_two_claims_at_once_among_other_runs_one_wins(journal):
+    others = [await claimed(journal, name) for name in "ab"]
+    await stored(journal)
+    outcomes = await asyncio.gather(journal._claim("r"), journal._claim("r"), return_exceptions=True)
+    [winner] = [outcome for outcome in outcomes if not isinstance(outcome, RunConflict)]
+    for attempt in (*others, winner):
+        await attempt.release()

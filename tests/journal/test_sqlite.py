@@ -146,3 +146,26 @@ async def test_a_deleted_run_leaves_no_text_in_the_file(path):
     await journal.delete(["r"])
     journal.close()
     assert all(b"4242-4242" not in file.read_bytes() for file in path.parent.glob("runs.db*"))
+
+
+async def test_runs_that_write_at_once_wait_for_a_locked_file_and_lose_nothing(path):
+    journal = open_journal(path)
+    attempts = [await claimed(journal, name) for name in "abc"]
+    with closing(sqlite3.connect(path, isolation_level=None)) as other:
+        other.execute("BEGIN IMMEDIATE")
+        writing = asyncio.gather(*(attempt.append(note(attempt.run_id)) for attempt in attempts))
+        await asyncio.sleep(0.05)
+        assert not writing.done()
+        other.execute("COMMIT")
+    await writing
+    assert [await notes(journal, name) for name in "abc"] == [["a"], ["b"], ["c"]]
+
+
+async def test_a_cancelled_write_among_others_lands_before_the_next_one(path):
+    journal = open_journal(path)
+    attempt, _ = [await claimed(journal, name) for name in "ab"]
+    writing = asyncio.create_task(attempt.append(note(1)))
+    await asyncio.sleep(0)
+    writing.cancel()
+    await attempt.append(note(2), durable=True)
+    assert await notes(journal, "a") == [1, 2]

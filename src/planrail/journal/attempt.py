@@ -77,7 +77,7 @@ class Attempt:
         async with self._turn:
             if ended:
                 self._stop_listening()
-            cancelling = await self._database.transact(work, "durable" if durable else "write")
+            cancelling = await self._database.transact(work, "durable" if durable else self._heartbeat.write_mode)
         for seq, event in enumerate(events, last_seq - len(events) + 1):
             event.run_id, event.seq = self.run_id, seq
         self._released = self._released or ended is not None
@@ -131,7 +131,7 @@ class Attempt:
             return run.cancelling
 
         try:
-            cancelling = await self._database.transact(work, "write")
+            cancelling = await self._database.transact(work, self._heartbeat.write_mode)
         except asyncio.CancelledError:
             await self.release()
             raise

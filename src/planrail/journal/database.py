@@ -9,8 +9,9 @@ from typing import Any, Literal, Protocol, TypeVar
 
 T = TypeVar("T")
 
-Mode = Literal["read", "write", "durable"]
-"""A `write` survives the death of the process. A `durable` one survives a power cut as well."""
+Mode = Literal["read", "write", "shared", "durable"]
+"""A `write` survives the death of the process. So does a `shared` one, which may wait an instant to share its commit.
+A `durable` one survives a power cut as well."""
 
 
 class Sql(Protocol):

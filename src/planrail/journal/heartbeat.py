@@ -7,7 +7,7 @@ from functools import partial
 from typing import Protocol
 
 from planrail.journal import owners
-from planrail.journal.database import Database, Sql
+from planrail.journal.database import Database, Mode, Sql
 from planrail.types.errors import JournalError
 
 POLL_SECONDS = 0.4
@@ -34,6 +34,11 @@ class Heartbeat:
         self._claims: set[Claim] = set()
         self._lock = threading.Lock()
         self._beating = False
+
+    @property
+    def write_mode(self) -> Mode:
+        """A run that is alone gains nothing by waiting for others to share its commits."""
+        return "shared" if len(self._claims) > 1 else "write"
 
     def add(self, claim: Claim) -> None:
         with self._lock:

@@ -40,6 +40,7 @@ _BEGIN_WRITE = "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transact
 _BEGIN = {
     "read": "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY",
     "write": _BEGIN_WRITE,
+    "shared": _BEGIN_WRITE,  # Locking several runs in one transaction could deadlock with another worker.
     "durable": f"{_BEGIN_WRITE}; SELECT set_config('synchronous_commit', 'on', true) "
     "WHERE current_setting('synchronous_commit') = 'off'",
 }

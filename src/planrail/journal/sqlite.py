@@ -15,11 +15,14 @@ from pathlib import Path
 from typing import Any
 
 from planrail.journal.database import Mode, Sql, T, transact_in_thread
+from planrail.journal.group_commit import GroupCommit
 from planrail.journal.schema import FORMAT_TABLE, FORMAT_VERSION, migrate, stored_version
 from planrail.types.errors import JournalError
 
 MEMORY = ":memory:"
 LOCK_WAIT_SECONDS = 60.0
+_GROUP_WAIT_SECONDS = 0.002
+"""How long a group of writes may hold up its loop for the heartbeat's thread, before each goes to a thread itself."""
 
 _ELSEWHERE = "Name another file with --journal, journal= or PLANRAIL_JOURNAL."
 _FULL = "cannot be written: the disk is full. Free some space, then resume the run."
@@ -50,18 +53,30 @@ class SqliteDatabase:
         self._inode: int | None = None
         self._lock = threading.RLock()
         self._thread = ThreadPoolExecutor(1, "planrail-journal")
+        self._group = GroupCommit()
         _databases.add(self)
 
     async def transact(self, work: Callable[[Sql], T], mode: Mode) -> T:
-        waits_for_disk = mode == "durable" and self.name != MEMORY
-        if not waits_for_disk and self._lock.acquire(blocking=False):
-            try:
-                return self._try(work, mode)
-            except _Busy:
-                pass
-            finally:
-                self._lock.release()
+        if mode == "shared" and (outcome := await self._group.join(work, self._transact_group)):
+            result: T = outcome[0]
+            if outcome[1]:
+                raise outcome[1]
+            return result
+        if mode != "durable" or self.name == MEMORY:
+            with suppress(_Busy):
+                return self._transact_now(work, mode)
         return await transact_in_thread(self, self._thread, work, mode)
+
+    def _transact_group(self, work: Callable[[Sql], T]) -> T:
+        return self._transact_now(work, "write", _GROUP_WAIT_SECONDS)
+
+    def _transact_now(self, work: Callable[[Sql], T], mode: Mode, patience: float = 0) -> T:
+        if not self._lock.acquire(timeout=patience):
+            raise _Busy
+        try:
+            return self._try(work, mode)
+        finally:
+            self._lock.release()
 
     def transact_blocking(self, work: Callable[[Sql], T], mode: Mode, stop: threading.Event | None = None) -> T:
         # SQLite's own busy timeout would keep the connection from this process's readers meanwhile.

@@ -228,7 +228,7 @@ class Journal:
             for seq, (kind, text) in enumerate(encoded, 1):
                 rows.insert_event(sql, run_id, seq, kind, text)
 
-        await self._database.transact(work, "write")
+        await self._database.transact(work, self._heartbeat.write_mode)
 
 
 def _delete_named(ids: list[str], sql: Sql) -> int:
