@@ -103,3 +103,7 @@ PIECES = word_set(
 def test_any_text_is_read_without_an_error(text):
     assert all(number.is_finite() for number in numbers_in(text))
     assert all(text[slice(*moment.span)] == moment.text for moment in dates_in(text, NOW))
+
+
+def test_a_rate_is_no_time_of_day():
+    assert dates_in("At 3 towels a room, how many for the floor?", NOW) == []

@@ -128,3 +128,11 @@ async def test_a_tool_that_drives_the_run_has_no_timeout_and_passes_its_signals(
 
     with pytest.raises(type(signal)):
         await nested.invoke({}, run=FakeRun())
+
+
+async def test_binary_data_in_a_result_leaves_the_rest_usable():
+    def scan() -> dict:
+        return {"pages": [{"number": 1, "image": b"\x89PNG\xff"}], "cost": 2.5}
+
+    pages = [{"number": 1, "image": "<5 bytes of binary data>"}]
+    assert await tool(scan).invoke({}, key="k") == {"pages": pages, "cost": 2.5}

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from planrail.cli.inputs import NO, YES, plan_with_inputs, read_value
+from planrail.cli.inputs import plan_with_inputs, read_value
 from planrail.types.errors import UsageError
-from planrail.types.results import Question
+from planrail.types.results import YES_OR_NO, Question
 
 EDIT = ("e", "edit", "编辑")
 _OUTCOMES = {"d": "done", "done": "done", "已生效": "done", "r": "retry", "retry": "retry", "重试": "retry"}
@@ -19,8 +19,8 @@ def read_answer(question: Question, text: str) -> Any:
         return _OUTCOMES.get(word)
     if question.kind == "value" and "guess" not in question.data:
         return text or None
-    if word in YES + NO:
-        return word in YES
+    if word in YES_OR_NO:
+        return YES_OR_NO[word]
     if question.kind == "value":
         is_text = isinstance(question.data["guess"], str)
         return (text if is_text else read_value(text)) if text else None

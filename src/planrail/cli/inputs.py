@@ -12,10 +12,9 @@ from planrail.types.codec import as_text
 from planrail.types.errors import PlanError, UsageError
 from planrail.types.plans import Plan
 from planrail.types.references import fill_in, referenced
+from planrail.types.results import YES_OR_NO
 from planrail.types.text import MAX_FILE_BYTES, clip
 
-YES = ("y", "yes", "true", "ok", "是", "好", "同意", "可以")
-NO = ("n", "no", "false", "否", "不", "拒绝")
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 
@@ -107,8 +106,8 @@ def _like(example: Any, text: str, name: str) -> Any:
     """A value of the type that the file gives this input, so that a phone number stays text."""
     if isinstance(example, str):
         return text
-    if isinstance(example, bool) and text.lower() in YES + NO:
-        return text.lower() in YES
+    if isinstance(example, bool) and text.lower() in YES_OR_NO:
+        return YES_OR_NO[text.lower()]
     value = read_value(text.strip())
     if example is not None and _kind(value) != _kind(example):
         raise UsageError(f"--set {name}={text} must be {_kind(example)}, like {as_text(example)}.")

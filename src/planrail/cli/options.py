@@ -14,6 +14,9 @@ TaskArgument = Annotated[
 ]
 PlanOption = Annotated[str | None, Option(metavar="FILE", help="Run a saved plan (YAML or JSON).")]
 SessionOption = Annotated[str | None, Option(metavar="NAME", help="Remember earlier runs of this session.")]
+AnswerOption = Annotated[
+    list[str] | None, Option("--answer", "-a", metavar="[ID=]VALUE", help="Answer an open question. Repeatable.")
+]
 JsonOption = Annotated[bool, Option("--json", help="Print JSON.")]
 YesOption = Annotated[
     bool, Option("--yes", "-y", help="Approve plans and writes. Never a value, an outcome or a repeated write.")

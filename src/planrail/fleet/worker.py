@@ -34,9 +34,6 @@ _PROGRESS = (e.ModelReplied, e.ToolFinished, e.QuestionAnswered, e.RunEnded)
 class _DueRunsOnly(Journal):
     """`Agent.resume` would revive a run that was cancelled a moment after the worker looked. This refuses it."""
 
-    def __init__(self, journal: Journal) -> None:
-        vars(self).update(vars(journal))
-
     async def _claim(self, run_id: str, **options: Any) -> Attempt:
         attempt = await super()._claim(run_id, **options)
         if RunView.fold(attempt.events).ended:
@@ -47,7 +44,7 @@ class _DueRunsOnly(Journal):
 
 class Worker:
     def __init__(self, agent: Agent, temporal: Temporal, queue: str) -> None:
-        self._journal = _DueRunsOnly(agent.journal)
+        self._journal = _DueRunsOnly(agent.journal._database)
         self._agent = agent.replace(journal=self._journal)
         self._temporal = temporal
         self._queue = queue

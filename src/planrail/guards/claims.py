@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from planrail.guards.evidence.store import Evidence
-from planrail.guards.language.words import FILLER, find_whole, fold, name_parts, stem, terms, word_set
+from planrail.guards.language.words import FILLER, find_whole, fold, name_parts, terms, word_set
 from planrail.guards.messages import describe
 from planrail.types.codec import as_text
 from planrail.types.messages import ToolSpec
 from planrail.types.results import Finding
+from planrail.types.stems import stem
 from planrail.types.values import scalars_in
 
 

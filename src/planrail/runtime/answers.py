@@ -8,11 +8,8 @@ from planrail.types.codec import jsonable
 from planrail.types.errors import PlanError, UsageError
 from planrail.types.events import Event
 from planrail.types.plans import Plan
-from planrail.types.results import Question
+from planrail.types.results import YES_OR_NO, Question
 from planrail.types.text import clip
-
-_WORDS = dict.fromkeys(("y", "yes", "true", "ok", "approve", "是", "好", "同意"), True)
-_WORDS |= dict.fromkeys(("n", "no", "false", "reject", "否", "不", "拒绝"), False)
 
 
 def checked_answers(events: Sequence[Event], answers: Mapping[str, Any]) -> dict[str, Any]:
@@ -36,13 +33,13 @@ def checked_answers(events: Sequence[Event], answers: Mapping[str, Any]) -> dict
 def checked_answer(question: Question, answer: Any) -> Any:
     word = answer.strip().lower() if isinstance(answer, str) else None
     if question.kind == "value":
-        return _WORDS[word] if word in _WORDS and "guess" in question.data else jsonable(answer)
+        return YES_OR_NO[word] if word in YES_OR_NO and "guess" in question.data else jsonable(answer)
     if question.kind == "outcome":
         if word in ("done", "retry"):
             return word
         raise _misfit(question, answer, '"done" or "retry"')
-    if isinstance(answer, bool) or word in _WORDS:
-        return _WORDS.get(word or "", answer)
+    if isinstance(answer, bool) or word in YES_OR_NO:
+        return YES_OR_NO.get(word or "", answer)
     if question.kind == "plan":
         try:
             return Plan.parse(answer).to_dict()

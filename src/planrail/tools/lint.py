@@ -2,8 +2,9 @@
 
 import re
 
-from planrail.tools.words import stem, terms, words
+from planrail.tools.words import terms, words
 from planrail.types.messages import ToolSpec
+from planrail.types.stems import stem
 
 MAX_DESCRIPTION_CHARS = 1024
 

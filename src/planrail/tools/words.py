@@ -2,6 +2,8 @@
 
 import re
 
+from planrail.types.stems import stem
+
 _CAMEL_JOINT = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 _RUN = re.compile(r"[\u4e00-\u9fff]+|[^\W_\u4e00-\u9fff]+")
 _HAN = re.compile(r"[\u4e00-\u9fff]")
@@ -18,17 +20,6 @@ _FILLER = frozenset(
 def words(text: str) -> list[str]:
     """Lower-case words, with `getUnitPrice` and `get_unit_price` as three each. A run of Chinese stays whole."""
     return _RUN.findall(_CAMEL_JOINT.sub(" ", text).lower())
-
-
-def stem(word: str) -> str:
-    """Make `prices`, `priced` and `pricing` meet `price`."""
-    for suffix, replacement in (("ies", "y"), ("ied", "y"), ("ing", ""), ("ed", ""), ("ss", "ss"), ("s", "")):
-        if word.endswith(suffix) and len(word) - len(suffix) >= 3:
-            word = word.removesuffix(suffix) + replacement
-            break
-    if len(word) > 3 and (word[-1] == "e" or word[-1] == word[-2]):
-        return word[:-1]
-    return word
 
 
 def terms(text: str) -> list[str]:

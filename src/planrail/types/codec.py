@@ -3,13 +3,16 @@
 import hashlib
 import json
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 if TYPE_CHECKING:
     from pydantic import TypeAdapter
 
 T = TypeVar("T")
+
+_MAX_MENDED_DEPTH = 4
+"""How far into a value the part that JSON cannot hold is looked for, so that the rest keeps its shape."""
 
 
 def _encoder(**options: Any) -> Callable[[Any], str]:
@@ -65,7 +68,7 @@ def from_data(kind: type[T], data: Any) -> T:
     return record
 
 
-def jsonable(value: Any) -> Any:
+def jsonable(value: Any, within: tuple[int, ...] = ()) -> Any:
     """Any value as plain JSON values, so that a live run and a resumed one see the same thing."""
     if value is None or type(value) in (bool, int):
         return value
@@ -76,7 +79,14 @@ def jsonable(value: Any) -> Any:
     try:
         return to_jsonable_python(value, fallback=_unknown_as_data, inf_nan_mode="null")
     except ValueError:  # Binary data, a lone surrogate or a structure that contains itself.
-        return jsonable(repr(value))
+        if isinstance(value, bytes | bytearray):
+            return f"<{len(value):,} bytes of binary data>"
+        if id(value) in within or len(within) > _MAX_MENDED_DEPTH or not isinstance(value, dict | list | tuple):
+            return jsonable(repr(value))
+        mend = partial(jsonable, within=(*within, id(value)))
+        if isinstance(value, dict):
+            return {as_text(mend(key)): mend(item) for key, item in value.items()}
+        return [mend(item) for item in value]
 
 
 def _unknown_as_data(value: Any) -> Any:

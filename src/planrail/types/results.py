@@ -7,6 +7,10 @@ Status = Literal["completed", "partial", "waiting", "failed", "cancelled"]
 OVER = ("completed", "partial", "failed", "cancelled")
 """The statuses of a run that neither works nor waits."""
 
+YES_OR_NO = dict.fromkeys(("y", "yes", "true", "ok", "approve", "是", "好", "同意", "可以"), True)
+YES_OR_NO |= dict.fromkeys(("n", "no", "false", "reject", "否", "不", "拒绝"), False)
+"""The words that count as `True` or `False` in an answer."""
+
 QuestionKind = Literal["plan", "approve", "value", "outcome"]
 Origin = Literal["user", "instructions", "tool", "default", "derived", "code", "free", "assumed", "untraced"]
 

@@ -7,6 +7,7 @@ from typer import Argument, Exit, Option
 from planrail.cli.exits import exit_status, note
 from planrail.cli.options import (
     AgentOptions,
+    AnswerOption,
     FleetYesOption,
     JournalOption,
     JsonOption,
@@ -77,10 +78,7 @@ def watch(
 def answer(
     run: RunArgument,
     values: Annotated[list[str] | None, Argument(metavar="[ID=]VALUE...", help="One for each question.")] = None,
-    flagged: Annotated[
-        list[str] | None,
-        Option("--answer", "-a", metavar="[ID=]VALUE", help="The same, as `planrail resume` takes it."),
-    ] = None,
+    flagged: AnswerOption = None,
     follow: WatchOption = False,
     as_json: JsonOption = False,
     temporal: TemporalOption = None,

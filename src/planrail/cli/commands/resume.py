@@ -8,7 +8,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Exit, Option
 
 from planrail.cli.exits import exit_status, note
-from planrail.cli.options import AgentOptions, JournalOption, JsonOption, QuietOption, RunArgument, YesOption
+from planrail.cli.options import (
+    AgentOptions,
+    AnswerOption,
+    JournalOption,
+    JsonOption,
+    QuietOption,
+    RunArgument,
+    YesOption,
+)
 from planrail.types.errors import UsageError
 
 if TYPE_CHECKING:
@@ -20,10 +28,7 @@ if TYPE_CHECKING:
 def resume(
     options: AgentOptions,
     run: RunArgument,
-    answers: Annotated[
-        list[str] | None,
-        Option("--answer", "-a", metavar="[ID=]VALUE", help="Answer an open question. Repeatable."),
-    ] = None,
+    answers: AnswerOption = None,
     yes: YesOption = False,
     as_json: JsonOption = False,
     quiet: QuietOption = False,

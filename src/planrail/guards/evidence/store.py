@@ -15,8 +15,9 @@ from planrail.guards.evidence.replies import confirms
 from planrail.guards.evidence.timeline import Timeline
 from planrail.guards.language.dates import NO_CLOCK, dates_in
 from planrail.guards.language.units import implied_lengths, times_a_year
-from planrail.guards.language.words import fold, name_parts, proper_names, stem
+from planrail.guards.language.words import fold, name_parts, proper_names
 from planrail.types.codec import as_text
+from planrail.types.stems import stem
 from planrail.types.text import clip, is_chinese
 from planrail.types.values import scalars_in
 

@@ -10,8 +10,9 @@ from planrail.guards.evidence.store import Evidence
 from planrail.guards.grounding.parameters import Argument
 from planrail.guards.language.dates import NO_CLOCK, dates_in
 from planrail.guards.language.units import UNITS
-from planrail.guards.language.words import fold, name_parts, stem, terms, word_set
+from planrail.guards.language.words import fold, name_parts, terms, word_set
 from planrail.types.messages import Effect, ToolSpec
+from planrail.types.stems import stem
 from planrail.types.values import scalars_in
 
 _COMPOSING = word_set(

@@ -16,8 +16,9 @@ from planrail.guards.grounding.scheduling import find_calendar_part, find_length
 from planrail.guards.grounding.wording import coverage
 from planrail.guards.language.figures import numbers_in
 from planrail.guards.language.units import UNITS, Unit
-from planrail.guards.language.words import stem, word_set
+from planrail.guards.language.words import word_set
 from planrail.types.codec import as_text
+from planrail.types.stems import stem
 
 _ONE = re.compile(r"\b(?:an?|another|each|every|i|me|myself|alone|solo)\b|[份个张间次位]")
 _SEVERAL = re.compile(r"\b(?:some|several|few|many|more|we|us)\b|[些几]|我们")

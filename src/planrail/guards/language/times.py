@@ -12,7 +12,10 @@ _PARTS |= {"下午": (12, 19), "傍晚": (16, 20), "晚上": (17, 24), "夜里":
 _CHINESE_PART = "|".join(name for name in _PARTS if not name.isascii())
 _HALF = r" ?(?P<half>[ap]\.?m\b\.?|in the (?:morning|afternoon|evening)|at night)"
 _HOUR = rf"(?P<hour>[012]?\d|{CARDINAL})"
-_NO_UNIT = r"(?![\d%:/]|[.,]\d| ?(?:percent|dollar|euro|yuan|each|per\b|degree|°|k?m\b|mph|year|day|hour|min))"
+_NO_UNIT = (
+    r"(?![\d%:/]|[.,]\d| ?(?:percent|dollar|euro|yuan|each|per\b|degree|°|k?m\b|mph|year|day|hour|min)"
+    r"| [a-z]{3,}s (?:an?|per|each)\b)"  # "At 3 towels a room" is a rate.
+)
 
 RULES = Rules()
 

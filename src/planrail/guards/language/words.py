@@ -1,11 +1,9 @@
 """Text in the forms that are compared: folded, split into terms, and searched for whole tokens."""
 
 import re
-import threading
 from functools import lru_cache
 
-from anyascii import anyascii
-from Stemmer import Stemmer  # type: ignore[import-not-found]
+from planrail.types.stems import stem
 
 HAN = re.compile(r"[\u4e00-\u9fff]+")
 TOKEN = re.compile(r"[^\W\d_\u4e00-\u9fff]+|[0-9]+|[\u4e00-\u9fff]+")
@@ -38,20 +36,11 @@ FILLER = word_set(
 FILLER_CHARACTERS = frozenset("的了和与及或在是我你他她们个请把对于为之等")
 
 _MAX_NEAR_MISSES = 500
-_stemmer = Stemmer("english", 0)
-_stemmer_lock = threading.Lock()
 
 
 def fold(text: str) -> str:
     """Lower case with plain punctuation. Every character keeps its position."""
     return (text if text.isascii() else text.translate(_NARROW)).lower()
-
-
-@lru_cache(maxsize=20_000)
-def stem(word: str) -> str:
-    """One form for "lily" and "lilies", and for "São" and "sao"."""
-    with _stemmer_lock:
-        return str(_stemmer.stemWord(word if word.isascii() else anyascii(word).lower()))
 
 
 def pairs(characters: str) -> list[str]:

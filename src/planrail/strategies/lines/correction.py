@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
 
-from planrail.guards.language.words import HAN, fold, name_parts, stem, word_set
+from planrail.guards.language.words import HAN, fold, name_parts, word_set
 from planrail.strategies.lines.givens import Givens
 from planrail.strategies.lines.glossary import in_english, noun_runs, words_in
 from planrail.strategies.lines.lark import HEADER, any_of
@@ -20,6 +20,7 @@ from planrail.types.errors import PlanError
 from planrail.types.messages import Message, ModelRequest
 from planrail.types.plans import Plan
 from planrail.types.references import REFERENCE
+from planrail.types.stems import stem
 from planrail.types.text import clip
 
 _ERROR_WORDS = word_set(

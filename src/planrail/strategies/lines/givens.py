@@ -12,7 +12,7 @@ from planrail.guards.language.dates import dates_in
 from planrail.guards.language.figures import Figure, figures_in
 from planrail.guards.language.moments import Moment
 from planrail.guards.language.units import UNITS
-from planrail.guards.language.words import fold, name_parts, stem, terms
+from planrail.guards.language.words import fold, name_parts, terms
 from planrail.strategies.lines.conversions import conversion_rules
 from planrail.strategies.lines.glossary import blanked, english_names, in_english, noun_runs, words_in
 from planrail.strategies.lines.phrases import JOINT, LISTED_CHOICES, phrases_in
@@ -20,6 +20,7 @@ from planrail.strategies.lines.signatures import Parameter, Signature, address_k
 from planrail.strategies.notation import Brief
 from planrail.tools.arithmetic import is_numeric
 from planrail.types.codec import as_text
+from planrail.types.stems import stem
 from planrail.types.text import is_chinese
 from planrail.types.values import scalars_in
 
