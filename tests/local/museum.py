@@ -119,7 +119,7 @@ class Writer:
         self.requests.append(request)
         program = self.programs.pop(0)
         assert request.grammar is None or fits(request.grammar, program), program
-        return ModelReply(Message("assistant", program))
+        return ModelReply(Message("assistant", program), truncated=program.endswith("…"))
 
 
 def run(task, *programs, tools=TOOLS, **options):

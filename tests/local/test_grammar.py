@@ -2,7 +2,7 @@ import random
 from datetime import datetime
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from planrail import tool
@@ -146,12 +146,14 @@ def test_everything_before_the_request_is_the_same_for_every_request():
 @settings(derandomize=True, max_examples=60, deadline=None)
 @given(
     st.text(max_size=60) | st.sampled_from(["Reprint 5 maps and mail Ada", "Tour T-9 at 10% off?", "明天9点订三号厅"]),
-    st.sampled_from([(TOOLS, "auto"), (TOOLS[5:9], "plan"), ([], "auto"), ([], "plan"), ([], "solve")]),
+    st.sampled_from([(TOOLS, "auto"), (TOOLS[5:9], "plan"), ([], "auto"), ([], "plan")]),
     st.integers(),
 )
 def test_any_request_has_a_grammar_with_no_dead_end_and_the_reader_takes_what_it_allows(task, setting, seed):
     asked, chance, written = brief(task, *setting), random.Random(seed), []
-    walk = matcher(LineNotation().request(asked).grammar)
+    grammar = LineNotation().request(asked).grammar
+    assume(grammar)  # A word problem has none.
+    walk = matcher(grammar)
     while not walk.is_accepting() and len(written) < 300:
         allowed = [byte for byte, bias in enumerate(walk.compute_logit_bias()[:255]) if bias]
         closing = [byte for byte in allowed if byte in b'")]( ']

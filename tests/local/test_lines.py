@@ -236,13 +236,6 @@ def test_an_unused_figure_gets_one_repair():
     assert result.output.startswith("Result: 98")
 
 
-def test_solving_names_each_quantity():
-    result, _ = run(
-        "Of 40 seats 25% are sold. How many are left?", "sold = 40 * 0.25\nanswer(40 - sold)", strategy="solve"
-    )
-    assert result.output == "Result: 30\n\n- Sold: 40 × 0.25 = 10\n- 40 - 10 = 30"
-
-
 def test_a_write_written_twice_is_one_step_and_waits_for_the_lines_above():
     plan = read_lines('left = get_supply("map")\nreprint("map", 5)\nreprint(product="map", copies=5)', SIGNATURES)
     assert [(step.id, step.after) for step in plan.steps] == [("left", ()), ("reprint", ("left",))]

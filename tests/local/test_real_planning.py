@@ -53,7 +53,8 @@ def test_a_follow_up_builds_on_the_session(agent):
 
 def test_a_word_problem_is_solved(planning_model):
     problem = "A class has 20 students, and 25% of them take jazz. How many students do not take jazz?"
-    assert headline(Agent(planning_model, strategy="solve").run_sync(problem)) == "Result: 15"
+    result = Agent(planning_model, strategy="solve").run_sync(problem)
+    assert (result.output.rstrip(".").endswith("15"), result.findings) == (True, [])
 
 
 def test_a_request_is_routed_by_its_intent(planning_model):

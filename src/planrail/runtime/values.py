@@ -75,7 +75,8 @@ class ValueCheck:
 
     async def _ask_for(self, guess: Source, args: dict[str, Any], number: int) -> tuple[dict[str, Any], Source]:
         scope = self._scope
-        text = scope.state.say("value", tool=self._tool, parameter=guess.parameter, guess=_shown(guess.value))
+        phrase = "value_in_formula" if guess.parameter == "expression" else "value"
+        text = scope.state.say(phrase, tool=self._tool, parameter=guess.parameter, guess=_shown(guess.value))
         data = {"tool": self._tool, "args": args, "parameter": guess.parameter, "guess": guess.value}
         answered = await ask(scope, f"{self._key}/value#{number}", "value", text, data)
         if answered.answer is False:

@@ -8,6 +8,10 @@ _PHRASES = {
     ),
     "approve_declined": ("You declined {call} earlier. Run it now?", "你之前拒绝过 {call}。现在是否执行？"),
     "bad_edit": ("The edit cannot be used: {problem}", "修改无法使用：{problem}"),
+    "value_in_formula": (
+        "A calculation uses {guess}, which nobody gave. What should it be?",
+        "计算中用到了 {guess}，但没有人提供这个数。应该是多少？",
+    ),
     "value": (
         "{tool} needs a value for '{parameter}', and none was given. The model guessed {guess}. What should it be?",
         "{tool} 需要“{parameter}”的值，但没有人提供。模型猜测是 {guess}。应该是多少？",

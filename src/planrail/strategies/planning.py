@@ -105,6 +105,8 @@ def _brief(scope: Scope, task: str, mode: Mode) -> Brief:
 
 
 def _judge(scope: Scope, notation: Notation, brief: Brief, reply: ModelReply) -> dict[str, Any]:
+    if reply.truncated and writes_lines(scope):  # The first lines of a plan could pass for the whole.
+        return {"problems": ["That was too long, and was cut off."]}
     try:
         decision = notation.read(reply.message, brief)
     except PlanError as error:

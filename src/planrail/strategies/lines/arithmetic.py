@@ -12,6 +12,7 @@ from planrail.types.errors import ToolError
 _ASKS_TO_COMPUTE = re.compile(
     r"\b(?:what|is|s|how much|calculate|compute|work out|evaluate|please)\b|[请帮我计算一下等于是多少几]"
 )
+_ASKS_FOR_QUANTITY = re.compile(r"\b(?:how|what|calculate|compute|find|work out)\b|多少|多[长大远久高重]|几|求|计算")
 POWERS = re.compile(r"\^|\*\*|[²³]|power|square|cube|compound|area|volume|次方|平方|立方|复利|面积|体积")
 _DIVIDES = re.compile(r"\b(?:half|third|quarter|fifth|split|shar|divid|between)|半|分之|平分|均摊")
 _USES_FUNCTION = re.compile(
@@ -38,6 +39,14 @@ def formula(givens: Givens) -> str | None:
     except ToolError:
         return None
     return rest
+
+
+def is_word_problem(givens: Givens) -> bool:
+    """Whether a request asks for a quantity that can come only from its own figures."""
+    if givens.brief.mode == "solve":
+        return True
+    asks = _ASKS_FOR_QUANTITY.search(fold(givens.request))
+    return not givens.tools and len(givens.figures) > 1 and bool(asks) and not formula(givens)
 
 
 def wants_average(givens: Givens) -> bool:

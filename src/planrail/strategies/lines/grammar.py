@@ -11,7 +11,7 @@ from planrail.strategies.lines.lark import Lark, any_of, either
 from planrail.strategies.lines.reader import NO_VALUE
 from planrail.strategies.lines.relevance import is_money, measure_of
 from planrail.strategies.lines.signatures import MATH, Signature
-from planrail.strategies.lines.values import Place, Values, conversion_factors, name_for_result
+from planrail.strategies.lines.values import Place, Values, name_for_result
 from planrail.types.codec import dumps
 
 MAX_LINES = 10
@@ -21,11 +21,10 @@ _RARE_OPERATORS = {
     arithmetic.POWERS.pattern: (" ** ", "**", "^"),
     r"//|\d ?% ?\d|\bmod|remainder|left over|\b(?:full|whole|complete)\b.*s\b|余|整除": (" // ", " % "),
 }
-_SCHOOL_CONSTANTS = (*map(str, range(13)), "0.5", "0.25", "0.75", "24", "30", "52", "60", "100", "365", "1000")
 _WORDS_IN_USE = "answer|ask|say|explain|explore|if|for|in|is|or|and|not|from|class|return|pass|import|def|else|with|as"
 _NO_VARIABLE = f"({'|'.join(sorted(LOOKUP_VERBS))}|calculate)_.*|(answer|print|if).*"
 
-_COMMON = rf"""
+_NAMES = rf"""
 NAME: /[a-z][a-z0-9_]{{0,24}}/ & ~/{_WORDS_IN_USE}/ & ~/{_NO_VARIABLE}/
 FUNCTION: {any_of(f"{name}(" for name in MATH)}
 """
@@ -35,17 +34,6 @@ FIELD: /\.[\p{L}_][\p{L}0-9_]{0,40}/ | /\["[^"\\\n{}.\[\]]{1,40}"\]/ | /\[(-1|[0
 STRING: /"([^"\\\x00-\x1f]|\\["\\n])+"/
 WORDS: /([^"\\\x00-\x1f{}0-9]|\\n)+/
 """
-
-
-def solve_grammar(givens: Givens) -> str:
-    """Named quantities and arithmetic over them."""
-    lark = Lark()
-    [number] = lark.choice([*givens.numbers, *_SCHOOL_CONSTANTS, *conversion_factors(givens)])
-    [operator] = lark.choice([*_operators(givens), " // ", " % "])
-    lark.rule("start", lambda: [rf'(NAME " = " sum "\n"){{0,20}} "answer(" sum ")" ({operator} operand){{0,4}}'])
-    lark.rule("sum", lambda: [f"operand ({operator} operand){{0,8}}"])
-    lark.rule("operand", lambda: [number, _variables(givens, lark), '"(" sum ")"', 'FUNCTION sum (", " sum){0,8} ")"'])
-    return f"{lark}{_COMMON}"
 
 
 def _operators(givens: Givens) -> list[str]:
@@ -82,7 +70,7 @@ class PlanGrammar:
         self._lark.rule("start", self._openings)
 
     def __str__(self) -> str:
-        return f"{self._lark}\nOPERATOR: {any_of(_operators(self._givens))}{_COMMON}{_TERMINALS}"
+        return f"{self._lark}\nOPERATOR: {any_of(_operators(self._givens))}{_NAMES}{_TERMINALS}"
 
     def _may_write(self, write: Signature) -> bool:
         states = {report.state for report in self._givens.brief.progress if report.step.tool == write.spec.name}

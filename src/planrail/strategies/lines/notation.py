@@ -2,20 +2,21 @@
 
 from dataclasses import replace
 
-from planrail.strategies.lines import intent, lookups
+from planrail.strategies.lines import arithmetic, intent, lookups
 from planrail.strategies.lines.correction import Correction, correction_for, refused_argument
 from planrail.strategies.lines.doubts import doubts_about
 from planrail.strategies.lines.givens import Givens
-from planrail.strategies.lines.grammar import PlanGrammar, solve_grammar
+from planrail.strategies.lines.grammar import PlanGrammar
 from planrail.strategies.lines.guesses import ask_instead, question_guesses
 from planrail.strategies.lines.mending import mend, with_chinese_names
-from planrail.strategies.lines.prompt import plan_messages
+from planrail.strategies.lines.prompt import plan_messages, problem_messages
 from planrail.strategies.lines.reader import read_lines
 from planrail.strategies.lines.signatures import signatures
 from planrail.strategies.lines.wording import answer_for
+from planrail.strategies.lines.worked import read_worked
 from planrail.strategies.notation import Answer, Brief, Decision
 from planrail.types.errors import PlanError
-from planrail.types.messages import Message, ModelRequest
+from planrail.types.messages import Message, ModelRequest, Thinking
 from planrail.types.plans import Plan
 
 MAX_TOKENS = 256
@@ -32,13 +33,18 @@ class LineNotation:
         givens = _givens(brief)
         if correction := _correction(givens):
             return correction.request()
-        grammar = solve_grammar(givens) if brief.mode == "solve" else str(PlanGrammar(givens))
+        if arithmetic.is_word_problem(givens):
+            messages, no_thinking = problem_messages(givens), Thinking(enabled=False)
+            return ModelRequest(messages=messages, thinking=no_thinking, max_tokens=MAX_TOKENS, purpose="plan")
+        grammar = str(PlanGrammar(givens))
         return ModelRequest(messages=plan_messages(givens), grammar=grammar, max_tokens=MAX_TOKENS, purpose="plan")
 
     def read(self, reply: Message, brief: Brief) -> Decision:
         givens = _givens(brief)
         if correction := _correction(givens):
             return correction.apply(reply.content, _remainder(brief), givens)
+        if arithmetic.is_word_problem(givens):
+            return read_worked(reply.content, [figure.value for figure in givens.figures])
         done = [report.step for report in brief.progress if report.state == "done"]
         offered = lookups.usable_tools(givens)
         decision = read_lines(reply.content, offered, done=done, chinese=givens.chinese)
@@ -62,7 +68,8 @@ class LineNotation:
     def doubts(self, plan: Plan, brief: Brief) -> list[str]:
         # A second repair seldom helps a small model, and each costs a whole prompt.
         givens = _givens(brief)
-        return [] if brief.rejections or _correction(givens) else doubts_about(plan, givens)
+        is_settled = brief.rejections or _correction(givens) or arithmetic.is_word_problem(givens)
+        return [] if is_settled else doubts_about(plan, givens)
 
 
 def _givens(brief: Brief) -> Givens:

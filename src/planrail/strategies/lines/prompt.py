@@ -3,6 +3,8 @@
 There are two such prefixes: a plain question is shown no writes.
 """
 
+from dataclasses import replace
+
 from planrail.strategies.lines import intent, writes
 from planrail.strategies.lines.givens import Givens
 from planrail.strategies.lines.signatures import Signature
@@ -39,47 +41,53 @@ LOOKUPS: Examples = [
     ("My niece is asking how high Etna is.", 'answer(get_height("Etna"))'),
 ]
 
-SOLVE_RULES = "Solve each problem with a short Python program. Name each quantity, then compute step by step."
+SOLVE_RULES = "Solve each problem step by step, and end with the answer."
 PROBLEMS: Examples = [
     (
         "A ferry has 80 seats. 15% are kept for the crew, and a quarter of the others are sold. "
         "How many are still free?",
-        "seats = 80\ncrew = seats * 0.15\nothers = seats - crew\nsold = others / 4\nfree = others - sold\nanswer(free)",
+        "The crew has 80 * 0.15 = 12 seats, which leaves 80 - 12 = 68. Of those 68 / 4 = 17 are sold, "
+        "so 68 - 17 = 51 are free.\nThe answer is 51.",
     ),
     (
         "Ivo swims 12 laps a day. Mara swims twice as many, and Teo swims 5 fewer than Mara. "
         "How many laps do they swim in a week?",
-        "ivo = 12\nmara = 2 * ivo\nteo = mara - 5\nlaps_per_day = ivo + mara + teo\nlaps_per_week = laps_per_day * 7\n"
-        "answer(laps_per_week)",
+        "Mara swims 2 * 12 = 24 laps and Teo swims 24 - 5 = 19. Together they swim 12 + 24 + 19 = 55 a day, "
+        "and 55 * 7 = 385 in a week.\nThe answer is 385.",
     ),
     (
         "Noor buys 3 maps at $4 each and a compass for $9. She pays with $30. What percentage of it does she get back?",
-        "maps_cost = 3 * 4\ntotal_cost = maps_cost + 9\nchange = 30 - total_cost\npercentage = change / 30 * 100\n"
-        "answer(percentage)",
+        "The maps cost 3 * 4 = $12, and with the compass 12 + 9 = $21. She gets 30 - 21 = $9 back, "
+        "which is 9 / 30 * 100 = 30%.\nThe answer is 30.",
     ),
 ]
 
 
+def problem_messages(givens: Givens) -> list[Message]:
+    """Asks for a word problem's solution, in words."""
+    messages = [Message("system", "\n\n".join(filter(None, [SOLVE_RULES, givens.brief.instructions])))]
+    for problem, solution in PROBLEMS:
+        messages += [Message("user", problem), Message("assistant", solution)]
+    messages[-2] = replace(messages[-2], extra={"fixed_until": len(messages[-2].content)})
+    return [*messages, Message("user", _request(givens, [])), *_second_try(givens, "Solve it again.")]
+
+
 def plan_messages(givens: Givens) -> list[Message]:
-    brief = givens.brief
-    if brief.mode == "solve":
-        rules, examples, fixed = SOLVE_RULES, PROBLEMS, []
-    else:
-        tools = [tool for tool in givens.tools if not tool.writes or intent.most_writes(givens)]
-        rules, examples = RULES, _examples(tools)
-        fixed = ["Functions:\n" + "\n".join(map(str, tools))] if tools else []
-    opening = "".join(f"{part}\n\n" for part in [*fixed, brief.instructions] if part) + "Request:"
-    messages = [Message("system", rules)]
-    for request, program in examples:
+    tools = [tool for tool in givens.tools if not tool.writes or intent.most_writes(givens)]
+    fixed = ["Functions:\n" + "\n".join(map(str, tools))] if tools else []
+    opening = "".join(f"{part}\n\n" for part in [*fixed, givens.brief.instructions] if part) + "Request:"
+    messages = [Message("system", RULES)]
+    for request, program in _examples(tools):
         messages += [Message("user", f"Request: {request}"), Message("assistant", program)]
-    messages.append(Message("user", f"{opening} {_request(givens)}", extra={"fixed_until": len(opening)}))
-    for rejection in brief.rejections[-1:]:
-        advice = " ".join(rejection.problems)
-        messages += [
-            Message("assistant", clip(rejection.reply, 600)),
-            Message("user", f"{advice} Write the program again."),
-        ]
-    return messages
+    asked = Message("user", f"{opening} {_request(givens, givens.conversions)}", extra={"fixed_until": len(opening)})
+    return [*messages, asked, *_second_try(givens, "Write the program again.")]
+
+
+def _second_try(givens: Givens, demand: str) -> list[Message]:
+    if not givens.brief.rejections:
+        return []
+    rejection = givens.brief.rejections[-1]
+    return [Message("assistant", clip(rejection.reply, 600)), Message("user", " ".join([*rejection.problems, demand]))]
 
 
 def _examples(tools: list[Signature]) -> Examples:
@@ -93,11 +101,11 @@ def _examples(tools: list[Signature]) -> Examples:
     return [*GREETING, *WRITES * has_writes, *TEXTS * has_texts, *RECORDS * has_records, *LOOKUPS]
 
 
-def _request(givens: Givens) -> str:
+def _request(givens: Givens, rules: list[str]) -> str:
     brief = givens.brief
     turns = [message for message in brief.history if message.role in ("user", "assistant") and message.content][-4:]
     earlier = " ".join(f"{turn.role}: {clip(' '.join(turn.content.split()), 200)}" for turn in turns)
-    notes = [*givens.conversions, *filter(None, map(_report, brief.progress))]
+    notes = [*rules, *filter(None, map(_report, brief.progress))]
     if len(likely := writes.likely_writes(givens)) == 1 and writes.must_write(givens):
         notes.append(f"Use {likely[0].name}.")
     if givens.english != givens.request and not writes.must_write(givens):

@@ -58,11 +58,11 @@ def _as_python(match: re.Match[str]) -> str:
     return f"{_JOIN}({arguments})"
 
 
-def _ref(step_id: str, path: str = "") -> str:
+def reference_to(step_id: str, path: str = "") -> str:
     return "{{" + step_id + path + "}}"
 
 
-def _inert(text: str) -> str:
+def inert(text: str) -> str:
     """Text that cannot be taken for a reference."""
     return re.sub(r"\{(?=\{)", "{ ", text)
 
@@ -125,18 +125,18 @@ class _Reader:
     def _add(self, step: Step) -> str:
         for earlier in self._steps[: self._done]:
             if not step.tool and (earlier.expr, earlier.ask) == (step.expr, step.ask):
-                return _ref(earlier.id)
+                return reference_to(earlier.id)
         stem = re.sub(r"\W", "_", step.id)
         taken = {ITEM, *(earlier.id for earlier in self._steps)}
         step_id = next(name for n in range(1, len(taken) + 2) if (name := f"{stem}{n}" if n > 1 else stem) not in taken)
         self._steps.append(replace(step, id=step_id, when=self._when))
-        return _ref(step_id)
+        return reference_to(step_id)
 
     def _value(self, node: ast.expr, name: str | None) -> Any:
         """An argument as JSON with references. Whatever must be worked out first becomes a step with this name."""
         match node:
             case ast.Constant(str(text)):
-                return _inert(text)
+                return inert(text)
             case ast.Constant(None | bool() | int() | float() as value):
                 return value
             case ast.Name(variable):
@@ -160,7 +160,7 @@ class _Reader:
             case ast.ListComp(ast.Call() as call, [ast.comprehension(ast.Name(variable), source, [])]):
                 return self._loop(call, variable, self._value(source, name), name)
             case ast.Call(ast.Name("ask"), [ast.Constant(str(question))]) if question.strip():
-                return self._add(Step(name or "question", ask=_inert(question)))
+                return self._add(Step(name or "question", ask=inert(question)))
             case ast.Call(ast.Name(function)) if function not in MATH:
                 return self._call(node, name)
         return self._add(Step(name or "result", expr=self._formula(node)))
@@ -168,13 +168,13 @@ class _Reader:
     def _part(self, holder: ast.expr, accessor: str, name: str | None) -> str:
         whole = self._value(holder, name)
         match = REFERENCE.fullmatch(whole) if isinstance(whole, str) else None
-        if not match or not REFERENCE.fullmatch(reference := _ref(match[1], match[2] + accessor)):
+        if not match or not REFERENCE.fullmatch(reference := reference_to(match[1], match[2] + accessor)):
             raise PlanError(f"{_show(holder)} has no {clip(accessor, 40)}.")
         return reference
 
     def _loop(self, call: ast.Call, variable: str, items: Any, name: str | None) -> str:
         outside = self._values
-        self._values = {**outside, variable: _ref(ITEM)}
+        self._values = {**outside, variable: reference_to(ITEM)}
         before = len(self._steps)
         reference = self._call(call, name, for_each=items)
         self._values = outside
@@ -188,7 +188,7 @@ class _Reader:
             names = ", ".join([*(tool.name for tool in self._tools), *MATH])
             raise PlanError(f"There is no function {_show(call.func)}. Use {names}.")
         step_id = self._step_for(callee.tool, call, None if callee.field else name, for_each)
-        return _ref(step_id, f".{callee.field}" if callee.field else "")
+        return reference_to(step_id, f".{callee.field}" if callee.field else "")
 
     def _step_for(self, tool: Signature, call: ast.Call, name: str | None, for_each: Any) -> str:
         parameters = {parameter.name: parameter for parameter in tool.parameters}
@@ -233,9 +233,9 @@ class _Reader:
         value = self._value(node, parameter.name)
         for step in self._steps:
             source = next((each for each in self._tools if each.spec.name == step.tool), None)
-            field = field_for(parameter.key, source) if source and value == _ref(step.id) else None
+            field = field_for(parameter.key, source) if source and value == reference_to(step.id) else None
             if field and parameter.kind != "object":
-                return _ref(step.id, f".{field}")  # A whole record was passed where one of its fields is meant.
+                return reference_to(step.id, f".{field}")  # A whole record was passed where one of its fields is meant.
         return value
 
     def _formula(self, node: ast.expr) -> str:

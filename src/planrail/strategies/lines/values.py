@@ -43,7 +43,7 @@ def name_for_result(tool: Signature) -> str:
     return name if name and name not in RESERVED else "found"
 
 
-def conversion_factors(givens: Givens) -> list[str]:
+def _conversion_factors(givens: Givens) -> list[str]:
     return re.findall(r"[0-9.]+(?:e\+\d+)?", " ".join(givens.conversions))
 
 
@@ -139,7 +139,7 @@ class Values:
     def _operand(self, place: Place) -> str:
         is_share = re.search(r"%|％|per ?cent|百分|比例|率|折", self._givens.request)
         shares = ["1", "100"] if is_share or any("." in number for number in self._givens.numbers) else []
-        constants = self._lark.choice([*shares, *conversion_factors(self._givens)])
+        constants = self._lark.choice([*shares, *_conversion_factors(self._givens)])
         return self._lark.rule(f"operand{place}", lambda: [*self._known_numbers(place), *constants] or ['"1"'])
 
     def term(self, place: Place) -> str:
