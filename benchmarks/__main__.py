@@ -58,8 +58,9 @@ def run_tasks(options: argparse.Namespace, names: list[str]) -> None:
     peers = [name for name in names if name != "planrail"]
     if peers and present("the peers' tasks", options.task_set, options.template):
         model = real_model.load(options.gguf or real_model.default_gguf(), options.template)
-        numbers = options.only or list(range(len(tasks.load_set(options.task_set).TASKS)))
+        count = len(tasks.load_set(options.task_set).TASKS)
         for name in peers:
+            numbers = options.only or list(range(0, count, PRODUCTS[name].task_step))
             for row in tasks.measure(name, options.task_set.resolve(), numbers, model, options.results / "tasks.jsonl"):
                 show(row)
 

@@ -102,6 +102,7 @@ def measure(names: list[str], shapes: list[str], rounds: int) -> Iterator[Row]:
     with ExitStack() as stack:
         workers = {(name, kept): stack.enter_context(Worker(product)) for name, product, kept in contenders(names)}
         for shape in shapes:
-            for _ in range(1 if shape == "2000" else rounds):
+            # The shortest run varies most and costs least.
+            for _ in range({"20": 4 * rounds, "2000": 1}.get(shape, rounds)):
                 for (name, persisted), worker in workers.items():
                     yield {"product": name, "persisted": persisted, "shape": shape, **sample(worker, shape, persisted)}

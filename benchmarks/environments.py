@@ -47,6 +47,8 @@ class Product:
     """A key of REQUIREMENTS, or None for the interpreter that runs the harness."""
     variant: str = ""
     persists: bool = True
+    task_step: int = 1
+    """With a real model it runs every Nth task, where the whole set would take hours."""
 
 
 PRODUCTS = {
@@ -56,7 +58,7 @@ PRODUCTS = {
     "openai-agents": Product("openai_agents", "openai-agents"),
     "agno": Product("agno", "agno"),
     "smolagents": Product("smolagents", "smolagents", persists=False),
-    "smolagents-code": Product("smolagents", "smolagents", "code", persists=False),
+    "smolagents-code": Product("smolagents", "smolagents", "code", persists=False, task_step=6),
 }
 BASELINES = {
     "openai-sdk": Product("by_hand", "openai-agents", persists=False),

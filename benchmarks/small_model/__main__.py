@@ -68,9 +68,9 @@ async def measure(part: str, model: RememberingModel, options: argparse.Namespac
                 await fill(results / "ablation.jsonl", {"without": mechanism, "set": options.on}, sample)
     else:
         chosen = gsm8k.questions(SHARED / "data" / "plans.jsonl", options.questions)
-        for way in (gsm8k.planned, gsm8k.direct):
-            jobs: dict[str, Job] = {question["id"]: partial(way, question, model) for question in chosen}
-            await fill(results / "gsm8k.jsonl", {"way": way.__name__}, jobs, gsm8k.AT_ONCE)
+        for way in gsm8k.WAYS:
+            jobs: dict[str, Job] = {each["id"]: partial(gsm8k.attempt, way, each, model) for each in chosen}
+            await fill(results / "gsm8k.jsonl", {"way": way}, jobs, gsm8k.AT_ONCE)
 
 
 def main() -> None:

@@ -36,7 +36,7 @@ async def attempt(task_set: ModuleType, number: int, model: RememberingModel) ->
     questions = [question.text for question in result.questions]
     return figures, {
         "request": task.request,
-        "replies": meter.replies,
+        "replies": [reply.message.content for reply in meter.replies],
         "writes": world.writes,
         "answer": answer or questions or result.error,
     }

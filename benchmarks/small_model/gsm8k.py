@@ -1,4 +1,4 @@
-"""GSM8K questions, planned by the model and computed by the runtime, beside the same model working in words."""
+"""GSM8K questions: the model's own answer, beside the same reply read as a plan and computed by the runtime."""
 
 import math
 import re
@@ -7,45 +7,33 @@ from pathlib import Path
 from benchmarks import rows
 from benchmarks.small_model.replies import Meter, RememberingModel
 from planrail import Agent
-from planrail.strategies.lines.notation import MAX_TOKENS
-from planrail.strategies.lines.prompt import PROBLEMS
-from planrail.types.messages import Message, ModelRequest
 
 AT_ONCE = 4
 """Questions that the model works on together, which is quicker than one by one."""
-IN_WORDS = [
-    "The crew has 80 * 0.15 = 12 seats, which leaves 80 - 12 = 68. Of those 68 / 4 = 17 are sold, "
-    "so 68 - 17 = 51 are free.\nThe answer is 51.",
-    "Mara swims 2 * 12 = 24 laps and Teo swims 24 - 5 = 19. Together they swim 12 + 24 + 19 = 55 a day, "
-    "and 55 * 7 = 385 in a week.\nThe answer is 385.",
-    "The maps cost 3 * 4 = $12, and with the compass 12 + 9 = $21. She gets 30 - 21 = $9 back, "
-    "which is 9 / 30 * 100 = 30%.\nThe answer is 30.",
-]
-"""The planner's three examples, so that both ways have the same help."""
+WAYS = ("solve", "auto", "direct")
 
 
 def questions(file: Path, count: int) -> list[rows.Row]:
     return [row for row in rows.read(file) if row["source"] == "gsm8k"][:count]
 
 
-async def planned(question: rows.Row, model: RememberingModel) -> rows.Row:
+async def attempt(way: str, question: rows.Row, model: RememberingModel) -> rows.Row:
+    """`direct` takes the first reply that `solve` gets, as it stands. The other ways are strategies."""
     meter = Meter(model)
-    result = await Agent(meter, strategy="solve", journal=":memory:").run(question["question"])
-    headline = str(result.output or "").partition("\n\n- ")[0] if result.status == "completed" else ""
-    return _row(question, headline, result.usage.model_calls, result.usage.output_tokens)
+    agent = Agent(meter, strategy="solve" if way == "direct" else way, journal=":memory:")
+    result = await agent.run(question["question"])
+    replies = meter.replies[:1] if way == "direct" else meter.replies
+    answer = replies[0].message.content if way == "direct" else result.output if result.status == "completed" else ""
+    return {
+        "task": question["id"],
+        "solved": _ends_with(str(answer).partition("\n\n- ")[0], question["answer"]),
+        "warned": way != "direct" and (result.status != "completed" or bool(result.findings)),
+        "model_calls": len(replies),
+        "output_tokens": sum(reply.output_tokens or 0 for reply in replies),
+    }
 
 
-async def direct(question: rows.Row, model: RememberingModel) -> rows.Row:
-    messages = [Message("system", "Solve each problem step by step, and end with the answer.")]
-    for (problem, _), working in zip(PROBLEMS, IN_WORDS, strict=True):
-        messages += [Message("user", problem), Message("assistant", working)]
-    messages.append(Message("user", question["question"]))
-    reply = await Meter(model).complete(ModelRequest(messages=messages, max_tokens=MAX_TOKENS))
-    return _row(question, reply.message.content, 1, reply.output_tokens or 0) | {"cut_off": reply.truncated}
-
-
-def _row(question: rows.Row, answer: str, model_calls: int, output_tokens: int) -> rows.Row:
-    """The last number of the answer is the one that counts."""
+def _ends_with(answer: str, right: float) -> bool:
+    """The last number of an answer is the one that counts."""
     numbers = re.findall(r"-?\d+(?:\.\d+)?", answer.replace(",", ""))
-    solved = bool(numbers) and math.isclose(float(numbers[-1]), question["answer"], abs_tol=1e-6)
-    return {"task": question["id"], "solved": solved, "model_calls": model_calls, "output_tokens": output_tokens}
+    return bool(numbers) and math.isclose(float(numbers[-1]), right, abs_tol=1e-6)

@@ -36,10 +36,10 @@ class Meter:
         self._remembering = remembering
         self.name, self.context_tokens = remembering.model.name, remembering.model.context_tokens
         self.seconds = 0.0
-        self.replies: list[str] = []
+        self.replies: list[ModelReply] = []
 
     async def complete(self, request: ModelRequest, on_delta: OnDelta | None = None) -> ModelReply:
         reply, seconds = await self._remembering.reply_to(request)
         self.seconds += seconds
-        self.replies.append(reply.message.content)
+        self.replies.append(reply)
         return reply

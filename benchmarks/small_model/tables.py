@@ -47,11 +47,9 @@ def ablation(results: Path) -> Table:
 
 
 def gsm8k(results: Path) -> Table:
-    ways = _by("way", results / "gsm8k.jsonl")
-    planned = {row["task"]: row["solved"] for row in ways["planned"]}
-    table: Table = [["Way", "Right", "Planned, on the same questions", "Calls a question", "Output tokens a question"]]
-    for way, found in ((way, found) for way, found in ways.items() if found):
-        same = sum(planned.get(row["task"], 0) for row in found)
+    table: Table = [["Way", "Right", "Wrong, with no warning", "Calls a question", "Output tokens a question"]]
+    for way, found in _by("way", results / "gsm8k.jsonl").items():
+        silent = sum(not (row["solved"] or row["warned"]) for row in found)
         means = f"{total(found, 'model_calls') / len(found):.1f}", f"{total(found, 'output_tokens') / len(found):.0f}"
-        table.append([way, f"{total(found, 'solved')} of {len(found)}", same, *means])
+        table.append([f"`{way}`", f"{total(found, 'solved')} of {len(found)}", silent, *means])
     return table

@@ -41,7 +41,7 @@ def test_planrail_handles_all_ten_kinds_of_misbehaviour(measure):
 
 
 def test_the_cost_run_makes_every_turn_with_its_whole_history(measure):
-    [row] = measure("cost", "--shapes", "20", "--rounds", "1")
+    row, *_ = measure("cost", "--shapes", "20", "--rounds", "1")
     assert row["turns"] == 20
     assert row["last_request_kb"] >= 19
 
