@@ -86,6 +86,8 @@ def contenders(names: list[str]) -> Iterator[tuple[str, Product, bool]]:
 
 def sample(worker: Worker, shape: str, persisted: bool) -> Row:
     runs, turns = SHAPES[shape]
+    if runs > 1:  # In a process that still held an earlier round's connections, peers stalled until their timeout.
+        worker.restart()
     model = Reader()
     with endpoint.serve(model.complete) as base_url, tempfile.TemporaryDirectory(dir=CACHE) as folder:
         store = str(Path(folder, "store.db")) if persisted else None
