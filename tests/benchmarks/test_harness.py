@@ -41,9 +41,9 @@ def test_planrail_handles_all_ten_kinds_of_misbehaviour(measure):
 
 
 def test_the_cost_run_makes_every_turn_with_its_whole_history(measure):
-    row, *_ = measure("cost", "--shapes", "20", "--rounds", "1")
-    assert row["turns"] == 20
-    assert row["last_request_kb"] >= 19
+    rows = measure("cost", "--shapes", "20", "--rounds", "1")
+    assert [row["turns"] for row in rows] == [20] * 4
+    assert all(row["last_request_kb"] >= 19 for row in rows)
 
 
 def test_a_bound_plan_takes_one_model_call(measure, tmp_path):

@@ -9,7 +9,7 @@ from typing import Any
 from planrail.guards.language.dates import date_spans
 from planrail.guards.language.figures import Figure, figures_in
 from planrail.types.codec import as_text
-from planrail.types.references import REFERENCE
+from planrail.types.references import REFERENCE, reference_to
 from planrail.types.results import Source
 
 _EXPRESSIONS = ("expression", "expr")
@@ -88,8 +88,8 @@ class Templates:
         """Free text in which each known value is replaced by its reference."""
         known: dict[Any, str] = {}
         for step, value in self.results.values() if results else ():
-            known |= {_comparable(leaf): f"{{{{{step}{path}}}}}" for path, leaf in _leaves(value) if "[" not in path}
-        known |= {_comparable(value): f"{{{{{name}}}}}" for name, value in self.inputs.items()}
+            known |= {_comparable(leaf): reference_to(step, path) for path, leaf in _leaves(value) if "[" not in path}
+        known |= {_comparable(value): reference_to(name) for name, value in self.inputs.items()}
         spans: list[tuple[int, int, str]] = [(*found.span(), found[0]) for found in REFERENCE.finditer(text)]
         for words in sorted((key for key in known if isinstance(key, str)), key=len, reverse=True):
             if len(words) >= _SHORTEST_NAME or (words and not words.isascii()):
@@ -165,7 +165,7 @@ class Templates:
         self.inputs.setdefault(name, value)
         if parameter:
             self._sibling_names[name] = parameter
-        return f"{{{{{name}}}}}"
+        return reference_to(name)
 
     def _result(self, value: Any, parameter: str, key: str) -> str:
         references = self._matches(value, parameter, [key] if key in self.results else [])
@@ -179,7 +179,7 @@ class Templates:
         """References to this value: first those in a field named like the parameter, then the latest."""
         wanted = _comparable(value)
         found = [
-            f"{{{{{step}{path}}}}}"
+            reference_to(step, path)
             for step, result in reversed([self.results[key] for key in keys])
             for path, part in _parts(result)
             if type(part) is not bool

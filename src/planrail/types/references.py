@@ -13,6 +13,10 @@ REFERENCE = re.compile(r"\{\{\s*([\w-]+)((?:\.[^{}.\[\]]+?|\[[^{}\[\]]+\])*)\s*\
 _ACCESSOR = re.compile(r"\.([^.\[]+)|\[\s*[\"']?(.*?)[\"']?\s*\]")
 
 
+def reference_to(step_id: str, path: str = "") -> str:
+    return "{{" + step_id + path + "}}"
+
+
 def referenced(value: Any) -> list[str]:
     """The ids that a value refers to, each once, in order."""
     return list(dict.fromkeys(match[1] for text in strings_in(value) for match in REFERENCE.finditer(text)))

@@ -8,7 +8,7 @@ from planrail.strategies.lines.signatures import Parameter, Signature, may_give
 from planrail.strategies.lines.wording import question_for
 from planrail.types.codec import as_text
 from planrail.types.plans import Plan, Step
-from planrail.types.references import REFERENCE
+from planrail.types.references import REFERENCE, reference_to
 
 
 def ask_instead(plan: Plan, step: Step, tool: Signature, parameter: Parameter, chinese: bool) -> Plan:
@@ -16,7 +16,7 @@ def ask_instead(plan: Plan, step: Step, tool: Signature, parameter: Parameter, c
     question = Step(f"{step.id}_{parameter.name}", ask=question_for(tool, parameter, chinese))
     steps = list(plan.steps)
     position = [each.id for each in steps].index(step.id)
-    args = {**(steps[position].args or {}), parameter.key: "{{" + question.id + "}}"}
+    args = {**(steps[position].args or {}), parameter.key: reference_to(question.id)}
     steps[position : position + 1] = [question, replace(steps[position], args=args)]
     return replace(plan, steps=tuple(steps))
 

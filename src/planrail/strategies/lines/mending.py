@@ -11,7 +11,7 @@ from planrail.strategies.lines.relevance import cue_for, rivals
 from planrail.strategies.lines.signatures import Parameter, Signature, field_for
 from planrail.types.codec import as_text, dumps
 from planrail.types.plans import Plan, Step
-from planrail.types.references import REFERENCE, referenced
+from planrail.types.references import REFERENCE, reference_to, referenced
 from planrail.types.values import map_strings
 
 
@@ -33,7 +33,7 @@ class Bridge:
         done = [report.step for report in givens.brief.progress if report.state == "done"]
         position = [each.id for each in plan.steps].index(step.id)
         earlier = [s for s in (*done, *plan.steps[:position]) if (s.tool, s.args) == (lookup.tool, lookup.args)]
-        value = "{{" + f"{(earlier or [lookup])[0].id}.{self.field}" + "}}"
+        value = reference_to((earlier or [lookup])[0].id, f".{self.field}")
         mended = replace(plan.steps[position], args={**(plan.steps[position].args or {}), parameter.key: value})
         added = (mended,) if earlier else (lookup, mended)
         return replace(plan, steps=(*plan.steps[:position], *added, *plan.steps[position + 1 :]))
@@ -109,7 +109,7 @@ def _without_squares(plan: Plan, givens: Givens) -> Plan:
         if square and lookup and tool:
             others = [other for other in rivals(tool, givens.tools) if cue_for(other, givens.request, givens.tools)]
             added = [Step(f"{lookup.id}_by", other.spec.name, lookup.args) for other in others[:1]]
-            product = " * ".join([square[1], *("{{" + each.id + "}}" for each in added)])
+            product = " * ".join([square[1], *(reference_to(each.id) for each in added)])
             mended += [each for each in added if each not in mended]
             step = replace(step, expr=(step.expr or "").replace(square[0], product))
         mended.append(step)
@@ -127,7 +127,7 @@ def _quoting_its_lookup(plan: Plan, givens: Givens) -> Plan:
         return plan
     [message] = messages
     args, key = message.args or {}, texts[message.tool or ""]
-    return _with(plan, replace(message, args={**args, key: f"{args[key]} " + "{{" + figures[0] + "}}"}))
+    return _with(plan, replace(message, args={**args, key: f"{args[key]} {reference_to(figures[0])}"}))
 
 
 def _with(plan: Plan, mended: Step) -> Plan:
@@ -155,8 +155,8 @@ def _closing_the_gap(plan: Plan, level: str, givens: Givens) -> Plan:
         for gap in (steps[name] for name in referenced(write.args) if name in steps and steps[name].expr):
             sources = [name for name in _origins(gap, steps) if steps[name].tool in levels]
             if len(sources) == 1 and (gap.expr or "").startswith(f"{level} - "):
-                steps[gap.id] = replace(gap, expr=f"{level} - " + "{{" + sources[0] + "}}")
-            steps[write.id] = replace(write, when=write.when or "{{" + gap.id + "}} > 0")
+                steps[gap.id] = replace(gap, expr=f"{level} - {reference_to(sources[0])}")
+            steps[write.id] = replace(write, when=write.when or f"{reference_to(gap.id)} > 0")
     return replace(plan, steps=tuple(steps.values()))
 
 

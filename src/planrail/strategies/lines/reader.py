@@ -15,7 +15,7 @@ from planrail.strategies.notation import Answer, Explore
 from planrail.types.codec import as_text
 from planrail.types.errors import PlanError
 from planrail.types.plans import ITEM, Plan, Step
-from planrail.types.references import REFERENCE
+from planrail.types.references import REFERENCE, reference_to
 from planrail.types.text import clip
 
 MAX_CHARS = 20_000
@@ -56,10 +56,6 @@ def _as_python(match: re.Match[str]) -> str:
     pieces = re.split(r"\{([^{}]*)\}", match["template"])
     arguments = ", ".join(f"({piece})" if n % 2 else f'"{piece}"' for n, piece in enumerate(pieces))
     return f"{_JOIN}({arguments})"
-
-
-def reference_to(step_id: str, path: str = "") -> str:
-    return "{{" + step_id + path + "}}"
 
 
 def inert(text: str) -> str:

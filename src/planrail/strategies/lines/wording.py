@@ -8,7 +8,7 @@ from planrail.strategies.lines.aliases import LOOKUP_VERBS
 from planrail.strategies.lines.signatures import Parameter, Signature
 from planrail.types.codec import as_text
 from planrail.types.plans import Step
-from planrail.types.references import REFERENCE, referenced
+from planrail.types.references import REFERENCE, reference_to, referenced
 
 _SIGNS = {" ** ": "^", " * ": " × ", " / ": " ÷ "}
 
@@ -70,7 +70,7 @@ def label_of(step: Step, path: str = "") -> str:
 
 
 def _line(step: Step, tool: Signature | None, chinese: bool) -> str:
-    result = "{{" + step.id + "}}"
+    result = reference_to(step.id)
     if step.expr is not None:
         formula = step.expr
         for sign, shown in _SIGNS.items():

@@ -10,10 +10,11 @@ from fractions import Fraction
 from itertools import islice
 
 from planrail.strategies.formulas import compute
-from planrail.strategies.lines.reader import MAX_CHARS, inert, reference_to
+from planrail.strategies.lines.reader import MAX_CHARS, inert
 from planrail.strategies.notation import Answer
 from planrail.types.errors import PlanError, ToolError
 from planrail.types.plans import Plan, Step
+from planrail.types.references import reference_to
 
 MAX_CALCULATIONS = 40
 
@@ -64,8 +65,8 @@ class _Solution:
         template, position = "", 0
         for found in islice(_CALCULATION.finditer(self._text), MAX_CALCULATIONS):
             is_whole = not _GOES_ON_FROM.search(self._text[max(found.start() - 20, 0) : found.start()])
-            words = self._linked(self._text[position : found.end("formula")])
             if is_whole and (step := self._step(found)):
+                words = self._linked(self._text[position : found.end("formula")])
                 self._steps.append(step)
                 self._stated[step.id] = _value(found["result"])
                 template += f"{words} = {found['money']}{reference_to(step.id)}{found['percent']}"
