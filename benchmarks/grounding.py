@@ -16,13 +16,13 @@ from typing import Any
 
 from grounding_cases import Row, earlier_calls, nestful_cases
 
+from planrail.events import ToolFinished
 from planrail.guards.audit import audit_transcript
 from planrail.guards.evidence.store import Evidence
 from planrail.guards.loops import CallMemory, fingerprint
 from planrail.guards.provenance import trace_call
 from planrail.guards.transcripts import Transcript, read_transcript, result_value
-from planrail.types.events import ToolFinished
-from planrail.types.messages import ToolCall, ToolSpec
+from planrail.messages import ToolCall, ToolSpec
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 WRITES = ("book_", "cancel_", "update_", "send_")

@@ -16,9 +16,9 @@ from typing import Any
 from benchmarks.endpoint import serve
 from benchmarks.fleet_rig import script, shop
 from benchmarks.fleet_rig.services import Postgres, Temporal
+from planrail.events import RunResumed
 from planrail.fleet import Fleet
 from planrail.journal import RunView
-from planrail.types.events import RunResumed
 
 WORKERS = 3
 CONCURRENCY = 25

@@ -12,10 +12,10 @@ from typing import Any
 
 from benchmarks.fleet_rig.services import Postgres
 from planrail import Agent, Limits, tool
+from planrail.events import RunEnded, RunStarted, ToolFinished, ValueRecorded
 from planrail.journal import Journal, open_journal
 from planrail.journal.database import Sql
 from planrail.testing import ScriptedModel, call
-from planrail.types.events import RunEnded, RunStarted, ToolFinished, ValueRecorded
 
 WORDS = ["rose", "lily", "tulip", "stem", "stock", "price", "order", "ribbon", "vase", "monday", "red", "white"]
 

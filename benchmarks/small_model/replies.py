@@ -4,9 +4,9 @@ import time
 from pathlib import Path
 
 from benchmarks import rows
+from planrail._json import digest, from_data, to_data
+from planrail.messages import ModelReply, ModelRequest, OnDelta
 from planrail.models.local import LocalModel
-from planrail.types.codec import digest, from_data, to_data
-from planrail.types.messages import ModelReply, ModelRequest, OnDelta
 
 
 class RememberingModel:

@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from planrail.agent import Agent
+    from planrail.errors import PlanrailError, ToolError
+    from planrail.messages import Image, Message, Thinking
     from planrail.models import Model
+    from planrail.plans import Plan, Step
+    from planrail.results import Finding, Question, Result
     from planrail.runtime.run import Run
     from planrail.runtime.settings import Guards, Limits
     from planrail.tools import Tool, idempotency_key, tool
-    from planrail.types.errors import PlanrailError, ToolError
-    from planrail.types.messages import Image, Message, Thinking
-    from planrail.types.plans import Plan, Step
-    from planrail.types.results import Finding, Question, Result
 
 __all__ = [
     "Agent",
@@ -41,10 +41,10 @@ _HOMES = {
     "runtime.run": ("Run",),
     "runtime.settings": ("Guards", "Limits"),
     "tools": ("Tool", "idempotency_key", "tool"),
-    "types.errors": ("PlanrailError", "ToolError"),
-    "types.messages": ("Image", "Message", "Thinking"),
-    "types.plans": ("Plan", "Step"),
-    "types.results": ("Finding", "Question", "Result"),
+    "errors": ("PlanrailError", "ToolError"),
+    "messages": ("Image", "Message", "Thinking"),
+    "plans": ("Plan", "Step"),
+    "results": ("Finding", "Question", "Result"),
 }
 
 

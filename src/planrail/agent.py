@@ -8,9 +8,15 @@ from os import PathLike
 from typing import Any, TypedDict, Unpack
 
 from planrail import strategies as builtin
+from planrail._json import jsonable
+from planrail.errors import PlanError, ToolError, UsageError
+from planrail.events import RunStarted
 from planrail.journal import Journal, open_journal
+from planrail.messages import ChatModel, Effect, Image, Planner
 from planrail.models import Model, default_model
 from planrail.planners import BuiltinPlanner, TaggedPlanner
+from planrail.plans import Plan, fill_in
+from planrail.results import Result
 from planrail.runtime.blocking import blocking
 from planrail.runtime.driver import Driver, Job, Outcome
 from planrail.runtime.observers import OnEvent
@@ -26,13 +32,6 @@ from planrail.strategies.plan_checks import plan_problems
 from planrail.strategies.plan_loop import follow
 from planrail.tools import Tool, ToolSource, tool
 from planrail.tools.registry import Registry
-from planrail.types.codec import jsonable
-from planrail.types.errors import PlanError, ToolError, UsageError
-from planrail.types.events import RunStarted
-from planrail.types.messages import ChatModel, Effect, Image, Planner
-from planrail.types.plans import Plan
-from planrail.types.references import fill_in
-from planrail.types.results import Result
 
 MAX_TASK_CHARS = 1_000_000
 

@@ -1,18 +1,4 @@
-"""Every error that Planrail raises on purpose."""
-
-from planrail.types.errors import (
-    ContextOverflow,
-    Incomplete,
-    JournalError,
-    ModelError,
-    PlanError,
-    PlanrailError,
-    ReplayError,
-    RunConflict,
-    RunNotFound,
-    ToolError,
-    UsageError,
-)
+"""Errors. Each message names the cause and the next step, so a command can print it as it is."""
 
 __all__ = [
     "ContextOverflow",
@@ -27,3 +13,68 @@ __all__ = [
     "ToolError",
     "UsageError",
 ]
+
+
+class PlanrailError(Exception):
+    """The parent of every error that Planrail raises on purpose."""
+
+
+class UsageError(PlanrailError, ValueError):
+    """A wrong argument, setting or input file."""
+
+
+class PlanError(UsageError):
+    """A plan that cannot be read or cannot run. `step` is the index of the step at fault, if there is one."""
+
+    def __init__(self, message: str, *, step: int | None = None) -> None:
+        super().__init__(message)
+        self.step = step
+
+
+class Incomplete(PlanrailError):
+    """Raised by a strategy that did only part of its task. Uncaught, it ends the run as `partial`.
+
+    `output` is what to tell the user. Without one, the runtime gives an account of the calls so far.
+    """
+
+    def __init__(self, reason: str, *, output: str | None = None) -> None:
+        super().__init__(reason)
+        self.output = output
+
+
+class ToolError(PlanrailError):
+    """A failure that a tool reports to the model as `{"error": code, "message": message}`.
+
+    Set `transient=True` when the service is at fault and not the arguments: a read is then retried,
+    and the failure counts towards shutting the tool off.
+    """
+
+    def __init__(self, message: str, *, code: str = "tool_error", transient: bool = False) -> None:
+        super().__init__(message)
+        self.message = message
+        self.code = code
+        self.transient = transient
+
+
+class ModelError(PlanrailError):
+    """A model call that failed after its retries."""
+
+
+class ContextOverflow(ModelError):
+    """The request does not fit the model's context window."""
+
+
+class JournalError(PlanrailError):
+    """The journal cannot be read or written."""
+
+
+class RunNotFound(JournalError, LookupError):
+    """The journal holds no run with this id."""
+
+
+class RunConflict(JournalError):
+    """The run exists already, is being driven by another process, or was taken over by one."""
+
+
+class ReplayError(PlanrailError):
+    """The code no longer does what the journal recorded."""

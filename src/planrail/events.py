@@ -1,27 +1,12 @@
-"""The events that `on_event` receives and the journal stores."""
+"""Everything that happens in a run. Stored events are the journal's format, so fields are only ever added."""
 
-from planrail.types.events import (
-    Event,
-    FindingRaised,
-    ModelReplied,
-    ModelStarted,
-    PlanProposed,
-    QuestionAnswered,
-    QuestionAsked,
-    RunEnded,
-    RunForked,
-    RunResumed,
-    RunStarted,
-    StepChanged,
-    StrategyChosen,
-    SubtaskChanged,
-    TextDelta,
-    Thought,
-    TodosChanged,
-    ToolFinished,
-    ToolStarted,
-    ValueRecorded,
-)
+from collections.abc import Container
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Literal
+
+from planrail._json import from_data, to_data
+from planrail.messages import Effect, Image, ModelReply
+from planrail.results import Finding, Question, Source, Status, Usage
 
 __all__ = [
     "Event",
@@ -45,3 +30,241 @@ __all__ = [
     "ToolStarted",
     "ValueRecorded",
 ]
+
+StepState = Literal["waiting", "running", "done", "failed", "skipped"]
+Progress = Literal["new", "neutral", "none"]
+"""Whether a call taught the model something: a new result, a first mistake of its kind, or nothing."""
+
+_KINDS: dict[str, type["Event"]] = {}
+
+
+@dataclass(kw_only=True)
+class Event:
+    """`key` is a path of scopes, such as `plan#0/step:price#0/tool:quote#0`. `seq` counts from 1 within a run."""
+
+    type: ClassVar[str]
+
+    run_id: str = ""
+    seq: int = 0
+    time: float = 0.0
+    key: str = ""
+
+    def __init_subclass__(cls, *, name: str) -> None:
+        cls.type = name
+        _KINDS[name] = cls
+
+
+@dataclass(kw_only=True)
+class RunStarted(Event, name="run_started"):
+    task: str
+    now: str = ""
+    """The local date and time, in ISO form, against which "tomorrow" is read."""
+    agent: str | None = None
+    model: str = ""
+    strategy: str = ""
+    """The strategy's name and version, such as `react@1`."""
+    instructions: str = ""
+    session: str | None = None
+    earlier: tuple[str, ...] = ()
+    """The ids of the session's earlier runs that this one remembers."""
+    images: tuple[Image, ...] = ()
+    plan: dict[str, Any] | None = None
+    """A plan that the user supplied."""
+    output_schema: dict[str, Any] | None = None
+    output_type: str = ""
+    """`module:name` of the output's class. It is looked up among loaded modules, never imported."""
+    review_plan: bool = False
+    """Whether every plan is put to the user, not only one that writes."""
+    launch: dict[str, Any] = field(default_factory=dict)
+    """How a command built the agent, so that `planrail resume` can do the same. Never holds a key."""
+
+
+@dataclass(kw_only=True)
+class RunResumed(Event, name="run_resumed"):
+    epoch: int
+    model: str = ""
+
+
+@dataclass(kw_only=True)
+class RunForked(Event, name="run_forked"):
+    """The events before this one were copied from another run. Its approvals do not carry over."""
+
+    source: str
+    at: str = ""
+
+
+@dataclass(kw_only=True)
+class RunEnded(Event, name="run_ended"):
+    """The end of one attempt. A run that waits, fails or is cancelled can be resumed after it."""
+
+    status: Status
+    output: Any = None
+    error: str | None = None
+    questions: list[Question] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    sources: list[Source] = field(default_factory=list)
+    """Where each figure of the answer came from."""
+    usage: Usage = field(default_factory=Usage)
+
+
+@dataclass(kw_only=True)
+class ModelStarted(Event, name="model_started"):
+    """Passed to `on_event` but not stored."""
+
+    model: str
+    purpose: str
+
+
+@dataclass(kw_only=True)
+class TextDelta(Event, name="text_delta"):
+    """A piece of a reply as it streams; passed to `on_event` but not stored. `reset` withdraws this key's text."""
+
+    text: str = ""
+    channel: Literal["text", "reasoning", "reset"] = "text"
+
+
+@dataclass(kw_only=True)
+class ModelReplied(Event, name="model_replied"):
+    reply: ModelReply
+    purpose: str = "act"
+    input_hash: str = ""
+    seconds: float = 0.0
+
+
+@dataclass(kw_only=True)
+class Thought(Event, name="thought"):
+    """A section of a reply that a planner set apart, such as `planning` or `reasoning`."""
+
+    section: str
+    text: str
+
+
+@dataclass(kw_only=True)
+class ToolStarted(Event, name="tool_started"):
+    """The intent to run a tool. For a write it is on disk before the tool starts."""
+
+    tool: str
+    args: dict[str, Any] = field(default_factory=dict)
+    effect: Effect | None = None
+    sources: list[Source] = field(default_factory=list)
+    owner: str = ""
+    """The nested agent whose tool this is, if the run's own agent does not have it."""
+    fingerprint: str = ""
+    """The same for calls that differ only in spelling, such as a default that is stated."""
+    input_hash: str = ""
+
+
+@dataclass(kw_only=True)
+class ToolFinished(Event, name="tool_finished"):
+    """The end of a call. One that a guard answered or stopped has no `ToolStarted` and `ran` is false."""
+
+    tool: str
+    args: dict[str, Any] = field(default_factory=dict)
+    effect: Effect | None = None
+    value: Any = None
+    error: str | None = None
+    """An error code, such as `not_found`, `timeout`, `refused` or `unknown_tool`."""
+    message: str = ""
+    """The error in words, or a note to the model about a result."""
+    ran: bool = True
+    faults: int = 0
+    """How many executions failed for a reason other than their arguments."""
+    reused: str | None = None
+    """The key of the earlier call whose result stands for this one. `value` is not stored again."""
+    proposed: dict[str, Any] | None = None
+    """The original arguments, where the user changed them."""
+    progress: Progress = "new"
+    owner: str = ""
+    fingerprint: str = ""
+    input_hash: str = ""
+    seconds: float = 0.0
+
+
+@dataclass(kw_only=True)
+class QuestionAsked(Event, name="question_asked"):
+    question: Question
+
+
+@dataclass(kw_only=True)
+class QuestionAnswered(Event, name="question_answered"):
+    """Has the key of its `QuestionAsked`."""
+
+    question_id: str
+    answer: Any = None
+
+
+@dataclass(kw_only=True)
+class ValueRecorded(Event, name="value_recorded"):
+    name: str
+    value: Any = None
+
+
+@dataclass(kw_only=True)
+class StrategyChosen(Event, name="strategy_chosen"):
+    """What `"auto"` or a router chose, and why."""
+
+    strategy: str
+    reason: str = ""
+
+
+@dataclass(kw_only=True)
+class PlanProposed(Event, name="plan_proposed"):
+    """A plan, or a new version of one. All versions and their steps share `plan_id`, the scope that runs them."""
+
+    plan_id: str
+    plan: dict[str, Any]
+    version: int = 1
+    reason: str = ""
+    diff: dict[str, list[str]] = field(default_factory=dict)
+    """Step ids under `added`, `removed` and `changed`, against the version before."""
+
+
+@dataclass(kw_only=True)
+class StepChanged(Event, name="step_changed"):
+    """The keys of the step's own effects start with `scope`."""
+
+    plan_id: str
+    step: str
+    state: StepState
+    scope: str = ""
+    detail: str = ""
+    """The start of its result, or why it failed or was skipped."""
+
+
+@dataclass(kw_only=True)
+class SubtaskChanged(Event, name="subtask_changed"):
+    """A node of a decomposition. `scope` identifies it, and the root's `parent` is `None`."""
+
+    scope: str
+    task: str
+    state: StepState
+    parent: str | None = None
+    detail: str = ""
+
+
+@dataclass(kw_only=True)
+class TodosChanged(Event, name="todos_changed"):
+    items: list[dict[str, str]]
+    """Each has `text` and a `state`: `pending`, `doing` or `done`."""
+
+
+@dataclass(kw_only=True)
+class FindingRaised(Event, name="finding_raised"):
+    finding: Finding
+
+
+def event_to_data(event: Event) -> dict[str, Any]:
+    """An event as a JSON object with its `type`."""
+    return {"type": event.type, **to_data(event)}
+
+
+def event_from_data(data: dict[str, Any]) -> Event:
+    """The inverse of `event_to_data`. Raises `KeyError` or `ValueError` for anything else."""
+    return from_data(_KINDS[data["type"]], data)
+
+
+def enclosing(key: str, scopes: Container[str]) -> str:
+    """The innermost of these scopes that holds a key, or ""."""
+    while key and key not in scopes:
+        key = key.rpartition("/")[0]
+    return key

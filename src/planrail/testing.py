@@ -3,17 +3,17 @@
 from dataclasses import replace
 from typing import Any
 
+from planrail._json import dumps
 from planrail.agent import Agent
+from planrail.errors import ModelError
+from planrail.events import RunEnded, RunStarted
 from planrail.journal import open_journal
+from planrail.messages import Message, ModelReply, ModelRequest, OnDelta, ToolCall
+from planrail.plans import Plan
+from planrail.results import Result
 from planrail.runtime.blocking import run_blocking
 from planrail.runtime.driver import Driver
 from planrail.runtime.scope import settled
-from planrail.types.codec import dumps
-from planrail.types.errors import ModelError
-from planrail.types.events import RunEnded, RunStarted
-from planrail.types.messages import Message, ModelReply, ModelRequest, OnDelta, ToolCall
-from planrail.types.plans import Plan
-from planrail.types.results import Result
 
 __all__ = ["ScriptedModel", "call", "replay"]
 

@@ -6,9 +6,9 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
+from planrail.errors import PlanError, UsageError
 from planrail.export import load_plan
 from planrail.export.yaml_dialect import YamlProblem, read_yaml, write_yaml
-from planrail.types.errors import PlanError, UsageError
 
 STEP = "steps:\n  - id: a\n    tool: t\n"
 

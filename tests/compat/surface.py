@@ -7,11 +7,11 @@ from importlib import import_module
 from pathlib import Path
 
 import planrail
+from planrail.events import Event
 from planrail.journal.view import CallView, PlanView
+from planrail.messages import ToolCall, ToolSpec
+from planrail.results import Source, Usage
 from planrail.testing import ScriptedModel
-from planrail.types.events import Event
-from planrail.types.messages import ToolCall, ToolSpec
-from planrail.types.results import Source, Usage
 
 POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
 

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from planrail import Plan
+from planrail._text import read_text
 from planrail.errors import PlanError, UsageError
-from planrail.types.text import read_text
 
 STEP = '{"id": "a", "tool": "t", "args": {"text": "a } and a ]"}}'
 

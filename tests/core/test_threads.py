@@ -4,8 +4,8 @@ import threading
 
 import pytest
 
+from planrail import _threads as threads
 from planrail import tool
-from planrail.types import threads
 
 
 async def test_calls_in_a_row_reuse_a_thread():

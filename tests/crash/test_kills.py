@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
+from planrail import events as e
+from planrail.errors import RunNotFound
 from planrail.journal import RunView, open_journal
-from planrail.types import events as e
-from planrail.types.errors import RunNotFound
 from tests.crash.scenarios import SCENARIOS, TASK, Shop
 
 READS = ("quote", "ask_supplier")

@@ -8,10 +8,10 @@ from temporalio.client import Client
 
 from benchmarks.fleet_rig.services import free_port
 from planrail import Agent, tool
+from planrail.errors import PlanrailError, RunConflict, UsageError
+from planrail.events import RunResumed
 from planrail.fleet import Fleet, sweep
 from planrail.testing import ScriptedModel
-from planrail.types.errors import PlanrailError, RunConflict, UsageError
-from planrail.types.events import RunResumed
 from tests.journal.runs import PATIENCE, until_status
 
 PLAN = {

@@ -4,7 +4,7 @@ from datetime import datetime
 
 from planrail.guards.evidence.store import Evidence
 from planrail.guards.provenance import trace_call
-from planrail.types.messages import ToolSpec
+from planrail.messages import ToolSpec
 
 NOW = datetime(2026, 3, 4, 9, 41)  # A Wednesday.
 

@@ -1,7 +1,7 @@
 import pytest
 
 from planrail.guards.answers import check_answer
-from planrail.types.messages import ToolSpec
+from planrail.messages import ToolSpec
 from tests.guards.scenes import heard
 
 ROSE = ("get_price", {"item": "rose"}, 4.5)

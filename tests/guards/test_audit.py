@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from planrail.errors import UsageError
 from planrail.guards.audit import audit_transcript
 from planrail.guards.transcripts import read_transcript
-from planrail.types.errors import UsageError
 
 
 def user(content):

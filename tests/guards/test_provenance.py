@@ -4,7 +4,7 @@ import pytest
 
 from planrail.guards.evidence.store import Evidence
 from planrail.guards.provenance import trace_call, trace_expression
-from planrail.types.messages import ToolSpec
+from planrail.messages import ToolSpec
 from tests.guards.scenes import NOW, doubts, heard
 
 STOCK = ("get_stock", {"item": "rose"}, 64)

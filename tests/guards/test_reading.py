@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from planrail.guards.language.dates import dates_in
-from planrail.guards.language.figures import numbers_in, unused_figures
-from planrail.guards.language.words import word_set
+from planrail.language.dates import dates_in
+from planrail.language.figures import numbers_in, unused_figures
+from planrail.language.words import word_set
 from tests.guards.scenes import NOW
 
 quick = settings(max_examples=150, derandomize=True, deadline=None)

@@ -5,8 +5,8 @@ import sys
 import textwrap
 from contextlib import asynccontextmanager
 
-from planrail.types.events import QuestionAsked, RunEnded, RunStarted, ValueRecorded
-from planrail.types.results import Question
+from planrail.events import QuestionAsked, RunEnded, RunStarted, ValueRecorded
+from planrail.results import Question
 
 PATIENCE = 120
 
@@ -48,8 +48,8 @@ async def another_process(place, body, *, lease=30):
     program = (
         "import asyncio, sys\n"
         "from planrail.journal import open_journal, owners\n"
-        "from planrail.types.errors import *\n"
-        "from planrail.types.events import *\n"
+        "from planrail.errors import *\n"
+        "from planrail.events import *\n"
         f"owners.LEASE_SECONDS = {lease}\n"
         f"journal = open_journal({place!r})\n"
         f"async def main():\n{textwrap.indent(textwrap.dedent(body), '    ')}\n"

@@ -3,9 +3,9 @@
 import pytest
 
 from planrail import Agent
+from planrail.errors import RunConflict, UsageError
+from planrail.events import ToolStarted
 from planrail.testing import ScriptedModel, replay
-from planrail.types.errors import RunConflict, UsageError
-from planrail.types.events import ToolStarted
 from tests.crash.scenarios import SCENARIOS, TASK, Shop
 
 

@@ -10,10 +10,10 @@ import pytest
 from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
+from planrail.errors import JournalError, RunConflict, RunNotFound, UsageError
+from planrail.events import QuestionAnswered, RunEnded, RunStarted, ToolFinished
 from planrail.journal import open_journal, owners
-from planrail.types.errors import JournalError, RunConflict, RunNotFound, UsageError
-from planrail.types.events import QuestionAnswered, RunEnded, RunStarted, ToolFinished
-from planrail.types.results import Usage
+from planrail.results import Usage
 from tests.journal.runs import (
     PATIENCE,
     another_process,

@@ -5,11 +5,11 @@ import psycopg
 import pytest
 
 from benchmarks.fleet_rig.services import PASSWORD
+from planrail.errors import JournalError, PlanrailError
+from planrail.events import QuestionAsked, RunEnded
 from planrail.journal import open_journal
 from planrail.journal import postgres as dialect
-from planrail.types.errors import JournalError, PlanrailError
-from planrail.types.events import QuestionAsked, RunEnded
-from planrail.types.results import Question
+from planrail.results import Question
 from tests.journal.runs import claimed, note, notes, stored
 
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from planrail.errors import JournalError, RunConflict, UsageError
 from planrail.journal import open_journal, sqlite
-from planrail.types.errors import JournalError, RunConflict, UsageError
 from tests.journal.runs import another_process, claimed, note, notes, said, stored
 
 

@@ -1,9 +1,9 @@
 import json
 
+from planrail import events as e
 from planrail.journal import RunView
-from planrail.types import events as e
-from planrail.types.messages import Message, ModelReply
-from planrail.types.results import Finding, Question, Usage
+from planrail.messages import Message, ModelReply
+from planrail.results import Finding, Question, Usage
 
 PRICE, TOTAL, OTHER = ({"id": name, "tool": "t"} for name in ("price", "total", "other"))
 

@@ -3,8 +3,8 @@
 import pytest
 
 from planrail import Model
+from planrail.errors import PlanrailError
 from planrail.models.local import find_weights
-from planrail.types.errors import PlanrailError
 
 TINY = "HuggingFaceTB/SmolLM2-135M-Instruct"
 SMALL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"

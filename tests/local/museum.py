@@ -8,9 +8,9 @@ from pydantic import BaseModel
 
 from planrail import Agent, tool
 from planrail.guards.evidence.store import Evidence
+from planrail.messages import Message, ModelReply
 from planrail.strategies.lines import LineNotation
 from planrail.strategies.notation import Brief
-from planrail.types.messages import Message, ModelReply
 
 NOW = datetime(2030, 1, 7, 9, 30)
 

@@ -8,12 +8,12 @@ from urllib.parse import urlsplit
 
 import pytest
 
+from planrail.errors import ContextOverflow, ModelError
+from planrail.messages import Message, ModelRequest
 from planrail.models.local import LocalModel
 from planrail.models.local.calls import WordsOnly, read_calls
 from planrail.models.local.engine import engine_for
 from planrail.strategies.lines import LineNotation
-from planrail.types.errors import ContextOverflow, ModelError
-from planrail.types.messages import Message, ModelRequest
 from tests.local.models import TINY
 from tests.local.museum import TOOLS, brief, fits, list_halls
 
@@ -90,7 +90,8 @@ async def test_a_file_that_is_no_model_says_so(tmp_path):
 PROGRAM = """
 import asyncio, os, sys
 from planrail.models.local import LocalModel, engine
-from planrail.types.messages import Message, ModelRequest
+from planrail.messages import Message
+from planrail.messages import ModelRequest
 
 model, long = LocalModel(sys.argv[1], max_tokens=1), Message("system", "Be brief and kind. " * 40)
 async def main():

@@ -6,10 +6,10 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from planrail import tool
+from planrail.errors import PlanError
+from planrail.messages import Message
 from planrail.strategies.lines import LineNotation
 from planrail.toolbox import toolbox
-from planrail.types.errors import PlanError
-from planrail.types.messages import Message
 from tests.local.museum import TOOLS, allows, brief, fits, get_supply, matcher
 
 

@@ -6,11 +6,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from planrail import Agent, tool
+from planrail.errors import PlanError
+from planrail.plans import referenced
 from planrail.strategies.formulas import compute
 from planrail.strategies.lines.reader import read_lines
 from planrail.strategies.lines.signatures import signatures
-from planrail.types.errors import PlanError
-from planrail.types.references import referenced
 from tests.local.museum import TOOLS, Writer, book_hall, get_entry_fee, get_supply, run
 
 # A request that speaks of a list may need steps of the model's own, so its grammar allows any line.

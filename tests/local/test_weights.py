@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 from safetensors.numpy import save_file
 
+from planrail.errors import UsageError
 from planrail.models.local import find_weights, weights
-from planrail.types.errors import UsageError
 
 CONFIG = {"model_type": "llama", "vocab_size": 4, "max_position_embeddings": 64, "num_hidden_layers": 1}
 CONFIG |= {"hidden_size": 32, "intermediate_size": 32, "num_attention_heads": 8, "rms_norm_eps": 1e-5}

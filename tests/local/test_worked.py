@@ -2,11 +2,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from planrail.errors import PlanError
+from planrail.plans import referenced
 from planrail.strategies.formulas import check_formula
 from planrail.strategies.lines.worked import read_worked
 from planrail.strategies.notation import Answer
-from planrail.types.errors import PlanError
-from planrail.types.references import referenced
 from tests.local.museum import run
 
 SEATS = "A hall has 48 seats in each of 17 rows, and 35 are broken. How many can be sold?"

@@ -1,7 +1,7 @@
 """Short ways to call a model in tests."""
 
-from planrail.types.codec import from_data, to_data
-from planrail.types.messages import Message, ModelRequest, ToolSpec
+from planrail._json import from_data, to_data
+from planrail.messages import Message, ModelRequest, ToolSpec
 from tests.endpoint import DONE, Endpoint, Raw, chunk
 
 

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from planrail import Message, Model
-from planrail.types.errors import ModelError
+from planrail.errors import ModelError
 from tests.endpoint import Endpoint, Raw, chunk, completion
 from tests.models.talk import ask
 from tests.models.vendors import KEY, Anthropic, DashScope, OpenAI

@@ -7,7 +7,7 @@ from email.utils import formatdate
 import pytest
 
 from planrail import Model
-from planrail.types.errors import ContextOverflow, ModelError
+from planrail.errors import ContextOverflow, ModelError
 from tests.endpoint import Endpoint, Raw, call, chunk, completion, error
 from tests.models.talk import PRICE, SHAPE, TOOLS, Screen, ask, converse, piece, stream
 from tests.models.vendors import KEY

@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 
 from planrail import Message, Model
+from planrail.errors import ContextOverflow, ModelError
+from planrail.messages import ToolSpec
 from planrail.models import local
-from planrail.types.errors import ContextOverflow, ModelError
-from planrail.types.messages import ToolSpec
 from tests.models.talk import Screen, ask
 
 pytestmark = pytest.mark.real_model

@@ -4,8 +4,8 @@ import sys
 import pytest
 
 from planrail import Model
+from planrail.errors import ModelError, UsageError
 from planrail.models import default_model
-from planrail.types.errors import ModelError, UsageError
 from tests.endpoint import Endpoint, Raw, chunk
 from tests.models.talk import ask
 from tests.models.vendors import Anthropic

@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from planrail import Message
+from planrail.messages import ToolCall
 from planrail.models.arguments import BadArguments, read_arguments
 from planrail.models.frames import Frames
-from planrail.types.messages import ToolCall
 from tests.endpoint import DONE, Call, Endpoint, Raw, call, chunk, completion
 from tests.models.talk import TASK, TOOLS, Screen, ask, calls_of, converse, piece, reply_to, stream
 

@@ -5,11 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from planrail import Message
+from planrail.errors import ModelError
+from planrail.messages import ModelRequest, ToolCall
 from planrail.models.cleaning import Unusable, clean
 from planrail.models.draft import Draft
 from planrail.models.live import LiveText
-from planrail.types.errors import ModelError
-from planrail.types.messages import ModelRequest, ToolCall
 from tests.endpoint import Endpoint, call, chunk, error
 from tests.models.talk import TASK, TOOLS, Screen, ask, calls_of, converse, piece, reply_to, spelled, stream
 

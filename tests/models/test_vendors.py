@@ -6,7 +6,7 @@ import pytest
 from pydantic import BaseModel
 
 from planrail import Image, Message, Thinking
-from planrail.types.messages import ToolCall, ToolSpec
+from planrail.messages import ToolCall, ToolSpec
 from tests.endpoint import Endpoint, Raw, call
 from tests.models.talk import PRICE, SHAPE, TASK, TOOLS, Screen, ask, calls_of, converse, spec
 from tests.models.vendors import VENDORS, Anthropic, DashScope, DeepSeek, Gemini, OpenAI, named_events

@@ -15,9 +15,9 @@ from opentelemetry.semconv._incubating.attributes import gen_ai_attributes
 from opentelemetry.trace import SpanKind, StatusCode
 
 from planrail import Agent, ToolError, tool
+from planrail.errors import ModelError
 from planrail.otel import instrument
 from planrail.testing import ScriptedModel, call
-from planrail.types.errors import ModelError
 
 
 class Traces:

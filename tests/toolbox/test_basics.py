@@ -5,9 +5,9 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from planrail import ToolError
+from planrail.errors import UsageError
 from planrail.toolbox import calculate, get_current_time, toolbox
 from planrail.tools.lint import weaknesses
-from planrail.types.errors import UsageError
 
 
 @pytest.mark.parametrize(

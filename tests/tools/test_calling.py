@@ -9,7 +9,7 @@ import httpx2
 import pytest
 
 from planrail import ToolError, idempotency_key, tool
-from planrail.types.errors import JournalError, UsageError
+from planrail.errors import JournalError, UsageError
 
 
 def http_error(status):

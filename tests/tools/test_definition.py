@@ -10,7 +10,7 @@ import pytest
 from pydantic import BaseModel, Field, create_model
 
 from planrail import tool
-from planrail.types.errors import UsageError
+from planrail.errors import UsageError
 
 
 class Size(enum.Enum):

@@ -1,10 +1,10 @@
 import pytest
 
 from planrail import tool
+from planrail.errors import UsageError
+from planrail.messages import ToolSpec
 from planrail.tools.lint import weaknesses
 from planrail.tools.registry import Registry
-from planrail.types.errors import UsageError
-from planrail.types.messages import ToolSpec
 
 
 def made(name, description="", **options):

@@ -10,8 +10,8 @@ import httpx
 import pytest
 
 from planrail import Agent
+from planrail.errors import ModelError, UsageError
 from planrail.testing import ScriptedModel, call
-from planrail.types.errors import ModelError, UsageError
 from planrail.web import create_app
 from tests.web.shop import PATIENCE, PLAN, TASK
 

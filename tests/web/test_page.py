@@ -9,8 +9,8 @@ import shutil
 import pytest
 
 from planrail import Limits, tool
+from planrail.errors import ModelError
 from planrail.testing import ScriptedModel, call
-from planrail.types.errors import ModelError
 from tests.web.shop import PATIENCE, PLAN, TASK, TOKEN
 
 playwright = pytest.importorskip("playwright.sync_api")

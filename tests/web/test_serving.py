@@ -9,10 +9,10 @@ from starlette.applications import Starlette
 from starlette.responses import PlainTextResponse, StreamingResponse
 from starlette.routing import Route
 
+from planrail.errors import UsageError
 from planrail.serving.access import MAX_BODY_BYTES, Guard
 from planrail.serving.lifetime import running
 from planrail.serving.ports import listen
-from planrail.types.errors import UsageError
 
 BEARER = {"Authorization": "Bearer secret"}
 

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import planrail.web
-from planrail.types.results import Source
+from planrail.results import Source
 from planrail.web.markdown import markdown_tree
 
 SCRIPTS = Path(planrail.web.__file__).parent / "static" / "js"

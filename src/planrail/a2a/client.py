@@ -5,13 +5,14 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from planrail._extras import require_extra
+from planrail._text import clip
+from planrail.errors import ToolError, UsageError
+from planrail.messages import Effect
 from planrail.peers.privacy import Secrets
 from planrail.peers.remote import Remote, checked_seconds
 from planrail.runtime.run import Run
 from planrail.tools import Tool, tool
-from planrail.types.errors import ToolError, UsageError, require_extra
-from planrail.types.messages import Effect
-from planrail.types.text import clip
 
 MAX_DESCRIPTION_CHARS = 2000
 

@@ -12,18 +12,18 @@ import httpx2
 from a2a import types
 from a2a.client import Client
 
+from planrail._json import as_text, digest, from_data, to_data
+from planrail._text import clip
 from planrail.a2a.line import Line
 from planrail.a2a.parts import EXTENSION, part_of
 from planrail.a2a.replies import Reply, reply_of
+from planrail.errors import ToolError
 from planrail.runtime.driver import INTERRUPTED
 from planrail.runtime.run import Run, scope_of
 from planrail.runtime.scope import together
 from planrail.runtime.signals import Stopped
 from planrail.runtime.views import describe_call
 from planrail.tools import idempotency_key
-from planrail.types.codec import as_text, digest, from_data, to_data
-from planrail.types.errors import ToolError
-from planrail.types.text import clip
 
 OUTAGE_SECONDS = 60
 """How long an agent that has our task may stay out of reach, as it does while it restarts."""

@@ -15,12 +15,12 @@ from a2a.utils.constants import DEFAULT_LIST_TASKS_PAGE_SIZE, TERMINAL_TASK_STAT
 from a2a.utils.proto_utils import validate_proto_required_fields
 from a2a.utils.task import apply_history_length, validate_history_length, validate_page_size
 
+from planrail._json import digest
 from planrail.a2a.requests import answers_in, task_in
 from planrail.a2a.runs import Runs
 from planrail.a2a.tasks import STATES, Updates, task_of
+from planrail.errors import RunConflict, RunNotFound, UsageError
 from planrail.journal import RunView
-from planrail.types.codec import digest
-from planrail.types.errors import RunConflict, RunNotFound, UsageError
 
 CANCEL_SECONDS = 10
 REMEMBERED_REPLIES = 10_000

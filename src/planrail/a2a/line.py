@@ -13,11 +13,11 @@ from a2a.client.errors import A2AClientError
 from a2a.utils.constants import AGENT_CARD_WELL_KNOWN_PATH
 from a2a.utils.errors import A2AError, InternalError, TaskNotFoundError
 
+from planrail._hosts import is_this_machine
+from planrail._text import clip
+from planrail.errors import ToolError
 from planrail.peers.privacy import Secrets
 from planrail.peers.remote import Remote, never_left
-from planrail.types.errors import ToolError
-from planrail.types.hosts import is_this_machine
-from planrail.types.text import clip
 
 T = TypeVar("T")
 

@@ -8,11 +8,11 @@ from typing import Any
 from a2a import types
 from google.protobuf.json_format import MessageToDict
 
+from planrail._json import as_text, digest, from_data
 from planrail.a2a.parts import data_in, field_in, from_wire, text_in
-from planrail.types.codec import as_text, digest, from_data
-from planrail.types.errors import PlanError
-from planrail.types.plans import Plan
-from planrail.types.results import Finding, Question
+from planrail.errors import PlanError
+from planrail.plans import Plan
+from planrail.results import Finding, Question
 
 _QUESTION_DATA = {"tool": str, "args": dict, "repeat": bool, "writes": list, "parameter": str, "guess": object}
 """What passes up with a question, besides a plan. The rest refers to the remote run's own events."""

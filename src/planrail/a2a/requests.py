@@ -6,13 +6,13 @@ from typing import Any
 from a2a import types
 from a2a.utils.errors import ContentTypeNotSupportedError
 
+from planrail._json import dumps
+from planrail._text import decode
 from planrail.a2a.parts import IMAGE_TYPES, data_in, field_in, text_in
+from planrail.errors import UsageError
 from planrail.journal import RunView
+from planrail.messages import Image
 from planrail.peers.served import read_answer
-from planrail.types.codec import dumps
-from planrail.types.errors import UsageError
-from planrail.types.messages import Image
-from planrail.types.text import decode
 
 
 def task_in(message: types.Message) -> tuple[str, list[Image]]:

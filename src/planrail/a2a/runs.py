@@ -6,12 +6,12 @@ from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any
 
+from planrail.errors import PlanrailError, RunConflict
+from planrail.events import Event, RunEnded
 from planrail.journal import RunSummary
 from planrail.peers.served import Served
 from planrail.runtime.answers import checked_answers
 from planrail.serving.attempts import interrupt, let_return, record_failure
-from planrail.types.errors import PlanrailError, RunConflict
-from planrail.types.events import Event, RunEnded
 
 POLL_SECONDS = 0.3
 """How often to look at a run that another process drives."""

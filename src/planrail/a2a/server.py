@@ -4,10 +4,10 @@ from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING, Any
 
+from planrail._extras import require_extra
 from planrail.peers.remote import Remote
 from planrail.serving.lifetime import running
 from planrail.serving.ports import LOOPBACK, listen
-from planrail.types.errors import require_extra
 
 if TYPE_CHECKING:
     from planrail.agent import Agent

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 from a2a import types
 
+from planrail import events as ev
+from planrail._json import to_data
 from planrail.a2a.parts import for_wire, part_of
 from planrail.journal import RunView
 from planrail.peers.served import Served, how_to_answer, in_full, progress_line
-from planrail.types import events as ev
-from planrail.types.codec import to_data
-from planrail.types.results import Question
+from planrail.results import Question
 
 ANSWER = "answer"
 """The id of the one artifact."""

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from planrail.cli.inputs import plan_with_inputs, read_value
-from planrail.types.errors import UsageError
-from planrail.types.results import YES_OR_NO, Question
+from planrail.errors import UsageError
+from planrail.results import YES_OR_NO, Question
 
 EDIT = ("e", "edit", "编辑")
 _OUTCOMES = {"d": "done", "done": "done", "已生效": "done", "r": "retry", "retry": "retry", "重试": "retry"}

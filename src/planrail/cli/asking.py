@@ -10,8 +10,8 @@ from planrail.cli.display.progress import Progress
 from planrail.cli.display.words import Words
 from planrail.cli.exits import note
 from planrail.cli.keyboard import Keyboard, edit
-from planrail.types.errors import UsageError
-from planrail.types.results import Question, can_approve_in_advance
+from planrail.errors import UsageError
+from planrail.results import Question, can_approve_in_advance
 
 _PROMPTS = {
     "plan": "[y]es, [n]o, [e]dit: ",

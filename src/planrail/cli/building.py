@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any
 
+from planrail._text import read_text
 from planrail.cli.options import AgentOptions
 from planrail.cli.settings import TOOLBOX, journal_location, provider_of, read_thinking, settle
 from planrail.cli.user_code import load_agent, load_object, load_planner, load_tools
-from planrail.types.errors import RunNotFound, UsageError
-from planrail.types.text import read_text
+from planrail.errors import RunNotFound, UsageError
 
 if TYPE_CHECKING:
     from planrail.agent import Agent

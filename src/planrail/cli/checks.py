@@ -11,14 +11,15 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
+from planrail._extras import require_extra
 from planrail.cli.building import build_agent, build_model
 from planrail.cli.display.screen import one_line
 from planrail.cli.exits import explain
 from planrail.cli.options import AgentOptions
 from planrail.cli.settings import provider_of, settings_file, settle, without_credentials
-from planrail.types.errors import ModelError, PlanrailError, require_extra
-from planrail.types.events import RunStarted
-from planrail.types.messages import ChatModel, Message, ModelReply, ModelRequest, ToolSpec
+from planrail.errors import ModelError, PlanrailError
+from planrail.events import RunStarted
+from planrail.messages import ChatModel, Message, ModelReply, ModelRequest, ToolSpec
 
 if TYPE_CHECKING:
     from planrail.agent import Agent

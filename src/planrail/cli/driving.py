@@ -12,7 +12,7 @@ from planrail.cli.display.progress import Progress
 from planrail.cli.display.report import report
 from planrail.cli.keyboard import Keyboard, at_terminal
 from planrail.journal.view import RunView
-from planrail.types.results import Result
+from planrail.results import Result
 
 if TYPE_CHECKING:
     from planrail.agent import Agent

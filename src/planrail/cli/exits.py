@@ -6,8 +6,9 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from planrail.types.errors import PlanrailError, RunNotFound, UsageError, first_error
-from planrail.types.text import printable
+from planrail._text import printable
+from planrail._threads import first_error
+from planrail.errors import PlanrailError, RunNotFound, UsageError
 
 FAILED = 1
 WRONG_USAGE = 2

@@ -8,12 +8,11 @@ from contextlib import contextmanager
 from datetime import timedelta
 from typing import Any
 
-from planrail.types.codec import as_text
-from planrail.types.errors import PlanError, UsageError
-from planrail.types.plans import Plan
-from planrail.types.references import fill_in, referenced
-from planrail.types.results import YES_OR_NO
-from planrail.types.text import MAX_FILE_BYTES, clip
+from planrail._json import as_text
+from planrail._text import MAX_FILE_BYTES, clip
+from planrail.errors import PlanError, UsageError
+from planrail.plans import Plan, fill_in, referenced
+from planrail.results import YES_OR_NO
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 

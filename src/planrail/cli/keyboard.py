@@ -10,8 +10,8 @@ from concurrent.futures import Future
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from planrail.types.errors import UsageError
-from planrail.types.text import decode, printable, read_text
+from planrail._text import decode, printable, read_text
+from planrail.errors import UsageError
 
 if TYPE_CHECKING:
     from prompt_toolkit import PromptSession

@@ -3,9 +3,9 @@
 import asyncio
 import webbrowser
 
+from planrail._hosts import is_loopback
 from planrail.cli.exits import note
 from planrail.serving.lifetime import until_stopped
-from planrail.types.hosts import is_loopback
 
 
 async def announce_and_wait(url: str, about: str, *, host: str, open_browser: bool = False) -> None:

@@ -12,11 +12,11 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+from planrail._text import read_text
 from planrail.cli.exits import note
 from planrail.cli.options import AgentOptions
-from planrail.types.errors import UsageError
-from planrail.types.messages import Thinking
-from planrail.types.text import read_text
+from planrail.errors import UsageError
+from planrail.messages import Thinking
 
 TOOLBOX = "toolbox"
 

@@ -11,9 +11,9 @@ from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-from planrail.types.codec import digest
-from planrail.types.errors import UsageError
-from planrail.types.text import read_text
+from planrail._json import digest
+from planrail._text import read_text
+from planrail.errors import UsageError
 
 if TYPE_CHECKING:
     from planrail.agent import Agent

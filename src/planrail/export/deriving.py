@@ -2,12 +2,10 @@
 
 from dataclasses import replace
 
+from planrail._json import dumps, map_strings
 from planrail.export.templates import Templates
 from planrail.journal.view import CallView, PlanView, RunView
-from planrail.types.codec import dumps
-from planrail.types.plans import ITEM, Plan, Step
-from planrail.types.references import referenced
-from planrail.types.values import map_strings
+from planrail.plans import ITEM, Plan, Step, referenced
 
 _HOUSEKEEPING = ("ask_user", "read_result", "find_tools", "update_todos")
 

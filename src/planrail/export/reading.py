@@ -5,12 +5,11 @@ from difflib import get_close_matches
 from os import PathLike
 from typing import Any
 
+from planrail._json import as_text
+from planrail._text import read_text
+from planrail.errors import PlanError
 from planrail.export.yaml_dialect import Location, YamlProblem, read_yaml
-from planrail.types.codec import as_text
-from planrail.types.errors import PlanError
-from planrail.types.plan_reader import SYNONYMS
-from planrail.types.plans import Plan, Step
-from planrail.types.text import read_text
+from planrail.plans import SYNONYMS, Plan, Step
 
 FORMAT_VERSION = 1
 MAX_PLAN_BYTES = 1_000_000

@@ -6,11 +6,11 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from planrail.guards.language.dates import date_spans
-from planrail.guards.language.figures import Figure, figures_in
-from planrail.types.codec import as_text
-from planrail.types.references import REFERENCE, reference_to
-from planrail.types.results import Source
+from planrail._json import as_text
+from planrail.language.dates import date_spans
+from planrail.language.figures import Figure, figures_in
+from planrail.plans import REFERENCE, reference_to
+from planrail.results import Source
 
 _EXPRESSIONS = ("expression", "expr")
 _PATH_PART = re.compile(r"[^\s{}.\[\]\"']+")

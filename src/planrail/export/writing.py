@@ -3,16 +3,16 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
+from planrail._json import as_text
+from planrail._text import printable
+from planrail.errors import UsageError
+from planrail.events import Event
 from planrail.export.deriving import derive_plan, own_calls
 from planrail.export.reading import FORMAT_VERSION
 from planrail.export.templates import Templates
 from planrail.export.yaml_dialect import write_yaml
 from planrail.journal.view import RunView
-from planrail.types.codec import as_text
-from planrail.types.errors import UsageError
-from planrail.types.events import Event
-from planrail.types.references import referenced
-from planrail.types.text import printable
+from planrail.plans import referenced
 
 
 def export_plan(events: Iterable[Event]) -> str:

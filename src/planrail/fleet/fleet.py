@@ -7,17 +7,16 @@ from dataclasses import asdict
 from datetime import timedelta
 from typing import Any
 
+from planrail._json import dumps
 from planrail.agent import Agent
+from planrail.errors import RunConflict, UsageError
+from planrail.events import Event, RunResumed
 from planrail.fleet import remote
 from planrail.fleet.jobs import Job, Order, Posting, Schedule
 from planrail.journal import RunView
+from planrail.plans import Plan, fill_in
+from planrail.results import Result
 from planrail.runtime.answers import checked_answers
-from planrail.types.codec import dumps
-from planrail.types.errors import RunConflict, UsageError
-from planrail.types.events import Event, RunResumed
-from planrail.types.plans import Plan
-from planrail.types.references import fill_in
-from planrail.types.results import Result
 
 
 class Fleet:

@@ -5,11 +5,12 @@ from collections.abc import AsyncIterator
 from contextlib import aclosing
 from typing import TYPE_CHECKING
 
+from planrail._extras import require_extra
+from planrail.errors import PlanrailError
+from planrail.events import Event, RunEnded
 from planrail.fleet.jobs import Posting
 from planrail.journal import Journal, RunView
-from planrail.types.errors import PlanrailError, require_extra
-from planrail.types.events import Event, RunEnded
-from planrail.types.results import Result
+from planrail.results import Result
 
 if TYPE_CHECKING:
     from planrail.fleet.temporal import Temporal

@@ -8,11 +8,11 @@ import asyncio
 import time
 from contextlib import suppress
 
+from planrail.errors import JournalError, PlanrailError
 from planrail.fleet.jobs import Posting
 from planrail.fleet.remote import log
 from planrail.fleet.temporal import Temporal
 from planrail.journal import Journal, RunSummary, RunView
-from planrail.types.errors import JournalError, PlanrailError
 
 PAUSE_SECONDS = 2.0
 FORGOTTEN_SECONDS = 30.0

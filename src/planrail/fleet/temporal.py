@@ -13,9 +13,9 @@ from temporalio.common import WorkflowIDConflictPolicy
 from temporalio.envconfig import ClientConfig
 from temporalio.service import RPCError, RPCStatusCode
 
+from planrail._text import clip
+from planrail.errors import PlanrailError, UsageError
 from planrail.fleet.jobs import ID_PREFIX, WAKE, WORKFLOW, Job, Posting, Schedule
-from planrail.types.errors import PlanrailError, UsageError
-from planrail.types.text import clip
 
 _PATIENCE = timedelta(seconds=15)
 

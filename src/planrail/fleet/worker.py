@@ -11,20 +11,20 @@ from temporalio import activity
 from temporalio.worker import PollerBehaviorSimpleMaximum
 from temporalio.worker import Worker as TemporalWorker
 
+from planrail import events as e
 from planrail.agent import Agent
+from planrail.errors import JournalError, PlanrailError, RunConflict, RunNotFound, UsageError
 from planrail.fleet.jobs import CREATE, DRIVE, Job, Posting
 from planrail.fleet.remote import log
 from planrail.fleet.sweep import Sweep
 from planrail.fleet.temporal import Temporal, TemporalError
 from planrail.fleet.workflow import RunWorkflow
 from planrail.journal import Attempt, Journal, RunView
+from planrail.messages import ChatModel
+from planrail.plans import Plan
+from planrail.results import OVER, Question, Status, can_approve_in_advance
 from planrail.runtime.driver import INTERRUPTED
 from planrail.serving.attempts import record_failure
-from planrail.types import events as e
-from planrail.types.errors import JournalError, PlanrailError, RunConflict, RunNotFound, UsageError
-from planrail.types.messages import ChatModel
-from planrail.types.plans import Plan
-from planrail.types.results import OVER, Question, Status, can_approve_in_advance
 
 MAX_FRUITLESS_ATTEMPTS = 20
 

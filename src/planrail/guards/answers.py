@@ -6,6 +6,7 @@ from dataclasses import replace
 from datetime import time
 from itertools import islice
 
+from planrail._json import as_text
 from planrail.guards.claims import Attempt, false_claims
 from planrail.guards.evidence.amounts import MAX_EXACT, tidy
 from planrail.guards.evidence.passages import UNTRACED, Cite
@@ -15,15 +16,14 @@ from planrail.guards.grounding.constants import find_constant
 from planrail.guards.grounding.identifiers import PHONE, VERSION, find_identifier
 from planrail.guards.grounding.quantities import find_stated
 from planrail.guards.grounding.scheduling import find_calendar_part, find_length, find_moment
-from planrail.guards.language.dates import NO_CLOCK, dates_in
-from planrail.guards.language.figures import Figure, figures_in, list_marks
-from planrail.guards.language.moments import Moment
-from planrail.guards.language.units import UNITS, conversions
-from planrail.guards.language.words import FILLER, IDENTIFIER, fold, name_parts, terms, word_set
 from planrail.guards.messages import describe
-from planrail.types.codec import as_text
-from planrail.types.messages import ToolSpec
-from planrail.types.results import Finding, Source
+from planrail.language.dates import NO_CLOCK, dates_in
+from planrail.language.figures import Figure, figures_in, list_marks
+from planrail.language.moments import Moment
+from planrail.language.units import UNITS, conversions
+from planrail.language.words import FILLER, IDENTIFIER, fold, name_parts, terms, word_set
+from planrail.messages import ToolSpec
+from planrail.results import Finding, Source
 
 MAX_CHECKED = 50_000
 """Characters of an answer that are checked."""

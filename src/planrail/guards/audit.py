@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
+from planrail.events import ToolFinished
 from planrail.guards.answers import check_answer
 from planrail.guards.evidence.intake import reports_failure
 from planrail.guards.evidence.store import Evidence
@@ -12,8 +13,7 @@ from planrail.guards.loops import CallMemory, fingerprint
 from planrail.guards.messages import describe
 from planrail.guards.provenance import trace_call
 from planrail.guards.transcripts import Transcript, result_value
-from planrail.types.events import ToolFinished
-from planrail.types.messages import Message, ToolCall, ToolSpec
+from planrail.messages import Message, ToolCall, ToolSpec
 
 _AGAIN = re.compile(r"\b(?:again|another|more|resend|repeat|same|second)\b|再|重新|重发|还要|同样", re.IGNORECASE)
 

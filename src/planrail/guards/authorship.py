@@ -4,8 +4,8 @@ import re
 from decimal import Decimal
 from typing import Any
 
-from planrail.guards.language.figures import numbers_in
-from planrail.types.codec import as_text
+from planrail._json import as_text
+from planrail.language.figures import numbers_in
 
 _TOKEN = re.compile(r"[a-z0-9]+|[^\W\x00-\x7f]")
 

@@ -5,14 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from planrail._json import as_text, scalars_in
 from planrail.guards.evidence.store import Evidence
-from planrail.guards.language.words import FILLER, find_whole, fold, name_parts, terms, word_set
 from planrail.guards.messages import describe
-from planrail.types.codec import as_text
-from planrail.types.messages import ToolSpec
-from planrail.types.results import Finding
-from planrail.types.stems import stem
-from planrail.types.values import scalars_in
+from planrail.language.stems import stem
+from planrail.language.words import FILLER, find_whole, fold, name_parts, terms, word_set
+from planrail.messages import ToolSpec
+from planrail.results import Finding
 
 
 class _Action(NamedTuple):

@@ -5,11 +5,10 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from planrail.types.codec import as_text, digest
-from planrail.types.errors import ToolError
-from planrail.types.events import Progress, ToolFinished, ToolStarted
-from planrail.types.messages import Effect
-from planrail.types.values import strings_in
+from planrail._json import as_text, digest, strings_in
+from planrail.errors import ToolError
+from planrail.events import Progress, ToolFinished, ToolStarted
+from planrail.messages import Effect
 
 PATIENT_POLLS = 10
 """How often a polled read may return the same result before that counts as no progress."""

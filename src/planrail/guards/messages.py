@@ -1,7 +1,7 @@
 """The wording of findings, in the conversation's language."""
 
-from planrail.types.codec import as_text
-from planrail.types.text import clip
+from planrail._json import as_text
+from planrail._text import clip
 
 _WORDING = {
     "untraced": (

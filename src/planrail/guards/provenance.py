@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from planrail._json import as_text
 from planrail.guards.evidence.passages import FREE, UNTRACED, Cite
 from planrail.guards.evidence.store import Evidence
 from planrail.guards.grounding.choices import trace_choice
@@ -12,11 +13,10 @@ from planrail.guards.grounding.proposal import Proposal
 from planrail.guards.grounding.quantities import find_stated, trace_number
 from planrail.guards.grounding.roles import Role
 from planrail.guards.grounding.strings import trace_string
-from planrail.guards.language.words import fold
-from planrail.types.codec import as_text
-from planrail.types.messages import ToolSpec
-from planrail.types.references import REFERENCE
-from planrail.types.results import Source
+from planrail.language.words import fold
+from planrail.messages import ToolSpec
+from planrail.plans import REFERENCE
+from planrail.results import Source
 
 
 def trace_call(evidence: Evidence, spec: ToolSpec, args: dict[str, Any]) -> list[Source]:

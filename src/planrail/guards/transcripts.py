@@ -10,9 +10,9 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any, BinaryIO
 
-from planrail.types.errors import UsageError
-from planrail.types.messages import Message, ToolCall, ToolSpec
-from planrail.types.text import decode
+from planrail._text import decode
+from planrail.errors import UsageError
+from planrail.messages import Message, ToolCall, ToolSpec
 
 MAX_LINE_BYTES = 64_000_000
 

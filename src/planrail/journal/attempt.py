@@ -5,12 +5,12 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
+from planrail.errors import RunConflict
+from planrail.events import Event, RunEnded
 from planrail.journal import owners, rows
 from planrail.journal.database import Database, Sql
 from planrail.journal.heartbeat import Heartbeat
 from planrail.journal.view import RunState
-from planrail.types.errors import RunConflict
-from planrail.types.events import Event, RunEnded
 
 _HELD = "id = ? AND epoch = ? AND owner = ?"
 _ADVANCE = f"UPDATE planrail_runs SET last_seq = last_seq + ?, updated = ? WHERE {_HELD} RETURNING last_seq, cancelling"

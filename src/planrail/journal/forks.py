@@ -3,18 +3,10 @@
 from dataclasses import replace
 from typing import Any
 
-from planrail.types.codec import jsonable
-from planrail.types.errors import UsageError
-from planrail.types.events import (
-    Event,
-    QuestionAnswered,
-    QuestionAsked,
-    RunEnded,
-    RunStarted,
-    StepChanged,
-    ToolFinished,
-)
-from planrail.types.results import Question
+from planrail._json import jsonable
+from planrail.errors import UsageError
+from planrail.events import Event, QuestionAnswered, QuestionAsked, RunEnded, RunStarted, StepChanged, ToolFinished
+from planrail.results import Question
 
 KEEP: Any = object()
 """The default of `result`, because `None` is a result too."""

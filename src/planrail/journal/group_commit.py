@@ -5,8 +5,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from planrail.errors import PlanrailError
 from planrail.journal.database import Sql
-from planrail.types.errors import PlanrailError
 
 Work = Callable[[Sql], Any]
 Outcome = tuple[Any, PlanrailError | None]

@@ -6,9 +6,9 @@ import time
 from functools import partial
 from typing import Protocol
 
+from planrail.errors import JournalError
 from planrail.journal import owners
 from planrail.journal.database import Database, Mode, Sql
-from planrail.types.errors import JournalError
 
 POLL_SECONDS = 0.4
 

@@ -6,10 +6,11 @@ import threading
 import weakref
 from os import PathLike
 
+from planrail._extras import require_extra
+from planrail.errors import UsageError
 from planrail.journal.database import Database
 from planrail.journal.sqlite import MEMORY, SqliteDatabase
 from planrail.journal.store import Journal
-from planrail.types.errors import UsageError, require_extra
 
 _opened: "weakref.WeakValueDictionary[str, Journal]" = weakref.WeakValueDictionary()
 _opening = threading.Lock()

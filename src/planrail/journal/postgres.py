@@ -17,9 +17,9 @@ import psycopg
 from psycopg import errors
 from psycopg.conninfo import conninfo_to_dict
 
+from planrail.errors import JournalError, UsageError
 from planrail.journal.database import Mode, Sql, T, transact_in_thread
 from planrail.journal.schema import FORMAT_TABLE, FORMAT_VERSION, migrate, stored_version
-from planrail.types.errors import JournalError, UsageError
 
 CONNECTIONS = 6
 OUTAGE_SECONDS = 60.0

@@ -6,13 +6,13 @@ import time
 from dataclasses import dataclass, field
 from typing import Any
 
+from planrail._json import dumps, from_data, to_data, to_json
+from planrail.errors import JournalError, RunNotFound
+from planrail.events import Event, RunEnded, event_from_data
 from planrail.journal import owners
 from planrail.journal.database import Sql
 from planrail.journal.view import RunState, RunView
-from planrail.types.codec import dumps, from_data, to_data, to_json
-from planrail.types.errors import JournalError, RunNotFound
-from planrail.types.events import Event, RunEnded, event_from_data
-from planrail.types.results import Usage
+from planrail.results import Usage
 
 _UNSTORABLE = re.compile(r"[\x00\ud800-\udfff]")
 

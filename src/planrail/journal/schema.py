@@ -1,7 +1,7 @@
 """The tables, as numbered migrations. A released migration is never edited; a change is a new one."""
 
+from planrail.errors import JournalError
 from planrail.journal.database import Sql
-from planrail.types.errors import JournalError
 
 FORMAT_TABLE = "planrail_format"
 

@@ -14,10 +14,10 @@ from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
+from planrail.errors import JournalError
 from planrail.journal.database import Mode, Sql, T, transact_in_thread
 from planrail.journal.group_commit import GroupCommit
 from planrail.journal.schema import FORMAT_TABLE, FORMAT_VERSION, migrate, stored_version
-from planrail.types.errors import JournalError
 
 MEMORY = ":memory:"
 LOCK_WAIT_SECONDS = 60.0

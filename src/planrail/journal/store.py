@@ -8,6 +8,10 @@ from datetime import timedelta
 from functools import partial
 from typing import Any
 
+from planrail._json import jsonable
+from planrail._text import clip
+from planrail.errors import RunConflict, UsageError
+from planrail.events import Event, QuestionAnswered, QuestionAsked, RunForked, RunStarted
 from planrail.journal import owners, rows
 from planrail.journal.attempt import Attempt
 from planrail.journal.database import Database, Sql
@@ -15,10 +19,6 @@ from planrail.journal.forks import KEEP, events_for_fork
 from planrail.journal.heartbeat import Heartbeat
 from planrail.journal.rows import RunSummary, storable
 from planrail.journal.view import RunState, RunView
-from planrail.types.codec import jsonable
-from planrail.types.errors import RunConflict, UsageError
-from planrail.types.events import Event, QuestionAnswered, QuestionAsked, RunForked, RunStarted
-from planrail.types.text import clip
 
 MAX_ID_LENGTH = 200
 _STATES = ("queued", "running", "interrupted", "waiting", "completed", "partial", "failed", "cancelled")

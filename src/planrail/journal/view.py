@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from planrail.types import events as e
-from planrail.types.codec import to_data
-from planrail.types.messages import Effect
-from planrail.types.results import Finding, Question, Result, Source, Status, Usage
+from planrail import events as e
+from planrail._json import to_data
+from planrail.messages import Effect
+from planrail.results import Finding, Question, Result, Source, Status, Usage
 
 RunState = Status | Literal["queued", "running", "interrupted"]
 

@@ -9,6 +9,8 @@ from os import PathLike, fspath
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 
+from planrail._extras import require_extra
+from planrail.errors import ToolError, UsageError
 from planrail.mcp.connection import Connection
 from planrail.mcp.program import Program
 from planrail.mcp.results import value_of
@@ -17,7 +19,6 @@ from planrail.peers.privacy import Secrets
 from planrail.peers.remote import Remote, checked_seconds
 from planrail.tools import Tool, tool
 from planrail.tools.definition import ToolOptions
-from planrail.types.errors import ToolError, UsageError, require_extra
 
 if TYPE_CHECKING:
     from mcp import types

@@ -9,9 +9,9 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from planrail._text import read_text
+from planrail.errors import UsageError
 from planrail.mcp.client import MCPServer
-from planrail.types.errors import UsageError
-from planrail.types.text import read_text
 
 _STRING = r'"(?:[^"\\\n]|\\.)*+"?'
 _COMMENT = re.compile(rf"({_STRING})|//[^\n]*|/\*(?s:.*?)(?:\*/|\Z)|(?m:^```\w*)|[\u00a0\u3000]")

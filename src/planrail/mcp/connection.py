@@ -10,9 +10,9 @@ from concurrent.futures import Future
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from planrail.errors import ToolError
 from planrail.mcp.session import CLOSE_SECONDS, Session, Target, open_sessions, watch_replies
 from planrail.peers.remote import Remote, never_left
-from planrail.types.errors import ToolError
 
 if TYPE_CHECKING:
     from mcp import Client, types

@@ -6,7 +6,7 @@ from typing import Any
 from mcp import types
 
 from planrail.peers.served import how_to_answer, in_full, read_answer
-from planrail.types.results import Question
+from planrail.results import Question
 
 
 def shows_forms(capabilities: types.ClientCapabilities | None) -> bool:

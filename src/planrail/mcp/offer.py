@@ -14,14 +14,14 @@ from mcp.server.lowlevel import Server
 from mcp.shared.exceptions import MCPError
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
+from planrail._json import as_text, to_data
 from planrail.agent import Agent
+from planrail.errors import PlanrailError, UsageError
+from planrail.events import Event
 from planrail.mcp.forms import answers_in, form_for, shows_forms
 from planrail.peers.served import Served, how_to_answer, in_full, progress_line, read_answer
+from planrail.results import Result
 from planrail.tools import tool
-from planrail.types.codec import as_text, to_data
-from planrail.types.errors import PlanrailError, UsageError
-from planrail.types.events import Event
-from planrail.types.results import Result
 
 PULSE_SECONDS = 10
 """Clients give up on a silent call, often after a minute."""

@@ -12,9 +12,9 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from planrail._text import clip, printable
+from planrail.errors import ToolError, UsageError
 from planrail.peers.privacy import Secrets
-from planrail.types.errors import ToolError, UsageError
-from planrail.types.text import clip, printable
 
 _KEEPER = str(Path(__file__).with_name("keeper.py"))
 _MAX_LINE_BYTES = 65_536

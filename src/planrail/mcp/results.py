@@ -4,10 +4,10 @@ import json
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
+from planrail._json import dumps
+from planrail._text import clip
+from planrail.errors import ToolError
 from planrail.peers.privacy import Secrets
-from planrail.types.codec import dumps
-from planrail.types.errors import ToolError
-from planrail.types.text import clip
 
 if TYPE_CHECKING:
     from mcp import types

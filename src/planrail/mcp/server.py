@@ -5,10 +5,10 @@ from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, redirect_stdout
 from typing import TYPE_CHECKING, Any
 
+from planrail._extras import require_extra
 from planrail.serving.access import MAX_BODY_BYTES
 from planrail.serving.lifetime import running
 from planrail.serving.ports import LOOPBACK, listen
-from planrail.types.errors import require_extra
 
 if TYPE_CHECKING:
     from mcp.server.lowlevel import Server

@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
+from planrail._text import MAX_FILE_BYTES, clip
+from planrail._threads import first_error
+from planrail.errors import ToolError
 from planrail.mcp.program import Program, Stderr
 from planrail.peers.privacy import Secrets
 from planrail.peers.remote import Remote
-from planrail.types.errors import ToolError, first_error
-from planrail.types.text import MAX_FILE_BYTES, clip
 
 if TYPE_CHECKING:
     import httpx2

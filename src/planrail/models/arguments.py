@@ -5,8 +5,8 @@ import math
 import re
 from typing import Any, NoReturn
 
-from planrail.types.codec import dumps
-from planrail.types.text import clip
+from planrail._json import dumps
+from planrail._text import clip
 
 CUT_OFF = "The call was cut off before its arguments ended, so it did not run. Send it again, complete and shorter."
 

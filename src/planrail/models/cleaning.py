@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
+from planrail._text import clip
+from planrail.messages import Message, ModelRequest, ToolCall, ToolSpec
 from planrail.models.arguments import CUT_OFF, BadArguments, read_arguments
 from planrail.models.draft import Draft, DraftCall, whole_characters
 from planrail.models.markup import MARKUP, find_calls, split_thoughts, without_made_up_result
 from planrail.models.names import new_id, wire_name
-from planrail.types.messages import Message, ModelRequest, ToolCall, ToolSpec
-from planrail.types.text import clip
 
 
 @dataclass

@@ -16,13 +16,13 @@ from urllib.request import getproxies
 
 import httpx2
 
+from planrail._extras import require_extra
+from planrail._hosts import is_this_machine
 from planrail.models.address import Address
 from planrail.models.failures import Failure, classify
 from planrail.models.pool import Pool, Reply, Target, most_connections
 from planrail.models.providers import PROVIDERS
 from planrail.models.sockets import CONNECT_SECONDS, tls_context
-from planrail.types.errors import require_extra
-from planrail.types.hosts import is_this_machine
 
 _MAX_CLIENTS = 256
 _DRAIN_SECONDS = 0.25

@@ -4,8 +4,8 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
+from planrail._text import clip
 from planrail.models.failures import Failure
-from planrail.types.text import clip
 
 MAX_REPLY_BYTES = 200_000_000
 _BOM = b"\xef\xbb\xbf"

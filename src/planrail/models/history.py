@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from planrail.types.messages import Message
+from planrail.messages import Message
 
 _OPENING = Message("user", "Begin.")
 _NO_RESULT = '{"error":"no_result","message":"This call has no result."}'

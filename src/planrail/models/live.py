@@ -2,9 +2,9 @@
 
 import re
 
+from planrail.messages import OnDelta
 from planrail.models.draft import Channel, whole_characters
 from planrail.models.markup import MARKUP, PLAIN_CALL, THOUGHT_END, THOUGHT_START
-from planrail.types.messages import OnDelta
 
 _LOOKAHEAD = 40
 _TAG_START = r"<(?![\s\d=])|\[(?=T|\Z)"

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from planrail._json import dumps
+from planrail.messages import ToolSpec
 from planrail.models.arguments import BadArguments, end_of_json, read_json
 from planrail.models.draft import DraftCall
-from planrail.types.codec import dumps
-from planrail.types.messages import ToolSpec
 
 # DeepSeek's DSML is Claude's XML with a prefix, whose bars come in several widths.
 _PREFIX = r"(?:[｜|‖]{1,2}\s?DSML\s?[｜|‖]{1,2}\s?|[a-z]{1,8}:)?"

@@ -8,12 +8,12 @@ from difflib import get_close_matches
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
+from planrail.errors import ContextOverflow, ModelError, UsageError
+from planrail.messages import ChatModel, ModelReply, ModelRequest, OnDelta, Thinking
 from planrail.models.address import find_address
 from planrail.models.prices import Prices
 from planrail.models.providers import PROVIDERS, Api, Quirks
 from planrail.models.reports import Outage
-from planrail.types.errors import ContextOverflow, ModelError, UsageError
-from planrail.types.messages import ChatModel, ModelReply, ModelRequest, OnDelta, Thinking
 
 if TYPE_CHECKING:
     from planrail.models.remote import RemoteModel

@@ -3,7 +3,7 @@
 import re
 from functools import lru_cache
 
-from planrail.types.codec import digest
+from planrail._json import digest
 
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
 _ID = re.compile(r"[A-Za-z0-9_-]{1,40}")

@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from planrail.errors import UsageError
 from planrail.models.draft import Draft
-from planrail.types.errors import UsageError
 
 _NAMES = ("input", "output", "cached", "cache_write")
 

@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
+from planrail._json import dumps
+from planrail.messages import Message, ModelRequest
 from planrail.models.history import with_note
 from planrail.models.schemas import tool_schema
-from planrail.types.codec import dumps
-from planrail.types.messages import Message, ModelRequest
 
 _INSTRUCTIONS = """\
 You can call these tools:

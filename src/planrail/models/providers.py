@@ -5,8 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
+from planrail.messages import Thinking
 from planrail.models import thinking
-from planrail.types.messages import Thinking
 
 Api = Literal["chat", "responses", "messages"]
 When = Literal["always", "unless_thinking", "never"]

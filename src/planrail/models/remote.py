@@ -7,6 +7,8 @@ from asyncio import sleep
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from planrail.errors import ModelError
+from planrail.messages import Message, ModelReply, ModelRequest, OnDelta, Thinking
 from planrail.models.address import Address
 from planrail.models.cleaning import Unusable, clean
 from planrail.models.draft import Draft
@@ -23,8 +25,6 @@ from planrail.models.wires.chat import ChatWire
 from planrail.models.wires.messages import MessagesWire
 from planrail.models.wires.responses import ResponsesWire
 from planrail.models.wires.wire import Wire
-from planrail.types.errors import ModelError
-from planrail.types.messages import Message, ModelReply, ModelRequest, OnDelta, Thinking
 
 _WIRES: dict[str, type[Wire]] = {"chat": ChatWire, "responses": ResponsesWire, "messages": MessagesWire}
 _MAX_NOTES = 2

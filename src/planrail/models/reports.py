@@ -1,10 +1,10 @@
 """A failure as the one message that a user sees: the cause and the next step, and never a key."""
 
+from planrail._text import clip, printable
+from planrail.errors import ContextOverflow, ModelError
 from planrail.models.address import Address
 from planrail.models.failures import Failure
 from planrail.models.providers import PROVIDERS
-from planrail.types.errors import ContextOverflow, ModelError
-from planrail.types.text import clip, printable
 
 
 class Outage(ModelError):

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from planrail.types.codec import dumps
+from planrail._json import dumps
 
 Schema = dict[str, Any]
 

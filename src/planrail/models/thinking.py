@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from planrail.types.messages import Thinking
+from planrail.messages import Thinking
 
 Fields = dict[str, Any]
 

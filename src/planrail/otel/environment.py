@@ -5,8 +5,9 @@ import logging
 import sys
 from typing import TYPE_CHECKING, Any
 
+from planrail._extras import require_extra
+from planrail.errors import UsageError
 from planrail.otel.tracing import instrument, is_tracing, setting
-from planrail.types.errors import UsageError, require_extra
 
 if TYPE_CHECKING:
     from opentelemetry.trace import TracerProvider

@@ -4,11 +4,11 @@ import asyncio
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from planrail.types import events
-from planrail.types.codec import as_text, dumps
-from planrail.types.keys import enclosing
-from planrail.types.messages import ModelReply
-from planrail.types.text import clip
+from planrail import events
+from planrail._json import as_text, dumps
+from planrail._text import clip
+from planrail.events import enclosing
+from planrail.messages import ModelReply
 
 if TYPE_CHECKING:
     from opentelemetry.trace import Span, Tracer

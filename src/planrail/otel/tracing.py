@@ -6,10 +6,10 @@ import threading
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from planrail import events
+from planrail._extras import require_extra
 from planrail.otel.spans import AttemptSpans
 from planrail.runtime.observers import add_observer, remove_observer
-from planrail.types import events
-from planrail.types.errors import require_extra
 
 if TYPE_CHECKING:
     from opentelemetry.trace import Tracer, TracerProvider

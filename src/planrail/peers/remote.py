@@ -6,8 +6,8 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 from urllib.parse import parse_qsl, urlsplit
 
-from planrail.types.errors import UsageError
-from planrail.types.hosts import is_this_machine
+from planrail._hosts import is_this_machine
+from planrail.errors import UsageError
 
 if TYPE_CHECKING:
     import ssl

@@ -8,15 +8,15 @@ from dataclasses import replace
 from importlib.metadata import version
 from typing import Any
 
+from planrail import events as ev
+from planrail._json import as_text, digest, dumps
+from planrail._text import clip
 from planrail.agent import Agent
+from planrail.errors import RunNotFound, UsageError
 from planrail.journal import RunView
+from planrail.messages import Image
+from planrail.results import Question
 from planrail.runtime.answers import checked_answer
-from planrail.types import events as ev
-from planrail.types.codec import as_text, digest, dumps
-from planrail.types.errors import RunNotFound, UsageError
-from planrail.types.messages import Image
-from planrail.types.results import Question
-from planrail.types.text import clip
 
 MAX_CONVERSATION_CHARS = 128
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Literal
 
-from planrail.types.messages import ModelReply, ModelRequest, Thinking
+from planrail.messages import ModelReply, ModelRequest, Thinking
 
 
 class BuiltinPlanner:

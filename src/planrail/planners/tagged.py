@@ -3,7 +3,7 @@
 import re
 from dataclasses import replace
 
-from planrail.types.messages import Message, ModelReply, ModelRequest, StreamFilter
+from planrail.messages import Message, ModelReply, ModelRequest, StreamFilter
 
 _FINAL = "FINAL_ANSWER"
 _TAG = re.compile(rf"/\*\s*(PLANNING|REASONING|ACTION|REPLANNING|{_FINAL})\s*\*/")

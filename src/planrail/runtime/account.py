@@ -1,10 +1,10 @@
 """The account of a run that could not finish. The runtime writes it, since the model may be out of reach."""
 
+from planrail._json import as_text
+from planrail._text import clip
 from planrail.journal.view import CallView
 from planrail.runtime.state import State
 from planrail.runtime.views import describe_call
-from planrail.types.codec import as_text
-from planrail.types.text import clip
 
 _MAX_LINES = 12
 

@@ -3,13 +3,13 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from planrail._json import jsonable
+from planrail._text import clip
+from planrail.errors import PlanError, UsageError
+from planrail.events import Event
 from planrail.journal import RunView
-from planrail.types.codec import jsonable
-from planrail.types.errors import PlanError, UsageError
-from planrail.types.events import Event
-from planrail.types.plans import Plan
-from planrail.types.results import YES_OR_NO, Question
-from planrail.types.text import clip
+from planrail.plans import Plan
+from planrail.results import YES_OR_NO, Question
 
 
 def checked_answers(events: Sequence[Event], answers: Mapping[str, Any]) -> dict[str, Any]:

@@ -6,10 +6,10 @@ conversation starts afresh from one summary, so no call is ever parted from its 
 
 from collections.abc import Sequence
 
+from planrail._json import dumps
+from planrail._text import clip
+from planrail.messages import Message
 from planrail.runtime.views import describe_call, fit_lines
-from planrail.types.codec import dumps
-from planrail.types.messages import Message
-from planrail.types.text import clip
 
 FULL_AT = 0.7
 _SUMMARY_SHARE = 0.3

@@ -6,7 +6,11 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from planrail import events as ev
+from planrail._json import jsonable
+from planrail.errors import Incomplete, JournalError, PlanrailError, ReplayError, RunConflict
 from planrail.journal import Attempt, Journal, RunView
+from planrail.results import Finding, Result, Source, Status
 from planrail.runtime.account import found_anything, give_account
 from planrail.runtime.answers import checked_answers
 from planrail.runtime.observers import OnEvent, notify, observers
@@ -16,10 +20,6 @@ from planrail.runtime.session import load_turns
 from planrail.runtime.settings import Limits
 from planrail.runtime.signals import Stopped, Waiting
 from planrail.runtime.state import Ask, State
-from planrail.types import events as ev
-from planrail.types.codec import jsonable
-from planrail.types.errors import Incomplete, JournalError, PlanrailError, ReplayError, RunConflict
-from planrail.types.results import Finding, Result, Source, Status
 
 INTERRUPTED = "interrupted"
 """`task.cancel(INTERRUPTED)` gives the run up without ending it, so that another process can go on."""

@@ -4,14 +4,13 @@ import re
 from datetime import datetime
 from typing import Any
 
+from planrail import events as ev
+from planrail._json import as_text, digest, dumps, scalars_in
 from planrail.guards.authorship import ModelWords
 from planrail.guards.evidence.store import Evidence
 from planrail.guards.loops import CallMemory
-from planrail.types import events as ev
-from planrail.types.codec import as_text, digest, dumps
-from planrail.types.references import REFERENCE
-from planrail.types.results import Question
-from planrail.types.values import scalars_in
+from planrail.plans import REFERENCE
+from planrail.results import Question
 
 COMPUTED = "planrail:computed"
 """The name under which the runtime records its own arithmetic."""

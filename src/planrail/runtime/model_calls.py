@@ -6,14 +6,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Literal
 
+from planrail._json import digest
+from planrail.errors import ContextOverflow, UsageError
+from planrail.events import ModelReplied, ModelStarted, TextDelta, Thought
+from planrail.messages import ChatModel, ModelReply, ModelRequest, StreamFilter
+from planrail.results import Finding
 from planrail.runtime.compaction import FULL_AT, estimate_tokens
 from planrail.runtime.scope import Scope
 from planrail.runtime.signals import NoProgress
-from planrail.types.codec import digest
-from planrail.types.errors import ContextOverflow, UsageError
-from planrail.types.events import ModelReplied, ModelStarted, TextDelta, Thought
-from planrail.types.messages import ChatModel, ModelReply, ModelRequest, StreamFilter
-from planrail.types.results import Finding
 
 _MAX_COMPACTIONS = 3
 

@@ -5,7 +5,7 @@ import inspect
 import logging
 from collections.abc import Callable
 
-from planrail.types.events import Event
+from planrail.events import Event
 
 OnEvent = Callable[[Event], object]
 

@@ -1,12 +1,12 @@
 """What a model is shown of tools and results when there is too much of either."""
 
+from planrail._json import as_text, dumps
+from planrail._text import clip
+from planrail.events import ToolFinished
+from planrail.messages import Message, ToolSpec
 from planrail.runtime.knowledge import result_id
 from planrail.runtime.own_tools import FIND_TOOLS, READ_RESULT
 from planrail.runtime.scope import Scope
-from planrail.types.codec import as_text, dumps
-from planrail.types.events import ToolFinished
-from planrail.types.messages import Message, ToolSpec
-from planrail.types.text import clip
 
 
 def relevant_tools(scope: Scope, task: str) -> list[ToolSpec]:

@@ -7,14 +7,13 @@ from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
+from planrail._json import digest, dumps, json_values, jsonable
+from planrail._text import clip
+from planrail.errors import Incomplete, UsageError
+from planrail.events import RunStarted
+from planrail.messages import Message, ModelRequest
 from planrail.runtime.model_calls import call_model
 from planrail.runtime.scope import Scope
-from planrail.types.codec import digest, dumps, jsonable
-from planrail.types.errors import Incomplete, UsageError
-from planrail.types.events import RunStarted
-from planrail.types.loose_json import json_values
-from planrail.types.messages import Message, ModelRequest
-from planrail.types.text import clip
 
 _seen: dict[str, Any] = {}
 """The output types of this process by their schema, so that a resume gives the type that the run asked for."""

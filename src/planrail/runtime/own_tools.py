@@ -2,12 +2,12 @@
 
 import re
 
+from planrail._json import as_text
+from planrail._text import clip
+from planrail.errors import ToolError
 from planrail.runtime.knowledge import result_id
 from planrail.runtime.run import Run, scope_of
 from planrail.tools import tool
-from planrail.types.codec import as_text
-from planrail.types.errors import ToolError
-from planrail.types.text import clip
 
 _FOUND_TOOLS = 8
 _MAX_MATCHES = 20

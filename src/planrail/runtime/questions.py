@@ -4,14 +4,14 @@ import asyncio
 import inspect
 from typing import Any
 
+from planrail._json import digest, jsonable
+from planrail._threads import in_thread
+from planrail.errors import JournalError
+from planrail.events import QuestionAnswered, QuestionAsked
+from planrail.results import Question, QuestionKind
 from planrail.runtime.answers import checked_answer
 from planrail.runtime.scope import Scope, settled
 from planrail.runtime.signals import Stopped, Waiting
-from planrail.types.codec import digest, jsonable
-from planrail.types.errors import JournalError
-from planrail.types.events import QuestionAnswered, QuestionAsked
-from planrail.types.results import Question, QuestionKind
-from planrail.types.threads import in_thread
 
 MAX_EDITS = 3
 """How often an edit that cannot be used is sent back before it counts as a refusal."""

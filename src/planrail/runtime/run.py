@@ -5,15 +5,15 @@ from dataclasses import replace
 from inspect import Parameter, signature
 from typing import Any, TypeVar, overload
 
+from planrail._json import jsonable
+from planrail.errors import ToolError, UsageError
+from planrail.messages import Image, Message, ModelRequest, ToolCall, ToolSpec
+from planrail.results import QuestionKind
 from planrail.runtime.model_calls import call_model
 from planrail.runtime.outputs import OutputType
 from planrail.runtime.questions import ask
 from planrail.runtime.scope import Scope, branch, settled, together
 from planrail.runtime.tool_calls import call_tool
-from planrail.types.codec import jsonable
-from planrail.types.errors import ToolError, UsageError
-from planrail.types.messages import Image, Message, ModelRequest, ToolCall, ToolSpec
-from planrail.types.results import QuestionKind
 
 T = TypeVar("T")
 Branch = Callable[..., Awaitable[Any]] | Awaitable[Any]

@@ -8,16 +8,16 @@ from dataclasses import dataclass
 from inspect import isawaitable
 from typing import Any, TypeVar
 
+from planrail._json import jsonable
+from planrail.errors import ReplayError
+from planrail.events import Event, Progress, ValueRecorded
+from planrail.messages import ChatModel, Image, Message, Planner
 from planrail.runtime.compaction import Compactor
 from planrail.runtime.settings import Guards
 from planrail.runtime.signals import Stopped, Waiting
 from planrail.runtime.state import State
 from planrail.tools import Tool
 from planrail.tools.registry import Registry
-from planrail.types.codec import jsonable
-from planrail.types.errors import ReplayError
-from planrail.types.events import Event, Progress, ValueRecorded
-from planrail.types.messages import ChatModel, Image, Message, Planner
 
 T = TypeVar("T")
 

@@ -5,12 +5,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import TypeGuard
 
+from planrail import events as ev
+from planrail._json import as_text
+from planrail.errors import RunNotFound
 from planrail.journal import Journal
+from planrail.messages import Message
 from planrail.runtime.views import describe_calls
-from planrail.types import events as ev
-from planrail.types.codec import as_text
-from planrail.types.errors import RunNotFound
-from planrail.types.messages import Message
 
 REMEMBERED_TURNS = 50
 _RESULT_CHARS_PER_TURN = 3000

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from planrail.types.errors import UsageError
+from planrail.errors import UsageError
 
 Objection = str | None | Awaitable[str | None]
 

@@ -1,6 +1,6 @@
 """Ways in which work stops early. `Waiting` and `Stopped` are no `Exception`s, so a strategy cannot hide them."""
 
-from planrail.types.errors import Incomplete
+from planrail.errors import Incomplete
 
 
 class Waiting(BaseException):

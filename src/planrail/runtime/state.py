@@ -8,7 +8,12 @@ from dataclasses import replace
 from datetime import datetime
 from typing import TypeVar
 
+from planrail import events as ev
+from planrail._text import is_chinese
+from planrail.errors import JournalError
 from planrail.journal import Attempt, RunView
+from planrail.messages import Message, ModelRequest
+from planrail.results import Finding, Question
 from planrail.runtime.budget import Budget
 from planrail.runtime.gate import Gate
 from planrail.runtime.knowledge import Knowledge
@@ -17,11 +22,6 @@ from planrail.runtime.session import Turn, history_of
 from planrail.runtime.settings import Guards, Limits
 from planrail.runtime.wording import phrase
 from planrail.tools.registry import Registry
-from planrail.types import events as ev
-from planrail.types.errors import JournalError
-from planrail.types.messages import Message, ModelRequest
-from planrail.types.results import Finding, Question
-from planrail.types.text import is_chinese
 
 E = TypeVar("E", bound=ev.Event)
 Ask = Callable[[Question], object]

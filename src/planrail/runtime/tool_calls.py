@@ -7,8 +7,13 @@ from functools import partial
 from itertools import groupby
 from typing import Any, Literal
 
+from planrail._json import digest, dumps, to_data
+from planrail.errors import ToolError
+from planrail.events import ToolFinished, ToolStarted
 from planrail.guards.loops import Repeat, fingerprint
 from planrail.guards.provenance import trace_call
+from planrail.messages import ToolCall
+from planrail.results import Source
 from planrail.runtime.questions import MAX_EDITS, ask
 from planrail.runtime.scope import Scope, settled, together
 from planrail.runtime.signals import Waiting
@@ -16,11 +21,6 @@ from planrail.runtime.tool_runs import Execution, shut_off
 from planrail.runtime.values import Author, ValueCheck
 from planrail.runtime.views import describe_call
 from planrail.tools import Tool
-from planrail.types.codec import digest, dumps, to_data
-from planrail.types.errors import ToolError
-from planrail.types.events import ToolFinished, ToolStarted
-from planrail.types.messages import ToolCall
-from planrail.types.results import Source
 
 _REPEAT_NOTES = {
     "known": "You already made this exact call; this is its result. Do not repeat it: answer, or try something else.",

@@ -4,16 +4,16 @@ import asyncio
 import time
 from dataclasses import replace
 
+from planrail._json import digest
+from planrail.errors import Incomplete, ToolError
+from planrail.events import QuestionAsked, ToolFinished, ToolStarted
 from planrail.guards.loops import is_fault
+from planrail.results import Source
 from planrail.runtime.questions import ask
 from planrail.runtime.scope import Scope
 from planrail.runtime.signals import Rejected
 from planrail.runtime.views import describe_call
 from planrail.tools import Tool
-from planrail.types.codec import digest
-from planrail.types.errors import Incomplete, ToolError
-from planrail.types.events import QuestionAsked, ToolFinished, ToolStarted
-from planrail.types.results import Source
 
 WRITE_GRACE_SECONDS = 2.0
 """How long a cancelled run waits for a write under way, whose outcome would otherwise be unknown."""

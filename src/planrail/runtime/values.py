@@ -6,14 +6,14 @@ from copy import deepcopy
 from dataclasses import replace
 from typing import Any, Literal
 
-from planrail.guards.language.dates import dates_in
-from planrail.guards.language.figures import numbers_in
+from planrail._json import as_text, dumps
+from planrail._text import clip
+from planrail.errors import ToolError
+from planrail.language.dates import dates_in
+from planrail.language.figures import numbers_in
+from planrail.results import Finding, Source
 from planrail.runtime.questions import ask
 from planrail.runtime.scope import Scope
-from planrail.types.codec import as_text, dumps
-from planrail.types.errors import ToolError
-from planrail.types.results import Finding, Source
-from planrail.types.text import clip
 
 Author = Literal["model", "plan", "code"]
 """Who wrote a call: a model in a conversation, a model's plan, or the user, in a program or a plan of their own."""

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from planrail.types.codec import as_text, dumps
-from planrail.types.events import ToolFinished
-from planrail.types.text import clip
+from planrail._json import as_text, dumps
+from planrail._text import clip
+from planrail.events import ToolFinished
 
 _LEAST_CHARS_PER_LINE = 120
 

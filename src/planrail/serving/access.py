@@ -6,8 +6,8 @@ import re
 from collections.abc import Collection
 from fnmatch import fnmatchcase
 
+from planrail._hosts import is_address, is_loopback, is_wildcard
 from planrail.serving.asgi import App, Receive, Scope, Send
-from planrail.types.hosts import is_address, is_loopback, is_wildcard
 
 MAX_BODY_BYTES = 10_000_000
 _HOST_HEADER = re.compile(r"(?:\[([0-9a-f:.]+)\]|([\w.-]+))(?::\d{1,5})?")

@@ -3,9 +3,9 @@
 import asyncio
 from collections.abc import Iterable
 
+from planrail.events import RunEnded
 from planrail.journal import Journal, RunView
 from planrail.runtime.driver import INTERRUPTED
-from planrail.types.events import RunEnded
 
 _RETURN_SECONDS = 5
 

@@ -6,10 +6,11 @@ import threading
 from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager, nullcontext
 
+from planrail._extras import require_extra
+from planrail.errors import UsageError
 from planrail.serving.access import Guard
 from planrail.serving.asgi import App, Receive, Scope, Send
 from planrail.serving.ports import Listener
-from planrail.types.errors import UsageError, require_extra
 
 _GRACE_SECONDS = 5
 

@@ -6,8 +6,8 @@ import re
 import socket
 from dataclasses import dataclass, field
 
-from planrail.types.errors import UsageError
-from planrail.types.hosts import is_loopback, is_wildcard
+from planrail._hosts import is_loopback, is_wildcard
+from planrail.errors import UsageError
 
 LOOPBACK = "127.0.0.1"
 

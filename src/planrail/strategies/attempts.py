@@ -2,14 +2,14 @@
 
 from typing import Any
 
+from planrail.events import StrategyChosen
+from planrail.plans import Plan
 from planrail.runtime.offers import Offer
 from planrail.runtime.scope import Scope
 from planrail.strategies.notation import Answer, Explore, Split
 from planrail.strategies.plan_loop import follow
 from planrail.strategies.planning import decide
 from planrail.strategies.react_loop import converse, final_text, react_instead
-from planrail.types.events import StrategyChosen
-from planrail.types.plans import Plan
 
 
 async def attempt(scope: Scope, task: str) -> Any:

@@ -4,9 +4,14 @@ from collections.abc import Awaitable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
+from planrail._json import as_text, jsonable
+from planrail.errors import Incomplete, ModelError
 from planrail.guards.answers import check_answer
 from planrail.guards.claims import Attempt
 from planrail.guards.evidence.intake import reports_failure
+from planrail.messages import Message, ModelRequest
+from planrail.plans import holds_plan
+from planrail.results import Finding, Source
 from planrail.runtime.driver import Outcome
 from planrail.runtime.offers import Offer
 from planrail.runtime.outputs import OutputType
@@ -18,11 +23,6 @@ from planrail.strategies import prompts
 from planrail.strategies.framing import frame
 from planrail.strategies.react_loop import converse
 from planrail.strategies.steps import SERVICE_DOWN
-from planrail.types.codec import as_text, jsonable
-from planrail.types.errors import Incomplete, ModelError
-from planrail.types.messages import Message, ModelRequest
-from planrail.types.plan_reader import holds_plan
-from planrail.types.results import Finding, Source
 
 
 async def conclude(scope: Scope, work: Awaitable[Any], output: OutputType | None, *, by_model: bool) -> Outcome:

@@ -5,6 +5,12 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+from planrail._json import as_text, json_values
+from planrail._text import clip
+from planrail.errors import Incomplete, PlanError
+from planrail.events import StepState, SubtaskChanged
+from planrail.messages import ModelRequest
+from planrail.plans import Plan, Step
 from planrail.runtime.model_calls import call_model
 from planrail.runtime.offers import relevant_tools
 from planrail.runtime.run import Run, conversation, scope_of
@@ -18,13 +24,6 @@ from planrail.strategies.graph import run_graph
 from planrail.strategies.notation import Split
 from planrail.strategies.react_loop import final_text, react
 from planrail.strategies.steps import require_last_write
-from planrail.types.codec import as_text
-from planrail.types.errors import Incomplete, PlanError
-from planrail.types.events import StepState, SubtaskChanged
-from planrail.types.loose_json import json_values
-from planrail.types.messages import ModelRequest
-from planrail.types.plans import Plan, Step
-from planrail.types.text import clip
 
 _TEXT = {"type": "string"}
 _SUBTASK = {"id": _TEXT, "task": _TEXT, "after": {"type": "array", "items": _TEXT}}

@@ -4,6 +4,11 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from planrail._json import as_text
+from planrail._text import clip
+from planrail.errors import Incomplete, PlanError, ToolError
+from planrail.events import StepChanged, StepState
+from planrail.plans import Plan, Step
 from planrail.runtime.scope import Scope
 from planrail.runtime.signals import Rejected
 from planrail.runtime.values import Author
@@ -13,11 +18,6 @@ from planrail.strategies.json_notation import describe_progress
 from planrail.strategies.notation import StepReport
 from planrail.strategies.steps import StepWork
 from planrail.tools.arithmetic import plain
-from planrail.types.codec import as_text
-from planrail.types.errors import Incomplete, PlanError, ToolError
-from planrail.types.events import StepChanged, StepState
-from planrail.types.plans import Plan, Step
-from planrail.types.text import clip
 
 RECENT_RESULTS = 3
 UNEXPECTED = "unexpected"

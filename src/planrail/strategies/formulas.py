@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from planrail.plans import REFERENCE, look_up
 from planrail.tools.expressions import check_syntax, evaluate
-from planrail.types.references import REFERENCE, look_up
 
 # Models quote a reference that holds text, as they would in a template.
 _OPERAND = re.compile(rf"""(?P<quote>["']?)(?P<reference>{REFERENCE.pattern})(?P=quote)""")

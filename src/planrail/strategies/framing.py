@@ -3,12 +3,12 @@
 import re
 
 from planrail.guards.evidence.store import is_clock
-from planrail.guards.language.dates import dates_in
+from planrail.language.dates import dates_in
+from planrail.messages import ToolCall, ToolSpec
 from planrail.runtime.scope import Scope
 from planrail.runtime.tool_calls import call_tool
 from planrail.strategies.prompts import in_language_of
 from planrail.tools import Tool
-from planrail.types.messages import ToolCall, ToolSpec
 
 _CLOCK = re.compile(
     r"\b(?:current|today['’]s) (?:local |weekday, )?(?:date|time)\b(?! ?zone)|当前的?(?:日期|时间)|现在的(?:日期|时间)",

@@ -3,17 +3,15 @@
 import re
 from collections.abc import Sequence
 
-from planrail.guards.language.figures import unused_figures
+from planrail._json import as_text, dumps, json_values
+from planrail._text import clip
 from planrail.guards.provenance import trace_call, trace_expression
+from planrail.language.figures import unused_figures
+from planrail.messages import Message, ModelRequest, ToolSpec
+from planrail.plans import Plan, Step, holds_plan
 from planrail.runtime.views import describe_call, fit_lines
 from planrail.strategies import prompts
 from planrail.strategies.notation import Answer, Brief, Decision, Explore, Split, StepReport
-from planrail.types.codec import as_text, dumps
-from planrail.types.loose_json import json_values
-from planrail.types.messages import Message, ModelRequest, ToolSpec
-from planrail.types.plan_reader import holds_plan
-from planrail.types.plans import Plan, Step
-from planrail.types.text import clip
 
 _STATE_CHARS = 12_000
 

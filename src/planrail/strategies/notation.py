@@ -6,8 +6,8 @@ from datetime import datetime
 from typing import Any, Literal, Protocol
 
 from planrail.guards.evidence.store import Evidence
-from planrail.types.messages import Image, Message, ModelRequest, ToolSpec
-from planrail.types.plans import Plan, Step
+from planrail.messages import Image, Message, ModelRequest, ToolSpec
+from planrail.plans import Plan, Step
 
 
 @dataclass(frozen=True)

@@ -3,12 +3,11 @@
 from collections.abc import Collection, Iterator
 from graphlib import CycleError, TopologicalSorter
 
+from planrail.errors import PlanError, ToolError
+from planrail.plans import Plan, Step, referenced
 from planrail.strategies.formulas import check_formula
 from planrail.tools import Tool, tool
 from planrail.tools.registry import Registry
-from planrail.types.errors import PlanError, ToolError
-from planrail.types.plans import Plan, Step
-from planrail.types.references import referenced
 
 
 def plan_problems(

@@ -3,6 +3,11 @@
 import re
 from typing import Any
 
+from planrail._json import as_text
+from planrail.errors import Incomplete, PlanError
+from planrail.events import StrategyChosen
+from planrail.messages import ModelReply, ModelRequest, ToolSpec
+from planrail.plans import Plan, holds_plan, resolve
 from planrail.runtime.account import give_account
 from planrail.runtime.model_calls import call_model
 from planrail.runtime.offers import relevant_tools
@@ -20,13 +25,6 @@ from planrail.strategies.planning import Mode, decide, writes_lines
 from planrail.strategies.react_loop import final_text, react_instead
 from planrail.strategies.steps import SERVICE_DOWN
 from planrail.tools.arithmetic import plain
-from planrail.types.codec import as_text
-from planrail.types.errors import Incomplete, PlanError
-from planrail.types.events import StrategyChosen
-from planrail.types.messages import ModelReply, ModelRequest, ToolSpec
-from planrail.types.plan_reader import holds_plan
-from planrail.types.plans import Plan
-from planrail.types.references import resolve
 
 _OUTAGE = re.compile(
     r"offline|\bdown\b|unavailable|unreachable|timed out|not respond|maintenance|离线|不可用|超时|故障", re.IGNORECASE

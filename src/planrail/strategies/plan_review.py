@@ -4,7 +4,11 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
+from planrail._json import to_data
+from planrail.errors import ToolError
+from planrail.events import PlanProposed
 from planrail.guards.provenance import trace_call
+from planrail.plans import ITEM, Plan, Step, referenced
 from planrail.runtime.questions import MAX_EDITS, ask
 from planrail.runtime.scope import Scope
 from planrail.runtime.signals import Rejected, Stopped
@@ -12,11 +16,6 @@ from planrail.runtime.values import ValueCheck
 from planrail.strategies.execution import Execution, action
 from planrail.strategies.plan_checks import plan_problems
 from planrail.strategies.planning import nestable
-from planrail.types.codec import to_data
-from planrail.types.errors import ToolError
-from planrail.types.events import PlanProposed
-from planrail.types.plans import ITEM, Plan, Step
-from planrail.types.references import referenced
 
 
 @dataclass

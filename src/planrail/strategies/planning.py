@@ -5,6 +5,9 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal
 
+from planrail.errors import PlanError
+from planrail.messages import ModelReply, ModelRequest
+from planrail.plans import Plan
 from planrail.runtime.model_calls import call_model
 from planrail.runtime.offers import Offer, relevant_tools
 from planrail.runtime.scope import Scope
@@ -12,9 +15,6 @@ from planrail.strategies.framing import background, mentions_dates, read_clock
 from planrail.strategies.json_notation import JsonNotation, ProseOnly
 from planrail.strategies.notation import Answer, Brief, Decision, Explore, Notation, Rejection, Split, StepReport
 from planrail.strategies.plan_checks import plan_problems
-from planrail.types.errors import PlanError
-from planrail.types.messages import ModelReply, ModelRequest
-from planrail.types.plans import Plan
 
 Mode = Literal["auto", "plan", "solve"]
 

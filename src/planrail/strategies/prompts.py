@@ -1,6 +1,6 @@
 """What the strategies say to a model. System prompts never change within a run, which keeps them cached."""
 
-from planrail.types.text import is_chinese
+from planrail._text import is_chinese
 
 _HONESTY = (
     "Use only values that the user or a tool gave; never invent one. If one is missing and no tool can find it, ask "

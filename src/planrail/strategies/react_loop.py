@@ -2,6 +2,9 @@
 
 from collections.abc import Sequence
 
+from planrail.messages import Message, ModelReply, ModelRequest
+from planrail.plans import holds_plan
+from planrail.results import Finding
 from planrail.runtime.model_calls import call_model
 from planrail.runtime.offers import Offer
 from planrail.runtime.run import Run, conversation, scope_of
@@ -9,9 +12,6 @@ from planrail.runtime.scope import Scope
 from planrail.runtime.tool_calls import call_tools
 from planrail.strategies import prompts
 from planrail.strategies.framing import frame
-from planrail.types.messages import Message, ModelReply, ModelRequest
-from planrail.types.plan_reader import holds_plan
-from planrail.types.results import Finding
 
 
 async def react(run: Run, task: str) -> str:

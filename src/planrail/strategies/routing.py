@@ -5,14 +5,14 @@ import re
 from collections.abc import Collection, Mapping
 from typing import Any
 
+from planrail._json import json_values
+from planrail.errors import UsageError
+from planrail.events import StrategyChosen
+from planrail.messages import Message, ModelRequest
 from planrail.runtime.model_calls import call_model
 from planrail.runtime.run import Run, Strategy, scope_of
 from planrail.strategies import prompts
 from planrail.strategies.decomposition import auto
-from planrail.types.errors import UsageError
-from planrail.types.events import StrategyChosen
-from planrail.types.loose_json import json_values
-from planrail.types.messages import Message, ModelRequest
 
 OTHER = "other"
 

@@ -6,7 +6,14 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
+from planrail._json import as_text, jsonable
+from planrail._text import clip
+from planrail.errors import Incomplete, ToolError
+from planrail.events import ToolFinished
 from planrail.guards.provenance import trace_expression
+from planrail.messages import ModelRequest, ToolCall
+from planrail.plans import ITEM, Step, referenced, resolve
+from planrail.results import Source
 from planrail.runtime.knowledge import COMPUTED
 from planrail.runtime.model_calls import call_model
 from planrail.runtime.questions import ask
@@ -20,14 +27,6 @@ from planrail.strategies import prompts
 from planrail.strategies.formulas import compute
 from planrail.strategies.framing import frame
 from planrail.tools.arithmetic import plain
-from planrail.types.codec import as_text, jsonable
-from planrail.types.errors import Incomplete, ToolError
-from planrail.types.events import ToolFinished
-from planrail.types.messages import ModelRequest, ToolCall
-from planrail.types.plans import ITEM, Step
-from planrail.types.references import referenced, resolve
-from planrail.types.results import Source
-from planrail.types.text import clip
 
 SERVICE_DOWN = ("unavailable", "timeout", "circuit_open")
 _BEYOND_ARGUMENTS = (*SERVICE_DOWN, "refused", "blocked", "crashed", "incomplete")

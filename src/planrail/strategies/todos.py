@@ -4,9 +4,9 @@ from typing import Literal
 
 from typing_extensions import TypedDict
 
+from planrail.events import TodosChanged
 from planrail.runtime.run import Run, scope_of
 from planrail.tools import tool
-from planrail.types.events import TodosChanged
 
 
 class Todo(TypedDict):

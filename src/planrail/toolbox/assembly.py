@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
+from planrail._extras import require_extra
+from planrail.errors import ToolError, UsageError
 from planrail.toolbox.addresses import AddressRule
 from planrail.toolbox.basics import ask_user, calculate
 from planrail.toolbox.calendars import Calendar
@@ -17,7 +19,6 @@ from planrail.toolbox.search import Search
 from planrail.toolbox.weather import FORECAST_URL, GEOCODING_URL, Weather
 from planrail.toolbox.zones import find_zone
 from planrail.tools import Tool
-from planrail.types.errors import ToolError, UsageError, require_extra
 
 _CALENDAR_PACKAGES = ("icalendar", "recurring_ical_events", "filelock")
 

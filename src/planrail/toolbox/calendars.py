@@ -10,11 +10,12 @@ from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from pathlib import Path
 from typing import Any
 
+from planrail._extras import require_extra
+from planrail._text import clip, printable
+from planrail.errors import ToolError, UsageError
 from planrail.toolbox.icsfile import IcsFile
 from planrail.toolbox.zones import choose_zone, weekday_name
 from planrail.tools import idempotency_key, tool
-from planrail.types.errors import ToolError, UsageError, require_extra
-from planrail.types.text import clip, printable
 
 DEFAULT_MINUTES = 60
 DEFAULT_LISTED_DAYS = 7

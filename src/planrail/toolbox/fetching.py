@@ -6,8 +6,8 @@ from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
-from planrail.types.errors import ToolError, UsageError
-from planrail.types.text import clip
+from planrail._text import clip
+from planrail.errors import ToolError, UsageError
 
 if TYPE_CHECKING:
     from httpx2 import AsyncClient, Response

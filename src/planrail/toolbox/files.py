@@ -8,10 +8,10 @@ from fnmatch import fnmatch
 from pathlib import Path
 from typing import Literal
 
+from planrail._text import MAX_FILE_BYTES, clip, printable, read_text
+from planrail.errors import ToolError, UsageError
 from planrail.toolbox.saving import save
 from planrail.tools import tool
-from planrail.types.errors import ToolError, UsageError
-from planrail.types.text import MAX_FILE_BYTES, clip, printable, read_text
 
 MAX_LISTED = 1000
 

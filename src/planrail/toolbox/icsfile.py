@@ -7,9 +7,10 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from planrail._extras import require_extra
+from planrail._text import clip, decode
+from planrail.errors import ToolError, UsageError
 from planrail.toolbox.saving import save
-from planrail.types.errors import ToolError, UsageError, require_extra
-from planrail.types.text import clip, decode
 
 MAX_CALENDAR_BYTES = 30_000_000
 LOCK_SECONDS = 20

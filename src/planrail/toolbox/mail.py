@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 from urllib.parse import unquote, urlsplit
 
+from planrail._hosts import is_loopback
+from planrail._text import clip, printable
+from planrail.errors import ToolError, UsageError
 from planrail.toolbox.fetching import CONNECT_SECONDS, unreachable
 from planrail.tools import tool
-from planrail.types.errors import ToolError, UsageError
-from planrail.types.hosts import is_loopback
-from planrail.types.text import clip, printable
 
 if TYPE_CHECKING:
     from email.headerregistry import Address

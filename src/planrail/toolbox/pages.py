@@ -8,11 +8,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from planrail._extras import require_extra
+from planrail._text import clip, decode
+from planrail.errors import ToolError, UsageError
 from planrail.toolbox.addresses import AddressRule
 from planrail.toolbox.fetching import client_for, read_body, status_error, unreachable
 from planrail.tools import tool
-from planrail.types.errors import ToolError, UsageError, require_extra
-from planrail.types.text import clip, decode
 
 if TYPE_CHECKING:
     from httpx2 import URL, AsyncClient, Response

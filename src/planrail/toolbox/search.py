@@ -4,10 +4,11 @@ import asyncio
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from planrail._extras import require_extra
+from planrail._text import clip, is_chinese
+from planrail.errors import ToolError
 from planrail.toolbox.fetching import CONNECT_SECONDS, get_json, unexpected_reply, unreachable
 from planrail.tools import tool
-from planrail.types.errors import ToolError, require_extra
-from planrail.types.text import clip, is_chinese
 
 MAX_RESULTS = 20
 MAX_SNIPPET_CHARS = 400

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from datetime import date
 from typing import Any, Literal
 
+from planrail._text import clip, is_chinese
+from planrail.errors import ToolError
 from planrail.toolbox.fetching import get_json, unexpected_reply
 from planrail.toolbox.zones import weekday_name
 from planrail.tools import tool
-from planrail.types.errors import ToolError
-from planrail.types.text import clip, is_chinese
 
 FORECAST_URL = "https://api.open-meteo.com"
 GEOCODING_URL = "https://geocoding-api.open-meteo.com"

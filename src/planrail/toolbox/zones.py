@@ -8,8 +8,8 @@ from difflib import get_close_matches
 from functools import cache
 from zoneinfo import ZoneInfo, available_timezones
 
-from planrail.types.errors import ToolError
-from planrail.types.text import clip
+from planrail._text import clip
+from planrail.errors import ToolError
 
 _OFFSET = re.compile(r"(?:utc|gmt)? ?([+-])(\d{1,2})(?::?([0-5]\d))?")
 # People who say EST or CET mean the region's clock, summer time included.

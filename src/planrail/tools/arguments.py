@@ -8,10 +8,10 @@ from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
-from planrail.types.codec import as_text, jsonable
-from planrail.types.errors import ToolError
-from planrail.types.text import clip
-from planrail.types.values import pointed_at
+from planrail._json import as_text, jsonable
+from planrail._schema import pointed_at
+from planrail._text import clip
+from planrail.errors import ToolError
 
 MAX_DEPTH = 64
 MAX_PROBLEMS = 6

@@ -7,8 +7,8 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import Any
 
-from planrail.types.codec import as_text
-from planrail.types.text import clip
+from planrail._json import as_text
+from planrail._text import clip
 
 MAX_DIGITS = 3000
 SIGNIFICANT_DIGITS = 40

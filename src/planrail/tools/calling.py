@@ -7,10 +7,10 @@ from contextvars import ContextVar
 from functools import partial
 from typing import Any
 
+from planrail._json import jsonable
+from planrail._threads import in_thread
+from planrail.errors import PlanrailError, ToolError, UsageError
 from planrail.tools.failures import as_tool_error
-from planrail.types.codec import jsonable
-from planrail.types.errors import PlanrailError, ToolError, UsageError
-from planrail.types.threads import in_thread
 
 _key: ContextVar[str] = ContextVar("planrail_idempotency_key")
 

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Protocol, TypedDict, Unpack, overload, runtime_checkable
 
+from planrail.errors import UsageError
+from planrail.messages import Effect, ToolSpec
 from planrail.tools import calling, signatures
 from planrail.tools.arguments import check_against_schema, coerce_arguments
 from planrail.tools.docstrings import parse_docstring
-from planrail.types.errors import UsageError
-from planrail.types.messages import Effect, ToolSpec
 
 Approval = bool | Callable[[dict[str, Any]], bool] | None
 

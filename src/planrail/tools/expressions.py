@@ -11,9 +11,9 @@ from fractions import Fraction
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
+from planrail._text import clip
+from planrail.errors import ToolError
 from planrail.tools.arithmetic import bounded, is_numeric, number, plain, power, round_half_up
-from planrail.types.errors import ToolError
-from planrail.types.text import clip
 
 MAX_CHARS = 10_000
 MAX_NESTING = 50

@@ -3,8 +3,9 @@
 import errno
 import re
 
-from planrail.types.errors import ToolError, first_error
-from planrail.types.text import clip
+from planrail._text import clip
+from planrail._threads import first_error
+from planrail.errors import ToolError
 
 MAX_MESSAGE_CHARS = 2000
 

@@ -2,9 +2,9 @@
 
 import re
 
+from planrail.language.stems import stem
+from planrail.messages import ToolSpec
 from planrail.tools.words import terms, words
-from planrail.types.messages import ToolSpec
-from planrail.types.stems import stem
 
 MAX_DESCRIPTION_CHARS = 1024
 

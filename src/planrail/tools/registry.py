@@ -6,11 +6,11 @@ from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
 from functools import cached_property, lru_cache
 
+from planrail._text import clip
+from planrail.errors import UsageError
 from planrail.tools.definition import Tool
 from planrail.tools.signatures import name_of, underlying
 from planrail.tools.words import terms
-from planrail.types.errors import UsageError
-from planrail.types.text import clip
 
 MAX_LISTED_NAMES = 40
 MAX_QUERY_CHARS = 4000

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, get_args, get_origin
 
-from planrail.types.codec import dumps
+from planrail._json import dumps
 
 if TYPE_CHECKING:
     from pydantic import TypeAdapter

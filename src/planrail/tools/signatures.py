@@ -8,10 +8,10 @@ from inspect import Parameter
 from types import FrameType, SimpleNamespace, UnionType
 from typing import Annotated, Any, Union, get_args, get_origin, get_type_hints
 
+from planrail._json import dumps, jsonable
+from planrail.errors import UsageError
 from planrail.tools.arguments import invalid_arguments, show
 from planrail.tools.schemas import Shape, object_schema, result_schema, shape_of
-from planrail.types.codec import dumps, jsonable
-from planrail.types.errors import UsageError
 
 _RUN_HINT = re.compile(r"""['"]?(\w+\.)*Run( \| None)?['"]?""")
 

@@ -2,7 +2,7 @@
 
 import re
 
-from planrail.types.stems import stem
+from planrail.language.stems import stem
 
 _CAMEL_JOINT = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 _RUN = re.compile(r"[\u4e00-\u9fff]+|[^\W_\u4e00-\u9fff]+")

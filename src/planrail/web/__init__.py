@@ -1,6 +1,6 @@
 """The web page and the HTTP API under it."""
 
-from planrail.types.errors import require_extra
+from planrail._extras import require_extra
 
 require_extra("starlette", "web")
 

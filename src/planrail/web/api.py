@@ -9,11 +9,11 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from planrail._json import to_data
+from planrail.errors import RunNotFound, UsageError
+from planrail.events import QuestionAsked, event_to_data
 from planrail.export import export_plan
 from planrail.journal import RunSummary, RunView
-from planrail.types.codec import to_data
-from planrail.types.errors import RunNotFound, UsageError
-from planrail.types.events import QuestionAsked, event_to_data
 from planrail.web.driver import Driver
 from planrail.web.streams import board_changes, run_events
 from planrail.web.wire import event_stream, json_response, read_body, whole_number

@@ -4,13 +4,12 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+from planrail import events as e
+from planrail._json import as_text, dumps, from_data, map_strings, to_data
+from planrail._text import clip
 from planrail.journal import RunState, RunView
 from planrail.journal.view import CallView, Progress
-from planrail.types import events as e
-from planrail.types.codec import as_text, dumps, from_data, to_data
-from planrail.types.plans import Step
-from planrail.types.text import clip
-from planrail.types.values import map_strings
+from planrail.plans import Step
 from planrail.web.live import LiveRun
 from planrail.web.markdown import markdown_tree
 

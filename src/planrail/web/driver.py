@@ -9,10 +9,10 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Literal
 
 from planrail.agent import Agent
+from planrail.errors import PlanrailError, RunConflict, UsageError
 from planrail.journal import RunState, RunSummary, RunView
 from planrail.runtime.answers import checked_answers
 from planrail.serving.attempts import interrupt, let_return
-from planrail.types.errors import PlanrailError, RunConflict, UsageError
 from planrail.web.live import Live
 
 if TYPE_CHECKING:

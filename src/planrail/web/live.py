@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
-from planrail.types.events import Event, ModelReplied, ModelStarted, TextDelta
+from planrail.events import Event, ModelReplied, ModelStarted, TextDelta
 
 MAX_UNREAD = 10_000
 """A reader further behind than this loses deltas. It never loses a stored event."""

@@ -7,7 +7,7 @@ from typing import Any
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
-from planrail.types.results import Source
+from planrail.results import Source
 
 Node = str | dict[str, Any]
 

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncGenerator
 from time import monotonic
 
-from planrail.types.events import Event, event_to_data
+from planrail.events import Event, event_to_data
 from planrail.web.board import Board
 from planrail.web.driver import Driver
 from planrail.web.wire import server_event

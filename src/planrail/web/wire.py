@@ -12,9 +12,9 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 
-from planrail.types.codec import dumps
-from planrail.types.errors import JournalError, RunConflict, RunNotFound, UsageError
-from planrail.types.text import clip
+from planrail._json import dumps
+from planrail._text import clip
+from planrail.errors import JournalError, RunConflict, RunNotFound, UsageError
 
 Body = TypeVar("Body", bound=BaseModel)
 

@@ -4,6 +4,7 @@ import secrets
 import sys
 from typing import Any
 
+from planrail._json import as_text
 from planrail.cli.building import build_agent, find_run
 from planrail.cli.display.report import resume_command
 from planrail.cli.display.screen import draw, one_line, open_console, text
@@ -13,11 +14,10 @@ from planrail.cli.exits import FAILED, WAITING, note
 from planrail.cli.keyboard import Keyboard
 from planrail.cli.options import AgentOptions
 from planrail.cli.settings import launch_record, settle
+from planrail.errors import UsageError
 from planrail.journal import RunSummary
 from planrail.journal.view import RunView
-from planrail.types.codec import as_text
-from planrail.types.errors import UsageError
-from planrail.types.messages import Image
+from planrail.messages import Image
 
 _RECALLED_TURNS = 3
 

@@ -9,7 +9,7 @@ from planrail.cli.display.report import command_line
 from planrail.cli.display.screen import draw, text
 from planrail.cli.exits import FAILED, explain, note
 from planrail.cli.keyboard import Keyboard, prompt_session
-from planrail.types.errors import PlanrailError
+from planrail.errors import PlanrailError
 
 if TYPE_CHECKING:
     from prompt_toolkit import PromptSession

@@ -15,9 +15,9 @@ from planrail.cli.display.pages import local_time, run_page, tool_list
 from planrail.cli.display.screen import draw, one_line, text
 from planrail.cli.exits import note
 from planrail.cli.settings import provider_of, settle
+from planrail.errors import UsageError
 from planrail.export import export_plan
-from planrail.types.errors import UsageError
-from planrail.types.messages import Image
+from planrail.messages import Image
 
 _COMMAND = re.compile(r"/([A-Za-z?]+)(?:\s+(.*))?", re.DOTALL)
 

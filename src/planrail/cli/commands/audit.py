@@ -22,9 +22,9 @@ def audit(
     strict: Annotated[bool, typer.Option("--strict", help="Exit with status 1 if anything is found.")] = False,
 ) -> None:
     """Check transcripts for invented values and repeated calls."""
+    from planrail.errors import UsageError
     from planrail.guards.audit import audit_transcript
     from planrail.guards.transcripts import read_transcripts
-    from planrail.types.errors import UsageError
 
     kinds: Counter[str] = Counter()
     audited = flagged = unreadable = 0
@@ -54,14 +54,14 @@ def audit(
 
 
 def _print_json(line: int, findings: list["AuditFinding"]) -> None:
-    from planrail.types.codec import dumps, jsonable
-    from planrail.types.text import printable
+    from planrail._json import dumps, jsonable
+    from planrail._text import printable
 
     print(printable(dumps({"line": line, "findings": [jsonable(asdict(finding)) for finding in findings]})))
 
 
 def _print_report(line: int, findings: list["AuditFinding"]) -> None:
-    from planrail.types.text import printable
+    from planrail._text import printable
 
     print(f"Line {line}")
     for finding in findings:

@@ -14,10 +14,10 @@ def doctor(options: AgentOptions, as_json: JsonOption = False) -> None:
     import asyncio
     import sys
 
+    from planrail._json import to_data
     from planrail.cli.checks import Check, run_checks
     from planrail.cli.display.lines import marked
     from planrail.cli.display.screen import draw, open_console, print_json, text
-    from planrail.types.codec import to_data
 
     async def check_all() -> list[Check]:
         console = open_console(sys.stdout)

@@ -20,7 +20,7 @@ from planrail.cli.options import (
     TaskArgument,
     TemporalOption,
 )
-from planrail.types.errors import UsageError
+from planrail.errors import UsageError
 
 if TYPE_CHECKING:
     from planrail.journal import Journal

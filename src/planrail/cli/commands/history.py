@@ -8,10 +8,10 @@ from typer import Argument, Option
 
 from planrail.cli.exits import note
 from planrail.cli.options import AgentOptions, JournalOption, JsonOption, RunArgument
-from planrail.types.errors import UsageError
+from planrail.errors import UsageError
 
 if TYPE_CHECKING:
-    from planrail.types.events import Event
+    from planrail.events import Event
 
 State = Literal["completed", "partial", "waiting", "failed", "cancelled", "queued", "running", "interrupted"]
 
@@ -26,10 +26,10 @@ def runs(
     """List runs, newest first."""
     import asyncio
 
+    from planrail._json import to_data
     from planrail.cli.building import build_journal
     from planrail.cli.display.pages import run_table
     from planrail.cli.display.screen import draw, open_console, print_json
-    from planrail.types.codec import to_data
 
     found = asyncio.run(build_journal(journal).runs(limit=limit, status=status, session=session))
     if as_json:
@@ -56,8 +56,8 @@ def show(
     from planrail.cli.display.pages import run_page
     from planrail.cli.display.report import resume_command
     from planrail.cli.display.screen import draw, open_console, print_json
+    from planrail.events import event_to_data
     from planrail.journal.view import RunView
-    from planrail.types.events import event_to_data
 
     if mermaid and (as_json or events):
         raise UsageError("--mermaid is not JSON. Give only one of --mermaid, --json and --events.")

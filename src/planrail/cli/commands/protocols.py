@@ -8,7 +8,7 @@ from typer import Option
 
 from planrail.cli.exits import note
 from planrail.cli.options import AgentOptions
-from planrail.types.errors import UsageError
+from planrail.errors import UsageError
 
 if TYPE_CHECKING:
     from planrail.agent import Agent

@@ -17,7 +17,7 @@ from planrail.cli.options import (
     RunArgument,
     YesOption,
 )
-from planrail.types.errors import UsageError
+from planrail.errors import UsageError
 
 if TYPE_CHECKING:
     from planrail.agent import Agent
@@ -102,7 +102,7 @@ def cancel(run: RunArgument, journal: JournalOption = None) -> None:
     import asyncio
 
     from planrail.cli.building import build_journal, find_run
-    from planrail.types.results import OVER
+    from planrail.results import OVER
 
     async def stop() -> None:
         store = build_journal(journal)

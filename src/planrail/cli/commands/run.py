@@ -40,7 +40,7 @@ def run(
     from planrail.cli.driving import Terminal
     from planrail.cli.inputs import naming_lines, task_and_plan
     from planrail.cli.settings import launch_record, settle
-    from planrail.types.messages import Image
+    from planrail.messages import Image
 
     task, saved = task_and_plan(words or [], plan, settings or [])
     pictures = [Image(name) if name.startswith(("https://", "data:")) else Image.load(name) for name in images or ()]

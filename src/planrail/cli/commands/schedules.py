@@ -46,10 +46,10 @@ def schedules(as_json: JsonOption = False, temporal: TemporalOption = None) -> N
     """List the fleet's schedules."""
     import asyncio
 
+    from planrail._json import to_data
+    from planrail._text import printable
     from planrail.cli.display.screen import one_line, print_json
     from planrail.fleet.remote import open_temporal
-    from planrail.types.codec import to_data
-    from planrail.types.text import printable
 
     found = asyncio.run(open_temporal(temporal).schedules())
     if as_json:

@@ -18,12 +18,12 @@ def tools(
     """List an agent's tools and point out weak descriptions."""
     import asyncio
 
+    from planrail._json import to_data
     from planrail.cli.building import build_agent
     from planrail.cli.display.pages import tool_list
     from planrail.cli.display.screen import draw, open_console, print_json
     from planrail.tools.lint import weaknesses
     from planrail.tools.registry import Registry
-    from planrail.types.codec import to_data
 
     found = asyncio.run(build_agent(options).list_tools())
     if query:

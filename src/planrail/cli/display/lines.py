@@ -6,11 +6,11 @@ from typing import Any
 
 from rich.text import Text
 
+from planrail._json import as_text
 from planrail.cli.display.screen import one_line, text
 from planrail.cli.display.words import Words
 from planrail.journal.view import CallView
-from planrail.types.codec import as_text
-from planrail.types.results import Usage
+from planrail.results import Usage
 
 RUNNING = "▸"
 

@@ -3,15 +3,15 @@
 import re
 from itertools import pairwise
 
+from planrail._json import from_data
+from planrail._text import printable
 from planrail.cli.display.lines import signature, step_action
 from planrail.cli.display.screen import one_line
 from planrail.cli.display.words import Words
+from planrail.errors import UsageError
+from planrail.events import enclosing
 from planrail.journal.view import RunView
-from planrail.types.codec import from_data
-from planrail.types.errors import UsageError
-from planrail.types.keys import enclosing
-from planrail.types.plans import Step
-from planrail.types.text import printable
+from planrail.plans import Step
 
 _STYLES = {
     "done": "stroke:#2da44e,stroke-width:2px",

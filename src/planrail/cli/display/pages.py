@@ -8,6 +8,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
+from planrail._json import as_text
 from planrail.cli.display.lines import call_line, status_style, usage_line
 from planrail.cli.display.questions import source_table
 from planrail.cli.display.report import remarks
@@ -17,7 +18,6 @@ from planrail.cli.display.words import Words
 from planrail.journal import RunSummary
 from planrail.journal.view import RunView
 from planrail.tools import Tool
-from planrail.types.codec import as_text
 
 
 def run_table(runs: Sequence[RunSummary], width: int) -> Table:

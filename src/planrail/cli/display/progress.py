@@ -11,16 +11,16 @@ from rich.live import Live
 from rich.segment import Segment, SegmentLines
 from rich.spinner import Spinner
 
+from planrail import events as e
 from planrail.cli.display.lines import RUNNING, call_line, marked, step_line
 from planrail.cli.display.printed import Printed
 from planrail.cli.display.questions import question_parts
 from planrail.cli.display.screen import draw, markdown, one_line, open_console, text
 from planrail.cli.display.trees import proposed_plan, run_trees, single_call_scopes, todo_list
 from planrail.cli.display.words import Words
+from planrail.events import enclosing
 from planrail.journal.view import RunView
-from planrail.types import events as e
-from planrail.types.keys import enclosing
-from planrail.types.results import Question
+from planrail.results import Question
 
 _STREAMED_TAIL = 4000
 

@@ -7,12 +7,12 @@ from rich.console import RenderableType
 from rich.padding import Padding
 from rich.table import Table
 
+from planrail._json import as_text, from_data
 from planrail.cli.display.lines import BRIEF
 from planrail.cli.display.screen import one_line, text
 from planrail.cli.display.trees import proposed_plan
 from planrail.cli.display.words import Words
-from planrail.types.codec import as_text, from_data
-from planrail.types.results import Question, Source
+from planrail.results import Question, Source
 
 _ORIGINS = {
     "user": ("your words", "green"),

@@ -8,15 +8,15 @@ from typing import Any
 
 from rich.console import RenderableType
 
+from planrail._json import as_text, to_data
+from planrail._text import printable
 from planrail.cli.display.lines import usage_line
 from planrail.cli.display.questions import question_parts
 from planrail.cli.display.screen import draw, is_styled, markdown, open_console, print_json, text
 from planrail.cli.display.words import Words
 from planrail.cli.options import AgentOptions
 from planrail.cli.settings import journal_location, without_credentials
-from planrail.types.codec import as_text, to_data
-from planrail.types.results import Question, Result
-from planrail.types.text import printable
+from planrail.results import Question, Result
 
 _ENGLISH = Words()
 _SAMPLE_ANSWERS = {"plan": ("yes", "no"), "approve": ("yes", "no"), "outcome": ("done", "retry"), "value": ("VALUE",)}

@@ -10,7 +10,7 @@ from typing import IO, Any
 from rich.console import Console, RenderableType
 from rich.text import Text
 
-from planrail.types.text import clip, printable
+from planrail._text import clip, printable
 
 _UNWRAPPED_WIDTH = 10_000
 _UNSAFE_IN_JSON = re.compile(r"[\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")

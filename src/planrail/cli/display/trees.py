@@ -10,9 +10,9 @@ from rich.tree import Tree
 from planrail.cli.display.lines import BRIEF, call_line, marked, step_line
 from planrail.cli.display.screen import one_line, text
 from planrail.cli.display.words import Words
+from planrail.events import enclosing
 from planrail.journal.view import PlanView, RunView
-from planrail.types.keys import enclosing
-from planrail.types.references import fill_in
+from planrail.plans import fill_in
 
 
 def proposed_plan(plan: Mapping[str, Any], diff: Mapping[str, Sequence[str]], say: Words, reason: str = "") -> Tree:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from planrail.types.text import is_chinese
+from planrail._text import is_chinese
 
 _CHINESE = {
     "Plan": "计划",

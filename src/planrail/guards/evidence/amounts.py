@@ -7,8 +7,8 @@ from datetime import timedelta
 from itertools import islice
 
 from planrail.guards.evidence.passages import Cite
-from planrail.guards.language.figures import Figure
-from planrail.guards.language.units import UNITS, Unit, conversions
+from planrail.language.figures import Figure
+from planrail.language.units import UNITS, Unit, conversions
 
 MAX_EXACT = 10**15
 """Above this, a float no longer holds every digit."""

@@ -8,10 +8,10 @@ from itertools import pairwise
 from planrail.guards.evidence.amounts import Amounts
 from planrail.guards.evidence.passages import Cite, Passage, Passages
 from planrail.guards.evidence.timeline import Timeline
-from planrail.guards.language.dates import NO_CLOCK, dates_in, is_range
-from planrail.guards.language.figures import Figure, figures_in, fractions_in, list_marks
-from planrail.guards.language.moments import Moment
-from planrail.guards.language.words import fold, terms
+from planrail.language.dates import NO_CLOCK, dates_in, is_range
+from planrail.language.figures import Figure, figures_in, fractions_in, list_marks
+from planrail.language.moments import Moment
+from planrail.language.words import fold, terms
 
 MAX_INDEXED = 30_000
 """Of one text or result, about this many characters are indexed. The rest is only searched."""

@@ -3,9 +3,9 @@
 from collections import deque
 from dataclasses import dataclass
 
-from planrail.guards.language.words import TOKEN, find_whole, terms
-from planrail.types.results import Origin
-from planrail.types.stems import stem
+from planrail.language.stems import stem
+from planrail.language.words import TOKEN, find_whole, terms
+from planrail.results import Origin
 
 _PASSAGES_PER_TERM = 24
 _MAX_BULK_CHARACTERS = 12_000_000

@@ -2,7 +2,7 @@
 
 import re
 
-from planrail.guards.language.words import fold
+from planrail.language.words import fold
 
 _REFUSAL = re.compile(r"\W*(?:no\b(?! problem)|nope|not\b|don't|do not|wait|wrong|never|不(?!错)|别|错|算了|等等)")
 _OPENING = re.compile(

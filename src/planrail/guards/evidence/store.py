@@ -8,18 +8,17 @@ from functools import lru_cache, partial
 from itertools import islice
 from typing import Any
 
+from planrail._json import as_text, scalars_in
+from planrail._text import clip, is_chinese
 from planrail.guards.evidence.facts import MAX_INDEXED, Facts, moments_in, read
 from planrail.guards.evidence.intake import Intake, echoes_of, reports_failure
 from planrail.guards.evidence.passages import Cite, Passage
 from planrail.guards.evidence.replies import confirms
 from planrail.guards.evidence.timeline import Timeline
-from planrail.guards.language.dates import NO_CLOCK, dates_in
-from planrail.guards.language.units import implied_lengths, times_a_year
-from planrail.guards.language.words import fold, name_parts, proper_names
-from planrail.types.codec import as_text
-from planrail.types.stems import stem
-from planrail.types.text import clip, is_chinese
-from planrail.types.values import scalars_in
+from planrail.language.dates import NO_CLOCK, dates_in
+from planrail.language.stems import stem
+from planrail.language.units import implied_lengths, times_a_year
+from planrail.language.words import fold, name_parts, proper_names
 
 _STATED_CLOCK = re.compile(
     r"(?:today|current (?:date|time|day)|\bnow|^date|今天|今日|现在|当前)(?:'s)?"

@@ -4,8 +4,8 @@ from collections import deque
 from datetime import MAXYEAR, MINYEAR, date, datetime, time, timedelta
 
 from planrail.guards.evidence.passages import Cite
-from planrail.guards.language.days import add_months
-from planrail.guards.language.moments import Moment
+from planrail.language.days import add_months
+from planrail.language.moments import Moment
 
 _RECENT = 12
 

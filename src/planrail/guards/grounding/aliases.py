@@ -8,8 +8,8 @@ from anyascii import anyascii
 
 from planrail.guards.evidence.passages import Cite
 from planrail.guards.evidence.store import Evidence
-from planrail.guards.language.units import UNITS
-from planrail.guards.language.words import FILLER, HAN, fold
+from planrail.language.units import UNITS
+from planrail.language.words import FILLER, HAN, fold
 
 
 @cache

@@ -9,7 +9,7 @@ from itertools import combinations, product
 from math import fsum
 
 from planrail.guards.evidence.amounts import Amounts, decimals_of
-from planrail.guards.language.units import UNITS, conversions
+from planrail.language.units import UNITS, conversions
 
 Step = tuple[float, str, float, float]
 """A result, the form of its derivation, and the two operands."""

@@ -7,9 +7,9 @@ from planrail.guards.evidence.store import Evidence
 from planrail.guards.grounding.constants import find_constant, find_list_length
 from planrail.guards.grounding.quantities import find_number, find_stated
 from planrail.guards.grounding.scheduling import find_calendar_part
-from planrail.guards.language.figures import figures_in
-from planrail.types.references import REFERENCE
-from planrail.types.results import Source
+from planrail.language.figures import figures_in
+from planrail.plans import REFERENCE
+from planrail.results import Source
 
 
 def trace_expression(evidence: Evidence, text: str, *, parameter: str = "") -> list[Source]:

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from planrail._schema import pointed_at
 from planrail.guards.grounding.roles import Role, role_of
-from planrail.guards.language.words import fold, name_parts
-from planrail.types.messages import ToolSpec
-from planrail.types.values import pointed_at
+from planrail.language.words import fold, name_parts
+from planrail.messages import ToolSpec
 
 MAX_DEPTH = 32
 

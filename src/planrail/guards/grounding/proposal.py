@@ -5,15 +5,15 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any
 
+from planrail._json import scalars_in
 from planrail.guards.evidence.passages import ASSUMED, UNTRACED, Cite
 from planrail.guards.evidence.store import Evidence
 from planrail.guards.grounding.parameters import Argument
-from planrail.guards.language.dates import NO_CLOCK, dates_in
-from planrail.guards.language.units import UNITS
-from planrail.guards.language.words import fold, name_parts, terms, word_set
-from planrail.types.messages import Effect, ToolSpec
-from planrail.types.stems import stem
-from planrail.types.values import scalars_in
+from planrail.language.dates import NO_CLOCK, dates_in
+from planrail.language.stems import stem
+from planrail.language.units import UNITS
+from planrail.language.words import fold, name_parts, terms, word_set
+from planrail.messages import Effect, ToolSpec
 
 _COMPOSING = word_set(
     "add append book comment compose create draft email export generate insert invite log make new note notify post "

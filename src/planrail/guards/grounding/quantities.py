@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Sequence
 
+from planrail._json import as_text
 from planrail.guards.evidence.amounts import MAX_EXACT, decimals_of, tidy
 from planrail.guards.evidence.passages import FREE, UNTRACED, Cite
 from planrail.guards.evidence.store import Evidence
@@ -14,11 +15,10 @@ from planrail.guards.grounding.proposal import Proposal
 from planrail.guards.grounding.roles import Role
 from planrail.guards.grounding.scheduling import find_calendar_part, find_length, find_timestamp
 from planrail.guards.grounding.wording import coverage
-from planrail.guards.language.figures import numbers_in
-from planrail.guards.language.units import UNITS, Unit
-from planrail.guards.language.words import word_set
-from planrail.types.codec import as_text
-from planrail.types.stems import stem
+from planrail.language.figures import numbers_in
+from planrail.language.stems import stem
+from planrail.language.units import UNITS, Unit
+from planrail.language.words import word_set
 
 _ONE = re.compile(r"\b(?:an?|another|each|every|i|me|myself|alone|solo)\b|[份个张间次位]")
 _SEVERAL = re.compile(r"\b(?:some|several|few|many|more|we|us)\b|[些几]|我们")

@@ -4,7 +4,7 @@ import re
 from enum import Enum, auto
 from functools import lru_cache
 
-from planrail.guards.language.words import word_set
+from planrail.language.words import word_set
 
 
 class Role(Enum):

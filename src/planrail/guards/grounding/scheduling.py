@@ -7,9 +7,9 @@ from itertools import combinations
 from planrail.guards.evidence.passages import Cite
 from planrail.guards.evidence.store import Evidence
 from planrail.guards.evidence.timeline import Timeline
-from planrail.guards.language.days import WEEKDAYS
-from planrail.guards.language.moments import Moment
-from planrail.guards.language.units import Unit
+from planrail.language.days import WEEKDAYS
+from planrail.language.moments import Moment
+from planrail.language.units import Unit
 
 _NEIGHBOUR = re.compile(
     r"(?:day|night) (?:before|after)(?! tomorrow| yesterday)|(?:next|following) (?:day|morning)|[前后]一天|第二天|次日"

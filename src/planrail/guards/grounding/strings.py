@@ -14,12 +14,12 @@ from planrail.guards.grounding.quantities import find_number, find_stated, trace
 from planrail.guards.grounding.roles import Role
 from planrail.guards.grounding.scheduling import find_calendar_part, find_length, find_moment, find_weekday
 from planrail.guards.grounding.wording import coverage
-from planrail.guards.language.dates import NO_CLOCK, dates_in
-from planrail.guards.language.days import WEEKDAYS
-from planrail.guards.language.figures import figures_in
-from planrail.guards.language.moments import Moment
-from planrail.guards.language.units import UNITS
-from planrail.guards.language.words import FILLER, IDENTIFIER, fold, terms, word_set
+from planrail.language.dates import NO_CLOCK, dates_in
+from planrail.language.days import WEEKDAYS
+from planrail.language.figures import figures_in
+from planrail.language.moments import Moment
+from planrail.language.units import UNITS
+from planrail.language.words import FILLER, IDENTIFIER, fold, terms, word_set
 
 _LONGEST_FACT = 300
 _DAY_WORDS = word_set("date day due deadline")

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
-from planrail.types.codec import dumps
-from planrail.types.messages import Message, ModelRequest, OnDelta, ToolCall, ToolSpec
+from planrail._json import dumps
+from planrail.messages import Message, ModelRequest, OnDelta, ToolCall, ToolSpec
 
 OPEN, CLOSE = "<tool_call>", "</tool_call>"
 MAX_CALLS = 6

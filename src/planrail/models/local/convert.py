@@ -4,9 +4,10 @@ import json
 from pathlib import Path
 from typing import Any
 
-from planrail.types.codec import digest
-from planrail.types.errors import ModelError, UsageError, require_extra
-from planrail.types.text import read_text
+from planrail._extras import require_extra
+from planrail._json import digest
+from planrail._text import read_text
+from planrail.errors import ModelError, UsageError
 
 _FORMAT = 1
 """Part of a converted file's name. Raise it when the same weights would convert differently."""

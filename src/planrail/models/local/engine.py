@@ -16,10 +16,11 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+from planrail._extras import require_extra
+from planrail._json import digest
+from planrail._text import clip, printable
+from planrail.errors import ModelError
 from planrail.models.local.weights import cache_folder, find_weights
-from planrail.types.codec import digest
-from planrail.types.errors import ModelError, require_extra
-from planrail.types.text import clip, printable
 
 MAX_SAVED_BYTES = 1_000_000_000
 """The most disk that saved prefixes take; the least recently used go first."""

@@ -3,11 +3,11 @@
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from planrail._json import dumps
+from planrail._threads import in_thread
+from planrail.errors import ModelError
+from planrail.messages import Message, ModelReply, ModelRequest, OnDelta, Thinking
 from planrail.models.local.calls import WordsOnly, call_grammar, plain_messages, read_calls, schema_grammar
-from planrail.types.codec import dumps
-from planrail.types.errors import ModelError
-from planrail.types.messages import Message, ModelReply, ModelRequest, OnDelta, Thinking
-from planrail.types.threads import in_thread
 
 if TYPE_CHECKING:
     from planrail.models.local.engine import Engine

@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from planrail.types.errors import ModelError, UsageError, require_extra
+from planrail._extras import require_extra
+from planrail.errors import ModelError, UsageError
 
 DEFAULT = "Qwen/Qwen3-4B-GGUF"
 FALLBACK = "HuggingFaceTB/SmolLM2-1.7B-Instruct"

@@ -3,14 +3,14 @@
 from itertools import pairwise
 from typing import Any
 
+from planrail._json import dumps
+from planrail.messages import Message, ModelRequest, Thinking, ToolCall, ToolSpec
 from planrail.models.arguments import end_of_json
 from planrail.models.draft import Draft, DraftCall, count, whole_characters
 from planrail.models.history import mentioning_json
 from planrail.models.schemas import tool_schema
 from planrail.models.thinking import Fields
 from planrail.models.wires.wire import Wire, body, encode, merge
-from planrail.types.codec import dumps
-from planrail.types.messages import Message, ModelRequest, Thinking, ToolCall, ToolSpec
 
 _REASONING_FIELDS = ("reasoning_content", "reasoning")
 _NOT_REPLAYED = {"role", "content", "tool_calls", "function_call", "refusal", "annotations", "audio", "index"}

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from typing import Any
 from zlib import crc32
 
+from planrail._extras import require_extra
+from planrail._json import dumps
+from planrail.messages import Image, Message, ModelRequest, ToolSpec
 from planrail.models.draft import Draft, DraftCall, count
 from planrail.models.schemas import has_open_object
 from planrail.models.thinking import Fields
 from planrail.models.wires.wire import Wire, body, encode, merge
-from planrail.types.codec import dumps
-from planrail.types.errors import require_extra
-from planrail.types.messages import Image, Message, ModelRequest, ToolSpec
 
 _DEFAULT_LIMIT = 32_000
 _THOUGHTS = ("thinking", "redacted_thinking")

@@ -2,12 +2,12 @@
 
 from typing import Any
 
+from planrail._json import dumps
+from planrail.messages import Message, ModelRequest, ToolSpec
 from planrail.models.draft import Draft, DraftCall, count
 from planrail.models.history import mentioning_json
 from planrail.models.thinking import Fields
 from planrail.models.wires.wire import Wire, body, encode, merge
-from planrail.types.codec import dumps
-from planrail.types.messages import Message, ModelRequest, ToolSpec
 
 _SMALLEST_LIMIT = 16
 _ENDINGS = ("response.completed", "response.incomplete", "response.failed")

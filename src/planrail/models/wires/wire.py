@@ -8,14 +8,14 @@ from itertools import compress, repeat
 from operator import not_
 from typing import Any, ClassVar, Generic, TypeVar
 
+from planrail._json import dumps
+from planrail.errors import UsageError
+from planrail.messages import Message, ModelRequest, Thinking, ToolSpec
 from planrail.models.draft import Draft
 from planrail.models.names import plain_id, wire_name
 from planrail.models.providers import Quirks, When
 from planrail.models.schemas import tool_schema
 from planrail.models.thinking import Fields
-from planrail.types.codec import dumps
-from planrail.types.errors import UsageError
-from planrail.types.messages import Message, ModelRequest, Thinking, ToolSpec
 
 T = TypeVar("T")
 

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from planrail.guards.language.words import FILLER, name_parts, word_set
+from planrail.language.words import FILLER, name_parts, word_set
 from planrail.strategies.lines.signatures import RESERVED, Signature
 
 LOOKUP_VERBS = word_set("get find fetch look up lookup check read query retrieve")

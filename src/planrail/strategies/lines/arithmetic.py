@@ -2,12 +2,12 @@
 
 import re
 
-from planrail.guards.language.figures import figures_in
-from planrail.guards.language.words import fold
+from planrail.errors import ToolError
+from planrail.language.figures import figures_in
+from planrail.language.words import fold
 from planrail.strategies.lines import intent
 from planrail.strategies.lines.givens import Givens
 from planrail.tools.expressions import check_syntax
-from planrail.types.errors import ToolError
 
 _ASKS_TO_COMPUTE = re.compile(
     r"\b(?:what|is|s|how much|calculate|compute|work out|evaluate|please)\b|[请帮我计算一下等于是多少几]"

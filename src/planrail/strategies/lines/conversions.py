@@ -3,9 +3,9 @@
 import re
 from collections.abc import Sequence
 
-from planrail.guards.language.figures import Figure
-from planrail.guards.language.units import UNITS, Unit
-from planrail.guards.language.words import HAN
+from planrail.language.figures import Figure
+from planrail.language.units import UNITS, Unit
+from planrail.language.words import HAN
 
 _SCALES = {"celsius|°c|℃|摄氏": "C", "fahrenheit|°f|℉|华氏": "F", "kelvin|开尔文": "K"}
 _TEMPERATURE_RULES = {"CF": "F = C * 9 / 5 + 32", "FC": "C = (F - 32) * 5 / 9", "CK": "K = C + 273.15"}

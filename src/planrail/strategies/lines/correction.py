@@ -4,7 +4,13 @@ import re
 from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
 
-from planrail.guards.language.words import HAN, fold, name_parts, word_set
+from planrail._json import dumps
+from planrail._text import clip
+from planrail.errors import PlanError
+from planrail.language.stems import stem
+from planrail.language.words import HAN, fold, name_parts, word_set
+from planrail.messages import Message, ModelRequest
+from planrail.plans import REFERENCE, Plan
 from planrail.strategies.lines.givens import Givens
 from planrail.strategies.lines.glossary import in_english, noun_runs, words_in
 from planrail.strategies.lines.lark import HEADER, any_of
@@ -15,13 +21,6 @@ from planrail.strategies.lines.relevance import cue_for, measure_of
 from planrail.strategies.lines.signatures import Parameter, Signature
 from planrail.strategies.lines.wording import label_of
 from planrail.strategies.notation import StepReport
-from planrail.types.codec import dumps
-from planrail.types.errors import PlanError
-from planrail.types.messages import Message, ModelRequest
-from planrail.types.plans import Plan
-from planrail.types.references import REFERENCE
-from planrail.types.stems import stem
-from planrail.types.text import clip
 
 _ERROR_WORDS = word_set(
     "found find known unknown no match matches such error invalid valid exist exists name named renamed called "

@@ -2,16 +2,15 @@
 
 import re
 
-from planrail.guards.language.figures import unused_figures
-from planrail.guards.language.words import fold
+from planrail._json import dumps
+from planrail.language.figures import unused_figures
+from planrail.language.words import fold
+from planrail.plans import REFERENCE, Plan, Step
 from planrail.strategies.lines import lookups
 from planrail.strategies.lines.aliases import callees
 from planrail.strategies.lines.givens import Givens, show_number
 from planrail.strategies.lines.relevance import cue_for, field_may_serve, measure_of
 from planrail.strategies.lines.signatures import Signature
-from planrail.types.codec import dumps
-from planrail.types.plans import Plan, Step
-from planrail.types.references import REFERENCE
 
 _PER = re.compile(r"(?: \w+)? (?:an?|per|each)\b")
 _EACH_IS = re.compile(r"(?:\b(?:an?|each|every|one) \w+ (?:is|has|holds|takes|needs|uses)|每[^，。]{1,6}) ?$")

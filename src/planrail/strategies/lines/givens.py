@@ -8,21 +8,20 @@ from decimal import Decimal
 from functools import cached_property
 from typing import Any
 
-from planrail.guards.language.dates import dates_in
-from planrail.guards.language.figures import Figure, figures_in
-from planrail.guards.language.moments import Moment
-from planrail.guards.language.units import UNITS
-from planrail.guards.language.words import fold, name_parts, terms
+from planrail._json import as_text, scalars_in
+from planrail._text import is_chinese
+from planrail.language.dates import dates_in
+from planrail.language.figures import Figure, figures_in
+from planrail.language.moments import Moment
+from planrail.language.stems import stem
+from planrail.language.units import UNITS
+from planrail.language.words import fold, name_parts, terms
 from planrail.strategies.lines.conversions import conversion_rules
 from planrail.strategies.lines.glossary import blanked, english_names, in_english, noun_runs, words_in
 from planrail.strategies.lines.phrases import JOINT, LISTED_CHOICES, phrases_in
 from planrail.strategies.lines.signatures import Parameter, Signature, address_kind, field_for
 from planrail.strategies.notation import Brief
 from planrail.tools.arithmetic import is_numeric
-from planrail.types.codec import as_text
-from planrail.types.stems import stem
-from planrail.types.text import is_chinese
-from planrail.types.values import scalars_in
 
 MAX_SOURCE_CHARS = 4000
 """How much of each text is searched for values. From a longer one a model may quote freely, and the guards check it."""

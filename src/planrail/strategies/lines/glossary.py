@@ -9,9 +9,9 @@ from functools import cache, lru_cache
 from importlib.resources import files
 from importlib.util import find_spec
 
-from planrail.guards.language.figures import figures_in
-from planrail.guards.language.units import UNITS
-from planrail.guards.language.words import HAN
+from planrail.language.figures import figures_in
+from planrail.language.units import UNITS
+from planrail.language.words import HAN
 
 _LONGEST_WORD = 6
 _MOST_SENSES = 4

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from planrail._json import dumps
 from planrail.strategies.lines import arithmetic, intent, lookups, writes
 from planrail.strategies.lines.aliases import LOOKUP_VERBS
 from planrail.strategies.lines.doubts import forgotten_counts, forgotten_rates, overlooked
@@ -12,7 +13,6 @@ from planrail.strategies.lines.reader import NO_VALUE
 from planrail.strategies.lines.relevance import is_money, measure_of
 from planrail.strategies.lines.signatures import MATH, Signature
 from planrail.strategies.lines.values import Place, Values, name_for_result
-from planrail.types.codec import dumps
 
 MAX_LINES = 10
 MAX_LOOKUP_LINES = 2

@@ -2,13 +2,12 @@
 
 from dataclasses import replace
 
-from planrail.guards.language.words import fold
+from planrail._json import as_text
+from planrail.language.words import fold
+from planrail.plans import REFERENCE, Plan, Step, reference_to
 from planrail.strategies.lines.givens import Givens
 from planrail.strategies.lines.signatures import Parameter, Signature, may_give
 from planrail.strategies.lines.wording import question_for
-from planrail.types.codec import as_text
-from planrail.types.plans import Plan, Step
-from planrail.types.references import REFERENCE, reference_to
 
 
 def ask_instead(plan: Plan, step: Step, tool: Signature, parameter: Parameter, chinese: bool) -> Plan:

@@ -3,12 +3,12 @@
 import re
 from collections.abc import Sequence
 
-from planrail.guards.language.figures import figures_in
-from planrail.guards.language.words import FILLER, fold, name_parts, terms, word_set
+from planrail.language.figures import figures_in
+from planrail.language.stems import stem
+from planrail.language.words import FILLER, fold, name_parts, terms, word_set
 from planrail.strategies.lines.givens import Givens
 from planrail.strategies.lines.relevance import cue_for, is_spoken_of
 from planrail.strategies.lines.signatures import Signature
-from planrail.types.stems import stem
 
 _CLAUSE_END = re.compile(r"[.?!;,:](?:\s|$)|[。？！；，]|\n|\b(?:and|then)\b")
 _OPENING = re.compile(r"(?:\W|please|kindly|now|also|just|(?:can|could|would|will) you|i(?:'d like| want| need) to)*")

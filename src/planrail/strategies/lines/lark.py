@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from planrail._json import digest, dumps
 from planrail.models.local.calls import json_rule
-from planrail.types.codec import digest, dumps
 
 HEADER = "%llguidance {}"
 

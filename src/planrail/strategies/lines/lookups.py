@@ -2,13 +2,13 @@
 
 import re
 
-from planrail.guards.language.words import FILLER, fold, terms
+from planrail.language.stems import stem
+from planrail.language.words import FILLER, fold, terms
 from planrail.strategies.lines import intent
 from planrail.strategies.lines.aliases import topic
 from planrail.strategies.lines.givens import Givens, show_number
 from planrail.strategies.lines.relevance import Cue, cue_for, field_may_serve, is_money, outranked
 from planrail.strategies.lines.signatures import Signature, address_kind, field_for
-from planrail.types.stems import stem
 
 _TIME = re.compile(r"time|date|day|clock|now|hour|week|month|year|late|early|[时日天点周月年号期]|现在")
 _TARGET = re.compile(

@@ -3,16 +3,14 @@
 import re
 from dataclasses import dataclass, replace
 
-from planrail.guards.language.words import name_parts
+from planrail._json import as_text, dumps, map_strings
+from planrail.language.words import name_parts
+from planrail.plans import REFERENCE, Plan, Step, reference_to, referenced
 from planrail.strategies.lines import arithmetic, intent, lookups
 from planrail.strategies.lines.aliases import topic
 from planrail.strategies.lines.givens import Givens
 from planrail.strategies.lines.relevance import cue_for, rivals
 from planrail.strategies.lines.signatures import Parameter, Signature, field_for
-from planrail.types.codec import as_text, dumps
-from planrail.types.plans import Plan, Step
-from planrail.types.references import REFERENCE, reference_to, referenced
-from planrail.types.values import map_strings
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,9 @@
 
 from dataclasses import replace
 
+from planrail.errors import PlanError
+from planrail.messages import Message, ModelRequest, Thinking
+from planrail.plans import Plan
 from planrail.strategies.lines import arithmetic, intent, lookups
 from planrail.strategies.lines.correction import Correction, correction_for, refused_argument
 from planrail.strategies.lines.doubts import doubts_about
@@ -15,9 +18,6 @@ from planrail.strategies.lines.signatures import signatures
 from planrail.strategies.lines.wording import answer_for
 from planrail.strategies.lines.worked import read_worked
 from planrail.strategies.notation import Answer, Brief, Decision
-from planrail.types.errors import PlanError
-from planrail.types.messages import Message, ModelRequest, Thinking
-from planrail.types.plans import Plan
 
 MAX_TOKENS = 256
 

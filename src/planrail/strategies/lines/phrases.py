@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from planrail.guards.language.words import FILLER, HAN, word_set
+from planrail.language.words import FILLER, HAN, word_set
 from planrail.strategies.lines.glossary import blanked, words_in
 
 LISTED_CHOICES = re.compile(r"[:：]\s*\[?((?:[^,，、:：;；\n]{1,60}[,，、]\s*)+[^,，、:：;；\n]{1,60})")

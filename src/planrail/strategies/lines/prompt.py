@@ -5,13 +5,13 @@ There are two such prefixes: a plain question is shown no writes.
 
 from dataclasses import replace
 
+from planrail._json import as_text, dumps
+from planrail._text import clip
+from planrail.messages import Message
 from planrail.strategies.lines import intent, writes
 from planrail.strategies.lines.givens import Givens
 from planrail.strategies.lines.signatures import Signature
 from planrail.strategies.notation import StepReport
-from planrail.types.codec import as_text, dumps
-from planrail.types.messages import Message
-from planrail.types.text import clip
 
 Examples = list[tuple[str, str]]
 

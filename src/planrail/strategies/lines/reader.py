@@ -7,16 +7,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from planrail.guards.language.words import name_parts
+from planrail._json import as_text
+from planrail._text import clip
+from planrail.errors import PlanError
+from planrail.language.words import name_parts
+from planrail.plans import ITEM, REFERENCE, Plan, Step, reference_to
 from planrail.strategies.lines.aliases import callees, topic
 from planrail.strategies.lines.signatures import MATH, Parameter, Signature, field_for
 from planrail.strategies.lines.wording import question_for
 from planrail.strategies.notation import Answer, Explore
-from planrail.types.codec import as_text
-from planrail.types.errors import PlanError
-from planrail.types.plans import ITEM, Plan, Step
-from planrail.types.references import REFERENCE, reference_to
-from planrail.types.text import clip
 
 MAX_CHARS = 20_000
 NO_VALUE = "has no value. Give it one before you use it."

@@ -6,12 +6,12 @@ from enum import IntEnum
 from functools import lru_cache
 from typing import NamedTuple
 
-from planrail.guards.language.units import UNITS
-from planrail.guards.language.words import FILLER, HAN, fold, name_parts, terms, word_set
+from planrail.language.stems import stem
+from planrail.language.units import UNITS
+from planrail.language.words import FILLER, HAN, fold, name_parts, terms, word_set
 from planrail.strategies.lines.aliases import LOOKUP_VERBS, topic
 from planrail.strategies.lines.glossary import words_in
 from planrail.strategies.lines.signatures import Signature
-from planrail.types.stems import stem
 
 
 class Cue(IntEnum):

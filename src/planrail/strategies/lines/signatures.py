@@ -7,11 +7,11 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from planrail.guards.language.words import name_parts, word_set
+from planrail._json import dumps
+from planrail._text import clip
+from planrail.language.words import name_parts, word_set
+from planrail.messages import ToolSpec
 from planrail.strategies.framing import tells_time
-from planrail.types.codec import dumps
-from planrail.types.messages import ToolSpec
-from planrail.types.text import clip
 
 Holds = Literal["number", "text", "record", "list", "anything", "clock"]
 Kind = Literal[

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from planrail.guards.language.words import name_parts
+from planrail._json import digest, dumps
+from planrail.language.words import name_parts
 from planrail.strategies.lines import arithmetic, intent, lookups, writes
 from planrail.strategies.lines.aliases import callees, topic
 from planrail.strategies.lines.doubts import set_aside
@@ -13,7 +14,6 @@ from planrail.strategies.lines.givens import MAX_PHRASES, MAX_SOURCE_CHARS, Give
 from planrail.strategies.lines.lark import Lark, either
 from planrail.strategies.lines.relevance import outranked
 from planrail.strategies.lines.signatures import RESERVED, Parameter, Signature, field_for, may_give
-from planrail.types.codec import digest, dumps
 
 MAX_DEPTH = 3
 

@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-from planrail.guards.language.words import name_parts
+from planrail._json import as_text
+from planrail.language.words import name_parts
+from planrail.plans import REFERENCE, Step, reference_to, referenced
 from planrail.strategies.lines.aliases import LOOKUP_VERBS
 from planrail.strategies.lines.signatures import Parameter, Signature
-from planrail.types.codec import as_text
-from planrail.types.plans import Step
-from planrail.types.references import REFERENCE, reference_to, referenced
 
 _SIGNS = {" ** ": "^", " * ": " × ", " / ": " ÷ "}
 

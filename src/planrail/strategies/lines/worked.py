@@ -9,12 +9,11 @@ from decimal import Decimal
 from fractions import Fraction
 from itertools import islice
 
+from planrail.errors import PlanError, ToolError
+from planrail.plans import Plan, Step, reference_to
 from planrail.strategies.formulas import compute
 from planrail.strategies.lines.reader import MAX_CHARS, inert
 from planrail.strategies.notation import Answer
-from planrail.types.errors import PlanError, ToolError
-from planrail.types.plans import Plan, Step
-from planrail.types.references import reference_to
 
 MAX_CALCULATIONS = 40
 

@@ -2,12 +2,12 @@
 
 import re
 
-from planrail.guards.language.words import fold, name_parts, word_set
+from planrail.language.stems import stem
+from planrail.language.words import fold, name_parts, word_set
 from planrail.strategies.lines import intent, lookups
 from planrail.strategies.lines.givens import Givens
 from planrail.strategies.lines.relevance import is_spoken_of, own_topics, topics_of
 from planrail.strategies.lines.signatures import Signature
-from planrail.types.stems import stem
 
 _STUDYING = set(map(stem, word_set("tell show check look find list explain describe summarize summarise read search")))
 _BY_AMOUNT = re.compile(r"\b(?:as many|as much|same|all|whole|every\w*|entire|full)\b|全部|所有|一样|同样")

@@ -3,8 +3,8 @@
 import re
 from datetime import datetime, time
 
-from planrail.guards.language.moments import Moment, Rules
-from planrail.guards.language.numerals import CARDINAL, CHINESE_COUNT, count_value
+from planrail.language.moments import Moment, Rules
+from planrail.language.numerals import CARDINAL, CHINESE_COUNT, count_value
 
 _PARTS = {"morning": (5, 12), "afternoon": (12, 18), "evening": (17, 24), "night": (18, 24), "tonight": (18, 24)}
 _PARTS |= {"凌晨": (0, 6), "清晨": (4, 9), "早上": (5, 12), "早晨": (5, 12), "上午": (5, 12), "中午": (11, 14)}

@@ -3,7 +3,7 @@
 import re
 from functools import lru_cache
 
-from planrail.types.stems import stem
+from planrail.language.stems import stem
 
 HAN = re.compile(r"[\u4e00-\u9fff]+")
 TOKEN = re.compile(r"[^\W\d_\u4e00-\u9fff]+|[0-9]+|[\u4e00-\u9fff]+")

@@ -7,8 +7,9 @@ from decimal import Decimal
 from math import isclose
 from typing import Any
 
-from planrail.guards.language.dates import date_spans
-from planrail.guards.language.numerals import (
+from planrail._json import scalars_in
+from planrail.language.dates import date_spans
+from planrail.language.numerals import (
     CARDINAL,
     CHINESE_DIGITS,
     NUMBER_WORDS,
@@ -17,10 +18,9 @@ from planrail.guards.language.numerals import (
     count_value,
     english_values,
 )
-from planrail.guards.language.units import conversions, unit_after
-from planrail.guards.language.words import TOKEN, fold, word_set
-from planrail.types.references import REFERENCE
-from planrail.types.values import scalars_in
+from planrail.language.units import conversions, unit_after
+from planrail.language.words import TOKEN, fold, word_set
+from planrail.plans import REFERENCE
 
 _LONGEST_REQUEST = 20_000
 _MOST_FIGURES = 30

@@ -1,8 +1,9 @@
-"""JSON for our records. The journal, `--json` and the HTTP API all use this one form."""
+"""JSON: records to and from it, finding it in a model's text, and walking its values."""
 
 import hashlib
 import json
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterator
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -110,3 +111,75 @@ def as_text(value: Any) -> str:
 def digest(data: Any) -> str:
     """A short fingerprint of JSON values that ignores the order of keys."""
     return hashlib.sha256(_sorted(data).encode()).hexdigest()[:16]
+
+
+MAX_DEPTH = 40
+_MAX_CANDIDATES = 50
+_MAX_REPAIR_CHARS = 100_000
+
+_OPENING = re.compile(r"""\{\s*(?:["'“}]|//|\w+\s*:)|\[\s*[{"\]\d]""")
+_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"|[][{}]', re.DOTALL)
+
+
+def json_values(text: str) -> Iterator[Any]:
+    """Each object or list in the text. One that is cut off is never completed, and ends the search."""
+    position = 0
+    for _ in range(_MAX_CANDIDATES):
+        opening = _OPENING.search(text, position)
+        end = _closing(text, opening.start()) if opening else None
+        if opening is None or end is None:
+            return
+        position = end
+        candidate = text[opening.start() : end]
+        try:
+            yield json.loads(candidate, strict=False, parse_constant=lambda _: None)
+        except ValueError:
+            if len(candidate) <= _MAX_REPAIR_CHARS:
+                yield _repaired(candidate)
+
+
+def _repaired(candidate: str) -> Any:
+    from json_repair import loads
+
+    try:
+        return loads(candidate, skip_json_loads=True)
+    except (ValueError, RecursionError):
+        return None
+
+
+def _closing(text: str, start: int) -> int | None:
+    depth = 0
+    for token in _TOKEN.finditer(text, start):
+        depth += {"{": 1, "[": 1, "}": -1, "]": -1}.get(token[0], 0)
+        if depth == 0:
+            return token.end()
+        if depth > MAX_DEPTH:
+            break
+    return None
+
+
+def scalars_in(value: Any) -> Iterator[Any]:
+    """Every string and number inside JSON values, at any depth."""
+    pending = [value]
+    while pending:
+        item = pending.pop()
+        if isinstance(item, dict | list | tuple):
+            pending.extend(reversed(item.values() if isinstance(item, dict) else item))
+        elif isinstance(item, str | int | float) and not isinstance(item, bool):
+            yield item
+
+
+def strings_in(value: Any) -> Iterator[str]:
+    """Every string inside JSON values, at any depth."""
+    return (scalar for scalar in scalars_in(value) if isinstance(scalar, str))
+
+
+def map_strings(value: Any, change: Callable[[str], Any]) -> Any:
+    """A copy of JSON values with every string changed."""
+    if isinstance(value, str):
+        return change(value)
+    if isinstance(value, dict):
+        return {name: map_strings(item, change) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [map_strings(item, change) for item in value]
+    return value

@@ -35,6 +35,13 @@ def in_thread(fn: Callable[[], Any], name: str) -> "asyncio.Future[Outcome]":
     return future
 
 
+def first_error(error: BaseException) -> BaseException:
+    """The error itself, or the first one inside a task group's."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return error
+
+
 class _Worker(threading.Thread):
     def __init__(self) -> None:
         super().__init__(daemon=True)

@@ -6,9 +6,9 @@ from datetime import date, datetime, time
 from functools import lru_cache
 from itertools import pairwise
 
-from planrail.guards.language import days, times
-from planrail.guards.language.moments import Moment
-from planrail.guards.language.words import fold
+from planrail.language import days, times
+from planrail.language.moments import Moment
+from planrail.language.words import fold
 
 NO_CLOCK = datetime(2000, 6, 15)
 """Stands in where there is no clock. Its year is a leap year, so that February 29 can be read."""

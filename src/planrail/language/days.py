@@ -5,8 +5,8 @@ from calendar import monthrange
 from contextlib import suppress
 from datetime import date, datetime, timedelta
 
-from planrail.guards.language.moments import Moment, Rules
-from planrail.guards.language.numerals import CHINESE_COUNT, COUNT, ORDINAL, count_value
+from planrail.language.moments import Moment, Rules
+from planrail.language.numerals import CHINESE_COUNT, COUNT, ORDINAL, count_value
 
 MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 WEEKDAYS = "monday tuesday wednesday thursday friday saturday sunday".split()  # noqa: SIM905

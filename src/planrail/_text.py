@@ -3,7 +3,7 @@
 import re
 from os import PathLike
 
-from planrail.types.errors import UsageError
+from planrail.errors import UsageError
 
 MAX_FILE_BYTES = 10_000_000
 

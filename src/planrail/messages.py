@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from os import PathLike
 from typing import Any, Literal, Protocol
 
-from planrail.types.errors import UsageError
+from planrail.errors import UsageError
 
 Effect = Literal["read", "write"]
 

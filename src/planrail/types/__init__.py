@@ -1,1 +1,0 @@
-"""Plain data that every layer shares: messages, plans, events, results and errors."""
