@@ -39,7 +39,7 @@ class Page:
 class PageReader:
     rule: AddressRule
 
-    @tool(effect="read", group="web", timeout=30, strict=["url"])
+    @tool(effect="read", untrusted=True, group="web", timeout=30, strict=["url"])
     async def read_web_page(self, url: str) -> Page:
         """Read the main text of a web page. Use it on a URL exactly as the user or a search gave it."""
         target = _checked_url(

@@ -27,7 +27,7 @@ class Hit:
 class Search:
     searxng_url: str | None
 
-    @tool(effect="read", group="web", timeout=25, free=["query", "count", "within"])
+    @tool(effect="read", untrusted=True, group="web", timeout=25, free=["query", "count", "within"])
     async def web_search(self, query: str, count: int = 5, within: Period | None = None) -> list[Hit]:
         """Search the web; returns titles, URLs and snippets. Use it for news and for facts you are unsure of.
 

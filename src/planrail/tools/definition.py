@@ -24,6 +24,7 @@ class ToolOptions(TypedDict, total=False):
     description: str | None
     idempotent: bool
     polled: bool
+    untrusted: bool
     timeout: float
     approve: Approval
     free: Sequence[str]
@@ -43,6 +44,7 @@ class Tool:
     """Replaces the docstring. `spec.description` is what the model reads."""
     idempotent: bool = False
     polled: bool = False
+    untrusted: bool = False
     timeout: float = 60
     approve: Approval = None
     free: tuple[str, ...] = ()
@@ -153,6 +155,8 @@ def tool(fn: Callable[..., Any] | None = None, **options: Unpack[ToolOptions]) -
         description: Replaces the docstring.
         idempotent: A write that is safe to retry under the same `idempotency_key()`.
         polled: A read whose result changes by itself, so it is never reused.
+        untrusted: Its results come from outsiders, as web pages and incoming mail do. A write whose recipient
+            or identifier comes only from such a result needs a person's approval.
         timeout: Seconds for one call; 60 by default.
         approve: Whether to ask first, or a function of the arguments that says so. By default writes ask.
         free: Parameters that are the model's to write.
