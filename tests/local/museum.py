@@ -1,4 +1,4 @@
-"""A museum's tools, and a way to run a written program through the whole runtime."""
+"""A museum's tools, and a way to try a text against a grammar."""
 
 from datetime import datetime
 from typing import Literal
@@ -6,13 +6,7 @@ from typing import Literal
 import llguidance
 from pydantic import BaseModel
 
-from planrail import Agent, tool
-from planrail.guards.evidence.store import Evidence
-from planrail.messages import Message, ModelReply
-from planrail.strategies.lines import LineNotation
-from planrail.strategies.notation import Brief
-
-NOW = datetime(2030, 1, 7, 9, 30)
+from planrail import tool
 
 
 class Address(BaseModel):
@@ -88,10 +82,6 @@ TOOLS = [get_entry_fee, get_tour, get_supply, list_halls, find_email, reprint, s
 _BYTES = llguidance.LLTokenizer("byte")
 
 
-def brief(task, tools=TOOLS, mode="auto", **more):
-    return Brief(task=task, mode=mode, tools=[each.spec for each in tools], now=NOW, evidence=Evidence(NOW), **more)
-
-
 def matcher(grammar):
     found = llguidance.LLMatcher(_BYTES, grammar, log_level=0)
     assert not found.is_error(), found.get_error()
@@ -101,33 +91,3 @@ def matcher(grammar):
 def fits(grammar, program, *, whole=True):
     reader = matcher(grammar)
     return reader.consume_tokens(list(program.encode())) and (reader.is_accepting() or not whole)
-
-
-def allows(task, program, **more):
-    return fits(LineNotation().request(brief(task, **more)).grammar, program)
-
-
-class Writer:
-    """A model that writes the given programs, each of which must fit the grammar that it is asked under."""
-
-    name, takes_grammar, context_tokens = "writer", True, 8192
-
-    def __init__(self, *programs):
-        self.programs, self.requests = list(programs), []
-
-    async def complete(self, request, on_delta=None):
-        self.requests.append(request)
-        program = self.programs.pop(0)
-        assert request.grammar is None or fits(request.grammar, program), program
-        return ModelReply(Message("assistant", program), truncated=program.endswith("…"))
-
-
-def run(task, *programs, tools=TOOLS, **options):
-    """The result, and the writes that ran."""
-    events = []
-    writer = Writer(*programs)
-    agent = Agent(writer, tools=tools, journal=":memory:", **options)
-    result = agent.run_sync(task, ask=lambda q: True if q.kind in ("plan", "approve") else None, on_event=events.append)
-    assert not writer.programs, result
-    writes = {each.name for each in TOOLS if each.effect == "write"}
-    return result, [(e.tool, e.args) for e in events if type(e).__name__ == "ToolStarted" and e.tool in writes]

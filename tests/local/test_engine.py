@@ -13,9 +13,8 @@ from planrail.messages import Message, ModelRequest
 from planrail.models.local import LocalModel
 from planrail.models.local.calls import WordsOnly, read_calls
 from planrail.models.local.engine import engine_for
-from planrail.strategies.lines import LineNotation
 from tests.local.models import TINY
-from tests.local.museum import TOOLS, brief, fits, list_halls
+from tests.local.museum import TOOLS, list_halls
 
 real_model = pytest.mark.real_model
 
@@ -39,13 +38,6 @@ async def test_a_grammar_and_a_schema_are_enforced(tiny_model):
     assert (await tiny_model.complete(asking("Hi", grammar='root ::= "玫瑰"'))).message.content == "玫瑰"
     schema = {"type": "object", "properties": {"size": {"enum": ["S", "L"]}}, "required": ["size"]}
     assert json.loads((await tiny_model.complete(asking("Hi", schema=schema))).message.content)["size"] in "SL"
-
-
-@real_model
-async def test_the_planners_grammar_holds_in_the_engine(tiny_model):
-    request = LineNotation().request(brief("Reprint 5 maps", TOOLS))
-    reply = await tiny_model.complete(asking("Write a poem.", grammar=request.grammar, max_tokens=12))
-    assert fits(request.grammar, reply.message.content, whole=not reply.truncated)
 
 
 @real_model

@@ -1,4 +1,4 @@
-"""Plans as JSON in the text of a reply, for every model that takes no grammar."""
+"""Plans as JSON in the text of a reply."""
 
 import re
 from collections.abc import Sequence

@@ -1,6 +1,5 @@
 """Plan-and-execute: plan, approve, run, plan again where that can help, and answer."""
 
-import re
 from typing import Any
 
 from planrail._json import as_text
@@ -19,16 +18,11 @@ from planrail.strategies import prompts
 from planrail.strategies.execution import Execution, action
 from planrail.strategies.framing import frame
 from planrail.strategies.json_notation import ProseOnly, describe_progress
-from planrail.strategies.notation import Answer, StepReport
+from planrail.strategies.notation import Answer
 from planrail.strategies.plan_review import Review
-from planrail.strategies.planning import Mode, decide, writes_lines
+from planrail.strategies.planning import Mode, decide
 from planrail.strategies.react_loop import final_text, react_instead
-from planrail.strategies.steps import SERVICE_DOWN
 from planrail.tools.arithmetic import plain
-
-_OUTAGE = re.compile(
-    r"offline|\bdown\b|unavailable|unreachable|timed out|not respond|maintenance|离线|不可用|超时|故障", re.IGNORECASE
-)
 
 
 async def plan(run: Run, task: str) -> Any:
@@ -63,7 +57,7 @@ async def follow(scope: Scope, task: str, first: Plan, *, author: Author = "plan
         if not execution.troubles:
             if (output := _output(execution, current)) is not None:
                 return output
-            reply = await _write_answer(execution, may_replan=replans > 0 and not writes_lines(scope))
+            reply = await _write_answer(execution, may_replan=replans > 0)
             if not (replans and holds_plan(reply.message.content)):
                 return await final_text(scope, reply)
         elif not replans or not _worth_replanning(execution):
@@ -89,14 +83,7 @@ async def follow(scope: Scope, task: str, first: Plan, *, author: Author = "plan
 
 
 def _worth_replanning(execution: Execution) -> bool:
-    # A small model that routes round a dead service tends to answer another question.
-    if writes_lines(execution.scope) and any(map(_is_outage, execution.troubles)):
-        return False
     return any(report.code != "refused" for report in execution.troubles)
-
-
-def _is_outage(report: StepReport) -> bool:
-    return report.code in SERVICE_DOWN or (report.code == "crashed" and bool(_OUTAGE.search(report.error)))
 
 
 def _goes_another_way(execution: Execution, new: Plan) -> bool:

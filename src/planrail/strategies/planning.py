@@ -26,10 +26,6 @@ class Decided:
     reply: ModelReply
 
 
-def writes_lines(scope: Scope) -> bool:
-    return scope.setup.planning_model.takes_grammar
-
-
 async def decide(
     scope: Scope,
     task: str,
@@ -45,9 +41,9 @@ async def decide(
     """
     if previous is None and mode != "solve":
         await read_clock(scope)
-    notation, brief = _notation(scope), replace(_brief(scope, task, mode), previous=previous, progress=progress)
+    notation, brief = JsonNotation(), replace(_brief(scope, task, mode), previous=previous, progress=progress)
     usable: Decided | None = None
-    speak = ProseOnly if mode == "auto" and not writes_lines(scope) else False
+    speak = ProseOnly if mode == "auto" else False
     for _ in range(scope.state.budget.limits.repairs + 1):
         request = notation.request(brief)
         reply = reply or await call_model(scope, request, model=scope.setup.planning_model, speak=speak)
@@ -76,17 +72,9 @@ def nestable(scope: Scope) -> list[str]:
     return list(scope.setup.strategies) if scope.depth < scope.state.budget.limits.depth else []
 
 
-def _notation(scope: Scope) -> Notation:
-    if writes_lines(scope):
-        from planrail.strategies.lines import LineNotation
-
-        return LineNotation()
-    return JsonNotation()
-
-
 def _brief(scope: Scope, task: str, mode: Mode) -> Brief:
     state, setup = scope.state, scope.setup
-    may_call = mode == "auto" and not writes_lines(scope)
+    may_call = mode == "auto"
     return Brief(
         task=task,
         mode=mode,
@@ -105,8 +93,6 @@ def _brief(scope: Scope, task: str, mode: Mode) -> Brief:
 
 
 def _judge(scope: Scope, notation: Notation, brief: Brief, reply: ModelReply) -> dict[str, Any]:
-    if reply.truncated and writes_lines(scope):  # The first lines of a plan could pass for the whole.
-        return {"problems": ["That was too long, and was cut off."]}
     try:
         decision = notation.read(reply.message, brief)
     except PlanError as error:
