@@ -5,35 +5,64 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from os import PathLike
+from pathlib import PurePath
 from typing import Any, Literal, Protocol
 
 from planrail.errors import UsageError
 
 Effect = Literal["read", "write"]
 
-MAX_IMAGE_BYTES = 20_000_000
+MAX_ATTACHMENT_BYTES = 20_000_000
 _IMAGE_SIGNATURES = {rb"\x89PNG": "png", rb"\xff\xd8\xff": "jpeg", rb"GIF8": "gif", rb"(?s)RIFF.{4}WEBP": "webp"}
 
 
 @dataclass(frozen=True)
 class Image:
-    """A picture in a task: an `https:` or `data:` URL. `Image.load("screen.png")` reads a file."""
+    """A picture in a task or in a tool's result: an `https:` or `data:` URL. `Image.load("a.png")` reads a file."""
 
     url: str
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> "Image":
-        try:
-            with open(path, "rb") as file:
-                data = file.read(MAX_IMAGE_BYTES + 1)
-        except OSError as error:
-            raise UsageError(f"Cannot read the image {path}: {error.strerror}. Check the path.") from error
-        if len(data) > MAX_IMAGE_BYTES:
-            raise UsageError(f"The image {path} is larger than {MAX_IMAGE_BYTES:,} bytes. Scale it down.")
+        return cls.from_bytes(_read_attachment("image", path, "Scale it down."), name=str(path))
+
+    @classmethod
+    def from_bytes(cls, data: bytes, *, name: str = "The data") -> "Image":
+        """From the content of a PNG, JPEG, GIF or WebP file."""
         for signature, kind in _IMAGE_SIGNATURES.items():
             if re.match(signature, data):
                 return cls(f"data:image/{kind};base64,{base64.b64encode(data).decode()}")
-        raise UsageError(f"{path} is not a PNG, JPEG, GIF or WebP image. Convert it to one of those.")
+        raise UsageError(f"{name} is not a PNG, JPEG, GIF or WebP image. Convert it to one of those.")
+
+
+@dataclass(frozen=True)
+class Document:
+    """A PDF in a task: an `https:` or `data:` URL. `Document.load("lease.pdf")` reads a file."""
+
+    url: str
+    name: str = "document.pdf"
+
+    @classmethod
+    def load(cls, path: str | PathLike[str]) -> "Document":
+        return cls.from_bytes(_read_attachment("document", path, "Split it."), name=PurePath(path).name)
+
+    @classmethod
+    def from_bytes(cls, data: bytes, *, name: str = "document.pdf") -> "Document":
+        """From the content of a PDF file."""
+        if b"%PDF-" not in data[:1024]:  # Readers allow other bytes before the header.
+            raise UsageError(f"{name} is not a PDF. Convert it to one, or put its text in the task.")
+        return cls(f"data:application/pdf;base64,{base64.b64encode(data).decode()}", name)
+
+
+def _read_attachment(kind: str, path: str | PathLike[str], if_too_large: str) -> bytes:
+    try:
+        with open(path, "rb") as file:
+            data = file.read(MAX_ATTACHMENT_BYTES + 1)
+    except OSError as error:
+        raise UsageError(f"Cannot read the {kind} {path}: {error.strerror}. Check the path.") from error
+    if len(data) > MAX_ATTACHMENT_BYTES:
+        raise UsageError(f"The {kind} {path} is larger than {MAX_ATTACHMENT_BYTES:,} bytes. {if_too_large}")
+    return data
 
 
 @dataclass(frozen=True)
@@ -77,6 +106,8 @@ class Message:
     """On a tool message, the call that it answers."""
     is_error: bool = False
     images: tuple[Image, ...] = ()
+    """On a user's or a tool's message."""
+    documents: tuple[Document, ...] = ()
     reasoning: str = ""
     extra: dict[str, Any] = field(default_factory=dict)
     """Vendor fields that must go back unchanged: signatures, thinking blocks."""
@@ -131,7 +162,9 @@ class ModelReply:
     model: str = ""
     """The model that answered, which may be a fallback."""
     cost: float | None = None
-    """Money spent, where the model was given prices."""
+    """Money spent, or `None` where the model's prices are unknown."""
+    response_model: str = ""
+    """The exact version that answered, as the endpoint names it."""
     thoughts: tuple[tuple[str, str], ...] = ()
     """Set by a planner: named sections of the reply, each emitted as a `Thought`."""
     unfinished: bool = False
