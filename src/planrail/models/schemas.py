@@ -3,61 +3,23 @@
 from typing import Any
 
 from planrail._json import dumps
-
-Schema = dict[str, Any]
+from planrail._schema import Schema, inline, rewrite
 
 _UNIONS = ("anyOf", "oneOf")
-_MAPS = ("properties", "patternProperties")
-_NESTED = ("items", "additionalProperties", "not", "prefixItems", "allOf", *_UNIONS)
-_DROPPED = {"title", "$schema", "$id", "$comment", "$defs", "definitions", "$ref", "discriminator"}
+_DROPPED = {"title", "$schema", "$id", "$comment", "discriminator"}
 _PLAIN = {"type", "description", "properties", "required", "items", "enum", "anyOf", "nullable", "minimum", "maximum"}
 _WORTH_SAYING = ("format", "pattern", "default", "enum", "minItems", "maxItems")
-_MAX_EXPANSIONS = 200
-_MAX_DEPTH = 32
 
 
 def tool_schema(schema: Schema, *, plain: bool) -> Schema:
     """An object schema with no references and no union at its root. `plain` keeps only the commonest keywords."""
-    root = _Inliner(schema).inline(schema, ())
-    root = _without_root_unions(root if isinstance(root, dict) else {})
+    root = _without_root_unions(rewrite(inline(schema), _tidy))
     return _plain(root) if plain else root
 
 
-class _Inliner:
-    def __init__(self, root: Schema) -> None:
-        self._root = root
-        self._expansions = 0
-
-    def inline(self, node: Any, trail: tuple[str, ...], depth: int = 0) -> Any:
-        if isinstance(node, list):
-            return [self.inline(item, trail, depth) for item in node]
-        if not isinstance(node, dict):
-            return node
-        if depth > _MAX_DEPTH:
-            return {}
-        result = self._follow(node["$ref"], trail, depth) if isinstance(node.get("$ref"), str) else {}
-        for key, value in node.items():
-            if key in _MAPS and isinstance(value, dict):
-                result[key] = {name: self.inline(item, trail, depth + 1) for name, item in value.items()}
-            elif key not in _DROPPED:
-                result[key] = self.inline(value, trail, depth + 1) if key in _NESTED else value
-        if result.get("type") == "array":
-            result.setdefault("items", {})
-        return result
-
-    def _follow(self, reference: str, trail: tuple[str, ...], depth: int) -> Schema:
-        target: Any = self._root
-        for part in reference.split("/")[1:]:
-            part = part.replace("~1", "/").replace("~0", "~")
-            if isinstance(target, list):
-                target = {str(position): item for position, item in enumerate(target)}
-            target = target.get(part) if isinstance(target, dict) else None
-        if not (reference.startswith("#") and isinstance(target, dict)):
-            return {}
-        self._expansions += 1
-        if reference in trail or self._expansions > _MAX_EXPANSIONS:
-            return {key: target[key] for key in ("type", "description") if key in target}
-        return dict(self.inline(target, (*trail, reference), depth + 1))
+def _tidy(node: Schema) -> Schema:
+    kept = {key: value for key, value in node.items() if key not in _DROPPED}
+    return kept | {"items": {}} if kept.get("type") == "array" and "items" not in kept else kept
 
 
 def _without_root_unions(root: Schema) -> Schema:

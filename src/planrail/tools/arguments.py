@@ -1,4 +1,8 @@
-"""Checks a model's arguments against a JSON Schema, mending the slips that have only one reading."""
+"""Checks a model's arguments against a JSON Schema, and converts values that have only one reading, such as "5".
+
+No library does this: pydantic converts only to Python types, which MCP and OpenAPI tools lack, and jsonschema only
+validates. Each refusal would cost the user a model call.
+"""
 
 import json
 import math
@@ -9,7 +13,7 @@ from decimal import Decimal
 from typing import Any
 
 from planrail._json import as_text, jsonable
-from planrail._schema import pointed_at
+from planrail._schema import resolve, types_of
 from planrail._text import clip
 from planrail.errors import ToolError
 
@@ -95,9 +99,7 @@ def _label(path: str) -> str:
 
 
 def _types(schema: dict[str, Any]) -> list[str]:
-    declared = schema.get("type")
-    kinds = declared if isinstance(declared, list) else [declared]
-    return [kind for kind in kinds if isinstance(kind, str) and kind in _PYTHON_TYPES]
+    return [kind for kind in types_of(schema) if kind in _PYTHON_TYPES]
 
 
 def _choices(schema: dict[str, Any]) -> list[Any] | None:
@@ -116,7 +118,7 @@ class _Coercion:
         self._closed = closed
 
     def coerce(self, value: Any, schema: Any, path: str) -> Any:
-        schema = self._follow(schema)
+        schema = resolve(schema, self._root)
         if _branches(schema) and "properties" not in schema:
             return self._best_branch(value, schema, path)
         try:
@@ -133,14 +135,6 @@ class _Coercion:
             ]
         return value
 
-    def _follow(self, schema: Any) -> dict[str, Any]:
-        if not isinstance(schema, dict):
-            return {}
-        reference = schema.get("$ref")
-        if not (isinstance(reference, str) and reference.startswith("#")):
-            return schema
-        return self._follow(pointed_at(self._root, reference))
-
     def _best_branch(self, value: Any, schema: dict[str, Any], path: str) -> Any:
         """The first branch that takes the value as it is, or else the first that can mend it."""
         mended, near_misses = [], []
@@ -148,7 +142,7 @@ class _Coercion:
             try:
                 result = self.coerce(value, branch, path)
             except _Mismatch as mismatch:
-                if mismatch.args != self._wrong(value, self._follow(branch), path).args:
+                if mismatch.args != self._wrong(value, resolve(branch, self._root), path).args:
                     near_misses.append(mismatch)
                 continue
             if result == value and type(result) is type(value):
@@ -190,7 +184,7 @@ class _Coercion:
         return _Mismatch(f"{_label(path)} must be {self._expected(schema)}, not {show(value)}")
 
     def _expected(self, schema: Any) -> str:
-        schema = self._follow(schema)
+        schema = resolve(schema, self._root)
         if choices := _choices(schema):
             return clip(("one of " if len(choices) > 1 else "") + ", ".join(map(show, choices)), 400)
         if _branches(schema):

@@ -5,18 +5,15 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, get_args, get_origin
 
 from planrail._json import dumps
+from planrail._schema import Schema, resolve, rewrite
 
 if TYPE_CHECKING:
     from pydantic import TypeAdapter
-
-Schema = dict[str, Any]
 
 MAX_REPEATED_CHARS = 600
 """A definition that is used more than once is inlined only up to this size."""
 
 _DEFS = "#/$defs/"
-_HOLD_SCHEMAS_BY_NAME = ("properties", "patternProperties", "$defs")
-_HOLD_SCHEMAS = ("items", "prefixItems", "additionalProperties", "propertyNames", "anyOf", "oneOf", "allOf", "not")
 
 
 class Shape(NamedTuple):
@@ -79,7 +76,7 @@ def object_schema(properties: dict[str, Schema], required: list[str], extra: Sch
         def rename(node: Schema) -> Schema:
             return {**node, "$ref": node["$ref"].replace(_DEFS, _DEFS + prefix)} if "$ref" in node else node
 
-        renamed: Schema = _rewrite(schema, rename)
+        renamed = rewrite(schema, rename)
         definitions.update({prefix + key: value for key, value in renamed.pop("$defs").items()})
         return renamed
 
@@ -93,21 +90,6 @@ def object_schema(properties: dict[str, Schema], required: list[str], extra: Sch
     return joined
 
 
-def _rewrite(node: Any, change: Callable[[Schema], Schema]) -> Any:
-    """A copy with `change` applied to each subschema. A property named `title`, or a default, is not a subschema."""
-    if isinstance(node, list):
-        return [_rewrite(item, change) for item in node]
-    if not isinstance(node, dict):
-        return node
-    copy = dict(node)
-    for key, value in node.items():
-        if key in _HOLD_SCHEMAS_BY_NAME:
-            copy[key] = {name: _rewrite(item, change) for name, item in value.items()}
-        elif key in _HOLD_SCHEMAS:
-            copy[key] = _rewrite(value, change)
-    return change(copy)
-
-
 def _without_noise(node: Schema) -> Schema:
     # A discriminator's mapping points at definitions that may be inlined; the `const` fields say the same.
     noise = ("title", "discriminator", "default") if node.get("default") is None else ("title", "discriminator")
@@ -115,24 +97,19 @@ def _without_noise(node: Schema) -> Schema:
 
 
 def _shorten(schema: Schema) -> Schema:
-    schema = _rewrite(schema, _without_noise)
+    schema = rewrite(schema, _without_noise)
     for name in list(schema.get("$defs", ())):
-        definition, reference = schema["$defs"][name], dumps(_DEFS + name)
-        text = dumps(definition)
+        text, reference = dumps(schema["$defs"][name]), dumps(_DEFS + name)
         recursive = reference in text
         if not recursive and (len(text) <= MAX_REPEATED_CHARS or dumps(schema).count(reference) <= 1):
-            del schema["$defs"][name]
-            schema = _inline(schema, _DEFS + name, definition)
+            schema = _inline(schema, name)
     if not schema.get("$defs"):
         schema.pop("$defs", None)
     return schema
 
 
-def _inline(schema: Schema, reference: str, definition: Schema) -> Schema:
-    def expand(node: Schema) -> Schema:
-        if node.get("$ref") != reference:
-            return node
-        return {**definition, **{key: value for key, value in node.items() if key != "$ref"}}
-
-    inlined: Schema = _rewrite(schema, expand)
+def _inline(schema: Schema, name: str) -> Schema:
+    """With one definition written out wherever it is used."""
+    inlined = rewrite(schema, lambda node: resolve(node, schema) if node.get("$ref") == _DEFS + name else node)
+    del inlined["$defs"][name]
     return inlined

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from planrail._schema import pointed_at
+from planrail._schema import alternatives
 from planrail.guards.grounding.roles import Role, role_of
 from planrail.language.words import fold, name_parts
 from planrail.messages import ToolSpec
@@ -90,7 +90,7 @@ class Argument:
 
 def arguments_of(spec: ToolSpec, args: dict[str, Any]) -> Iterator[Argument]:
     root = spec.parameters if isinstance(spec.parameters, dict) else {}
-    yield from _walk(Argument("", (), args, _alternatives(root, root), True, False), root, 0)
+    yield from _walk(Argument("", (), args, alternatives(root, root), True, False), root, 0)
 
 
 def _walk(node: Argument, root: dict[str, Any], depth: int) -> Iterator[Argument]:
@@ -98,12 +98,12 @@ def _walk(node: Argument, root: dict[str, Any], depth: int) -> Iterator[Argument
     is_default = node.is_default or any("default" in schema and _same(schema["default"], value) for schema in schemas)
     if isinstance(value, dict) and depth < MAX_DEPTH:
         for name, item in value.items():
-            own = tuple(found for schema in schemas for found in _alternatives(_property(schema, name), root))
+            own = tuple(found for schema in schemas for found in alternatives(_property(schema, name), root))
             required = any(isinstance(s.get("required"), list) and name in s["required"] for s in schemas)
             path = f"{node.path}.{name}" if node.path else str(name)
             yield from _walk(Argument(path, (*node.names, str(name)), item, own, required, is_default), root, depth + 1)
     elif isinstance(value, list | tuple) and depth < MAX_DEPTH:
-        own = (*(found for schema in schemas for found in _alternatives(schema.get("items"), root)), *schemas)
+        own = (*(found for schema in schemas for found in alternatives(schema.get("items"), root)), *schemas)
         for index, item in enumerate(value):
             element = Argument(f"{node.path}[{index}]", node.names, item, own, node.required, is_default)
             yield from _walk(element, root, depth + 1)
@@ -122,12 +122,3 @@ def _property(schema: dict[str, Any], name: str) -> Any:
     properties = schema.get("properties")
     known = properties.get(name) if isinstance(properties, dict) else None
     return known or schema.get("additionalProperties")
-
-
-def _alternatives(schema: Any, root: dict[str, Any], depth: int = 0) -> tuple[dict[str, Any], ...]:
-    if not isinstance(schema, dict) or depth > 4:
-        return ()
-    nested = [each for key in ("anyOf", "oneOf", "allOf") if isinstance(schema.get(key), list) for each in schema[key]]
-    if isinstance(reference := schema.get("$ref"), str):
-        nested.append(pointed_at(root, reference))
-    return (schema, *(found for each in nested for found in _alternatives(each, root, depth + 1)))
