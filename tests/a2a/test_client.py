@@ -20,12 +20,11 @@ from starlette.responses import Response
 
 from planrail import ToolError
 from planrail.a2a import RemoteAgent, serve
-from planrail.a2a import app as routes
-from planrail.a2a.replies import reply_of
+from planrail.a2a import handler as routes
+from planrail.a2a.delegation import reply_of
 from planrail.errors import UsageError
 from planrail.runtime.driver import INTERRUPTED
-from planrail.serving.lifetime import running
-from planrail.serving.ports import listen
+from planrail.serving.listener import listen, running
 from planrail.testing import call, replay
 from tests import endpoint as wire
 from tests.a2a.rig import Van

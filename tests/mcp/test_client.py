@@ -13,8 +13,7 @@ from mcp.types import ToolAnnotations
 from planrail import Agent, ToolError
 from planrail.errors import UsageError
 from planrail.mcp import MCPServer
-from planrail.serving.lifetime import running
-from planrail.serving.ports import listen
+from planrail.serving.listener import listen, running
 from planrail.testing import call
 from tests import endpoint as wire
 from tests.mcp.rig import agent_with, eventually, is_alive, journal_bytes, use

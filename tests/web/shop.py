@@ -7,8 +7,7 @@ import time
 import httpx
 
 from planrail import Agent, ToolError, tool
-from planrail.serving.lifetime import running
-from planrail.serving.ports import listen
+from planrail.serving.listener import listen, running
 from planrail.testing import ScriptedModel
 from planrail.web.app import PAGE_PATHS, unguarded_app
 

@@ -11,8 +11,7 @@ from starlette.routing import Route
 
 from planrail.errors import UsageError
 from planrail.serving.access import MAX_BODY_BYTES, Guard
-from planrail.serving.lifetime import running
-from planrail.serving.ports import listen
+from planrail.serving.listener import listen, running
 
 BEARER = {"Authorization": "Bearer secret"}
 

@@ -9,9 +9,9 @@ from planrail._extras import require_extra
 from planrail._text import clip
 from planrail.errors import ToolError, UsageError
 from planrail.messages import Effect
-from planrail.peers.privacy import Secrets
-from planrail.peers.remote import Remote, checked_seconds
 from planrail.runtime.run import Run
+from planrail.serving.endpoint import Endpoint, checked_seconds
+from planrail.serving.redaction import Secrets
 from planrail.tools import Tool, tool
 
 MAX_DESCRIPTION_CHARS = 2000
@@ -44,7 +44,7 @@ class RemoteAgent:
         timeout: float = 600,
     ) -> None:
         self.name = name
-        self._remote = Remote(url, headers, token)
+        self._remote = Endpoint(url, headers, token)
         self._description = description
         self._effect = effect
         self._timeout = checked_seconds("timeout", timeout)
@@ -62,13 +62,13 @@ class RemoteAgent:
 
     async def _new_tool(self) -> Tool:
         from planrail.a2a.delegation import Delegation
-        from planrail.a2a.line import Line
+        from planrail.a2a.transport import Transport
 
-        line = Line(self._remote, Secrets(self._remote.secrets()))
+        transport = Transport(self._remote, Secrets(self._remote.secrets()))
         name, description = self.name, self._description
         if not (name and description):
             try:
-                card = await line.card()
+                card = await transport.card()
             except ToolError as error:
                 if error.transient:
                     raise
@@ -82,7 +82,7 @@ class RemoteAgent:
             Args:
                 task: The whole task, with every fact that it needs.
             """
-            return await Delegation(line, run, name, task, self._timeout).finish()
+            return await Delegation(transport, run, name, task, self._timeout).finish()
 
         return tool(
             delegate,

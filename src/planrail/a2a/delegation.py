@@ -2,22 +2,24 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
 import httpx2
 from a2a import types
 from a2a.client import Client
+from google.protobuf.json_format import MessageToDict
 
 from planrail._json import as_text, digest, from_data, to_data
 from planrail._text import clip
-from planrail.a2a.line import Line
-from planrail.a2a.parts import EXTENSION, part_of
-from planrail.a2a.replies import Reply, reply_of
-from planrail.errors import ToolError
+from planrail.a2a.parts import EXTENSION, data_in, field_in, from_wire, part_of, text_in
+from planrail.a2a.transport import Transport
+from planrail.errors import PlanError, ToolError
+from planrail.plans import Plan
+from planrail.results import Finding, Question
 from planrail.runtime.driver import INTERRUPTED
 from planrail.runtime.run import Run, scope_of
 from planrail.runtime.scope import together
@@ -31,18 +33,98 @@ CANCEL_SECONDS = 3
 RESENDS = 3
 
 _AT_WORK = ("submitted", "working", "unspecified")
+_QUESTION_DATA = {"tool": str, "args": dict, "repeat": bool, "writes": list, "parameter": str, "guess": object}
+"""What passes up with a question, besides a plan. The rest refers to the remote run's own events."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reply:
+    """What a remote agent said, as JSON values that the journal can keep."""
+
+    state: str
+    """A task state in lower case, such as `input_required`."""
+    task_id: str = ""
+    context_id: str = ""
+    stamp: str = ""
+    """A fingerprint of the state and its time."""
+    mark: str = ""
+    """A fingerprint of the status message, if there is one."""
+    said: str = ""
+    output: Any = None
+    questions: list[Question] = field(default_factory=list)
+    """Typed ones, from another Planrail."""
+    findings: list[Finding] = field(default_factory=list)
+
+    def still_asks(self, last: "Reply") -> bool:
+        return (self.stamp, self.mark) == (last.stamp, last.mark)
+
+    def is_news(self, last: "Reply") -> bool:
+        """A server that has taken an answer may for a moment show the old status, without its question."""
+        return self.stamp != last.stamp or self.mark not in ("", last.mark)
+
+
+def reply_of(received: types.Task | types.Message) -> Reply:
+    if isinstance(received, types.Message):
+        return Reply(state="completed", output=_content(received.parts, "\n"))
+    status = received.status
+    state = types.TaskState.Name(status.state).removeprefix("TASK_STATE_").lower()
+    # Where there is no artifact, some agents leave their last words in the status and some in the history.
+    spoken = [each for each in received.history[-1:] if each.role == types.Role.ROLE_AGENT]
+    words = _content((status.message if status.message.parts or not spoken else spoken[0]).parts, "\n")
+    outputs = [_content(artifact.parts, "") for artifact in received.artifacts]
+    if all(isinstance(each, str) for each in outputs):
+        outputs = ["\n\n".join(outputs)]
+    output = outputs[0] if len(outputs) == 1 else outputs
+    questions = _records(Question, field_in(status.message.parts, "questions"))
+    return Reply(
+        state=state,
+        task_id=received.id,
+        context_id=received.context_id,
+        stamp=digest([state, status.timestamp.ToNanoseconds()]),
+        mark=digest(MessageToDict(status.message)) if status.HasField("message") else "",
+        said=text_in(status.message.parts) or as_text(words),
+        output=words if output == "" and state == "completed" else output,
+        questions=[replace(question, data=_passed_up(question.data)) for question in questions],
+        findings=_records(Finding, from_wire(MessageToDict(received.metadata)).get("findings")),
+    )
+
+
+def _content(parts: Sequence[types.Part], separator: str) -> Any:
+    """Text, or data, or a list of both. An artifact's text parts are the chunks of one text."""
+    files = [
+        f"[file {part.filename or part.media_type}: {part.url or f'{len(part.raw):,} bytes, not shown'}]"
+        for part in parts
+        if part.HasField("url") or part.HasField("raw")
+    ]
+    text = "\n".join(filter(None, [text_in(parts, separator), *files]))
+    values = [*([text] if text else []), *data_in(parts)]
+    return values if len(values) > 1 else values[0] if values else ""
+
+
+def _records(kind: type, items: Any) -> list[Any]:
+    with suppress(ValueError):  # Another agent may use the same name for something else.
+        return [from_data(kind, item) for item in items] if isinstance(items, list) else []
+    return []
+
+
+def _passed_up(data: dict[str, Any]) -> dict[str, Any]:
+    kept = {name: data[name] for name, kind in _QUESTION_DATA.items() if name in data and isinstance(data[name], kind)}
+    with suppress(PlanError):
+        if "plan" in data:
+            kept["plan"] = Plan.parse(data["plan"]).to_dict()
+    return kept
 
 
 class Delegation:
     _http: httpx2.AsyncClient
 
-    def __init__(self, line: Line, run: Run, name: str, task: str, timeout: float) -> None:
-        self._line, self._run, self._name, self._task, self._timeout = line, run, name, task, timeout
+    def __init__(self, transport: Transport, run: Run, name: str, task: str, timeout: float) -> None:
+        self._transport, self._run, self._name, self._task, self._timeout = transport, run, name, task, timeout
         self._scope = scope_of(run)
         self._key = idempotency_key()
 
     async def finish(self) -> Any:
-        async with self._line.connected() as self._http:
+        async with self._transport.connected() as self._http:
             reply = await self._hand_over()
             try:
                 if reply.state in _AT_WORK:
@@ -65,7 +147,7 @@ class Delegation:
     async def _recorded(self, exchange: Callable[[], Awaitable[Reply]]) -> Reply:
         async def live() -> Any:
             self._scope.require_live(f"a reply of {self._name}")
-            return self._line.secrets.from_result(to_data(await exchange()))
+            return self._transport.secrets.from_result(to_data(await exchange()))
 
         return from_data(Reply, await self._run.record("planrail:a2a-reply", live))
 
@@ -83,7 +165,7 @@ class Delegation:
                 return Reply(state="completed", output="The reply was lost, but the user confirmed that it was done.")
 
     async def _send_task(self, *, first_try: bool) -> Reply:
-        card = await self._line.card()
+        card = await self._transport.card()
         counts_once = any(extension.uri == EXTENSION for extension in card.capabilities.extensions)
         message = types.Message(message_id=self._key, role=types.Role.ROLE_USER, parts=[part_of(self._task)])
         in_doubt = not first_try
@@ -143,15 +225,15 @@ class Delegation:
             return reply_of(response.task if response.HasField("task") else response.message)
 
         # An agent need not reply at once, even when asked to.
-        return await self._line.request(self._http, send, self._timeout)
+        return await self._transport.request(self._http, send, self._timeout)
 
     async def _get(self, last: Reply) -> Reply:
         request = types.GetTaskRequest(id=last.task_id, history_length=1)
-        return reply_of(await self._line.request(self._http, lambda client: client.get_task(request)))
+        return reply_of(await self._transport.request(self._http, lambda client: client.get_task(request)))
 
     async def _cancel(self, last: Reply) -> bool:
         request = types.CancelTaskRequest(id=last.task_id)
         with suppress(ToolError):
-            await self._line.request(self._http, lambda client: client.cancel_task(request), CANCEL_SECONDS)
+            await self._transport.request(self._http, lambda client: client.cancel_task(request), CANCEL_SECONDS)
             return True
         return False

@@ -1,4 +1,4 @@
-"""A2A's operations on the journal. The SDK's own handler would keep a second copy of each task's state."""
+"""The A2A routes and card. They read the journal, where the SDK's handler would keep a second copy of each task."""
 
 import asyncio
 import logging
@@ -10,21 +10,29 @@ from a2a import types
 from a2a.server.context import ServerCallContext
 from a2a.server.events import Event
 from a2a.server.request_handlers import RequestHandler
+from a2a.server.request_handlers.response_helpers import agent_card_to_dict
+from a2a.server.routes import create_jsonrpc_routes, create_rest_routes
 from a2a.utils import errors
-from a2a.utils.constants import DEFAULT_LIST_TASKS_PAGE_SIZE, TERMINAL_TASK_STATES
+from a2a.utils.constants import AGENT_CARD_WELL_KNOWN_PATH, DEFAULT_LIST_TASKS_PAGE_SIZE, TERMINAL_TASK_STATES
 from a2a.utils.proto_utils import validate_proto_required_fields
 from a2a.utils.task import apply_history_length, validate_history_length, validate_page_size
+from starlette.applications import Starlette
+from starlette.requests import Request
+from starlette.responses import JSONResponse
+from starlette.routing import Route
 
 from planrail._json import digest
-from planrail.a2a.requests import answers_in, task_in
+from planrail.a2a.parts import EXTENSION, IMAGE_TYPES
 from planrail.a2a.runs import Runs
-from planrail.a2a.tasks import STATES, Updates, task_of
+from planrail.a2a.tasks import STATES, Updates, answers_in, task_in, task_of
 from planrail.errors import RunConflict, RunNotFound, UsageError
 from planrail.journal import RunView
+from planrail.serving.served_agent import ServedAgent
 
 CANCEL_SECONDS = 10
 REMEMBERED_REPLIES = 10_000
 
+_BINDINGS = (("JSONRPC", "1.0"), ("HTTP+JSON", "1.0"), ("JSONRPC", "0.3"))
 _log = logging.getLogger("planrail")
 
 
@@ -186,3 +194,43 @@ def _place_in(page_token: str) -> tuple[float, str]:
         return float(updated), run_id
     except ValueError:
         raise UsageError("The page token is not one of ours. Use the nextPageToken of the page before.") from None
+
+
+def new_app(runs: Runs, *, url: str | None, needs_token: bool) -> Starlette:
+    async def send_card(request: Request) -> JSONResponse:
+        # The name by which this caller reached us, which the guard has checked, works for it better than ours.
+        card = _card(runs.served, (url or str(request.base_url)).rstrip("/"), needs_token)
+        return JSONResponse(agent_card_to_dict(card))
+
+    handler = Handler(runs)
+    return Starlette(
+        routes=[
+            Route(AGENT_CARD_WELL_KNOWN_PATH, send_card),
+            *create_jsonrpc_routes(handler, "/", enable_v0_3_compat=True),
+            *create_rest_routes(handler),
+        ]
+    )
+
+
+def _card(served: ServedAgent, url: str, needs_token: bool) -> types.AgentCard:
+    """Anyone may read the card, so it names no tool, model or instruction."""
+    extension = types.AgentExtension(
+        uri=EXTENSION, description="Typed questions and answers in data parts. A message sent twice counts once."
+    )
+    card = types.AgentCard(
+        name=served.name,
+        description=served.description,
+        version=served.version,
+        supported_interfaces=[
+            types.AgentInterface(url=url, protocol_binding=binding, protocol_version=version)
+            for binding, version in _BINDINGS
+        ],
+        capabilities=types.AgentCapabilities(streaming=True, push_notifications=False, extensions=[extension]),
+        default_input_modes=["text/plain", "application/json", *IMAGE_TYPES],
+        default_output_modes=["text/plain", "application/json"],
+        skills=[types.AgentSkill(id="run_task", name=served.name, description=served.description, tags=["planning"])],
+    )
+    if needs_token:
+        card.security_schemes["token"].http_auth_security_scheme.scheme = "Bearer"
+        card.security_requirements.add().schemes["token"].SetInParent()
+    return card

@@ -9,9 +9,9 @@ from typing import Any
 from planrail.errors import PlanrailError, RunConflict
 from planrail.events import Event, RunEnded
 from planrail.journal import RunSummary
-from planrail.peers.served import Served
 from planrail.runtime.answers import checked_answers
 from planrail.serving.attempts import interrupt, let_return, record_failure
+from planrail.serving.served_agent import ServedAgent
 
 POLL_SECONDS = 0.3
 """How often to look at a run that another process drives."""
@@ -22,7 +22,7 @@ _log = logging.getLogger("planrail")
 
 
 class Runs:
-    def __init__(self, served: Served) -> None:
+    def __init__(self, served: ServedAgent) -> None:
         self.served = served
         self._journal = served.agent.journal
         self._attempts: dict[str, asyncio.Task[None]] = {}

@@ -5,9 +5,8 @@ from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING, Any
 
 from planrail._extras import require_extra
-from planrail.peers.remote import Remote
-from planrail.serving.lifetime import running
-from planrail.serving.ports import LOOPBACK, listen
+from planrail.serving.endpoint import Endpoint
+from planrail.serving.listener import LOOPBACK, listen, running
 
 if TYPE_CHECKING:
     from planrail.agent import Agent
@@ -29,12 +28,12 @@ async def serve(
     card to name, behind a proxy.
     """
     require_extra("a2a.server.routes", "a2a")
-    from planrail.a2a.app import new_app
+    from planrail.a2a.handler import new_app
     from planrail.a2a.runs import Runs
-    from planrail.peers.served import Served
+    from planrail.serving.served_agent import ServedAgent
 
-    public_url = Remote(url, None, None).url if url else None
-    runs = Runs(Served(agent, "a2a", _launch))
+    public_url = Endpoint(url, None, None).url if url else None
+    runs = Runs(ServedAgent(agent, "a2a", _launch))
     listener = listen(host, port, token=token)
     try:
         await runs.recover()

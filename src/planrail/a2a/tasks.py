@@ -1,15 +1,21 @@
-"""A run as an A2A task."""
+"""Converts between A2A and runs: a message into a task or answers, and a run into an A2A task."""
 
+import base64
 from collections.abc import Sequence
+from typing import Any
 
 from a2a import types
+from a2a.utils.errors import ContentTypeNotSupportedError
 
 from planrail import events as ev
-from planrail._json import to_data
-from planrail.a2a.parts import for_wire, part_of
+from planrail._json import dumps, to_data
+from planrail._text import decode
+from planrail.a2a.parts import IMAGE_TYPES, data_in, field_in, for_wire, part_of, text_in
+from planrail.errors import UsageError
 from planrail.journal import RunView
-from planrail.peers.served import Served, how_to_answer, in_full, progress_line
+from planrail.messages import Image
 from planrail.results import Question
+from planrail.serving.served_agent import ServedAgent, how_to_answer, in_full, progress_line, read_answer
 
 ANSWER = "answer"
 """The id of the one artifact."""
@@ -26,7 +32,7 @@ STATES = {
 }
 
 
-def task_of(served: Served, events: Sequence[ev.Event]) -> types.Task:
+def task_of(served: ServedAgent, events: Sequence[ev.Event]) -> types.Task:
     view = RunView.fold(events)
     task = types.Task(id=view.id, context_id=served.conversation_of(view))
     task.status.state = STATES[view.status]
@@ -117,3 +123,35 @@ class Updates:
             append=append,
             last_chunk=last,
         )
+
+
+def task_in(message: types.Message) -> tuple[str, list[Image]]:
+    """Text, data and text files make up the task's words. No URL is fetched."""
+    words, images = [], []
+    for part in message.parts:
+        kind = part.media_type.partition(";")[0].strip().lower()
+        if part.HasField("text"):
+            words.append(part.text)
+        elif part.HasField("data"):
+            words.append(dumps(data_in([part])[0]))
+        elif part.HasField("raw") and kind in IMAGE_TYPES:
+            images.append(Image(f"data:{kind};base64,{base64.b64encode(part.raw).decode()}"))
+        elif part.HasField("raw") and (kind.startswith("text/") or kind == "application/json"):
+            words.append(f"{part.filename or 'File'}:\n{decode(part.raw)}")
+        else:
+            raise ContentTypeNotSupportedError("Send text, data, or the bytes of a text file or an image, not a URL.")
+    return "\n\n".join(words), images
+
+
+def answers_in(message: types.Message, view: RunView) -> dict[str, Any]:
+    """`{"answers": {ID: ANSWER}}` in a data part names its questions. Anything else answers the first open one."""
+    if isinstance(named := field_in(message.parts, "answers"), dict):
+        return {
+            key: read_answer(view.asked[key], given) if key in view.asked else given for key, given in named.items()
+        }
+    if view.status != "waiting" or not view.questions:
+        return {}
+    given = next(iter(data_in(message.parts)), text_in(message.parts).strip())
+    if given in ("", None):
+        raise UsageError("The message is empty. Send the answer to the task's question.")
+    return {view.questions[0].id: read_answer(view.questions[0], given)}

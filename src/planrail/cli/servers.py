@@ -5,7 +5,7 @@ import webbrowser
 
 from planrail._hosts import is_loopback
 from planrail.cli.exits import note
-from planrail.serving.lifetime import until_stopped
+from planrail.serving.listener import until_stopped
 
 
 async def announce_and_wait(url: str, about: str, *, host: str, open_browser: bool = False) -> None:

@@ -15,8 +15,8 @@ from planrail.mcp.connection import Connection
 from planrail.mcp.program import Program
 from planrail.mcp.results import value_of
 from planrail.mcp.session import CLOSE_SECONDS, Target
-from planrail.peers.privacy import Secrets
-from planrail.peers.remote import Remote, checked_seconds
+from planrail.serving.endpoint import Endpoint, checked_seconds
+from planrail.serving.redaction import Secrets
 from planrail.tools import Tool, tool
 from planrail.tools.definition import ToolOptions
 
@@ -64,13 +64,13 @@ class MCPServer:
         start_timeout: float = 60,
     ) -> None:
         server = fspath(server)
-        place: Program | Remote
+        place: Program | Endpoint
         if re.match(r"\s*[A-Za-z][\w+.-]+://", server):
             if args or env or cwd:
                 raise UsageError("A server at a URL takes no args, env or cwd. Use headers or token.")
             if transport not in (None, "http", "sse"):
                 raise UsageError(f"The transport {transport!r} is unknown. Use 'http' or 'sse'.")
-            place = Remote(server, headers, token)
+            place = Endpoint(server, headers, token)
             self.name = name or place.host
             transport = transport or ("sse" if place.parts.path.rstrip("/").endswith("/sse") else "http")
         else:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from planrail.errors import ToolError
 from planrail.mcp.session import CLOSE_SECONDS, Session, Target, open_sessions, watch_replies
-from planrail.peers.remote import Remote, never_left
+from planrail.serving.endpoint import Endpoint, never_left
 
 if TYPE_CHECKING:
     from mcp import Client, types
@@ -61,7 +61,7 @@ class Connection:
         self._sessions: list[Session] = []
         """The last is the current one; the others are ending."""
         # Servers on older SDKs hang and then crash on a request for their versions, so a program gets it last.
-        self._discover = isinstance(target.place, Remote) and not target.sse
+        self._discover = isinstance(target.place, Endpoint) and not target.sse
 
     async def list_tools(self) -> "list[types.Tool]":
         return await asyncio.wrap_future(_submit(self._perform(self._list)))
@@ -152,7 +152,7 @@ class Connection:
             return target.failure(f"is unavailable ({f'HTTP {status}' if status else error}).", "unavailable")
         if isinstance(error, ConnectionClosedError) or session.is_over or status in (502, 504):
             # Streamable HTTP fails one request at a time, and the others on the session may still succeed.
-            if target.sse or not isinstance(target.place, Remote):
+            if target.sse or not isinstance(target.place, Endpoint):
                 session.end()
                 await asyncio.wait([session.task], timeout=1)  # For the rest of its stderr.
             return target.failure(f"went away before it replied.{session.stderr.last_words()}", "timeout")

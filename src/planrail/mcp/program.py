@@ -14,9 +14,9 @@ from typing import Any
 
 from planrail._text import clip, printable
 from planrail.errors import ToolError, UsageError
-from planrail.peers.privacy import Secrets
+from planrail.serving.redaction import Secrets
 
-_KEEPER = str(Path(__file__).with_name("keeper.py"))
+_WATCHDOG = str(Path(__file__).with_name("watchdog.py"))
 _MAX_LINE_BYTES = 65_536
 
 
@@ -68,9 +68,9 @@ class Program:
             problem = f"there is no program '{self.command}'. Install it, or give its full path."
             raise ToolError(problem, code="misconfigured")
         words = [found, *self.args]
-        # On Windows the SDK's job object does the keeper's work.
+        # On Windows the SDK's job object does the watchdog's work.
         if os.name == "posix" and sys.executable and not getattr(sys, "frozen", False):
-            words = [sys.executable, "-I", "-S", _KEEPER, str(os.getpid()), *words]
+            words = [sys.executable, "-I", "-S", _WATCHDOG, str(os.getpid()), *words]
         parameters = StdioServerParameters(command=words[0], args=words[1:], env=self.env, cwd=self.cwd)
         with open(stderr.open_pipe(), "w") as pipe:
             async with stdio_client(parameters, errlog=pipe) as streams:

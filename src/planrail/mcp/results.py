@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from planrail._json import dumps
 from planrail._text import clip
 from planrail.errors import ToolError
-from planrail.peers.privacy import Secrets
+from planrail.serving.redaction import Secrets
 
 if TYPE_CHECKING:
     from mcp import types

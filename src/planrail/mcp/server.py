@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from planrail._extras import require_extra
 from planrail.serving.access import MAX_BODY_BYTES
-from planrail.serving.lifetime import running
-from planrail.serving.ports import LOOPBACK, listen
+from planrail.serving.listener import LOOPBACK, listen, running
 
 if TYPE_CHECKING:
     from mcp.server.lowlevel import Server
@@ -52,7 +51,7 @@ async def serve_stdio(agent: "Agent", *, _launch: Mapping[str, Any] | None = Non
 
 async def _new_server(agent: "Agent", launch: Mapping[str, Any] | None) -> "Server[Any]":
     require_extra("mcp", "mcp")
-    from planrail.mcp.offer import Offer
+    from planrail.mcp.handler import Handler
 
     await agent.journal.runs(limit=1)  # A journal that cannot be read fails here, with one message.
-    return Offer(agent, launch).server()
+    return Handler(agent, launch).server()

@@ -11,8 +11,8 @@ from planrail._text import MAX_FILE_BYTES, clip
 from planrail._threads import first_error
 from planrail.errors import ToolError
 from planrail.mcp.program import Program, Stderr
-from planrail.peers.privacy import Secrets
-from planrail.peers.remote import Remote
+from planrail.serving.endpoint import Endpoint
+from planrail.serving.redaction import Secrets
 
 if TYPE_CHECKING:
     import httpx2
@@ -30,7 +30,7 @@ class Target:
     """A server, and how to reach it."""
 
     name: str
-    place: Program | Remote
+    place: Program | Endpoint
     sse: bool
     secrets: Secrets
     timeout: float

@@ -1,1 +1,1 @@
-"""What Planrail's servers share."""
+"""What the web, MCP, A2A and fleet packages share. Nothing here imports their SDKs."""

@@ -1,13 +1,19 @@
-"""Who may call a server."""
+"""ASGI middleware that decides who may call a server."""
 
 import hmac
 import json
 import re
-from collections.abc import Collection
+from collections.abc import Awaitable, Callable, Collection, MutableMapping
 from fnmatch import fnmatchcase
+from typing import Any
 
 from planrail._hosts import is_address, is_loopback, is_wildcard
-from planrail.serving.asgi import App, Receive, Scope, Send
+
+Scope = MutableMapping[str, Any]
+Receive = Callable[[], Awaitable[Scope]]
+Send = Callable[[Scope], Awaitable[None]]
+App = Callable[[Scope, Receive, Send], Awaitable[None]]
+
 
 MAX_BODY_BYTES = 10_000_000
 _HOST_HEADER = re.compile(r"(?:\[([0-9a-f:.]+)\]|([\w.-]+))(?::\d{1,5})?")

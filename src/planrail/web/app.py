@@ -13,8 +13,7 @@ from starlette.routing import Mount, Route
 
 from planrail.agent import Agent
 from planrail.errors import PlanrailError, UsageError
-from planrail.serving.access import Guard
-from planrail.serving.asgi import App, Receive, Scope, Send
+from planrail.serving.access import App, Guard, Receive, Scope, Send
 from planrail.web.api import Api
 from planrail.web.driver import Driver
 from planrail.web.wire import error_response

@@ -23,8 +23,7 @@ def serve(
     from planrail.cli.building import build_agent
     from planrail.cli.servers import announce_and_wait
     from planrail.cli.settings import launch_record, settle
-    from planrail.serving.lifetime import running
-    from planrail.serving.ports import configured_token, listen
+    from planrail.serving.listener import configured_token, listen, running
     from planrail.web.app import PAGE_PATHS, unguarded_app
 
     agent = build_agent(options)

@@ -1,4 +1,4 @@
-"""A script that stands between us and a stdio server: `keeper.py PARENT_PID COMMAND...`.
+"""A script that runs a stdio server and cleans up after it: `watchdog.py PARENT_PID COMMAND...`.
 
 It leads the server's process group, and ends the whole group when the server exits, when it is told to, or when
 the parent is gone. A parent that was killed cannot do that itself. It passes no data: the server has the real pipes.
@@ -16,7 +16,7 @@ from queue import Empty, SimpleQueue
 GRACE_SECONDS = 1.0
 
 
-def keep(parent: int, command: list[str]) -> None:
+def watch(parent: int, command: list[str]) -> None:
     wakeups: SimpleQueue[object] = SimpleQueue()  # Unlike an Event, it is safe in a signal handler.
     signal.signal(signal.SIGTERM, lambda *_: wakeups.put(None))
     try:
@@ -44,4 +44,4 @@ def keep(parent: int, command: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    keep(int(sys.argv[1]), sys.argv[2:])
+    watch(int(sys.argv[1]), sys.argv[2:])

@@ -16,18 +16,18 @@ from a2a.utils.errors import A2AError, InternalError, TaskNotFoundError
 from planrail._hosts import is_this_machine
 from planrail._text import clip
 from planrail.errors import ToolError
-from planrail.peers.privacy import Secrets
-from planrail.peers.remote import Remote, never_left
+from planrail.serving.endpoint import Endpoint, never_left
+from planrail.serving.redaction import Secrets
 
 T = TypeVar("T")
 
 REQUEST_SECONDS = 30
 
 
-class Line:
+class Transport:
     """Every failure is a `ToolError`. The code "timeout" means that the request may have arrived."""
 
-    def __init__(self, remote: Remote, secrets: Secrets) -> None:
+    def __init__(self, remote: Endpoint, secrets: Secrets) -> None:
         self.secrets = secrets
         self._remote = remote
         self._card: types.AgentCard | None = None

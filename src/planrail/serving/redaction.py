@@ -1,4 +1,4 @@
-"""Keeps what a peer was given (headers, tokens, environment values) out of journals and logs."""
+"""Keeps what a server was given (headers, tokens, environment values) out of journals and logs."""
 
 import json
 import logging

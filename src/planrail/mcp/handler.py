@@ -1,8 +1,8 @@
-"""The three tools under which an MCP client sees an agent."""
+"""The three tools that an MCP client sees of an agent, and its questions as elicitation forms."""
 
 import asyncio
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from itertools import count
 from typing import Any
@@ -18,9 +18,8 @@ from planrail._json import as_text, to_data
 from planrail.agent import Agent
 from planrail.errors import PlanrailError, UsageError
 from planrail.events import Event
-from planrail.mcp.forms import answers_in, form_for, shows_forms
-from planrail.peers.served import Served, how_to_answer, in_full, progress_line, read_answer
-from planrail.results import Result
+from planrail.results import Question, Result
+from planrail.serving.served_agent import ServedAgent, how_to_answer, in_full, progress_line, read_answer
 from planrail.tools import tool
 
 PULSE_SECONDS = 10
@@ -33,9 +32,9 @@ Step = tuple[str, dict[str, Any]]
 _log = logging.getLogger("planrail")
 
 
-class Offer:
+class Handler:
     def __init__(self, agent: Agent, launch: Mapping[str, Any] | None) -> None:
-        self._served = served = Served(agent, "mcp", launch)
+        self._served = served = ServedAgent(agent, "mcp", launch)
         run_task = tool(self.run_task)
         run_task = tool(run_task, description=f"{served.description}\n\n{run_task.spec.description}")
         self._tools = {each.name: each for each in (run_task, tool(self.answer_question), tool(self.resume_task))}
@@ -175,3 +174,33 @@ class Offer:
             | {name: value for name, value in to_data(result).items() if name != "id"},
             is_error=result.status in ("failed", "cancelled"),
         )
+
+
+def shows_forms(capabilities: types.ClientCapabilities | None) -> bool:
+    offered = capabilities.elicitation if capabilities else None
+    return offered is not None and (offered.form is not None or offered.url is None)
+
+
+def form_for(question: Question) -> types.ElicitRequestFormParams:
+    field: dict[str, Any]
+    if question.kind in ("approve", "plan"):
+        field = {"type": "boolean", "title": "Approve"}
+    elif question.kind == "outcome":
+        field = {"type": "string", "title": "Outcome", "enum": ["done", "retry"]}
+    else:
+        field = {"type": "string", "title": "Answer", "description": how_to_answer(question)}
+    schema = {"type": "object", "properties": {"answer": field}, "required": ["answer"]}
+    return types.ElicitRequestFormParams(message=in_full(question), requested_schema=schema)
+
+
+def answers_in(replies: Mapping[str, Any], questions: Sequence[Question]) -> dict[str, Any]:
+    """Declining refuses what can be refused. A form that was dismissed leaves its question open."""
+    answers: dict[str, Any] = {}
+    for question in questions:
+        if not isinstance(reply := replies.get(question.id), types.ElicitResult):
+            continue
+        if reply.action == "accept" and (given := (reply.content or {}).get("answer")) not in (None, ""):
+            answers[question.id] = read_answer(question, given)
+        elif reply.action == "decline" and (question.kind in ("approve", "plan") or "guess" in question.data):
+            answers[question.id] = False
+    return answers

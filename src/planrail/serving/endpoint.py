@@ -1,4 +1,4 @@
-"""A peer that is reached over HTTP."""
+"""The URL, headers and HTTP client of a remote MCP server or A2A agent."""
 
 import re
 from collections.abc import Mapping
@@ -21,7 +21,7 @@ _HEADER_VALUE = re.compile(r"[ -~]*")
 _LONG_SEGMENT = re.compile(r"[\w=%-]{20,}")
 
 
-class Remote:
+class Endpoint:
     """A URL and its headers. Any part of them but the host may be a secret."""
 
     def __init__(self, url: str, headers: Mapping[str, str] | None, token: str | None) -> None:

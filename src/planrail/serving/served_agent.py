@@ -1,4 +1,4 @@
-"""An agent as its callers see it: only their own runs, answers in words, and progress in lines."""
+"""An agent behind an MCP or A2A server: which runs callers may reach, and its questions and progress as text."""
 
 import json
 import secrets
@@ -21,7 +21,7 @@ from planrail.runtime.answers import checked_answer
 MAX_CONVERSATION_CHARS = 128
 
 
-class Served:
+class ServedAgent:
     """Sessions are named `PROTOCOL:AGENT:CONVERSATION`, so a caller reaches nothing else in a shared journal."""
 
     def __init__(self, agent: Agent, protocol: str, launch: Mapping[str, Any] | None) -> None:

@@ -1,1 +1,0 @@
-"""What MCP and A2A share. Nothing here imports either SDK."""
