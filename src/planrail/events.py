@@ -5,12 +5,13 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
 from planrail._json import from_data, to_data
-from planrail.messages import Effect, Image, ModelReply
+from planrail.messages import Effect, FailedTry, Image, ModelReply
 from planrail.results import Finding, Question, Source, Status, Usage
 
 __all__ = [
     "Event",
     "FindingRaised",
+    "ModelFailed",
     "ModelReplied",
     "ModelStarted",
     "PlanProposed",
@@ -123,12 +124,49 @@ class TextDelta(Event, name="text_delta"):
     channel: Literal["text", "reasoning", "reset"] = "text"
 
 
+Reference = str | tuple[int, int]
+"""The digest of a part, or a slice of the same list in the base request."""
+
+
+@dataclass(kw_only=True)
+class StoredRequest:
+    """What a model was sent, with each part stored once. `journal/requests.py` writes and reads it."""
+
+    number: int
+    """Counts from 1 within a run."""
+    base: int | None = None
+    messages: list[Reference] = field(default_factory=list)
+    tools: list[Reference] = field(default_factory=list)
+    settings: str = ""
+    parts: dict[str, Any] = field(default_factory=dict)
+    """The messages, tools and settings that the run had not stored before, by digest."""
+    borrowed: dict[str, str] = field(default_factory=dict)
+    """For a message that an earlier turn of the session holds, the id of that run."""
+    reply: str = ""
+    """The digest by which later requests name the reply."""
+
+
 @dataclass(kw_only=True)
 class ModelReplied(Event, name="model_replied"):
     reply: ModelReply
     purpose: str = "act"
     input_hash: str = ""
     seconds: float = 0.0
+    request: StoredRequest | None = None
+    retries: tuple[FailedTry, ...] = ()
+
+
+@dataclass(kw_only=True)
+class ModelFailed(Event, name="model_failed"):
+    """A model call that gave no reply. A compaction or a resume may try it again, under the same key."""
+
+    model: str
+    error: str = ""
+    """Empty if the run was stopped during the call."""
+    purpose: str = "act"
+    seconds: float = 0.0
+    request: StoredRequest | None = None
+    retries: tuple[FailedTry, ...] = ()
 
 
 @dataclass(kw_only=True)

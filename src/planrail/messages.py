@@ -3,6 +3,7 @@
 import base64
 import re
 from collections.abc import Callable, Mapping, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import PurePath
@@ -170,6 +171,21 @@ class ModelReply:
     unfinished: bool = False
     """Set by a planner: the reply is neither a call nor an answer, so the model should go on."""
 
+
+@dataclass(frozen=True)
+class FailedTry:
+    """A request within one model call that was made again: the endpoint failed, or its reply was unusable."""
+
+    model: str
+    error: str
+    time: float
+    """When it failed, in seconds since 1970."""
+    text: str = ""
+    """The reply that was thrown away, if there was one."""
+
+
+failed_tries: ContextVar[list[FailedTry]] = ContextVar("planrail_failed_tries")
+"""During a call, a model adds to `failed_tries.get([])`. The runtime stores the list with the call."""
 
 OnDelta = Callable[[Literal["text", "reasoning", "reset"], str], None]
 """Receives a reply piece by piece. `reset` withdraws what was sent so far, before a retry."""

@@ -6,10 +6,11 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from planrail.errors import RunConflict
-from planrail.events import Event, RunEnded
+from planrail.events import Event, RunEnded, RunStarted
 from planrail.journal import owners, rows
 from planrail.journal.database import Database, Sql
 from planrail.journal.heartbeat import Heartbeat
+from planrail.journal.requests import RequestWriter
 from planrail.journal.view import RunState
 
 _HELD = "id = ? AND epoch = ? AND owner = ?"
@@ -31,6 +32,7 @@ class Attempt:
         self.epoch = 0
         self.events: list[Event] = []
         """Everything stored before this claim."""
+        self.requests = RequestWriter()
         self._database = database
         self._heartbeat = heartbeat
         self._on_cancel = on_cancel
@@ -118,6 +120,9 @@ class Attempt:
                     f"{owners.LEASE_SECONDS:.0f} seconds."
                 )
             self.events = rows.read_events(sql, self.run_id)
+            self.requests = RequestWriter(self.events)
+            if isinstance(started := self.events[0], RunStarted) and started.earlier:
+                self.requests.borrow_from(rows.first_replies(sql, started.earlier[-1]), started.earlier)
             self.epoch, self._claimed_at = run.epoch + 1, run.summary.last_seq
             self._status_before = "interrupted" if run.summary.status == "running" else run.summary.status
             sql(

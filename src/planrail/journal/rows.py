@@ -8,7 +8,7 @@ from typing import Any
 
 from planrail._json import dumps, from_data, to_data, to_json
 from planrail.errors import JournalError, RunNotFound
-from planrail.events import Event, RunEnded, event_from_data
+from planrail.events import Event, ModelReplied, RunEnded, event_from_data
 from planrail.journal import owners
 from planrail.journal.database import Sql
 from planrail.journal.view import RunState, RunView
@@ -107,6 +107,16 @@ def read_events(sql: Sql, run_id: str, after: int = 0) -> list[Event]:
     )
     if len(rows) < last_seq - max(after, 0):  # Going on without a write's intent could repeat the write.
         raise JournalError(f"The run {run_id!r} is damaged: events are missing. Restore the journal from a backup.")
+    return [_decode(run_id, *row) for row in rows]
+
+
+def first_replies(sql: Sql, run_id: str) -> list[Event]:
+    """A run's first few replies, whose requests show the history that it was given. None, if it was deleted."""
+    rows = sql(
+        "SELECT seq, type, data FROM planrail_events WHERE run_id = ? AND type = ? ORDER BY seq LIMIT 5",
+        run_id,
+        ModelReplied.type,
+    )
     return [_decode(run_id, *row) for row in rows]
 
 

@@ -1,5 +1,6 @@
 """The model effect: replay, limits, the check for progress, a planner's hooks, streaming and compaction."""
 
+import asyncio
 import math
 import time
 from collections.abc import Callable, Sequence
@@ -7,9 +8,9 @@ from dataclasses import replace
 from typing import Literal
 
 from planrail._json import digest
-from planrail.errors import ContextOverflow, UsageError
-from planrail.events import ModelReplied, ModelStarted, TextDelta, Thought
-from planrail.messages import ChatModel, ModelReply, ModelRequest, StreamFilter
+from planrail.errors import ContextOverflow, PlanrailError, UsageError
+from planrail.events import ModelFailed, ModelReplied, ModelStarted, TextDelta, Thought
+from planrail.messages import ChatModel, FailedTry, ModelReply, ModelRequest, StreamFilter, failed_tries
 from planrail.results import Finding
 from planrail.runtime.compaction import FULL_AT, estimate_tokens
 from planrail.runtime.scope import Scope
@@ -61,18 +62,10 @@ async def _ask_model(
     state = scope.state
     await state.flush()
     state.publish(ModelStarted(key=key, time=time.time(), model=model.name, purpose=request.purpose))
-    began = time.monotonic()
-    reply = await _complete_within_window(scope, request, model, stream)
+    replied = await _complete_within_window(scope, key, request, model, stream)
     stream.close()
-    if reply.cost is not None and not math.isfinite(reply.cost):  # No limit could be held against such a sum.
-        reply = replace(reply, cost=None)
-    replied = ModelReplied(
-        key=key,
-        reply=reply,
-        purpose=request.purpose,
-        input_hash=digest([len(request.messages), request.messages[-1].content]),
-        seconds=round(time.monotonic() - began, 4),
-    )
+    replied.input_hash = digest([len(request.messages), request.messages[-1].content])
+    reply = replied.reply
     if request.tools and reply.message.calls and _calls_start_at_once(scope):
         state.defer(replied)  # It is committed with the first call's intent, before any tool runs.
     else:
@@ -92,8 +85,8 @@ def _calls_start_at_once(scope: Scope) -> bool:
 
 
 async def _complete_within_window(
-    scope: Scope, request: ModelRequest, model: ChatModel, stream: "_Stream"
-) -> ModelReply:
+    scope: Scope, key: str, request: ModelRequest, model: ChatModel, stream: "_Stream"
+) -> ModelReplied:
     compactor, planner, allowed = scope.compactor, scope.setup.planner, scope.setup.guards.compaction
     compactor.follow(request.messages)
     if allowed and compactor.tokens > model.context_tokens * FULL_AT:
@@ -102,14 +95,43 @@ async def _complete_within_window(
     while True:
         sent = replace(request, messages=compactor.shortened(request.messages))
         try:
-            on_delta = stream.feed if scope.state.has_listeners else None
-            return await model.complete(planner.prepare(sent) if planner else sent, on_delta)
+            return await _complete(scope, key, planner.prepare(sent) if planner else sent, model, stream)
         except ContextOverflow:
             compactions += 1
             if not (
                 allowed and compactions <= _MAX_COMPACTIONS and compactor.compact(request.messages, compactor.tokens)
             ):
                 raise
+
+
+async def _complete(scope: Scope, key: str, sent: ModelRequest, model: ChatModel, stream: "_Stream") -> ModelReplied:
+    """A failure is stored here. The caller must store a reply before it awaits anything, to keep requests in order."""
+    state, began = scope.state, time.monotonic()
+    tries: list[FailedTry] = []
+    collecting = failed_tries.set(tries)
+    try:
+        reply = await model.complete(sent, stream.feed if state.has_listeners else None)
+    except (Exception, asyncio.CancelledError) as error:
+        failed = ModelFailed(key=key, model=model.name, purpose=sent.purpose, request=state.requests.write(key, sent))
+        failed.seconds, failed.retries = round(time.monotonic() - began, 4), tuple(tries)
+        if isinstance(error, Exception):
+            failed.error = str(error) if isinstance(error, PlanrailError) else type(error).__name__
+        state.defer(failed)
+        if isinstance(error, Exception):
+            await state.flush()
+        raise
+    finally:
+        failed_tries.reset(collecting)
+    if reply.cost is not None and not math.isfinite(reply.cost):  # No limit could be held against such a sum.
+        reply = replace(reply, cost=None)
+    return ModelReplied(
+        key=key,
+        reply=reply,
+        purpose=sent.purpose,
+        seconds=round(time.monotonic() - began, 4),
+        request=state.requests.write(key, sent, reply.message),
+        retries=tuple(tries),
+    )
 
 
 class _Stream:

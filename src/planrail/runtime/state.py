@@ -60,6 +60,7 @@ class State:
         self.stop: BaseException | None = None
         self.task: asyncio.Task[object] | None = None
 
+        self.requests = attempt.requests
         self._attempt = attempt
         self._on_event = on_event
         self._stored: dict[tuple[str, str], ev.Event] = {}

@@ -1,0 +1,184 @@
+"""What each model call was sent, stored so that the journal grows with the conversation and not with its square.
+
+A request is a list of references. The messages, tools and settings that they name are stored once, with the first
+call that sends them. A stretch that the previous request of the same scope had too is a single reference.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from planrail._json import digest, from_data, jsonable, to_data
+from planrail.events import Event, ModelFailed, ModelReplied, Reference, StoredRequest
+from planrail.messages import Message, ModelRequest, ToolSpec
+
+ModelEvent = ModelReplied | ModelFailed
+
+NOT_KEPT = "This run was stored by an earlier Planrail, which did not keep requests."
+DELETED = "[This message was stored with an earlier turn, which has been deleted.]"
+
+
+@dataclass(frozen=True)
+class _Latest:
+    """The last request of a scope. After a resume only its digests are known."""
+
+    number: int | None = None
+    message_digests: Sequence[str] = ()
+    tool_digests: Sequence[str] = ()
+    messages: Sequence[Message] = ()
+    tools: Sequence[ToolSpec] = ()
+
+
+class RequestWriter:
+    """Turns the requests of one run into `StoredRequest`s, which must reach the journal in the order made."""
+
+    def __init__(self, events: Iterable[Event] = ()) -> None:
+        self._holders: dict[str, str] = {}
+        """The run that holds each part, or "" for this one."""
+        self._latest: dict[str, _Latest] = {}
+        self._count = 0
+        for event, stored in _stored_requests(events):
+            self._holders |= dict.fromkeys([*stored.parts, *stored.borrowed, stored.reply], "")
+            base = self._latest.get(_scope(event.key), _Latest())
+            self._latest[_scope(event.key)] = _Latest(
+                stored.number, _expand(stored.messages, base.message_digests), _expand(stored.tools, base.tool_digests)
+            )
+            self._count = stored.number
+
+    def borrow_from(self, events: Iterable[Event], earlier: Sequence[str]) -> None:
+        """Refer to the history that the session's previous turn sent, if one of the `earlier` runs holds it.
+
+        The system prompt and the tools are stored with every run, so that deleting old turns leaves them readable.
+        """
+        for event, stored in _stored_requests(events):
+            own = {name: event.run_id for name, part in stored.parts.items() if part.get("role", "system") != "system"}
+            for name, holder in (own | stored.borrowed).items():
+                if holder in earlier:
+                    self._holders.setdefault(name, holder)
+
+    def write(self, key: str, request: ModelRequest, reply: Message | None = None) -> StoredRequest:
+        base = self._latest.get(_scope(key), _Latest())
+        self._count += 1
+        stored = StoredRequest(number=self._count, base=base.number)
+        messages, tools = list(request.messages), list(request.tools)
+        message_digests = self._digests(stored, messages, base.messages, base.message_digests)
+        tool_digests = self._digests(stored, tools, base.tools, base.tool_digests)
+        stored.messages = _shorten(message_digests, base.message_digests)
+        stored.tools = _shorten(tool_digests, base.tool_digests)
+        settings = replace(request, messages=(), tools=(), purpose=_PLAIN.purpose)
+        if settings != _PLAIN:
+            stored.settings = self._keep(stored, settings)
+        if reply is not None:  # Its event holds it already.
+            stored.reply = digest(_as_data(reply))
+            self._holders[stored.reply] = ""
+        self._latest[_scope(key)] = _Latest(stored.number, message_digests, tool_digests, messages, tools)
+        return stored
+
+    def _digests(
+        self, stored: StoredRequest, parts: Sequence[object], old: Sequence[object], old_digests: Sequence[str]
+    ) -> list[str]:
+        """Only what is new gets serialised, so a turn costs the same however long the conversation is."""
+        digests: list[str] = []
+        for start, stop in [*_equal_stretches(parts, old), (len(parts), len(parts))]:
+            digests += [self._keep(stored, part) for part in parts[len(digests) : start]]
+            digests += old_digests[start:stop]
+        return digests
+
+    def _keep(self, stored: StoredRequest, part: object) -> str:
+        data = _as_data(part)
+        name = digest(data)
+        if name not in self._holders:
+            stored.parts[name] = data
+        elif holder := self._holders[name]:
+            stored.borrowed[name] = holder
+        self._holders[name] = ""
+        return name
+
+
+class RequestReader:
+    """Rebuilds the requests of a run from its events."""
+
+    def __init__(self, events: Iterable[Event]) -> None:
+        self._requests: dict[int, StoredRequest] = {}
+        self._parts: dict[str, Any] = {}
+        self.lenders: set[str] = set()
+        """The earlier turns that hold some of its messages. Pass the events of each to `add_parts`."""
+        events = list(events)
+        self.add_parts(events)
+        for _, stored in _stored_requests(events):
+            self._requests[stored.number] = stored
+            self.lenders.update(stored.borrowed.values())
+
+    def add_parts(self, events: Iterable[Event]) -> None:
+        for event, stored in _stored_requests(events):
+            self._parts |= stored.parts
+            if isinstance(event, ModelReplied):
+                self._parts[stored.reply] = event.reply.message
+
+    def read(self, event: ModelEvent) -> ModelRequest | None:
+        """`None` if the call was stored before requests were kept."""
+        if event.request is None:
+            return None
+        chain = [event.request]
+        while base := self._requests.get(chain[-1].base or 0):
+            chain.append(base)
+        if chain[-1].base is not None:  # Its append was cancelled. Half a request would mislead.
+            return None
+        messages: list[str] = []
+        tools: list[str] = []
+        for stored in reversed(chain):
+            messages, tools = _expand(stored.messages, messages), _expand(stored.tools, tools)
+        return replace(
+            from_data(ModelRequest, self._parts.get(event.request.settings, {"messages": []})),
+            messages=[from_data(Message, self._parts.get(name, Message("user", DELETED))) for name in messages],
+            tools=[from_data(ToolSpec, self._parts[name]) for name in tools if name in self._parts],
+            purpose=event.purpose,
+        )
+
+
+_PLAIN = ModelRequest(messages=())
+
+
+def _stored_requests(events: Iterable[Event]) -> Iterator[tuple[ModelEvent, StoredRequest]]:
+    return ((event, event.request) for event in events if isinstance(event, ModelEvent) and event.request)
+
+
+def _scope(key: str) -> str:
+    return key.rpartition("/")[0]
+
+
+def _as_data(part: object) -> Any:
+    try:
+        return to_data(part, defaults=False)
+    except ValueError:  # Vendor fields can hold anything, and keeping a request must not fail its run.
+        return jsonable(part)
+
+
+def _equal_stretches(new: Sequence[object], old: Sequence[object]) -> list[tuple[int, int]]:
+    """Where two lists agree. Comparing whole slices is one step of C in the usual case, a list that only grew."""
+    stretches: list[tuple[int, int]] = []
+    pending = [(0, min(len(new), len(old)))]
+    while pending:
+        start, stop = pending.pop()
+        if start < stop and new[start:stop] == old[start:stop]:
+            stretches.append((stretches.pop()[0] if stretches and stretches[-1][1] == start else start, stop))
+        elif stop - start > 1:
+            middle = (start + stop) // 2
+            pending += [(middle, stop), (start, middle)]
+    return stretches
+
+
+def _shorten(digests: Sequence[str], base: Sequence[str]) -> list[Reference]:
+    references: list[Reference] = []
+    done = 0
+    for start, stop in _equal_stretches(digests, base):
+        references += [*digests[done:start], (start, stop)]
+        done = stop
+    return [*references, *digests[done:]]
+
+
+def _expand(references: Iterable[Reference], base: Sequence[str]) -> list[str]:
+    digests: list[str] = []
+    for reference in references:
+        digests += [reference] if isinstance(reference, str) else base[reference[0] : reference[1]]
+    return digests
