@@ -5,20 +5,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+from planrail._phrases import Phrases
 from planrail.cli.answers import EDIT, read_answer
 from planrail.cli.display.progress import Progress
-from planrail.cli.display.words import Words
 from planrail.cli.exits import note
 from planrail.cli.keyboard import Keyboard, edit
 from planrail.errors import UsageError
 from planrail.results import Question, can_approve_in_advance
-
-_PROMPTS = {
-    "plan": "[y]es, [n]o, [e]dit: ",
-    "approve": "[y]es, [n]o, [e]dit: ",
-    "outcome": "It was [d]one, or [r]etry it: ",
-    "value": "Your answer: ",
-}
 
 
 @dataclass
@@ -52,7 +45,7 @@ class Asker:
             if question.kind in ("plan", "approve") and line.strip().lower() in EDIT:
                 answer = await self._edit(question, say)
             elif (answer := read_answer(question, line)) is None and line.strip():
-                note(say("That is not one of the choices."))
+                note(say("not_a_choice"))
                 if not keyboard.is_terminal:
                     # A script did not expect this question, so a "y" further on is meant for another.
                     keyboard.put_back(line)
@@ -61,7 +54,7 @@ class Asker:
                 return answer
         return None
 
-    async def _edit(self, question: Question, say: Words) -> Any:
+    async def _edit(self, question: Question, say: Phrases) -> Any:
         """The edited plan or arguments. After a mistake, the next edit starts from what was typed."""
         from planrail.export.reading import PlanFile
         from planrail.export.yaml_dialect import write_yaml
@@ -69,25 +62,25 @@ class Asker:
         is_plan = question.kind == "plan"
         name = "plan.yaml" if is_plan else "arguments.yaml"
         original = question.data["plan" if is_plan else "args"]
-        hint = say("Save and close to go on. An empty file keeps it as it was.")
+        hint = say("editor_hint")
         try:
             draft = await edit(self._drafts.get(question.id) or f"# {hint}\n{write_yaml(original)}", name)
             self._drafts[question.id] = draft if draft.strip() else ""
             file = PlanFile.from_text(draft, name)
             if file.data is None or file.data == original:
-                note(say("Nothing was changed."))
+                note(say("nothing_changed"))
                 return None
             if not is_plan and not isinstance(file.data, dict):
                 raise UsageError(f"{name} must hold one 'name: value' for each argument.")
             # An answer only changes arguments, so one that was deleted goes back as null.
             return file.plan().to_dict() if is_plan else dict.fromkeys(original) | file.data
         except UsageError as error:
-            note(say("Error: {}", error))
+            note(say("error", message=error))
             return None
 
 
-def _prompt(question: Question, say: Words) -> str:
+def _prompt(question: Question, say: Phrases) -> str:
     if question.kind == "value" and "guess" in question.data:
         guess = json.dumps(question.data["guess"], ensure_ascii=False)
-        return say("Type the value, or [y]es to use {}, or [n]o to skip the call: ", guess)
-    return say(_PROMPTS[question.kind])
+        return say("prompt_guess", guess=guess)
+    return say("prompt_approve" if question.kind == "plan" else f"prompt_{question.kind}")

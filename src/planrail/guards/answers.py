@@ -7,6 +7,7 @@ from datetime import time
 from itertools import islice
 
 from planrail._json import as_text
+from planrail._phrases import phrase
 from planrail.guards.claims import Attempt, false_claims
 from planrail.guards.evidence.amounts import MAX_EXACT, tidy
 from planrail.guards.evidence.passages import UNTRACED, Cite
@@ -16,7 +17,6 @@ from planrail.guards.grounding.constants import find_constant
 from planrail.guards.grounding.identifiers import PHONE, VERSION, find_identifier
 from planrail.guards.grounding.quantities import find_stated
 from planrail.guards.grounding.scheduling import find_calendar_part, find_length, find_moment
-from planrail.guards.messages import describe
 from planrail.language.dates import NO_CLOCK, dates_in
 from planrail.language.figures import Figure, figures_in, list_marks
 from planrail.language.moments import Moment
@@ -76,9 +76,7 @@ def check_answer(
             sources.append(Source(text[slice(*span)], cite.origin, key=cite.key, quote=cite.quote, span=span))
     sources.sort(key=lambda source: source.span or (0, 0))
     findings = [
-        Finding(
-            "unsupported_figure", describe("unsupported_figure", chinese=evidence.chinese, value=value), value=value
-        )
+        Finding("unsupported_figure", phrase("unsupported_figure", evidence.chinese, value=value), value=value)
         for value in dict.fromkeys(source.value for source in sources if source.origin == "untraced")
     ]
     return sources, findings + false_claims(evidence, text, writes, attempts)

@@ -4,13 +4,15 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
+from planrail._json import as_text
+from planrail._phrases import phrase
+from planrail._text import clip
 from planrail.events import ToolFinished
 from planrail.guards.answers import check_answer
 from planrail.guards.evidence.intake import reports_failure
 from planrail.guards.evidence.store import Evidence
 from planrail.guards.grounding.proposal import verb_effect
 from planrail.guards.loops import CallMemory, fingerprint
-from planrail.guards.messages import describe
 from planrail.guards.provenance import trace_call
 from planrail.guards.transcripts import Transcript, result_value
 from planrail.messages import Message, ToolCall, ToolSpec
@@ -91,7 +93,8 @@ class _Auditor:
 
     def _report(self, opened: _OpenCall, kind: str, situation: str, **details: Any) -> None:
         call, path, value = opened.call, details.get("path", ""), details.get("value")
-        message = describe(situation, chinese=self._evidence.chinese, tool=call.name, parameter=path, value=value)
+        shown = clip(as_text(value), 120)
+        message = phrase(situation, self._evidence.chinese, tool=call.name, parameter=path, value=shown)
         place: dict[str, Any] = {"tool": call.name, "message_index": opened.index, "call_id": call.id or None}
         self.findings.append(AuditFinding(kind=kind, message=message, **place, **details))
 

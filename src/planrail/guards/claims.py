@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from planrail._json import as_text, scalars_in
+from planrail._phrases import phrase
 from planrail.guards.evidence.store import Evidence
-from planrail.guards.messages import describe
 from planrail.language.stems import stem
 from planrail.language.words import FILLER, find_whole, fold, name_parts, terms, word_set
 from planrail.messages import ToolSpec
@@ -127,9 +127,9 @@ def false_claims(
             continue
         if (tool := _blamed(evidence, clause, tools, attempts)) and tool.spec.name not in findings:
             name, words = tool.spec.name, match[0].strip()
-            message = describe(
+            message = phrase(
                 "partly_false_claim" if tool.succeeded else "false_claim",
-                chinese=evidence.chinese,
+                evidence.chinese,
                 tool=name,
                 value=words,
             )

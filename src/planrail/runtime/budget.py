@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
+from planrail._phrases import phrase
 from planrail.results import Usage
 from planrail.runtime.settings import Limits
 from planrail.runtime.signals import Stopped
-from planrail.runtime.wording import phrase
 
 
 class Budget:

@@ -9,6 +9,7 @@ from datetime import datetime
 from typing import TypeVar
 
 from planrail import events as ev
+from planrail._phrases import phrase
 from planrail._text import is_chinese
 from planrail.errors import JournalError
 from planrail.journal import Attempt, RunView
@@ -20,7 +21,6 @@ from planrail.runtime.knowledge import Knowledge
 from planrail.runtime.observers import OnEvent, notify, observers
 from planrail.runtime.session import Turn, history_of
 from planrail.runtime.settings import Guards, Limits
-from planrail.runtime.wording import phrase
 from planrail.tools.registry import Registry
 
 E = TypeVar("E", bound=ev.Event)

@@ -5,10 +5,10 @@ import sys
 from typing import Any
 
 from planrail._json import as_text
+from planrail._phrases import Phrases
 from planrail.cli.building import build_agent, find_run
 from planrail.cli.display.report import resume_command
 from planrail.cli.display.screen import draw, one_line, open_console, text
-from planrail.cli.display.words import Words
 from planrail.cli.driving import Terminal
 from planrail.cli.exits import FAILED, WAITING, note
 from planrail.cli.keyboard import Keyboard
@@ -32,11 +32,11 @@ class Conversation:
         self.session = _new_session()
         self.last_run: str | None = None
         self.images: list[Image] = []
-        self.say = Words()
+        self.say = Phrases()
         self.status = 0
 
     async def turn(self, task: str, strategy: str | None) -> None:
-        self.say = Words.for_task(task)
+        self.say = Phrases.for_task(task)
         images, self.images = self.images, []
         run_id = await self.agent.submit(
             task,

@@ -32,11 +32,11 @@ def hold(chat: Conversation, session: str | None, *, latest: bool) -> int:
             try:
                 runner.run(obey(chat, line))
             except PlanrailError as error:
-                note(chat.say("Error: {}", explain(error)))
+                note(chat.say("error", message=explain(error)))
                 chat.status = FAILED
     if prompt and chat.last_run and is_stored:
         command = command_line(["chat", "--session", chat.session], chat.options.given())
-        note(chat.say("To continue this conversation: {}", command))
+        note(chat.say("to_continue", command=command))
     return 0 if prompt else chat.status
 
 

@@ -39,16 +39,16 @@ def resume(
     """
     import asyncio
 
+    from planrail._phrases import Phrases
     from planrail.cli.answers import answers_from_flags
     from planrail.cli.display.report import report, resume_command
-    from planrail.cli.display.words import Words
     from planrail.cli.driving import Terminal
 
     async def go_on() -> int:
         journal, view = await _open_run(options, run)
         given = answers_from_flags(view.questions, answers or ())
         if view.result and view.status == "completed":
-            report(view.result, as_json, say=Words.for_task(view.started.task), quiet=quiet)
+            report(view.result, as_json, say=Phrases.for_task(view.started.task), quiet=quiet)
             return 0
         command = resume_command(view.id, options, kept=list(options.given()))
         agent, _ = _rebuild(options, view, journal)

@@ -4,10 +4,10 @@ import re
 from itertools import pairwise
 
 from planrail._json import from_data
+from planrail._phrases import Phrases
 from planrail._text import printable
 from planrail.cli.display.lines import signature, step_action
 from planrail.cli.display.screen import one_line
-from planrail.cli.display.words import Words
 from planrail.errors import UsageError
 from planrail.events import enclosing
 from planrail.journal.view import RunView
@@ -29,7 +29,7 @@ def flowchart(view: RunView) -> str:
     for scope, subtask in view.subtasks.items():
         chart.node(scope, subtask.task, subtask.state)
         chart.edge(subtask.parent or "", scope)
-    say = Words.for_task(view.started.task)
+    say = Phrases.for_task(view.started.task)
     scopes = {scope: scope for scope in view.subtasks}
     for plan in view.plans.values():
         around = scopes.get(enclosing(plan.id, scopes), "")

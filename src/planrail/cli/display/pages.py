@@ -9,12 +9,12 @@ from rich.table import Table
 from rich.text import Text
 
 from planrail._json import as_text
+from planrail._phrases import Phrases
 from planrail.cli.display.lines import call_line, status_style, usage_line
 from planrail.cli.display.questions import source_table
 from planrail.cli.display.report import remarks
 from planrail.cli.display.screen import one_line, text
 from planrail.cli.display.trees import run_trees
-from planrail.cli.display.words import Words
 from planrail.journal import RunSummary
 from planrail.journal.view import RunView
 from planrail.tools import Tool
@@ -45,36 +45,36 @@ def local_time(moment: float) -> str:
 
 def run_page(view: RunView, resume: str | None) -> list[RenderableType]:
     started = view.started
-    say = Words.for_task(started.task)
+    say = Phrases.for_task(started.task)
     strategies = [started.strategy, *(choice.strategy for choice in view.strategies[:1])]
     facts = [local_time(started.time), view.model, " → ".join(strategies)]
     if started.session:
-        facts.append(say("session {}", started.session))
+        facts.append(say("session", session=started.session))
     if view.forked:
-        facts.append(say("forked from {}", view.forked.source))
+        facts.append(say("forked_from", run=view.forked.source))
     parts: list[RenderableType] = [text(started.task, "bold"), text(" · ".join(filter(None, facts)), "dim")]
     for tree in run_trees(view, say):
         parts += [Text(), tree]
     if view.calls:
-        parts += _heading(say("Calls"))
+        parts += _heading(say("title_calls"))
     for number, call in enumerate(view.calls.values(), 1):
         parts.append(text(f"{number}. ", "dim") + call_line(call, say, whole=True))
         if call.sources:
             parts.append(source_table(call.sources, say))
     if answered := [question for question in view.asked.values() if question.id in view.answers]:
-        parts += _heading(say("Questions"))
+        parts += _heading(say("title_questions"))
         for question in answered:
             parts.append(text(f"{one_line(question.text, 200)} → {_reply(view.answers[question.id], say)}"))
     result = view.result
     if result and result.output not in (None, ""):
-        parts += [*_heading(say("Answer")), text(as_text(result.output))]
+        parts += [*_heading(say("title_answer")), text(as_text(result.output))]
     if view.sources:
         parts.append(source_table(view.sources, say))
     parts.append(Text())
     if result:
         parts += remarks(result, say, resume)
     elif resume and view.status == "interrupted":
-        parts.append(text(say("To go on: {}", resume), "dim"))
+        parts.append(text(say("to_resume", command=resume), "dim"))
     return [*parts, usage_line(view.id, view.status, view.usage, say)]
 
 
@@ -82,7 +82,7 @@ def _heading(title: str) -> list[RenderableType]:
     return [Text(), text(title, "bold")]
 
 
-def _reply(answer: object, say: Words) -> str:
+def _reply(answer: object, say: Phrases) -> str:
     return say("yes" if answer else "no") if isinstance(answer, bool) else one_line(as_text(answer), 200)
 
 

@@ -12,12 +12,12 @@ from rich.segment import Segment, SegmentLines
 from rich.spinner import Spinner
 
 from planrail import events as e
+from planrail._phrases import Phrases
 from planrail.cli.display.lines import RUNNING, call_line, marked, step_line
 from planrail.cli.display.printed import Printed
 from planrail.cli.display.questions import question_parts
 from planrail.cli.display.screen import draw, markdown, one_line, open_console, text
 from planrail.cli.display.trees import proposed_plan, run_trees, single_call_scopes, todo_list
-from planrail.cli.display.words import Words
 from planrail.events import enclosing
 from planrail.journal.view import RunView
 from planrail.results import Question
@@ -43,8 +43,8 @@ class Progress:
         self._redirects = ExitStack()
 
     @property
-    def say(self) -> Words:
-        return Words.for_task(self.view.started.task)
+    def say(self) -> Phrases:
+        return Phrases.for_task(self.view.started.task)
 
     def __enter__(self) -> Self:
         self._start()
@@ -120,7 +120,7 @@ class Progress:
             case e.Thought():
                 return [text(f"{event.section}: {one_line(event.text, 400)}", "dim")]
             case e.StrategyChosen() if event.reason and not self.view.subtasks:
-                return [text(self.say("Strategy: {}", f"{event.strategy} ({one_line(event.reason, 200)})"), "dim")]
+                return [text(self.say("strategy", strategy=f"{event.strategy} ({one_line(event.reason, 200)})"), "dim")]
             case e.ToolFinished() if not enclosing(event.key, self._scopes_shown_elsewhere()):
                 return [call_line(self.view.calls[event.key], self.say)]
             case _ if not self.console.is_terminal:
@@ -158,7 +158,7 @@ class Progress:
             work = Group(*run_trees(self.view, say), *calls, *self._printed.progress_bar())
             streamed = next(reversed(self._streamed.values()), "")
             purposes = self._thinking.values()
-            activity = say("Planning" if "plan" in purposes else "Thinking" if purposes else "Working")
+            activity = say("planning" if "plan" in purposes else "thinking" if purposes else "working")
             self._spinner.update(text=text(f"{activity} {one_line(self._reasoning, 200)[-40:]}", "dim"))
         # Anything taller than the screen could not be erased again.
         room = max(console.height - 2, 2)

@@ -8,35 +8,35 @@ from rich.padding import Padding
 from rich.table import Table
 
 from planrail._json import as_text, from_data
+from planrail._phrases import Phrases
 from planrail.cli.display.lines import BRIEF
 from planrail.cli.display.screen import one_line, text
 from planrail.cli.display.trees import proposed_plan
-from planrail.cli.display.words import Words
 from planrail.results import Question, Source
 
-_ORIGINS = {
-    "user": ("your words", "green"),
-    "instructions": ("the instructions", "green"),
-    "tool": ("a tool's result", "green"),
-    "default": ("the tool's default", "dim"),
-    "derived": ("worked out", "cyan"),
-    "code": ("your code", "green"),
-    "free": ("written by the model", "dim"),
-    "assumed": ("ASSUMED", "bold yellow"),
-    "untraced": ("NO SOURCE", "bold red"),
+_ORIGIN_STYLES = {
+    "user": "green",
+    "instructions": "green",
+    "tool": "green",
+    "default": "dim",
+    "derived": "cyan",
+    "code": "green",
+    "free": "dim",
+    "assumed": "bold yellow",
+    "untraced": "bold red",
 }
 
 
-def source_table(sources: Iterable[Source], say: Words, args: Mapping[str, Any] | None = None) -> RenderableType:
+def source_table(sources: Iterable[Source], say: Phrases, args: Mapping[str, Any] | None = None) -> RenderableType:
     """Each value beside where it came from. With `args`, also the arguments that have no source."""
     table = Table.grid(padding=(0, 2))
     for column in range(3):
         table.add_column(overflow="fold", no_wrap=column == 0)
     traced = set()
     for source in sources:
-        label, style = _ORIGINS[source.origin]
+        style = _ORIGIN_STYLES[source.origin]
         tool = source.key.rpartition("tool:")[2].partition("#")[0] if source.origin == "tool" else ""
-        where = say(label) + (f" ({tool})" if tool and not source.quote.startswith(tool) else "")
+        where = say(f"origin_{source.origin}") + (f" ({tool})" if tool and not source.quote.startswith(tool) else "")
         quote = text(source.quote and f": {one_line(source.quote, BRIEF)}", "dim")
         table.add_row(text(source.parameter, "bold"), text(as_text(source.value)), text(f"← {where}", style) + quote)
         traced.add(source.parameter.partition("[")[0].partition(".")[0])
@@ -46,7 +46,7 @@ def source_table(sources: Iterable[Source], say: Words, args: Mapping[str, Any] 
     return Padding(table, (0, 0, 0, 4), expand=False)
 
 
-def question_parts(question: Question, say: Words) -> list[RenderableType]:
+def question_parts(question: Question, say: Phrases) -> list[RenderableType]:
     """A question with everything that is needed to answer it."""
     data = question.data
     parts: list[RenderableType] = []
@@ -60,5 +60,5 @@ def question_parts(question: Question, say: Words) -> list[RenderableType]:
         sources = [from_data(Source, source) for source in data.get("sources", ())]
         parts.append(source_table(sources, say, data["args"]))
     if data.get("repeat"):
-        parts.append(text(say("This write has been asked for before."), "bold red"))
+        parts.append(text(say("repeat_warning"), "bold red"))
     return parts

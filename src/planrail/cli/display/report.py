@@ -9,16 +9,16 @@ from typing import Any
 from rich.console import RenderableType
 
 from planrail._json import as_text, to_data
+from planrail._phrases import Phrases
 from planrail._text import printable
 from planrail.cli.display.lines import usage_line
 from planrail.cli.display.questions import question_parts
 from planrail.cli.display.screen import draw, is_styled, markdown, open_console, print_json, text
-from planrail.cli.display.words import Words
 from planrail.cli.options import AgentOptions
 from planrail.cli.settings import journal_location, without_credentials
 from planrail.results import Question, Result
 
-_ENGLISH = Words()
+_ENGLISH = Phrases()
 _SAMPLE_ANSWERS = {"plan": ("yes", "no"), "approve": ("yes", "no"), "outcome": ("done", "retry"), "value": ("VALUE",)}
 
 
@@ -26,7 +26,7 @@ def report(
     result: Result,
     as_json: bool = False,
     *,
-    say: Words = _ENGLISH,
+    say: Phrases = _ENGLISH,
     resume: str | None = None,
     quiet: bool = False,
 ) -> None:
@@ -51,17 +51,19 @@ def print_answer(output: Any) -> None:
         print(printable(as_text(output)))
 
 
-def remarks(result: Result, say: Words, resume: str | None) -> list[RenderableType]:
+def remarks(result: Result, say: Phrases, resume: str | None) -> list[RenderableType]:
     """The findings, the error, and each open question with the command that answers it."""
-    parts: list[RenderableType] = [text(say("Warning: {}", finding.message), "yellow") for finding in result.findings]
+    parts: list[RenderableType] = [
+        text(say("warning", message=finding.message), "yellow") for finding in result.findings
+    ]
     if result.error and result.status != "cancelled":
-        parts.append(text(say("Error: {}", result.error), "red"))
+        parts.append(text(say("error", message=result.error), "red"))
     for question in result.questions:
         parts += question_parts(question, say)
         if resume:
-            parts += [text(say("To answer:")), *(text(f"  {line}", "cyan") for line in _answering(resume, question))]
+            parts += [text(say("to_answer")), *(text(f"  {line}", "cyan") for line in _answering(resume, question))]
     if resume and not result.questions and result.status in ("cancelled", "failed"):
-        parts.append(text(say("To go on: {}", resume), "dim"))
+        parts.append(text(say("to_resume", command=resume), "dim"))
     return parts
 
 

@@ -7,15 +7,15 @@ from typing import Any
 from rich.text import Text
 from rich.tree import Tree
 
+from planrail._phrases import Phrases
 from planrail.cli.display.lines import BRIEF, call_line, marked, step_line
 from planrail.cli.display.screen import one_line, text
-from planrail.cli.display.words import Words
 from planrail.events import enclosing
 from planrail.journal.view import PlanView, RunView
 from planrail.plans import fill_in
 
 
-def proposed_plan(plan: Mapping[str, Any], diff: Mapping[str, Sequence[str]], say: Words, reason: str = "") -> Tree:
+def proposed_plan(plan: Mapping[str, Any], diff: Mapping[str, Sequence[str]], say: Phrases, reason: str = "") -> Tree:
     """A plan in full, before it runs, with what changed since the version before."""
     tree = Tree(_plan_title(plan, 1, reason, say), guide_style="dim")
     for name, value in plan.get("inputs", {}).items():
@@ -26,7 +26,7 @@ def proposed_plan(plan: Mapping[str, Any], diff: Mapping[str, Sequence[str]], sa
     return tree
 
 
-def run_trees(view: RunView, say: Words) -> list[Tree]:
+def run_trees(view: RunView, say: Phrases) -> list[Tree]:
     """The plans, subtasks and to-do list of a run, each nested in the scope that started it."""
     roots: list[Tree] = []
     scopes: dict[str, Tree] = {}
@@ -53,8 +53,8 @@ def run_trees(view: RunView, say: Words) -> list[Tree]:
     return roots
 
 
-def todo_list(items: Iterable[Mapping[str, str]], say: Words) -> Tree:
-    tree = Tree(text(say("To do"), "bold"), guide_style="dim")
+def todo_list(items: Iterable[Mapping[str, str]], say: Phrases) -> Tree:
+    tree = Tree(text(say("title_todos"), "bold"), guide_style="dim")
     for item in items:
         tree.add(marked(item.get("state", ""), text(one_line(item.get("text", ""), BRIEF))))
     return tree
@@ -66,7 +66,7 @@ def single_call_scopes(view: RunView) -> set[str]:
     return {step.scope for step in steps if "args" in step.step and "for_each" not in step.step}
 
 
-def _plan_tree(plan: PlanView, scopes: dict[str, Tree], say: Words) -> Tree:
+def _plan_tree(plan: PlanView, scopes: dict[str, Tree], say: Phrases) -> Tree:
     latest = plan.versions[-1] if plan.versions else None
     version, reason, diff = (latest.version, latest.reason, latest.diff) if latest else (1, "", {})
     tree = Tree(_plan_title(plan.plan, version, reason, say), guide_style="dim")
@@ -78,17 +78,17 @@ def _plan_tree(plan: PlanView, scopes: dict[str, Tree], say: Words) -> Tree:
     return tree
 
 
-def _plan_title(plan: Mapping[str, Any], version: int, reason: str, say: Words) -> Text:
-    title = text(say("Plan, version {}", version) if version > 1 else say("Plan"), "bold")
+def _plan_title(plan: Mapping[str, Any], version: int, reason: str, say: Phrases) -> Text:
+    title = text(say("title_plan_version", version=version) if version > 1 else say("title_plan"), "bold")
     goal = one_line(fill_in(plan.get("goal", ""), plan.get("inputs", {})), 200)
     return Text.assemble(title, text(goal and f": {goal}"), text(reason and f" ({one_line(reason, 200)})", "yellow"))
 
 
-def _change(step: str | None, diff: Mapping[str, Sequence[str]], say: Words) -> Text:
+def _change(step: str | None, diff: Mapping[str, Sequence[str]], say: Phrases) -> Text:
     kinds = [kind for kind in ("added", "changed", "removed") if step in diff.get(kind, ())]
-    return text(f" ({say(kinds[0])})" if kinds else "", "yellow")
+    return text(f" ({say(f'step_{kinds[0]}')})" if kinds else "", "yellow")
 
 
-def _add_removed(tree: Tree, diff: Mapping[str, Sequence[str]], say: Words) -> None:
+def _add_removed(tree: Tree, diff: Mapping[str, Sequence[str]], say: Phrases) -> None:
     for name in diff.get("removed", ()):
-        tree.add(marked("skipped", text(f"{name} ({say('removed')})", "dim")))
+        tree.add(marked("skipped", text(f"{name} ({say('step_removed')})", "dim")))
