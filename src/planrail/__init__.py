@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from planrail.agent import Agent
     from planrail.errors import PlanrailError, ToolError
-    from planrail.messages import Image, Message, Thinking
+    from planrail.messages import Document, Image, Message, Thinking
     from planrail.models import Model
     from planrail.plans import Plan, Step
     from planrail.results import Finding, Question, Result
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Agent",
+    "Document",
     "Finding",
     "Guards",
     "Image",
@@ -42,7 +43,7 @@ _HOMES = {
     "runtime.settings": ("Guards", "Limits"),
     "tools": ("Tool", "idempotency_key", "tool"),
     "errors": ("PlanrailError", "ToolError"),
-    "messages": ("Image", "Message", "Thinking"),
+    "messages": ("Document", "Image", "Message", "Thinking"),
     "plans": ("Plan", "Step"),
     "results": ("Finding", "Question", "Result"),
 }

@@ -12,7 +12,7 @@ from planrail._json import jsonable
 from planrail.errors import PlanError, ToolError, UsageError
 from planrail.events import RunStarted
 from planrail.journal import Journal, open_journal
-from planrail.messages import ChatModel, Effect, Image, Planner
+from planrail.messages import ChatModel, Document, Effect, Image, Planner, attachments
 from planrail.models import Model, default_model
 from planrail.planners import BuiltinPlanner, TaggedPlanner
 from planrail.plans import Plan, fill_in
@@ -47,6 +47,7 @@ PlanSource = Plan | Mapping[str, Any] | list[Any] | str
 
 class MoreOptions(TypedDict, total=False):
     images: Sequence[Image | str | PathLike[str]]
+    documents: Sequence[Document | str | PathLike[str]]
     strategy: str | None
     review_plan: bool
     launch: Mapping[str, Any] | None
@@ -131,6 +132,7 @@ class Agent:
         plan: PlanSource | None = None,
         output: Any = str,
         images: Sequence[Image | str | PathLike[str]] = (),
+        documents: Sequence[Document | str | PathLike[str]] = (),
         strategy: str | None = None,
         review_plan: bool = False,
         launch: Mapping[str, Any] | None = None,
@@ -158,7 +160,8 @@ class Agent:
             instructions=self.instructions,
             session=session,
             earlier=await earlier_ids(self.journal, session),
-            images=tuple(image if isinstance(image, Image) else Image.load(image) for image in images),
+            images=attachments(Image, images),
+            documents=attachments(Document, documents),
             plan=own_plan.to_dict() if own_plan else None,
             output_schema=typed.schema if typed else None,
             output_type=typed.name if typed else "",
@@ -277,7 +280,8 @@ class Agent:
         async def job(scope: Scope, output: OutputType | None) -> Outcome:
             return await conclude(scope, work(scope), output, by_model="@" in started.strategy and not started.plan)
 
-        return replace(await self._setup(started.task, self.model), images=started.images), job
+        setup = await self._setup(started.task, self.model)
+        return replace(setup, images=started.images, documents=started.documents), job
 
 
 def _as_model(model: str | ChatModel | None) -> ChatModel | None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
 from planrail._json import from_data, to_data
-from planrail.messages import Effect, FailedTry, Image, ModelReply
+from planrail.messages import Document, Effect, FailedTry, Image, ModelReply
 from planrail.results import Finding, Question, Source, Status, Usage
 
 __all__ = [
@@ -69,6 +69,7 @@ class RunStarted(Event, name="run_started"):
     earlier: tuple[str, ...] = ()
     """The ids of the session's earlier runs that this one remembers."""
     images: tuple[Image, ...] = ()
+    documents: tuple[Document, ...] = ()
     plan: dict[str, Any] | None = None
     """A plan that the user supplied."""
     output_schema: dict[str, Any] | None = None
@@ -200,6 +201,8 @@ class ToolFinished(Event, name="tool_finished"):
     args: dict[str, Any] = field(default_factory=dict)
     effect: Effect | None = None
     value: Any = None
+    images: tuple[Image, ...] = ()
+    """The pictures whose markers stand in `value`, less those that the run has stored already."""
     error: str | None = None
     """An error code, such as `not_found`, `timeout`, `refused` or `unknown_tool`."""
     message: str = ""

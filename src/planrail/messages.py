@@ -2,12 +2,12 @@
 
 import base64
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import PurePath
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, Protocol, TypeVar
 
 from planrail.errors import UsageError
 
@@ -53,6 +53,27 @@ class Document:
         if b"%PDF-" not in data[:1024]:  # Readers allow other bytes before the header.
             raise UsageError(f"{name} is not a PDF. Convert it to one, or put its text in the task.")
         return cls(f"data:application/pdf;base64,{base64.b64encode(data).decode()}", name)
+
+
+Attachment = TypeVar("Attachment", Image, Document)
+
+
+def attachments(kind: type[Attachment], given: object) -> tuple[Attachment, ...]:
+    """A task's `images=` or `documents=`: objects, paths, or `https:` and `data:` URLs. One alone needs no list."""
+    found = []
+    for each in given if isinstance(given, Iterable) and not isinstance(given, str | bytes) else [given]:
+        if isinstance(each, kind):
+            found.append(each)
+        elif isinstance(each, str) and each.startswith(("https://", "data:")):
+            found.append(kind(each))
+        elif isinstance(each, str | PathLike):
+            found.append(kind.load(each))
+        else:
+            name = kind.__name__
+            raise UsageError(
+                f"{name.lower()}s= cannot take {type(each).__name__}. Give paths, URLs or {name}.from_bytes(data)."
+            )
+    return tuple(found)
 
 
 def _read_attachment(kind: str, path: str | PathLike[str], if_too_large: str) -> bytes:

@@ -10,7 +10,7 @@ from typing import Any
 
 from planrail._json import digest, from_data, jsonable, to_data
 from planrail.events import Event, ModelFailed, ModelReplied, Reference, StoredRequest
-from planrail.messages import Message, ModelRequest, ToolSpec
+from planrail.messages import Attachment, Message, ModelRequest, ToolSpec
 
 ModelEvent = ModelReplied | ModelFailed
 
@@ -148,10 +148,22 @@ def _scope(key: str) -> str:
 
 
 def _as_data(part: object) -> Any:
+    if isinstance(part, Message) and (part.images or part.documents):  # The task or a result holds their bytes.
+        part = replace(part, images=_without_bytes(part.images), documents=_without_bytes(part.documents))
     try:
         return to_data(part, defaults=False)
     except ValueError:  # Vendor fields can hold anything, and keeping a request must not fail its run.
         return jsonable(part)
+
+
+def _without_bytes(attachments: tuple[Attachment, ...]) -> tuple[Attachment, ...]:
+    """A `data:` URL keeps its type, and a digest in place of its content."""
+    return tuple(
+        replace(each, url=f"{each.url[:100].partition(';')[0]};digest={digest(each.url)},")
+        if each.url.startswith("data:")
+        else each
+        for each in attachments
+    )
 
 
 def _equal_stretches(new: Sequence[object], old: Sequence[object]) -> list[tuple[int, int]]:

@@ -67,7 +67,7 @@ def _summarise(messages: Sequence[Message], tokens: int) -> Message:
         newest = clip(work[-1], chars // 4)
         summary = "\n".join([fit_lines(work[:-1], chars // 2), newest]).strip()
         parts.append(f"[Your work so far, shortened. These calls are done: go on from here.]\n{summary}")
-    return Message("user", "\n\n".join(parts), images=request.images)
+    return Message("user", "\n\n".join(parts), images=request.images, documents=request.documents)
 
 
 def _lines(messages: Sequence[Message]) -> list[str]:

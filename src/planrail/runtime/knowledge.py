@@ -11,6 +11,7 @@ from planrail.guards.evidence.store import Evidence
 from planrail.guards.loops import CallMemory
 from planrail.plans import REFERENCE
 from planrail.results import Question
+from planrail.tools.pictures import Pictures
 
 COMPUTED = "planrail:computed"
 """The name under which the runtime records its own arithmetic."""
@@ -33,6 +34,7 @@ class Knowledge:
     def __init__(self, *, max_faults: int) -> None:
         self.evidence = Evidence()
         self.calls = CallMemory()
+        self.pictures = Pictures()
         self.results: dict[str, ev.ToolFinished] = {}
         """This run's calls that ran, by key."""
         self._max_faults = max_faults
@@ -70,6 +72,7 @@ class Knowledge:
 
     def _learn_request(self, started: ev.RunStarted) -> None:
         self.results = {}
+        self.pictures.start_run()
         self._warned_at.clear()
         self.calls.note_new_turn(max_faults=self._max_faults)
         self.evidence.set_clock(datetime.fromisoformat(started.now))
@@ -80,6 +83,7 @@ class Knowledge:
 
     def _learn_call(self, finished: ev.ToolFinished) -> None:
         self.calls.note_finished(finished)
+        self.pictures.add(finished.images)
         if finished.error == "untraced_argument":
             self._warned_at.setdefault(finished.tool, len(self.model_words))
         if not finished.ran:

@@ -17,6 +17,9 @@ from planrail.runtime.scope import Scope
 from planrail.runtime.signals import NoProgress
 
 _MAX_COMPACTIONS = 3
+_MAX_SHOWN_PICTURES = 20
+_TOKENS_PER_SHOWN_PICTURE = 6000
+"""A picture costs up to about 1,500 tokens, so tools' pictures take at most a quarter of the window."""
 
 
 async def call_model(
@@ -107,6 +110,8 @@ async def _complete_within_window(
 async def _complete(scope: Scope, key: str, sent: ModelRequest, model: ChatModel, stream: "_Stream") -> ModelReplied:
     """A failure is stored here. The caller must store a reply before it awaits anything, to keep requests in order."""
     state, began = scope.state, time.monotonic()
+    room = min(max(model.context_tokens // _TOKENS_PER_SHOWN_PICTURE, 1), _MAX_SHOWN_PICTURES)
+    sent = replace(sent, messages=state.knowledge.pictures.attach(sent.messages, room))
     tries: list[FailedTry] = []
     collecting = failed_tries.set(tries)
     try:

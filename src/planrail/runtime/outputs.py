@@ -87,7 +87,10 @@ class OutputType:
             schema = {"type": "object", "properties": {"value": inner}, "required": ["value"], **shared}
         *earlier, last = messages
         demand = f"Reply with nothing but JSON that fits this JSON Schema: {dumps(schema)}"
-        conversation = [*earlier, Message(last.role, f"{last.content}\n\n{demand}", images=last.images)]
+        conversation = [
+            *earlier,
+            Message(last.role, f"{last.content}\n\n{demand}", images=last.images, documents=last.documents),
+        ]
         for _ in range(scope.state.budget.limits.repairs + 1):
             reply = await call_model(scope, ModelRequest(messages=conversation, schema=schema, purpose=purpose))
             try:

@@ -7,7 +7,7 @@ from typing import Any, TypeVar, overload
 
 from planrail._json import jsonable
 from planrail.errors import ToolError, UsageError
-from planrail.messages import Image, Message, ModelRequest, ToolCall, ToolSpec
+from planrail.messages import Document, Image, Message, ModelRequest, ToolCall, ToolSpec
 from planrail.results import QuestionKind
 from planrail.runtime.model_calls import call_model
 from planrail.runtime.outputs import OutputType
@@ -51,6 +51,10 @@ class Run:
     @property
     def images(self) -> tuple[Image, ...]:
         return self._scope.setup.images
+
+    @property
+    def documents(self) -> tuple[Document, ...]:
+        return self._scope.setup.documents
 
     @property
     def tools(self) -> list[ToolSpec]:
@@ -128,7 +132,7 @@ def conversation(scope: Scope, role: str, prompt: str) -> list[Message]:
     """The start of a conversation: one system message, the session's history, and the request."""
     setup = scope.setup
     system = "\n\n".join(filter(None, [role, setup.instructions]))
-    request = Message("user", prompt, images=setup.images)
+    request = setup.request(prompt)
     return [*([Message("system", system)] if system else []), *setup.history, request]
 
 

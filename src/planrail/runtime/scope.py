@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from planrail._json import jsonable
 from planrail.errors import ReplayError
 from planrail.events import Event, Progress, ValueRecorded
-from planrail.messages import ChatModel, Image, Message, Planner
+from planrail.messages import ChatModel, Document, Image, Message, Planner
 from planrail.runtime.compaction import Compactor
 from planrail.runtime.settings import Guards
 from planrail.runtime.signals import Stopped, Waiting
@@ -45,6 +45,11 @@ class Setup:
     task: str
     history: tuple[Message, ...] = ()
     images: tuple[Image, ...] = ()
+    documents: tuple[Document, ...] = ()
+
+    def request(self, text: str) -> Message:
+        """A user message with the task's pictures and documents."""
+        return Message("user", text, images=self.images, documents=self.documents)
 
     @property
     def result_chars(self) -> int:

@@ -53,7 +53,9 @@ def history_of(turns: Sequence[Turn]) -> list[Message]:
         calls = [e for e in turn.events if isinstance(e, ev.ToolFinished) and (e.ran or e.error == "refused")]
         said = [f"The user added: {as_text(e.answer)}" for e in turn.events if _is_spoken_answer(e)]
         results = [f"[Calls made for this request]\n{describe_calls(calls, _RESULT_CHARS_PER_TURN)}"] if calls else []
-        messages += [Message("user", "\n\n".join([started.task, *said, *results])), Message("assistant", turn.answer)]
+        request = "\n\n".join([started.task, *said, *results])
+        messages.append(Message("user", request, images=started.images, documents=started.documents))
+        messages.append(Message("assistant", turn.answer))
     return messages
 
 

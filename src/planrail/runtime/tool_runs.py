@@ -139,7 +139,8 @@ class Execution:
             run = Run(self._scope.at(record.key))
         key = digest([self._state.started.run_id, self._state.started.time, record.key])
         try:
-            record.value = await self._tool.invoke(record.args, key=key, run=run)
+            value = await self._tool.invoke(record.args, key=key, run=run)
+            record.value, record.images = self._state.knowledge.pictures.split(value)
         except ToolError as error:
             return error
         except Incomplete as error:

@@ -22,7 +22,8 @@ class JsonNotation:
         nested = f"Strategies: {', '.join(brief.strategies)}." if brief.strategies and brief.mode != "solve" else ""
         tools = f"Tools:\n{describe_tools(brief.tools)}" if brief.mode == "plan" else ""
         system = "\n\n".join(filter(None, [role, nested, tools, brief.instructions]))
-        messages = [Message("system", system), *brief.history, Message("user", _task(brief), images=brief.images)]
+        request = Message("user", _task(brief), images=brief.images, documents=brief.documents)
+        messages = [Message("system", system), *brief.history, request]
         for rejection in brief.rejections:
             repair = prompts.REPAIR.format(problems="\n".join(f"- {problem}" for problem in rejection.problems))
             messages += [Message("assistant", rejection.reply or "…"), Message("user", repair)]

@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Any, Literal, Protocol
 
 from planrail.guards.evidence.store import Evidence
-from planrail.messages import Image, Message, ModelRequest, ToolSpec
+from planrail.messages import Document, Image, Message, ModelRequest, ToolSpec
 from planrail.plans import Plan, Step
 
 
@@ -45,6 +45,7 @@ class Brief:
     history: Sequence[Message] = ()
     """The session's earlier turns."""
     images: tuple[Image, ...] = ()
+    documents: tuple[Document, ...] = ()
     progress: Sequence[StepReport] = ()
     """When replanning, the steps so far. The new plan holds only the remainder and may refer to those done."""
     previous: Plan | None = None

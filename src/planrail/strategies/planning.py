@@ -85,6 +85,7 @@ def _brief(scope: Scope, task: str, mode: Mode) -> Brief:
         context=background(scope, task),
         history=setup.history,
         images=setup.images,
+        documents=setup.documents,
         calls_left=state.budget.model_calls_left,
         strategies=nestable(scope),
         mentions_dates=mentions_dates(scope),

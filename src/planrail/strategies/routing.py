@@ -35,7 +35,7 @@ def route(branches: Mapping[str, Strategy | tuple[str, Strategy]], *, fallback: 
 
     async def routed(run: Run, task: str) -> Any:
         scope = scope_of(run).child("route")
-        messages = [Message("system", role), *scope.setup.history, Message("user", task, images=scope.setup.images)]
+        messages = [Message("system", role), *scope.setup.history, scope.setup.request(task)]
         reply = await call_model(scope, ModelRequest(messages=messages, schema=schema, purpose="route"))
         name = _chosen(reply.message.content, described)
         description, branch = described[name]

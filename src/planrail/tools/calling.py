@@ -11,6 +11,7 @@ from planrail._json import jsonable
 from planrail._threads import in_thread
 from planrail.errors import PlanrailError, ToolError, UsageError
 from planrail.tools.failures import as_tool_error
+from planrail.tools.pictures import lift_pictures
 
 _key: ContextVar[str] = ContextVar("planrail_idempotency_key")
 
@@ -58,7 +59,7 @@ async def _result(bound: "partial[Any]", name: str) -> Any:
         value = await value
     if inspect.isasyncgen(value):
         value = [item async for item in value]
-    return jsonable(value)
+    return lift_pictures(value, jsonable(value))
 
 
 def _drained(value: Any) -> Any:
