@@ -43,11 +43,11 @@ def test_flags_beat_the_environment_which_beats_dotenv_which_beats_toml(planrail
 
 def test_an_endpoint_set_for_one_provider_is_not_given_to_another():
     from planrail.cli.options import AgentOptions
-    from planrail.cli.settings import settle
+    from planrail.cli.settings import load_settings
 
     Path("planrail.toml").write_text('model = "compatible:a"\nbase_url = "http://127.0.0.1:1/v1"')
-    assert settle(AgentOptions(model="openai:b")).base_url is None
-    assert settle(AgentOptions(model="compatible:b")).base_url == "http://127.0.0.1:1/v1"
+    assert load_settings(AgentOptions(model="openai:b")).base_url is None
+    assert load_settings(AgentOptions(model="compatible:b")).base_url == "http://127.0.0.1:1/v1"
 
 
 def test_paths_in_a_settings_file_are_relative_to_it(planrail, folder, monkeypatch):

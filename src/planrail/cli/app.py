@@ -4,21 +4,16 @@ from typing import Annotated
 
 import typer
 
-from planrail.cli.commands import (
-    audit,
-    chat,
-    doctor,
-    fleet,
-    history,
-    protocols,
-    resume,
-    run,
-    schedules,
-    serve,
-    tools,
-    worker,
-)
+from planrail.cli.commands import checks, fleet, history, run, servers
 from planrail.cli.options import expand_options
+
+_COMMANDS = (
+    *(run.run, run.chat, run.resume, run.fork, run.cancel),
+    *(history.runs, history.show, history.export, history.delete),
+    *(checks.tools, checks.doctor, checks.audit),
+    *(servers.serve, servers.mcp, servers.a2a),
+    *(fleet.worker, fleet.submit, fleet.watch, fleet.answer, fleet.schedule, fleet.schedules, fleet.unschedule),
+)
 
 
 def _print_version(wanted: bool) -> None:
@@ -47,7 +42,6 @@ def build_app() -> typer.Typer:
         epilog="Exit status: 0 completed; 1 partial, failed or cancelled; 2 wrong usage; 3 waiting for an answer.",
     )
     app.callback()(_planrail)
-    for module in (run, chat, history, resume, tools, doctor, audit, serve, protocols, worker, fleet, schedules):
-        for command in module.commands:
-            app.command()(expand_options(command))
+    for command in _COMMANDS:
+        app.command()(expand_options(command))
     return app

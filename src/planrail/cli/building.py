@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from planrail._text import read_text
 from planrail.cli.options import AgentOptions
-from planrail.cli.settings import TOOLBOX, journal_location, provider_of, read_thinking, settle
+from planrail.cli.settings import TOOLBOX, journal_location, load_settings, provider_of, read_thinking
 from planrail.cli.user_code import load_agent, load_object, load_planner, load_tools
 from planrail.errors import RunNotFound, UsageError
 
@@ -28,27 +28,27 @@ def build_agent(options: AgentOptions, launch: Mapping[str, Any] | None = None) 
     from planrail.runtime.settings import Limits
 
     instrument_from_environment()
-    settled = settle(options, launch)
-    if settled.agent:
-        if settled.journal:
-            os.environ["PLANRAIL_JOURNAL"] = settled.journal  # For an Agent that names no journal of its own.
-        return _changed(load_agent(settled.agent), settled, options)
+    settings = load_settings(options, launch)
+    if settings.agent:
+        if settings.journal:
+            os.environ["PLANRAIL_JOURNAL"] = settings.journal  # For an Agent that names no journal of its own.
+        return _changed(load_agent(settings.agent), settings, options)
     return Agent(
-        build_model(settled),
-        tools=_tools(settled if settled.tools or settled.mcp else AgentOptions(tools=[TOOLBOX])),
-        journal=settled.journal,
-        **_choices(settled, Limits()),
+        build_model(settings),
+        tools=_tools(settings if settings.tools or settings.mcp else AgentOptions(tools=[TOOLBOX])),
+        journal=settings.journal,
+        **_choices(settings, Limits()),
     )
 
 
-def build_model(settled: AgentOptions, name: str | None = None) -> "Model":
+def build_model(settings: AgentOptions, name: str | None = None) -> "Model":
     """The main model, or another. The endpoint goes only to the models of one provider."""
     from planrail.models import Model
 
-    if settled.base_url and not (settled.model or settled.planning_model):
+    if settings.base_url and not (settings.model or settings.planning_model):
         raise UsageError("An endpoint is set but no model. Add --model, such as --model compatible:NAME.")
-    name = name or settled.model or "local"
-    owner = _owner_of_endpoint(settled)
+    name = name or settings.model or "local"
+    owner = _owner_of_endpoint(settings)
     if provider_of(name) == "compatible" and provider_of(owner) != "compatible":
         raise UsageError(
             f"--base-url is the endpoint of {owner}, so {name} has none. "
@@ -56,16 +56,16 @@ def build_model(settled: AgentOptions, name: str | None = None) -> "Model":
         )
     return Model(
         name,
-        base_url=settled.base_url if provider_of(name) == provider_of(owner) else None,
-        thinking=read_thinking(settled.thinking) if settled.thinking else None,
-        temperature=settled.temperature,
+        base_url=settings.base_url if provider_of(name) == provider_of(owner) else None,
+        thinking=read_thinking(settings.thinking) if settings.thinking else None,
+        temperature=settings.temperature,
     )
 
 
-def _owner_of_endpoint(settled: AgentOptions) -> str | None:
+def _owner_of_endpoint(settings: AgentOptions) -> str | None:
     """The main model. The local one has no endpoint, so beside it that is the planning model's."""
-    is_local = provider_of(settled.model) == "local"
-    return settled.planning_model if is_local and settled.planning_model else settled.model
+    is_local = provider_of(settings.model) == "local"
+    return settings.planning_model if is_local and settings.planning_model else settings.model
 
 
 def build_journal(flag: str | None) -> "Journal":
@@ -98,30 +98,30 @@ async def find_run(journal: "Journal", name: str) -> str:
     return matches[0]
 
 
-def _changed(agent: "Agent", settled: AgentOptions, flags: AgentOptions) -> "Agent":
-    changes = _choices(settled, agent.limits)
-    if settled.model or (settled.base_url and not settled.planning_model):
-        changes["model"] = build_model(settled)
-    elif settled.thinking or settled.temperature is not None:
+def _changed(agent: "Agent", settings: AgentOptions, flags: AgentOptions) -> "Agent":
+    changes = _choices(settings, agent.limits)
+    if settings.model or (settings.base_url and not settings.planning_model):
+        changes["model"] = build_model(settings)
+    elif settings.thinking or settings.temperature is not None:
         raise UsageError("The agent's file builds its own model. Set this there, or add --model.")
-    if settled.tools or settled.mcp:
-        changes["tools"] = _tools(settled)
+    if settings.tools or settings.mcp:
+        changes["tools"] = _tools(settings)
     if flags.journal:
-        changes["journal"] = settled.journal
+        changes["journal"] = settings.journal
     return agent.replace(**changes) if changes else agent
 
 
-def _choices(settled: AgentOptions, usual: "Limits") -> dict[str, Any]:
+def _choices(settings: AgentOptions, usual: "Limits") -> dict[str, Any]:
     choices: dict[str, Any] = {}
-    if settled.strategy:
-        choices["strategy"] = load_object(settled.strategy) if ".py" in settled.strategy else settled.strategy
-    if settled.planner:
-        choices["planner"] = _planner(settled.planner, settled.thinking)
-    if text := settled.instructions:
+    if settings.strategy:
+        choices["strategy"] = load_object(settings.strategy) if ".py" in settings.strategy else settings.strategy
+    if settings.planner:
+        choices["planner"] = _planner(settings.planner, settings.thinking)
+    if text := settings.instructions:
         choices["instructions"] = read_text(text[1:]).strip() if text.startswith("@") else text
-    if settled.planning_model:
-        choices["planning_model"] = build_model(settled, settled.planning_model)
-    limits = {name.removeprefix("max_"): value for name, value in settled.given().items() if name.startswith("max_")}
+    if settings.planning_model:
+        choices["planning_model"] = build_model(settings, settings.planning_model)
+    limits = {name.removeprefix("max_"): value for name, value in settings.given().items() if name.startswith("max_")}
     if limits:
         choices["limits"] = replace(usual, **limits)
     return choices
@@ -135,9 +135,9 @@ def _planner(name: str, thinking: str | None) -> Any:
     return load_planner(name) if ".py" in name else name
 
 
-def _tools(settled: AgentOptions) -> list[Any]:
+def _tools(settings: AgentOptions) -> list[Any]:
     tools: list[Any] = []
-    for path in settled.tools or ():
+    for path in settings.tools or ():
         if path == TOOLBOX:
             from planrail.toolbox import toolbox
 
@@ -145,7 +145,7 @@ def _tools(settled: AgentOptions) -> list[Any]:
         else:
             found = load_tools(path)
         tools += [tool for tool in found if not any(tool is known for known in tools)]
-    for path in settled.mcp or ():
+    for path in settings.mcp or ():
         from planrail.mcp import load_servers
 
         tools += load_servers(path)

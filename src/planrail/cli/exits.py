@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from planrail._text import printable
-from planrail._threads import first_error
 from planrail.errors import PlanrailError, RunNotFound, UsageError
 
 FAILED = 1
@@ -27,6 +26,8 @@ def note(text: str) -> None:
 
 def explain(error: BaseException) -> str:
     """An error as one message."""
+    from planrail._threads import first_error
+
     error = first_error(error)
     if isinstance(error, PlanrailError):
         return str(error)

@@ -1,4 +1,4 @@
-"""What a person gives on the command line: a task, a plan and its inputs, a value, a length of time."""
+"""Parses what a person gives the command: a task, a plan's inputs, a duration, an answer."""
 
 import json
 import re
@@ -12,9 +12,12 @@ from planrail._json import as_text
 from planrail._text import MAX_FILE_BYTES, clip
 from planrail.errors import PlanError, UsageError
 from planrail.plans import Plan, fill_in, referenced
-from planrail.results import YES_OR_NO
+from planrail.results import YES_OR_NO, Question
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+
+EDIT = ("e", "edit", "编辑")
+_OUTCOMES = {"d": "done", "done": "done", "已生效": "done", "r": "retry", "retry": "retry", "重试": "retry"}
 
 
 def task_and_plan(words: list[str], plan: str | None, settings: list[str]) -> tuple[str, Plan | None]:
@@ -116,3 +119,53 @@ def _like(example: Any, text: str, name: str) -> Any:
 def _kind(value: Any) -> str:
     kinds = {bool: "true or false", int: "a number", float: "a number", list: "a JSON list", dict: "a JSON object"}
     return kinds.get(type(value), "text")
+
+
+def read_answer(question: Question, text: str) -> Any:
+    """What a typed reply means for this question, or `None` if it is no answer to it."""
+    text = text.strip()
+    word = text.lower()
+    if question.kind == "outcome":
+        return _OUTCOMES.get(word)
+    if question.kind == "value" and "guess" not in question.data:
+        return text or None
+    if word in YES_OR_NO:
+        return YES_OR_NO[word]
+    if question.kind == "value":
+        is_text = isinstance(question.data["guess"], str)
+        return (text if is_text else read_value(text)) if text else None
+    edit = read_value(text)
+    return edit if isinstance(edit, dict) else None
+
+
+def answers_from_flags(questions: Sequence[Question], answers: Sequence[str]) -> dict[str, Any]:
+    """Read each `--answer [ID=]VALUE`. The id may be left out when one question is open."""
+    if answers and not questions:
+        raise UsageError("The run has no open question. Leave out --answer.")
+    read: dict[str, Any] = {}
+    for text in answers:
+        question = next((question for question in questions if text.startswith(question.id + "=")), None)
+        if question:
+            text = text.removeprefix(question.id + "=")
+        elif len(questions) == 1:
+            question = questions[0]
+        else:
+            raise UsageError(f"Write --answer ID=VALUE with one of the open ids: {', '.join(q.id for q in questions)}.")
+        if question.id in read:
+            raise UsageError(f"Question {question.id} is answered twice. Give one --answer for it.")
+        read[question.id] = _flag_answer(question, text)
+    return read
+
+
+def _flag_answer(question: Question, text: str) -> Any:
+    if question.kind == "plan" and text.startswith("@"):
+        return plan_with_inputs(text[1:], ()).to_dict()
+    if (answer := read_answer(question, text)) is not None:
+        return answer
+    expected = {
+        "plan": "yes, no, or @FILE with an edited plan",
+        "approve": "yes, no, or a JSON object of changed arguments",
+        "outcome": "done or retry",
+        "value": "the value",
+    }
+    raise UsageError(f"'{text}' does not answer question {question.id}. Give {expected[question.kind]}.")

@@ -54,7 +54,7 @@ def load_env_file(folder: Path = Path()) -> None:
         os.environ.setdefault(name, os.fsdecode((value or "").encode()))
 
 
-def settle(flags: AgentOptions, launch: Mapping[str, Any] | None = None) -> AgentOptions:
+def load_settings(flags: AgentOptions, launch: Mapping[str, Any] | None = None) -> AgentOptions:
     """The options that hold, with absolute paths. `launch` is what an earlier command stored with a run."""
     configured = _overlay(_from_toml(), _from_environment())
     chosen = _checked(flags.given(), Path(), lambda name: "--" + name.replace("_", "-"))
@@ -72,14 +72,14 @@ def settle(flags: AgentOptions, launch: Mapping[str, Any] | None = None) -> Agen
 
 def journal_location(flag: str | None) -> str | None:
     """Where runs are kept, or `None` for the default place."""
-    return settle(AgentOptions(journal=flag)).journal
+    return load_settings(AgentOptions(journal=flag)).journal
 
 
-def launch_record(settled: AgentOptions) -> dict[str, Any]:
+def launch_record(settings: AgentOptions) -> dict[str, Any]:
     """What `resume` needs in order to build the same agent. It holds no credentials."""
-    record = {**settled.given(), "folder": os.getcwd()}
+    record = {**settings.given(), "folder": os.getcwd()}
     record.pop("journal", None)
-    if settled.base_url and (public := without_credentials(settled.base_url)) != settled.base_url:
+    if settings.base_url and (public := without_credentials(settings.base_url)) != settings.base_url:
         record |= {"base_url": public, "base_url_had_credentials": True}
     return record
 

@@ -1,4 +1,4 @@
-"""`planrail submit`, `watch` and `answer`: runs that a fleet drives."""
+"""The commands of a fleet: `worker`, `submit`, `watch`, `answer` and those for schedules."""
 
 from typing import TYPE_CHECKING, Annotated
 
@@ -25,14 +25,59 @@ from planrail.errors import UsageError
 if TYPE_CHECKING:
     from planrail.journal import Journal
 
+
 WatchOption = Annotated[bool, Option("--watch", "-w", help="Then follow the run, as `planrail watch` does.")]
+
+
+def worker(
+    options: AgentOptions,
+    temporal: TemporalOption = None,
+    queue: QueueOption = None,
+    concurrency: Annotated[int, Option(metavar="N", help="How many runs to drive at once.")] = 100,
+    drain: Annotated[float, Option(metavar="SECONDS", help="How long runs may go on after SIGTERM.")] = 25,
+) -> None:
+    """Serve an agent's runs as one worker of a fleet.
+
+    On SIGTERM or Ctrl-C it takes no new runs, lets its own finish, and hands back those that take too long.
+    """
+    import asyncio
+    import logging
+    import signal
+    from contextlib import suppress
+
+    from planrail.cli.building import build_fleet
+
+    fleet = build_fleet(options, temporal, queue)
+
+    class Notes(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            note(record.getMessage())
+
+    logging.getLogger("planrail.fleet").setLevel(logging.INFO)
+    for name in ("planrail.fleet", "temporalio"):
+        logging.getLogger(name).addHandler(Notes())
+
+    async def work() -> None:
+        stop = asyncio.Event()
+
+        def begin_draining(number: int) -> None:
+            note(f"Draining for up to {drain:g} seconds. The same signal again stops the worker at once.")
+            stop.set()
+            signal.signal(number, signal.SIG_DFL)
+
+        for number in (signal.SIGTERM, signal.SIGINT):
+            with suppress(NotImplementedError):  # On Windows, Ctrl-C cancels this task, which drains too.
+                asyncio.get_running_loop().add_signal_handler(number, begin_draining, number)
+        await fleet.work(stop=stop, concurrency=concurrency, drain_seconds=drain)
+
+    asyncio.run(work())
 
 
 def submit(
     options: AgentOptions,
     words: TaskArgument = None,
     plan: PlanOption = None,
-    settings: SetOption = None,
+    inputs: SetOption = None,
     yes: FleetYesOption = False,
     session: SessionOption = None,
     run_id: Annotated[str | None, Option("--id", metavar="ID", help="The run's id. Makes a retry harmless.")] = None,
@@ -47,11 +92,11 @@ def submit(
     from planrail.cli.building import build_fleet
     from planrail.cli.display.screen import print_json
     from planrail.cli.inputs import naming_lines, task_and_plan
-    from planrail.cli.settings import launch_record, settle
+    from planrail.cli.settings import launch_record, load_settings
 
-    task, saved = task_and_plan(words or [], plan, settings or [])
+    task, saved = task_and_plan(words or [], plan, inputs or [])
     fleet = build_fleet(options, temporal, queue)
-    launch = launch_record(settle(options))
+    launch = launch_record(load_settings(options))
     with naming_lines(plan):
         started = asyncio.run(fleet.submit(task, id=run_id, session=session, plan=saved, approve=yes, launch=launch))
     if follow:
@@ -87,8 +132,8 @@ def answer(
     """Answer a waiting run, and let the fleet go on with it."""
     import asyncio
 
-    from planrail.cli.answers import answers_from_flags
     from planrail.cli.building import build_journal, find_run
+    from planrail.cli.inputs import answers_from_flags
     from planrail.fleet.jobs import Posting
     from planrail.fleet.remote import nudge, open_temporal
     from planrail.journal import RunView
@@ -123,7 +168,7 @@ def _watch(journal: "Journal", run: str, flag: str | None, *, as_json: bool, qui
 
     from planrail.cli.building import find_run
     from planrail.cli.display.progress import Progress
-    from planrail.cli.display.report import report, resume_command
+    from planrail.cli.display.reports import report, resume_command
     from planrail.fleet.jobs import Posting
     from planrail.fleet.remote import follow
 
@@ -146,4 +191,58 @@ def _watch(journal: "Journal", run: str, flag: str | None, *, as_json: bool, qui
     raise Exit(exit_status(result.status))
 
 
-commands = [submit, watch, answer]
+def schedule(
+    options: AgentOptions,
+    name: Annotated[str, Argument(help="The schedule's name. One of the same name is replaced.")],
+    plan: Annotated[str, Option(metavar="FILE", help="A saved plan (YAML or JSON).")],
+    cron: Annotated[str | None, Option(metavar="'0 9 * * *'", help="When to run, as a cron expression.")] = None,
+    every: Annotated[str | None, Option(metavar="TIME", help="How often to run, such as 15m, 12h or 1d.")] = None,
+    timezone: Annotated[str, Option(metavar="ZONE", help="The time zone of --cron, such as Asia/Shanghai.")] = "UTC",
+    inputs: SetOption = None,
+    yes: FleetYesOption = False,
+    temporal: TemporalOption = None,
+    queue: QueueOption = None,
+) -> None:
+    """Have the fleet run a saved plan at set times."""
+    import asyncio
+
+    from planrail.cli.building import build_fleet
+    from planrail.cli.inputs import naming_lines, read_duration, task_and_plan
+
+    task, saved = task_and_plan([], plan, inputs or [])
+    assert saved
+    interval = read_duration(every) if every else None
+    fleet = build_fleet(options, temporal, queue)
+    with naming_lines(plan):
+        asyncio.run(fleet.schedule(name, saved, cron=cron, every=interval, timezone=timezone, task=task, approve=yes))
+    note(f"Scheduled '{name}' on the queue '{fleet.queue}'. Its runs will be named {name}-TIME.")
+
+
+def schedules(as_json: JsonOption = False, temporal: TemporalOption = None) -> None:
+    """List the fleet's schedules."""
+    import asyncio
+
+    from planrail._json import to_data
+    from planrail._text import printable
+    from planrail.cli.display.screen import one_line, print_json
+    from planrail.fleet.remote import open_temporal
+
+    found = asyncio.run(open_temporal(temporal).schedules())
+    if as_json:
+        print_json([to_data(entry) for entry in found])
+        return
+    if not found:
+        note("No schedules. Add one with: planrail schedule NAME --plan FILE --cron '0 9 * * *'")
+    for entry in found:
+        upcoming = f"{entry.next_time.astimezone():%Y-%m-%d %H:%M:%S %Z}" if entry.next_time else "never"
+        print(printable(f"{entry.name}\t{entry.when}\tnext: {upcoming}\t{one_line(entry.task, 80)}"))
+
+
+def unschedule(name: Annotated[str, Argument(help="The schedule's name.")], temporal: TemporalOption = None) -> None:
+    """Delete a schedule. Its runs stay."""
+    import asyncio
+
+    from planrail.fleet.remote import open_temporal
+
+    asyncio.run(open_temporal(temporal).unschedule(name))
+    note(f"Deleted the schedule '{name}'.")

@@ -1,7 +1,6 @@
 """`planrail runs`, `show`, `export` and `delete`."""
 
 import sys
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
@@ -28,7 +27,7 @@ def runs(
 
     from planrail._json import to_data
     from planrail.cli.building import build_journal
-    from planrail.cli.display.pages import run_table
+    from planrail.cli.display.reports import run_table
     from planrail.cli.display.screen import draw, open_console, print_json
 
     found = asyncio.run(build_journal(journal).runs(limit=limit, status=status, session=session))
@@ -53,8 +52,7 @@ def show(
 
     from planrail.cli.building import build_journal
     from planrail.cli.display.mermaid import flowchart
-    from planrail.cli.display.pages import run_page
-    from planrail.cli.display.report import resume_command
+    from planrail.cli.display.reports import resume_command, run_page
     from planrail.cli.display.screen import draw, open_console, print_json
     from planrail.events import event_to_data
     from planrail.journal.view import RunView
@@ -81,6 +79,7 @@ def export(
     journal: JournalOption = None,
 ) -> None:
     """Write a run as a YAML plan that `run --plan` can repeat."""
+    from planrail.cli.display.reports import save_plan
     from planrail.export import export_plan
 
     content = export_plan(_events(run, journal))
@@ -88,19 +87,6 @@ def export(
         save_plan(content, output, replace=force)
     else:
         sys.stdout.buffer.write(content.encode())
-
-
-def save_plan(content: str, path: str, *, replace: bool = False) -> None:
-    import shlex
-
-    try:
-        with Path(path).expanduser().open("w" if replace else "x", encoding="utf-8") as file:
-            file.write(content)
-    except FileExistsError as error:
-        raise UsageError(f"{path} exists. Choose another name, or use `planrail export --force`.") from error
-    except OSError as error:
-        raise UsageError(f"Cannot write {path}: {error.strerror}. Choose another place.") from error
-    note(f"Saved. Run it with: planrail run --plan {shlex.quote(path)}, and the same --tools")
 
 
 def delete(
@@ -138,6 +124,3 @@ def _events(run: str, journal: str | None) -> "list[Event]":
         return await store.events(await find_run(store, run))
 
     return asyncio.run(read())
-
-
-commands = [runs, show, export, delete]

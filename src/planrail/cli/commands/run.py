@@ -1,27 +1,39 @@
-"""`planrail run`."""
+"""The commands that run an agent here: `run`, `chat`, `resume`, `fork` and `cancel`."""
 
-from typing import Annotated
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Exit, Option
 
-from planrail.cli.exits import exit_status
+from planrail.cli.exits import exit_status, note
 from planrail.cli.options import (
     AgentOptions,
+    AnswerOption,
+    JournalOption,
     JsonOption,
     PlanOption,
     QuietOption,
+    RunArgument,
     SessionOption,
     SetOption,
     TaskArgument,
     YesOption,
 )
+from planrail.errors import UsageError
+
+if TYPE_CHECKING:
+    from planrail.agent import Agent
+    from planrail.journal import Journal
+    from planrail.journal.view import RunView
 
 
 def run(
     options: AgentOptions,
     words: TaskArgument = None,
     plan: PlanOption = None,
-    settings: SetOption = None,
+    inputs: SetOption = None,
     yes: YesOption = False,
     review: Annotated[bool, Option("--review", help="Ask before any plan runs, not only one that writes.")] = False,
     as_json: JsonOption = False,
@@ -36,18 +48,18 @@ def run(
     import asyncio
 
     from planrail.cli.building import build_agent
-    from planrail.cli.display.report import resume_command
-    from planrail.cli.driving import Terminal
+    from planrail.cli.display.reports import resume_command
     from planrail.cli.inputs import naming_lines, task_and_plan
-    from planrail.cli.settings import launch_record, settle
+    from planrail.cli.settings import launch_record, load_settings
+    from planrail.cli.terminal import Terminal
     from planrail.messages import Image
 
-    task, saved = task_and_plan(words or [], plan, settings or [])
+    task, saved = task_and_plan(words or [], plan, inputs or [])
     pictures = [Image(name) if name.startswith(("https://", "data:")) else Image.load(name) for name in images or ()]
     agent = build_agent(options)
 
     async def submit_and_drive() -> int:
-        launch = launch_record(settle(options))
+        launch = launch_record(load_settings(options))
         started = await agent.submit(
             task, id=run_id, session=session, plan=saved, images=pictures, review_plan=review, launch=launch
         )
@@ -58,4 +70,154 @@ def run(
         raise Exit(asyncio.run(submit_and_drive()))
 
 
-commands = [run]
+def chat(
+    options: AgentOptions,
+    session: Annotated[
+        str | None, Option(metavar="NAME", help="Start or continue the conversation of this name.")
+    ] = None,
+    latest: Annotated[bool, Option("--continue", "-c", help="Continue the latest conversation.")] = False,
+    yes: YesOption = False,
+    quiet: QuietOption = False,
+) -> None:
+    """Talk with an agent that remembers the conversation.
+
+    Plain input runs as ReAct. /plan TASK writes a plan and waits for y, n or edit. /help lists the rest.
+    """
+    from planrail.cli.chat import Conversation, chat_loop
+
+    raise Exit(chat_loop(Conversation(options, yes=yes, quiet=quiet), session, latest=latest))
+
+
+def resume(
+    options: AgentOptions,
+    run: RunArgument,
+    answers: AnswerOption = None,
+    yes: YesOption = False,
+    as_json: JsonOption = False,
+    quiet: QuietOption = False,
+) -> None:
+    """Go on with a run that waits, failed or was stopped.
+
+    The agent is built as it was when the run began, except for what flags change.
+    """
+    import asyncio
+
+    from planrail._phrases import Phrases
+    from planrail.cli.display.reports import report, resume_command
+    from planrail.cli.inputs import answers_from_flags
+    from planrail.cli.terminal import Terminal
+
+    async def go_on() -> int:
+        journal, view = await _open_run(options, run)
+        given = answers_from_flags(view.questions, answers or ())
+        if view.result and view.status == "completed":
+            report(view.result, as_json, say=Phrases.for_task(view.started.task), quiet=quiet)
+            return 0
+        command = resume_command(view.id, options, kept=list(options.given()))
+        agent, _ = _rebuild(options, view, journal)
+        terminal = Terminal(yes=yes, as_json=as_json, quiet=quiet)
+        return exit_status((await terminal.drive(agent, view.id, command, answers=given or None)).status)
+
+    raise Exit(asyncio.run(go_on()))
+
+
+def fork(
+    options: AgentOptions,
+    run: RunArgument,
+    at: Annotated[
+        str | None,
+        Option("--at", metavar="STEP", help="A step's id, or a call's number in `planrail show`."),
+    ] = None,
+    result: Annotated[
+        str | None, Option(metavar="JSON|TEXT", help="Go on as if the call at --at had returned this.")
+    ] = None,
+    run_id: Annotated[str | None, Option("--id", metavar="ID", help="Choose the new run's id.")] = None,
+    yes: YesOption = False,
+    as_json: JsonOption = False,
+    quiet: QuietOption = False,
+) -> None:
+    """Run again from a step, with another model or an edited result.
+
+    The new run reuses everything before that step, and asks afresh before it writes.
+    """
+    import asyncio
+
+    from planrail.cli.display.reports import resume_command
+    from planrail.cli.inputs import read_value
+    from planrail.cli.terminal import Terminal
+
+    if result is not None and at is None:
+        raise UsageError("--result replaces the result of one call. Add --at with its step's id or its number.")
+
+    async def fork_and_drive() -> int:
+        journal, view = await _open_run(options, run)
+        agent, launch = _rebuild(options, view, journal)
+        edit: dict[str, Any] = {} if result is None else {"result": read_value(result)}
+        forked = await journal.fork(view.id, at=_fork_point(view, at), id=run_id, launch=launch, **edit)
+        terminal = Terminal(yes=yes, as_json=as_json, quiet=quiet)
+        return exit_status((await terminal.drive(agent, forked, resume_command(forked, options))).status)
+
+    raise Exit(asyncio.run(fork_and_drive()))
+
+
+def cancel(run: RunArgument, journal: JournalOption = None) -> None:
+    """Stop a run, also one in another process. It can be resumed."""
+    import asyncio
+
+    from planrail.cli.building import build_journal, find_run
+    from planrail.results import OVER
+
+    async def stop() -> None:
+        store = build_journal(journal)
+        run_id = await find_run(store, run)
+        if (status := (await store.summary(run_id)).status) in OVER:
+            note(f"Run {run_id} is over ({status}), so there is nothing to cancel.")
+            return
+        await store.cancel(run_id)
+        is_live = (await store.summary(run_id)).status == "running"
+        note(f"Told the process that drives run {run_id} to stop." if is_live else f"Cancelled run {run_id}.")
+
+    asyncio.run(stop())
+
+
+async def _open_run(options: AgentOptions, name: str) -> "tuple[Journal, RunView]":
+    from planrail.cli.building import build_agent, build_journal, find_run
+    from planrail.cli.settings import load_settings
+    from planrail.journal.view import RunView
+
+    # A user's Agent may keep its runs in a journal of its own.
+    journal = build_agent(options).journal if load_settings(options).agent else build_journal(options.journal)
+    return journal, RunView.fold(await journal.events(await find_run(journal, name)))
+
+
+def _rebuild(options: AgentOptions, view: "RunView", journal: "Journal") -> "tuple[Agent, dict[str, Any]]":
+    """The run's agent with the flags applied, and the record of how it was built."""
+    from planrail.cli.building import build_agent
+    from planrail.cli.settings import launch_record, load_env_file, load_settings
+
+    began = view.started.strategy.partition("@")[0]
+    if options.strategy and options.strategy.rpartition(":")[2] != began:
+        raise UsageError(f"Run {view.id} began with the strategy {began} and must keep it. Start a new run instead.")
+    launch = view.started.launch if "folder" in view.started.launch else {}
+    folder = Path(launch.get("folder", "."))
+    load_env_file(folder)
+    settings = load_settings(options, launch)
+    if not launch and not (settings.agent or settings.tools or settings.mcp):
+        raise UsageError(
+            f"Run {view.id} was started by a program, so its tools are not known here. "
+            "Add --agent FILE.py, or --tools and --model, as that program had them."
+        )
+    if folder.is_dir():
+        os.chdir(folder)  # Tools must find, and write, their relative paths where they did before.
+    record = launch_record(settings)
+    return build_agent(replace(settings, journal=None), record).replace(journal=journal), record
+
+
+def _fork_point(view: "RunView", at: str | None) -> str | None:
+    """A call's number, such as `2` or `#2`, as its key. A step of the same name comes first."""
+    if at is None or any(at in plan.steps for plan in view.plans.values()) or not at.removeprefix("#").isdecimal():
+        return at
+    keys, number = list(view.calls), int(at.removeprefix("#"))
+    if not 1 <= number <= len(keys):
+        raise UsageError(f"Run {view.id} has no call {number}: it made {len(keys)}. See `planrail show {view.id}`.")
+    return keys[number - 1]

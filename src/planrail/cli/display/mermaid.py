@@ -6,8 +6,8 @@ from itertools import pairwise
 from planrail._json import from_data
 from planrail._phrases import Phrases
 from planrail._text import printable
-from planrail.cli.display.lines import signature, step_action
 from planrail.cli.display.screen import one_line
+from planrail.cli.display.widgets import signature, step_action
 from planrail.errors import UsageError
 from planrail.events import enclosing
 from planrail.journal.view import RunView

@@ -1,5 +1,6 @@
 """A run as it happens, on stderr: redrawn in place on a terminal, and line by line anywhere else."""
 
+import io
 import sys
 import threading
 from collections.abc import Iterable, Iterator
@@ -10,14 +11,22 @@ from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderR
 from rich.live import Live
 from rich.segment import Segment, SegmentLines
 from rich.spinner import Spinner
+from rich.text import Text
 
 from planrail import events as e
 from planrail._phrases import Phrases
-from planrail.cli.display.lines import RUNNING, call_line, marked, step_line
-from planrail.cli.display.printed import Printed
-from planrail.cli.display.questions import question_parts
 from planrail.cli.display.screen import draw, markdown, one_line, open_console, text
-from planrail.cli.display.trees import proposed_plan, run_trees, single_call_scopes, todo_list
+from planrail.cli.display.widgets import (
+    RUNNING,
+    call_line,
+    marked,
+    proposed_plan,
+    question_parts,
+    run_trees,
+    single_call_scopes,
+    step_line,
+    todo_list,
+)
 from planrail.events import enclosing
 from planrail.journal.view import RunView
 from planrail.results import Question
@@ -174,3 +183,30 @@ def _around_running(lines: list[list[Segment]], height: int) -> list[list[Segmen
     running = [index for index, line in enumerate(lines) if any(part.text == RUNNING for part in line)]
     end = min(max((running[-1] if running else len(lines)) + 3, height), len(lines))
     return lines[max(end - height, 0) : end]
+
+
+class Printed(io.TextIOBase):
+    """Stands in for stdout and stderr during a run. A line that redraws itself is a progress bar."""
+
+    encoding = "utf-8"
+
+    def __init__(self, console: Console) -> None:
+        self._console = console
+        self._line = ""
+
+    def write(self, written: str) -> int:
+        *lines, rest = (self._line + written).replace("\r\n", "\n").split("\n")
+        self._line = rest[max(rest.rfind("\r"), 0) :]
+        kept = [Text.from_ansi(line).plain for line in lines if "\r" not in line]
+        draw(self._console, *(text(line) for line in kept if line.strip()))
+        return len(written)
+
+    def progress_bar(self) -> list[Text]:
+        bar = Text.from_ansi(self._line).plain.strip()
+        return [text(bar, "dim")] if bar else []
+
+    def isatty(self) -> bool:
+        return self._console.is_terminal
+
+    def fileno(self) -> int:
+        return self._console.file.fileno()

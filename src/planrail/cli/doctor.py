@@ -16,13 +16,14 @@ from planrail.cli.building import build_agent, build_model
 from planrail.cli.display.screen import one_line
 from planrail.cli.exits import explain
 from planrail.cli.options import AgentOptions
-from planrail.cli.settings import provider_of, settings_file, settle, without_credentials
+from planrail.cli.settings import load_settings, provider_of, settings_file, without_credentials
 from planrail.errors import ModelError, PlanrailError
 from planrail.events import RunStarted
 from planrail.messages import ChatModel, Message, ModelReply, ModelRequest, ToolSpec
 
 if TYPE_CHECKING:
     from planrail.agent import Agent
+
 
 _EXTRAS = {
     "local": "xllamacpp",
@@ -54,7 +55,7 @@ async def run_checks(options: AgentOptions) -> AsyncIterator[Check]:
     installed = ", ".join(extra for extra, module in _EXTRAS.items() if find_spec(module)) or "none"
     yield Check("Planrail", "ok", f"{version('planrail')} on Python {platform.python_version()}; extras: {installed}")
     try:
-        settled, agent = settle(options), build_agent(options)
+        settings, agent = load_settings(options), build_agent(options)
     except PlanrailError as error:
         yield Check("Settings", "failed", explain(error))
         return
@@ -62,19 +63,19 @@ async def run_checks(options: AgentOptions) -> AsyncIterator[Check]:
     yield Check("Settings", "ok", f"read {' and '.join(files)}" if files else "no planrail.toml or .env in this folder")
     yield await _attempt("Journal", _journal(agent))
     yield await _attempt("Tools", _tools(agent))
-    if not settled.model and not settled.agent:
+    if not settings.model and not settings.agent:
         yield await _attempt("Model", _local_engine())
         yield Check("Tool calling", "skipped", "add --model local to download the local model and try it")
         return
-    endpoint = f" at {without_credentials(settled.base_url)}" if settled.base_url else ""
+    endpoint = f" at {without_credentials(settings.base_url)}" if settings.base_url else ""
     reachable = await _attempt("Model", _reply(agent.model, endpoint))
     yield reachable
     if reachable.state == "ok":
         yield await _attempt("Tool calling", _tool_calling(agent.model))
     else:
         yield Check("Tool calling", "skipped", "the model must answer first")
-    if settled.planning_model:
-        yield await _attempt("Planning", _reply(build_model(settled, settled.planning_model), ""))
+    if settings.planning_model:
+        yield await _attempt("Planning", _reply(build_model(settings, settings.planning_model), ""))
 
 
 async def _attempt(name: str, check: Awaitable[str]) -> Check:

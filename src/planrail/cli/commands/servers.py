@@ -1,4 +1,4 @@
-"""`planrail mcp` and `planrail a2a`."""
+"""The commands that serve an agent: `serve`, `mcp` and `a2a`."""
 
 import sys
 from contextlib import AbstractAsyncContextManager, redirect_stdout
@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
+from planrail._hosts import is_loopback
 from planrail.cli.exits import note
 from planrail.cli.options import AgentOptions
 from planrail.errors import UsageError
@@ -13,12 +14,49 @@ from planrail.errors import UsageError
 if TYPE_CHECKING:
     from planrail.agent import Agent
 
+
 MCP_PORT = 8766
 A2A_PORT = 8767
 _LOOPBACK = "127.0.0.1"
 
 Name = Annotated[str | None, Option(help="The name that callers see.")]
 Description = Annotated[str | None, Option(help="What the agent is for. A caller's model reads this.")]
+
+
+def serve(
+    options: AgentOptions,
+    port: Annotated[int, Option(help="The port to listen on; 0 picks a free one.")] = 8765,
+    host: Annotated[str, Option(help="The address to listen on.")] = "127.0.0.1",
+    open_browser: Annotated[bool, Option("--open", help="Open the page in a browser.")] = False,
+) -> None:
+    """See and steer runs in a web page.
+
+    The token is PLANRAIL_TOKEN, or else a random one in the address that is printed.
+    """
+    import asyncio
+    import secrets
+
+    from planrail.cli.building import build_agent
+    from planrail.cli.settings import launch_record, load_settings
+    from planrail.serving.listener import configured_token, listen, running
+    from planrail.web.app import PAGE_PATHS, unguarded_app
+
+    agent = build_agent(options)
+    app = unguarded_app(agent, launch_record(load_settings(options)))
+    # A token that the user chose outlives this process, so it is not printed into logs.
+    made_up = None if configured_token() else secrets.token_urlsafe(24)
+    url_query = f"?token={made_up}" if made_up else ""
+    about = f"Serving {agent.journal.name} with the model {agent.model.name}. Ctrl-C stops it."
+    if not made_up:
+        about += "\nThe page asks for the token in PLANRAIL_TOKEN."
+
+    async def run_server() -> None:
+        await agent.journal.runs(limit=1)  # A journal that cannot be read fails here, with one message.
+        listener = listen(host, port, token=made_up)
+        async with running(app, listener, public=PAGE_PATHS):
+            await _announce_and_wait(f"{listener.url}/{url_query}", about, host=host, open_browser=open_browser)
+
+    asyncio.run(run_server())
 
 
 def mcp(
@@ -64,7 +102,7 @@ def a2a(
 
 def _build(options: AgentOptions, name: str | None, description: str | None) -> tuple["Agent", dict[str, Any]]:
     from planrail.cli.building import build_agent
-    from planrail.cli.settings import launch_record, settle
+    from planrail.cli.settings import launch_record, load_settings
 
     if name is not None and not (name.strip() and name.isprintable()):
         raise UsageError("The name is empty or holds a control character. Give a short one, such as florist.")
@@ -72,20 +110,33 @@ def _build(options: AgentOptions, name: str | None, description: str | None) -> 
         agent = build_agent(options)
     if name or description:
         agent = agent.replace(name=name or agent.name, description=description or agent.description)
-    return agent, launch_record(settle(options))
+    return agent, launch_record(load_settings(options))
 
 
 def _run(server: AbstractAsyncContextManager[str], agent: "Agent", host: str) -> None:
     import asyncio
 
-    from planrail.cli.servers import announce_and_wait
-
     async def run_server() -> None:
         async with server as url:
             about = f"Serving {agent.name or 'the agent'} with the model {agent.model.name}. Ctrl-C stops it."
-            await announce_and_wait(url, about, host=host)
+            await _announce_and_wait(url, about, host=host)
 
     asyncio.run(run_server())
 
 
-commands = [mcp, a2a]
+async def _announce_and_wait(url: str, about: str, *, host: str, open_browser: bool = False) -> None:
+    """Print the address, and wait for Ctrl-C or SIGTERM."""
+    import asyncio
+    import webbrowser
+
+    from planrail.serving.listener import until_stopped
+
+    stopped = asyncio.ensure_future(until_stopped())
+    await asyncio.sleep(0)  # Whoever reads the address may send a signal at once.
+    print(url, flush=True)
+    note(about)
+    if not is_loopback(host):
+        note("Warning: other machines can reach this address, and plain HTTP shows them the token. Add TLS.")
+    if open_browser:
+        await asyncio.to_thread(webbrowser.open, url)
+    await stopped

@@ -1,1 +1,0 @@
-"""The conversation behind `planrail chat`."""

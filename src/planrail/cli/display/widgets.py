@@ -1,0 +1,235 @@
+"""Calls, steps, plans and questions as lines, trees and tables."""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from rich.console import RenderableType
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+from rich.tree import Tree
+
+from planrail._json import as_text, from_data
+from planrail._phrases import Phrases
+from planrail.cli.display.screen import one_line, text
+from planrail.events import enclosing
+from planrail.journal.view import CallView, PlanView, RunView
+from planrail.plans import fill_in
+from planrail.results import Question, Source, Usage
+
+RUNNING = "▸"
+
+_MARKS = {
+    "waiting": ("○", "dim"),
+    "pending": ("○", "dim"),
+    "running": (RUNNING, "cyan"),
+    "doing": (RUNNING, "cyan"),
+    "done": ("✓", "green"),
+    "failed": ("✗", "red"),
+    "skipped": ("-", "dim"),
+    "unknown": ("?", "yellow"),
+}
+BRIEF = 120
+"""How many characters of a result or a description fit in a line."""
+
+_ORIGIN_STYLES = {
+    "user": "green",
+    "instructions": "green",
+    "tool": "green",
+    "default": "dim",
+    "derived": "cyan",
+    "code": "green",
+    "free": "dim",
+    "assumed": "bold yellow",
+    "untraced": "bold red",
+}
+
+
+def marked(state: str, *parts: Text) -> Text:
+    mark, style = _MARKS.get(state, _MARKS["waiting"])
+    return Text(" ", overflow="fold").join([Text(mark, style), *(part for part in parts if part)])
+
+
+def signature(tool: str, args: Mapping[str, Any] | None, *, whole: bool = False) -> str:
+    """A call as code. What a person approves is shown whole; elsewhere long values are cut."""
+    if args is None:
+        return f"{tool}(…)"
+    values = {name: json.dumps(value, ensure_ascii=False) for name, value in args.items()}
+    shown = ", ".join(f"{name}={value if whole else one_line(value, 60)}" for name, value in values.items())
+    return f"{tool}({shown})"
+
+
+def call_line(call: CallView, say: Phrases, *, whole: bool = False) -> Text:
+    outcome = Text()
+    if call.error:
+        outcome = text(one_line(f"{call.error}: {call.message}", 2000 if whole else 200), "red")
+    elif call.state == "unknown":
+        outcome = text(say("no_result"), "yellow")
+    elif call.state == "done":
+        reused = f" ({say('reused')})" if call.reused else ""
+        outcome = text(f"→ {one_line(as_text(call.value), 400 if whole else BRIEF)}{reused}", "dim")
+    return marked(call.state, text(signature(call.tool, call.args, whole=whole)), outcome)
+
+
+def step_action(step: Mapping[str, Any], say: Phrases, *, whole: bool = False) -> str:
+    """What a step does, and under which conditions."""
+    parts = []
+    if step.get("tool"):
+        parts.append(signature(step["tool"], step.get("args"), whole=whole))
+    elif step.get("expr"):
+        parts.append(f"= {step['expr']}")
+    elif step.get("ask"):
+        parts.append(f"{say('step_ask')}: {step['ask']}")
+    elif step.get("strategy"):
+        parts.append(f"[{step['strategy']}]")
+    if step.get("description") and (whole or not (step.get("args") or step.get("expr"))):
+        parts.append(one_line(step["description"], 10_000 if whole else BRIEF))
+    if step.get("for_each") is not None:
+        parts.append(say("step_for_each", items=one_line(as_text(step["for_each"]), 1_000_000 if whole else 60)))
+    if step.get("when"):
+        parts.append(say("step_when", condition=step["when"]))
+    if whole and step.get("after"):
+        parts.append(say("step_after", steps=", ".join(step["after"])))
+    return " · ".join(parts)
+
+
+def step_line(step: Mapping[str, Any], state: str, detail: str, say: Phrases, *, whole: bool = False) -> Text:
+    outcome = Text()
+    if detail:
+        length, style = (200, "red") if state == "failed" else (BRIEF, "dim")
+        outcome = text(f"→ {one_line(detail, length)}", style)
+    return marked(state, text(f"{step.get('id', '')}:", "bold"), text(step_action(step, say, whole=whole)), outcome)
+
+
+def usage_line(run_id: str, status: str, usage: Usage, say: Phrases) -> Text:
+    parts = [
+        say("model_call" if usage.model_calls == 1 else "model_calls", count=usage.model_calls),
+        say("tool_call" if usage.tool_calls == 1 else "tool_calls", count=usage.tool_calls),
+    ]
+    if usage.input_tokens or usage.output_tokens:
+        parts.append(say("tokens", input=f"{usage.input_tokens:,}", output=f"{usage.output_tokens:,}"))
+    if usage.cost:
+        parts.append(say("cost", cost=f"{usage.cost:.4f}"))
+    parts += [say("seconds", seconds=f"{usage.seconds:.1f}"), say("run", run=run_id)]
+    return Text.assemble(text(say(f"status_{status}"), status_style(status)), text(" · " + " · ".join(parts), "dim"))
+
+
+def status_style(status: str) -> str:
+    return {"completed": "green", "failed": "red", "running": "cyan", "queued": "cyan"}.get(status, "yellow")
+
+
+def proposed_plan(plan: Mapping[str, Any], diff: Mapping[str, Sequence[str]], say: Phrases, reason: str = "") -> Tree:
+    """A plan in full, before it runs, with what changed since the version before."""
+    tree = Tree(_plan_title(plan, 1, reason, say), guide_style="dim")
+    for name, value in plan.get("inputs", {}).items():
+        tree.add(text(f"{name} = {json.dumps(value, ensure_ascii=False)}", "dim"))
+    for step in plan.get("steps", ()):
+        tree.add(step_line(step, "waiting", "", say, whole=True) + _change(step.get("id"), diff, say))
+    _add_removed(tree, diff, say)
+    return tree
+
+
+def run_trees(view: RunView, say: Phrases) -> list[Tree]:
+    """The plans, subtasks and to-do list of a run, each nested in the scope that started it."""
+    roots: list[Tree] = []
+    scopes: dict[str, Tree] = {}
+    loose: list[tuple[str, Tree]] = []
+    for scope, subtask in view.subtasks.items():
+        detail = text(subtask.detail and f"→ {one_line(subtask.detail, BRIEF)}", "dim")
+        node = Tree(marked(subtask.state, text(one_line(subtask.task, BRIEF)), detail), guide_style="dim")
+        if subtask.parent in scopes:
+            scopes[subtask.parent].children.append(node)
+        else:
+            loose.append((scope.rpartition("/")[0], node))
+        scopes[scope] = node
+    loose += [(plan.id, _plan_tree(plan, scopes, say)) for plan in view.plans.values()]
+    for key, node in loose:
+        around = enclosing(key, scopes)
+        (scopes[around].children if around else roots).append(node)
+    spoken_for = single_call_scopes(view)
+    for call in view.calls.values():
+        around = enclosing(call.key, scopes)
+        if around and around not in spoken_for:
+            scopes[around].add(call_line(call, say))
+    if view.todos:
+        roots.append(todo_list(view.todos, say))
+    return roots
+
+
+def todo_list(items: Iterable[Mapping[str, str]], say: Phrases) -> Tree:
+    tree = Tree(text(say("title_todos"), "bold"), guide_style="dim")
+    for item in items:
+        tree.add(marked(item.get("state", ""), text(one_line(item.get("text", ""), BRIEF))))
+    return tree
+
+
+def single_call_scopes(view: RunView) -> set[str]:
+    """The scopes of steps whose own line already shows their call."""
+    steps = (step for plan in view.plans.values() for step in plan.steps.values())
+    return {step.scope for step in steps if "args" in step.step and "for_each" not in step.step}
+
+
+def _plan_tree(plan: PlanView, scopes: dict[str, Tree], say: Phrases) -> Tree:
+    latest = plan.versions[-1] if plan.versions else None
+    version, reason, diff = (latest.version, latest.reason, latest.diff) if latest else (1, "", {})
+    tree = Tree(_plan_title(plan.plan, version, reason, say), guide_style="dim")
+    for name, step in plan.steps.items():
+        node = tree.add(step_line({"id": name, **step.step}, step.state, step.detail, say) + _change(name, diff, say))
+        if step.scope:
+            scopes[step.scope] = node
+    _add_removed(tree, {"removed": [name for name in diff.get("removed", ()) if name not in plan.steps]}, say)
+    return tree
+
+
+def _plan_title(plan: Mapping[str, Any], version: int, reason: str, say: Phrases) -> Text:
+    title = text(say("title_plan_version", version=version) if version > 1 else say("title_plan"), "bold")
+    goal = one_line(fill_in(plan.get("goal", ""), plan.get("inputs", {})), 200)
+    return Text.assemble(title, text(goal and f": {goal}"), text(reason and f" ({one_line(reason, 200)})", "yellow"))
+
+
+def _change(step: str | None, diff: Mapping[str, Sequence[str]], say: Phrases) -> Text:
+    kinds = [kind for kind in ("added", "changed", "removed") if step in diff.get(kind, ())]
+    return text(f" ({say(f'step_{kinds[0]}')})" if kinds else "", "yellow")
+
+
+def _add_removed(tree: Tree, diff: Mapping[str, Sequence[str]], say: Phrases) -> None:
+    for name in diff.get("removed", ()):
+        tree.add(marked("skipped", text(f"{name} ({say('step_removed')})", "dim")))
+
+
+def source_table(sources: Iterable[Source], say: Phrases, args: Mapping[str, Any] | None = None) -> RenderableType:
+    """Each value beside where it came from. With `args`, also the arguments that have no source."""
+    table = Table.grid(padding=(0, 2))
+    for column in range(3):
+        table.add_column(overflow="fold", no_wrap=column == 0)
+    traced = set()
+    for source in sources:
+        style = _ORIGIN_STYLES[source.origin]
+        tool = source.key.rpartition("tool:")[2].partition("#")[0] if source.origin == "tool" else ""
+        where = say(f"origin_{source.origin}") + (f" ({tool})" if tool and not source.quote.startswith(tool) else "")
+        quote = text(source.quote and f": {one_line(source.quote, BRIEF)}", "dim")
+        table.add_row(text(source.parameter, "bold"), text(as_text(source.value)), text(f"← {where}", style) + quote)
+        traced.add(source.parameter.partition("[")[0].partition(".")[0])
+    for name, value in (args or {}).items():
+        if name not in traced:
+            table.add_row(text(name, "bold"), text(as_text(value)), "")
+    return Padding(table, (0, 0, 0, 4), expand=False)
+
+
+def question_parts(question: Question, say: Phrases) -> list[RenderableType]:
+    """A question with everything that is needed to answer it."""
+    data = question.data
+    parts: list[RenderableType] = []
+    if question.kind == "plan" and "plan" in data:
+        parts.append(proposed_plan(data["plan"], data.get("diff") or {}, say))
+        for call in data.get("calls", ()):
+            parts.append(text(f"  {call['tool']}", "bold"))
+            parts.append(source_table([from_data(Source, each) for each in call["sources"]], say, call["args"]))
+    parts.append(text(f"? {question.text}", "bold yellow"))
+    if question.kind != "plan" and data.get("args"):
+        sources = [from_data(Source, source) for source in data.get("sources", ())]
+        parts.append(source_table(sources, say, data["args"]))
+    if data.get("repeat"):
+        parts.append(text(say("repeat_warning"), "bold red"))
+    return parts
