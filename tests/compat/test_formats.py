@@ -9,12 +9,11 @@ import pytest
 
 from planrail.export import load_plan
 from planrail.journal import RunView, open_journal
-from planrail.journal.schema import FORMAT_VERSION
 from planrail.testing import replay
 from tests.compat.surface import breaks, describe_call, snapshot
 from tests.crash.scenarios import TASK, Shop
 
-FOLDERS = [Path(__file__).with_name(f"format{version}") for version in range(1, FORMAT_VERSION + 1)]
+FOLDERS = sorted(Path(__file__).parent.glob("format*"))
 
 
 @pytest.fixture(params=FOLDERS, ids=lambda folder: folder.name)

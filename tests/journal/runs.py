@@ -47,10 +47,10 @@ async def another_process(place, body, *, lease=30):
     """Runs `body`, which has `journal`, in a process whose stdin and stdout are pipes."""
     program = (
         "import asyncio, sys\n"
-        "from planrail.journal import open_journal, owners\n"
+        "from planrail.journal import open_journal, leases\n"
         "from planrail.errors import *\n"
         "from planrail.events import *\n"
-        f"owners.LEASE_SECONDS = {lease}\n"
+        f"leases.LEASE_SECONDS = {lease}\n"
         f"journal = open_journal({place!r})\n"
         f"async def main():\n{textwrap.indent(textwrap.dedent(body), '    ')}\n"
         "asyncio.run(main())"

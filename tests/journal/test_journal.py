@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from planrail.errors import JournalError, RunConflict, RunNotFound, UsageError
 from planrail.events import QuestionAnswered, RunEnded, RunStarted, ToolFinished
-from planrail.journal import open_journal, owners
+from planrail.journal import leases, open_journal
 from planrail.results import Usage
 from tests.journal.runs import (
     PATIENCE,
@@ -171,7 +171,7 @@ async def test_a_frozen_owner_loses_its_lease_and_is_fenced_off_when_it_wakes(jo
 
 
 async def test_the_heartbeat_renews_a_lease(journal, monkeypatch):
-    monkeypatch.setattr(owners, "LEASE_SECONDS", 1.0)
+    monkeypatch.setattr(leases, "LEASE_SECONDS", 1.0)
     attempt = await claimed(journal)
     await execute(journal, "UPDATE planrail_runs SET lease = 0")
     await until_status(journal, "running")

@@ -1,9 +1,8 @@
 """The append-only record of every run, in SQLite or PostgreSQL."""
 
 from planrail.journal.attempt import Attempt as Attempt
-from planrail.journal.places import open_journal
 from planrail.journal.rows import RunSummary
-from planrail.journal.store import Journal
+from planrail.journal.store import Journal, open_journal
 from planrail.journal.view import RunState, RunView
 
 __all__ = ["Journal", "RunState", "RunSummary", "RunView", "open_journal"]

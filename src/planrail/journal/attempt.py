@@ -7,14 +7,14 @@ from contextlib import suppress
 
 from planrail.errors import RunConflict
 from planrail.events import Event, RunEnded, RunStarted
-from planrail.journal import owners, rows
+from planrail.journal import leases, rows, search
 from planrail.journal.database import Database, Sql
-from planrail.journal.heartbeat import Heartbeat
+from planrail.journal.leases import Heartbeat
 from planrail.journal.requests import RequestWriter
 from planrail.journal.view import RunState
 
 _HELD = "id = ? AND epoch = ? AND owner = ?"
-_ADVANCE = f"UPDATE planrail_runs SET last_seq = last_seq + ?, updated = ? WHERE {_HELD} RETURNING last_seq, cancelling"
+_LOCK_IF_HELD = f"SELECT last_seq, cancelling FROM planrail_runs WHERE {_HELD} {{lock}}"
 
 
 class Attempt:
@@ -41,6 +41,7 @@ class Attempt:
         self._turn = asyncio.Lock()
         self._status_before: RunState = "interrupted"
         self._claimed_at = 0
+        self._number = -1
         self._active = False
         self._released = False
 
@@ -61,13 +62,14 @@ class Attempt:
                 run = rows.get_run(sql, self.run_id, lock=True)
                 if rows.holds_event(sql, self.run_id, last_seq, encoded[-1][1]):
                     return run.cancelling
-            held = sql(_ADVANCE, len(events), time.time(), *self._identity)
+            held = sql(_LOCK_IF_HELD, *self._identity)
             if not held:
                 raise RunConflict(
                     f"This process no longer drives the run {self.run_id!r}: it has ended, or another process "
                     f"took it over. See where it stands with `planrail show {self.run_id}`."
                 )
-            [(last_seq, cancelling)] = held
+            last_seq, cancelling = held[0][0] + len(events), held[0][1]
+            sql("UPDATE planrail_runs SET last_seq = ?, updated = ? WHERE id = ?", last_seq, time.time(), self.run_id)
             for seq, (kind, text) in enumerate(encoded, last_seq - len(events) + 1):
                 rows.insert_event(sql, self.run_id, seq, kind, text)
             if ended:
@@ -90,21 +92,19 @@ class Attempt:
         """Give the run up without ending it. If nothing was appended, it gets its earlier status back."""
 
         def work(sql: Sql) -> None:
-            held = sql(
-                "UPDATE planrail_runs SET owner = NULL, status = CASE WHEN last_seq = ? THEN ? ELSE 'interrupted' END "
-                f"WHERE {_HELD} RETURNING cancelling",
-                self._claimed_at,
-                self._status_before,
-                *self._identity,
-            )
-            if held and held[0][0]:
-                rows.end_cancelled(sql, self.run_id)
+            for last_seq, cancelling in sql(_LOCK_IF_HELD, *self._identity):
+                status = self._status_before if last_seq == self._claimed_at else "interrupted"
+                sql("UPDATE planrail_runs SET owner = NULL, status = ? WHERE id = ?", status, self.run_id)
+                if cancelling:
+                    rows.end_cancelled(sql, self.run_id)
 
         self._stop_listening()
         async with self._turn:
             if not self._released:
                 await self._database.transact(work, "write")
                 self._released = True
+        if self._number % search.RUNS_PER_BATCH == 0:
+            await search.index_recent(self._database)
 
     async def begin(self, *, force: bool) -> None:
         owner = self._heartbeat.owner
@@ -115,21 +115,23 @@ class Attempt:
                 return run.cancelling
             if run.driver and not force:
                 raise RunConflict(
-                    f"The run {self.run_id!r} is being driven by {owners.describe(run.driver)}. Wait for it, or stop "
+                    f"The run {self.run_id!r} is being driven by {leases.describe(run.driver)}. Wait for it, or stop "
                     f"it with `planrail cancel {self.run_id}`. If that machine is down, try again in "
-                    f"{owners.LEASE_SECONDS:.0f} seconds."
+                    f"{leases.LEASE_SECONDS:.0f} seconds."
                 )
             self.events = rows.read_events(sql, self.run_id)
             self.requests = RequestWriter(self.events)
             if isinstance(started := self.events[0], RunStarted) and started.earlier:
                 self.requests.borrow_from(rows.first_replies(sql, started.earlier[-1]), started.earlier)
             self.epoch, self._claimed_at = run.epoch + 1, run.summary.last_seq
+            self._number = run.number
             self._status_before = "interrupted" if run.summary.status == "running" else run.summary.status
             sql(
-                "UPDATE planrail_runs SET epoch = ?, owner = ?, lease = {now} + ?, status = ? WHERE id = ?",
+                "UPDATE planrail_runs SET epoch = ?, owner = ?, lease = {now} + ?, status = ?, "
+                "unindexed = coalesce(unindexed, last_seq + 1) WHERE id = ?",
                 self.epoch,
                 owner,
-                owners.LEASE_SECONDS,
+                leases.LEASE_SECONDS,
                 "completed" if run.summary.status == "completed" else "running",
                 self.run_id,
             )

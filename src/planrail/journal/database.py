@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Executor
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any, Literal, Protocol, TypeVar
 
 T = TypeVar("T")
@@ -24,9 +25,24 @@ class Sql(Protocol):
     def __call__(self, statement: str, /, *parameters: Any) -> list[Any]: ...
 
 
+@dataclass(frozen=True)
+class TextSearch:
+    """How a database searches the table `planrail_words (rowid, words)`, which `{create_words}` makes."""
+
+    matches: str
+    """A condition on `words`, with the query as its parameter."""
+    word: str
+    prefix: str
+    both: str
+    """What joins the terms of a query."""
+    purge: str = ""
+    """A step of wiping deleted words from the index, where the database does not do that itself."""
+
+
 class Database(Protocol):
     name: str
     """The path or URL, without a password."""
+    text_search: TextSearch
 
     async def transact(self, work: Callable[[Sql], T], mode: Mode) -> T:
         """Run `work` as one transaction.

@@ -151,9 +151,14 @@ def _as_data(part: object) -> Any:
     if isinstance(part, Message) and (part.images or part.documents):  # The task or a result holds their bytes.
         part = replace(part, images=_without_bytes(part.images), documents=_without_bytes(part.documents))
     try:
-        return to_data(part, defaults=False)
+        data = to_data(part, defaults=False)
     except ValueError:  # Vendor fields can hold anything, and keeping a request must not fail its run.
-        return jsonable(part)
+        data = jsonable(part)
+    for attached in [*data.get("images", ()), *data.get("documents", ())]:
+        kind, inline, content = attached["url"].partition(";base64,")
+        if inline:  # The task or the result that brought the file holds its content.
+            attached["url"] = f"{kind};digest={digest(content)};bytes={len(content) * 3 // 4}"
+    return data
 
 
 def _without_bytes(attachments: tuple[Attachment, ...]) -> tuple[Attachment, ...]:

@@ -9,7 +9,7 @@ from typing import Any
 from planrail._json import dumps, from_data, to_data, to_json
 from planrail.errors import JournalError, RunNotFound
 from planrail.events import Event, ModelReplied, RunEnded, event_from_data
-from planrail.journal import owners
+from planrail.journal import leases
 from planrail.journal.database import Sql
 from planrail.journal.view import RunState, RunView
 from planrail.results import Usage
@@ -66,7 +66,7 @@ def _run_row(
     status: RunState,
     *rest: Any,
 ) -> RunRow:
-    driver = owner if owner and leased and not owners.is_known_dead(owner) else None
+    driver = owner if owner and leased and not leases.is_known_dead(owner) else None
     if status == "running" and not driver:
         status = "interrupted"
     task, agent, model, session, created, updated = rest
@@ -141,12 +141,13 @@ def holds_event(sql: Sql, run_id: str, seq: int, text: str) -> bool:
 def append_unowned(sql: Sql, run_id: str, event: Event) -> None:
     """Add an event to a locked run that nobody drives. The new epoch fences off an owner that only seemed dead."""
     event.time = time.time()
-    [(seq,)] = sql(
-        "UPDATE planrail_runs SET last_seq = last_seq + 1, updated = ?, owner = NULL, "
-        "epoch = epoch + CASE WHEN owner IS NULL THEN 0 ELSE 1 END WHERE id = ? RETURNING last_seq",
+    sql(
+        "UPDATE planrail_runs SET last_seq = last_seq + 1, unindexed = coalesce(unindexed, last_seq + 1), updated = ?, "
+        "owner = NULL, epoch = epoch + CASE WHEN owner IS NULL THEN 0 ELSE 1 END WHERE id = ?",
         event.time,
         run_id,
     )
+    [(seq,)] = sql("SELECT last_seq FROM planrail_runs WHERE id = ?", run_id)
     insert_event(sql, run_id, seq, event.type, encode(event))
 
 

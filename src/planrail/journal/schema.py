@@ -36,6 +36,12 @@ MIGRATIONS: dict[int, list[str]] = {
             PRIMARY KEY (run_id, seq)
         )""",
     ],
+    2: [
+        # The first event that the search index may lack, or NULL. Every run of format 1 starts at 1.
+        "ALTER TABLE planrail_runs ADD COLUMN unindexed INTEGER DEFAULT 1",
+        "CREATE INDEX planrail_runs_unindexed ON planrail_runs (number) WHERE unindexed IS NOT NULL",
+        "{create_words}",
+    ],
 }
 
 FORMAT_VERSION = max(MIGRATIONS)

@@ -1,5 +1,6 @@
 """The journal in a SQLite file, which many processes can share."""
 
+import asyncio
 import errno
 import os
 import random
@@ -14,15 +15,16 @@ from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
-from planrail.errors import JournalError
-from planrail.journal.database import Mode, Sql, T, transact_in_thread
-from planrail.journal.group_commit import GroupCommit
+from planrail.errors import JournalError, PlanrailError
+from planrail.journal.database import Mode, Sql, T, TextSearch, transact_in_thread
 from planrail.journal.schema import FORMAT_TABLE, FORMAT_VERSION, migrate, stored_version
 
 MEMORY = ":memory:"
 LOCK_WAIT_SECONDS = 60.0
 _GROUP_WAIT_SECONDS = 0.002
 """How long a group of writes may hold up its loop for the heartbeat's thread, before each goes to a thread itself."""
+
+_CREATE_WORDS = "CREATE VIRTUAL TABLE planrail_words USING fts5 (words, tokenize=ascii, detail=none, columnsize=0)"
 
 _ELSEWHERE = "Name another file with --journal, journal= or PLANRAIL_JOURNAL."
 _FULL = "cannot be written: the disk is full. Free some space, then resume the run."
@@ -46,6 +48,14 @@ class _Busy(Exception):
 class SqliteDatabase:
     """One connection. A transaction runs on the caller's loop unless it would have to wait."""
 
+    text_search = TextSearch(
+        matches="planrail_words MATCH ?",
+        word='"{}"',
+        prefix='"{}"*',
+        both=" AND ",
+        purge="INSERT INTO planrail_words (planrail_words, rank) VALUES ('merge', -200)",
+    )
+
     def __init__(self, name: str) -> None:
         self.name = name
         self._connection: sqlite3.Connection | None = None
@@ -53,7 +63,7 @@ class SqliteDatabase:
         self._inode: int | None = None
         self._lock = threading.RLock()
         self._thread = ThreadPoolExecutor(1, "planrail-journal")
-        self._group = GroupCommit()
+        self._group = _GroupCommit()
         _databases.add(self)
 
     async def transact(self, work: Callable[[Sql], T], mode: Mode) -> T:
@@ -136,7 +146,7 @@ class SqliteDatabase:
             connection.execute("PRAGMA synchronous = NORMAL")
             connection.execute("PRAGMA fullfsync = ON")
             connection.execute("PRAGMA secure_delete = ON")
-            connection.execute("PRAGMA temp_store = MEMORY")  # Each RETURNING makes a temporary table.
+            connection.execute("PRAGMA temp_store = MEMORY")
             if version < FORMAT_VERSION:
                 _transaction(connection, lambda sql: migrate(sql, self._version(sql)), "write")
         except BaseException:
@@ -159,7 +169,7 @@ class SqliteDatabase:
         """Read a journal in a folder where SQLite cannot put its side files."""
         try:
             with closing(sqlite3.connect(f"{Path(self.name).as_uri()}?immutable=1", uri=True)) as connection:
-                if self._version(partial(_execute, connection)) < FORMAT_VERSION:
+                if not self._version(partial(_execute, connection)):  # An older format can be listed and shown.
                     raise self._error(_READ_ONLY)
                 return work(partial(_execute, connection))
         except sqlite3.Error as error:
@@ -167,6 +177,55 @@ class SqliteDatabase:
 
     def _error(self, problem: str) -> JournalError:
         return JournalError(f"The journal {self.name} {problem}")
+
+
+Work = Callable[[Sql], Any]
+Outcome = tuple[Any, PlanrailError | None]
+
+
+class _GroupCommit:
+    """The writes that several runs make in one turn of their event loop share a transaction.
+
+    A commit costs more than the statements in it. Each writer still waits for its own, so none is less safe.
+    """
+
+    def __init__(self) -> None:
+        self._groups: dict[asyncio.AbstractEventLoop, dict[asyncio.Future[Outcome | None], Work]] = {}
+
+    def join(self, work: Work, transact: Callable[[Work], Any]) -> "asyncio.Future[Outcome | None]":
+        """The work's value and its error, once committed. `None` means that it must be tried again, alone."""
+        loop = asyncio.get_running_loop()
+        if loop not in self._groups:
+            self._groups[loop] = {}
+            # This comes before any of the writers can wake, so even a cancelled one keeps the order of its writes.
+            loop.call_soon(self._commit, loop, transact)
+        future: asyncio.Future[Outcome | None] = loop.create_future()
+        self._groups[loop][future] = work
+        return future
+
+    def _commit(self, loop: asyncio.AbstractEventLoop, transact: Callable[[Work], Any]) -> None:
+        group = self._groups.pop(loop)
+        outcomes = [None] * len(group)
+        try:
+            outcomes = transact(lambda sql: list(map(partial(_apart, sql), group.values())))
+        except Exception:  # Alone, each writer waits for a busy file, or meets the fault and reports it.
+            pass
+        finally:
+            for future, outcome in zip(group, outcomes, strict=True):
+                if not future.done():
+                    future.set_result(outcome)
+
+
+def _apart(sql: Sql, work: Work) -> Outcome:
+    """A writer that is refused takes back its own statements, and no others."""
+    sql("SAVEPOINT writer")
+    try:
+        outcome: Outcome = work(sql), None
+    except PlanrailError as error:
+        sql("ROLLBACK TO writer")
+        outcome = None, error
+    sql("RELEASE writer")
+    return outcome
 
 
 def _create_private(path: Path) -> None:
@@ -180,7 +239,15 @@ def _create_private(path: Path) -> None:
 
 
 def _connect(name: str) -> sqlite3.Connection:
-    return sqlite3.connect(name, timeout=0, isolation_level=None, check_same_thread=False)
+    connection = sqlite3.connect(name, timeout=0, isolation_level=None, check_same_thread=False)
+    options = connection.execute("PRAGMA compile_options").fetchall()
+    if sqlite3.sqlite_version_info < (3, 24) or ("ENABLE_FTS5",) not in options:
+        connection.close()
+        raise JournalError(
+            f"The journal needs SQLite 3.24 or later with FTS5, and this Python has {sqlite3.sqlite_version}. "
+            "Use a Python from python.org, uv or conda, or a PostgreSQL journal."
+        )
+    return connection
 
 
 def _close_when_idle(lock: threading.RLock, connection: sqlite3.Connection) -> None:
@@ -213,6 +280,7 @@ def _translate(statement: str) -> str:
         statement.replace("{now}", "((julianday('now') - 2440587.5) * 86400)")
         .replace("{lock}", "")
         .replace("{counter}", "INTEGER PRIMARY KEY")
+        .replace("{create_words}", _CREATE_WORDS)
     )
 
 

@@ -1,23 +1,30 @@
-"""The journal's operations, written once for both databases."""
+"""The journal's operations, written once for both databases, and `open_journal`."""
 
 import asyncio
+import os
+import re
 import secrets
+import threading
 import time
+import weakref
 from collections.abc import AsyncGenerator, Callable, Iterable, Mapping
 from datetime import timedelta
 from functools import partial
+from os import PathLike
 from typing import Any
 
+from planrail._extras import require_extra
 from planrail._json import jsonable
 from planrail._text import clip
 from planrail.errors import RunConflict, UsageError
 from planrail.events import Event, QuestionAnswered, QuestionAsked, RunForked, RunStarted
-from planrail.journal import owners, rows
+from planrail.journal import leases, rows, search
 from planrail.journal.attempt import Attempt
 from planrail.journal.database import Database, Sql
 from planrail.journal.forks import KEEP, events_for_fork
-from planrail.journal.heartbeat import Heartbeat
+from planrail.journal.leases import Heartbeat
 from planrail.journal.rows import RunSummary, storable
+from planrail.journal.sqlite import MEMORY, SqliteDatabase
 from planrail.journal.view import RunState, RunView
 
 MAX_ID_LENGTH = 200
@@ -59,7 +66,7 @@ class Journal:
 
         The callbacks run on this loop, within about a second of a `cancel` or a takeover anywhere.
         """
-        if self._heartbeat.owner != owners.this_process():  # We are the child of a fork.
+        if self._heartbeat.owner != leases.this_process():  # We are the child of a fork.
             self._heartbeat = Heartbeat(self._database)
         attempt = Attempt(self._database, self._heartbeat, run_id, on_cancel, on_lost)
         await attempt.begin(force=force)
@@ -91,26 +98,43 @@ class Journal:
         status: RunState | str | None = None,
         session: str | None = None,
         before: str | None = None,
+        words: str = "",
+        since: float | None = None,
+        until: float | None = None,
     ) -> list[RunSummary]:
-        """Runs, newest first. For the next page, pass the last one's id as `before`."""
+        """Runs, newest first. For the next page, pass the last one's id as `before`.
+
+        With `words`, those that hold them all. `since` and `until` bound a run's start, in seconds since 1970.
+        """
         if status is not None and status not in _STATES:
             raise UsageError(f"No run has the status {status!r}. Use one of: {', '.join(_STATES)}.")
         if limit < 0:
             raise UsageError(f"A limit of {limit} runs is negative. Use 0 or more.")
+        holds_words, terms = search.condition(self._database, words)
 
         def work(sql: Sql) -> list[RunSummary]:
             conditions: dict[str, Any] = {"number < ?": rows.get_run(sql, before).number if before else 2**62}
             if session is not None:
                 conditions["session = ?"] = storable(session)
+            if since is not None:
+                conditions["created >= ?"] = since
+            if until is not None:
+                conditions["created < ?"] = until
             if status is not None:
                 # Only its owner's pulse tells whether a run stored as "running" still is.
                 conditions["status IN (?, 'running')" if status == "interrupted" else "status = ?"] = status
             most = 2**62 if status in ("running", "interrupted") else min(limit, 2**62)
-            clause = f"WHERE {' AND '.join(conditions)} ORDER BY number DESC LIMIT ?"
-            found = rows.select_runs(sql, clause, *conditions.values(), most)
+            clause = f"WHERE {' AND '.join(conditions)} {holds_words} ORDER BY number DESC LIMIT ?"
+            found = rows.select_runs(sql, clause, *conditions.values(), *terms, most)
             return [row.summary for row in found if status in (None, row.summary.status)][:limit]
 
-        return await self._database.transact(work, "read")
+        if not terms:
+            return await self._database.transact(work, "read")
+        await self._update_index()
+        return await asyncio.to_thread(self._database.transact_blocking, work, "read")
+
+    async def _update_index(self) -> None:
+        await search.index_all(self._database)
 
     async def answer(self, run_id: str, answers: Mapping[str, Any]) -> None:
         """Store answers, by question id, on a run that nobody drives. With none left open it becomes "queued".
@@ -133,7 +157,7 @@ class Journal:
                     raise RunConflict(f"The question {question_id!r} has another answer already. See `planrail show`.")
             if new and run.driver:
                 raise RunConflict(
-                    f"The run {run_id!r} is being driven by {owners.describe(run.driver)}. Answer once it waits."
+                    f"The run {run_id!r} is being driven by {leases.describe(run.driver)}. Answer once it waits."
                 )
             for question_id, answer in new.items():
                 event = QuestionAnswered(key=keys[question_id], question_id=question_id, answer=answer)
@@ -182,7 +206,7 @@ class Journal:
     async def delete(self, ids: Iterable[str] = (), *, older_than: timedelta | None = None) -> int:
         """Delete these runs, and those that have not changed for `older_than`. Returns how many went.
 
-        If one of `ids` is unknown or being driven, none is deleted. By age, a run that is being driven is spared.
+        If one of `ids` is unknown or being driven, none is deleted. Age spares the runs that work or wait.
         """
         if older_than is not None and older_than < timedelta(0):
             raise UsageError("An age cannot be negative. Use timedelta(0) to delete every run.")
@@ -195,6 +219,8 @@ class Journal:
                 deleted, position = await self._database.transact(partial(_delete_old, cutoff, position), "write")
                 count += deleted
                 await asyncio.sleep(0.005)
+        if count:
+            await search.purge(self._database)
         return count
 
     def close(self) -> None:
@@ -212,15 +238,16 @@ class Journal:
 
         def work(sql: Sql) -> None:
             nonlocal inserted
-            if not sql(
+            sql(
                 "INSERT INTO planrail_runs (id, status, task, agent, model, session, created, updated, last_seq) "
-                "VALUES (?, 'queued', ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO NOTHING RETURNING id",
+                "VALUES (?, 'queued', ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO NOTHING",
                 run_id,
                 *(text and storable(text) for text in columns),
                 created,
                 created,
                 len(encoded),
-            ):
+            )
+            if sql("SELECT 1 FROM planrail_events WHERE run_id = ? AND seq = 1", run_id):
                 if inserted and rows.holds_event(sql, run_id, len(encoded), encoded[-1][1]):
                     return
                 raise RunConflict(f"A run with the id {run_id!r} exists already. Resume it, or choose another id.")
@@ -234,18 +261,58 @@ class Journal:
 def _delete_named(ids: list[str], sql: Sql) -> int:
     for run_id in ids:
         if driver := rows.get_run(sql, run_id, lock=True).driver:
-            raise RunConflict(f"The run {run_id!r} is being driven by {owners.describe(driver)}. Cancel it first.")
+            raise RunConflict(f"The run {run_id!r} is being driven by {leases.describe(driver)}. Cancel it first.")
     return _delete(sql, ids)
 
 
 def _delete_old(cutoff: float, position: int, sql: Sql) -> tuple[int, int | None]:
     clause = "WHERE number > ? AND updated <= ? ORDER BY number LIMIT ? {lock}"
     old = rows.select_runs(sql, clause, position, cutoff, _DELETE_BATCH)
-    return _delete(sql, [row.summary.id for row in old if not row.driver]), old[-1].number if old else None
+    idle = [row.summary.id for row in old if not row.driver and row.summary.status != "waiting"]
+    return _delete(sql, idle), old[-1].number if old else None
 
 
 def _delete(sql: Sql, ids: list[str]) -> int:
     for run_id in ids:
+        search.forget(sql, run_id)
         sql("DELETE FROM planrail_events WHERE run_id = ?", run_id)
         sql("DELETE FROM planrail_runs WHERE id = ?", run_id)
     return len(ids)
+
+
+_opened: "weakref.WeakValueDictionary[str, Journal]" = weakref.WeakValueDictionary()
+_opening = threading.Lock()
+
+
+def open_journal(where: str | PathLike[str] | Journal | None = None) -> Journal:
+    """The journal at a path, a `postgresql://` URL or `":memory:"`. Nothing is touched until it is used.
+
+    The default is `PLANRAIL_JOURNAL`, else a private file in the user's data folder.
+    """
+    if isinstance(where, Journal):
+        return where
+    place = os.fspath(where or os.environ.get("PLANRAIL_JOURNAL") or _default_path())
+    if place == MEMORY:
+        return Journal(SqliteDatabase(MEMORY))
+    scheme = re.match(r"\s*([A-Za-z][\w+.-]+)://", place)
+    if (scheme and scheme[1] not in ("postgresql", "postgres")) or "password=" in place.split("?")[0] or "\0" in place:
+        raise UsageError('A journal is a file\'s path, ":memory:" or a URL that starts with postgresql://. Use one.')
+    place = place.strip() if scheme else os.path.realpath(os.path.expanduser(place))
+    with _opening:
+        journal = _opened.get(place)
+        if journal is None:
+            journal = _opened[place] = Journal(_postgres(place) if scheme else SqliteDatabase(place))
+        return journal
+
+
+def _postgres(url: str) -> Database:
+    require_extra("psycopg", "fleet")
+    from planrail.journal.postgres import PostgresDatabase
+
+    return PostgresDatabase(url)
+
+
+def _default_path() -> str:
+    from platformdirs import user_data_dir
+
+    return os.path.join(user_data_dir("planrail", appauthor=False), "journal.db")

@@ -85,8 +85,8 @@ class Api:
     async def _runs(self, request: Request) -> Response:
         query = request.query_params
         limit = min(whole_number("limit", query.get("limit"), 50), MAX_RUNS_LISTED)
-        filters = {name: query.get(name) or None for name in ("status", "session", "before")}
-        found = await self._journal.runs(limit=limit + 1, **filters)
+        filters: dict[str, Any] = {name: query.get(name) or None for name in ("status", "session", "before")}
+        found = await self._journal.runs(limit=limit + 1, words=query.get("q", ""), **filters)
         following = found[limit - 1].id if 0 < limit < len(found) else None
         return json_response({"runs": [to_data(run) for run in found[:limit]], "next": following})
 

@@ -1,18 +1,68 @@
-"""One thread renews the leases of all the runs that this process drives, and brings them news."""
+"""Who drives a run. On one machine a dead owner is seen at once; elsewhere its lease has to run out."""
 
 import logging
+import os
+import socket
+import sys
 import threading
 import time
-from functools import partial
+from functools import cache, partial
+from pathlib import Path
 from typing import Protocol
 
 from planrail.errors import JournalError
-from planrail.journal import owners
 from planrail.journal.database import Database, Mode, Sql
 
+LEASE_SECONDS = 30.0
 POLL_SECONDS = 0.4
 
 _log = logging.getLogger("planrail.journal")
+
+
+def this_process() -> str:
+    return _name_of(os.getpid())
+
+
+def describe(owner: str) -> str:
+    pid, _, host, _ = owner.split("|", 3)
+    return f"process {pid} on {host}"
+
+
+def is_known_dead(owner: str) -> bool:
+    pid, birth, host, space = owner.split("|", 3)
+    return (host, space) == _machine() and _birth(int(pid)) not in (birth, "")
+
+
+@cache
+def _name_of(pid: int) -> str:
+    return "|".join([str(pid), _birth(pid) or "", *_machine()])
+
+
+@cache
+def _machine() -> tuple[str, str]:
+    """The host, and what tells apart containers that share its name but not its process ids."""
+    try:
+        space = Path("/proc/sys/kernel/random/boot_id").read_text().strip() + os.readlink("/proc/self/ns/pid")
+    except OSError:
+        space = ""
+    return socket.gethostname(), space
+
+
+def _birth(pid: int) -> str | None:
+    """When a process started, since ids are reused. `None` if it is gone, and empty if we cannot tell."""
+    if sys.platform == "win32":  # Signal 0 would interrupt the process there.
+        return ""
+    try:
+        os.kill(pid, 0)
+    except ProcessLookupError:
+        return None
+    except PermissionError:
+        pass
+    try:
+        state, *fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
+    except OSError:
+        return ""
+    return None if state in (b"Z", b"X") else fields[18].decode()
 
 
 class Claim(Protocol):
@@ -26,10 +76,13 @@ class Claim(Protocol):
 
 
 class Heartbeat:
-    """A thread, so that a tool that blocks the event loop does not cost its run the lease."""
+    """Renews the leases of this process's runs, and tells them of a cancel or a takeover.
+
+    It is a thread, so that a tool that blocks the event loop does not cost its run the lease.
+    """
 
     def __init__(self, database: Database) -> None:
-        self.owner = owners.this_process()
+        self.owner = this_process()
         self._database = database
         self._claims: set[Claim] = set()
         self._lock = threading.Lock()
@@ -63,7 +116,7 @@ class Heartbeat:
                     return
             try:
                 self._bring_news(claims)
-                if time.monotonic() - renewed > owners.LEASE_SECONDS / 6:
+                if time.monotonic() - renewed > LEASE_SECONDS / 6:
                     self._database.transact_blocking(partial(self._renew, claims), "write")
                     renewed = time.monotonic()
             except JournalError as error:  # Each run meets the same fault at its next append, and reports it.
@@ -86,7 +139,7 @@ class Heartbeat:
             marks = ",".join("?" * len(ids))
             sql(
                 f"UPDATE planrail_runs SET lease = {{now}} + ? WHERE owner = ? AND id IN ({marks})",
-                owners.LEASE_SECONDS,
+                LEASE_SECONDS,
                 self.owner,
                 *ids,
             )

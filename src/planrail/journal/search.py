@@ -1,0 +1,282 @@
+"""Text search over runs, on SQLite's FTS5 or PostgreSQL's tsvector.
+
+Neither database can split Chinese into words, so both are given the same ready-made terms: whole words, and each
+Chinese character alone and with its neighbour. A run's distinct terms are one row of `planrail_words`, or several if
+there are very many. Runs are indexed in batches as they end, and whatever is left is indexed before a search.
+"""
+
+import asyncio
+import json
+import logging
+import re
+import threading
+import time
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from operator import add
+
+from planrail.errors import JournalError, UsageError
+from planrail.journal.database import Database, Sql
+
+RUNS_PER_BATCH = 32
+MAX_QUERY_TERMS = 100
+
+_SEARCHED = {
+    "run_started": ("task", "agent", "model", "session"),
+    "run_ended": ("output", "error"),
+    "model_failed": ("error",),
+    "tool_started": ("tool", "args"),
+    "tool_finished": ("tool", "args", "value", "error", "message"),
+    "question_answered": ("answer",),
+    "step_changed": ("detail",),
+    "subtask_changed": ("task", "detail"),
+    "program_started": ("source",),
+    "program_ended": ("printed", "error"),
+}
+"""The fields of each kind of event that a search looks in."""
+
+_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7af\U00020000-\U0003ffff"
+_CHARACTERS = re.compile(f"[{_UNSPACED}]+")
+_DECIMAL = re.compile(r"(?<!\d)(?=(\d{1,30})\.(\d{1,30}))")
+_WORD = re.compile(f"[^\\W_{_UNSPACED}]{{1,64}}")
+_POINT = "ˑ"
+"""Stands for a decimal point. It is a letter, so both databases leave the term whole."""
+_BREAK = re.compile(r"[\s\"，。]")
+
+_SPLIT = "ˑsplit"
+"""A term in every row of a run that has more than one."""
+_ROWS_PER_RUN = 2**20
+_TERMS_PER_ROW = 3000
+"""PostgreSQL allows a row 1 MB, and a write of this size holds up other writers for a few milliseconds."""
+_TERMS_REMEMBERED = 200_000
+_PIECE_CHARS = 50_000
+_PAGE = 100
+_SMALL_CHARS = 50_000
+"""The most that a run may have stored to be indexed on another run's time."""
+
+_EVENTS = f"FROM planrail_events WHERE run_id = ? AND seq BETWEEN ? AND ? AND type IN {tuple(_SEARCHED)}"
+_CAUGHT_UP = (
+    "UPDATE planrail_runs SET unindexed = CASE WHEN owner IS NULL AND last_seq = ? THEN NULL "
+    "ELSE CAST(? AS INTEGER) END WHERE number = ?"
+)
+
+_log = logging.getLogger("planrail.journal")
+
+
+def condition(database: Database, words: str) -> tuple[str, list[str]]:
+    """SQL that starts with AND and keeps the runs that hold all these words, and its parameters."""
+    if not words.strip():
+        return "", []
+    dialect, text = database.text_search, _normalised(words)
+    terms = [(dialect.prefix if _is_prefix(word) else dialect.word).format(word) for word in _words(text)]
+    for characters in _CHARACTERS.findall(text):
+        terms += map(dialect.word.format, _pairs(characters) or characters)
+    terms = list(dict.fromkeys(terms))
+    if len(terms) > MAX_QUERY_TERMS:
+        raise UsageError(f"The search has more than {MAX_QUERY_TERMS} words. Use a few of the rarer ones.")
+    if not terms:  # Punctuation is not indexed.
+        return "AND 1 = 0", []
+    select = f"SELECT rowid / {_ROWS_PER_RUN} FROM planrail_words WHERE {dialect.matches}"
+    if len(terms) == 1:
+        return f"AND number IN ({select})", terms
+    across_rows = [dialect.both.join([dialect.word.format(_SPLIT), term]) for term in terms]
+    clause = f"AND number IN ({' INTERSECT '.join([select] * len(terms))} UNION ALL {select})"
+    return clause, [*across_rows, dialect.both.join(terms)]
+
+
+def _is_prefix(word: str) -> bool:
+    """A search for "rose" finds "roses", but one for "A12" must not find "A120"."""
+    return len(word) >= 3 and word.isalpha()
+
+
+def _normalised(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).casefold()
+
+
+def _words(text: str) -> list[str]:
+    """A decimal is a word besides its two halves, so that 12.5 does not find every run with a 12 and a 5."""
+    return [*_WORD.findall(text), *map(_POINT.join, _DECIMAL.findall(text))]
+
+
+def _pairs(characters: str) -> list[str]:
+    return list(map(add, characters, characters[1:]))
+
+
+def _rows(texts: Iterable[str], stop: threading.Event) -> Iterator[list[str]]:
+    """The distinct terms of the texts, as full rows and then one that is not."""
+    seen: set[str] = set()
+    row: list[str] = []
+    for piece in _pieces(texts):
+        if stop.is_set():
+            raise InterruptedError
+        text = _normalised(piece)
+        terms = set(_words(text))
+        for characters in set(_CHARACTERS.findall(text)):
+            terms.update(characters, _pairs(characters))
+        row += terms - seen
+        if len(seen) < _TERMS_REMEMBERED:
+            seen |= terms
+        while len(row) >= _TERMS_PER_ROW:
+            yield row[:_TERMS_PER_ROW]
+            del row[:_TERMS_PER_ROW]
+    yield row
+
+
+def _pieces(texts: Iterable[str]) -> Iterator[str]:
+    """A regular expression keeps the interpreter's lock until it is done, so each is given little at a time."""
+    pending = iter(texts)
+    while batch := list(islice(pending, 500)):
+        text, start = "\n".join(batch), 0
+        while start < len(text):
+            end = start + _PIECE_CHARS
+            gap = _BREAK.search(text, end, end + _PIECE_CHARS)
+            end = gap.end() if gap else end
+            yield text[start : end if gap else end + 1]  # With no gap, the pair across the cut is kept.
+            start = end
+
+
+def _texts(run_id: str, events: Iterable[tuple[str, str]]) -> Iterator[str]:
+    yield run_id
+    for kind, stored in events:
+        with suppress(ValueError, AttributeError):  # A damaged run must not keep the others from being found.
+            data = json.loads(stored)
+            pending = [data.get(name) for name in _SEARCHED[kind]]
+            while pending:
+                value = pending.pop()
+                if isinstance(value, dict):
+                    pending += [*value, *value.values()]
+                elif isinstance(value, list):
+                    pending += value
+                elif value is not None:
+                    yield str(value)
+
+
+@dataclass
+class _Pending:
+    """A run that has events which the index lacks."""
+
+    number: int
+    id: str
+    created: float
+    first_seq: int
+    last_seq: int
+    owner: str | None
+    events: list[tuple[str, str]] | None = None
+
+
+def _rowids(number: int) -> tuple[int, int]:
+    return number * _ROWS_PER_RUN, (number + 1) * _ROWS_PER_RUN - 1
+
+
+async def index_recent(database: Database) -> None:
+    """Index the small runs that ended lately. One transaction for many costs each far less than one of its own."""
+
+    def work() -> None:
+        runs = _pending(database, 2**62, 2 * RUNS_PER_BATCH)
+        _index(database, [run for run in runs if not run.owner], threading.Event(), large_too=False)
+
+    try:
+        await asyncio.to_thread(work)
+    except JournalError as error:  # The next search meets the same fault, and reports it.
+        _log.debug("Indexing failed: %s", error)
+
+
+async def index_all(database: Database) -> None:
+    """Index everything that is stored by now, in short transactions on a thread."""
+    stop = threading.Event()
+
+    def work() -> None:
+        before = 2**62
+        with suppress(InterruptedError):
+            while runs := _pending(database, before, _PAGE):
+                _index(database, runs, stop, large_too=True)
+                before = runs[-1].number
+
+    try:
+        await asyncio.to_thread(work)
+    finally:
+        stop.set()
+
+
+def _pending(database: Database, before: int, limit: int) -> list[_Pending]:
+    statement = (
+        "SELECT number, id, created, unindexed, last_seq, owner FROM planrail_runs WHERE unindexed IS NOT NULL "
+        "AND number < ? AND (unindexed <= last_seq OR owner IS NULL) ORDER BY number DESC LIMIT ?"
+    )
+    return [_Pending(*row) for row in database.transact_blocking(lambda sql: sql(statement, before, limit), "read")]
+
+
+def _index(database: Database, runs: list[_Pending], stop: threading.Event, *, large_too: bool) -> None:
+    def write(work: Callable[[Sql], object]) -> None:
+        database.transact_blocking(work, "write", stop)
+        time.sleep(0.002)  # Other writers get their turn.
+
+    def read_small(sql: Sql) -> None:
+        for run in runs:
+            [(size,)] = sql(f"SELECT sum(length(data)) {_EVENTS}", run.id, run.first_seq, run.last_seq)
+            run.events = _read(run, sql) if (size or 0) <= _SMALL_CHARS else None
+
+    def finish(sql: Sql) -> None:
+        for run, row in last_rows:
+            if _add(run, row, sql):
+                sql(_CAUGHT_UP, run.last_seq, run.last_seq + 1, run.number)
+
+    database.transact_blocking(read_small, "read", stop)
+    last_rows = []
+    for run in runs:
+        events = run.events
+        if events is None and large_too:
+            events = database.transact_blocking(partial(_read, run), "read", stop)
+        for row in [] if events is None else _rows(_texts(run.id, events), stop):
+            if len(row) < _TERMS_PER_ROW:
+                last_rows.append((run, row))
+            else:
+                write(partial(_add, run, row))
+    if last_rows:
+        write(finish)
+
+
+def _read(run: _Pending, sql: Sql) -> list[tuple[str, str]]:
+    return sql(f"SELECT type, data {_EVENTS}", run.id, run.first_seq, run.last_seq)
+
+
+def _add(run: _Pending, terms: list[str], sql: Sql) -> bool:
+    """Add terms to a run's last row, or to a new one. False if the run was deleted, or another process indexed it."""
+    unchanged = "SELECT 1 FROM planrail_runs WHERE number = ? AND id = ? AND created = ? AND unindexed = ? {lock}"
+    if not sql(unchanged, run.number, run.id, run.created, run.first_seq):
+        return False
+    rows = {_rowids(run.number)[0]: set(terms)}
+    newest = "SELECT rowid, words FROM planrail_words WHERE rowid BETWEEN ? AND ? ORDER BY rowid DESC LIMIT 1"
+    for rowid, stored in sql(newest, *_rowids(run.number)):
+        old = set(stored.replace("'", "").split())  # PostgreSQL quotes each term.
+        if len(both := old.union(terms)) <= _TERMS_PER_ROW:
+            rows = {rowid: both}
+        else:
+            rows = ({} if _SPLIT in old else {rowid: old | {_SPLIT}}) | {rowid + 1: {*terms, _SPLIT}}
+        if rowid in rows:
+            sql("DELETE FROM planrail_words WHERE rowid = ?", rowid)
+    for rowid, words in rows.items():
+        sql("INSERT INTO planrail_words (rowid, words) VALUES (?, ?)", rowid, " ".join(words))
+    return True
+
+
+def forget(sql: Sql, run_id: str) -> None:
+    for (number,) in sql("SELECT number FROM planrail_runs WHERE id = ?", run_id):
+        sql("DELETE FROM planrail_words WHERE rowid BETWEEN ? AND ?", *_rowids(number))
+
+
+async def purge(database: Database) -> None:
+    """Rewrite the index without the words of deleted runs, a little at a time."""
+
+    def step(sql: Sql) -> bool:
+        [(before,)] = sql("SELECT total_changes()")
+        sql(database.text_search.purge)
+        return bool(sql("SELECT total_changes()")[0][0] - before >= 2)  # As FTS5 documents for "there is more to do".
+
+    if database.text_search.purge:
+        while await database.transact(step, "write"):
+            await asyncio.sleep(0.005)

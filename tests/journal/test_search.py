@@ -1,0 +1,143 @@
+import asyncio
+import random
+import sqlite3
+import time
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from planrail import Agent, tool
+from planrail.errors import UsageError
+from planrail.journal import open_journal
+from planrail.testing import ScriptedModel, call
+
+FORMAT1 = Path(__file__).parents[1] / "compat" / "format1" / "journal.sql"
+
+
+async def run(journal, run_id, task="Look it up", result="nothing", answer="Done."):
+    @tool(effect="read")
+    def look(item: str) -> object:
+        """Look something up."""
+        if isinstance(result, Exception):
+            raise result
+        return result
+
+    model = ScriptedModel(call("look", item="it"), answer)
+    return await Agent(model, tools=[look], strategy="react", journal=journal).run(task, id=run_id)
+
+
+async def found(journal, words, **filters):
+    return [each.id for each in await journal.runs(words=words, **filters)]
+
+
+async def test_words_are_found_anywhere_in_a_run_in_english_and_chinese(journal):
+    await run(journal, "a", "Price the Roses for Hôtel Aurora", {"tulip": 12.5, "sku": "A12"}, "They are in stock.")
+    await run(journal, "b", "查一下玫瑰花的库存", "仓库：北京，编号Ａ１２０，12 箱，5 元", "库存偏低。")
+    await run(journal, "c", "Price the lilies", ValueError("supplier unreachable"))
+    for words, ids in {
+        "price": ["c", "a"],
+        "STOCK aurora rose": ["a"],
+        "hôtel tulip": ["a"],
+        "roses lilies": [],
+        "unreachable": ["c"],
+        "look it": ["c", "b", "a"],
+        "a12": ["a"],
+        "a120": ["b"],
+        "12.5": ["a"],
+        "玫瑰": ["b"],
+        "瑰": ["b"],
+        "玫瑰花 北京 偏低": ["b"],
+        "花玫": [],
+        "value": [],  # The names of the journal's own fields are not words of a run.
+        "tool_finished": [],
+        "\" OR * NEAR( ' & ! : \\ \0 \ud800": [],
+        "?!": [],
+    }.items():
+        assert await found(journal, words) == ids, words
+
+
+async def test_a_search_keeps_the_filters_and_pages(journal):
+    await run(journal, "old", "roses")
+    between = time.time()
+    await run(journal, "failed", "roses", answer=RuntimeError("down"))
+    await run(journal, "new", "roses")
+    assert await found(journal, "roses", status="completed") == ["new", "old"]
+    assert await found(journal, "roses", since=between) == ["new", "failed"]
+    assert await found(journal, "", until=between) == ["old"]
+    assert await found(journal, "roses", before="new", limit=1) == ["failed"]
+    with pytest.raises(UsageError, match="more than 100 words"):
+        await found(journal, " ".join(map(str, range(200))))
+
+
+async def test_a_run_is_found_while_it_works_and_by_what_it_adds_later(journal):
+    seen = []
+
+    @tool(effect="read")
+    async def look() -> str:
+        """Look."""
+        seen.extend(await found(journal, "peonies"))
+        return "glasshouse"
+
+    @tool(effect="write")
+    def order() -> str:
+        """Order."""
+        return "receipt"
+
+    model = ScriptedModel(call("look"), call("order"), "Finished.")
+    agent = Agent(model, tools=[look, order], strategy="react", journal=journal)
+    result = await agent.run("Order peonies", id="r")
+    assert (seen, await found(journal, "peonies glasshouse"), await found(journal, "receipt")) == (["r"], ["r"], [])
+    await agent.resume("r", answers={result.questions[0].id: True})
+    assert await found(journal, "peonies glasshouse receipt finished") == ["r"]
+
+
+async def test_every_word_of_a_huge_result_is_found_together_with_any_other(journal):
+    chance = random.Random(1)
+    words = [f"w{chance.getrandbits(40)}" for _ in range(20_000)]
+    await run(journal, "huge", "Read the ledger", " ".join(words) + "花" * 120_000 + "束")
+    await run(journal, "other", "Read the menu", words[0])
+    for sample in (chance.sample(words, 3) for _ in range(10)):
+        assert await found(journal, " ".join([*sample, "ledger 花束"])) == ["huge"]
+    assert await found(journal, words[0]) == ["other", "huge"]
+    assert await found(journal, f"{words[-1]} menu") == []
+
+
+async def test_searches_at_once_agree_after_runs_have_indexed_each_other(journal):
+    for number in range(40):
+        await Agent(ScriptedModel("Yes."), strategy="react", journal=journal).run(f"parcel p{number}")
+    assert [len(ids) for ids in await asyncio.gather(*(found(journal, "parcel") for _ in range(3)))] == [40] * 3
+
+
+async def test_a_deleted_run_is_not_found_and_its_words_leave_the_file(journal):
+    await run(journal, "kept", "roses")
+    await run(journal, "secret", "roses", "zqxjkvbwpassphrase")
+    assert await found(journal, "zqxjkvbwpassphrase") == ["secret"]
+    await journal.delete(["secret"])
+    await run(journal, "next", "lilies")
+    assert (await found(journal, "zqxjkvbwpassphrase"), await found(journal, "roses")) == ([], ["kept"])
+    journal.close()
+    if Path(journal.name).is_file():
+        assert b"kvbwpassphrase" not in Path(journal.name).read_bytes()
+
+
+async def test_runs_of_format_1_are_found_after_the_migration(place, tmp_path):
+    with closing(sqlite3.connect(tmp_path / "old.db")) as old:
+        old.executescript(FORMAT1.read_text(encoding="utf-8"))
+        ordered = old.execute("SELECT DISTINCT run_id FROM planrail_events WHERE data LIKE '%lily%'").fetchall()
+        if place.startswith("postgres"):
+            copy_to_postgres(old, place)
+    journal = open_journal(place if place.startswith("postgres") else tmp_path / "old.db")
+    assert set(await found(journal, "lily")) == {run_id for (run_id,) in ordered} != set()
+    journal.close()
+
+
+def copy_to_postgres(old, url):
+    import psycopg
+
+    with psycopg.connect(url) as new:
+        for (statement,) in old.execute("SELECT sql FROM sqlite_master WHERE sql IS NOT NULL ORDER BY type DESC"):
+            new.execute(statement)
+        for table in ("planrail_format", "planrail_runs", "planrail_events"):
+            for row in old.execute(f"SELECT * FROM {table}"):
+                new.execute(f"INSERT INTO {table} VALUES ({', '.join(['%s'] * len(row))})", row)
