@@ -5,8 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from planrail.guards.answers import unused_figures
 from planrail.language.dates import dates_in
-from planrail.language.figures import numbers_in, unused_figures
+from planrail.language.numbers import numbers_in
 from planrail.language.words import word_set
 from tests.guards.scenes import NOW
 

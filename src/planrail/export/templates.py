@@ -8,7 +8,7 @@ from typing import Any
 
 from planrail._json import as_text
 from planrail.language.dates import date_spans
-from planrail.language.figures import Figure, figures_in
+from planrail.language.numbers import Figure, figures_in
 from planrail.plans import REFERENCE, reference_to
 from planrail.results import Source
 

@@ -5,8 +5,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import time
 from itertools import islice
+from math import isclose
+from typing import Any
 
-from planrail._json import as_text
+from planrail._json import as_text, scalars_in
 from planrail._phrases import phrase
 from planrail.guards.claims import Attempt, false_claims
 from planrail.guards.evidence.amounts import MAX_EXACT, tidy
@@ -17,12 +19,12 @@ from planrail.guards.grounding.constants import find_constant
 from planrail.guards.grounding.identifiers import PHONE, VERSION, find_identifier
 from planrail.guards.grounding.quantities import find_stated
 from planrail.guards.grounding.scheduling import find_calendar_part, find_length, find_moment
-from planrail.language.dates import NO_CLOCK, dates_in
-from planrail.language.figures import Figure, figures_in, list_marks
-from planrail.language.moments import Moment
+from planrail.language.dates import NO_CLOCK, Moment, date_spans, dates_in
+from planrail.language.numbers import Figure, figures_in, list_marks
 from planrail.language.units import UNITS, conversions
-from planrail.language.words import FILLER, IDENTIFIER, fold, name_parts, terms, word_set
+from planrail.language.words import FILLER, IDENTIFIER, TOKEN, fold, name_parts, terms, word_set
 from planrail.messages import ToolSpec
+from planrail.plans import REFERENCE
 from planrail.results import Finding, Source
 
 MAX_CHECKED = 50_000
@@ -247,3 +249,34 @@ def _count(evidence: Evidence, figure: Figure, listed: int) -> Cite | None:
     most = min(max(evidence.amounts.most_items, listed, evidence.result_count, 1), 20)
     is_plain = not figure.money and figure.unit != "%" and figure.value % 1 == 0
     return Cite("derived", quote="a count") if figure.value == 0 or (is_plain and 0 < figure.value <= most) else None
+
+
+def unused_figures(request: str, used: Any) -> list[str]:
+    """The figures of a request that appear nowhere in `used`, in any form.
+
+    Dates, list numbers, parts of names and the words for one and two are left out, since a plan can honour
+    those without writing them.
+    """
+    request = request[:20_000]
+    text = REFERENCE.sub(" ", " ; ".join(map(str, scalars_in(used))))
+    present = {abs(float(figure.value)) for figure in figures_in(text)}
+    present |= {float(token) for token in TOKEN.findall(text) if token[0] <= "9" and len(token) < 16}
+    skipped = list_marks(request) | {position for span in date_spans(request) for position in range(*span)}
+    figures = [
+        figure
+        for figure in figures_in(request)
+        if not (figure.embedded or figure.span[0] in skipped or (figure.in_words and figure.value <= 2))
+    ]
+    if len(figures) > 30:
+        return []  # Pasted data, of which a plan need not use every number.
+    values = [abs(float(figure.value)) for figure in figures]
+    unused = []
+    for figure, value in zip(figures, values, strict=True):
+        forms = [value, *(amount for amount, _ in conversions(value, figure.unit))]
+        for other in values:
+            if other != value:
+                combined = (value + other, abs(value - other), value * other)
+                forms += [amount for amount in combined if amount not in values]
+        if not any(isclose(form, number) for form in forms for number in present):
+            unused.append(figure.text + ("%" if figure.unit == "%" and not figure.in_words else ""))
+    return list(dict.fromkeys(unused))

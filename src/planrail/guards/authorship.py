@@ -5,7 +5,7 @@ from decimal import Decimal
 from typing import Any
 
 from planrail._json import as_text
-from planrail.language.figures import numbers_in
+from planrail.language.numbers import numbers_in
 
 _TOKEN = re.compile(r"[a-z0-9]+|[^\W\x00-\x7f]")
 

@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 from planrail._json import as_text, scalars_in
 from planrail._phrases import phrase
 from planrail.guards.evidence.store import Evidence
-from planrail.language.stems import stem
-from planrail.language.words import FILLER, find_whole, fold, name_parts, terms, word_set
+from planrail.language.words import FILLER, find_whole, fold, name_parts, stem, terms, word_set
 from planrail.messages import ToolSpec
 from planrail.results import Finding
 

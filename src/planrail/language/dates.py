@@ -1,13 +1,16 @@
-"""Dates and times in a text, resolved against a clock: "tomorrow at 10", 明天上午10点, "last month"."""
+"""Dates and times in English and Chinese, resolved against a clock: "tomorrow at 10", 明天上午10点, "last month"."""
 
 import re
-from dataclasses import replace
-from datetime import date, datetime, time
-from functools import lru_cache
+from calendar import monthrange
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import date, datetime, time, timedelta
+from functools import cache, cached_property, lru_cache
 from itertools import pairwise
+from typing import Literal
 
-from planrail.language import days, times
-from planrail.language.moments import Moment
+from planrail.language.numbers import CARDINAL, CHINESE_COUNT, COUNT, ORDINAL, count_value
 from planrail.language.words import fold
 
 NO_CLOCK = datetime(2000, 6, 15)
@@ -19,8 +22,65 @@ _HINT = re.compile(r"[a-z]+|:(?=[0-9])|[/\u4e00-\u9fff]")
 _DATE_DIGITS = re.compile(r"[0-9](?:[-/.][0-9]{1,2}[-/.][0-9]|[0-9]{7}|[0-9]{3}[-/][0-9]|[-/][0-9]{4})")
 _LINK = re.compile(r"[ ,，t的]*(?:(?:at|on|from|around|by|in the|从) ?)?")
 _RANGE = re.compile(r",? ?(?:to|until|till|through|and|-|~|到|至) ?")
-_RULES = [*days.RULES, *times.RULES]
-_HINTS = frozenset().union(*(rule.hints for rule in _RULES))
+
+
+@dataclass(frozen=True, slots=True)
+class Moment:
+    """Where words can be read in several ways, `days` and `times` hold each reading, the likeliest first."""
+
+    days: tuple[date, ...] = ()
+    times: tuple[time, ...] = ()
+    until: date | None = None
+    """For a period such as "next week", its last day; `days[0]` is its first."""
+    hours: tuple[int, int] | None = None
+    """The hours that a part of the day, such as "morning", covers."""
+    stated: Literal["fully", "no year", "no month", "relative"] = "fully"
+    text: str = ""
+    span: tuple[int, int] = (0, 0)
+    when: datetime = datetime.min
+    """The likeliest reading. The clock's day stands in for a missing date, and midnight for a missing time."""
+
+    @property
+    def has_date(self) -> bool:
+        """Whether one day is named, as opposed to none or a period."""
+        return bool(self.days) and self.until is None
+
+    @property
+    def has_time(self) -> bool:
+        return bool(self.times)
+
+
+_Reader = Callable[[re.Match[str], datetime], Moment | None]
+
+
+@dataclass
+class _Rule:
+    """A pattern and its meaning. It is compiled and run only on a text that holds one of its hints."""
+
+    source: str
+    hints: frozenset[str]
+    read: _Reader
+
+    @cached_property
+    def pattern(self) -> re.Pattern[str]:
+        # With ASCII classes, a word boundary falls between a digit and a Chinese character.
+        return re.compile(self.source, re.ASCII)
+
+
+_RULES: list[_Rule] = []
+"""In order of precedence."""
+
+
+def _rule(pattern: str, hints: str) -> Callable[[_Reader], _Reader]:
+    """A hint is an English word, one other character, or `0` for digits that are grouped like a date."""
+
+    def register(read: _Reader) -> _Reader:
+        # Stacked decorators run from the bottom up; this keeps them in the order written.
+        position = next((index for index, rule in enumerate(_RULES) if rule.read is read), len(_RULES))
+        _RULES.insert(position, _Rule(pattern, frozenset(hints.split()), read))
+        return read
+
+    return register
 
 
 def dates_in(text: str, now: datetime) -> list[Moment]:
@@ -66,8 +126,13 @@ def _read_iso(text: str) -> list[Moment]:
     return [Moment((when.date(),), clock, text=text, span=(0, len(text)), when=when)]
 
 
+@cache
+def _all_hints() -> frozenset[str]:
+    return frozenset().union(*(rule.hints for rule in _RULES))
+
+
 def _scan(folded: str, now: datetime) -> list[Moment]:
-    hints = _HINTS.intersection(_HINT.findall(folded))
+    hints = _all_hints().intersection(_HINT.findall(folded))
     if _DATE_DIGITS.search(folded):
         hints |= {"0"}
     if not hints:
@@ -110,7 +175,7 @@ def _join(first: Moment, second: Moment) -> Moment | None:
 
 def _in_year(moment: Moment, year: int) -> Moment:
     def moved(day: date) -> date:
-        return days.add_months(day, 12 * (year - day.year))
+        return add_months(day, 12 * (year - day.year))
 
     until = moved(moment.until) if moment.until else None
     return replace(moment, days=tuple(dict.fromkeys(map(moved, moment.days))), until=until, stated="fully")
@@ -122,3 +187,359 @@ def _finish(moment: Moment, text: str, now: datetime) -> Moment:
         clock = tuple(each for each in clock if each.hour >= 12) or clock
     day: date = moment.days[0] if moment.days else now.date()
     return replace(moment, text=words, times=clock, when=datetime.combine(day, clock[0] if clock else time()))
+
+
+# Rules for days and periods
+
+MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
+WEEKDAYS = "monday tuesday wednesday thursday friday saturday sunday".split()  # noqa: SIM905
+
+_MONTH_HINTS = " ".join([*MONTHS, *(name[:3] for name in MONTHS), "sept"])
+_MONTH = rf"\b(?P<month>{_MONTH_HINTS.replace(' ', '|')})\b\.?"
+_DAY = rf"(?:[0-3]?\d(?:st|nd|rd|th)?|{ORDINAL})\b"
+_YEAR = r"(?:,? (?:of |in )?(?P<year>[12]\d{3})\b|,? (?:of )?(?P<shift>this|next|last) year)?"
+_TO = r" ?(?:-|to|and|or|through|until|till) ?(?:the )?"
+_N = CHINESE_COUNT
+_CHINESE_YEAR = r"(?:(?P<year>[12]\d{3}|[一二][零〇一二三四五六七八九]{3}) ?年|(?P<shift>[今明去前后])年)的? ?"
+_SPAN_HINTS = "minute minutes min mins hour hours day days week weeks month months year years"
+_SPAN = r"(?P<unit>min(?:ute)?|hour|day|week|month|year)s?\b"
+_CHINESE_SPAN = r"个?(?P<unit>分钟|小时|天|日|周|星期|礼拜|月|年)"
+_UNITS = {"分钟": "minute", "min": "minute", "小时": "hour", "天": "day", "日": "day", "周": "week", "星期": "week"}
+_UNITS |= {"礼拜": "week", "月": "month", "年": "year", "季度": "quarter", "周末": "weekend"}
+_SHIFTS = {"next": 1, "coming": 1, "following": 1, "last": -1, "past": -1, "previous": -1}
+_SHIFTS |= {"下": 1, "下下": 2, "上": -1, "上上": -2, "明": 1, "后": 2, "去": -1, "前": -2}
+_NEAR_DAYS = {"day after tomorrow": 2, "day before yesterday": -2, "tomorrow": 1, "yesterday": -1, "last night": -1}
+_NEAR_DAYS |= {"大后": 3, "后": 2, "明": 1, "昨": -1, "前": -2, "大前": -3}
+
+_HOLIDAYS = {"christmas eve": (12, 24), "christmas": (12, 25), "new year's eve": (12, 31), "new year": (1, 1)}
+_HOLIDAYS |= {"halloween": (10, 31), "valentine": (2, 14), "圣诞": (12, 25), "元旦": (1, 1), "国庆": (10, 1)}
+_HOLIDAYS |= {"劳动节": (5, 1), "情人节": (2, 14)}
+_SEASONS = {"spring": 3, "summer": 6, "autumn": 9, "fall": 9, "winter": 12, "春": 3, "夏": 6, "秋": 9, "冬": 12}
+
+
+def add_months(day: date, months: int) -> date:
+    year, month = divmod(day.year * 12 + day.month - 1 + months, 12)
+    return date(year, month + 1, min(day.day, monthrange(year, month + 1)[1]))
+
+
+def _number(text: str) -> int:
+    names = [name[:3] for name in MONTHS]
+    return names.index(text[:3]) + 1 if text[:3] in names else int(count_value(text))
+
+
+def _year(match: re.Match[str], now: datetime) -> int:
+    return _number(match["year"]) if match["year"] else now.year + _SHIFTS.get(match["shift"], 0)
+
+
+def _valid(*candidates: tuple[int, int, int]) -> tuple[date, ...]:
+    days = []
+    for candidate in candidates:
+        with suppress(ValueError):
+            days.append(date(*candidate))
+    return tuple(dict.fromkeys(days))
+
+
+def _months(first: date, count: int) -> tuple[tuple[date], date]:
+    return (first,), add_months(first, count) - timedelta(1)
+
+
+def _moved(now: datetime, amount: float, unit: str) -> datetime:
+    if unit in ("month", "year"):
+        months = amount * (12 if unit == "year" else 1)
+        return datetime.combine(add_months(now.date(), int(months)), now.time()) + timedelta(months % 1 * 30)
+    return now + timedelta(**{unit + "s": amount})
+
+
+@_rule(r"(?<![\d.])([12]\d{3})([-/.])(\d\d?)\2(\d\d?)(?!\d)", "0")
+@_rule(r"\b((?:19|20)\d\d)()([01]\d)([0-3]\d)(?=t\d|\b)", "0")
+def _year_first(match: re.Match[str], now: datetime) -> Moment:
+    return Moment((date(int(match[1]), int(match[3]), int(match[4])),))
+
+
+@_rule(r"(?<![\d./-])(\d\d?)([-/.])(\d\d?)\2([12]\d{3}|(?<=/)\d\d)(?!\d)", "0")
+def _year_last(match: re.Match[str], now: datetime) -> Moment | None:
+    first, second, year = int(match[1]), int(match[3]), int(match[4])
+    year += 2000 if year < 100 else 0
+    days = _valid((year, first, second), (year, second, first))
+    return Moment(days) if days else None
+
+
+@_rule(rf"\b(?P<day>{_DAY})(?:{_TO}(?P<last>{_DAY}))?(?: day)?(?: of |[ -]){_MONTH}(?! \d\d?\b){_YEAR}", _MONTH_HINTS)
+@_rule(rf"{_MONTH} ?(?:the )?(?P<day>{_DAY})(?:{_TO}(?P<last>{_DAY})(?!:| ?[ap]m))?{_YEAR}", _MONTH_HINTS)
+@_rule(
+    rf"(?:{_CHINESE_YEAR})?(?P<month>{_N}) ?月份?的? ?(?P<day>{_N})(?: ?[日号]|(?![\d点个]))"
+    rf"(?:[-~到至和、](?P<last>{_N})[日号])?",
+    "月",
+)
+def _month_and_day(match: re.Match[str], now: datetime) -> Moment | None:
+    year, month = _year(match, now), _number(match["month"])
+    numbers = [_number(match[name]) for name in ("day", "last") if match[name]]
+    if match["year"] or match["shift"]:
+        days = _valid(*((year, month, day) for day in numbers))
+        return Moment(days, stated="fully" if match["year"] else "no year") if days else None
+    days = _valid(*((year + shift, month, day) for shift in (0, 1, -1) for day in numbers))
+    # A day long past more likely means the coming one.
+    days = tuple(sorted(days, key=lambda day: (day < now.date() - timedelta(90), abs(day.year - year))))
+    return Moment(days, stated="no year") if days else None
+
+
+@_rule(r"(?<![\d./-])(\d\d?)/(\d\d?)(?![\d/]| of| cup)", "/")
+def _slashed(match: re.Match[str], now: datetime) -> Moment | None:
+    first, second = int(match[1]), int(match[2])
+    years = (now.year, now.year + 1)
+    days = _valid(*((year, *order) for year in years for order in ((first, second), (second, first))))
+    return Moment(days, stated="no year") if days else None
+
+
+@_rule(rf"\b(?P<day>{_DAY}) (?:day )?of (?:the )?(?P<shift>this|next|last) month", "month")
+@_rule(rf"(?P<shift>(?<!一)下下|上上|(?<!一)下|[上本这])个?月的?(?P<day>{_N})[日号]", "月")
+def _day_of_near_month(match: re.Match[str], now: datetime) -> Moment:
+    month = add_months(now.date(), _SHIFTS.get(match["shift"], 0))
+    return Moment((month.replace(day=_number(match["day"])),), stated="relative")
+
+
+@_rule(
+    rf"\b(?:(?P<shift>this|next|last|coming|following|past) (?:week(?:'s|,| on)? )?)?(?P<day>{'|'.join(WEEKDAYS)})s?\b"
+    r"(?:,? (?:of )?(?P<after>this|next|last) week)?",
+    " ".join([*WEEKDAYS, *(name + "s" for name in WEEKDAYS)]),
+)
+@_rule(
+    r"(?P<shift>(?<!一)下下|上上|(?<!一)下|[上本这])?个?(?:周|星期|礼拜)的?(?P<day>[一二三四五六日天])(?P<after>)",
+    "周 期 拜",
+)
+def _weekday(match: re.Match[str], now: datetime) -> Moment:
+    name, word = match["day"], match["shift"] or match["after"]
+    weekday = WEEKDAYS.index(name) if name.isascii() else min("一二三四五六日天".index(name), 6)
+    shift, today = _SHIFTS.get(word, 0), now.date()
+    in_week = today + timedelta(weekday - today.weekday() + 7 * shift)
+    ahead = today + timedelta((weekday - today.weekday() - 1) % 7 + 1)
+    behind = today - timedelta((today.weekday() - weekday - 1) % 7 + 1)
+    if shift and (not name.isascii() or "week" in match[0]):
+        # On a Sunday, some count the week that has just begun.
+        days = [in_week, *([in_week + timedelta(7)] if today.weekday() == 6 else [])]
+    elif shift:
+        days = [behind if shift < 0 else ahead, in_week]
+    else:
+        days = [in_week, ahead] if in_week >= today else [ahead, in_week]
+    return Moment(tuple(dict.fromkeys(days)), stated="relative")
+
+
+@_rule(
+    r"\b(day after tomorrow|day before yesterday|tomorrow|yesterday|last night|today|tonight"
+    r"|this(?= morning| afternoon| evening))\b",
+    "tomorrow yesterday night today tonight morning afternoon evening",
+)
+@_rule(r"(大后|大前|[今明昨]|(?<![之以最然目提])[后前])(?:[天日]|(?<=[今明昨])(?=[早晚夜]))", "今 明 昨 后 前")
+def _near_day(match: re.Match[str], now: datetime) -> Moment:
+    return Moment((now.date() + timedelta(_NEAR_DAYS.get(match[1], 0)),), stated="relative")
+
+
+@_rule(rf"\b(?:in|after) (?P<count>{COUNT}) {_SPAN}(?P<back>)", _SPAN_HINTS)
+@_rule(rf"\b(?P<count>{COUNT}) {_SPAN} (?:(?P<back>ago)|from (?:now|today)|later)", "ago now today later")
+@_rule(rf"(?P<count>{_N}|半){_CHINESE_SPAN}[之以]?(?:(?P<back>前)|后)", "前 后")
+def _offset(match: re.Match[str], now: datetime) -> Moment:
+    unit = _UNITS.get(match["unit"], match["unit"])
+    then = _moved(now, count_value(match["count"]) * (-1 if match["back"] else 1), unit)
+    times = (then.time().replace(second=0, microsecond=0),) if unit in ("minute", "hour") else ()
+    return Moment((then.date(),), times, stated="relative")
+
+
+@_rule(rf"\b(?:(?P<back>last|past|previous)|next|coming|within) (?P<count>{COUNT}|few) {_SPAN}", _SPAN_HINTS)
+@_rule(rf"(?:(?P<back>过去|最近|近|前)|未来|接下来|今后)的?这?(?P<count>{_N}|半|几){_CHINESE_SPAN}", "过 近 前 来 后")
+def _stretch(match: re.Match[str], now: datetime) -> Moment:
+    count = 5 if match["count"] in ("few", "几") else count_value(match["count"])
+    then = _moved(now, -count if match["back"] else count, _UNITS.get(match["unit"], match["unit"]))
+    first, last = sorted((now.date(), then.date()))
+    return Moment((first,), until=last, stated="relative")
+
+
+@_rule(rf"(?:\b(?P<shift>this|next|last) )?{_MONTH}(?:,? (?:of )?(?P<year>[12]\d{{3}})\b)?", _MONTH_HINTS)
+@_rule(rf"(?:{_CHINESE_YEAR})?(?P<month>{_N}) ?月", "月")
+@_rule(r"(?<![\d/-])(?P<month>[01]?\d)[-/](?P<year>(?:19|20)\d\d)\b(?P<shift>)", "0")
+@_rule(r"\b(?P<year>(?:19|20)\d\d)[-/](?P<month>[01]\d)\b(?![-/]\d)(?P<shift>)", "0")
+def _month(match: re.Match[str], now: datetime) -> Moment | None:
+    is_word = match["month"] == "may" or (len(match["month"]) == 3 and match["month"].isascii())
+    if is_word and not match["year"] and not match.string.endswith(("in ", "of ", "to ", "for "), 0, match.start()):
+        return None
+    days, until = _months(date(_year(match, now), _number(match["month"]), 1), 1)
+    return Moment(days, until=until, stated="fully" if match["year"] else "no year")
+
+
+@_rule(rf"\b(?:q(?P<short>[1-4])|(?P<long>first|second|third|fourth|[1-4]\w\w) quarter)\b{_YEAR}", "q quarter")
+@_rule(rf"(?:{_CHINESE_YEAR})?(?:第?(?P<long>[一二三四1-4])个?季度|q(?P<short>[1-4]))", "季 q")
+def _quarter(match: re.Match[str], now: datetime) -> Moment:
+    days, until = _months(date(_year(match, now), _number(match["short"] or match["long"]) * 3 - 2, 1), 3)
+    return Moment(days, until=until, stated="fully" if match["year"] else "no year")
+
+
+@_rule(
+    r"\b(?P<shift>this|current|next|last|past|previous|coming|the|end of) (?P<unit>weekend|week|month|quarter|year)\b",
+    "weekend week month quarter year",
+)
+@_rule(
+    r"(?P<shift>(?<!一)下下|上上|(?<!一)下|[上本这当]|(?=周末|月[底初末]|年[底初末]))一?个?(?P<unit>周末|周|星期|月|季度|年)",
+    "周 期 月 季 年",
+)
+@_rule(r"(?P<shift>[今明去前后])(?P<unit>年)", "年")
+def _near_period(match: re.Match[str], now: datetime) -> Moment:
+    unit, shift, today = _UNITS.get(match["unit"], match["unit"]), _SHIFTS.get(match["shift"], 0), now.date()
+    if unit.startswith("week"):
+        monday = today + timedelta(7 * shift - today.weekday())
+        first, last = monday + timedelta(5 if unit == "weekend" else 0), monday + timedelta(6)
+    else:
+        size = {"month": 1, "quarter": 3, "year": 12}[unit]
+        start = date(today.year, (today.month - 1) // size * size + 1, 1)
+        (first,), last = _months(add_months(start, shift * size), size)
+    if unit == "weekend" or not shift:
+        return Moment((first,), until=last, stated="relative")
+    # "The last month" may also be the one that ends today.
+    rolling = _moved(now, shift * (3 if unit == "quarter" else 1), "month" if unit == "quarter" else unit).date()
+    return Moment((first, rolling, today), until=last, stated="relative")
+
+
+@_rule(rf"\b(?P<half>first|second) half(?: of)?(?: the year)?{_YEAR}", "half")
+@_rule(rf"(?:{_CHINESE_YEAR})?(?P<half>[上下])半年", "半")
+def _half_year(match: re.Match[str], now: datetime) -> Moment:
+    days, until = _months(date(_year(match, now), 1 if match["half"] in ("first", "上") else 7, 1), 6)
+    return Moment(days, until=until, stated="fully" if match["year"] else "no year")
+
+
+@_rule(r"\b(?P<first>(?:19|20)\d\d) ?(?:-|to|and|through) ?(?P<last>(?:19|20)\d\d)\b", "0 to and through")
+@_rule(r"\b(?P<first>(?:19|20)\d\d)年?[到至](?P<last>(?:19|20)\d\d)年", "到 至")
+@_rule(r"\b(?P<first>(?:1\d|20)\d0)(?:'?s\b|年代)(?P<last>)", "s 代")
+def _years(match: re.Match[str], now: datetime) -> Moment:
+    first = int(match["first"])
+    last = int(match["last"] or first + (99 if first % 100 == 0 and first < 2000 else 9))
+    return Moment((date(first, 1, 1),), until=date(last, 12, 31))
+
+
+@_rule(rf"\b(?P<count>[12]?\d(?:st|nd|rd|th)|{ORDINAL})[ -]century(?P<decade>)", "century")
+@_rule(rf"(?P<count>{_N}|上|本)个?世纪的?(?:(?P<decade>{_N})年代)?", "纪")
+def _century(match: re.Match[str], now: datetime) -> Moment:
+    first = 100 * ({"上": 20, "本": 21}.get(match["count"]) or _number(match["count"])) - 100
+    if match["decade"]:
+        first += _number(match["decade"])
+    # Some count a century from 1701 to 1800.
+    return Moment((date(max(first, 1), 1, 1),), until=date(first + (9 if match["decade"] else 100), 12, 31))
+
+
+@_rule(rf"\b(?P<season>{'|'.join(_SEASONS)})(?: of)? (?P<year>[12]\d{{3}})\b(?P<shift>)", " ".join(_SEASONS))
+@_rule(rf"{_CHINESE_YEAR}(?P<season>[春夏秋冬])[天季]", "春 夏 秋 冬")
+def _season(match: re.Match[str], now: datetime) -> Moment:
+    days, until = _months(date(_year(match, now), _SEASONS[match["season"]], 1), 3)
+    return Moment(days, until=until)
+
+
+@_rule("|".join(_HOLIDAYS), "christmas halloween valentine year 诞 旦 庆 动 情")
+def _holiday(match: re.Match[str], now: datetime) -> Moment:
+    days = _valid(*((now.year + shift, *_HOLIDAYS[match[0]]) for shift in (0, 1, -1)))
+    return Moment(tuple(sorted(days, key=lambda day: day < now.date())), stated="no year")
+
+
+@_rule(r"\b(?:the|on|for|from|to|until|till|by) (?P<day>[0-3]?\d(?:st|nd|rd|th))\b", "st nd rd th")
+@_rule(rf"(?<![\da-z])(?P<day>{_N})[日号](?![线楼房门院店机])", "日 号")
+def _day_alone(match: re.Match[str], now: datetime) -> Moment | None:
+    months = [add_months(now.date(), shift) for shift in (0, 1, -1)]
+    days = _valid(*((month.year, month.month, _number(match["day"])) for month in months))
+    return Moment(tuple(sorted(days, key=lambda day: day < now.date())), stated="no month") if days else None
+
+
+# Rules for times of day
+
+_PARTS = {"morning": (5, 12), "afternoon": (12, 18), "evening": (17, 24), "night": (18, 24), "tonight": (18, 24)}
+_PARTS |= {"凌晨": (0, 6), "清晨": (4, 9), "早上": (5, 12), "早晨": (5, 12), "上午": (5, 12), "中午": (11, 14)}
+_PARTS |= {"下午": (12, 19), "傍晚": (16, 20), "晚上": (17, 24), "夜里": (18, 24), "早": (5, 12), "晚": (17, 24)}
+_CHINESE_PART = "|".join(name for name in _PARTS if not name.isascii())
+_HALF = r" ?(?P<half>[ap]\.?m\b\.?|in the (?:morning|afternoon|evening)|at night)"
+_HOUR = rf"(?P<hour>[012]?\d|{CARDINAL})"
+_NO_UNIT = (
+    r"(?![\d%:/]|[.,]\d| ?(?:percent|dollar|euro|yuan|each|per\b|degree|°|k?m\b|mph|year|day|hour|min)"
+    r"| [a-z]{3,}s (?:an?|per|each)\b)"  # "At 3 towels a room" is a rate.
+)
+
+
+def _readings(hour: int, minute: int, half: str | None, *, either: bool) -> Moment:
+    """`half` holds the words that say which half of the day is meant. With none and `either`, both may be."""
+    if half and hour <= 12:
+        part_starts, _ = _PARTS.get(half.split()[-1], (0, 0))  # The last word of "in the evening".
+        late = half.startswith("p") or part_starts >= 12
+        if half == "中午":
+            late = hour < 6 or hour == 12
+        elif hour == 12 and not half.isascii():
+            late = half in ("下午", "上午")
+        hours = [hour % 12 + (12 if late else 0)]
+    elif either and 1 <= hour <= 11:
+        hours = [hour + 12, hour] if hour < 8 else [hour, hour + 12]
+    else:
+        hours = [0 if hour == 24 else hour]
+    return Moment(times=tuple(time(each, minute) for each in hours))
+
+
+@_rule(
+    rf"(?:(?P<half>{_CHINESE_PART})的? ?)?(?<![\d.])(?P<hour>{CHINESE_COUNT}) ?(?:点钟?|时(?![间候区])|:(?=\d\d))"
+    rf"(?:(?P<part>半|一刻|三刻)|(?P<minute>{CHINESE_COUNT})分?(?::\d\d)?)?",
+    "点 时 午 早 晚 晨 夜",
+)
+def _chinese(match: re.Match[str], now: datetime) -> Moment | None:
+    if match[0] == "一点" and not match.string.endswith(("天", "到", "至", "在"), 0, match.start()):
+        return None  # "A little".
+    minute = {"半": 30, "一刻": 15, "三刻": 45}.get(match["part"]) or count_value(match["minute"] or "0")
+    return _readings(int(count_value(match["hour"])), int(minute), match["half"], either=match["hour"][0] != "0")
+
+
+@_rule(
+    rf"\b(?P<part>half|quarter|(?:five|ten|twenty|twenty-five|[12]?[05])(?= past))"
+    rf" (?P<side>past|to) {_HOUR}\b(?:{_HALF})?",
+    "past quarter",
+)
+def _around_hour(match: re.Match[str], now: datetime) -> Moment:
+    offset = {"half": 30, "quarter": 15}.get(match["part"]) or int(count_value(match["part"]))
+    minutes = int(count_value(match["hour"])) * 60 + (offset if match["side"] == "past" else -offset)
+    return _readings(*divmod(minutes, 60), match["half"], either=True)
+
+
+@_rule(
+    rf"(?<![\d:.]){_HOUR}(?:[:. ](?P<minute>[0-5]\d|fifteen|thirty|forty-five)(?::\d\d)?)?{_HALF}",
+    "am pm m morning afternoon evening night",
+)
+@_rule(
+    r"(?<![\d:])(?P<hour>[012]?\d):(?P<minute>[0-5]\d)(?::[0-6]\d(?:\.\d+)?(?:[+-]\d\d:?\d\d(?!:))?)?(?:z\b)?(?!\d)"
+    r"(?P<half>)",
+    ":",
+)
+@_rule(
+    r"(?<=\bat )(?P<hour>[012]?\d)\.(?P<minute>[0-5][05])(?= (?:tonight|today|tomorrow|this|next|on)\b)(?P<half>)", "at"
+)
+@_rule(rf"\b{_HOUR}(?P<minute>)(?P<half>) o'? ?clock", "clock oclock")
+def _clock(match: re.Match[str], now: datetime) -> Moment:
+    hour, minute = int(count_value(match["hour"])), int(count_value(match["minute"] or "0"))
+    return _readings(hour, minute, match["half"], either=match["hour"][0] != "0" and match[0].count(":") < 2)
+
+
+@_rule(rf"\b(?:at|until|till) {_HOUR}(?: (?P<minute>fifteen|thirty|forty-five))?\b{_NO_UNIT}", "at until till")
+@_rule(
+    r"(?<![\d:.-])(?P<hour>[012]?\d)(?P<minute>)"
+    r"(?= ?(?:-|~|to|and|到|至) ?[012]?\d(?::\d\d| ?[ap]\.?m\b| in the [mae]|点))",
+    "am pm m morning afternoon evening : 点",
+)
+@_rule(
+    rf"\b(?:around|about|by|before|after|from|for) {_HOUR}(?P<minute>)(?= (?:tonight|today|tomorrow|this|next|on)\b)",
+    "tonight today tomorrow this next on",
+)
+@_rule(
+    rf"(?:(?<=morning )|(?<=afternoon )|(?<=evening )|(?<=night )){_HOUR}(?P<minute>)\b{_NO_UNIT}",
+    "morning afternoon evening night",
+)
+def _bare_hour(match: re.Match[str], now: datetime) -> Moment:
+    return _readings(int(count_value(match["hour"])), int(count_value(match["minute"] or "0")), None, either=True)
+
+
+@_rule(r"\b(noon|midday|midnight)\b|(中午|正午|午夜)", "noon midday midnight 午")
+def _named(match: re.Match[str], now: datetime) -> Moment:
+    return Moment(times=(time(0 if match[0] in ("midnight", "午夜") else 12),))
+
+
+@_rule(r"\b(morning|afternoon|evening|night)s?\b", "morning afternoon evening night mornings afternoons evenings")
+@_rule(r"(凌晨|清晨|早上|早晨|上午|下午|傍晚|晚上|夜里|(?<=[今明昨])[早晚])", "晨 早 午 晚 夜")
+def _part_of_day(match: re.Match[str], now: datetime) -> Moment:
+    return Moment(hours=_PARTS[match[1]])

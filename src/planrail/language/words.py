@@ -1,9 +1,11 @@
 """Text in the forms that are compared: folded, split into terms, and searched for whole tokens."""
 
 import re
+import threading
 from functools import lru_cache
 
-from planrail.language.stems import stem
+from anyascii import anyascii
+from Stemmer import Stemmer  # type: ignore[import-not-found]
 
 HAN = re.compile(r"[\u4e00-\u9fff]+")
 TOKEN = re.compile(r"[^\W\d_\u4e00-\u9fff]+|[0-9]+|[\u4e00-\u9fff]+")
@@ -19,7 +21,7 @@ IDENTIFIER = re.compile(
 # Full-width commas separate items and never group digits, so they stay as they are.
 _NARROW = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F) if chr(code) != "，"}
 _NARROW |= {ord(wide): ord(plain) for wide, plain in zip("İ’‘“”–—−\u3000\xa0\u202f", "i''\"\"---   ", strict=True)}
-_NAME_PART = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[0-9]+|[\u4e00-\u9fff]+")
+_CAMEL_JOINT = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 _CAPITALISED = re.compile(r"(?<=[^.!?\s][ '\"])[A-Z][a-z]+(?: (?:of |the |de |da |van )?[A-Z][a-z]+)*")
 
 
@@ -33,14 +35,23 @@ FILLER = word_set(
     "we our you your he she his her they their them s t please can could would will should do does did have has had "
     "not no about into than then so if what which who how some any all"
 )
-FILLER_CHARACTERS = frozenset("的了和与及或在是我你他她们个请把对于为之等")
+FILLER_CHARACTERS = frozenset("的了和与及或在是我你他她们个请把对于为之等帮吗呢")
 
 _MAX_NEAR_MISSES = 500
+_stemmer = Stemmer("english", 0)
+_stemmer_lock = threading.Lock()
 
 
 def fold(text: str) -> str:
     """Lower case with plain punctuation. Every character keeps its position."""
     return (text if text.isascii() else text.translate(_NARROW)).lower()
+
+
+@lru_cache(maxsize=20_000)
+def stem(word: str) -> str:
+    """The same for "lily" and "lilies", and for "São" and "sao"."""
+    with _stemmer_lock:
+        return str(_stemmer.stemWord(word if word.isascii() else anyascii(word).lower()))
 
 
 def pairs(characters: str) -> list[str]:
@@ -61,10 +72,26 @@ def terms(folded: str) -> set[str]:
     return found
 
 
+def words(text: str) -> list[str]:
+    """Lower-case words, with `getUnitPrice` and `get_unit_price` as three each. A run of Chinese stays whole."""
+    return TOKEN.findall(fold(_CAMEL_JOINT.sub(" ", text)))
+
+
+def keywords(text: str) -> list[str]:
+    """What a text is about, for ranking: stems and pairs of Chinese characters, in order and without filler."""
+    found = []
+    for word in words(text):
+        if HAN.match(word):
+            found += [pair for pair in pairs(word) or [word] if not FILLER_CHARACTERS.issuperset(pair)]
+        elif word not in FILLER:
+            found.append(stem(word))
+    return found
+
+
 @lru_cache(maxsize=4096)
 def name_parts(name: str) -> tuple[str, ...]:
-    """The words of `startDate`, `start_date` or `start-date`."""
-    return tuple(part.lower() for part in _NAME_PART.findall(name))
+    """The words of a tool's or a parameter's name."""
+    return tuple(words(name))
 
 
 def proper_names(text: str) -> list[frozenset[str]]:

@@ -10,7 +10,7 @@ from planrail._json import as_text, dumps
 from planrail._text import clip
 from planrail.errors import ToolError
 from planrail.language.dates import dates_in
-from planrail.language.figures import numbers_in
+from planrail.language.numbers import numbers_in
 from planrail.results import Finding, Source
 from planrail.runtime.questions import ask
 from planrail.runtime.scope import Scope

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from planrail._json import as_text, dumps, json_values
 from planrail._text import clip
+from planrail.guards.answers import unused_figures
 from planrail.guards.provenance import trace_call, trace_expression
-from planrail.language.figures import unused_figures
 from planrail.messages import Message, ModelRequest, ToolSpec
 from planrail.plans import Plan, Step, holds_plan
 from planrail.runtime.views import describe_call, fit_lines

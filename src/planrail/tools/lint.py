@@ -2,9 +2,8 @@
 
 import re
 
-from planrail.language.stems import stem
+from planrail.language.words import keywords, stem, words
 from planrail.messages import ToolSpec
-from planrail.tools.words import terms, words
 
 MAX_DESCRIPTION_CHARS = 1024
 
@@ -81,10 +80,10 @@ def _opening_stems(text: str) -> set[str]:
 
 
 def _unexplained_parameters(spec: ToolSpec) -> list[str]:
-    mentioned = set(terms(spec.description))
+    mentioned = set(keywords(spec.description))
     return [
         name
         for name, schema in (spec.parameters.get("properties") or {}).items()
         if not (isinstance(schema, dict) and schema.keys() & {"description", "enum", "const"})
-        and not mentioned.intersection(terms(name))
+        and not mentioned.intersection(keywords(name))
     ]

@@ -8,9 +8,9 @@ from functools import cached_property, lru_cache
 
 from planrail._text import clip
 from planrail.errors import UsageError
+from planrail.language.words import keywords
 from planrail.tools.definition import Tool
 from planrail.tools.signatures import name_of, underlying
-from planrail.tools.words import terms
 
 MAX_LISTED_NAMES = 40
 MAX_QUERY_CHARS = 4000
@@ -48,7 +48,7 @@ class Registry:
     def search(self, query: str, limit: int) -> list[Tool]:
         """The tools that share words with the query, best first."""
         scores: defaultdict[str, float] = defaultdict(float)
-        for term in dict.fromkeys(terms(query[:MAX_QUERY_CHARS])):
+        for term in dict.fromkeys(keywords(query[:MAX_QUERY_CHARS])):
             holders = self._index.get(term, {})
             rarity = math.log(1 + (len(self) - len(holders) + 0.5) / (len(holders) + 0.5))
             for name, weight in holders.items():
@@ -95,7 +95,7 @@ def _searchable_text(tool: Tool) -> str:
 
 @lru_cache(maxsize=4096)
 def _count_terms(text: str) -> Counter[str]:
-    return Counter(terms(text))
+    return Counter(keywords(text))
 
 
 def _origin(tool: Tool) -> str:

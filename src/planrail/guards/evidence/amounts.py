@@ -7,7 +7,7 @@ from datetime import timedelta
 from itertools import islice
 
 from planrail.guards.evidence.passages import Cite
-from planrail.language.figures import Figure
+from planrail.language.numbers import Figure
 from planrail.language.units import UNITS, Unit, conversions
 
 MAX_EXACT = 10**15

@@ -8,9 +8,8 @@ from itertools import pairwise
 from planrail.guards.evidence.amounts import Amounts
 from planrail.guards.evidence.passages import Cite, Passage, Passages
 from planrail.guards.evidence.timeline import Timeline
-from planrail.language.dates import NO_CLOCK, dates_in, is_range
-from planrail.language.figures import Figure, figures_in, fractions_in, list_marks
-from planrail.language.moments import Moment
+from planrail.language.dates import NO_CLOCK, Moment, dates_in, is_range
+from planrail.language.numbers import Figure, figures_in, fractions_in, list_marks
 from planrail.language.words import fold, terms
 
 MAX_INDEXED = 30_000

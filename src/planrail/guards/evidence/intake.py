@@ -10,8 +10,7 @@ from planrail.guards.evidence.amounts import MAX_EXACT, tidy
 from planrail.guards.evidence.facts import MAX_INDEXED, Facts, moments_in, read
 from planrail.guards.evidence.passages import Cite, Passage
 from planrail.language.dates import ISO, TIME_OF_DAY
-from planrail.language.stems import stem
-from planrail.language.words import IDENTIFIER, fold
+from planrail.language.words import IDENTIFIER, fold, stem
 
 _NUMBER = re.compile(r"(?<![\w.:/-])[0-9]+(?:\.[0-9]+)?(?![\w:/-])", re.ASCII)
 _FREE_BEFORE = re.compile(r"(?<![0-9a-z])(?<![0-9][.,])")

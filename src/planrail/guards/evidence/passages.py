@@ -3,8 +3,7 @@
 from collections import deque
 from dataclasses import dataclass
 
-from planrail.language.stems import stem
-from planrail.language.words import TOKEN, find_whole, terms
+from planrail.language.words import TOKEN, find_whole, stem, terms
 from planrail.results import Origin
 
 _PASSAGES_PER_TERM = 24

@@ -16,9 +16,8 @@ from planrail.guards.evidence.passages import Cite, Passage
 from planrail.guards.evidence.replies import confirms
 from planrail.guards.evidence.timeline import Timeline
 from planrail.language.dates import NO_CLOCK, dates_in
-from planrail.language.stems import stem
 from planrail.language.units import implied_lengths, times_a_year
-from planrail.language.words import fold, name_parts, proper_names
+from planrail.language.words import fold, name_parts, proper_names, stem
 
 _STATED_CLOCK = re.compile(
     r"(?:today|current (?:date|time|day)|\bnow|^date|今天|今日|现在|当前)(?:'s)?"

@@ -4,8 +4,7 @@ from collections import deque
 from datetime import MAXYEAR, MINYEAR, date, datetime, time, timedelta
 
 from planrail.guards.evidence.passages import Cite
-from planrail.language.days import add_months
-from planrail.language.moments import Moment
+from planrail.language.dates import Moment, add_months
 
 _RECENT = 12
 

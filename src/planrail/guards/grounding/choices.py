@@ -8,9 +8,8 @@ from planrail.guards.grounding.aliases import other_names
 from planrail.guards.grounding.parameters import Argument
 from planrail.guards.grounding.proposal import Proposal, names_an_action
 from planrail.guards.grounding.wording import coverage
-from planrail.language.days import MONTHS, WEEKDAYS
-from planrail.language.stems import stem
-from planrail.language.words import FILLER, HAN, TOKEN, find_whole, fold, name_parts, terms, word_set
+from planrail.language.dates import MONTHS, WEEKDAYS
+from planrail.language.words import FILLER, HAN, TOKEN, find_whole, fold, name_parts, stem, terms, word_set
 
 TRUTH = word_set("true false yes no 是 否")
 NO_PREFERENCE = word_set("any all none null dontcare default auto n/a * . 全部 所有 不限 无")

@@ -7,7 +7,7 @@ from math import pi
 from planrail.guards.evidence.amounts import decimals_of
 from planrail.guards.evidence.passages import Cite
 from planrail.guards.evidence.store import Evidence
-from planrail.language.stems import stem
+from planrail.language.words import stem
 
 # Each constant with the words that call for it. A bare 12 or 60 could as well be an invented price.
 _FACTORS = {

@@ -7,7 +7,7 @@ from planrail.guards.evidence.store import Evidence
 from planrail.guards.grounding.constants import find_constant, find_list_length
 from planrail.guards.grounding.quantities import find_number, find_stated
 from planrail.guards.grounding.scheduling import find_calendar_part
-from planrail.language.figures import figures_in
+from planrail.language.numbers import figures_in
 from planrail.plans import REFERENCE
 from planrail.results import Source
 

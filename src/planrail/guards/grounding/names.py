@@ -8,8 +8,7 @@ from planrail.guards.grounding.parameters import Argument
 from planrail.guards.grounding.proposal import Proposal
 from planrail.guards.grounding.roles import Role
 from planrail.guards.grounding.wording import coverage
-from planrail.language.stems import stem
-from planrail.language.words import FILLER, HAN, fold, name_parts, terms, word_set
+from planrail.language.words import FILLER, HAN, fold, name_parts, stem, terms, word_set
 
 FILE = re.compile(r"([\w ./\\~-]*\w)\.[a-z]\w{0,4}", re.IGNORECASE)
 

@@ -10,9 +10,8 @@ from planrail.guards.evidence.passages import ASSUMED, UNTRACED, Cite
 from planrail.guards.evidence.store import Evidence
 from planrail.guards.grounding.parameters import Argument
 from planrail.language.dates import NO_CLOCK, dates_in
-from planrail.language.stems import stem
 from planrail.language.units import UNITS
-from planrail.language.words import fold, name_parts, terms, word_set
+from planrail.language.words import fold, name_parts, stem, terms, word_set
 from planrail.messages import Effect, ToolSpec
 
 _COMPOSING = word_set(

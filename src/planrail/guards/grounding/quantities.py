@@ -15,10 +15,9 @@ from planrail.guards.grounding.proposal import Proposal
 from planrail.guards.grounding.roles import Role
 from planrail.guards.grounding.scheduling import find_calendar_part, find_length, find_timestamp
 from planrail.guards.grounding.wording import coverage
-from planrail.language.figures import numbers_in
-from planrail.language.stems import stem
+from planrail.language.numbers import numbers_in
 from planrail.language.units import UNITS, Unit
-from planrail.language.words import word_set
+from planrail.language.words import stem, word_set
 
 _ONE = re.compile(r"\b(?:an?|another|each|every|i|me|myself|alone|solo)\b|[份个张间次位]")
 _SEVERAL = re.compile(r"\b(?:some|several|few|many|more|we|us)\b|[些几]|我们")

@@ -7,8 +7,7 @@ from itertools import combinations
 from planrail.guards.evidence.passages import Cite
 from planrail.guards.evidence.store import Evidence
 from planrail.guards.evidence.timeline import Timeline
-from planrail.language.days import WEEKDAYS
-from planrail.language.moments import Moment
+from planrail.language.dates import WEEKDAYS, Moment
 from planrail.language.units import Unit
 
 _NEIGHBOUR = re.compile(

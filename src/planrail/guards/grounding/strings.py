@@ -14,10 +14,8 @@ from planrail.guards.grounding.quantities import find_number, find_stated, trace
 from planrail.guards.grounding.roles import Role
 from planrail.guards.grounding.scheduling import find_calendar_part, find_length, find_moment, find_weekday
 from planrail.guards.grounding.wording import coverage
-from planrail.language.dates import NO_CLOCK, dates_in
-from planrail.language.days import WEEKDAYS
-from planrail.language.figures import figures_in
-from planrail.language.moments import Moment
+from planrail.language.dates import NO_CLOCK, WEEKDAYS, Moment, dates_in
+from planrail.language.numbers import figures_in
 from planrail.language.units import UNITS
 from planrail.language.words import FILLER, IDENTIFIER, fold, terms, word_set
 

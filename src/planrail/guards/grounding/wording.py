@@ -7,8 +7,7 @@ from functools import lru_cache
 from planrail.guards.evidence.passages import Cite
 from planrail.guards.evidence.store import Evidence
 from planrail.guards.grounding.aliases import find_alias
-from planrail.language.stems import stem
-from planrail.language.words import FILLER, FILLER_CHARACTERS, HAN, TOKEN, fold, name_parts, pairs
+from planrail.language.words import FILLER, FILLER_CHARACTERS, HAN, TOKEN, fold, name_parts, pairs, stem
 
 _PLACE_ENDINGS = "市省县区"
 _ENDING = re.compile(r".?(?:y|en|er|or|al|ic|ian|ish|ese|ist|ful|less)?s?")

@@ -4,26 +4,29 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from decimal import Decimal
-from math import isclose
-from typing import Any
 
-from planrail._json import scalars_in
-from planrail.language.dates import date_spans
-from planrail.language.numerals import (
-    CARDINAL,
-    CHINESE_DIGITS,
-    NUMBER_WORDS,
-    ORDINAL,
-    chinese_value,
-    count_value,
-    english_values,
+from text_to_num import alpha2digit  # type: ignore[import-untyped]
+
+from planrail.language.units import unit_after
+from planrail.language.words import fold, word_set
+
+_CHINESE_DIGITS = dict(
+    zip("零〇一二三四五六七八九两俩仨幺壹贰叁肆伍陆柒捌玖", map(int, "001234567892231123456789"), strict=True)
 )
-from planrail.language.units import conversions, unit_after
-from planrail.language.words import TOKEN, fold, word_set
-from planrail.plans import REFERENCE
+_SMALL_UNITS = {"十": 10, "拾": 10, "百": 100, "佰": 100, "千": 1000, "仟": 1000}
+_LARGE_UNITS = {"万": 10**4, "亿": 10**8}
 
-_LONGEST_REQUEST = 20_000
-_MOST_FIGURES = 30
+_ONES = "one|two|three|four|five|six|seven|eight|nine"
+_TEENS = "ten|eleven|twelve|thirteen|fourteen|fifteen|sixteen|seventeen|eighteen|nineteen"
+_TENS = "twenty|thirty|forty|fifty|sixty|seventy|eighty|ninety"
+_ORDINALS = "first|second|third|fourth|fifth|sixth|seventh|eighth|ninth|tenth|eleventh|twelfth|twentieth|thirtieth"
+_ORDINALS += "".join(f"|{teen}th" for teen in _TEENS.split("|") if teen.endswith("teen"))
+_NUMBER_WORDS = frozenset("|".join([_ONES, _TEENS, _TENS, _ORDINALS]).split("|"))
+CARDINAL = rf"(?:(?:{_TENS})(?:[ -](?:{_ONES}))?|{_TEENS}|{_ONES})"
+ORDINAL = rf"(?:(?:(?:twenty|thirty)[ -])?(?:{_ORDINALS}))"
+COUNT = rf"(?:[0-9]{{1,4}}(?:\.[0-9]{{1,2}})?|{CARDINAL}|a couple of|half an?|an?)"
+CHINESE_COUNT = r"(?:[0-9]{1,4}|[零〇一二三四五六七八九十两]{1,4})"
+
 _SCALES = {"dozen": 12, "hundred": 100, "thousand": 10**3, "k": 10**3, "lakh": 10**5, "million": 10**6, "mn": 10**6}
 _SCALES |= {"crore": 10**7, "billion": 10**9, "bn": 10**9, "trillion": 10**12, "百": 100, "千": 10**3, "万": 10**4}
 _SCALES |= {"十万": 10**5, "百万": 10**6, "千万": 10**7, "亿": 10**8, "万亿": 10**12}
@@ -45,10 +48,10 @@ _WORDS = re.compile(
 )
 _ARTICLE = re.compile(r" an?(?= )")
 _BEFORE_UNIT = re.compile(r"(?:[0-9][ -]|per |/)$")
-_WORD_HINTS = NUMBER_WORDS | {*_AMOUNTS, "zero", "hundred", "thousand", "million", "billion"}
+_WORD_HINTS = _NUMBER_WORDS | {*_AMOUNTS, "zero", "hundred", "thousand", "million", "billion"}
 _LETTERS = re.compile(r"[a-z]+")
 _DIGIT = re.compile(r"[0-9]")
-_HAN_DIGITS = "".join(CHINESE_DIGITS)
+_HAN_DIGITS = "".join(_CHINESE_DIGITS)
 _CHINESE = re.compile(
     rf"(?P<percent>百分之)?(?P<number>[{_HAN_DIGITS}十拾][{_HAN_DIGITS}十百千万亿拾佰仟]{{0,30}}"
     rf"(?:点[{_HAN_DIGITS}]{{1,9}}(?![十刻分{_HAN_DIGITS}])[万亿]?)?|(?<=百分之)百)(?P<half>个半)?|(?<![点个0-9])半"
@@ -104,7 +107,7 @@ def fractions_in(folded: str) -> Iterator[tuple[int, int, str]]:
     """3/4, "two thirds" and 三分之一, each as numerator, denominator and words."""
     if "/" in folded or "分之" in folded:
         for match in _FRACTION.finditer(folded):
-            yield int(chinese_value(match[1] or match[4])), int(chinese_value(match[2] or match[3])), match[0]
+            yield int(_chinese_value(match[1] or match[4])), int(_chinese_value(match[2] or match[3])), match[0]
     if "一半" in folded:
         yield 1, 2, "一半"
     yield from _spelled_fractions(folded)
@@ -137,7 +140,7 @@ def _digit_figures(text: str, folded: str) -> Iterator[Figure]:
         before = folded[max(start - 2, 0) : start].rjust(2)
         money = before.rstrip()[-1:] in ("$", "€", "£", "¥", "￥")
         if match["mixed"]:
-            value = chinese_value(match["mixed"])
+            value = _chinese_value(match["mixed"])
         else:
             exponent = "e" + re.split("[e^]", match["exponent"])[-1] if match["exponent"] else ""
             value = Decimal(match["digits"].replace(",", "") + exponent)
@@ -163,7 +166,7 @@ def _english_figures(text: str, folded: str) -> Iterator[Figure]:
     for match in _WORDS.finditer(folded):
         if match[0] == "second" and _BEFORE_UNIT.search(folded, max(match.start() - 6, 0), match.start()):
             continue
-        values = [Decimal(_AMOUNTS[match["amount"]])] if match["amount"] else english_values(match["words"])
+        values = [Decimal(_AMOUNTS[match["amount"]])] if match["amount"] else _english_values(match["words"])
         scale = 12 if match["dozen"] else 1
         for value in values:
             value = value * scale + (Decimal("0.5") if match["half"] else 0)
@@ -180,7 +183,7 @@ def _chinese_figures(text: str, folded: str) -> Iterator[Figure]:
         idiom = end - start == 1 and not _NOT_COUNTS.isdisjoint((folded[start : end + 1], folded[start - 1 : end]))
         if idiom and not folded.startswith("十分钟", start):
             continue
-        value = chinese_value(match["number"]) if match["number"] else Decimal(0)
+        value = _chinese_value(match["number"]) if match["number"] else Decimal(0)
         if match["half"] or not match["number"]:
             value += Decimal("0.5")
         unit = "%" if match["percent"] else unit_after(folded, end)
@@ -189,32 +192,40 @@ def _chinese_figures(text: str, folded: str) -> Iterator[Figure]:
         yield Figure(value, text[start:end], (start, end), unit, in_words=True)
 
 
-def unused_figures(request: str, used: Any) -> list[str]:
-    """The figures of a request that appear nowhere in `used`, in any form.
+def _chinese_value(text: str) -> Decimal:
+    """五十, 两百五, 一万二千, 三点五 or 二〇二四 as a number. Digits may stand among the characters: 3万5."""
+    whole, _, fraction = text.partition("点")
+    if fraction:
+        digits = fraction.rstrip("万亿")
+        decimals = Decimal("0." + "".join(str(_CHINESE_DIGITS.get(digit, 0)) for digit in digits))
+        return (_chinese_value(whole) + decimals) * _LARGE_UNITS.get(fraction[-1], 1)
+    total = section = digit = last_unit = 0
+    for character in whole:
+        if unit := _SMALL_UNITS.get(character):
+            section, digit, last_unit = section + (digit or 1) * unit, 0, unit
+        elif unit := _LARGE_UNITS.get(character):
+            part = section + digit
+            total = (total + part or 1) * unit if total < unit else total + part * unit
+            section, digit, last_unit = 0, 0, unit
+        else:
+            digit = digit * 10 + (int(character) if character.isdigit() else _CHINESE_DIGITS[character])
+            if digit == 0:
+                last_unit = 0
+    # In 两百五 the last digit counts in the next smaller unit.
+    return Decimal(total + section + digit * (last_unit // 10 if last_unit > 10 and digit < 10 else 1))
 
-    Dates, list numbers, parts of names and the words for one and two are left out, since a plan can honour
-    those without writing them.
-    """
-    request = request[:_LONGEST_REQUEST]
-    text = REFERENCE.sub(" ", " ; ".join(map(str, scalars_in(used))))
-    present = {abs(float(figure.value)) for figure in figures_in(text)}
-    present |= {float(token) for token in TOKEN.findall(text) if token[0] <= "9" and len(token) < 16}
-    skipped = list_marks(request) | {position for span in date_spans(request) for position in range(*span)}
-    figures = [
-        figure
-        for figure in figures_in(request)
-        if not (figure.embedded or figure.span[0] in skipped or (figure.in_words and figure.value <= 2))
-    ]
-    if len(figures) > _MOST_FIGURES:
-        return []  # Pasted data, of which a plan need not use every number.
-    values = [abs(float(figure.value)) for figure in figures]
-    unused = []
-    for figure, value in zip(figures, values, strict=True):
-        forms = [value, *(amount for amount, _ in conversions(value, figure.unit))]
-        for other in values:
-            if other != value:
-                combined = (value + other, abs(value - other), value * other)
-                forms += [amount for amount in combined if amount not in values]
-        if not any(isclose(form, number) for form in forms for number in present):
-            unused.append(figure.text + ("%" if figure.unit == "%" and not figure.in_words else ""))
-    return list(dict.fromkeys(unused))
+
+def _english_values(text: str) -> list[Decimal]:
+    """The numbers in a run of number words: one for "two hundred and five", two for "ten thirty"."""
+    return [Decimal(digits) for digits in re.findall(r"[0-9]+(?:\.[0-9]+)?", alpha2digit(text, "en", 0))]
+
+
+def count_value(text: str) -> float:
+    """The value of a match of `COUNT`, `ORDINAL` or `CHINESE_COUNT`, or of "21st"."""
+    if text[0] <= "9":
+        return float(text.rstrip("stndrh"))
+    if not text.isascii():
+        return 0.5 if text == "半" else float(_chinese_value(text))
+    if values := _english_values(text):
+        return float(values[0])
+    return 2 if "couple" in text else 0.5 if "half" in text else 1
