@@ -123,6 +123,12 @@ def test_a_session_remembers_and_an_image_is_sent(planrail, model):
     assert "A rose." in json.dumps(endpoint.requests[1])
 
 
+def test_a_document_is_stored_with_the_run(planrail, model):
+    Path("lease.pdf").write_bytes(b"%PDF-1.4")
+    assert planrail("run", "What is this?", *model("A lease.").flags, "--document", "lease.pdf").status == 0
+    assert "data:application/pdf" in planrail("show", "last", "--events").out
+
+
 def test_a_chinese_request_is_answered_in_chinese_and_columns_line_up(planrail, model):
     endpoint = model(call("place_order", item="玫瑰", quantity=50))
     waiting = planrail("run", "帮我订50支玫瑰", *endpoint.flags, *REACT)

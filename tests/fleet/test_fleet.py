@@ -78,6 +78,17 @@ async def workflow_of(run_id):
     return (await Client.connect(os.environ["TEMPORAL_ADDRESS"])).get_workflow_handle(f"planrail-{run_id}")
 
 
+async def test_a_worker_gets_a_document_that_only_the_submitter_could_read(tmp_path):
+    model = ScriptedModel("A lease.")
+    fleet = Fleet(Agent(model, strategy="react"), queue=os.environ["PLANRAIL_QUEUE"])
+    (tmp_path / "lease.pdf").write_bytes(b"%PDF-1.4")
+    run_id = await fleet.submit("What is this?", documents=[tmp_path / "lease.pdf"])
+    (tmp_path / "lease.pdf").unlink()
+    async with working(fleet):
+        assert (await fleet.result(run_id)).output == "A lease."
+    assert [each.name for each in model.requests[0].messages[-1].documents] == ["lease.pdf"]
+
+
 async def test_a_waiting_run_holds_no_worker_and_goes_on_when_answered(fleet, shop):
     async with working(fleet, concurrency=1):
         first = await fleet.submit("roses")

@@ -42,6 +42,20 @@ def test_a_task_goes_through_approval_to_its_answer(serve, shop):
     assert "place_order" in server.http.get(f"runs/{run_id}/export").text
 
 
+def test_a_task_carries_pictures_and_pdfs_but_never_a_path_on_the_server(serve, tmp_path):
+    model, pdf = ScriptedModel("A lease."), "data:application/pdf;base64,JVBERi0="
+    server = serve(Agent(model, strategy="react"))
+    files = {"images": ["data:image/png;base64,iVBORw=="], "documents": [pdf, {"url": pdf, "name": "lease.pdf"}]}
+    server.reach(server.post("runs", task="What is this?", **files)["id"], "completed")
+    sent = model.requests[0].messages[-1]
+    assert len(sent.images) == 1 and [each.name for each in sent.documents] == ["document.pdf", "lease.pdf"]
+
+    (tmp_path / "own.pdf").write_bytes(b"%PDF-1.4")
+    for field in files:
+        refused = server.http.post("runs", json={"task": "Read it", field: [str(tmp_path / "own.pdf")]})
+        assert refused.status_code == 400 and field in refused.text
+
+
 def test_a_repeated_answer_or_start_does_nothing_twice(serve, shop):
     server = serve(shop.agent(ORDER, "Done."))
     server.post("runs", task=TASK, id="once")

@@ -26,7 +26,7 @@ from planrail.errors import PlanrailError, UsageError
 from planrail.export import export_plan
 from planrail.journal import RunSummary
 from planrail.journal.view import RunView
-from planrail.messages import Image
+from planrail.messages import Document, Image
 
 if TYPE_CHECKING:
     from prompt_toolkit import PromptSession
@@ -50,18 +50,21 @@ class Conversation:
         self.session = _new_session()
         self.last_run: str | None = None
         self.images: list[Image] = []
+        self.documents: list[Document] = []
         self.say = Phrases()
         self.status = 0
 
     async def turn(self, task: str, strategy: str | None) -> None:
         self.say = Phrases.for_task(task)
         images, self.images = self.images, []
+        documents, self.documents = self.documents, []
         run_id = await self.agent.submit(
             task,
             session=self.session,
             strategy=strategy,
             review_plan=strategy == "plan",
             images=images,
+            documents=documents,
             launch=launch_record(load_settings(self.options)),
         )
         await self.drive(run_id)
@@ -206,6 +209,14 @@ async def _image(chat: Conversation, path: str) -> None:
     note("The picture goes with your next message.")
 
 
+async def _document(chat: Conversation, path: str) -> None:
+    """FILE: Attach a PDF to your next message."""
+    if not path:
+        raise UsageError("Write the PDF's path after /document.")
+    chat.documents.append(Document.load(os.path.expanduser(path.strip("'\""))))
+    note("The document goes with your next message.")
+
+
 async def _resume(chat: Conversation, flags: str) -> None:
     """Go on with the last turn, if it was stopped or waits."""
     view = await chat.view()
@@ -270,6 +281,7 @@ async def _help(chat: Conversation, _: str) -> None:
 _COMMANDS: dict[str, Callable[[Conversation, str], Awaitable[None]]] = {
     "plan": _plan,
     "image": _image,
+    "document": _document,
     "resume": _resume,
     "show": _show,
     "export": _export,

@@ -13,6 +13,8 @@ TaskArgument = Annotated[
     list[str] | None, Argument(metavar="[TASK]", help="What to do. '-' reads it from stdin. Optional with --plan.")
 ]
 PlanOption = Annotated[str | None, Option(metavar="FILE", help="Run a saved plan (YAML or JSON).")]
+ImageOption = Annotated[list[str] | None, Option("--image", metavar="FILE|URL", help="Attach a picture. Repeatable.")]
+DocumentOption = Annotated[list[str] | None, Option("--document", metavar="FILE|URL", help="Attach a PDF. Repeatable.")]
 SessionOption = Annotated[str | None, Option(metavar="NAME", help="Remember earlier runs of this session.")]
 AnswerOption = Annotated[
     list[str] | None, Option("--answer", "-a", metavar="[ID=]VALUE", help="Answer an open question. Repeatable.")

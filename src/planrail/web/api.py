@@ -1,10 +1,10 @@
 """The routes of the HTTP API."""
 
 from importlib.metadata import version
-from typing import Any
+from typing import Annotated, Any
 from urllib.parse import unquote
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
@@ -14,6 +14,7 @@ from planrail.errors import RunNotFound, UsageError
 from planrail.events import QuestionAsked, event_to_data
 from planrail.export import export_plan
 from planrail.journal import RunSummary, RunView
+from planrail.messages import Document
 from planrail.web.driver import Driver
 from planrail.web.streams import board_changes, run_events
 from planrail.web.wire import event_stream, json_response, read_body, whole_number
@@ -26,6 +27,16 @@ class _Strict(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
 
 
+# Only URLs, since a path would let a caller read the server's files.
+_ImageUrl = Annotated[str, Field(pattern=r"^(https://|data:image/(png|jpeg|gif|webp);base64,)")]
+_PdfUrl = Annotated[str, Field(pattern=r"^(https://|data:application/pdf;base64,)")]
+
+
+class _NamedPdf(_Strict):
+    url: _PdfUrl
+    name: str = Document.name
+
+
 class _NewRun(_Strict):
     task: str
     id: str | None = None
@@ -33,6 +44,8 @@ class _NewRun(_Strict):
     strategy: str | None = None
     plan: dict[str, Any] | str | None = None
     review_plan: bool = False
+    images: list[_ImageUrl] = []
+    documents: list[_PdfUrl | _NamedPdf] = []
 
 
 class _Answers(_Strict):
@@ -136,7 +149,9 @@ class Api:
         body = await read_body(request, _NewRun)
         if not body.task.strip():
             raise UsageError("The task is empty. Say what the agent should do.")
-        return json_response({"id": await self._driver.start(**dict(body))}, 201)
+        documents = [each if isinstance(each, str) else Document(each.url, each.name) for each in body.documents]
+        options: dict[str, Any] = {**dict(body), "documents": documents}
+        return json_response({"id": await self._driver.start(**options)}, 201)
 
     async def _answer(self, request: Request) -> Response:
         body = await read_body(request, _Answers)

@@ -8,7 +8,9 @@ from planrail.cli.exits import exit_status, note
 from planrail.cli.options import (
     AgentOptions,
     AnswerOption,
+    DocumentOption,
     FleetYesOption,
+    ImageOption,
     JournalOption,
     JsonOption,
     PlanOption,
@@ -81,6 +83,8 @@ def submit(
     yes: FleetYesOption = False,
     session: SessionOption = None,
     run_id: Annotated[str | None, Option("--id", metavar="ID", help="The run's id. Makes a retry harmless.")] = None,
+    images: ImageOption = None,
+    documents: DocumentOption = None,
     follow: WatchOption = False,
     as_json: JsonOption = False,
     temporal: TemporalOption = None,
@@ -98,7 +102,17 @@ def submit(
     fleet = build_fleet(options, temporal, queue)
     launch = launch_record(load_settings(options))
     with naming_lines(plan):
-        started = asyncio.run(fleet.submit(task, id=run_id, session=session, plan=saved, approve=yes, launch=launch))
+        submitting = fleet.submit(
+            task,
+            id=run_id,
+            session=session,
+            plan=saved,
+            images=images or (),
+            documents=documents or (),
+            approve=yes,
+            launch=launch,
+        )
+        started = asyncio.run(submitting)
     if follow:
         note(f"Submitted run {started}.")
         _watch(fleet.agent.journal, started, options.journal, as_json=as_json)

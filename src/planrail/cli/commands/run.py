@@ -11,6 +11,8 @@ from planrail.cli.exits import exit_status, note
 from planrail.cli.options import (
     AgentOptions,
     AnswerOption,
+    DocumentOption,
+    ImageOption,
     JournalOption,
     JsonOption,
     PlanOption,
@@ -40,9 +42,8 @@ def run(
     quiet: QuietOption = False,
     session: SessionOption = None,
     run_id: Annotated[str | None, Option("--id", metavar="ID", help="Choose the run's id.")] = None,
-    images: Annotated[
-        list[str] | None, Option("--image", metavar="FILE|URL", help="Attach a picture. Repeatable.")
-    ] = None,
+    images: ImageOption = None,
+    documents: DocumentOption = None,
 ) -> None:
     """Do one task, or run a saved plan."""
     import asyncio
@@ -52,16 +53,21 @@ def run(
     from planrail.cli.inputs import naming_lines, task_and_plan
     from planrail.cli.settings import launch_record, load_settings
     from planrail.cli.terminal import Terminal
-    from planrail.messages import Image
 
     task, saved = task_and_plan(words or [], plan, inputs or [])
-    pictures = [Image(name) if name.startswith(("https://", "data:")) else Image.load(name) for name in images or ()]
     agent = build_agent(options)
 
     async def submit_and_drive() -> int:
         launch = launch_record(load_settings(options))
         started = await agent.submit(
-            task, id=run_id, session=session, plan=saved, images=pictures, review_plan=review, launch=launch
+            task,
+            id=run_id,
+            session=session,
+            plan=saved,
+            images=images or (),
+            documents=documents or (),
+            review_plan=review,
+            launch=launch,
         )
         terminal = Terminal(yes=yes, as_json=as_json, quiet=quiet)
         return exit_status((await terminal.drive(agent, started, resume_command(started, options))).status)
