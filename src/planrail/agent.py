@@ -1,23 +1,28 @@
 """`Agent`: a model, tools and a strategy, wired to the runtime."""
 
+import asyncio
 import secrets
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import replace
 from datetime import datetime
+from inspect import signature
 from os import PathLike
 from typing import Any, TypedDict, Unpack
 
 from planrail import strategies as builtin
-from planrail._json import jsonable
+from planrail._json import from_data, jsonable
+from planrail.conversation import read_messages
 from planrail.errors import PlanError, ToolError, UsageError
 from planrail.events import RunStarted
 from planrail.journal import Journal, open_journal
-from planrail.messages import ChatModel, Document, Effect, Image, Planner, attachments
+from planrail.messages import ChatModel, Document, Effect, Image, Message, Planner, attachments
 from planrail.models import Model, default_model
 from planrail.planners import BuiltinPlanner, TaggedPlanner
 from planrail.plans import Plan, fill_in
 from planrail.results import Result
 from planrail.runtime.blocking import blocking
+from planrail.runtime.context import load_context, store_context
 from planrail.runtime.driver import Driver, Job, Outcome
 from planrail.runtime.observers import OnEvent
 from planrail.runtime.outputs import OutputType
@@ -27,6 +32,7 @@ from planrail.runtime.scope import Scope, Setup, settled
 from planrail.runtime.session import earlier_ids
 from planrail.runtime.settings import Guards, Limits
 from planrail.runtime.state import Ask
+from planrail.runtime.stream import Drafts, RunStream, cancelling
 from planrail.strategies.concluding import conclude
 from planrail.strategies.plan_checks import plan_problems
 from planrail.strategies.plan_loop import follow
@@ -45,7 +51,12 @@ _STRATEGIES: dict[str, Strategy] = {
 PlanSource = Plan | Mapping[str, Any] | list[Any] | str
 
 
+Instructions = str | Callable[[Run], str | Awaitable[str]]
+
+
 class MoreOptions(TypedDict, total=False):
+    context: Any
+    history: Iterable[Message | Mapping[str, Any]] | None
     images: Sequence[Image | str | PathLike[str]]
     documents: Sequence[Document | str | PathLike[str]]
     strategy: str | None
@@ -62,6 +73,7 @@ class Agent:
     ```
 
     `tools` takes functions, `Tool`s, other agents and MCP servers. `planning_model` plans in place of `model`.
+    `instructions` may be a function of the `Run`, which is called once a run and recorded.
     `strategies` names strategies of your own, which a run or a plan's step can then choose.
     """
 
@@ -70,7 +82,7 @@ class Agent:
         model: str | ChatModel | None = None,
         *,
         tools: Iterable[Any] = (),
-        instructions: str = "",
+        instructions: Instructions = "",
         strategy: str | Strategy = "auto",
         planner: str | Planner | None = None,
         limits: Limits | None = None,
@@ -81,9 +93,17 @@ class Agent:
         planning_model: str | ChatModel | None = None,
         strategies: Mapping[str, Strategy] | None = None,
     ) -> None:
-        self.model = _as_model(model) or default_model()
+        _check_types(instructions=instructions, limits=limits, guards=guards, journal=journal, strategies=strategies)
+        _check_types(name=name, description=description)
+        if callable(instructions):
+            _check_call("instructions", instructions, "run")
+        if not isinstance(strategy, str):
+            _check_call("strategy", strategy, "run", "task")
+        for label, each in (strategies or {}).items():
+            _check_call(f"strategies[{label!r}]", each, "run", "task")
+        self.model = _as_model("model", model) or default_model()
         self.tools = list(_flatten([tools or ()]))
-        self.instructions = instructions
+        self.instructions = instructions or ""
         self.strategy = strategy
         self.planner = _as_planner(planner)
         self.limits = limits or Limits()
@@ -91,7 +111,7 @@ class Agent:
         self.name = name
         self.description = description
         self.guards = guards or Guards()
-        self.planning_model = _as_model(planning_model)
+        self.planning_model = _as_model("planning_model", planning_model)
         self.strategies = dict(strategies or {})
         self._names_model = model is not None
         self._registry = Registry(each for each in self.tools if isinstance(each, Tool))
@@ -120,8 +140,37 @@ class Agent:
         **options: Unpack[MoreOptions],
     ) -> Result:
         """Run a task until it ends, or has a question that `ask` does not answer. `submit` explains the options."""
+        _check_types(ask=ask, on_event=on_event)
         run_id = await self.submit(task, id=id, session=session, plan=plan, output=output, **options)
         return await self.resume(run_id, ask=ask, on_event=on_event, output=output)
+
+    @asynccontextmanager
+    async def stream(
+        self,
+        task: str,
+        *,
+        id: str | None = None,
+        session: str | None = None,
+        plan: PlanSource | None = None,
+        output: Any = str,
+        ask: Ask | None = None,
+        on_event: OnEvent | None = None,
+        **options: Unpack[MoreOptions],
+    ) -> AsyncIterator[RunStream]:
+        """Like `run`, but gives the events as they happen. Leaving the block before the end cancels the run.
+
+        ```python
+        async with agent.stream("What do 50 roses cost?") as stream:
+            async for event in stream:
+                print(event.type)
+        print(stream.result.output)
+        ```
+        """
+        _check_types(ask=ask, on_event=on_event)
+        run_id = await self.submit(task, id=id, session=session, plan=plan, output=output, **options)
+        stream = RunStream(run_id, lambda hear: self.resume(run_id, ask=ask, on_event=hear, output=output), on_event)
+        async with cancelling(stream, self.journal):
+            yield stream
 
     async def submit(
         self,
@@ -131,6 +180,8 @@ class Agent:
         session: str | None = None,
         plan: PlanSource | None = None,
         output: Any = str,
+        context: Any = None,
+        history: Iterable[Message | Mapping[str, Any]] | None = None,
         images: Sequence[Image | str | PathLike[str]] = (),
         documents: Sequence[Document | str | PathLike[str]] = (),
         strategy: str | None = None,
@@ -141,7 +192,10 @@ class Agent:
 
         `session` names a conversation to continue. `plan` runs in place of any planning. `output` is the answer's
         type. `review_plan` puts even a plan with no write to the user. `launch` is JSON to keep with the run.
+        `context` is for tools and instructions to read as `run.context`. `history` gives earlier turns from elsewhere.
         """
+        _check_types(id=id, session=session, strategy=strategy, review_plan=review_plan, launch=launch)
+        stored_context, context_type = store_context(context)
         own_plan = None if plan is None else await self._checked(Plan.parse(plan))
         if own_plan and not task:
             task = fill_in(own_plan.goal, own_plan.inputs) or "Run the plan."
@@ -157,8 +211,13 @@ class Agent:
             agent=self.name,
             model=self.model.name,
             strategy=self._label("plan" if own_plan else strategy or self.strategy),
-            instructions=self.instructions,
+            instructions=self._fixed_instructions,
             session=session,
+            history=from_data(
+                tuple[Message, ...], jsonable(read_messages([] if history is None else history, "history"))
+            ),
+            context=jsonable(stored_context),
+            context_type=context_type,
             earlier=await earlier_ids(self.journal, session),
             images=attachments(Image, images),
             documents=attachments(Document, documents),
@@ -185,6 +244,8 @@ class Agent:
 
         `output` gives the answer's type where this process cannot find it. `force` takes over from a live process.
         """
+        _check_types(id=id, answers=answers, ask=ask, on_event=on_event, force=force)
+        on_event = on_event and Drafts(on_event)
         driver = Driver(
             journal=self.journal, limits=self.limits, prepare=self._prepare, ask=ask, on_event=on_event, output=output
         )
@@ -211,8 +272,9 @@ class Agent:
         if caller.depth >= caller.state.budget.limits.depth:
             raise ToolError("Agents are nested too deeply. Do this task without another agent.", code="too_deep")
         setup = await self._setup(caller.setup.task, self.model if self._names_model else caller.setup.model)
-        caller.state.knowledge.evidence.add_instructions(self.instructions)
-        scope = caller.nested("agent", setup=setup)
+        scope = caller.nested("agent", setup=replace(setup, context=caller.setup.context))
+        caller.state.knowledge.evidence.add_instructions(setup.instructions)
+        await self._compute_instructions(scope)
         work = settled(self._find_strategy(self._label(self.strategy))(Run(scope), task))
         outcome = await conclude(scope, work, None, by_model=isinstance(self.strategy, str))
         for finding in outcome.findings:  # Its answer is about to count as a tool's result.
@@ -220,6 +282,24 @@ class Agent:
         if outcome.shortfall:
             raise ToolError(str(outcome.output), code="incomplete")
         return outcome.output
+
+    @property
+    def _fixed_instructions(self) -> str:
+        return self.instructions if isinstance(self.instructions, str) else ""
+
+    async def _compute_instructions(self, scope: Scope) -> None:
+        if not callable(write := self.instructions):
+            return
+        own = scope.child("instructions")
+
+        async def compute() -> str:
+            text = await settled(await asyncio.to_thread(write, Run(own)))
+            if not isinstance(text, str):
+                raise UsageError(f"The instructions function returned a {type(text).__name__}. Have it return text.")
+            return text
+
+        scope.setup = replace(scope.setup, instructions=await own.record("planrail:instructions", compute))
+        scope.state.knowledge.evidence.add_instructions(scope.setup.instructions)
 
     async def _load_tools(self) -> Registry:
         if len(self._registry) == len(self.tools):
@@ -263,7 +343,7 @@ class Agent:
             planner=self.planner,
             tools=await self._load_tools(),
             own_tools=OWN_TOOLS,
-            instructions=self.instructions,
+            instructions=self._fixed_instructions,
             guards=self.guards,
             strategies={**_STRATEGIES, **self.strategies},
             task=task,
@@ -273,6 +353,7 @@ class Agent:
         strategy = self._find_strategy(started.strategy)
 
         async def work(scope: Scope) -> Any:
+            await self._compute_instructions(scope)
             if started.plan is not None:
                 return await follow(scope.child("plan"), started.task, Plan.parse(started.plan), author="code")
             return await settled(strategy(Run(scope), started.task))
@@ -281,12 +362,44 @@ class Agent:
             return await conclude(scope, work(scope), output, by_model="@" in started.strategy and not started.plan)
 
         setup = await self._setup(started.task, self.model)
-        return replace(setup, images=started.images, documents=started.documents), job
+        return replace(setup, context=load_context(started), images=started.images, documents=started.documents), job
 
 
-def _as_model(model: str | ChatModel | None) -> ChatModel | None:
+_TYPES: dict[str, tuple[Any, str]] = {
+    "instructions": (str | Callable, "text, or a function of the Run"),
+    "limits": (Limits, "Limits(...)"),
+    "guards": (Guards, "Guards(...)"),
+    "journal": (str | PathLike | Journal, "a file's path, ':memory:', a postgresql:// URL or a Journal"),
+    "strategies": (Mapping, "a dict of async functions by name"),
+    "strategy": (str, "a strategy's name. Name one of your own with Agent(strategies=...)"),
+    "answers": (Mapping, "a dict of answers by their questions' ids"),
+    "launch": (Mapping, "a dict"),
+    "ask": (Callable, "a function from a Question to its answer"),
+    "on_event": (Callable, "a function of an event"),
+    **dict.fromkeys(("name", "description", "id", "session"), (str, "text")),
+    **dict.fromkeys(("review_plan", "force"), (bool, "True or False")),
+}
+
+
+def _check_types(**arguments: Any) -> None:
+    for name, value in arguments.items():
+        kind, wanted = _TYPES[name]
+        if value is not None and not isinstance(value, kind):
+            raise UsageError(f"{name}= cannot be a {type(value).__name__}. Give {wanted}.")
+
+
+def _check_call(name: str, fn: Any, *parameters: str) -> None:
+    try:
+        signature(fn).bind(*parameters)
+    except TypeError:
+        raise UsageError(f"{name} must be a function that takes ({', '.join(parameters)}).") from None
+
+
+def _as_model(name: str, model: str | ChatModel | None) -> ChatModel | None:
     if model is not None and not isinstance(model, str) and not hasattr(model, "complete"):
-        raise UsageError(f"A {type(model).__name__} is not a model. Give a name such as 'qwen:qwen-plus', or a Model.")
+        raise UsageError(
+            f"{name}= cannot be a {type(model).__name__}. Give a name such as 'qwen:qwen-plus', or a Model."
+        )
     return Model(model) if isinstance(model, str) else model
 
 
@@ -296,7 +409,9 @@ def _as_planner(planner: str | Planner | None) -> Planner | None:
     if isinstance(planner, str) or not (
         planner is None or (hasattr(planner, "prepare") and hasattr(planner, "process"))
     ):
-        raise UsageError(f"{planner!r} is no planner. Use 'tagged', 'builtin', or an object with prepare and process.")
+        raise UsageError(
+            f"planner={planner!r} is unknown. Use 'tagged', 'builtin', or an object with prepare and process."
+        )
     return planner
 
 
@@ -311,4 +426,4 @@ def _flatten(entries: Iterable[Any]) -> Iterator[Tool | ToolSource]:
         elif isinstance(entry, Iterable) and not isinstance(entry, str | bytes | Mapping):
             yield from _flatten(entry)
         else:
-            raise UsageError(f"{entry!r} is not a tool. Give a function, a Tool, an Agent or an MCP server.")
+            raise UsageError(f"{entry!r} in tools= is not a tool. Give a function, a Tool, an Agent or an MCP server.")

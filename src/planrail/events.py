@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
 from planrail._json import from_data, to_data
-from planrail.messages import Document, Effect, FailedTry, Image, ModelReply
+from planrail.messages import Document, Effect, FailedTry, Image, Message, ModelReply
 from planrail.results import Finding, Question, Source, Status, Usage
 
 __all__ = [
@@ -68,6 +68,11 @@ class RunStarted(Event, name="run_started"):
     session: str | None = None
     earlier: tuple[str, ...] = ()
     """The ids of the session's earlier runs that this one remembers."""
+    history: tuple[Message, ...] = ()
+    """Earlier turns that the caller brought."""
+    context: Any = None
+    context_type: str = ""
+    """For a pydantic model, its class's name and required fields. It is looked for among loaded classes."""
     images: tuple[Image, ...] = ()
     documents: tuple[Document, ...] = ()
     plan: dict[str, Any] | None = None

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from planrail.messages import Effect, Message
+
 Status = Literal["completed", "partial", "waiting", "failed", "cancelled"]
 OVER = ("completed", "partial", "failed", "cancelled")
 """The statuses of a run that neither works nor waits."""
@@ -75,6 +77,28 @@ def can_approve_in_advance(question: Question) -> bool:
     return question.kind in ("plan", "approve") and not question.data.get("repeat")
 
 
+@dataclass(kw_only=True)
+class CallView:
+    """One call of a tool, as the journal has it."""
+
+    key: str
+    seq: int
+    tool: str
+    args: dict[str, Any] = field(default_factory=dict)
+    effect: Effect | None = None
+    state: Literal["running", "done", "failed", "unknown"] = "running"
+    """`unknown`: its attempt ended before a result was stored."""
+    value: Any = None
+    error: str | None = None
+    message: str = ""
+    ran: bool = True
+    reused: str | None = None
+    proposed: dict[str, Any] | None = None
+    sources: list[Source] = field(default_factory=list)
+    started: float = 0.0
+    seconds: float = 0.0
+
+
 @dataclass(frozen=True)
 class Result:
     """How a run ended, or what it waits for."""
@@ -86,3 +110,7 @@ class Result:
     findings: list[Finding] = field(default_factory=list)
     error: str | None = None
     usage: Usage = field(default_factory=Usage)
+    messages: list[Message] = field(default_factory=list, repr=False)
+    """The whole conversation, with earlier turns and without the instructions: the `history=` of a next run."""
+    calls: list[CallView] = field(default_factory=list, repr=False)
+    """Every call of this run, in order, those that a guard answered or stopped included."""

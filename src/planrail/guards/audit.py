@@ -7,6 +7,7 @@ from typing import Any
 from planrail._json import as_text
 from planrail._phrases import phrase
 from planrail._text import clip
+from planrail.conversation import result_value
 from planrail.events import ToolFinished
 from planrail.guards.answers import check_answer
 from planrail.guards.evidence.intake import reports_failure
@@ -14,7 +15,7 @@ from planrail.guards.evidence.store import Evidence
 from planrail.guards.grounding.proposal import verb_effect
 from planrail.guards.loops import CallMemory, fingerprint
 from planrail.guards.provenance import trace_call
-from planrail.guards.transcripts import Transcript, result_value
+from planrail.guards.transcripts import Transcript
 from planrail.messages import Message, ToolCall, ToolSpec
 
 _AGAIN = re.compile(r"\b(?:again|another|more|resend|repeat|same|second)\b|再|重新|重发|还要|同样", re.IGNORECASE)

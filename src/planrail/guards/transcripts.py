@@ -11,13 +11,12 @@ from itertools import pairwise
 from typing import Any, BinaryIO
 
 from planrail._text import decode
+from planrail.conversation import read_message
 from planrail.errors import UsageError
-from planrail.messages import Message, ToolCall, ToolSpec
+from planrail.messages import Message, ToolSpec
 
 MAX_LINE_BYTES = 64_000_000
 
-_ROLES: dict[str, Any] = {"system": "system", "developer": "system", "user": "user", "human": "user"}
-_ROLES |= {"assistant": "assistant", "ai": "assistant", "tool": "tool", "function": "tool"}
 _WRITTEN_CALL = re.compile(r"\s*\[[\w.-]+\(.*\)\]\s*", re.DOTALL)
 _SHAPE = 'Each line must be {"messages": [...], "tools": [...]}.'
 
@@ -88,7 +87,7 @@ def read_transcript(data: Any) -> Transcript:
     if not isinstance(tools, list):
         raise UsageError(f'Its "tools" is not a list. {_SHAPE}')
     specs = [_read_tool(tool) for tool in tools if isinstance(tool, dict)]
-    messages = [_read_message(message, index) for index, message in enumerate(data["messages"])]
+    messages = [read_message(message, f"messages[{index}]") for index, message in enumerate(data["messages"])]
     for index, (before, message) in enumerate(pairwise(messages), 1):
         if before.role == message.role == "assistant" and _is_written_call(before) and not _is_written_call(message):
             # Where calls are logged as text, the message after one is the only record of its result.
@@ -96,63 +95,12 @@ def read_transcript(data: Any) -> Transcript:
     return Transcript(messages, {spec.name: spec for spec in specs})
 
 
-def result_value(content: str) -> Any:
-    """A tool message as data, where it is JSON."""
-    try:
-        return json.loads(content)
-    except (ValueError, RecursionError):
-        return content
-
-
 def _is_written_call(message: Message) -> bool:
     return not message.calls and bool(_WRITTEN_CALL.fullmatch(message.content))
 
 
-def _function(item: dict[str, Any]) -> dict[str, Any]:
-    inner = item.get("function")
-    return inner if isinstance(inner, dict) else item
-
-
 def _read_tool(tool: dict[str, Any]) -> ToolSpec:
-    function = _function(tool)
+    function = tool["function"] if isinstance(tool.get("function"), dict) else tool
     parameters = function.get("parameters") or function.get("input_schema")
     description = str(function.get("description") or "")
     return ToolSpec(str(function.get("name")), description, parameters if isinstance(parameters, dict) else {})
-
-
-def _read_message(message: Any, index: int) -> Message:
-    role = _ROLES.get(str(message.get("role")).strip().lower()) if isinstance(message, dict) else None
-    if not role:
-        raise UsageError(f'messages[{index}] needs a "role": system, developer, user, assistant or tool.')
-    calls = message.get("tool_calls") or ([message["function_call"]] if message.get("function_call") else [])
-    if not isinstance(calls, list) or not all(isinstance(call, dict) for call in calls):
-        raise UsageError(f'The "tool_calls" of messages[{index}] must be a list of objects.')
-    return Message(
-        role,
-        _text(message.get("content")),
-        tuple(map(_read_call, calls)),
-        call_id=str(message.get("tool_call_id") or ""),
-        is_error=message.get("is_error") is True or message.get("status") == "error",
-    )
-
-
-def _text(content: Any) -> str:
-    if content is None or isinstance(content, str):
-        return content or ""
-    if isinstance(content, list) and content and all(isinstance(part, dict) and "type" in part for part in content):
-        texts = [part["text"] for part in content if isinstance(part.get("text"), str)]
-        if texts or all(str(part["type"]) in part for part in content):  # Pictures and sound hold no text.
-            return "\n".join(texts)
-    return json.dumps(content, ensure_ascii=False)
-
-
-def _read_call(call: dict[str, Any]) -> ToolCall:
-    function = _function(call)
-    name, call_id = str(function.get("name") or ""), str(call.get("id") or "")
-    written = function.get("arguments", function.get("args")) or {}
-    args = written
-    for _ in range(2):  # Some models encode the arguments twice.
-        args = result_value(args) if isinstance(args, str) else args
-    if isinstance(args, dict):
-        return ToolCall(name, args, call_id)
-    return ToolCall(name, {}, call_id, problem=str(written))

@@ -6,7 +6,8 @@ from typing import Any, Literal
 
 from planrail import events as e
 from planrail._json import to_data
-from planrail.messages import Effect
+from planrail.conversation import CONVERSATION_EVENTS, conversation_of
+from planrail.results import CallView as CallView
 from planrail.results import Finding, Question, Result, Source, Status, Usage
 
 RunState = Status | Literal["queued", "running", "interrupted"]
@@ -54,26 +55,6 @@ class PlanView:
         return self.versions[-1].plan if self.versions else {}
 
 
-@dataclass(kw_only=True)
-class CallView:
-    key: str
-    seq: int
-    tool: str
-    args: dict[str, Any] = field(default_factory=dict)
-    effect: Effect | None = None
-    state: Literal["running", "done", "failed", "unknown"] = "running"
-    """`unknown`: its attempt ended before a result was stored."""
-    value: Any = None
-    error: str | None = None
-    message: str = ""
-    ran: bool = True
-    reused: str | None = None
-    proposed: dict[str, Any] | None = None
-    sources: list[Source] = field(default_factory=list)
-    started: float = 0.0
-    seconds: float = 0.0
-
-
 @dataclass
 class RunView:
     """`RunView.fold(await journal.events(id))` reads a run, and `apply` keeps up with a live one."""
@@ -102,6 +83,7 @@ class RunView:
     def __post_init__(self) -> None:
         self._open: dict[str, Question] = {}
         self._scopes: dict[str, list[Progress]] = {}
+        self._conversation: list[e.Event] = []
 
     @classmethod
     def fold(cls, events: Iterable[e.Event]) -> "RunView":
@@ -122,10 +104,15 @@ class RunView:
 
     @property
     def result(self) -> Result | None:
-        """How the run ended, or what it waits for. `None` while it is queued or running."""
+        """How the run ended, or what it waits for. `None` while it is queued or running.
+
+        Its `messages` lack the earlier turns of a session, which are other runs.
+        """
         if (ended := self.ended) is None:
             return None
-        return Result(self.id, ended.status, ended.output, self.questions, self.findings, ended.error, self.usage)
+        result = Result(self.id, ended.status, ended.output, self.questions, self.findings, ended.error, self.usage)
+        messages = conversation_of([[self.started, *self._conversation]])
+        return replace(result, messages=messages, calls=list(self.calls.values()))
 
     def to_data(self) -> dict[str, Any]:
         """The view as JSON values, with lists in place of the mappings of plans, steps, subtasks and calls."""
@@ -149,6 +136,8 @@ class RunView:
         if self.status == "running" and not self._open and not isinstance(event, _AFTER_A_BREAK):
             self.usage.seconds += max(event.time - self.updated, 0.0)
         self.last_seq, self.updated = event.seq or self.last_seq, event.time
+        if isinstance(event, CONVERSATION_EVENTS):
+            self._conversation.append(event)
         match event:
             case e.RunStarted():
                 self.id, self.started, self.model = event.run_id, event, event.model

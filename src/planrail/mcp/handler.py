@@ -171,7 +171,7 @@ class Handler:
         return types.CallToolResult(
             content=[types.TextContent(text="\n".join(lines)), types.TextContent(text=footer)],
             structured_content={"run_id": result.id, "session": session}
-            | {name: value for name, value in to_data(result).items() if name != "id"},
+            | {name: value for name, value in to_data(result).items() if name not in ("id", "messages", "calls")},
             is_error=result.status in ("failed", "cancelled"),
         )
 

@@ -9,14 +9,14 @@ from typing import Any
 from planrail import events as ev
 from planrail._json import jsonable
 from planrail.errors import Incomplete, JournalError, PlanrailError, ReplayError, RunConflict
-from planrail.journal import Attempt, Journal, RunView
+from planrail.journal import Attempt, Journal
 from planrail.results import Finding, Result, Source, Status
 from planrail.runtime.account import found_anything, give_account
 from planrail.runtime.answers import checked_answers
 from planrail.runtime.observers import OnEvent, notify, observers
 from planrail.runtime.outputs import OutputType
 from planrail.runtime.scope import Scope, Setup
-from planrail.runtime.session import load_turns
+from planrail.runtime.session import load_turns, shown_history, stored_result, with_history
 from planrail.runtime.settings import Limits
 from planrail.runtime.signals import Stopped, Waiting
 from planrail.runtime.state import Ask, State
@@ -78,8 +78,7 @@ class Driver:
         output_type = OutputType.of_run(started, self.output)
         new_answers = checked_answers(attempt.events, answers) if answers else {}
         if isinstance(last, ev.RunEnded) and last.status == "completed":
-            result = RunView.fold(attempt.events).result
-            assert result is not None
+            result = await stored_result(self.journal, attempt.events)
             return replace(result, output=output_type.read(result.output)) if output_type else result
 
         setup, job = await self.prepare(started)
@@ -95,7 +94,7 @@ class Driver:
         )
         state.stop = self._early_stop
         await self._open(state, attempt, setup, new_answers)
-        scope = Scope(state, replace(setup, history=tuple(state.history)))
+        scope = Scope(state, replace(setup, history=shown_history(started.history or state.history)))
         return await self._supervise(state, job(scope, output_type), typed=output_type is not None)
 
     async def _open(self, state: State, attempt: Attempt, setup: Setup, answers: Mapping[str, Any]) -> None:
@@ -160,7 +159,9 @@ class Driver:
         ended.findings = [*state.view.findings, *(new for new in ended.findings if new not in state.view.findings)]
         ended.usage = state.budget.with_time(state.view.usage)
         await state.append(ended)
-        return Result(ended.run_id, ended.status, output, ended.questions, ended.findings, ended.error, ended.usage)
+        result = state.view.result
+        assert result is not None
+        return with_history(replace(result, output=output), state.started, state.history)
 
 
 def _weightiest(error: BaseException) -> BaseException:

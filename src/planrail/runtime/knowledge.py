@@ -1,14 +1,17 @@
 """What the guards know: a fold of the events of a run and of its session's earlier runs."""
 
 import re
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
 from planrail import events as ev
 from planrail._json import as_text, digest, dumps, scalars_in
+from planrail.conversation import result_value
 from planrail.guards.authorship import ModelWords
 from planrail.guards.evidence.store import Evidence
 from planrail.guards.loops import CallMemory
+from planrail.messages import Message, ToolCall
 from planrail.plans import REFERENCE
 from planrail.results import Question
 from planrail.tools.pictures import Pictures
@@ -77,9 +80,25 @@ class Knowledge:
         self.calls.note_new_turn(max_faults=self._max_faults)
         self.evidence.set_clock(datetime.fromisoformat(started.now))
         self.evidence.add_instructions(started.instructions)
+        self._learn_history(started.history)
         self.evidence.add_user(started.task, started.key)
         if started.plan:
             self.evidence.add_user(literal_text(started.plan), started.key)
+
+    def _learn_history(self, history: Sequence[Message]) -> None:
+        calls: dict[str, ToolCall] = {}
+        for index, message in enumerate(history):
+            calls |= {call.id: call for call in message.calls}
+            if message.role == "system":
+                self.evidence.add_instructions(message.content)
+            elif message.role == "user":
+                self.evidence.add_user(message.content)
+            elif message.role == "assistant":
+                self.evidence.add_assistant(message.content)
+            else:
+                call, value = calls.get(message.call_id, ToolCall("tool")), result_value(message.content)
+                self.pictures.add(message.images)
+                self.evidence.add_result(f"history#{index}", call.name, call.args, value, failed=message.is_error)
 
     def _learn_call(self, finished: ev.ToolFinished) -> None:
         self.calls.note_finished(finished)

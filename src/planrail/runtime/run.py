@@ -1,11 +1,12 @@
 """`Run`: everything that a strategy can do."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import replace
+from copy import deepcopy
 from inspect import Parameter, signature
 from typing import Any, TypeVar, overload
 
 from planrail._json import jsonable
+from planrail.conversation import read_messages
 from planrail.errors import ToolError, UsageError
 from planrail.messages import Document, Image, Message, ModelRequest, ToolCall, ToolSpec
 from planrail.results import QuestionKind
@@ -44,8 +45,13 @@ class Run:
         return self._scope.setup.task
 
     @property
+    def context(self) -> Any:
+        """What the caller gave as `context=`, or `None`. It is a copy: a change would not survive a resume."""
+        return deepcopy(self._scope.setup.context)
+
+    @property
     def history(self) -> tuple[Message, ...]:
-        """The earlier turns of the session."""
+        """The earlier turns, of the session or of `history=`, with long results cut."""
         return self._scope.setup.history
 
     @property
@@ -83,7 +89,7 @@ class Run:
         A string is sent after the agent's instructions and the session's history. Messages are sent as they are.
         """
         scope = scope_of(self)
-        messages = conversation(scope, "", prompt) if isinstance(prompt, str) else _as_messages(prompt)
+        messages = conversation(scope, "", prompt) if isinstance(prompt, str) else read_messages(prompt, "prompt")
         if output is not str:
             return await OutputType(output).ask_model(scope, messages, purpose="step")
         reply = await call_model(scope, ModelRequest(messages=messages, purpose="step"), speak=True)
@@ -134,10 +140,6 @@ def conversation(scope: Scope, role: str, prompt: str) -> list[Message]:
     system = "\n\n".join(filter(None, [role, setup.instructions]))
     request = setup.request(prompt)
     return [*([Message("system", system)] if system else []), *setup.history, request]
-
-
-def _as_messages(messages: Sequence[Any]) -> list[Message]:
-    return [replace(Message("user"), **each) if isinstance(each, Mapping) else each for each in messages]
 
 
 def _takes_run(fn: Callable[..., Any]) -> bool:

@@ -43,6 +43,7 @@ class Setup:
     strategies: Mapping[str, Callable[..., Awaitable[Any]]]
     """Those that a plan's step may name."""
     task: str
+    context: Any = None
     history: tuple[Message, ...] = ()
     images: tuple[Image, ...] = ()
     documents: tuple[Document, ...] = ()

@@ -2,15 +2,17 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import TypeGuard
+from dataclasses import dataclass, replace
+from itertools import pairwise
 
 from planrail import events as ev
-from planrail._json import as_text
+from planrail._text import clip
+from planrail.conversation import answer_of, conversation_of
 from planrail.errors import RunNotFound
-from planrail.journal import Journal
+from planrail.journal import Journal, RunView
 from planrail.messages import Message
-from planrail.runtime.views import describe_calls
+from planrail.results import Result
+from planrail.tools.pictures import markers_in
 
 REMEMBERED_TURNS = 50
 _RESULT_CHARS_PER_TURN = 3000
@@ -22,12 +24,7 @@ class Turn:
 
     @property
     def answer(self) -> str:
-        ended = next((event for event in reversed(self.events) if isinstance(event, ev.RunEnded)), None)
-        if ended is None:
-            return "(No answer: this turn was interrupted.)"
-        if ended.questions:
-            return "\n".join(question.text for question in ended.questions)
-        return as_text(ended.output) if ended.output not in (None, "") else f"(No answer: {ended.error})"
+        return answer_of(self.events)
 
 
 async def earlier_ids(journal: Journal, session: str | None) -> tuple[str, ...]:
@@ -45,19 +42,31 @@ async def load_turns(journal: Journal, ids: Sequence[str]) -> list[Turn]:
 
 
 def history_of(turns: Sequence[Turn]) -> list[Message]:
-    """Two messages a turn. Results follow the request as text, which any model accepts, whichever made the calls."""
-    messages = []
-    for turn in turns:
-        started = turn.events[0]
-        assert isinstance(started, ev.RunStarted)
-        calls = [e for e in turn.events if isinstance(e, ev.ToolFinished) and (e.ran or e.error == "refused")]
-        said = [f"The user added: {as_text(e.answer)}" for e in turn.events if _is_spoken_answer(e)]
-        results = [f"[Calls made for this request]\n{describe_calls(calls, _RESULT_CHARS_PER_TURN)}"] if calls else []
-        request = "\n\n".join([started.task, *said, *results])
-        messages.append(Message("user", request, images=started.images, documents=started.documents))
-        messages.append(Message("assistant", turn.answer))
-    return messages
+    return conversation_of(turn.events for turn in turns)
 
 
-def _is_spoken_answer(event: ev.Event) -> TypeGuard[ev.QuestionAnswered]:
-    return isinstance(event, ev.QuestionAnswered) and isinstance(event.answer, str) and "/outcome#" not in event.key
+def with_history(result: Result, started: ev.RunStarted, history: Sequence[Message]) -> Result:
+    """A turn's result, with the session's earlier turns in its `messages`."""
+    return result if started.history else replace(result, messages=[*history, *result.messages])
+
+
+async def stored_result(journal: Journal, events: Sequence[ev.Event]) -> Result:
+    """The result of a run that is over or waits."""
+    view = RunView.fold(events)
+    result = view.result
+    assert result is not None
+    return with_history(result, view.started, history_of(await load_turns(journal, view.started.earlier)))
+
+
+def shown_history(messages: Sequence[Message]) -> tuple[Message, ...]:
+    """Earlier turns as a model sees them: the results of each share a fixed room."""
+    shown = list(messages)
+    turns = [0, *(at for at, message in enumerate(shown) if message.role == "user"), len(shown)]
+    for start, end in pairwise(turns):
+        results = [at for at in range(start, end) if shown[at].role == "tool"]
+        for at in results:
+            text, room = shown[at].content, max(_RESULT_CHARS_PER_TURN // len(results), 200)
+            # A picture with a marker is attached when the request is sent, if there is room for it.
+            pictures = () if markers_in(text) else shown[at].images
+            shown[at] = replace(shown[at], content=clip(text, room) + "".join(markers_in(text[room:])), images=pictures)
+    return tuple(shown)

@@ -1,0 +1,184 @@
+"""Conversations as lists of messages: those that runs amount to, and those that users bring."""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from planrail import events as ev
+from planrail._json import as_text, digest, dumps, from_data
+from planrail._text import clip
+from planrail.errors import UsageError
+from planrail.messages import Document, Image, Message, ToolCall
+
+CONVERSATION_EVENTS = (
+    ev.ModelReplied,
+    ev.ToolFinished,
+    ev.QuestionAsked,
+    ev.QuestionAnswered,
+    ev.RunEnded,
+)
+"""The kinds of event that `conversation_of` reads after a run's first."""
+
+_RUNTIME_TOOLS = ("read_result", "find_tools")
+_ROLES: dict[str, Any] = {"system": "system", "developer": "system", "user": "user", "human": "user"}
+_ROLES |= {"assistant": "assistant", "ai": "assistant", "tool": "tool", "function": "tool"}
+
+
+def conversation_of(runs: Iterable[Sequence[ev.Event]]) -> list[Message]:
+    """The turns of these runs, each given by its events. A run's own `history` stands for all that came before it."""
+    messages: list[Message] = []
+    for started, *events in runs:
+        assert isinstance(started, ev.RunStarted)
+        messages = list(started.history) or messages
+        request = Message("user", started.task, images=started.images, documents=started.documents)
+        messages += [request, *_work(events), Message("assistant", answer_of(events))]
+    return messages
+
+
+def answer_of(events: Sequence[ev.Event]) -> str:
+    """What a run last said to the user."""
+    ended = next((event for event in reversed(events) if isinstance(event, ev.RunEnded)), None)
+    if ended is None:
+        return "(No answer: this turn was interrupted.)"
+    if ended.questions:
+        return "\n".join(question.text for question in ended.questions)
+    return as_text(ended.output) if ended.output not in (None, "") else f"(No answer: {ended.error})"
+
+
+def tool_message(call_id: str, finished: ev.ToolFinished) -> Message:
+    """The message that answers a call, with its whole result."""
+    if finished.error:
+        content = dumps({"error": finished.error, "message": clip(finished.message, 4000)})
+        return Message("tool", content, call_id=call_id, is_error=True)
+    note = f"\n[{finished.message}]" if finished.message else ""
+    return Message("tool", as_text(finished.value) + note, call_id=call_id, images=finished.images)
+
+
+@dataclass
+class _Calls:
+    """The calls of one reply as they ran, or one call that a plan or a workflow made."""
+
+    reply: Message
+    finished: list[ev.ToolFinished] = field(default_factory=list)
+
+    def messages(self) -> list[Message]:
+        names = [call.name for call in self.reply.calls]
+        # Reads that overlap are stored in the order in which they end.
+        self.finished.sort(key=lambda each: (each.tool in names and names.index(each.tool), len(each.key), each.key))
+        # Nine letters or digits is the one form of id that every endpoint takes.
+        calls = tuple(ToolCall(each.tool, each.args, digest([each.run_id, each.key])[:9]) for each in self.finished)
+        results = [tool_message(call.id, each) for call, each in zip(calls, self.finished, strict=True)]
+        return [Message("assistant", self.reply.content, calls), *results]
+
+
+def _work(events: Sequence[ev.Event]) -> list[Message]:
+    """What lies between a request and its answer: the calls, and what the user added when asked."""
+    entries: list[Message | _Calls] = []
+    latest: dict[str, _Calls] = {}
+    asked: dict[str, str] = {}
+    for event in events:
+        scope = event.key.rpartition("/")[0]
+        match event:
+            case ev.ModelReplied(reply=reply):
+                latest.pop(scope, None)
+                if reply.message.calls:
+                    latest[scope] = _Calls(reply.message)
+            case ev.ToolFinished() if _is_part_of_conversation(event, scope):
+                calls = latest.get(scope) or _Calls(Message("assistant"))
+                entries += [] if calls.finished else [calls]
+                calls.finished.append(event)
+            case ev.QuestionAsked(question=question) if question.kind == "value":
+                asked[question.id] = question.text
+            case ev.QuestionAnswered() if event.question_id in asked and not isinstance(event.answer, bool):
+                entries += [Message("assistant", asked[event.question_id]), Message("user", as_text(event.answer))]
+    return [message for entry in entries for message in (entry.messages() if isinstance(entry, _Calls) else [entry])]
+
+
+def _is_part_of_conversation(call: ev.ToolFinished, scope: str) -> bool:
+    """The calls of a nested agent are not: its answer stands for them."""
+    return (call.ran or call.error == "refused") and call.tool not in _RUNTIME_TOOLS and "/agent#" not in scope
+
+
+def read_messages(entries: Any, name: str) -> list[Message]:
+    """`Message`s, their JSON, or messages in OpenAI's format. A `UsageError` calls the list `name`."""
+    if isinstance(entries, str | bytes | Mapping) or not isinstance(entries, Iterable):
+        raise UsageError(
+            f'{name} takes a list of messages, such as [{{"role": "user", "content": "Hi"}}], '
+            f"not a {type(entries).__name__}."
+        )
+    messages = [read_message(entry, f"{name}[{index}]") for index, entry in enumerate(entries)]
+    unanswered: list[str] = []
+    for index, message in enumerate(messages):  # OpenAI's older `function_call` has no id, and endpoints need one.
+        if not all(call.id for call in message.calls):
+            calls = tuple(replace(call, id=call.id or digest([index, n])[:9]) for n, call in enumerate(message.calls))
+            messages[index], unanswered = replace(message, calls=calls), [call.id for call in calls]
+        elif message.role == "tool" and not message.call_id and unanswered:
+            messages[index] = replace(message, call_id=unanswered.pop(0))
+    return messages
+
+
+def read_message(entry: Any, name: str) -> Message:
+    """One message, read as loosely as frameworks write OpenAI's format."""
+    if isinstance(entry, Message):
+        if entry.role not in _ROLES.values() or not isinstance(entry.content, str):
+            raise UsageError(f"{name} needs text as its content, and the role system, user, assistant or tool.")
+        return entry
+    if hasattr(entry, "model_dump"):  # The reply of OpenAI's SDK, which people append as it is.
+        entry = entry.model_dump()
+    role = _ROLES.get(str(entry.get("role")).strip().lower()) if isinstance(entry, Mapping) else None
+    if not role:
+        raise UsageError(f'{name} needs a "role": system, developer, user, assistant or tool.')
+    if not entry.keys().isdisjoint({"calls", "call_id", "images", "documents"}):
+        with suppress(ValueError):
+            return from_data(Message, entry)
+    calls = entry.get("tool_calls") or entry.get("calls") or []
+    calls = calls or ([entry["function_call"]] if entry.get("function_call") else [])
+    if not isinstance(calls, list) or not all(isinstance(call, dict) for call in calls):
+        raise UsageError(f'The "tool_calls" of {name} must be a list of objects.')
+    content = entry.get("content")
+    parts = [part for part in content if isinstance(part, dict)] if isinstance(content, list) else []
+    files = [part["file"] for part in parts if isinstance(part.get("file"), dict) and part["file"].get("file_data")]
+    pictures = [part["image_url"] for part in parts if part.get("image_url")]
+    return Message(
+        role,
+        _text(content),
+        tuple(map(_read_call, calls)),
+        call_id=str(entry.get("tool_call_id") or entry.get("call_id") or ""),
+        is_error=entry.get("is_error") is True or entry.get("status") == "error",
+        images=tuple(Image(str(each.get("url") if isinstance(each, dict) else each)) for each in pictures),
+        documents=tuple(
+            Document(str(each["file_data"]), str(each.get("filename") or "document.pdf")) for each in files
+        ),
+    )
+
+
+def result_value(content: str) -> Any:
+    """A tool message as data, where it is JSON."""
+    try:
+        return json.loads(content)
+    except (ValueError, RecursionError):
+        return content
+
+
+def _text(content: Any) -> str:
+    if content is None or isinstance(content, str):
+        return content or ""
+    if isinstance(content, list) and content and all(isinstance(part, dict) and "type" in part for part in content):
+        texts = [part["text"] for part in content if isinstance(part.get("text"), str)]
+        if texts or all(str(part["type"]) in part for part in content):  # Pictures and sound hold no text.
+            return "\n".join(texts)
+    return json.dumps(content, ensure_ascii=False, default=str)
+
+
+def _read_call(call: dict[str, Any]) -> ToolCall:
+    function = call["function"] if isinstance(call.get("function"), dict) else call
+    name, call_id = str(function.get("name") or ""), str(call.get("id") or "")
+    written = function.get("arguments", function.get("args")) or {}
+    args = written
+    for _ in range(2):  # Some models encode the arguments twice.
+        args = result_value(args) if isinstance(args, str) else args
+    if isinstance(args, dict):
+        return ToolCall(name, args, call_id)
+    return ToolCall(name, {}, call_id, problem=str(written))

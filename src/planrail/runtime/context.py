@@ -1,0 +1,71 @@
+"""A run's `context`: what the program knows about a request, such as who made it. No model sees it."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, JsonValue, TypeAdapter, ValidationError
+
+from planrail._json import dumps
+from planrail.errors import UsageError
+from planrail.events import RunStarted
+
+_JSON: TypeAdapter[Any] = TypeAdapter(JsonValue, config=ConfigDict(allow_inf_nan=False, defer_build=True))
+_classes: dict[str, type[BaseModel]] = {}
+
+
+def store_context(context: Any) -> tuple[Any, str]:
+    """The context as JSON values and, for a pydantic model, the name by which another process finds its class."""
+    if context is None:
+        return None, ""
+    if not isinstance(context, BaseModel):
+        try:
+            return _JSON.validate_python(context), ""
+        except ValidationError as error:
+            raise UsageError(
+                f"context holds a {type(error.errors()[0]['input']).__name__} that JSON cannot hold. It is stored with "
+                "the run, so give JSON values or a pydantic model, and keep clients and connections in your tools."
+            ) from None
+    kind = type(context)
+    try:
+        data = context.model_dump(mode="json", by_alias=True, round_trip=True)
+        restored = _validate(kind, data)
+    except ValueError as error:
+        problem = str(error).splitlines()[0]
+        raise UsageError(f"context cannot be stored as JSON and read back: {problem}. Use plain fields.") from None
+    if lost := [name for name, value in context if getattr(restored, name, None) != value]:
+        raise UsageError(
+            f"context.{lost[0]} would not come back from the journal as it is. "
+            "Store an id there, and have the tool look the secret or the object up."
+        )
+    _classes[_name_of(kind)] = kind
+    return data, _name_of(kind)
+
+
+def load_context(started: RunStarted) -> Any:
+    """A run's context: of its pydantic class if this process has defined that, and otherwise as JSON values."""
+    if not (name := started.context_type):
+        return started.context
+    kind = _classes.get(name) or next((each for each in _subclasses(BaseModel) if _name_of(each) == name), None)
+    try:
+        return _validate(kind, started.context) if kind else started.context
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise UsageError(
+            f"The run's context no longer fits {name}: {'.'.join(map(str, first['loc']))}: {first['msg']}. "
+            "Resume it with the code that started it."
+        ) from None
+
+
+def _validate(kind: type[BaseModel], data: Any) -> BaseModel:
+    return kind.model_validate_json(dumps(data), by_name=True)
+
+
+def _name_of(kind: type[BaseModel]) -> str:
+    """Without its module, which is `__main__` in a script and has another name in a worker."""
+    return f"{kind.__qualname__}({', '.join(name for name, each in kind.model_fields.items() if each.is_required())})"
+
+
+def _subclasses(kind: type[BaseModel]) -> Iterator[type[BaseModel]]:
+    for each in reversed(kind.__subclasses__()):
+        yield each
+        yield from _subclasses(each)
