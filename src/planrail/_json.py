@@ -2,9 +2,15 @@
 
 import hashlib
 import json
+import math
 import re
-from collections.abc import Callable, Iterator
-from functools import cache, partial
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Set, ValuesView
+from contextlib import suppress
+from dataclasses import fields, is_dataclass
+from enum import Enum
+from functools import cache
+from itertools import islice
 from typing import TYPE_CHECKING, Any, TypeVar
 
 if TYPE_CHECKING:
@@ -12,30 +18,15 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_MAX_MENDED_DEPTH = 4
-"""How far into a value the part that JSON cannot hold is looked for, so that the rest keeps its shape."""
+_MAX_NESTING = 120
+_MAX_ITEMS = 5_000_000
+"""Where reading an iterator stops, since it may never end."""
+_DATA_METHODS = ("to_dicts", "to_pylist", "tolist", "to_list", "_asdict")
+"""How polars, Arrow, NumPy and SQLAlchemy hand over their data."""
 
 
-def _encoder(**options: Any) -> Callable[[Any], str]:
-    """Like `json.dumps` with these options, which spends most of a small value's time on setting up its C encoder."""
-    slow = json.JSONEncoder(**options)
-    if (make := getattr(json.encoder, "c_make_encoder", None)) is None:
-        return slow.encode
-    quote = json.encoder.encode_basestring_ascii if slow.ensure_ascii else json.encoder.encode_basestring
-    fast = make(None, slow.default, quote, None, slow.key_separator, slow.item_separator, slow.sort_keys, False, True)
-
-    def encode(value: Any) -> str:
-        try:
-            return "".join(fast(value, 0))
-        except RecursionError:  # Only the slow one tells a value that holds itself from a deep one.
-            return slow.encode(value)
-
-    return encode
-
-
-_compact = _encoder(ensure_ascii=False, separators=(",", ":"))
-_spaced = _encoder(ensure_ascii=False)
-_sorted = _encoder(sort_keys=True, default=str)
+class NotData(ValueError):
+    """A value has no JSON form that keeps its content."""
 
 
 @cache
@@ -69,34 +60,125 @@ def from_data(kind: type[T], data: Any) -> T:
     return record
 
 
-def jsonable(value: Any, within: tuple[int, ...] = ()) -> Any:
-    """Any value as plain JSON values, so that a live run and a resumed one see the same thing."""
-    if value is None or type(value) in (bool, int):
-        return value
-    if type(value) is str:
+def jsonable(value: Any, *, strict: bool = False) -> Any:
+    """A copy of any value as plain JSON values, so that a live run and a resumed one see the same thing.
+
+    A part that holds no readable data, such as a connection, becomes a note. With `strict` it raises `NotData`.
+    """
+    return _plain(value, strict, set())
+
+
+def _plain(value: Any, strict: bool, within: set[int]) -> Any:
+    kind = type(value)
+    if kind is str:
         return value if value.isascii() else value.encode(errors="replace").decode()
+    if value is None or kind is int or kind is bool:
+        return value
+    if kind is float:
+        return value if math.isfinite(value) else None
+    if id(value) in within:
+        return "<a reference to an enclosing value>"
+    within.add(id(value))
+    try:
+        if len(within) > _MAX_NESTING:
+            raise NotData(f"data nested more than {_MAX_NESTING} levels deep")
+        if kind is list or kind is tuple:
+            return [_plain(item, strict, within) for item in value]
+        if kind is not dict:
+            return _plain(_unwrapped(value), strict, within)
+        plain = {as_text(_plain(key, strict, within)): _plain(item, strict, within) for key, item in value.items()}
+        # Keys such as 1 and "1" are the same in JSON.
+        return plain if len(plain) == len(value) else _plain(list(value.items()), strict, within)
+    except NotData as error:
+        if strict:
+            raise
+        return f"<{error}, not shown>"
+    finally:
+        within.discard(id(value))
+
+
+def _unwrapped(value: Any) -> Any:
+    """The data in an object, one level down."""
+    kind = type(value)
+    if isinstance(value, bytes | bytearray | memoryview):
+        try:
+            return str(value, "utf-8")
+        except UnicodeDecodeError:
+            return f"<{len(value):,} bytes of binary data>"
+    if kind.__module__.partition(".")[0] == "pandas" or hasattr(kind, "iloc"):
+        return _from_pandas(value)
+    if hasattr(kind, "__pydantic_serializer__"):
+        try:
+            return kind.__pydantic_serializer__.to_python(value, mode="json", by_alias=True, fallback=jsonable)
+        except ValueError:  # A field holds binary data.
+            return kind.__pydantic_serializer__.to_python(value, by_alias=True)
+    if is_dataclass(kind):
+        return {field.name: getattr(value, field.name) for field in fields(kind)}
+    if isinstance(value, Enum):
+        return value.value
+    if hasattr(kind, "fetchall") and getattr(value, "description", True) is None:  # A cursor that selected nothing.
+        return {name: getattr(value, name, None) for name in ("rowcount", "lastrowid")}
+    if hasattr(kind, "dtype") and getattr(value.dtype, "kind", "") in ("m", "M"):  # `tolist` may give nanoseconds.
+        return value.astype(str).tolist()
+    for method in _DATA_METHODS:
+        if hasattr(kind, method) and not isinstance(value, tuple):
+            return getattr(value, method)()
+    if hasattr(kind, "keys") and hasattr(kind, "__getitem__"):  # A mapping, or a database's row.
+        names = list(value.keys())
+        return {name: value[name] for name in names} if len(set(names)) == len(names) else _pairs(names, value)
+    if isinstance(value, Iterator | Set | ValuesView | list | tuple | range | deque):
+        return _items(value)
+    for builtin in (str, int, float):
+        if isinstance(value, builtin):
+            return builtin.__str__(value) if builtin is str else builtin(value)
+    return _scalar(value)
+
+
+def _from_pandas(value: Any) -> Any:
+    if not hasattr(value, "iloc"):
+        if type(value).__name__ in ("NAType", "NaTType"):
+            return None
+        return list(value) if hasattr(value, "tolist") else _scalar(value)
+    index = value.index
+    is_labelled = any(name is not None for name in index.names) or list(index) != list(range(len(index)))
+    if value.ndim == 1:
+        return _pairs(index, value) if is_labelled else list(value)
+    table = value.reset_index(allow_duplicates=True) if is_labelled else value
+    return [_pairs(table.columns, row) for row in table.itertuples(index=False, name=None)]
+
+
+def _pairs(names: Iterable[Any], values: Iterable[Any]) -> Any:
+    """A dict, or a list of pairs where a name stands twice."""
+    pairs = list(zip(names, values, strict=True))
+    return named if len(named := dict(pairs)) == len(pairs) else pairs
+
+
+def _items(values: Iterable[Any]) -> list[Any]:
+    items = list(islice(values, _MAX_ITEMS + 1))
+    if len(items) > _MAX_ITEMS:
+        raise NotData(f"more than {_MAX_ITEMS:,} items")
+    return items
+
+
+def _scalar(value: Any) -> Any:
+    """A date, a `Decimal`, a path and the like as pydantic writes them, and anything else as its `str()`."""
     from pydantic_core import to_jsonable_python
 
-    try:
-        return to_jsonable_python(value, fallback=_unknown_as_data, inf_nan_mode="null")
-    except ValueError:  # Binary data, a lone surrogate or a structure that contains itself.
-        if isinstance(value, bytes | bytearray):
-            return f"<{len(value):,} bytes of binary data>"
-        if id(value) in within or len(within) > _MAX_MENDED_DEPTH or not isinstance(value, dict | list | tuple):
-            return jsonable(repr(value))
-        mend = partial(jsonable, within=(*within, id(value)))
-        if isinstance(value, dict):
-            return {as_text(mend(key)): mend(item) for key, item in value.items()}
-        return [mend(item) for item in value]
-
-
-def _unknown_as_data(value: Any) -> Any:
-    return value.tolist() if hasattr(value, "tolist") else str(value)
+    with suppress(ValueError):
+        return to_jsonable_python(value)
+    kind = type(value)
+    has_own_text = any("__str__" in vars(parent) for parent in kind.__mro__[:-1])
+    if hasattr(kind, "__iter__") and not has_own_text:
+        return _items(value)
+    text = str(value)
+    if not has_own_text and text.startswith("<"):  # Python's mark of a repr that does not show the value.
+        raise NotData(f"an object of the type {kind.__name__}")
+    return text
 
 
 def dumps(data: Any) -> str:
     """Compact JSON that keeps Chinese readable."""
-    return _compact(data)
+    return json.dumps(data, ensure_ascii=False, separators=(",", ":"))
 
 
 def as_text(value: Any) -> str:
@@ -105,12 +187,12 @@ def as_text(value: Any) -> str:
         return value
     if isinstance(value, float) and value.is_integer() and abs(value) < 1e15:
         return str(int(value))
-    return _spaced(value)
+    return json.dumps(value, ensure_ascii=False)
 
 
 def digest(data: Any) -> str:
     """A short fingerprint of JSON values that ignores the order of keys."""
-    return hashlib.sha256(_sorted(data).encode()).hexdigest()[:16]
+    return hashlib.sha256(json.dumps(data, sort_keys=True, default=str).encode()).hexdigest()[:16]
 
 
 MAX_DEPTH = 40

@@ -1,21 +1,14 @@
 """Keeps what a server was given (headers, tokens, environment values) out of journals and logs."""
 
-import json
 import logging
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
-from urllib.parse import quote, unquote
 
-HIDDEN = "[hidden]"
+from planrail._secrets import AUTH_SCHEME, CREDENTIAL_NAME, HIDDEN, ORDINARY, URL_PASSWORD, any_of, is_credential
 
-_MIN_CHARS = 4
-_SECRET_NAME = re.compile(r"key|token|secret|passw|pwd|auth|credential|cookie|signature|(?:^|_)(?:pat|pass)$", re.I)
-_RANDOM_LOOKING = re.compile(r"(?=.*\d)(?=.*[A-Za-z])\w[\w+/=.-]{19,}", re.ASCII)
-_URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/\s]+)@")
-_AUTH_SCHEME = re.compile(r"^(?:Bearer|Basic|Token) +", re.I)
 _LIBRARIES = ("mcp", "client", "a2a", "httpx2", "httpcore2")
 
 _log = logging.getLogger("planrail.peers")
@@ -23,38 +16,52 @@ _speaking: ContextVar["Secrets | None"] = ContextVar("planrail_peer_secrets", de
 
 
 class Secrets:
-    """Named values that must not be stored.
+    """Named values, such as a server's environment, some of which are credentials.
 
-    Errors and logs lose all of them. Results lose those that are credentials by name or by look: a setting such as
-    `NODE_ENV=production` must not blank that word in every file that a server reads.
+    A result must stay as it is, so it loses a credential only where that cannot be chance: a password such as
+    `postgres` is hidden beside its name, and nowhere else. Errors and logs lose every value that might be one.
     """
 
     def __init__(self, named: Iterable[tuple[str, str]] = ()) -> None:
-        self._values: set[str] = set()
+        self._suspects: set[str] = set()
         self._credentials: set[str] = set()
+        self._weak: set[tuple[str, str]] = set()
         self.add(named)
 
     def add(self, named: Iterable[tuple[str, str]]) -> None:
-        for name, value in named:
-            bare = _AUTH_SCHEME.sub("", value.strip())
-            passwords = _URL_PASSWORD.findall(bare)
-            self._values.update([bare, *passwords])
-            self._credentials.update(passwords)
-            if _SECRET_NAME.search(name) or _RANDOM_LOOKING.fullmatch(bare):
-                self._credentials.add(bare)
-        self._any_value, self._any_credential = _pattern(self._values), _pattern(self._credentials)
+        for name, text in named:
+            value = AUTH_SCHEME.sub("", text.strip())
+            for label, part in [(name, value), *(("password", found) for found in URL_PASSWORD.findall(value))]:
+                if is_credential(label, part):
+                    self._credentials.add(part)
+                elif CREDENTIAL_NAME.search(label) and part:
+                    self._weak.add((label, part))
+                if CREDENTIAL_NAME.search(label) or not ORDINARY.fullmatch(part):
+                    self._suspects.add(part)
+        self._any_suspect, self._any_credential = any_of(self._suspects), any_of(self._credentials)
 
     def from_text(self, text: str) -> str:
-        """An error message or a log line without any of the values."""
-        return self._any_value.sub(HIDDEN, text)
+        """An error message or a log line without any value that might be a credential."""
+        return self._any_suspect.sub(HIDDEN, text)
 
     def from_result(self, value: Any) -> Any:
         """JSON values without the credentials."""
-        if isinstance(value, str):
-            return self._any_credential.sub(HIDDEN, value)
         if isinstance(value, dict):
-            return {self.from_result(key): self.from_result(item) for key, item in value.items()}
-        return [self.from_result(item) for item in value] if isinstance(value, list) else value
+            return {
+                self.from_result(name): HIDDEN if self._is_weak(name, item) else self.from_result(item)
+                for name, item in value.items()
+            }
+        if isinstance(value, list):
+            return [self.from_result(item) for item in value]
+        if not isinstance(value, str):
+            return value
+        for name, weak in self._weak:
+            beside_name = rf"""({re.escape(name)}["']? ?[:=] ?["']?|://[^/:@\s]*:){re.escape(weak)}(?!\w)"""
+            value = re.sub(beside_name, rf"\1{HIDDEN}", value) if weak in value else value
+        return self._any_credential.sub(HIDDEN, value)
+
+    def _is_weak(self, name: str, item: Any) -> bool:
+        return isinstance(item, str) and (name, item) in self._weak
 
     def log(self, source: str, text: str) -> None:
         _log.debug("%s: %s", source, self.from_text(text))
@@ -79,18 +86,3 @@ def _divert(record: logging.LogRecord) -> bool:
     if (secrets := _speaking.get()) is not None:
         secrets.log(record.name, record.getMessage())
     return secrets is None
-
-
-def _pattern(values: set[str]) -> re.Pattern[str]:
-    forms = {
-        form
-        for value in values
-        if len(value) >= _MIN_CHARS and value.lower() not in ("true", "false", "none", "null")
-        for form in (value, quote(value, safe=""), unquote(value), json.dumps(value)[1:-1], *_long_lines(value))
-    }
-    return re.compile("|".join(map(re.escape, sorted(forms, key=len, reverse=True))) or "(?!)")
-
-
-def _long_lines(value: str) -> list[str]:
-    """A private key reaches a log one line at a time."""
-    return [line for line in value.splitlines() if len(line) >= 16]
