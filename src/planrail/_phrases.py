@@ -79,6 +79,11 @@ _PHRASES = {
         "解决上述问题，或换一种方式完成该步骤。",
     ),
     "subtask_failed": ("The subtask '{task}' failed: {why}", "子任务“{task}”失败：{why}"),
+    "skipped_needs": ("needs {name}", "依赖的 {name} 未完成"),
+    "skipped_when": ("not {condition}", "不满足条件 {condition}"),
+    "skipped_input": ("its input was skipped", "它的输入已被跳过"),
+    "step_unexpected": ("{expect} was expected, but is not so.", "预期 {expect}，但实际并非如此。"),
+    "plan_edited": ("Edited by the user.", "由用户修改。"),
     "subtask_skipped": ("it needs '{task}', which failed.", "它依赖的“{task}”失败了。"),
     # Why a strategy was chosen
     "chose_answer": ("The request needs no tool.", "这个请求不需要工具。"),

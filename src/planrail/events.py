@@ -215,6 +215,8 @@ class ToolFinished(Event, name="tool_finished"):
     ran: bool = True
     faults: int = 0
     """How many executions failed for a reason other than their arguments."""
+    retries: list[str] = field(default_factory=list)
+    """The error of each execution that was tried again."""
     reused: str | None = None
     """The key of the earlier call whose result stands for this one. `value` is not stored again."""
     proposed: dict[str, Any] | None = None
@@ -263,6 +265,8 @@ class PlanProposed(Event, name="plan_proposed"):
     reason: str = ""
     diff: dict[str, list[str]] = field(default_factory=dict)
     """Step ids under `added`, `removed` and `changed`, against the version before."""
+    kept: list[str] | None = None
+    """The steps whose earlier results stand, so that they do not run again."""
 
 
 @dataclass(kw_only=True)
@@ -274,7 +278,9 @@ class StepChanged(Event, name="step_changed"):
     state: StepState
     scope: str = ""
     detail: str = ""
-    """The start of its result, or why it failed or was skipped."""
+    """Its result, or why it failed or was skipped. Of a tool's result, which its call has whole, only the start."""
+    unexpected: str = ""
+    """Why the result of a step that is done contradicts its `expect`."""
 
 
 @dataclass(kw_only=True)

@@ -14,6 +14,7 @@ RunState = Status | Literal["queued", "running", "interrupted"]
 
 _NEVER_STORED = (e.TextDelta, e.ModelStarted)
 _AFTER_A_BREAK = (e.RunResumed, e.RunForked)
+_TIMED = (e.ModelReplied, e.ModelFailed, e.ToolFinished)
 
 
 @dataclass(kw_only=True)
@@ -23,10 +24,14 @@ class Progress:
     state: e.StepState = "waiting"
     scope: str = ""
     detail: str = ""
+    unexpected: str = ""
+    """Why a step's result contradicts its `expect`."""
     started: float | None = None
     ended: float | None = None
+    offset: float = 0.0
+    """The run's `clock` when it started."""
     usage: Usage = field(default_factory=Usage)
-    """Everything spent within `scope`. Its `seconds` run from `started` to `ended`."""
+    """Everything spent within `scope`. Its `seconds` are those of the run's `clock`."""
 
 
 @dataclass(kw_only=True)
@@ -49,10 +54,37 @@ class PlanView:
     steps: dict[str, StepView] = field(default_factory=dict)
     """The latest version's steps, after those of earlier versions that had started."""
 
+    def __post_init__(self) -> None:
+        self.reached: list[dict[str, StepView]] = []
+        """The steps of each version. One whose result a later version kept is the same object in both."""
+        self._done: dict[str, StepView] = {}
+
     @property
     def plan(self) -> dict[str, Any]:
         """The latest version."""
         return self.versions[-1].plan if self.versions else {}
+
+    def add_version(self, event: e.PlanProposed) -> None:
+        written = {str(step.get("id")): step for step in event.plan.get("steps", ())}
+        kept = written.keys() - set(event.diff.get("changed", ())) if event.kept is None else event.kept
+        self._done |= {name: step for name, step in self.steps.items() if step.state == "done"}
+        steps = {name: StepView(id=name) for name in written}
+        steps |= {name: self._done[name] for name in kept if name in self._done}
+        for name, step in steps.items():
+            step.step = written[name]
+        self.versions.append(event)
+        self.reached.append(steps)
+        dropped = {name: old for name, old in self.steps.items() if name not in steps and old.started is not None}
+        self.steps = dropped | steps
+
+    def step_for(self, event: e.StepChanged) -> StepView:
+        """Each time that a step runs it has a new scope, and what it came to before stays with that version."""
+        step = self.steps.setdefault(event.step, StepView(id=event.step))
+        if step.scope and event.scope and step.scope != event.scope:
+            step = self.steps[event.step] = StepView(id=event.step, step=step.step)
+            if self.reached:
+                self.reached[-1][event.step] = step
+        return step
 
 
 @dataclass
@@ -77,6 +109,8 @@ class RunView:
     answers: dict[str, Any] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)
     usage: Usage = field(default_factory=Usage)
+    clock: float = 0.0
+    """Seconds at work so far. It stands still while the run waits, or has no process."""
     last_seq: int = 0
     updated: float = 0.0
 
@@ -133,8 +167,7 @@ class RunView:
         """Take in the next event. One that was seen before, or that is never stored, is ignored."""
         if isinstance(event, _NEVER_STORED) or 0 < event.seq <= self.last_seq:
             return
-        if self.status == "running" and not self._open and not isinstance(event, _AFTER_A_BREAK):
-            self.usage.seconds += max(event.time - self.updated, 0.0)
+        self._tick(event)
         self.last_seq, self.updated = event.seq or self.last_seq, event.time
         if isinstance(event, CONVERSATION_EVENTS):
             self._conversation.append(event)
@@ -154,6 +187,14 @@ class RunView:
             case _:
                 self.status, self.ended = "running", None
                 self._advance(event)
+
+    def _tick(self, event: e.Event) -> None:
+        passed = max(event.time - self.updated, 0.0)
+        if self.status != "running" or self._open or isinstance(event, _AFTER_A_BREAK):
+            # Nothing says when the work began, but for an event that knows how long it took.
+            passed = min(passed, event.seconds) if isinstance(event, _TIMED) else 0.0
+        self.clock += passed
+        self.usage.seconds += passed
 
     def _advance(self, event: e.Event) -> None:
         match event:
@@ -176,10 +217,11 @@ class RunView:
                 self.asked[question.id] = self._open[question.id] = question
                 self.answers.pop(question.id, None)
             case e.PlanProposed():
-                self._propose(event)
+                self._plan(event.plan_id).add_version(event)
             case e.StepChanged():
-                steps = self.plans.setdefault(event.plan_id, PlanView(id=event.plan_id)).steps
-                self._move(steps.setdefault(event.step, StepView(id=event.step)), event)
+                step = self._plan(event.plan_id).step_for(event)
+                step.unexpected = event.unexpected
+                self._move(step, event)
             case e.SubtaskChanged():
                 subtask = SubtaskView(task=event.task, parent=event.parent)
                 self._move(self.subtasks.setdefault(event.scope, subtask), event)
@@ -197,6 +239,7 @@ class RunView:
         self.findings = list(event.findings or self.findings)
         if event.usage != Usage():
             self.usage = replace(event.usage)
+            self.clock = max(self.clock, event.usage.seconds)
         self._open = {question.id: question for question in event.questions if question.id not in self.answers}
         self._end_attempt()
 
@@ -223,15 +266,8 @@ class RunView:
             for usage in self._usages(event.key):
                 usage.tool_calls += 1
 
-    def _propose(self, event: e.PlanProposed) -> None:
-        plan = self.plans.setdefault(event.plan_id, PlanView(id=event.plan_id))
-        plan.versions.append(event)
-        written = {str(step.get("id")): step for step in event.plan.get("steps", ())}
-        steps = {name: old for name, old in plan.steps.items() if name not in written and old.started is not None}
-        for name, step in written.items():
-            old = plan.steps.get(name)
-            steps[name] = old if old and old.state == "done" and old.step == step else StepView(id=name, step=step)
-        plan.steps = steps
+    def _plan(self, plan_id: str) -> PlanView:
+        return self.plans.setdefault(plan_id, PlanView(id=plan_id))
 
     def _move(self, item: Progress, event: e.StepChanged | e.SubtaskChanged) -> None:
         item.state, item.detail = event.state, event.detail
@@ -239,10 +275,11 @@ class RunView:
             item.scope = event.scope
             self._scopes.setdefault(event.scope, []).append(item)
         if event.state == "running":
+            item.offset = self.clock if item.started is None else item.offset
             item.started, item.ended = item.started or event.time, None
         elif event.state != "waiting":
             item.ended = event.time
-            item.usage.seconds = 0.0 if item.started is None else event.time - item.started
+            item.usage.seconds = 0.0 if item.started is None else self.clock - item.offset
 
     def _usages(self, key: str) -> list[Usage]:
         """The run's usage, and that of each step and subtask around an effect."""

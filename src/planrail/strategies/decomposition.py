@@ -48,7 +48,7 @@ class _Node:
     async def announce(self, state: StepState, detail: str = "") -> None:
         path = self.scope.path
         await self.scope.emit(
-            SubtaskChanged(scope=path, task=self.task, state=state, parent=self.parent, detail=clip(detail, 200))
+            SubtaskChanged(scope=path, task=self.task, state=state, parent=self.parent, detail=detail)
         )
 
     async def solve(self, split: Split | None = None) -> Any:
@@ -126,7 +126,7 @@ class _Node:
             node, after = nodes[name], steps[name].after
             try:
                 if blocker := next((other for other in after if other in failures), None):
-                    await node.announce("skipped", f"needs {blocker}")
+                    await node.announce("skipped", scope.state.say("skipped_needs", name=blocker))
                     raise Incomplete(scope.state.say("subtask_skipped", task=nodes[blocker].task))
                 node.scope.context = "\n\n".join(filter(None, [scope.context, results(after) if after else ""]))
                 lines[name] = f"- {name} ({node.task}): {as_text(await node.solve())}"

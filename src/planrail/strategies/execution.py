@@ -88,14 +88,13 @@ class Execution:
         await run_graph({name: order[name] for name in steps}, run_step)
 
     async def _run_step(self, scope: Scope, step: Step, earlier: Sequence[str], *, approved: bool) -> None:
-        async def announce(state: StepState, detail: str = "") -> None:
-            detail = clip(detail, 200)
-            await scope.emit(
-                StepChanged(plan_id=self.scope.path, step=step.id, state=state, scope=scope.path, detail=detail)
-            )
+        async def announce(state: StepState, detail: str = "", unexpected: str = "") -> None:
+            changed = StepChanged(plan_id=self.scope.path, step=step.id, state=state, scope=scope.path)
+            await scope.emit(replace(changed, detail=detail, unexpected=unexpected))
 
+        say = scope.state.say
         if blocker := next((name for name in step.needs if self._holds_up(name)), None):
-            return await announce("skipped", f"needs {blocker}")
+            return await announce("skipped", say("skipped_needs", name=blocker))
         work = StepWork(
             scope=scope,
             task=self.task,
@@ -110,7 +109,9 @@ class Execution:
         try:
             if not self.not_due.isdisjoint(step.uses) or not work.is_due():
                 self.not_due.add(step.id)
-                return await announce("skipped", f"not {step.when}" if step.when else "its input was skipped")
+                has_input = self.not_due.isdisjoint(step.uses)
+                why = say("skipped_when", condition=step.when) if has_input else say("skipped_input")
+                return await announce("skipped", why)
             await announce("running")
             value = await work.perform()
         except (ToolError, PlanError, Incomplete) as error:
@@ -122,7 +123,8 @@ class Execution:
         self.results[step.id] = value
         surprise = self._surprise(step)
         self.reports[step.id] = StepReport(step, "done", plain(value), UNEXPECTED if surprise else "", surprise)
-        return await announce("done", as_text(self.reports[step.id].value))
+        result = as_text(self.reports[step.id].value)
+        return await announce("done", clip(result, 200) if step.tool else result, surprise)
 
     def _holds_up(self, name: str) -> bool:
         if name in self.plan.inputs or name in self.not_due:
@@ -134,7 +136,7 @@ class Execution:
             holds = step.expect is None or compute(step.expect, self.results)
         except (ToolError, PlanError):
             holds = False
-        return "" if holds else f"{step.expect} was expected, but is not so."
+        return "" if holds else self.scope.state.say("step_unexpected", expect=step.expect)
 
     def _shown_to(self, step: Step, earlier: Sequence[str]) -> str:
         reports = [self.reports[name] for name in step.needs or earlier if name in self.reports]

@@ -68,7 +68,7 @@ class Review:
                 kept = [action(step) for step in edited.steps]
                 self._struck += [action(step) for step in new_writes if action(step) not in kept]
                 plan = edited
-                await self._show(plan, "Edited by the user.")
+                await self._show(plan, state.say("plan_edited"))
             actions = [action(step) for step in plan.steps]
             self._accepted += actions
             self._granted += [] if state.predates_fork(answered) else actions
@@ -98,9 +98,9 @@ class Review:
         }
         diff = changes if self.version else {}
         self.version, self._shown = self.version + 1, plan
-        await self._scope.emit(
-            PlanProposed(plan_id=self._scope.path, plan=plan.to_dict(), version=self.version, reason=reason, diff=diff)
-        )
+        due = {step.id for step in self.execution.remaining(plan)}
+        proposed = PlanProposed(plan_id=self._scope.path, plan=plan.to_dict(), version=self.version, reason=reason)
+        await self._scope.emit(replace(proposed, diff=diff, kept=[name for name in new if name not in due]))
         return diff
 
     async def _with_missing_values(self, plan: Plan) -> Plan:

@@ -29,6 +29,7 @@ _MARKS = {
     "failed": ("✗", "red"),
     "skipped": ("-", "dim"),
     "unknown": ("?", "yellow"),
+    "unexpected": ("!", "yellow"),
 }
 BRIEF = 120
 """How many characters of a result or a description fit in a line."""
@@ -175,7 +176,8 @@ def _plan_tree(plan: PlanView, scopes: dict[str, Tree], say: Phrases) -> Tree:
     version, reason, diff = (latest.version, latest.reason, latest.diff) if latest else (1, "", {})
     tree = Tree(_plan_title(plan.plan, version, reason, say), guide_style="dim")
     for name, step in plan.steps.items():
-        node = tree.add(step_line({"id": name, **step.step}, step.state, step.detail, say) + _change(name, diff, say))
+        state, detail = ("unexpected", step.unexpected) if step.unexpected else (step.state, step.detail)
+        node = tree.add(step_line({"id": name, **step.step}, state, detail, say) + _change(name, diff, say))
         if step.scope:
             scopes[step.scope] = node
     _add_removed(tree, {"removed": [name for name in diff.get("removed", ()) if name not in plan.steps]}, say)
