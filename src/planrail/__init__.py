@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from planrail.messages import Document, Image, Message, Thinking
     from planrail.models import Model
     from planrail.plans import Plan, Step
-    from planrail.results import Finding, Question, Result
+    from planrail.results import Finding, Question, Reject, Result
     from planrail.runtime.run import Run
     from planrail.runtime.settings import Guards, Limits
     from planrail.tools import Tool, idempotency_key, tool
@@ -26,6 +26,7 @@ __all__ = [
     "Plan",
     "PlanrailError",
     "Question",
+    "Reject",
     "Result",
     "Run",
     "Step",
@@ -45,7 +46,7 @@ _HOMES = {
     "errors": ("PlanrailError", "ToolError"),
     "messages": ("Document", "Image", "Message", "Thinking"),
     "plans": ("Plan", "Step"),
-    "results": ("Finding", "Question", "Result"),
+    "results": ("Finding", "Question", "Reject", "Result"),
 }
 
 

@@ -82,6 +82,8 @@ class RunStarted(Event, name="run_started"):
     """`module:name` of the output's class. It is looked up among loaded modules, never imported."""
     review_plan: bool = False
     """Whether every plan is put to the user, not only one that writes."""
+    key_scheme: int = 1
+    """From 2, the keys of a workflow's questions and of unordered model calls hold a digest of what they ask."""
     launch: dict[str, Any] = field(default_factory=dict)
     """How a command built the agent, so that `planrail resume` can do the same. Never holds a key."""
 
@@ -90,6 +92,8 @@ class RunStarted(Event, name="run_started"):
 class RunResumed(Event, name="run_resumed"):
     epoch: int
     model: str = ""
+    retry: tuple[str, ...] = ()
+    """The keys of failed calls that are now made again."""
 
 
 @dataclass(kw_only=True)
@@ -111,6 +115,8 @@ class RunEnded(Event, name="run_ended"):
     findings: list[Finding] = field(default_factory=list)
     sources: list[Source] = field(default_factory=list)
     """Where each figure of the answer came from."""
+    retry: tuple[str, ...] = ()
+    """The keys of calls that failed for a cause that may pass, which a resume makes again."""
     usage: Usage = field(default_factory=Usage)
 
 
@@ -191,6 +197,8 @@ class ToolStarted(Event, name="tool_started"):
     args: dict[str, Any] = field(default_factory=dict)
     effect: Effect | None = None
     sources: list[Source] = field(default_factory=list)
+    nested: bool = False
+    """The tool only works through effects of the run, as another agent does."""
     owner: str = ""
     """The nested agent whose tool this is, if the run's own agent does not have it."""
     fingerprint: str = ""
@@ -213,6 +221,10 @@ class ToolFinished(Event, name="tool_finished"):
     message: str = ""
     """The error in words, or a note to the model about a result."""
     ran: bool = True
+    in_doubt: bool = False
+    """The error came after a request may have left, so the call may have taken effect."""
+    excerpt: bool = False
+    """`value` holds only the ends of a large result. Later turns of a session read such a copy."""
     faults: int = 0
     """How many executions failed for a reason other than their arguments."""
     retries: list[str] = field(default_factory=list)
@@ -239,6 +251,8 @@ class QuestionAnswered(Event, name="question_answered"):
 
     question_id: str
     answer: Any = None
+    reason: str = ""
+    """Why the user said no, from a `Reject`. `answer` is then `False`."""
 
 
 @dataclass(kw_only=True)

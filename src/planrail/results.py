@@ -62,14 +62,29 @@ class Finding:
 class Question:
     """Something that only a person can settle.
 
-    `"plan"` and `"approve"` take `True`, `False` or an edit; `"value"` takes the missing fact;
-    `"outcome"` takes `"done"` or `"retry"`. For a call, `data` holds `tool` and `args`.
+    `"plan"` and `"approve"` take `True`, `False`, a `Reject` or an edit; `"value"` takes the missing fact;
+    `"outcome"` takes `"done"`, `"retry"` or `"skip"`. For a call, `data` holds `tool` and `args`.
     """
 
     id: str
     kind: QuestionKind
     text: str
     data: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Reject:
+    """A no to a `"plan"` or `"approve"` question, with a reason that the model hears. In JSON: `{"reject": reason}`.
+
+    ```python
+    await agent.resume(result.id, answers={question.id: Reject("Refund only the postage.")})
+    ```
+    """
+
+    reason: str
+
+    def __bool__(self) -> bool:
+        return False
 
 
 def can_approve_in_advance(question: Question) -> bool:

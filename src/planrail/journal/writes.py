@@ -1,0 +1,178 @@
+"""The ledger: what became of each call that can change something, folded from the events of one run or several."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from planrail import events as ev
+from planrail._json import digest
+from planrail.messages import Effect
+from planrail.results import Question, Source
+
+WriteState = Literal["running", "done", "failed", "unknown", "refused"]
+"""`unknown`: it was started and no result came. `refused`: a person declined or skipped it."""
+
+_SETTLED_AS: dict[str, WriteState] = {"done": "done", "retry": "failed", "skip": "refused"}
+_OWN_QUESTIONS = ("approve#", "value#", "outcome#", "earlier#")
+
+
+@dataclass(kw_only=True)
+class Write:
+    """One call of a write, or of a tool whose `effect` is not declared."""
+
+    run_id: str
+    key: str
+    tool: str
+    args: dict[str, Any]
+    """As it ran, after any edit."""
+    effect: Effect | None
+    owner: str
+    fingerprint: str
+    id: str = ""
+    """Names the latest attempt. A fork's copy of an attempt has the same."""
+    state: WriteState = "running"
+    time: float = 0.0
+    error: str | None = None
+    message: str = ""
+    proposed: dict[str, Any] | None = None
+    """The original arguments, where the user changed them."""
+    sources: list[Source] = field(default_factory=list)
+    started: bool = False
+    """Whether the tool was started, and no person has said that nothing came of it."""
+    doubted: bool = False
+    """Whether its outcome was unknown at some time."""
+    seen: bool = False
+    """Whether a model of its run has replied since."""
+
+    @property
+    def may_have_happened(self) -> bool:
+        """A tool that raised may have done its work first."""
+        return self.started or self.state == "done"
+
+
+class Ledger:
+    """A call that the ledger does not hold was never tried. Each run's events must come in their own order."""
+
+    def __init__(self, run_id: str | None = None) -> None:
+        """With `run_id`, the other runs' copies of forked events are left out."""
+        self._run_id = run_id
+        self._writes: dict[tuple[str, str], Write] = {}
+        self._questions: dict[tuple[str, str], Question] = {}
+        self._outcomes: dict[str, WriteState] = {}
+        self._unseen: list[Write] = []
+        self.waived: set[str] = set()
+        """The ids of attempts that a person was shown, and still approved a call like them."""
+
+    @classmethod
+    def fold(cls, events: Iterable[ev.Event]) -> "Ledger":
+        ledger = cls()
+        for event in events:
+            ledger.apply(event)
+        return ledger
+
+    def __iter__(self) -> Iterator[Write]:
+        return iter(self._writes.values())
+
+    @property
+    def writes(self) -> list[Write]:
+        return list(self)
+
+    def of_run(self, run_id: str) -> list[Write]:
+        return [write for write in self if write.run_id == run_id]
+
+    def get(self, run_id: str, key: str) -> Write | None:
+        return self._writes.get((run_id, key))
+
+    def apply(self, event: ev.Event) -> None:
+        match event:
+            case ev.ToolStarted():
+                self._forget_enclosing(event)
+                if event.effect == "write" or (event.effect is None and not event.nested):
+                    self._start(event)
+            case ev.ToolFinished() if event.effect != "read" and not event.reused:
+                self._finish(event)
+            case ev.ModelReplied():
+                self._forget_enclosing(event)
+                while self._unseen:
+                    self._unseen.pop().seen = True
+            case ev.QuestionAsked():
+                self._ask(event)
+            case ev.QuestionAnswered():
+                self._answer(event)
+            case ev.RunForked() if self._run_id not in (None, event.run_id):
+                self._writes = {place: write for place, write in self._writes.items() if write.run_id != event.run_id}
+            case ev.RunEnded() | ev.RunResumed() | ev.RunForked():
+                self.end_attempt(event.run_id)
+
+    def end_attempt(self, run_id: str) -> None:
+        """Nothing drives this run any more, so what was under way has an unknown outcome."""
+        for write in self.of_run(run_id):
+            if write.state == "running":
+                self._doubt(write)
+
+    def _entry(self, event: ev.ToolStarted | ev.ToolFinished) -> Write:
+        write = self._writes[event.run_id, event.key] = Write(
+            run_id=event.run_id,
+            key=event.key,
+            tool=event.tool,
+            args=event.args,
+            effect=event.effect,
+            owner=event.owner,
+            fingerprint=event.fingerprint,
+            id=digest([event.key, event.time]),
+        )
+        return write
+
+    def _start(self, event: ev.ToolStarted) -> None:
+        earlier, write = self.get(event.run_id, event.key), self._entry(event)
+        write.started, write.sources, write.time = True, event.sources, event.time
+        write.doubted = earlier is not None
+
+    def _finish(self, event: ev.ToolFinished) -> None:
+        write = self.get(event.run_id, event.key)
+        if write is None:
+            if event.error != "refused":  # A guard stopped it, or it worked through calls of its own.
+                return
+            write = self._entry(event)
+        write.error, write.message, write.proposed, write.time = event.error, event.message, event.proposed, event.time
+        self._unseen.append(write)
+        if event.in_doubt:
+            self._doubt(write)
+        else:
+            write.state = "refused" if event.error == "refused" else "failed" if event.error else "done"
+
+    def _doubt(self, write: Write) -> None:
+        write.state, write.doubted = self._outcomes.get(write.id, "unknown"), True
+        write.started = write.state in ("unknown", "done")
+
+    def _ask(self, event: ev.QuestionAsked) -> None:
+        self._questions[event.run_id, event.key] = event.question
+        if write := self._subject(event):
+            self._doubt(write)
+        elif not event.key.rpartition("/")[2].startswith(_OWN_QUESTIONS):
+            self._forget_enclosing(event)
+
+    def _answer(self, event: ev.QuestionAnswered) -> None:
+        if (question := self._questions.get((event.run_id, event.key))) is None:
+            return
+        if question.kind == "approve" and event.answer is not False:
+            self.waived.update(question.data.get("earlier", ()))
+        elif question.kind == "outcome" and event.answer in _SETTLED_AS:
+            own = self._subject(event)
+            attempt = own.id if own else question.data.get("attempt", "")
+            self._outcomes[attempt] = _SETTLED_AS[event.answer]
+            for write in self:
+                if write.id == attempt and (write is own or write.state == "unknown"):
+                    self._doubt(write)
+
+    def _subject(self, event: ev.QuestionAsked | ev.QuestionAnswered) -> Write | None:
+        """The call that asks about its own outcome."""
+        key, _, name = event.key.rpartition("/")
+        return self.get(event.run_id, key) if name.startswith("outcome#") else None
+
+    def _forget_enclosing(self, event: ev.Event) -> None:
+        """An undeclared tool that works through the run is no write itself: its own calls are."""
+        key = event.key
+        while key := key.rpartition("/")[0]:
+            if (write := self.get(event.run_id or self._run_id or "", key)) and write.effect is None:
+                del self._writes[write.run_id, key]
