@@ -25,6 +25,19 @@ def test_show_gives_the_plan_calls_evidence_and_usage(planrail, ordered):
     assert [each["tool"] for each in planrail("show", "first", "--json").json["calls"]] == ["get_price", "place_order"]
 
 
+def test_show_prints_what_each_model_call_was_sent(planrail, model):
+    endpoint = model(call("get_price", item="rose"), "A rose costs 12.5.\x1b[K")
+    planrail("run", "Price a rose", *endpoint.flags, "--strategy", "react", "--instructions", "Be brief.", "--id", "r")
+    shown = planrail("show", "r", "--requests").out
+    for part in ("Model call 2", "Be brief.", "[tool] get_price", "[the first 2 of the messages of call 1]"):
+        assert part in shown
+    assert "\x1b" not in shown and "Be brief." not in planrail("show", "r").out
+    last = planrail("show", "r", "--requests", "--json").json["model_calls"][-1]
+    assert [message["role"] for message in last["request"]["messages"]] == ["system", "user", "assistant", "tool"]
+    assert [run["id"] for run in planrail("runs", "--search", "costs 12.5", "--json").json] == ["r"]
+    assert "No run matches" in planrail("runs", "--search", "lily").err
+
+
 def test_mermaid_draws_data_and_order_differently(planrail, ordered):
     lines = [line.strip() for line in planrail("show", "first", "--mermaid").out.splitlines()]
     assert lines[:2] == ["flowchart TD", 'n1["price: get_price(item=#34;rose#34;)"]:::done']

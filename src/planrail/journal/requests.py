@@ -6,16 +6,17 @@ call that sends them. A stretch that the previous request of the same scope had 
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeVar
 
 from planrail._json import digest, from_data, jsonable, to_data
-from planrail.events import Event, ModelFailed, ModelReplied, Reference, StoredRequest
+from planrail.events import Event, ModelFailed, ModelReplied, Reference, StoredRequest, event_to_data
 from planrail.messages import Attachment, Message, ModelRequest, ToolSpec
 
+T = TypeVar("T")
 ModelEvent = ModelReplied | ModelFailed
 
-NOT_KEPT = "This run was stored by an earlier Planrail, which did not keep requests."
-DELETED = "[This message was stored with an earlier turn, which has been deleted.]"
+_PLAIN = ModelRequest(messages=())
+_DELETED = Message("user", "[This message was stored with an earlier turn, which has been deleted.]")
 
 
 @dataclass(frozen=True)
@@ -96,18 +97,19 @@ class RequestWriter:
 
 
 class RequestReader:
-    """Rebuilds the requests of a run from its events."""
+    """Rebuilds the requests of a run from its events. Get one from `Journal._requests`."""
 
     def __init__(self, events: Iterable[Event]) -> None:
-        self._requests: dict[int, StoredRequest] = {}
+        self.calls = [event for event in events if isinstance(event, ModelEvent)]
+        self._stored = {stored.number: stored for _, stored in _stored_requests(self.calls)}
+        self._expanded: dict[int | None, tuple[list[str], list[str]]] = {}
         self._parts: dict[str, Any] = {}
-        self.lenders: set[str] = set()
+        self.add_parts(self.calls)
+
+    @property
+    def lenders(self) -> set[str]:
         """The earlier turns that hold some of its messages. Pass the events of each to `add_parts`."""
-        events = list(events)
-        self.add_parts(events)
-        for _, stored in _stored_requests(events):
-            self._requests[stored.number] = stored
-            self.lenders.update(stored.borrowed.values())
+        return {holder for stored in self._stored.values() for holder in stored.borrowed.values()}
 
     def add_parts(self, events: Iterable[Event]) -> None:
         for event, stored in _stored_requests(events):
@@ -120,23 +122,31 @@ class RequestReader:
         if event.request is None:
             return None
         chain = [event.request]
-        while base := self._requests.get(chain[-1].base or 0):
-            chain.append(base)
-        if chain[-1].base is not None:  # Its append was cancelled. Half a request would mislead.
-            return None
-        messages: list[str] = []
-        tools: list[str] = []
+        while (base := chain[-1].base) is not None and base not in self._expanded:
+            if base not in self._stored:  # Its append was cancelled. Half a request would mislead.
+                return None
+            chain.append(self._stored[base])
+        messages, tools = self._expanded.pop(base, ([], []))
         for stored in reversed(chain):
             messages, tools = _expand(stored.messages, messages), _expand(stored.tools, tools)
+        self._expanded[event.request.number] = messages, tools
         return replace(
-            from_data(ModelRequest, self._parts.get(event.request.settings, {"messages": []})),
-            messages=[from_data(Message, self._parts.get(name, Message("user", DELETED))) for name in messages],
-            tools=[from_data(ToolSpec, self._parts[name]) for name in tools if name in self._parts],
+            self._part(ModelRequest, event.request.settings, _PLAIN),
+            messages=[self._part(Message, name, _DELETED) for name in messages],
+            tools=[self._part(ToolSpec, name, ToolSpec("?")) for name in tools],
             purpose=event.purpose,
         )
 
+    def to_data(self, event: ModelEvent) -> dict[str, Any]:
+        """A call as JSON values: its event, with the whole request in place of the references."""
+        request = self.read(event)
+        return event_to_data(replace(event, request=None)) | {"request": request and to_data(request)}
 
-_PLAIN = ModelRequest(messages=())
+    def _part(self, kind: type[T], name: str, missing: T) -> T:
+        part = self._parts.get(name, missing)
+        if not isinstance(part, kind):
+            part = self._parts[name] = from_data(kind, part)
+        return part
 
 
 def _stored_requests(events: Iterable[Event]) -> Iterator[tuple[ModelEvent, StoredRequest]]:

@@ -8,6 +8,7 @@ import threading
 import time
 import weakref
 from collections.abc import AsyncGenerator, Callable, Iterable, Mapping
+from contextlib import suppress
 from datetime import timedelta
 from functools import partial
 from os import PathLike
@@ -16,13 +17,14 @@ from typing import Any
 from planrail._extras import require_extra
 from planrail._json import jsonable
 from planrail._text import clip
-from planrail.errors import RunConflict, UsageError
+from planrail.errors import RunConflict, RunNotFound, UsageError
 from planrail.events import Event, QuestionAnswered, QuestionAsked, RunForked, RunStarted
 from planrail.journal import leases, rows, search
 from planrail.journal.attempt import Attempt
 from planrail.journal.database import Database, Sql
 from planrail.journal.forks import KEEP, events_for_fork
 from planrail.journal.leases import Heartbeat
+from planrail.journal.requests import RequestReader
 from planrail.journal.rows import RunSummary, storable
 from planrail.journal.sqlite import MEMORY, SqliteDatabase
 from planrail.journal.view import RunState, RunView
@@ -75,6 +77,14 @@ class Journal:
     async def events(self, run_id: str, *, after: int = 0) -> list[Event]:
         """A run's events in order, from the one after seq `after`. Raises `RunNotFound`."""
         return await self._database.transact(lambda sql: rows.read_events(sql, run_id, after), "read")
+
+    async def _requests(self, run_id: str) -> RequestReader:
+        """A run's model calls, with what each was sent."""
+        reader = RequestReader(await self.events(run_id))
+        for lender in reader.lenders:
+            with suppress(RunNotFound):
+                reader.add_parts(await self.events(lender))
+        return reader
 
     async def watch(self, run_id: str, *, after: int = 0) -> AsyncGenerator[Event, None]:
         """Stored events as they come, from any process. A run can go on after a `RunEnded`, so this never stops."""

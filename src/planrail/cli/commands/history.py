@@ -19,6 +19,7 @@ def runs(
     limit: Annotated[int, Option("--limit", "-n", min=1, max=10**9, metavar="N", help="How many to list.")] = 20,
     status: Annotated[State | None, Option(help="Only runs with this status.")] = None,
     session: Annotated[str | None, Option(metavar="NAME", help="Only the runs of this session.")] = None,
+    search: Annotated[str, Option(metavar="WORDS", help="Only runs that hold all these words.")] = "",
     as_json: JsonOption = False,
     journal: JournalOption = None,
 ) -> None:
@@ -30,14 +31,14 @@ def runs(
     from planrail.cli.display.reports import run_table
     from planrail.cli.display.screen import draw, open_console, print_json
 
-    found = asyncio.run(build_journal(journal).runs(limit=limit, status=status, session=session))
+    found = asyncio.run(build_journal(journal).runs(limit=limit, status=status, session=session, words=search))
     if as_json:
         print_json([to_data(summary) for summary in found])
     elif found:
         console = open_console(sys.stdout)
         draw(console, run_table(found, console.width))
     else:
-        note("No run matches." if status or session else 'No runs yet. Start one with: planrail run "TASK"')
+        note("No run matches." if status or session or search else 'No runs yet. Start one with: planrail run "TASK"')
 
 
 def show(
@@ -45,6 +46,7 @@ def show(
     as_json: JsonOption = False,
     mermaid: Annotated[bool, Option("--mermaid", help="Print the plan's graph for Mermaid.")] = False,
     events: Annotated[bool, Option("--events", help="Print the journal's events, as a JSON list.")] = False,
+    requests: Annotated[bool, Option("--requests", help="Also print what each model call was sent.")] = False,
     journal: JournalOption = None,
 ) -> None:
     """Show a run: its plan, calls, evidence, answer and usage."""
@@ -53,23 +55,29 @@ def show(
     from planrail.cli.building import build_journal
     from planrail.cli.display.mermaid import flowchart
     from planrail.cli.display.reports import resume_command, run_page
+    from planrail.cli.display.requests import model_calls
     from planrail.cli.display.screen import draw, open_console, print_json
     from planrail.events import event_to_data
     from planrail.journal.view import RunView
 
     if mermaid and (as_json or events):
         raise UsageError("--mermaid is not JSON. Give only one of --mermaid, --json and --events.")
+    if requests and (mermaid or events):
+        raise UsageError("--requests goes with the plain report or with --json. Leave out --mermaid and --events.")
     stored = _events(run, journal)
     view = RunView.fold(stored)
     view.status = asyncio.run(build_journal(journal).summary(view.id)).status
+    reader = asyncio.run(build_journal(journal)._requests(view.id)) if requests else None
     if events:
         print_json([event_to_data(event) for event in stored])
     elif as_json:
-        print_json(view.to_data())
+        sent = {"model_calls": [reader.to_data(call) for call in reader.calls]} if reader else {}
+        print_json(view.to_data() | sent)
     elif mermaid:
         print(flowchart(view))
     else:
-        draw(open_console(sys.stdout), *run_page(view, resume_command(view.id, AgentOptions(journal=journal))))
+        *report, usage = run_page(view, resume_command(view.id, AgentOptions(journal=journal)))
+        draw(open_console(sys.stdout), *report, *(model_calls(reader, view.started.task) if reader else ()), usage)
 
 
 def export(
