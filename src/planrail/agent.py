@@ -37,6 +37,7 @@ from planrail.strategies.concluding import conclude
 from planrail.strategies.plan_checks import plan_problems
 from planrail.strategies.plan_loop import follow
 from planrail.tools import Tool, ToolSource, tool
+from planrail.tools.langchain import is_langchain_tool, is_langchain_toolkit
 from planrail.tools.registry import Registry
 
 MAX_TASK_CHARS = 1_000_000
@@ -421,8 +422,10 @@ def _flatten(entries: Iterable[Any]) -> Iterator[Tool | ToolSource]:
             yield entry.as_tool()
         elif isinstance(entry, Tool | ToolSource):
             yield entry
-        elif callable(entry):
+        elif callable(entry) or is_langchain_tool(entry):
             yield tool(entry)
+        elif is_langchain_toolkit(entry):
+            yield from _flatten(entry.get_tools())
         elif isinstance(entry, Iterable) and not isinstance(entry, str | bytes | Mapping):
             yield from _flatten(entry)
         else:

@@ -1,15 +1,17 @@
+import asyncio
 import enum
 import functools
 import subprocess
 import sys
+from contextlib import nullcontext
 from datetime import date, datetime
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Required, TypedDict, Unpack
 
 import jsonschema
 import pytest
 from pydantic import BaseModel, Field, create_model
 
-from planrail import tool
+from planrail import ToolError, tool
 from planrail.errors import UsageError
 
 
@@ -228,3 +230,52 @@ def test_defining_tools_imports_nothing_slow():
         "print({'griffe', 'jsonschema', 'httpx2', 'trafilatura', 'icalendar', 'ddgs'} & set(sys.modules))"
     )
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"
+
+
+class Place(TypedDict):
+    town: Annotated[str, "Where to look."]
+
+
+class Filters(Place, total=False):
+    since: "Required[date]"
+    beds: int
+    key: str
+
+
+def test_unpacked_keywords_are_the_tools_parameters():
+    def find_flats(limit: int = 5, **filters: "Unpack[Filters]"):
+        return filters
+
+    found = tool(functools.partial(find_flats, key="secret"))
+    schema = found.spec.parameters
+    assert list(schema["properties"]) == ["limit", "town", "since", "beds"] and schema["required"] == ["town", "since"]
+    assert schema["properties"]["town"]["description"] == "Where to look." and "additionalProperties" not in schema
+    given = asyncio.run(found.invoke(found.validate({"town": "Leeds", "since": "2030-01-31"})))
+    assert given == {"key": "secret", "town": "Leeds", "since": "2030-01-31"}
+
+
+class Parcel(BaseModel):
+    kind: Literal["parcel"] = "parcel"
+    kilos: int
+
+
+class Letter(BaseModel):
+    kind: Literal["letter"] = "letter"
+
+
+class Shipment(BaseModel):
+    items: list[Annotated[Parcel | Letter, Field(discriminator="kind")]]
+    returned: Annotated[Parcel | Letter, Field(discriminator="kind")] | None = None
+
+
+@pytest.mark.parametrize(
+    ("item", "valid"), [({"kilos": 3}, False), ({"kind": "parcel"}, False), ({"kind": "parcel", "kilos": 3}, True)]
+)
+def test_a_schema_demands_a_unions_tag_as_validation_does(item, valid):
+    @tool
+    def post(shipment: Shipment): ...
+
+    args = {"shipment": {"items": [item], "returned": item}}
+    assert jsonschema.Draft202012Validator(post.spec.parameters).is_valid(args) is valid
+    with nullcontext() if valid else pytest.raises(ToolError):
+        post.validate(args)

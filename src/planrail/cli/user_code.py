@@ -23,13 +23,20 @@ if TYPE_CHECKING:
 def load_tools(path: str) -> "list[Tool | ToolSource]":
     """The tools at the top level of a file, alone or in lists, but for those under a name that starts with `_`."""
     from planrail.agent import Agent
-    from planrail.tools import Tool, ToolSource
+    from planrail.tools import Tool, ToolSource, tool
+    from planrail.tools.langchain import is_langchain_tool
 
     found: dict[int, Tool | ToolSource] = {}
+    foreign: dict[int, Any] = {}
     for value in _public_values(_load_module(path)).values():
         for item in value if isinstance(value, list | tuple) else [value]:
             if isinstance(item, Tool | ToolSource) and not isinstance(item, type | Agent):
                 found[id(item)] = item
+            elif is_langchain_tool(item):
+                foreign[id(item)] = item
+    # A LangChain tool counts as it is, unless the file gives it options with `tool(old, ...)` or `tool(old.func, ...)`.
+    wrapped = {id(getattr(each.fn, "__self__", each.fn)) for each in found.values() if isinstance(each, Tool)}
+    found |= {key: tool(old) for key, old in foreign.items() if not wrapped & {key, id(getattr(old, "func", old))}}
     if not found:
         raise UsageError(f"{_shown(path)} has no tools. Put @tool (from planrail import tool) above each function.")
     return list(found.values())

@@ -9,9 +9,8 @@ from typing import Any, Protocol, TypedDict, Unpack, overload, runtime_checkable
 
 from planrail.errors import UsageError
 from planrail.messages import Effect, ToolSpec
-from planrail.tools import calling, signatures
+from planrail.tools import calling, langchain, signatures
 from planrail.tools.arguments import check_against_schema, coerce_arguments
-from planrail.tools.docstrings import parse_docstring
 
 Approval = bool | Callable[[dict[str, Any]], bool] | None
 
@@ -31,6 +30,7 @@ class ToolOptions(TypedDict, total=False):
     strict: Sequence[str]
     group: str | None
     parameters: dict[str, Any] | None
+    returns: dict[str, Any] | None
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -52,6 +52,10 @@ class Tool:
     group: str | None = None
     parameters: dict[str, Any] | None = field(default=None, repr=False)
     """Replaces the type hints. `spec.parameters` is what the model reads."""
+    returns: dict[str, Any] | None = field(default=None, repr=False)
+    """Replaces the return hint."""
+    group_instructions: str = field(default="", repr=False)
+    """What the tool's server says about using its tools. The model reads it after the agent's own instructions."""
     _scope: Mapping[str, Any] = field(default_factory=dict, repr=False)
 
     def __post_init__(self) -> None:
@@ -81,7 +85,7 @@ class Tool:
     @cached_property
     def spec(self) -> ToolSpec:
         """The tool as models and guards see it. It is built on first use, so hints may name later classes."""
-        docstring = parse_docstring(signatures.docstring_of(self.fn))
+        docstring = signatures.parse_docstring(signatures.docstring_of(self.fn))
         if self.parameters is None:
             parameters = self._signature.schema(docstring.parameters)
         else:
@@ -100,7 +104,7 @@ class Tool:
             effect=self.effect,
             free=self.free,
             strict=self.strict,
-            returns=self._signature.returns(),
+            returns=self.returns or self._signature.returns(),
         )
 
     @property
@@ -143,7 +147,9 @@ def tool(fn: Callable[..., Any], **options: Unpack[ToolOptions]) -> Tool: ...
 @overload
 def tool(fn: None = None, **options: Unpack[ToolOptions]) -> Callable[[Callable[..., Any]], Tool]: ...
 def tool(fn: Callable[..., Any] | None = None, **options: Unpack[ToolOptions]) -> Any:
-    """Make a tool of a function, a method, a partial or a callable object. Given a tool, return a changed copy.
+    """Make a tool of a function, a method, a partial, a callable object or a LangChain tool.
+
+    Given a `Tool`, return a changed copy.
 
         @tool(effect="read")
         def get_unit_price(item: str) -> float:
@@ -163,6 +169,7 @@ def tool(fn: Callable[..., Any] | None = None, **options: Unpack[ToolOptions]) -
         strict: Parameters that must match the user's words or a result exactly.
         group: A label for listing and searching.
         parameters: A JSON Schema that replaces the type hints; the function gets keyword arguments.
+        returns: A JSON Schema of the result, which replaces the return hint.
     """
     if unknown := options.keys() - ToolOptions.__annotations__.keys():
         raise UsageError(f"tool() has no option '{min(unknown)}'. Use: {', '.join(ToolOptions.__annotations__)}.")
@@ -181,6 +188,9 @@ def _make_tool(fn: Any, options: Mapping[str, Any]) -> Tool:
         fn = fn.__func__.__get__(fn.__self__)
     if isinstance(fn, Tool):
         return replace(fn, **changes) if changes else fn
+    if langchain.is_langchain_tool(fn):
+        invoke, described = langchain.adapt(fn)
+        return Tool(**{"fn": invoke, **described, **changes})
     if not (callable(fn) or isinstance(fn, classmethod)):
         raise UsageError(f"{fn!r} is not a function, so it cannot be a tool. Options are named: @tool(effect='read').")
     if isinstance(inner := signatures.underlying(fn), Tool):  # A partial of a tool keeps its marks.

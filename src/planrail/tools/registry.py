@@ -1,19 +1,25 @@
 """An agent's tools by name, and a search over them for when there are too many to offer at once."""
 
 import math
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
 from functools import cached_property, lru_cache
+from operator import attrgetter
 
 from planrail._text import clip
 from planrail.errors import UsageError
-from planrail.language.words import keywords
+from planrail.language.words import keywords, words
 from planrail.tools.definition import Tool
 from planrail.tools.signatures import name_of, underlying
 
 MAX_LISTED_NAMES = 40
 MAX_QUERY_CHARS = 4000
+
+_NAME = re.compile(r"\w+(?:[.-]\w+)*")
+_SUMMARY_CHARS = 70
+_LEAST_GROUP_CHARS = 60
 
 # BM25's usual constants.
 _SATURATION = 1.2
@@ -45,16 +51,44 @@ class Registry:
     def get(self, name: str) -> Tool | None:
         return self._tools.get(name)
 
+    @cached_property
+    def instructions(self) -> str:
+        """What the tools' servers say about using them."""
+        said = dict.fromkeys((tool.group, tool.group_instructions) for tool in self if tool.group_instructions)
+        return "\n\n".join(f"The server '{group}' says this about its tools:\n{text}" for group, text in said)
+
+    def shortlist(self, query: str, limit: int) -> list[Tool]:
+        """The best matches. Half the places are kept for reads, since a large API has many writes for each one."""
+        ranked = self.search(query, len(self))
+        names = set(_NAME.findall(query[:MAX_QUERY_CHARS]))
+        named = [tool for tool in ranked if tool.name in names]
+        reads = [tool for tool in ranked if tool.effect == "read"][: (limit + 1) // 2]
+        chosen = list(dict.fromkeys([*named, *reads, *ranked]))[:limit]
+        return [tool for tool in ranked if tool in chosen]
+
+    def catalogue(self, chars: int) -> str:
+        """What tools there are, in as much detail as fits: names with a few words, names, or the words of the names."""
+        groups: defaultdict[str, list[Tool]] = defaultdict(list)
+        for tool in self:
+            groups[f"{tool.group}: " if tool.group else ""].append(tool)
+        for entry, separator in ((_name_and_summary, "; "), (attrgetter("name"), ", ")):
+            text = "\n".join(label + separator.join(map(entry, tools)) for label, tools in groups.items())
+            if len(text) <= chars:
+                return text
+        share = max(chars // len(groups), 1)
+        lines = [clip(f"{label}{len(tools)} tools about {_topics(tools)}", share) for label, tools in groups.items()]
+        return "\n".join(lines) if share >= _LEAST_GROUP_CHARS else clip(", ".join(groups).replace(": ", ""), chars)
+
     def search(self, query: str, limit: int) -> list[Tool]:
-        """The tools that share words with the query, best first."""
+        """The tools that the query names, then those that share words with it, best first."""
         scores: defaultdict[str, float] = defaultdict(float)
         for term in dict.fromkeys(keywords(query[:MAX_QUERY_CHARS])):
             holders = self._index.get(term, {})
             rarity = math.log(1 + (len(self) - len(holders) + 0.5) / (len(holders) + 0.5))
             for name, weight in holders.items():
                 scores[name] += rarity * weight
-        if query.strip() in self._tools:
-            scores[query.strip()] = math.inf
+        for name in filter(self.__contains__, [query.strip(), *_NAME.findall(query[:MAX_QUERY_CHARS])]):
+            scores[name] = math.inf
         return [self._tools[name] for name in sorted(scores, key=lambda name: -scores[name])[: max(limit, 0)]]
 
     def unknown(self, name: str) -> str:
@@ -81,6 +115,16 @@ class Registry:
             for term, count in counts.items():
                 index[term][name] = count / (count + damping)
         return index
+
+
+def _name_and_summary(tool: Tool) -> str:
+    summary = clip(tool.spec.description.strip().partition("\n")[0], _SUMMARY_CHARS)
+    return f"{tool.name} ({summary})" if summary else tool.name
+
+
+def _topics(tools: Iterable[Tool]) -> str:
+    """The words of their names, commonest first."""
+    return ", ".join(word for word, _ in Counter(word for tool in tools for word in words(tool.name)).most_common())
 
 
 def _searchable_text(tool: Tool) -> str:

@@ -1,7 +1,7 @@
 """JSON Schemas from type hints, kept short: every word of one is sent with every model call."""
 
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, get_args, get_origin
 
 from planrail._json import dumps
@@ -90,6 +90,17 @@ def object_schema(properties: dict[str, Schema], required: list[str], extra: Sch
     return joined
 
 
+def _with_required_tag(node: Schema, root: Schema) -> Schema:
+    """pydantic calls a union's tag optional where it has a default, yet refuses a value without it."""
+    if not (tag := node.get("discriminator", {}).get("propertyName")):
+        return node
+    branches = [
+        {**branch, "required": list(dict.fromkeys([tag, *resolve(branch, root).get("required", ())]))}
+        for branch in node["oneOf"]
+    ]
+    return {**node, "oneOf": branches}
+
+
 def _without_noise(node: Schema) -> Schema:
     # A discriminator's mapping points at definitions that may be inlined; the `const` fields say the same.
     noise = ("title", "discriminator", "default") if node.get("default") is None else ("title", "discriminator")
@@ -97,7 +108,7 @@ def _without_noise(node: Schema) -> Schema:
 
 
 def _shorten(schema: Schema) -> Schema:
-    schema = rewrite(schema, _without_noise)
+    schema = rewrite(rewrite(schema, partial(_with_required_tag, root=schema)), _without_noise)
     for name in list(schema.get("$defs", ())):
         text, reference = dumps(schema["$defs"][name]), dumps(_DEFS + name)
         recursive = reference in text

@@ -1,12 +1,13 @@
-"""What a callable says about itself: its name, its parameters and their types."""
+"""What a callable says about itself: its name, its docstring, and its parameters with their types."""
 
 import inspect
 import re
-from collections.abc import Callable, Mapping
-from functools import cached_property, partial
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import cached_property, lru_cache, partial
 from inspect import Parameter
 from types import FrameType, SimpleNamespace, UnionType
-from typing import Annotated, Any, Union, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_origin, get_type_hints
 
 from planrail._json import dumps, jsonable
 from planrail.errors import UsageError
@@ -14,6 +15,63 @@ from planrail.tools.arguments import invalid_arguments, show
 from planrail.tools.schemas import Shape, object_schema, result_schema, shape_of
 
 _RUN_HINT = re.compile(r"""['"]?(\w+\.)*Run( \| None)?['"]?""")
+_OMITTED = object()
+"""The default of a key that a `TypedDict` does not require."""
+
+_STYLES: dict[Literal["sphinx", "numpy", "google"], re.Pattern[str]] = {
+    "sphinx": re.compile(r"^:(param|parameter|arg|argument|key|keyword|returns?|raises?)\b", re.M),
+    "numpy": re.compile(r"^\w[\w ]*\n-{3,}$", re.M),
+    "google": re.compile(r"^(\w+ )?(args|arguments|params|parameters|returns|raises|examples?):$", re.M | re.I),
+}
+_CHINESE_HEADINGS = {"参数": "Args", "返回": "Returns", "返回值": "Returns", "异常": "Raises"}
+_CHINESE_HEADING = re.compile(rf"^({'|'.join(_CHINESE_HEADINGS)})[:：]$", re.M)
+_FULL_WIDTH_COLON = re.compile(r"^( +\w+(?: ?\([^)\n]*\))?)：", re.M)
+_FIRST_SECTION = re.compile(r"\AArgs:\n\S.*", re.S)
+_HEADING_AFTER_TEXT = re.compile(r"(?<=\S)\n(?=(Args|Arguments|Parameters|Returns|Raises)(:\n|\n---))")
+
+
+class Docstring(NamedTuple):
+    description: str
+    parameters: Mapping[str, str]
+
+
+@lru_cache(maxsize=2048)
+def parse_docstring(text: str) -> Docstring:
+    """Keep what helps a model to choose and call the tool: the prose, notes, and what it returns."""
+    tidy = _CHINESE_HEADING.sub(lambda match: _CHINESE_HEADINGS[match[1]] + ":", re.sub(r"(?m)[ \t]+$", "", text))
+    style = next((style for style, marker in _STYLES.items() if marker.search(tidy)), None)
+    if style is None:  # Most docstrings have no sections, and griffe is slow to import.
+        return Docstring(text.strip(), {})
+
+    import griffe
+
+    # Where the heading is the first line, Python has stripped the indentation of its items.
+    tidy = _FIRST_SECTION.sub(lambda match: match[0].replace("\n", "\n    "), tidy)
+    tidy = _HEADING_AFTER_TEXT.sub("\n\n", _FULL_WIDTH_COLON.sub(r"\1: ", tidy))
+    whole_returns = {"returns_multiple_items": False, "returns_named_value": False} if style == "google" else {}
+    paragraphs, parameters = [], {}
+    # The leading line break keeps the indentation of a docstring that starts with a heading.
+    for section in griffe.Docstring("\n" + tidy).parse(style, warnings=False, **whole_returns):
+        kind = section.kind.value
+        if kind == "text":
+            paragraphs.append(section.value)
+        elif kind in ("parameters", "other parameters"):
+            parameters.update({item.name: _one_line(item.description) for item in section.value if item.description})
+        elif kind == "admonition":
+            paragraphs.append(f"{section.title}: {section.value.description}")
+        elif kind == "returns" and (returned := " ".join(_returned(item, style) for item in section.value).strip()):
+            paragraphs.append(f"Returns: {returned}")
+    return Docstring("\n\n".join(filter(None, paragraphs)).strip(), parameters)
+
+
+def _returned(item: object, style: str) -> str:
+    description, label = _one_line(getattr(item, "description", "")), getattr(item, "annotation", None)
+    # In Google style, whatever stands before a colon is taken for a type, though it may be prose.
+    return f"{label}: {description}" if label and style == "google" and " " in str(label) else description
+
+
+def _one_line(text: str) -> str:
+    return " ".join(text.split())
 
 
 def underlying(fn: Any) -> Any:
@@ -97,9 +155,24 @@ class Signature:
             return isinstance(hint, str) and _RUN_HINT.fullmatch(hint) is not None
 
     @cached_property
+    def _expanded(self) -> list[Parameter]:
+        """The parameters, with `**kwargs: Unpack[SomeTypedDict]` written out as that dict's keys."""
+        last = self._parameters[-1] if self._parameters else None
+        if last is None or last.kind is not Parameter.VAR_KEYWORD:
+            return self._parameters
+        from typing_inspection.typing_objects import is_unpack
+
+        with self._describing(last):
+            hint = self._resolve(last.annotation)
+            if not is_unpack(get_origin(hint)):
+                return self._parameters
+            keys = _keys_of(get_args(hint)[0], self._scope)
+        return [*self._parameters[:-1], *(key for key in keys if key.name not in self._fixed)]
+
+    @cached_property
     def _offered(self) -> dict[str, Parameter]:
         hidden = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
-        return {p.name: p for p in self._parameters if p.kind not in hidden and p.name != self.run_parameter}
+        return {p.name: p for p in self._expanded if p.kind not in hidden and p.name != self.run_parameter}
 
     @cached_property
     def _shapes(self) -> dict[str, Shape]:
@@ -107,12 +180,17 @@ class Signature:
 
     @cached_property
     def _extra_shape(self) -> Shape | None:
-        return next((self._shape(p) for p in self._parameters if p.kind is Parameter.VAR_KEYWORD), None)
+        return next((self._shape(p) for p in self._expanded if p.kind is Parameter.VAR_KEYWORD), None)
 
     def _shape(self, parameter: Parameter) -> Shape:
-        try:
+        with self._describing(parameter):
             hint = self._resolve(parameter.annotation)
             return shape_of(Annotated[hint, parameter.default] if _is_field(parameter.default) else hint)
+
+    @contextmanager
+    def _describing(self, parameter: Parameter) -> Iterator[None]:
+        try:
+            yield
         except Exception as error:
             advice = (
                 "Import or define that name at the top of the module."
@@ -176,6 +254,22 @@ class Signature:
             if parameter.kind is Parameter.POSITIONAL_ONLY:
                 positional.append(keywords.pop(parameter.name, parameter.default))
         return partial(self._fn, *positional, **keywords)
+
+
+def _keys_of(typed_dict: Any, scope: Mapping[str, Any]) -> Iterator[Parameter]:
+    from typing_inspection.introspection import AnnotationSource, inspect_annotation
+
+    typed_dict = get_origin(typed_dict) or typed_dict
+    for name, hint in get_type_hints(typed_dict, None, dict(scope), include_extras=True).items():
+        bare, qualifiers, notes = inspect_annotation(hint, annotation_source=AnnotationSource.TYPED_DICT)
+        # Under postponed annotations, `__required_keys__` does not see `Required` and `NotRequired`.
+        required = "required" in qualifiers or (
+            name in typed_dict.__required_keys__ and "not_required" not in qualifiers
+        )
+        annotation = Annotated[(bare, *notes)] if notes else bare
+        yield Parameter(
+            name, Parameter.KEYWORD_ONLY, annotation=annotation, default=Parameter.empty if required else _OMITTED
+        )
 
 
 def _is_field(default: Any) -> bool:
