@@ -128,6 +128,7 @@ _PHRASES = {
     "title_plan_version": ("Plan, version {version}", "计划（第 {version} 版）"),
     "title_todos": ("To do", "待办"),
     "title_calls": ("Calls", "调用"),
+    "likeliest": ("probably {where}, of {count} possible sources", "可能是{where}，共 {count} 个可能的来源"),
     "title_model_call": ("Model call {number}", "第 {number} 次模型调用"),
     "request_not_kept": (
         "Its request was not kept: an earlier Planrail stored this call.",

@@ -45,6 +45,8 @@ class Source:
     """The evidence in a few words, or the derivation."""
     span: tuple[int, int] | None = None
     """Where a figure stands in the answer."""
+    also: tuple[str, ...] = ()
+    """The keys of other evidence that holds the same figure. Then `key` is only the likeliest."""
 
 
 @dataclass(frozen=True)

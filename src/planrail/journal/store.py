@@ -143,6 +143,18 @@ class Journal:
         await self._update_index()
         return await asyncio.to_thread(self._database.transact_blocking, work, "read")
 
+    async def _sessions(self, names: Iterable[str]) -> dict[str, tuple[str, int]]:
+        """The first task of each session, and how many turns it has."""
+        if not (wanted := list(names)):
+            return {}
+        statement = (
+            "SELECT first.session, first.task, turns FROM planrail_runs AS first JOIN (SELECT min(number) AS number, "
+            f"count(*) AS turns FROM planrail_runs WHERE session IN ({', '.join('?' * len(wanted))}) GROUP BY session"
+            ") AS sessions ON first.number = sessions.number"
+        )
+        found = await self._database.transact(lambda sql: sql(statement, *wanted), "read")
+        return {session: (task, turns) for session, task, turns in found}
+
     async def _update_index(self) -> None:
         await search.index_all(self._database)
 

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from planrail import events as e
-from planrail._json import to_data
+from planrail._json import as_text, to_data
 from planrail.conversation import CONVERSATION_EVENTS, conversation_of
+from planrail.journal.sources import evidence_in, likeliest
 from planrail.results import CallView as CallView
 from planrail.results import Finding, Question, Result, Source, Status, Usage
 
@@ -134,7 +135,10 @@ class RunView:
     @property
     def sources(self) -> list[Source]:
         """Where each figure of the answer came from."""
-        return self.ended.sources if self.ended else []
+        if not (self.ended and self.ended.sources):
+            return []
+        evidence, answer = list(evidence_in([self.started, *self._conversation])), as_text(self.ended.output)
+        return [likeliest(source, evidence, answer) for source in self.ended.sources]
 
     @property
     def result(self) -> Result | None:

@@ -210,6 +210,7 @@ def source_table(sources: Iterable[Source], say: Phrases, args: Mapping[str, Any
         style = _ORIGIN_STYLES[source.origin]
         tool = source.key.rpartition("tool:")[2].partition("#")[0] if source.origin == "tool" else ""
         where = say(f"origin_{source.origin}") + (f" ({tool})" if tool and not source.quote.startswith(tool) else "")
+        where = say("likeliest", where=where, count=len(source.also) + 1) if source.also else where
         quote = text(source.quote and f": {one_line(source.quote, BRIEF)}", "dim")
         table.add_row(text(source.parameter, "bold"), text(as_text(source.value)), text(f"← {where}", style) + quote)
         traced.add(source.parameter.partition("[")[0].partition(".")[0])
