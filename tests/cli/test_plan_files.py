@@ -84,7 +84,7 @@ def test_aliases_work_but_bombs_and_deep_nesting_are_refused():
             load(text)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "gbk"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_file_saved_on_windows_reads_the_same(encoding):
     text = "goal: 查询玫瑰的价格\n" + STEP + "    args: {item: 玫瑰}\n"
     assert load(text.replace("\n", "\r\n"), encoding) == load(text)

@@ -102,7 +102,7 @@ def test_a_broken_tools_file_gets_one_message(planrail, source, cause):
 
 def test_a_tools_file_may_be_in_gbk_import_its_neighbour_and_share_a_name_with_a_module(planrail):
     Path("shop_prices.py").write_text("ROSE = 3")
-    Path("json.py").write_bytes(f"import shop_prices\n# 花店的工具，查询价格\n{SHOP}".encode("gbk"))
+    Path("json.py").write_bytes(f"# coding: gbk\nimport shop_prices\n# 花店的工具，查询价格\n{SHOP}".encode("gbk"))
     assert "get_price" in planrail("tools", "--tools", "json.py").out
     assert hasattr(sys.modules["json"], "loads")
 

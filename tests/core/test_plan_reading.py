@@ -67,7 +67,7 @@ def test_any_text_gives_a_plan_or_a_plan_error(text):
         assert isinstance(Plan.parse('{"steps": [' + text), Plan)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "gbk", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_file_reads_the_same_however_it_was_saved(tmp_path, encoding):
     path = tmp_path / "plan.yaml"
     path.write_bytes("goal: 查询玫瑰的库存\r\n\r\nsteps: []\r\n".encode(encoding))

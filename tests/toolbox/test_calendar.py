@@ -155,12 +155,38 @@ async def test_another_apps_file_is_listed_and_kept_byte_for_byte(file, saved):
 
 
 @pytest.mark.parametrize("encoding", ["gbk", "utf-16"])
-async def test_a_file_in_another_encoding_becomes_utf8_and_is_backed_up(file, encoding):
+async def test_a_file_in_another_encoding_becomes_utf8_and_is_backed_up(file, encoding, monkeypatch):
+    monkeypatch.setenv("PLANRAIL_ENCODING", "gbk")
     file.write_bytes(OTHER_APP.encode(encoding))
+    file.chmod(0o600)
     await book(title="复盘")
     assert await agenda() == [*JANUARY, ("复盘", "2030-01-31T10:00+08:00")]
     assert "SUMMARY:买花" in file.read_bytes().decode()
     assert file.with_suffix(".ics.bak").read_bytes() == OTHER_APP.encode(encoding)
+    assert {each.stat().st_mode & 0o777 for each in file.parent.glob("work.ics*")} == {0o600}
+
+
+async def test_a_file_in_an_unnamed_encoding_is_left_alone(file):
+    file.write_bytes(OTHER_APP.encode("gbk"))
+    assert "PLANRAIL_ENCODING" in (await failure(book())).message
+    assert file.read_bytes() == OTHER_APP.encode("gbk")
+
+
+@pytest.mark.parametrize("zone", ["PST", "GMT-0800", "Customized Time Zone"])
+async def test_an_unknown_zone_is_a_warning_on_the_days_that_it_may_touch(file, zone):
+    event = f"BEGIN:VEVENT\r\nUID:x\r\nSUMMARY:Call\r\nDTSTART;TZID={zone}:20300602T200000\r\nEND:VEVENT\r\n"
+    file.write_bytes(OTHER_APP.replace("BEGIN:VTODO", f"{event}BEGIN:VTODO").encode())
+    assert await agenda() == JANUARY
+    listed, warning = await agenda("2030-06-02", "2030-06-02")
+    assert listed[0] == "Call" and zone in warning
+    assert await agenda("2030-06-03", "2030-06-03") == [warning]
+
+
+async def test_backslashes_stay_text(file):
+    text = r"C:\Notes\new \\host\, a\; 100%2C"
+    await book(title=text, location=text, description=f"{text}\nmore")
+    [event] = (await caller("list_calendar_events")(start="2030-01-31"))["events"]
+    assert (event["title"], event["location"], event["description"]) == (text, text, f"{text}\nmore")
 
 
 @pytest.mark.parametrize("content", ["my notes", OTHER_APP[:400]], ids=["other", "cut off"])
@@ -179,7 +205,22 @@ async def test_a_damaged_event_is_reported_and_hides_no_other(file, lines):
     assert "'Odd'" in warning
 
 
-PIECES = ["\r\n", "\n", "\r", "\u2028", "\x00", "END:VEVENT", "END:VCALENDAR", "ATTENDEE:a", "\\", ";", ",", "会" * 30]
+PIECES = [
+    "\r\n",
+    "\n",
+    "\r",
+    "\u2028",
+    "\x00",
+    "END:VEVENT",
+    "END:VCALENDAR",
+    "ATTENDEE:a",
+    "\\",
+    "N",
+    "n",
+    ";",
+    ",",
+    "会" * 30,
+]
 
 
 @settings(max_examples=40, suppress_health_check=[HealthCheck.function_scoped_fixture])

@@ -1,4 +1,7 @@
+import asyncio
 import os
+import subprocess
+import sys
 
 import pytest
 
@@ -38,7 +41,7 @@ async def test_a_file_is_replaced_only_when_asked_and_keeps_its_mode(folder):
     assert await read("a.txt") == "old"
     await write(path="a.txt", content="new", mode="overwrite")
     assert (await read("a.txt"), (folder / "a.txt").stat().st_mode & 0o777) == ("new", 0o600)
-    assert os.listdir(folder) == ["a.txt"]
+    assert set(os.listdir(folder)) <= {"a.txt", ".planrail.lock"}
 
 
 async def test_appending_follows_the_files_line_ends_and_never_mixes_encodings(folder):
@@ -49,10 +52,35 @@ async def test_appending_follows_the_files_line_ends_and_never_mixes_encodings(f
     assert "not UTF-8" in (await failure(write(path="b.csv", content="百合", mode="append"))).message
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "gbk"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
 async def test_text_is_read_however_it_was_saved(folder, encoding):
     (folder / "a.txt").write_bytes("品名,库存\r\n玫瑰,120\r\n".encode(encoding))
     assert await read("a.txt") == "品名,库存\n玫瑰,120\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"), [("Temp\n20°C", "cp1252"), ("品名\n玫瑰", "gbk"), ("名前\n花", "shift_jis")]
+)
+async def test_another_encoding_is_never_guessed_but_can_be_named(folder, monkeypatch, text, encoding):
+    (folder / "a.txt").write_bytes(text.encode(encoding))
+    await write(path="b.txt", content=text)
+    assert "PLANRAIL_ENCODING" in (await failure(read("a.txt"))).message
+    monkeypatch.setenv("PLANRAIL_ENCODING", encoding)
+    assert await read("a.txt") == await read("b.txt") == text
+
+
+async def test_appends_from_threads_and_processes_are_all_kept(folder):
+    code = "from planrail.toolbox import toolbox\n[write] = toolbox('write_file')\nprint(flush=True)\n"
+    code += "for n in range(20): write('log.txt', f'b{n}', 'append')"
+    with subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE) as other:
+        other.stdout.readline()
+        await asyncio.gather(*(write(path="log.txt", content=f"a{n}", mode="append") for n in range(20)))
+    assert sorted((await read("log.txt")).split("\n")) == sorted(f"{side}{n}" for side in "ab" for n in range(20))
+
+
+async def test_of_runs_that_create_one_file_only_one_succeeds(folder):
+    tries = await asyncio.gather(*(write(path="a.txt", content=str(n)) for n in range(10)), return_exceptions=True)
+    assert [str(n) for n, result in enumerate(tries) if isinstance(result, dict)] == [await read("a.txt")]
 
 
 @pytest.mark.parametrize(

@@ -87,16 +87,21 @@ async def test_a_proxy_is_used_but_does_not_lift_the_rule(site, read, monkeypatc
     assert [request.path for request in site.requests] == [url]
 
 
+async def test_an_undeclared_encoding_is_not_guessed(site, read):
+    site.routes["/"] = lambda query: (200, {"content-type": "text/html"}, ARTICLE.encode("gbk"))
+    assert "not UTF-8" in (await failure(read(url=site.url))).message
+
+
 @pytest.mark.parametrize(
     ("kind", "body"),
     [
         ("text/html", ARTICLE.encode()),
         ("text/html; charset=gb2312", ARTICLE.encode("gbk")),
         ("text/html", ARTICLE.replace("<head>", "<head><meta charset='gbk'>").encode("gbk")),
-        ("text/html", ARTICLE.encode("gbk")),
+        ("text/html", ARTICLE.encode() + b"\xff"),
         ("text/html; charset=nonsense", ARTICLE.encode("utf-8-sig")),
     ],
-    ids=["utf-8", "header", "meta", "undeclared", "unknown"],
+    ids=["utf-8", "header", "meta", "stray byte", "unknown"],
 )
 async def test_the_main_text_is_read_after_a_redirect(site, read, kind, body):
     site.routes["/old"] = lambda query: (301, {"location": "new"}, "")

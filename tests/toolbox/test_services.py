@@ -132,6 +132,14 @@ async def test_ddgs_results_come_in_the_same_shape(site, engine):
     assert (await failure(caller("web_search")(query="zzz"))).code == "not_found"
 
 
+@pytest.mark.parametrize("status", [202, 403, 429, 503])
+async def test_an_engine_that_refuses_is_not_a_search_with_no_results(site, engine, status):
+    engine.search_url = f"{site.url}/html"
+    site.routes["/html"] = lambda query: (status, {}, "")
+    error = await failure(caller("web_search")(query="roses"))
+    assert error.code == "unavailable" and str(status) in error.message
+
+
 async def test_ddgs_with_no_network_is_unavailable(engine):
     error = await failure(caller("web_search")(query="roses"))
     assert (error.code, error.transient) == ("unavailable", True)

@@ -3,8 +3,9 @@
 import linecache
 import os
 import sys
+import tokenize
 import traceback
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -92,7 +93,7 @@ def _shown(path: str) -> str:
 
 @cache
 def _load_module(path: str) -> ModuleType:
-    source = read_text(_shown(path))
+    source = read_text(_shown(path), encoding=_declared_encoding(path), setting="a first line `# coding: NAME`")
     sys.path.append(os.path.dirname(path))
     module = ModuleType(_module_name(path))
     module.__file__ = path
@@ -105,6 +106,12 @@ def _load_module(path: str) -> ModuleType:
     except (Exception, SystemExit) as error:
         raise UsageError(_describe(error, path)) from error
     return module
+
+
+def _declared_encoding(path: str) -> str | None:
+    with suppress(OSError, SyntaxError), open(path, "rb") as file:
+        return tokenize.detect_encoding(file.readline)[0]
+    return None
 
 
 def _module_name(path: str) -> str:

@@ -27,7 +27,7 @@ class Transcript:
     tools: dict[str, ToolSpec]
 
 
-def read_transcripts(path: str) -> Iterator[tuple[int, Transcript | UsageError]]:
+def read_transcripts(path: str, encoding: str | None = None) -> Iterator[tuple[int, Transcript | UsageError]]:
     """Each line's number with its transcript, or with what is wrong with it. `-` is standard input."""
     try:
         with nullcontext(sys.stdin.buffer) if path == "-" else open(path, "rb") as file:
@@ -35,7 +35,7 @@ def read_transcripts(path: str) -> Iterator[tuple[int, Transcript | UsageError]]
                 if line is None:
                     yield number, UsageError(f"It is longer than {MAX_LINE_BYTES:,} bytes. Split the conversation.")
                 elif line.removeprefix(BOM_UTF8).strip():
-                    yield number, _read_line(line)
+                    yield number, _read_line(line, encoding)
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
 
@@ -62,13 +62,9 @@ def _lines(file: BinaryIO) -> Iterator[bytes | None]:
         line = file.readline(MAX_LINE_BYTES)
 
 
-def _read_line(line: bytes) -> Transcript | UsageError:
+def _read_line(line: bytes, encoding: str | None) -> Transcript | UsageError:
     try:
-        try:
-            data = json.loads(line, strict=False)
-        except UnicodeDecodeError:
-            data = json.loads(decode(line), strict=False)
-        return read_transcript(data)
+        return read_transcript(json.loads(decode(line, encoding, setting="--encoding"), strict=False))
     except UsageError as error:
         return error
     except json.JSONDecodeError as error:

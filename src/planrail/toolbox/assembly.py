@@ -6,21 +6,23 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from planrail._extras import require_extra
+from planrail._text import check_encoding
 from planrail.errors import ToolError, UsageError
 from planrail.toolbox.addresses import AddressRule
-from planrail.toolbox.basics import ask_user, calculate
+from planrail.toolbox.basics import Clock, ask_user, calculate
 from planrail.toolbox.calendars import Calendar
-from planrail.toolbox.clock import Clock
 from planrail.toolbox.fetching import service_url
 from planrail.toolbox.files import Workspace
+from planrail.toolbox.icsfile import IcsFile
 from planrail.toolbox.mail import Mailbox
 from planrail.toolbox.pages import PageReader
+from planrail.toolbox.saving import ENCODING_SETTING
 from planrail.toolbox.search import Search
 from planrail.toolbox.weather import FORECAST_URL, GEOCODING_URL, Weather
 from planrail.toolbox.zones import find_zone
 from planrail.tools import Tool
 
-_CALENDAR_PACKAGES = ("icalendar", "recurring_ical_events", "filelock")
+_CALENDAR_PACKAGES = ("icalendar", "recurring_ical_events")
 
 
 def toolbox(
@@ -28,6 +30,7 @@ def toolbox(
     timezone: str | None = None,
     workspace: str | os.PathLike[str] | None = None,
     calendar: str | os.PathLike[str] | None = None,
+    encoding: str | None = None,
     searxng_url: str | None = None,
     allow_private: bool | str | Sequence[str] | None = None,
     weather_url: str | None = None,
@@ -49,8 +52,10 @@ def toolbox(
     except ToolError as error:
         raise UsageError(f"{error} Check timezone= or PLANRAIL_TIMEZONE.") from None
     folder = _path(workspace, "WORKSPACE") or Path("workspace").absolute()
-    files = Workspace(folder)
-    diary = Calendar(_path(calendar, "CALENDAR") or folder / "calendar.ics", zone)
+    if encoding := _setting(encoding, "ENCODING"):
+        check_encoding(encoding, ENCODING_SETTING)
+    files = Workspace(folder, encoding)
+    events = Calendar(IcsFile(_path(calendar, "CALENDAR") or folder / "calendar.ics", encoding), zone)
     searxng_url = _url(searxng_url, "SEARXNG_URL")
     rule = AddressRule(os.environ.get("PLANRAIL_ALLOW_PRIVATE", "") if allow_private is None else allow_private)
     weather = Weather(
@@ -63,8 +68,8 @@ def toolbox(
         Search(searxng_url).web_search: () if searxng_url else ("ddgs",),
         PageReader(rule).read_web_page: ("trafilatura",),
         weather.get_weather: (),
-        diary.create_calendar_event: _CALENDAR_PACKAGES,
-        diary.list_calendar_events: _CALENDAR_PACKAGES,
+        events.create_calendar_event: _CALENDAR_PACKAGES,
+        events.list_calendar_events: _CALENDAR_PACKAGES,
         files.list_files: (),
         files.read_file: (),
         files.write_file: (),

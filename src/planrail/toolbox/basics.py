@@ -1,15 +1,19 @@
-"""Arithmetic, and a question to the user."""
+"""Arithmetic, the clock, and a question to the user."""
 
+from dataclasses import dataclass
+from datetime import datetime, tzinfo
 from decimal import Context, Inexact
 from fractions import Fraction
 from typing import TYPE_CHECKING, Any
 
+from planrail.toolbox.zones import choose_zone, weekday_name
 from planrail.tools import tool
 from planrail.tools.arithmetic import MAX_DIGITS, plain
 from planrail.tools.expressions import evaluate
 
 if TYPE_CHECKING:
     from planrail.runtime.run import Run
+
 
 _NEGLIGIBLE = Fraction(1, 10**9)
 
@@ -40,3 +44,23 @@ def _all_digits(value: Fraction) -> str | None:
 async def ask_user(run: "Run", question: str) -> Any:
     """Ask the user a question and return the answer. Use it when a needed fact is missing and no tool can find it."""
     return await run.ask(question)
+
+
+@dataclass(frozen=True)
+class Clock:
+    zone: tzinfo | None = None
+
+    @tool(effect="read", polled=True, group="basics", free=["timezone"])
+    def get_current_time(self, timezone: str | None = None) -> str:
+        """Get the current date, time and weekday. Use it before working out a day such as "tomorrow".
+
+        Args:
+            timezone: An IANA name such as Europe/Paris. Leave it out for the user's own zone.
+        """
+        now = datetime.now(choose_zone(timezone, self.zone))
+        offset = f"UTC{now.isoformat()[-6:]}"
+        name = getattr(now.tzinfo, "key", None)
+        return f"{now:%Y-%m-%d %H:%M:%S} {weekday_name(now.weekday())}, " + (f"{name} ({offset})" if name else offset)
+
+
+get_current_time = Clock().get_current_time

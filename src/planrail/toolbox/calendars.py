@@ -7,13 +7,12 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
-from pathlib import Path
 from typing import Any
 
 from planrail._extras import require_extra
 from planrail._text import clip, printable
 from planrail.errors import ToolError, UsageError
-from planrail.toolbox.icsfile import IcsFile
+from planrail.toolbox.icsfile import IcsFile, text_value
 from planrail.toolbox.zones import choose_zone, weekday_name
 from planrail.tools import idempotency_key, tool
 
@@ -21,6 +20,7 @@ DEFAULT_MINUTES = 60
 DEFAULT_LISTED_DAYS = 7
 MAX_DAYS = 366
 MAX_LISTED = 200
+MAX_WARNINGS = 10
 YEARS = range(1970, 2200)
 
 _DAY = timedelta(days=1)
@@ -51,7 +51,7 @@ class Agenda:
 
 @dataclass(frozen=True)
 class Calendar:
-    path: Path
+    file: IcsFile
     zone: tzinfo | None
 
     # Few people say how long a meeting is, so a guessed length goes to the approval instead of stopping the call.
@@ -89,15 +89,15 @@ class Calendar:
             "dtstamp": datetime.now(UTC),
             "dtstart": begins,
             "dtend": ends,
-            "summary": title,
-            "location": location,
-            "description": description,
+            "summary": text_value(title),
+            "location": text_value(location),
+            "description": text_value(description),
         }
         for name, value in fields.items():
             if value:
                 event.add(name, value)
-        IcsFile(self.path).add(event)
-        return Booking(**vars(_entry(event, zone)), file=str(self.path))
+        self.file.add(event)
+        return Booking(**vars(_entry(event, zone)), file=str(self.file.path))
 
     @tool(effect="read", group="calendar", free=["start", "end"])
     def list_calendar_events(self, start: str | None = None, end: str | None = None) -> Agenda:
@@ -114,17 +114,25 @@ class Calendar:
         if not timedelta() <= until - since <= MAX_DAYS * _DAY or _day_of(last) < _day_of(first):
             raise _invalid(f"The end must be after the start, by at most {MAX_DAYS} days.")
         events, warnings = [], []
-        for series in _series(IcsFile(self.path).calendars()):
+        for series in _series(self.file.calendars()):
+            title = clip(str(series.subcomponents[0].get("SUMMARY", "")), 80)
             try:
                 events += _occurrences(series, since, until, zone)
+                # In its true zone, an event of the day before or after may fall in these days.
+                if (unknown := _unknown_zone(series)) and _occurrences(series, since - _DAY, until + _DAY, zone):
+                    warnings.append(
+                        f"The event {title!r} is in the unknown time zone {clip(unknown, 80)!r}. "
+                        f"Its times are taken as written, and may not be those in {zone}."
+                    )
             except Exception:  # One damaged event must not hide the others.
-                title = clip(str(series.subcomponents[0].get("SUMMARY", "")), 80)
                 warnings.append(f"The event {title!r} has times that cannot be read, and is not listed.")
         events.sort(key=lambda found: found[0])
         if len(events) > MAX_LISTED:
             warnings.insert(0, f"Only the first {MAX_LISTED} of {len(events)} events are listed. Ask for fewer days.")
+        if len(warnings) > MAX_WARNINGS:
+            warnings[MAX_WARNINGS:] = [f"{len(warnings) - MAX_WARNINGS} more events have such problems."]
         entries = [entry for _, entry in events[:MAX_LISTED]]
-        return Agenda(str(_day_of(first)), str(_day_of(last)), entries, warnings[:10])
+        return Agenda(str(_day_of(first)), str(_day_of(last)), entries, warnings)
 
 
 def _invalid(message: str) -> ToolError:
@@ -217,6 +225,15 @@ def _series(calendars: list[Any]) -> Iterator[Any]:
             series = type(calendar)(calendar)
             series.subcomponents = events
             yield series
+
+
+def _unknown_zone(series: Any) -> str | None:
+    """A TZID that is neither standard nor defined in the file. The library reads such a time as having no zone."""
+    for event in series.subcomponents:
+        for value in filter(None, map(event.get, ("DTSTART", "DTEND", "RECURRENCE-ID"))):
+            if "TZID" in value.params and isinstance(value.dt, datetime) and value.dt.tzinfo is None:
+                return str(value.params["TZID"])
+    return None
 
 
 def _occurrences(series: Any, since: datetime, until: datetime, zone: tzinfo) -> list[tuple[float, Entry]]:

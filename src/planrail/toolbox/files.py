@@ -8,9 +8,9 @@ from fnmatch import fnmatch
 from pathlib import Path
 from typing import Literal
 
-from planrail._text import MAX_FILE_BYTES, clip, printable, read_text
+from planrail._text import MAX_FILE_BYTES, clip, decode, printable, read_text
 from planrail.errors import ToolError, UsageError
-from planrail.toolbox.saving import save
+from planrail.toolbox.saving import ENCODING_SETTING, append, locked, save
 from planrail.tools import tool
 
 MAX_LISTED = 1000
@@ -25,6 +25,7 @@ class Written:
 @dataclass(frozen=True)
 class Workspace:
     folder: Path
+    encoding: str | None
 
     @tool(effect="read", group="files", free=["folder", "pattern"])
     def list_files(self, folder: str = ".", pattern: str | None = None) -> list[str]:
@@ -61,7 +62,7 @@ class Workspace:
                     f"There is no file {_quoted(path)} in the workspace, {self.folder}. Look with list_files.",
                     code="not_found",
                 )
-            return _text_of(target)
+            return read_text(target, encoding=self.encoding, setting=ENCODING_SETTING)
 
     @tool(effect="write", group="files", free=["path", "content", "mode"])
     def write_file(self, path: str, content: str, mode: Literal["create", "overwrite", "append"] = "create") -> Written:
@@ -70,14 +71,15 @@ class Workspace:
             target, data = self._inside(path), content.encode()
             if target == self._root() or path.endswith(("/", "\\")) or (target.exists() and not target.is_file()):
                 raise ToolError(f"{_quoted(path)} is not a file. Give a file's name.", code="invalid_arguments")
-            if target.exists() and mode == "create":
-                raise ToolError(f"{_quoted(path)} exists. Choose another path, or another mode.", code="exists")
-            if target.exists() and mode == "append":
-                data = _appended(target, content)
-            if len(data) > MAX_FILE_BYTES:
-                raise ToolError(f"The file would be over {MAX_FILE_BYTES:,} bytes. Split it.", code="too_large")
-            save(target, data)
-            return Written(target.relative_to(self._root()).as_posix(), len(data))
+            _check_size(len(data))
+            with locked(target):
+                if mode == "create" and target.exists():
+                    raise ToolError(f"{_quoted(path)} exists. Choose another path, or another mode.", code="exists")
+                if mode == "append":
+                    append(target, _addition(target, content) if target.exists() else data)
+                else:
+                    save(target, data)
+                return Written(target.relative_to(self._root()).as_posix(), target.stat().st_size)
 
     def _root(self) -> Path:
         return Path(os.path.realpath(self.folder))
@@ -109,20 +111,22 @@ def _walk(start: Path, *, deep: bool) -> Iterator[Path]:
             return
 
 
-def _text_of(path: Path) -> str:
-    text = read_text(path)
-    if "\x00" in text:
-        raise UsageError(f"{path.name} is not a text file. Only text can be read.")
-    return text
+def _check_size(size: int) -> None:
+    if size > MAX_FILE_BYTES:
+        raise ToolError(f"The file would be over {MAX_FILE_BYTES:,} bytes. Split it.", code="too_large")
 
 
-def _appended(path: Path, content: str) -> bytes:
-    """The file's own bytes, then the content on a new line, with the file's line ends."""
-    text, old = _text_of(path), path.read_bytes()
+def _addition(path: Path, content: str) -> bytes:
+    """The content on a new line, with the file's line ends."""
+    _check_size(path.stat().st_size)
+    old = path.read_bytes()
     if b"\x00" in old or old.decode(errors="ignore").encode() != old:
         raise UsageError(f"{path.name} is not UTF-8, so appending would garble it. Write to another file.")
+    text = decode(old)
     added = ("\n" if text and not text.endswith("\n") and not content.startswith("\n") else "") + content
-    return old + (added.replace("\r\n", "\n").replace("\n", "\r\n") if b"\r\n" in old else added).encode()
+    data = (added.replace("\r\n", "\n").replace("\n", "\r\n") if b"\r\n" in old else added).encode()
+    _check_size(len(old) + len(data))
+    return data
 
 
 def _quoted(path: str) -> str:

@@ -4,16 +4,16 @@ import re
 from dataclasses import dataclass
 from datetime import date
 from functools import lru_cache
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 from planrail._extras import require_extra
 from planrail._text import clip, decode
 from planrail.errors import ToolError, UsageError
-from planrail.toolbox.saving import save
+from planrail.toolbox.saving import ENCODING_SETTING, locked, save
 
 MAX_CALENDAR_BYTES = 30_000_000
-LOCK_SECONDS = 20
 
 _EMPTY = b"BEGIN:VCALENDAR\r\nVERSION:2.0\r\nPRODID:-//Planrail//Planrail//EN\r\nEND:VCALENDAR\r\n"
 _FOLD = re.compile(rb"\r?\n[ \t]")
@@ -24,6 +24,7 @@ _WHOLE = re.compile(r"^BEGIN:VCALENDAR$.*^END:VCALENDAR$", re.I | re.M | re.S)
 @dataclass(frozen=True)
 class IcsFile:
     path: Path
+    encoding: str | None
 
     def calendars(self) -> list[Any]:
         """The `icalendar.Calendar` objects in the file, usually one."""
@@ -36,20 +37,16 @@ class IcsFile:
 
     def add(self, event: Any) -> None:
         """Add an `icalendar.Event`, unless one with its UID is there already."""
-        filelock = require_extra("filelock", "toolbox")
         real = self.path.resolve()
         try:
-            real.parent.mkdir(parents=True, exist_ok=True)
-            with filelock.FileLock(real.with_name(f".{real.name}.lock"), timeout=LOCK_SECONDS):
+            with locked(real):
                 data, text = self._read()
                 if f"\nUID:{event['UID']}\n" in text:
                     return
                 if not _is_utf8(data):  # The format requires UTF-8, and one file cannot hold two encodings.
-                    save(real.with_name(f"{real.name}.bak"), data)
+                    save(_backup_path(real), data, like=real)
                     data = text.replace("\n", "\r\n").encode() + b"\r\n"
                 save(real, _spliced(data, text, event))
-        except filelock.Timeout as error:
-            raise ToolError(f"{self.path} is locked by another run. Try again.", code="unavailable") from error
         except OSError as error:
             raise ToolError(f"Cannot write {self.path}: {error.strerror}. Check PLANRAIL_CALENDAR.") from error
 
@@ -61,11 +58,13 @@ class IcsFile:
             if len(data) > MAX_CALENDAR_BYTES:
                 raise self._unusable(f"it is larger than {MAX_CALENDAR_BYTES:,} bytes")
             # Some apps fold a long line in the middle of a character, so lines are joined before decoding.
-            text = decode(_FOLD.sub(b"", data))
+            text = decode(_FOLD.sub(b"", data), self.encoding, setting=ENCODING_SETTING)
         except FileNotFoundError:
             data, text = b"", ""
-        except (OSError, UsageError) as error:
-            raise self._unusable(getattr(error, "strerror", None) or "it is not text") from error
+        except OSError as error:
+            raise self._unusable(str(error.strerror)) from error
+        except UsageError as error:
+            raise ToolError(f"Cannot read the calendar {self.path}: {error}", code="unsupported") from error
         if not text.strip():
             return _EMPTY, decode(_EMPTY)
         trimmed = "\n".join(line.rstrip(" \t") for line in text.strip().split("\n"))
@@ -79,6 +78,23 @@ class IcsFile:
             "Export it again, or point PLANRAIL_CALENDAR at another file.",
             code="unsupported",
         )
+
+
+def text_value(text: str) -> Any:
+    r"""Text as the value of a property. The library's own escaping takes the `\N` of `C:\Notes` for a line break."""
+    from icalendar import vText
+
+    class Text(vText):
+        def to_ical(self) -> bytes:
+            return re.sub(r"[\\;,]", r"\\\g<0>", self).replace("\n", r"\n").encode()
+
+    return Text(text)
+
+
+def _backup_path(path: Path) -> Path:
+    """An earlier backup is never replaced."""
+    backups = (path.with_name(f"{path.name}.bak{number if number > 1 else ''}") for number in count(1))
+    return next(backup for backup in backups if not backup.exists())
 
 
 def _is_utf8(data: bytes) -> bool:

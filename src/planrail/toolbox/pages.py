@@ -149,7 +149,11 @@ def _decoded(body: bytes, charset: str | None, cut: bool) -> str:
             with suppress(LookupError, ValueError):
                 # A download that was cut off may end inside a character.
                 return body.decode(_WIDER_CHARSETS.get(declared.lower(), declared), "ignore" if cut else "strict")
-    try:
-        return body.decode(errors="ignore") if cut else decode(body)
-    except UsageError:
-        return body.decode(errors="replace")
+    with suppress(UsageError):
+        return decode(body)
+    text = body.decode(errors="replace")
+    if text.count("\ufffd") > len(text) / 200:  # More than a stray byte or a cut.
+        raise ToolError(
+            "The page is not UTF-8, nor in an encoding that it names. Try another source.", code="unsupported"
+        )
+    return text

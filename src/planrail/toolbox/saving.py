@@ -1,24 +1,55 @@
-"""Replaces a file so that a crash leaves the old content or the new, never a part of either."""
+"""Changing a file that other runs and programs also use."""
 
 import errno
 import os
 import secrets
-import shutil
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
+from planrail.errors import ToolError
 
-def save(path: Path, data: bytes) -> None:
+ENCODING_SETTING = "encoding= or PLANRAIL_ENCODING"
+LOCK_SECONDS = 20
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Take turns with every thread and process that changes a file in this file's folder."""
+    import filelock
+
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        with filelock.FileLock(path.with_name(".planrail.lock"), timeout=LOCK_SECONDS, poll_interval=0.01):
+            yield
+    except filelock.Timeout:
+        raise ToolError(f"{path.name} is locked by another run. Try again.", code="unavailable") from None
+
+
+def save(path: Path, data: bytes, *, like: Path | None = None) -> None:
+    """Replace a file, so that a crash leaves the old content or the new. It keeps its mode, or takes that of `like`."""
     if path.exists() and not os.access(path, os.W_OK):
         raise PermissionError(errno.EACCES, "The file is read-only")
-    path.parent.mkdir(parents=True, exist_ok=True)
+    like = like or path
+    mode = stat.S_IMODE(like.stat().st_mode) if like.exists() else None
     draft = path.with_name(f".planrail-{secrets.token_hex(8)}.tmp")
     try:
-        with draft.open("xb") as file:
-            if path.exists():
-                shutil.copymode(path, draft)
+        draft.touch(0o666 if mode is None else 0o600, exist_ok=False)
+        with draft.open("wb") as file:
             file.write(data)
             file.flush()
             os.fsync(file.fileno())
+        if mode is not None:
+            draft.chmod(mode)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def append(path: Path, data: bytes) -> None:
+    """Add to a file in place, so that nothing is lost of what another program appends meanwhile."""
+    with path.open("ab") as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())

@@ -2,6 +2,7 @@
 
 import asyncio
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal
 
 from planrail._extras import require_extra
@@ -65,14 +66,37 @@ def _ask_ddgs(query: str, count: int, within: Period | None) -> list[Hit]:
     client = require_extra("ddgs", "toolbox").DDGS(timeout=CONNECT_SECONDS)
     from ddgs.exceptions import DDGSException
 
+    refusals = _watch_refusals(client)
     region = "cn-zh" if is_chinese(query) else "us-en"
     try:
         rows = client.text(query, region=region, max_results=count, timelimit=within[0] if within else None)
     except DDGSException as error:
-        if "No results found" in str(error):  # ddgs has no class of its own for this.
+        if refusals:
+            raise ToolError(
+                f"The search engines refused the request (HTTP {', '.join(map(str, sorted(refusals)))}), whatever its "
+                "keywords. Try later; the user can also set PLANRAIL_SEARXNG_URL.",
+                code="unavailable",
+                transient=True,
+            ) from error
+        if isinstance(error.args[0], str):  # Otherwise it holds an engine's exception.
             return []
         raise unreachable("the search engines", str(error).partition(":")[0]) from error
     return _hits(rows, url_field="href", snippet_field="body")
+
+
+def _watch_refusals(client: Any) -> set[int]:
+    """The statuses other than 200 that this client's engines will get. ddgs itself reports them as no results."""
+    refusals: set[int] = set()
+
+    def watched(request: Any, *args: Any, **options: Any) -> Any:
+        response = request(*args, **options)
+        if response.status_code != 200:
+            refusals.add(response.status_code)
+        return response
+
+    for engine in client._get_engines("text", "auto"):  # The client keeps them for its searches.
+        engine.http_client.request = partial(watched, engine.http_client.request)
+    return refusals
 
 
 def _hits(rows: list[Any], *, url_field: str, snippet_field: str) -> list[Hit]:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
+from planrail._text import check_encoding, printable
 from planrail.cli.exits import FAILED, note
 from planrail.cli.options import AgentOptions, JsonOption
 
@@ -79,15 +80,18 @@ def audit(
     ],
     as_json: JsonOption = False,
     strict: Annotated[bool, Option("--strict", help="Exit with status 1 if anything is found.")] = False,
+    encoding: Annotated[str | None, Option(metavar="NAME", help="For a file that is not UTF-8, such as gbk.")] = None,
 ) -> None:
     """Check transcripts for invented values and repeated calls."""
     from planrail.errors import UsageError
     from planrail.guards.audit import audit_transcript
     from planrail.guards.transcripts import read_transcripts
 
+    if encoding:
+        check_encoding(encoding, "--encoding")
     kinds: Counter[str] = Counter()
     audited = flagged = unreadable = 0
-    for line, transcript in read_transcripts(file):
+    for line, transcript in read_transcripts(file, encoding):
         if isinstance(transcript, UsageError):
             unreadable += 1
             note(f"Cannot audit line {line}: {transcript}")
@@ -114,13 +118,11 @@ def audit(
 
 def _print_json(line: int, findings: list["AuditFinding"]) -> None:
     from planrail._json import dumps, jsonable
-    from planrail._text import printable
 
     print(printable(dumps({"line": line, "findings": [jsonable(asdict(finding)) for finding in findings]})))
 
 
 def _print_report(line: int, findings: list["AuditFinding"]) -> None:
-    from planrail._text import printable
 
     print(f"Line {line}")
     for finding in findings:
