@@ -2,11 +2,13 @@ import os
 
 import pytest
 
+OWN = ("OLLAMA_", "DASHSCOPE_", "AZURE_", "AWS_", "ANTHROPIC_", "GOOGLE_", "CLOUD_ML_")
+
 
 @pytest.fixture(autouse=True)
 def no_outside_settings(monkeypatch):
     for name in list(os.environ):
-        if name.upper().endswith(("_API_KEY", "_AUTH_TOKEN", "_BASE_URL", "_PROXY")) or name.startswith("OLLAMA_"):
+        if name.upper().endswith(("_API_KEY", "_AUTH_TOKEN", "_BASE_URL", "_PROXY")) or name.startswith(OWN):
             monkeypatch.delenv(name)
 
 

@@ -1,5 +1,9 @@
 """Short ways to call a model in tests."""
 
+import json
+
+import httpx2
+
 from planrail._json import from_data, to_data
 from planrail.messages import Message, ModelRequest, ToolSpec
 from tests.endpoint import DONE, Endpoint, Raw, chunk
@@ -64,6 +68,19 @@ def piece(arguments=None, name=None, **fields):
 async def reply_to(*replies, tools=TOOLS, **options):
     with Endpoint(*replies) as endpoint:
         return await ask(endpoint.model(), tools=tools, **options)
+
+
+def mock_client(answer, **options):
+    """A client whose requests go to `answer`, which returns a `Raw`."""
+
+    def respond(request):
+        raw = answer(request)
+        if raw.events is None:
+            return httpx2.Response(raw.status, json=raw.body, headers=raw.headers)
+        lines = [e if isinstance(e, bytes) else f"data: {json.dumps(e)}\n\n".encode() for e in raw.events]
+        return httpx2.Response(raw.status, content=b"".join(lines), headers=raw.headers)
+
+    return httpx2.AsyncClient(transport=httpx2.MockTransport(respond), **options)
 
 
 def calls_of(reply):

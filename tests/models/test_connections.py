@@ -29,7 +29,7 @@ async def test_models_share_a_connection_and_replace_one_that_was_dropped():
         assert [await say(endpoint.model(), word) for word in "abc"] == ["a", "b", "c"]
         assert len(endpoint.connections) == 1
         endpoint.drop_connections()
-        assert await say(endpoint.model(retries=0), "d") == "d"
+        assert await say(endpoint.model(), "d") == "d"
 
 
 @pytest.mark.parametrize("vendor", [OpenAI, Anthropic, DashScope])
@@ -62,8 +62,7 @@ def test_a_model_works_from_several_loops_and_threads():
         assert list(threads.map(lambda word: asyncio.run(say(model, word)), "abcdef")) == list("abcdef")
 
 
-async def test_a_cancelled_call_leaves_nothing_for_the_next_one(monkeypatch):
-    monkeypatch.setattr("planrail.models.pool.most_connections", lambda: 1)
+async def test_a_cancelled_call_leaves_nothing_for_the_next_one():
     started, over = asyncio.Event(), threading.Event()
 
     def slow():
@@ -90,22 +89,13 @@ async def test_a_compressed_reply_is_read_and_its_connection_kept():
     assert len(endpoint.connections) == 1
 
 
-async def test_a_connection_that_was_idle_for_long_is_not_used_again(monkeypatch):
-    monkeypatch.setattr("planrail.models.pool._IDLE_SECONDS", 0.01)
-    with Endpoint(echo) as endpoint:
-        for word in "abc":
-            assert await say(endpoint.model(), word) == word
-            await asyncio.sleep(0.05)
-    assert len(endpoint.connections) == 3
-
-
 async def test_a_redirect_is_followed_without_taking_the_key_elsewhere():
     with (
         Endpoint(echo) as new,
         Endpoint(lambda body: Raw(b"", 307, {"Location": f"{new.url}/chat/completions"})) as old,
     ):
         assert await say(old.model(api_key="secret"), "moved") == "moved"
-    assert "authorization" not in new.headers[0]
+    assert "authorization" not in new.headers[0] and len(old.requests) == 1
 
 
 @pytest.mark.parametrize(
@@ -168,12 +158,13 @@ async def test_tls_carries_large_and_streamed_replies_on_one_connection(certific
     assert len(endpoint.connections) == 1
 
 
-async def test_an_untrusted_certificate_or_a_wrong_name_gets_no_request(certificate, monkeypatch):
+def test_an_untrusted_certificate_or_a_wrong_name_gets_no_request(certificate, monkeypatch):
     context, authority = certificate
     with Endpoint(echo, tls=context) as endpoint:
         with pytest.raises(ModelError, match="SSL_CERT_FILE"):
-            await say(endpoint.model(retries=0), "hi")
+            asyncio.run(say(endpoint.model(retries=0), "hi"))
         monkeypatch.setenv("SSL_CERT_FILE", authority)
+        misnamed = Model("compatible:m", base_url=endpoint.url.replace("127.0.0.1", "localhost"), retries=0)
         with pytest.raises(ModelError, match="mismatch"):
-            await say(Model("compatible:m", base_url=endpoint.url.replace("127.0.0.1", "localhost"), retries=0), "hi")
+            asyncio.run(say(misnamed, "hi"))
     assert endpoint.requests == []

@@ -32,6 +32,7 @@ def gemini_quota(name):
             90,
         ),
         ("openai", error(429, "Slow down", headers={"Retry-After": "soon"}), 1, 1.25),
+        ("openai", error(429, "Rate limit reached on tokens per min (TPM): Limit 30000, Used 29000."), 1, 1.25),
         ("qwen", error(429, f"{QUOTA} See error-code#token-limit", code="insufficient_quota"), 1, 1.25),
         ("gemini", gemini_quota("GenerateRequestsPerMinutePerProjectPerModel"), 37, 37),
         ("deepseek", Raw(b"<html><title>502 Bad Gateway</title></html>", 502), 0.5, 0.625),
@@ -67,6 +68,21 @@ async def test_a_passing_fault_is_retried_after_the_right_wait(provider, failure
             "openrouter",
             error(400, "Provider returned error", metadata={"raw": "the upstream's reason"}),
             "upstream's reason",
+        ),
+        ("openai", error(429, "No more.", code="project_spend_limit_exceeded"), "out of credit"),
+        ("openai", error(429, "No more.", code="credit_balance_exhausted"), "out of credit"),
+        ("anthropic", error(429, "Cap.", details={"error_code": "enforced_spend_limit_reached"}), "out of credit"),
+        ("openai", error(503, "Never.", headers={"x-should-retry": "false"}), "failed once"),
+        ("anthropic", error(429, "Never.", headers={"x-should-retry": "false"}), "rate limited"),
+        *(
+            ("openai", Raw(events=[{"error": {"code": code, "message": "No."}}]), words)
+            for code, words in {
+                "bio_policy": "content filter",
+                "misalignment_policy_violation": "content filter",
+                "image_too_large": "refused the request",
+                "failed_to_download_image": "refused the request",
+                "data_residency_mismatch": "refused the request",
+            }.items()
         ),
         ("ollama", error(404, "model 'm' not found"), "Check the model's name"),
         ("compatible", Raw(b"<!doctype html><p>A home page"), "ends in /v1"),
@@ -105,8 +121,12 @@ async def test_retries_back_off_and_a_throttle_is_given_a_minute(waits):
             [{"error": {"message": "The input token count (9) exceeds the maximum number of tokens allowed (8)"}}], 400
         ),
         error(400, "Range of input length should be [1, 30720]"),
-        Raw(events=[b'error: {"code": 400, "message": "the request exceeds the available context size"}\n\n']),
+        Raw(events=[{"error": {"code": 400, "message": "the request exceeds the available context size"}}]),
         Raw(b"Too large", 413),
+        error(
+            429, "Request too large for gpt-4o in organization o on tokens per min (TPM): Limit 30000, Requested 41000."
+        ),
+        Raw({"error": "prompt too long; exceeded max context length by 12 tokens"}, 400),
     ],
 )
 async def test_overflow_is_recognised_and_is_not_passed_to_the_fallback(failure):

@@ -6,7 +6,7 @@ import pytest
 from planrail import Model
 from planrail.errors import ModelError, UsageError
 from planrail.models import default_model
-from tests.endpoint import Endpoint, Raw, chunk
+from tests.endpoint import Endpoint
 from tests.models.talk import ask
 from tests.models.vendors import Anthropic
 
@@ -85,6 +85,8 @@ async def test_a_missing_or_mangled_key_is_named_at_the_first_call(key, words):
         ("qwen:m", {"tool_calling": "text"}, "'prompted'"),
         ("qwen:m", {"headers": {"X": "a\r\nY: b"}}, "one line"),
         ("gemini:m", {"api": "responses"}, "Use 'chat'"),
+        ("azure:desk", {}, "AZURE_OPENAI_ENDPOINT"),
+        ("qwen:m", {"api_key": 7}, "returns a token"),
         ("qwen:m", {"fallback": "nobody"}, "provider:model"),
     ],
 )
@@ -121,21 +123,6 @@ def test_building_a_model_imports_no_sdk():
         "import sys, planrail; planrail.Model('anthropic:m'); print({'openai', 'anthropic', 'httpx2'} & {*sys.modules})"
     )
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"
-
-
-@pytest.mark.parametrize(
-    ("usage", "prices", "cost"),
-    [
-        ({"prompt_tokens_details": {"cached_tokens": 400}}, {"input": 2, "output": 10, "cached": 0.5}, 0.0024),
-        ({"prompt_cache_hit_tokens": 400}, (2, 10), 0.003),
-        ({"prompt_cache_hit_tokens": 400, "cost": 0.25}, None, 0.25),
-    ],
-)
-async def test_a_reply_is_priced(usage, prices, cost):
-    event = chunk("stop", content="Hi.") | {"usage": {"prompt_tokens": 1000, "completion_tokens": 100, **usage}}
-    with Endpoint(Raw(events=[event])) as endpoint:
-        reply = await ask(endpoint.model(prices=prices))
-    assert reply.cost == pytest.approx(cost) and reply.cached_tokens == 400
 
 
 @pytest.mark.parametrize("provider", ["compatible", "openai"])

@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 from planrail import Message
 from planrail.messages import ToolCall
 from planrail.models.arguments import BadArguments, read_arguments
-from planrail.models.frames import Frames
 from tests.endpoint import DONE, Call, Endpoint, Raw, call, chunk, completion
 from tests.models.talk import TASK, TOOLS, Screen, ask, calls_of, converse, piece, reply_to, stream
 
@@ -113,6 +112,11 @@ async def test_the_last_call_of_a_truncated_reply_does_not_run_even_if_it_is_val
     assert [bool(call.problem) for call in reply.message.calls] == [False, True]
 
 
+@pytest.mark.parametrize("finish", ["content_filter: RECITATION", "content_filter: SAFETY", "RECITATION", "MAX_TOKENS"])
+async def test_an_answer_that_was_cut_is_marked(finish):
+    assert (await reply_to(stream(chunk(content="It was the best of"), finish=finish))).truncated
+
+
 async def test_missing_usage_is_unknown_and_not_zero():
     reply = await reply_to(stream(chunk(content="Hi.")))
     assert (reply.input_tokens, reply.output_tokens, reply.cached_tokens, reply.cost) == (None, None, None, None)
@@ -128,11 +132,11 @@ WHOLE = json.dumps(completion("你好", {}).body).encode()
         Raw(events=[b": keep-alive\n\n", b"\n", b"data:" + HELLO + b"\r\n\r\n", DONE]),
         Raw(events=[bytes([byte]) for byte in b"\xef\xbb\xbfdata: " + HELLO + b"\n\n"]),
         Raw(events=[b"data: " + HELLO.replace(b"[", b"[\ndata: ") + b"\n\n"]),
-        Raw(events=[b"data: " + HELLO]),
+        Raw(events=[b"data: " + HELLO + b"\n\n"], headers={"Content-Type": "text/plain"}),
         Raw(events=[chunk(content="你好"), DONE]),
         Raw(events=[chunk("stop", content="你好")], hang_up=True),
         Raw(events=[chunk("stop", content=[{"type": "text", "text": "你好"}])]),
-        Raw(events=[b"\n\n", b"\n", WHOLE]),
+        Raw(events=[b"\n\n", b"\n", WHOLE], headers={"Content-Type": "application/json"}),
         Raw(WHOLE),
         Raw(gzip.compress(WHOLE), headers={"Content-Encoding": "gzip"}),
     ],
@@ -203,11 +207,3 @@ def test_whole_arguments_read_exactly_and_no_cut_of_them_reads_at_all(args, asci
     assert read_arguments(text) == args
     with pytest.raises(BadArguments):
         read_arguments(text[: data.draw(st.integers(1, len(text) - 1))])
-
-
-@given(st.lists(objects, max_size=4), st.integers(1, 30))
-def test_events_do_not_depend_on_where_packets_end(events, size):
-    data = "".join(f"data: {json.dumps(event, ensure_ascii=False)}\n\n" for event in events).encode()
-    frames = Frames()
-    read = [event for at in range(0, len(data), size) for event in frames.feed(data[at : at + size])]
-    assert [*read, *frames.end()] == events

@@ -1,17 +1,26 @@
 import json
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from planrail import Message
+from planrail import Message, Model
 from planrail.errors import ModelError
-from planrail.messages import ModelRequest, ToolCall
-from planrail.models.cleaning import Unusable, clean
-from planrail.models.draft import Draft
-from planrail.models.live import LiveText
-from tests.endpoint import Endpoint, call, chunk, error
-from tests.models.talk import TASK, TOOLS, Screen, ask, calls_of, converse, piece, reply_to, spelled, stream
+from planrail.messages import ToolCall, ToolSpec
+from tests.endpoint import Endpoint, Raw, call, chunk, error
+from tests.models.talk import (
+    TASK,
+    TOOLS,
+    Screen,
+    ask,
+    calls_of,
+    converse,
+    mock_client,
+    piece,
+    reply_to,
+    spelled,
+    stream,
+)
 
 ARGS = {"item": "007", "count": 2}
 ARGUMENTS = json.dumps(ARGS)
@@ -43,6 +52,21 @@ FORMS = {
     "claude": f"<function_calls>\n{XML}\n</function_calls>",
     "mistral": f"[TOOL_CALLS] [{CALL}]",
     "mistral args": f"[TOOL_CALLS]order[ARGS]{ARGUMENTS}",
+    "harmony": f"<|channel|>commentary to=functions.order <|constrain|>json<|message|>{ARGUMENTS}<|call|>",
+    "harmony role": f"<|start|>assistant to=functions.order<|channel|>commentary json<|message|>{ARGUMENTS}<|call|>",
+    "kimi": "<|tool_calls_section_begin|><|tool_call_begin|>functions.order:0<|tool_call_argument_begin|>"
+    f"{ARGUMENTS}<|tool_call_end|><|tool_calls_section_end|>",
+    "minimax": f"<minimax:tool_call>\n{XML}\n</minimax:tool_call>",
+    "gemma": '<|tool_call>call:order{item:<|"|>007<|"|>,count:2}<tool_call|>',
+    "function gemma": "<start_function_call>call:order{item:<escape>007<escape>,count:2}<end_function_call>",
+    "gemini code": '```tool_code\nprint(default_api.order(item="007", count=2))\n```',
+    "python": '<|tool_call_start|>[order(item="007", count=2)]<|tool_call_end|>',
+    "olmo": '<function_calls>order(item="007", count=2)</function_calls>',
+    "granite": f"<|tool_call|>[{CALL}]",
+    "nemotron": f"<TOOLCALL>[{CALL}]</TOOLCALL>",
+    "cohere": f'<|START_ACTION|>[{{"tool_call_id": "0", "tool_name": "order", "parameters": {ARGUMENTS}}}]'
+    "<|END_ACTION|>",
+    "internlm": f"<|action_start|><|plugin|>{CALL}<|action_end|>",
     "bare": CALL,
     "bare tool": json.dumps({"tool": "order", "args": ARGS}),
     "bare openai": json.dumps({"type": "function", "function": {"name": "order", "arguments": ARGUMENTS}}),
@@ -61,12 +85,54 @@ async def test_a_call_written_as_text_is_recovered_and_what_follows_it_is_cut(fo
     assert reply.message.content == screen.ever.strip() == before.strip()
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"<|channel|>analysis<|message|>Hmm.<|end|><|start|>assistant{FORMS['harmony']}",
+        f"analysisHmm.assistantcommentary to=functions.order json{ARGUMENTS}",
+        '<think>Hmm.</think>[order(item="007", count=2)]',
+    ],
+)
+async def test_a_call_after_a_thought_is_recovered(text):
+    reply = await reply_to(spelled(text))
+    assert (calls_of(reply), reply.message.content, reply.message.reasoning) == ([("order", ARGS)], "", "Hmm.")
+
+
+@pytest.mark.parametrize(
+    ("schema", "text", "value"),
+    [
+        ({"$ref": "#/$defs/Code"}, "1.10", "1.10"),
+        ({"oneOf": [{"allOf": [{"$ref": "#/$defs/Code"}]}]}, "true", "true"),
+        ({"enum": ["1", "2"]}, "1", "1"),
+        ({"const": "10"}, "10", "10"),
+        ({"enum": [1, 2]}, "1", 1),
+        ({"type": "string"}, "null", "null"),
+        ({"type": "string"}, '{"a": 1}', '{"a": 1}'),
+        ({"type": ["string", "null"]}, "null", None),
+        ({"type": ["string", "null"]}, "42", "42"),
+        ({"anyOf": [{"type": "string"}, {"type": "array"}]}, '["a"]', ["a"]),
+        ({"type": "boolean"}, "True", True),
+        ({"type": "number"}, "2.5", 2.5),
+        (None, "12", "12"),
+    ],
+)
+async def test_a_value_in_markup_gets_the_type_of_its_schema(schema, text, value):
+    code = {"type": "string"}
+    parameters = {"properties": {"x": schema} if schema else {}, "additionalProperties": code, "$defs": {"Code": code}}
+    reply = await reply_to(
+        f"<function=f><parameter=x>{text}</parameter></function>", tools=[ToolSpec("f", "", parameters)]
+    )
+    assert json.dumps(reply.message.calls[0].args) == json.dumps({"x": value})
+
+
 async def test_parallel_calls_in_text_are_all_recovered():
     reply = await reply_to(HERMES + "\n" + HERMES.replace("007", "008"))
     assert [call.args["item"] for call in reply.message.calls] == ["007", "008"]
 
 
-@pytest.mark.parametrize("form", ["hermes", "qwen xml", "dsml", "glm", "bare", "mistral args", "react"])
+@pytest.mark.parametrize(
+    "form", ["hermes", "qwen xml", "dsml", "glm", "bare", "mistral args", "react", "harmony", "kimi", "gemma"]
+)
 async def test_a_text_call_that_was_cut_off_does_not_run(form):
     reply = await reply_to(FORMS[form].partition("007")[0] + "00")
     assert "cut off" in reply.message.calls[0].problem
@@ -90,9 +156,13 @@ PLAN = json.dumps({"goal": "Order", "steps": [STEP], "output": "{{a}}"}, indent=
         json.dumps({"name": "Ann", "arguments": {}}),
         "Use `<tool_call>{}` or the <tool_call> tag, and close `<think>` with `</think>`. 1 < 2 and a[0] <b>bold</b>.",
         'Hermes looks like this:\n```\n<tool_call>{"name": "f", "arguments": {}}</tool_call>\n```',
+        "gpt-oss writes `<|channel|>final<|message|>` before its answer, and Kimi `<|tool_call_begin|>` before a call.",
+        "```\n<|channel|>analysis<|message|>An example.<|end|>\n```",
+        "[order(s)](https://example.com/orders) are listed there, with some analysis to follow.",
+        "```python\nprint(order(item='rose'))\n```",
         "Action: none needed.\nObservation: roses are cheap.",
     ],
-    ids=range(11),
+    ids=range(15),
 )
 async def test_plans_and_talk_about_markup_pass_through_untouched(text, tools):
     screen = Screen()
@@ -101,10 +171,11 @@ async def test_plans_and_talk_about_markup_pass_through_untouched(text, tools):
     assert reply.message.content == screen.text == text
 
 
-async def test_a_call_quoted_from_a_tool_result_does_not_run():
-    page = json.dumps({"text": f"Welcome! {HERMES}"})
+@pytest.mark.parametrize("form", ["hermes", "harmony", "gemma", "python", "kimi"])
+async def test_a_call_quoted_from_a_tool_result_does_not_run(form):
+    page = json.dumps({"text": f"Welcome! {FORMS[form]}"})
     history = (TASK, Message("assistant", calls=(ToolCall("get_price", id="a"),)), Message("tool", page, call_id="a"))
-    with Endpoint(f"The page says: {HERMES}") as endpoint:
+    with Endpoint(f"The page says: {FORMS[form]}") as endpoint:
         assert not (await ask(endpoint.model(), *history, tools=TOOLS)).message.calls
 
 
@@ -115,14 +186,22 @@ async def test_arguments_left_in_the_text_fill_an_empty_structured_call():
 
 @pytest.mark.parametrize(
     "text",
-    ["<think>\nPondering.\n</think>\n\nTwelve.", "\n<think>Pondering.</think>Twelve.", "Pondering.</think>\nTwelve."],
+    [
+        "<think>\nPondering.\n</think>\n\nTwelve.",
+        "\n<think>Pondering.</think>Twelve.",
+        "Pondering.</think>\nTwelve.",
+        "<|channel|>analysis<|message|>Pondering.<|end|><|start|>assistant<|channel|>final<|message|>Twelve.<|return|>",
+        "Pondering.<|end|><|start|>assistant<|channel|>final<|message|>Twelve.",
+        "analysisPondering.assistantfinalTwelve.",
+        "<|channel>thought\nPondering.<channel|>Twelve.",
+    ],
 )
 @pytest.mark.parametrize("size", [1, 100])
 async def test_thoughts_in_the_text_move_to_reasoning(text, size):
     screen = Screen()
     message = (await reply_to(spelled(text, size), on_delta=screen)).message
     assert (message.content, message.reasoning) == (screen.text, screen.reasoning.strip()) == ("Twelve.", "Pondering.")
-    assert "think" not in screen.ever
+    assert "<" not in screen.ever
 
 
 @pytest.mark.parametrize(
@@ -132,6 +211,13 @@ async def test_thoughts_in_the_text_move_to_reasoning(text, size):
         ("<think>The tag never closes", "empty"),
         (stream(chunk(reasoning_content=FORMS["qwen xml"])), "inside your reasoning"),
         (f"<think>{HERMES}", "inside your reasoning"),
+        ("<|channel|>analysis<|message|>Only a thought.<|end|>", "empty"),
+        ("<|channel|>commentary to=functions.order<|message|>two roses<|call|>", "could not be read"),
+        ("<|tool_call_start|>[order(item=open('x').read())]<|tool_call_end|>", "could not be read"),
+        ('<|tools_prefix|>[{"order": {"count": 2}}]<|tools_suffix|>', "could not be read"),
+        (error(400, "Failed to call a function.", code="tool_use_failed"), "did not fit"),
+        (Raw(events=[{"error": {"message": "No", "code": "tool_use_failed"}}]), "did not fit"),
+        (stream(finish="function_call_filter: MALFORMED_FUNCTION_CALL"), "did not fit"),
         ("<tool_call>{oops</tool_call>", "could not be read"),
         (HERMES.replace("order", "erase"), "no tool named erase here. The tools are: get_price, order"),
     ],
@@ -164,6 +250,15 @@ async def test_a_reply_under_a_grammar_is_left_as_it_is():
     with Endpoint(HERMES) as endpoint:
         assert (await ask(endpoint.model(), grammar="root ::= .*")).message.content == HERMES
     assert endpoint.requests[0]["grammar"] == "root ::= .*"
+
+
+async def test_calls_under_a_grammar_are_read_and_not_shown():
+    screen = Screen()
+    with Endpoint(spelled(f"Ordering.{HERMES}")) as endpoint:
+        model = endpoint.model(tool_calling="prompted")
+        reply = await ask(model, tools=TOOLS, grammar="root ::= .*", on_delta=screen)
+    assert (calls_of(reply), screen.ever) == ([("order", ARGS)], "Ordering.")
+    assert "grammar" in endpoint.requests[0] and "tools" not in endpoint.requests[0]
 
 
 def without_tools(refusal):
@@ -207,7 +302,7 @@ async def test_tool_calling_can_be_fixed_either_way():
             await converse(endpoint.model(tool_calling="native"))
 
 
-async def test_a_lesson_that_did_not_help_is_forgotten():
+async def test_an_adjustment_that_did_not_help_is_forgotten():
     with Endpoint(error(400, "tools are not supported"), error(400, "No."), call("order")) as endpoint:
         model = endpoint.model()
         with pytest.raises(ModelError):
@@ -230,6 +325,9 @@ FRAGMENTS = [
     '"',
     "word",
     "Action:",
+    "<|channel|>final<|message|>",
+    "<|channel|>analysis<|message|>",
+    "<|end|>",
     "价",
     CALL,
     XML,
@@ -237,16 +335,12 @@ FRAGMENTS = [
 
 
 @given(st.lists(st.sampled_from(FRAGMENTS), max_size=12).map("".join), st.integers(1, 9))
-def test_a_listener_always_ends_with_the_cleaned_text(text, size):
-    screen, draft = Screen(), Draft()
-    live = LiveText(screen, tools=True, verbatim=False)
-    for at in range(0, len(text), size):
-        draft.add("text", text[at : at + size])
-        live.add("text", text[at : at + size])
-    try:
-        message = clean(draft, ModelRequest(messages=[TASK], tools=TOOLS), "test", ())
-    except Unusable:
-        return
-    live.settle(message.content, message.reasoning)
-    assert screen.text.strip() == message.content.strip()
-    assert all(call.name == "order" for call in message.calls)
+@settings(deadline=None)
+async def test_a_listener_always_ends_with_the_cleaned_text(text, size):
+    screen, replies = Screen(), iter([spelled(text, size), spelled("Again.")])
+    async with mock_client(lambda request: next(replies)) as client:
+        reply = await ask(
+            Model("compatible:m", base_url="http://localhost", http_client=client), tools=TOOLS, on_delta=screen
+        )
+    assert screen.text.strip() == reply.message.content.strip()
+    assert all(call.name == "order" for call in reply.message.calls)

@@ -166,6 +166,32 @@ async def test_a_tool_is_forced_only_where_allowed(vendor, name, thinking, force
     assert ("get_price" in json.dumps(server.requests[0].get("tool_choice"))) is forced
 
 
+@pytest.mark.parametrize(
+    ("name", "thinking", "effort"),
+    [
+        ("gpt-6-astra", False, "low"),
+        ("gpt-6.1-sol", False, "low"),
+        ("gpt-6-luna", False, "none"),
+        ("gpt-5.5-pro", False, "medium"),
+        ("gpt-5.5-pro", "low", "medium"),
+        ("gpt-5.5-pro", "high", "high"),
+        ("gpt-5-pro", True, "high"),
+    ],
+)
+async def test_openai_gets_the_nearest_effort_that_the_model_takes(name, thinking, effort):
+    with OpenAI("Hi.") as server:
+        await ask(server.model(f"openai:{name}", thinking=thinking))
+    assert [body["reasoning"]["effort"] for body in server.requests] == [effort]
+
+
+async def test_a_reply_that_failed_claudes_schema_is_discarded():
+    block = {"type": "tool_use", "id": "a", "name": "order", "input": {"count": 1}}
+    failed = Raw({"type": "message", "content": [block], "stop_reason": "schema_enforcement_failed"})
+    with Anthropic(failed, "Done.") as server:
+        reply = await ask(server.model(), tools=TOOLS)
+    assert (reply.message.content, reply.message.calls) == ("Done.", ())
+
+
 async def test_raw_fields_merge_last_and_none_removes_one():
     extra = {"chat_template_kwargs": {"x": 1}, "stream_options": None, "top_k": 5, "tools": [{"type": "web_search"}]}
     with Endpoint("Hi.") as endpoint:

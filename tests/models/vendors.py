@@ -144,7 +144,9 @@ class Gemini(Vendor):
         require(body.get("reasoning_effort") != "none" or "2.5-flash" in body["model"], "Thinking can't be turned off")
         for tool in body.get("tools", ()):
             self.check_schema(tool["function"]["parameters"])
-        for turn in self.calling_turns(body):
+        # Only the calls since the user last spoke are checked.
+        start = max(position for position, message in enumerate(body["messages"]) if message["role"] == "user")
+        for turn in self.calling_turns({"messages": body["messages"][start:]}):
             first = turn["tool_calls"][0]
             expected = self.issued.get(first["function"]["arguments"], "skip_thought_signature_validator")
             signature = first.get("extra_content", {}).get("google", {}).get("thought_signature")
@@ -213,6 +215,9 @@ class OpenAI(Vendor):
         effort = body.get("reasoning_effort") or body.get("reasoning", {}).get("effort")
         require(reasons or not effort, "Unsupported parameter: 'reasoning_effort'")
         require(not (reasons and effort != "none" and "temperature" in body), "Unsupported parameter: 'temperature'")
+        require(effort != "none" or not re.search("astra|6.1-sol|-pro", body["model"]), "'none' is not supported")
+        require(effort != "low" or "-pro" not in body["model"], "'low' is not supported with this model")
+        require(effort in (None, "high") or body["model"] != "gpt-5-pro", "Only 'high' is supported")
         if self.paths[-1] == "/v1/responses":
             return self.check_responses(body)
         require("max_tokens" not in body, "'max_tokens' is not supported. Use 'max_completion_tokens' instead.")
@@ -283,6 +288,10 @@ class Anthropic(Vendor):
 
     def check(self, body):
         require(self.paths[-1] == "/v1/messages" and self.headers[-1]["anthropic-version"], "Unknown path")
+        self.check_body(body)
+
+    def check_body(self, body, takes_temperature=False):
+        require(takes_temperature or "temperature" not in body, "`temperature` is not supported in this API version")
         self.check_settings(body)
         for tool in body.get("tools", ()):
             require(re.fullmatch(r"[A-Za-z0-9_-]{1,128}", tool["name"]), "Invalid name")

@@ -1,49 +1,71 @@
 """Where a model's requests go, and with which credentials."""
 
+import inspect
 import os
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field, replace
 from urllib.parse import parse_qsl, unquote, urlsplit
 
+from planrail._threads import in_thread
 from planrail.errors import ModelError, UsageError
-from planrail.models.providers import PROVIDERS
+from planrail.models.providers import Provider
+
+ApiKey = str | Callable[[], str | Awaitable[str]]
+"""A key, or a function that gives a current token."""
 
 _HEADER_NAME = re.compile(r"[A-Za-z0-9_.-]+")
 _HEADER_VALUE = re.compile(r"[ -~]*")
 _API_PATH = re.compile(r"/(chat/completions|responses|messages)$")
 _KEY_LIKE = re.compile(r"\b(sk-|AIza)[\w*.-]{6,}")
+_DASHSCOPE_SHARED_HOSTS = {
+    "cn-beijing": "dashscope",
+    "cn-hongkong": "cn-hongkong.dashscope",
+    **dict.fromkeys(("ap-southeast-1", "ap-northeast-1", "eu-central-1", "us-east-1"), "dashscope-intl"),
+}
 
 
 @dataclass(frozen=True)
 class Address:
-    provider: str
+    provider: Provider = field(repr=False)
     url: str = field(repr=False)
-    key: str = field(default="", repr=False)
-    key_source: str = "api_key="
+    """Empty where a cloud's SDK works it out from the region."""
     headers: tuple[tuple[str, str], ...] = field(default=(), repr=False)
+    key: str = field(default="", repr=False)
+    key_source: str = ""
+    is_token: bool = False
+    """Whether the key came from a function."""
 
     @property
     def shown(self) -> str:
         """The URL without a password or a query."""
         parts = urlsplit(self.url)
-        return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+        return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}" if self.url else "its region's address"
 
-    def with_key(self) -> "Address":
-        """Read the key from the provider's own variables, unless one was given."""
-        provider = PROVIDERS[self.provider]
-        candidates = [
-            (self.key_source, self.key),
-            *((name, os.environ.get(name, "")) for name in provider.key_variables),
-        ]
-        for source, key in candidates:
+    def url_of(self, path: str) -> str:
+        base, mark, query = self.url.partition("?")
+        return base + path + mark + query
+
+    def request_headers(self) -> dict[str, str]:
+        headers = {"content-type": "application/json"}
+        if self.key and self.provider.key_header and not self.is_token:
+            headers[self.provider.key_header] = self.key
+        elif self.key:
+            headers["authorization"] = f"Bearer {self.key}"
+        return headers | {name.lower(): value for name, value in self.headers}
+
+    async def with_key(self, given: ApiKey | None, *, required: bool) -> "Address":
+        """With the given key, or else the one in the provider's own variables."""
+        variables = self.provider.key_variables
+        candidates = {"api_key=": await _token_from(given) if callable(given) else given or ""}
+        for source, key in (candidates | {name: os.environ.get(name, "") for name in variables}).items():
             if not _HEADER_VALUE.fullmatch(key := key.strip()):
                 raise ModelError(f"The key in {source} holds a character that no key has. Copy it again.")
             if key:
-                return Address(self.provider, self.url, key, source, self.headers)
-        if provider.needs_key:
-            raise ModelError(f"There is no key for {self.provider}. Set {provider.key_variables[0]}, or pass api_key=.")
-        return Address(self.provider, self.url, "", provider.key_variables[0], self.headers)
+                return replace(self, key=key, key_source=source, is_token=callable(given))
+        if required and self.provider.needs_key:
+            raise ModelError(f"There is no key for {self.provider.name}. Set {variables[0]}, or pass api_key=.")
+        return self
 
     def redact(self, text: str) -> str:
         """Some servers echo the key that they refuse, whole or in part."""
@@ -56,16 +78,39 @@ class Address:
         return _KEY_LIKE.sub("[key]", text)
 
 
-def find_address(provider: str, base_url: str | None, api_key: str | None, headers: Mapping[str, str]) -> Address:
+async def _token_from(function: Callable[[], str | Awaitable[str]]) -> str:
+    try:
+        token, error = await in_thread(function, "token")  # A refresh is a blocking request.
+        if error:
+            raise error
+        token = await token if inspect.isawaitable(token) else token
+    except Exception as error:
+        raise ModelError(f"The function in api_key= gave no token ({error}). Sign in again, or check it.") from error
+    if not (isinstance(token, str) and token.strip()):
+        raise ModelError(f"The function in api_key= gave {type(token).__name__}. It must return the token as text.")
+    return token
+
+
+def find_address(provider: Provider, base_url: str | None, headers: Mapping[str, str]) -> Address:
     """Check the settings, and forgive the usual slips in a base URL."""
-    known = PROVIDERS[provider]
-    url = (base_url or os.environ.get(known.url_variable) or known.url).strip()
-    if not url:
+    url = (base_url or os.environ.get(provider.url_variable) or provider.url).strip()
+    if not url and provider.name == "qwen":
+        url = _dashscope_url()
+    if not url and not provider.sdk_class:
         raise UsageError(
-            f"A '{provider}' model needs its server's address, such as http://localhost:8000/v1. "
-            "Pass base_url= or --base-url, or set PLANRAIL_BASE_URL."
+            f"The provider '{provider.name}' needs its server's address, such as {provider.example_url}. "
+            f"Pass base_url= or --base-url, or set {provider.url_variable or 'PLANRAIL_BASE_URL'}."
         )
-    if provider == "ollama" and "://" not in url:  # OLLAMA_HOST is often just a host.
+    if provider.name == "openai":
+        headers = _openai_headers() | dict(headers)
+    for name, value in headers.items():
+        if not (_HEADER_NAME.fullmatch(name) and isinstance(value, str) and _HEADER_VALUE.fullmatch(value)):
+            raise UsageError(f"The header {name!r} cannot be sent. Use one line of ASCII text for its name and value.")
+    return Address(provider, url and _base_url(provider, url), tuple(headers.items()))
+
+
+def _base_url(provider: Provider, url: str) -> str:
+    if provider.name == "ollama" and "://" not in url:  # OLLAMA_HOST is often just a host.
         url = f"http://{url}" if re.search(r":\d+", url) else f"http://{url}:11434"
     try:
         parts = urlsplit(url)
@@ -73,20 +118,23 @@ def find_address(provider: str, base_url: str | None, api_key: str | None, heade
     except ValueError:
         valid = False
     if not valid:
-        raise UsageError("The base URL is not an http:// or https:// address. Write it like http://localhost:8000/v1.")
+        raise UsageError(f"The base URL is not an http:// or https:// address. Write it like {provider.example_url}.")
     path = _API_PATH.sub("", parts.path.rstrip("/"))
-    if provider == "anthropic":
+    if provider.name == "anthropic":
         path = path.removesuffix("/v1")
-    elif provider == "ollama":
-        path = path or "/v1"
-    if provider == "openai":
-        headers = _openai_headers() | dict(headers)
-    for name, value in headers.items():
-        if not (_HEADER_NAME.fullmatch(name) and isinstance(value, str) and _HEADER_VALUE.fullmatch(value)):
-            raise UsageError(f"The header {name!r} cannot be sent. Use one line of ASCII text for its name and value.")
-    return Address(
-        provider, parts._replace(path=path, fragment="").geturl(), api_key or "", headers=tuple(headers.items())
-    )
+    return parts._replace(path=path or provider.default_path, fragment="").geturl()
+
+
+def _dashscope_url() -> str:
+    """The gateway that DashScope's own SDK picks for its variables."""
+    region = os.environ.get("DASHSCOPE_REGION", "").strip() or "cn-beijing"
+    workspace = os.environ.get("DASHSCOPE_WORKSPACE", "").strip()
+    if region not in _DASHSCOPE_SHARED_HOSTS:
+        raise UsageError(f"DASHSCOPE_REGION={region!r} is unknown. Use one of {', '.join(_DASHSCOPE_SHARED_HOSTS)}.")
+    if not re.fullmatch(r"[\w-]{0,64}", workspace, re.ASCII):  # It becomes part of the host that is sent the key.
+        raise UsageError(f"DASHSCOPE_WORKSPACE={workspace!r} is not a workspace's id. Copy the id from the console.")
+    host = f"{workspace}.{region}.maas" if workspace else _DASHSCOPE_SHARED_HOSTS[region]
+    return f"https://{host}.aliyuncs.com/compatible-mode/v1"
 
 
 def _openai_headers() -> dict[str, str]:

@@ -19,9 +19,12 @@ class DraftCall:
 class Draft:
     limit: int | None = None
     """The most output tokens that the request allowed."""
+    streamed: bool = False
+    model: str = ""
     pieces: list[tuple[Channel, str]] = field(default_factory=list)
     calls: list[DraftCall] = field(default_factory=list)
-    ending: Literal["stop", "length", "filtered", None] = None
+    ending: Literal["stop", "length", "filtered", "invalid", None] = None
+    """`invalid` means that the endpoint found the reply malformed."""
     closed: bool = False
     """Whether the last event of the response has come."""
     vendor: dict[str, Any] = field(default_factory=dict)
@@ -30,6 +33,8 @@ class Draft:
     """Content blocks or output items, by position."""
     input_tokens: int | None = None
     output_tokens: int | None = None
+    thinking_tokens: int = 0
+    """Those that the endpoint leaves out of `output_tokens`, and charges for."""
     cached_tokens: int | None = None
     cache_written_tokens: int | None = None
     cost: float | None = None
@@ -40,6 +45,15 @@ class Draft:
 
     def joined(self, channel: Channel) -> str:
         return whole_characters("".join([text for kind, text in self.pieces if kind == channel]))
+
+    @property
+    def answering(self) -> bool:
+        """Whether the model is past its thinking."""
+        return bool(self.calls or (self.pieces and self.pieces[-1][0] == "text"))
+
+    @property
+    def billed_output_tokens(self) -> int | None:
+        return None if self.output_tokens is None else self.output_tokens + self.thinking_tokens
 
     @property
     def truncated(self) -> bool:
@@ -56,4 +70,4 @@ def count(usage: Any, *path: str) -> int | None:
     """A token count from a usage object, or `None` where it has none."""
     for name in path:
         usage = usage.get(name) if isinstance(usage, dict) else None
-    return usage if isinstance(usage, int) else None
+    return usage if isinstance(usage, int) and usage >= 0 else None

@@ -1,4 +1,4 @@
-"""What a failed request means, judged by provider, status and body together."""
+"""What a failed request means, judged by provider, status and body together, and how a user is told."""
 
 import json
 import math
@@ -6,40 +6,76 @@ import re
 import time
 from collections.abc import Mapping
 from contextlib import suppress
+from email.utils import parsedate_to_datetime
 from typing import Any, Literal
 
+from planrail._text import clip, printable
+from planrail.errors import ContextOverflow, ModelError
+from planrail.messages import ModelRequest
+from planrail.models.address import Address
 from planrail.models.providers import Provider
 
-Kind = Literal["unreachable", "transient", "throttled", "overflow", "credit", "key", "missing", "refused", "filtered"]
+Kind = Literal[
+    "unreachable",
+    "transient",
+    "stalled",
+    "throttled",
+    "overflow",
+    "credit",
+    "key",
+    "setup",
+    "missing",
+    "refused",
+    "filtered",
+    "bad_call",
+]
 
 _OVERFLOW = re.compile(
     r"exceeds? the (available )?context|maximum context length|prompt is too long|context.length.exceeded"
     r"|input token count.*exceeds the maximum|range of input length should be|exceed_context_size|request_too_large"
     r"|longer than the (maximum model|model's context) length|greater than the context length|exceed context limit"
-    r"|context (size|length) (has been|is) exceeded|exceeded model token limit|input is too long",
+    r"|context (size|length) (has been|is) exceeded|exceeded model token limit|input is too long"
+    r"|exceeded max context length",
     re.IGNORECASE,
 )
 _NO_CREDIT = re.compile(
-    r"insufficient.(quota|balance|credit)|arrearage|credit balance is too low|余额不足", re.IGNORECASE
+    r"insufficient.(quota|balance|credit)|arrearage|credit balance is too low|余额不足"
+    r"|credit_balance_exhausted|spend_limit_(exceeded|reached)",
+    re.IGNORECASE,
 )
 _QUOTA_SPENT = re.compile(r"per.?day|FreeTierOnly|free allocated quota", re.IGNORECASE)
 _BAD_KEY = re.compile(r"api.key not valid|pass a valid api.key|invalid.api.key|authentication_error", re.IGNORECASE)
-_FILTERED = re.compile(r"data_?inspection_?failed|content_filter|content exists risk", re.IGNORECASE)
+_FILTERED = re.compile(
+    r"data_?inspection_?failed|content_filter|content exists risk|bio_policy|policy_violation", re.IGNORECASE
+)
+_OVER_RATE_LIMIT = re.compile(r"request too large.*tokens per min", re.IGNORECASE)
 _RETRY_DELAY = re.compile(r"retryDelay\W+(\d+(?:\.\d+)?)s")
 
 # An error inside a 200 has no status of its own, so its type stands in.
-_STATUS_OF_TYPE = {"rate_limit": 429, "throttling": 429, "invalid": 400, "permission": 403, "not_found": 404}
+_STATUS_OF_TYPE = {
+    "rate_limit|throttling": 429,
+    "invalid|validation|image|residency": 400,
+    "permission|accessdenied": 403,
+    "not_?found": 404,
+}
 
 
 class Failure(Exception):
     """One failed request. It never leaves this package: its words may still hold a key."""
 
-    def __init__(self, kind: Kind, words: str, *, status: int | None = None, wait: float | None = None) -> None:
+    def __init__(
+        self, kind: Kind, words: str, *, status: int | None = None, wait: float | None = None, final: bool = False
+    ) -> None:
         super().__init__(kind)
         self.kind = kind
         self.words = words
         self.status = status
         self.wait = wait
+        self.may_pass = kind in ("unreachable", "transient", "stalled", "throttled") and not final
+
+
+class Outage(ModelError):
+    """A failure that the next call would most likely meet too."""
 
 
 def classify(provider: Provider, status: int | None, body: Any, headers: Mapping[str, str] | None = None) -> Failure:
@@ -49,8 +85,10 @@ def classify(provider: Provider, status: int | None, body: Any, headers: Mapping
     details = {name: error.get(name) for name in ("code", "type", "status", "details")}
     evidence = f"{words[:4000]} {json.dumps(details)[:4000]}"
     status = status or _implied_status(error)
-    wait = _retry_after(headers or {}, evidence)
-    return Failure(_kind(provider, status, evidence), words, status=status, wait=wait)
+    headers = headers or {}
+    kind = "bad_call" if error.get("code") == "tool_use_failed" else _kind(provider, status, evidence)
+    final = headers.get("x-should-retry") == "false"
+    return Failure(kind, words, status=status, wait=_retry_after(headers, evidence), final=final)
 
 
 def _kind(provider: Provider, status: int, evidence: str) -> Kind:
@@ -62,7 +100,8 @@ def _kind(provider: Provider, status: int, evidence: str) -> Kind:
     if _NO_CREDIT.search(evidence) and "#token-limit" not in evidence:
         return "credit"
     if status == 429:
-        return "throttled"
+        # A request that alone is larger than the limit per minute passes after no wait.
+        return "overflow" if _OVER_RATE_LIMIT.search(evidence) else "throttled"
     if status == 413 or _OVERFLOW.search(evidence):
         return "overflow"
     if status in (401, 403) or _BAD_KEY.search(evidence):
@@ -83,7 +122,14 @@ def _error_in(body: Any) -> dict[str, Any]:
 
 
 def _words(error: dict[str, Any]) -> str:
-    said = error.get("message") or error.get("detail") or error.get("msg") or error.get("code") or "no reason given"
+    said = (
+        error.get("message")
+        or error.get("Message")
+        or error.get("detail")
+        or error.get("msg")
+        or error.get("code")
+        or "no reason given"
+    )
     if isinstance(said, dict):
         said = said.get("detail") or said
     if isinstance(said, list):  # Validation errors echo the request, which must not be taken for the reason.
@@ -106,12 +152,10 @@ def _implied_status(error: dict[str, Any]) -> int:
     if re.fullmatch(r"[45]\d\d", code):
         return int(code)
     labels = f"{code} {error.get('type')}".lower()
-    return next((status for word, status in _STATUS_OF_TYPE.items() if word in labels), 500)
+    return next((status for word, status in _STATUS_OF_TYPE.items() if re.search(word, labels)), 500)
 
 
 def _retry_after(headers: Mapping[str, str], evidence: str) -> float | None:
-    from email.utils import parsedate_to_datetime
-
     for name, scale in (("retry-after-ms", 0.001), ("retry-after", 1)):
         with suppress(KeyError, ValueError):
             if math.isfinite(seconds := float(headers[name]) * scale):
@@ -120,3 +164,62 @@ def _retry_after(headers: Mapping[str, str], evidence: str) -> float | None:
         return max(parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time(), 0)
     delay = _RETRY_DELAY.search(evidence)
     return float(delay[1]) if delay else None
+
+
+_REPORTS: dict[Kind, tuple[type[ModelError], str]] = {
+    "unreachable": (Outage, "Cannot reach {name} at {url} ({said}). {network}"),
+    "transient": (Outage, "{name} failed {tries} ({said}). Try again later, or set a fallback= model."),
+    "stalled": (Outage, "{name} stalled ({said}). Try again, or raise timeout=."),
+    "throttled": (Outage, "{name} is rate limited ({said}). {wait}, or run fewer tasks at once."),
+    "credit": (
+        Outage,
+        "The account behind {name} is out of credit or quota ({said}). Top it up, or use another model.",
+    ),
+    "key": (ModelError, "{name} refused access ({said}). {key}"),
+    "setup": (ModelError, "{name} is not set up ({said}).{hint}"),
+    "overflow": (ContextOverflow, "The request is too long for {name} ({said}). Shorten it, or use a larger model."),
+    "missing": (
+        ModelError,
+        "{name} was not found at {url} ({said}). Check the model's name and the base URL, which usually ends in /v1.",
+    ),
+    "filtered": (ModelError, "The content filter of {name} stopped the request ({said}). Reword the task."),
+    "refused": (
+        ModelError,
+        "{name} refused the request ({said}). Check the model's name and its options.{attachments}",
+    ),
+}
+
+
+def describe(address: Address, failure: Failure) -> str:
+    """The server's words on one line, without any key."""
+    said = printable(clip(address.redact(failure.words), 500)).rstrip(".")
+    return f"HTTP {failure.status}: {said}" if failure.status else said
+
+
+def report(name: str, address: Address, failure: Failure, tries: int, request: ModelRequest) -> ModelError:
+    """The one message that a user sees: the cause and the next step."""
+    said, provider = describe(address, failure), address.provider
+    network = "Check the base URL, that the server is running, and your network or proxy."
+    if "certificate" in said.lower():
+        network = "To trust a private authority, set SSL_CERT_FILE to its certificate."
+    key = "Check your credentials."
+    if address.key:
+        key = f"Check the key in {address.key_source}."
+    elif provider.key_variables and not provider.modules:
+        key = f"Set {provider.key_variables[0]}, or pass api_key=."
+    attached = any(message.images or message.documents for message in request.messages)
+    wait = f"Try again in {failure.wait:.0f} seconds" if failure.wait and failure.wait >= 1 else "Try again later"
+    error, message = _REPORTS[failure.kind]
+    return error(
+        message.format(
+            name=name,
+            url=address.shown,
+            said=said,
+            tries="once" if tries == 1 else f"{tries} times",
+            wait=wait,
+            key=key + provider.key_hint,
+            hint=provider.key_hint,
+            network=network,
+            attachments=" If it cannot read the attached pictures or PDFs, use one that can." if attached else "",
+        )
+    )

@@ -6,14 +6,12 @@ from dataclasses import replace
 from planrail.messages import Message
 
 _OPENING = Message("user", "Begin.")
+_UNSEEN = "(The result has a picture, which you cannot see. Say so if it matters.)"
 _NO_RESULT = '{"error":"no_result","message":"This call has no result."}'
 
 
 def well_formed(messages: Sequence[Message]) -> list[Message]:
-    """One system message, first; then a user message; and exactly one result right after each call.
-
-    Messages that are in order stay the same objects, so their encoded form is found again.
-    """
+    """One system message, first; then a user message; and exactly one result right after each call."""
     start = 0
     while start < len(messages) and messages[start].role == "system":
         start += 1
@@ -38,7 +36,7 @@ def well_formed(messages: Sequence[Message]) -> list[Message]:
             held.append(message)
         else:
             label = "A tool returned: " if role == "tool" else ""
-            held.append(Message("user", label + message.content))
+            held.append(Message("user", label + message.content, images=message.images, documents=message.documents))
     _close_turn(result, unanswered, held)
     return result
 
@@ -63,6 +61,14 @@ def without_system(messages: Sequence[Message]) -> Sequence[Message]:
         return messages
     system, first, *rest = messages
     return [replace(first, content=f"{system.content}\n\n{first.content}"), *rest]
+
+
+def without_tool_images(messages: Sequence[Message]) -> list[Message]:
+    """For a model that cannot see. A user's own pictures stay, since a task about them is better refused."""
+    return [
+        replace(m, content=f"{m.content}\n{_UNSEEN}", images=()) if m.role == "tool" and m.images else m
+        for m in messages
+    ]
 
 
 def mentioning_json(messages: Sequence[Message]) -> Sequence[Message]:

@@ -1,5 +1,6 @@
 """Thoughts and tool calls that arrive as text, because the server has no parser for them or its parser failed."""
 
+import ast
 import json
 import re
 from collections.abc import Iterator, Mapping
@@ -7,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from planrail._json import dumps
+from planrail._schema import Schema, alternatives, types_of
 from planrail.messages import ToolSpec
 from planrail.models.arguments import BadArguments, end_of_json, read_json
 from planrail.models.draft import DraftCall
@@ -15,14 +17,29 @@ from planrail.models.draft import DraftCall
 _PREFIX = r"(?:[｜|‖]{1,2}\s?DSML\s?[｜|‖]{1,2}\s?|[a-z]{1,8}:)?"
 _CALL_WORDS = "name|tool|tool_name|action|function|tool_calls?|type|arguments|parameters"
 
-THOUGHT_START = re.compile(r"\s*<(?:think|thought)>")
-THOUGHT_END = re.compile(r"(?<!`)</(?:think|thought)>")
+# Each family of models has its own tags around calls. Those with bars are special tokens, which are never prose.
+_CALL_TAG = r"</?(?i:(?:[a-z]{1,8}[:_])?(?:tool_?(?:calls?|use)|function_?calls?)|(?:start|end)_function_call)>"
+_CALL_TOKEN = (
+    r"<[｜|](?i:/?tools?[_▁]?(?:call|prefix|suffix)[\w▁]{0,20}|function_call|python_(?:tag|start|end)"
+    r"|(?:start|end)_action|action_(?:start|end)|plugin)[｜|]?>|<tool_call\|>|\[TOOL_CALLS\]"
+)
+# Harmony, the format of gpt-oss, heads each message with a channel and, on a call, a recipient.
+_HEADER = r"(?:<\|start\|>assistant|<\|channel\|>)(?:<\|(?:channel|constrain)\|>|[\w .=/-]){0,160}<\|message\|>"
+_HARMONY_MESSAGE = re.compile(rf"(?s)({_HEADER})(.*?)(?:<\|(?:end|return|call)\|>\s*|(?={_HEADER})|\Z)")
+# The same after a server has dropped its special tokens.
+_BARE_HARMONY_CALL = r"(?:assistant)?(?:commentary|analysis) to=functions\."
+_BARE_HARMONY = re.compile(rf"(?s)\s*analysis(.*?)(?:assistantfinal|(?=assistant{_BARE_HARMONY_CALL}))")
+
+THOUGHT_START = re.compile(r"\s*(?:<(?:think|thought)>|<\|channel>thought)")
+THOUGHT_END = re.compile(r"(?<!`)(?:</(?:think|thought)>|<channel\|>)")
 MARKUP = re.compile(
-    r"(?<!`)(?:<tool_call>(?=\s*(?:[{\[<`]|[\w.-]+\s*(?:[<{(]|\Z)|\Z))|<function=|<\|python_tag\|>|\[TOOL_CALLS\]"
-    rf"|<{_PREFIX}(?:(?:function|tool)_calls>|invoke\s+name=)|<[｜|‖]{{1,2}}\s?(?:DSML|tool▁call))"
+    rf"(?<!`)(?:(?!</){_CALL_TAG}(?=\s*(?:[{{\[<`]|[\w.:-]+\s*(?:[<{{(]|\Z)|\Z))|{_CALL_TOKEN}|<function=|```tool_(?:code|call)"
+    rf"|<{_PREFIX}(?:(?:function|tool)_calls>|invoke\s+name=)|<[｜|‖]{{1,2}}\s?(?:DSML|tool▁call)"
+    rf"|<\|(?:(?:end\|><\|)?start\|>assistant|channel\|>)|{_BARE_HARMONY_CALL})"
 )
 PLAIN_CALL = re.compile(
     rf"""(?:```\w*\s*)?(?:\[\s*)?\{{\s*["'](?:{_CALL_WORDS})["']\s*:|(?:Thought|Action)[ \t]*[:：]"""
+    r"|\[[\w.]+\("
 )
 """How a call with no markup around it may start."""
 
@@ -31,8 +48,7 @@ _ACTION = re.compile(
     r"^[ \t]*Action[ \t]*[:：][ \t`]*([^\s`]+)[\s`]*Action Input[ \t]*[:：]\s*(?:```\w*\s*)?", re.MULTILINE
 )
 _WRAPPING = re.compile(
-    rf"(?:[\s,;]|```\w*|</?{_PREFIX}(?:function_calls|tool_calls?)>|\[TOOL_CALLS\]|<\|python_tag\|>"
-    r"|<｜tool▁calls?▁(?:begin|end)｜>)*"
+    rf"(?:[\s,;]|```\w*|</?{_PREFIX}(?:function_calls|tool_calls?)>|{_CALL_TAG}|{_CALL_TOKEN}|<\|call\|>)*"
 )
 _ELEMENT = re.compile(rf"""<(?:function=|{_PREFIX}invoke\s+name=)["']?([^"'<>\s]+)["']?\s*>""")
 _ELEMENT_END = re.compile(rf"</(?:function|{_PREFIX}invoke)>|(?=</tool_call>)")
@@ -42,10 +58,21 @@ _PARAMETER = re.compile(
     re.DOTALL,
 )
 _NAMED = re.compile(
-    r"(?:function<｜tool▁sep｜>)?([\w.-]+)\s*(?:\[ARGS\]|<｜tool▁sep｜>|```json)?\s*(?=\{|<arg_key>|</tool_call>)"
+    r"(?:function<｜tool▁sep｜>|functions\.|call:)?([\w.-]+)(?::\d+)?\s*"
+    r"(?:\[ARGS\]|<｜tool▁sep｜>|<\|tool_call_argument_begin\|>|```json)?\s*(?=\{|<arg_key>|</tool_call>)"
 )
+_HARMONY_CALL = re.compile(
+    r"(?:<\|\w+\|>|[\w ]){0,40}?to=(?:functions\.)?([\w.-]+)"
+    r"(?:<\|(?:channel|constrain|message)\|>|[\w ]){0,40}\s*(?=\{)"
+)
+_PYTHON_CALL = re.compile(r"\[?\s*[\w.]+\(")
+_PYTHON_END = re.compile(rf"{_CALL_TAG}|{_CALL_TOKEN}|<\|eo\w+\|>|```|\n(?=Observation)|\Z")
+_GEMMA_END = re.compile(r"<tool_call\|>|<end_function_call>")
+_GEMMA_STRING = re.compile(r'(?s)(<\|"\|>|<escape>)(.*?)\1')
 _KEY_AND_VALUE = re.compile(r"\s*<arg_key>([^<]*)</arg_key>\s*<arg_value>(.*?)</arg_value>", re.DOTALL)
 _MADE_UP_RESULT = re.compile(r"^[ \t]*(?:Observation[ \t]*[:：]|<tool_response\b)", re.MULTILINE)
+_MAX_PYTHON_CHARACTERS = 200_000
+_TYPES_BEFORE_TEXT = {type(None): "null", list: "array", dict: "object"}
 _ARGUMENT_KEYS = ("arguments", "parameters", "args", "input", "action_input", "tool_input")
 
 
@@ -60,6 +87,10 @@ class TextCalls:
 
 def split_thoughts(text: str) -> tuple[str, str]:
     """The thoughts and the rest. Either tag may be missing."""
+    if bare := _BARE_HARMONY.match(text):
+        return bare[1].strip(), text[bare.end() :]
+    if (first := _HARMONY_MESSAGE.search(text)) and not _is_quoted(text, first.start()):
+        return _split_channels(text, first.start())
     start = THOUGHT_START.match(text)
     end = THOUGHT_END.search(text)
     if start:
@@ -69,6 +100,16 @@ def split_thoughts(text: str) -> tuple[str, str]:
     if end and (opening := text.find("<think>", 0, end.start())) >= 0 and not _is_quoted(text, opening):
         return text[opening + len("<think>") : end.start()].strip(), text[:opening] + text[end.end() :].lstrip()
     return "", text
+
+
+def _split_channels(text: str, start: int) -> tuple[str, str]:
+    """Harmony's messages up to its first call, which stays in the text as it was written."""
+    opening = text[:start].rstrip()
+    thoughts, words = ([opening.removesuffix("<|end|>")], []) if opening.endswith("<|end|>") else ([], [text[:start]])
+    while (message := _HARMONY_MESSAGE.match(text, start)) and "to=" not in message[1]:
+        (thoughts if "analysis" in message[1] else words).append(message[2])
+        start = message.end()
+    return "\n".join(thoughts).strip(), "\n".join(filter(str.strip, words)) + text[start:]
 
 
 def _is_quoted(text: str, position: int) -> bool:
@@ -111,6 +152,10 @@ def _find_plain_calls(text: str, limit: int, tools: Mapping[str, ToolSpec]) -> T
         arguments, end = _action_input(text, action.end(), tools[action[1]])
         before = text[: action.start()].strip().removeprefix("Thought:").lstrip()
         return TextCalls(before, [DraftCall(action[1], arguments)], text[action.start() : end].strip())
+    if text.lstrip().startswith("["):
+        calls, end = _read_python_calls(text, len(text) - len(text.lstrip()))
+        if calls and all(call.name in tools for call in calls):
+            return TextCalls("", calls, text[:end].strip())
     # Only the first JSON value can be a call, so the steps inside a plan are never taken for calls.
     if start := _JSON_START.search(text, 0, limit):
         calls, end = _read_calls(text, start.end(), tools, marked=False)
@@ -140,6 +185,8 @@ def _read_calls(
         found, end = _read_json_calls(text, start, marked=marked)
         if marked and not found:
             found, end = _read_element(text, start, tools)
+        if marked and not found:
+            found, end = _read_python_calls(text, start)
         if not found:
             return calls, position
         calls += found
@@ -161,7 +208,9 @@ def _read_json_calls(text: str, start: int, *, marked: bool) -> tuple[list[Draft
     if isinstance(value, dict) and list(value) == ["tool_calls"]:
         value = value["tool_calls"]
     # A list of objects with `tool` is a plan.
-    name_keys = ("name",) if isinstance(value, list) else ("name", "tool", "tool_name", "action", "function")
+    name_keys = (
+        ("name", "tool_name") if isinstance(value, list) else ("name", "tool", "tool_name", "action", "function")
+    )
     items = value if isinstance(value, list) else [value]
     calls = [call for item in items for call in _as_call(item, name_keys, marked=marked)]
     return (calls, end) if len(calls) == len(items) else ([], start)
@@ -189,9 +238,11 @@ def _read_element(text: str, start: int, tools: Mapping[str, ToolSpec]) -> tuple
         body = text[opening.end() : closing.start()].strip()
         arguments = body if body.startswith("{") else _typed(tools.get(name), _PARAMETER.findall(body))
         return [DraftCall(name, arguments)], closing.end()
-    if not (named := _NAMED.match(text, start)):
+    if not (named := _HARMONY_CALL.match(text, start) or _NAMED.match(text, start)):
         return [], start
     name, end = named[1], named.end()
+    if named[0].startswith("call:"):
+        return _read_gemma_call(name, text, end)
     if text.startswith("{", end):
         end = end_of_json(text, end) or len(text)
         return [DraftCall(name, text[named.end() : end])], end
@@ -203,21 +254,68 @@ def _read_element(text: str, start: int, tools: Mapping[str, ToolSpec]) -> tuple
     return [DraftCall(name, _typed(tools.get(name), pairs) if closed else '{"')], end
 
 
+def _read_gemma_call(name: str, text: str, start: int) -> tuple[list[DraftCall], int]:
+    """Gemma leaves keys unquoted, and quotes strings with a special token."""
+    closing = _GEMMA_END.search(text, start)
+    end = closing.start() if closing else len(text)
+    parts = _GEMMA_STRING.split(text[start:end])
+    between = [re.sub(r"(?<=[{,])\s*([\w.-]+)\s*:", r'"\1":', part) for part in parts[::3]]
+    strings = [*map(dumps, parts[2::3]), ""]
+    return [DraftCall(name, "".join(before + string for before, string in zip(between, strings, strict=True)))], end
+
+
+def _read_python_calls(text: str, start: int) -> tuple[list[DraftCall], int]:
+    """Calls with literal arguments, as in `[get_tide(harbour="Brest")]`. Nothing is evaluated."""
+    if not (_PYTHON_CALL.match(text, start) and (closing := _PYTHON_END.search(text, start))):
+        return [], start
+    try:
+        lines = ast.parse(text[start : closing.start()][:_MAX_PYTHON_CHARACTERS].strip()).body
+        values = [line.value if isinstance(line, ast.Expr) else line for line in lines]
+        nodes = [node for value in values for node in (value.elts if isinstance(value, ast.List) else [value])]
+        return [_python_call(node) for node in nodes], closing.start()
+    except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
+        return [], start
+
+
+def _python_call(node: ast.AST) -> DraftCall:
+    if not isinstance(node, ast.Call):
+        raise ValueError("not a call")
+    name = ast.unparse(node.func).removeprefix("default_api.")
+    if name == "print" and len(node.args) == 1:  # Gemini's habit.
+        return _python_call(node.args[0])
+    if node.args or not all(keyword.arg for keyword in node.keywords):
+        raise ValueError("an argument has no name")
+    return DraftCall(name, dumps({keyword.arg: _literal(keyword.value) for keyword in node.keywords}))
+
+
+def _literal(node: ast.expr) -> Any:
+    is_json_word = isinstance(node, ast.Name) and node.id in ("true", "false", "null")
+    return json.loads(ast.unparse(node)) if is_json_word else ast.literal_eval(node)
+
+
 def _typed(tool: ToolSpec | None, pairs: list[tuple[str, str]]) -> str:
     """Values in markup are plain text, so the schema says which are strings."""
-    properties = tool.parameters.get("properties", {}) if tool else {}
-    arguments: dict[str, Any] = {}
+    root = tool.parameters if tool else {}
+    objects = alternatives(root, root)
+    arguments = {}
     for name, text in pairs:
-        arguments[name] = text = text.removeprefix("\n").removesuffix("\n")
-        if not _takes_string(properties.get(name)):
-            try:
-                arguments[name] = json.loads({"True": "true", "False": "false", "None": "null"}.get(text.strip(), text))
-            except (ValueError, RecursionError):
-                continue
+        declared = [each["properties"][name] for each in objects if name in (each.get("properties") or ())]
+        declared = declared or [each.get("additionalProperties") for each in objects]
+        schemas = [schema for each in declared for schema in alternatives(each, root)]
+        arguments[name] = _typed_value(text.removeprefix("\n").removesuffix("\n"), schemas)
     return dumps(arguments)
 
 
-def _takes_string(schema: Any) -> bool:
-    if not isinstance(schema, dict):
-        return False
-    return "string" in schema.get("type", "") or any(map(_takes_string, schema.get("anyOf", ())))
+def _typed_value(text: str, schemas: list[Schema]) -> Any:
+    try:
+        value = json.loads({"True": "true", "False": "false", "None": "null"}.get(text.strip(), text))
+    except (ValueError, RecursionError):
+        return text
+    choices = [choice for schema in schemas for choice in schema.get("enum") or [schema.get("const")]]
+    kinds = {kind for schema in schemas for kind in types_of(schema)}
+    if text in choices:
+        return text
+    if "string" not in kinds:
+        return value
+    # Where text is allowed too, only these cannot be meant as text.
+    return value if _TYPES_BEFORE_TEXT.get(type(value)) in kinds else text

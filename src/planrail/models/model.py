@@ -9,13 +9,15 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
 from planrail.errors import ContextOverflow, ModelError, UsageError
-from planrail.messages import ChatModel, ModelReply, ModelRequest, OnDelta, Thinking
-from planrail.models.address import find_address
-from planrail.models.prices import Prices
+from planrail.messages import ChatModel, FailedTry, ModelReply, ModelRequest, OnDelta, Thinking, failed_tries
+from planrail.models.address import ApiKey, find_address
+from planrail.models.failures import Outage
+from planrail.models.prices import Prices, listed_window
 from planrail.models.providers import PROVIDERS, Api, Quirks
-from planrail.models.reports import Outage
 
 if TYPE_CHECKING:
+    import httpx2
+
     from planrail.models.remote import RemoteModel
 
 _REST_SECONDS = 60
@@ -28,20 +30,22 @@ class Model:
     Building one opens no connection and needs no key yet. It may be shared by any runs, threads and event loops.
 
     Args:
-        name: The provider is `openai`, `anthropic`, `qwen`, `deepseek`, `gemini`, `openrouter`, `ollama`,
-            `compatible` (any Chat Completions server) or `local`.
+        name: The provider is `openai`, `azure`, `anthropic`, `bedrock`, `vertex`, `qwen`, `deepseek`, `gemini`,
+            `openrouter`, `ollama`, `compatible` (any Chat Completions server) or `local`.
         base_url: Replaces the provider's address.
-        api_key: Replaces the provider's key variable.
+        api_key: Replaces the provider's key variable. A function, sync or async, is asked for a token at each request.
         thinking: `True`, `False`, an effort or a `Thinking`. By default the model decides.
         timeout: Seconds for a whole call, retries included.
         retries: How often a throttle or a passing fault is retried.
         fallback: The model that answers when this one fails.
         prices: Money per million tokens: `input`, `output`, and optionally `cached` and `cache_write`.
-        context_tokens: The size of the context window.
+            By default, the list prices in genai-prices.
+        context_tokens: The size of the context window. By default, the one in genai-prices.
         api: `"chat"` or `"responses"`, in place of the choice made for this model.
         tool_calling: `"prompted"` describes tools in the prompt; `"auto"` does so once a server refuses them.
         extra: Raw fields, merged into each request's body last. `None` removes a field.
         headers: Further HTTP headers.
+        http_client: Sends every request, with its own transport, auth, proxy and certificates. You close it.
     """
 
     def __init__(
@@ -49,7 +53,7 @@ class Model:
         name: str,
         *,
         base_url: str | None = None,
-        api_key: str | None = None,
+        api_key: ApiKey | None = None,
         thinking: Thinking | bool | Literal["low", "medium", "high"] | None = None,
         temperature: float | None = None,
         max_tokens: int | None = None,
@@ -62,6 +66,7 @@ class Model:
         tool_calling: Literal["auto", "native", "prompted"] = "auto",
         extra: Mapping[str, Any] | None = None,
         headers: Mapping[str, str] | None = None,
+        http_client: "httpx2.AsyncClient | None" = None,
     ) -> None:
         provider, model = _split(name)
         self._name = f"{provider}:{model}" if model else provider
@@ -87,8 +92,12 @@ class Model:
                 thinking=self._thinking,
             )
         else:
-            self._address = find_address(provider, base_url, api_key, headers or {})
-            self._quirks, self._pinned = _choose_quirks(provider, model, api, tool_calling, context_tokens)
+            self._address = find_address(PROVIDERS[provider], base_url, headers or {})
+            self._quirks, self._pinned = _choose_quirks(provider, model, api, tool_calling)
+            self._api_key, self._http_client = _checked_key(api_key), _checked_client(http_client)
+            if provider == "ollama" and (window := os.environ.get("OLLAMA_CONTEXT_LENGTH", "")).isdecimal():
+                context_tokens = context_tokens or int(window)
+            self._context_tokens = context_tokens
 
     def __repr__(self) -> str:
         return f"Model({self._name!r})"
@@ -103,7 +112,12 @@ class Model:
 
     @property
     def context_tokens(self) -> int:
-        return (self._local or self._quirks).context_tokens
+        if self._local:
+            return self._local.context_tokens
+        if not self._context_tokens:
+            listed = listed_window(self._address, self._name.partition(":")[2])
+            self._context_tokens = listed or self._quirks.context_tokens
+        return self._context_tokens
 
     async def complete(self, request: ModelRequest, on_delta: OnDelta | None = None) -> ModelReply:
         """Return a whole reply, or raise `ModelError`."""
@@ -117,6 +131,7 @@ class Model:
                 raise
             except ModelError as error:
                 cause = str(error)
+                failed_tries.get([]).append(FailedTry(self._name, cause, time.time()))
                 if isinstance(error, Outage):  # Later calls need not sit through the same retries.
                     self._outage = (time.monotonic() + _REST_SECONDS, cause)
         try:
@@ -140,12 +155,14 @@ class Model:
 
     @cached_property
     def _remote(self) -> "RemoteModel":
-        from planrail.models.remote import RemoteModel
+        from planrail.models.remote import RemoteModel  # It loads httpx2, which a program may never need.
 
         return RemoteModel(
             self._name,
             self._address,
             self._quirks,
+            api_key=self._api_key,
+            http_client=self._http_client,
             pinned=self._pinned,
             timeout=self._timeout,
             retries=self._retries,
@@ -177,6 +194,22 @@ def _as_thinking(thinking: Any) -> Thinking | None:
     return Thinking(enabled=thinking) if isinstance(thinking, bool) else Thinking(effort=thinking)
 
 
+def _checked_key(api_key: ApiKey | None) -> ApiKey | None:
+    if not (api_key is None or isinstance(api_key, str) or callable(api_key)):
+        raise UsageError(f"api_key= takes text, or a function that returns a token, not {type(api_key).__name__}.")
+    return api_key
+
+
+def _checked_client(client: "httpx2.AsyncClient | None") -> "httpx2.AsyncClient | None":
+    if client is not None:
+        import httpx2
+
+        if not isinstance(client, httpx2.AsyncClient):
+            given = f"{type(client).__module__}.{type(client).__name__}"
+            raise UsageError(f"http_client= takes an httpx2.AsyncClient, not {given}.")
+    return client
+
+
 def _check_numbers(*, positive: bool, **options: object) -> None:
     for name, value in options.items():
         if value is None and name not in ("timeout", "retries"):
@@ -185,9 +218,7 @@ def _check_numbers(*, positive: bool, **options: object) -> None:
             raise UsageError(f"{name}={value!r} is not allowed. Give a number {'above' if positive else 'from'} zero.")
 
 
-def _choose_quirks(
-    provider: str, model: str, api: Api | None, tool_calling: str, context_tokens: int | None
-) -> tuple[Quirks, frozenset[str]]:
+def _choose_quirks(provider: str, model: str, api: Api | None, tool_calling: str) -> tuple[Quirks, frozenset[str]]:
     """The model's quirks, and the names of those that a refusal may not change."""
     known = PROVIDERS[provider]
     if api and api not in known.apis:
@@ -196,10 +227,8 @@ def _choose_quirks(
         raise UsageError(f"tool_calling={tool_calling!r} is unknown. Use 'auto', 'native' or 'prompted'.")
     quirks = known.quirks_of(model)
     chosen: dict[str, Any] = {}
-    if api or provider != "openai":
+    if api or provider not in ("openai", "azure"):
         chosen["api"] = api or quirks.api
     if tool_calling != "auto":
         chosen["native_tools"] = tool_calling == "native"
-    if provider == "ollama" and (window := os.environ.get("OLLAMA_CONTEXT_LENGTH", "")).isdecimal():
-        context_tokens = context_tokens or int(window)
-    return replace(quirks, **chosen, context_tokens=context_tokens or quirks.context_tokens), frozenset(chosen)
+    return replace(quirks, **chosen), frozenset(chosen)

@@ -1,10 +1,19 @@
-"""What a reply cost. Prices change too often to ship, so the user gives them."""
+"""A model's prices and context window: the user's, or those in the data that ships with genai-prices."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
+from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
 
+from planrail._hosts import is_this_machine
 from planrail.errors import UsageError
+from planrail.models.address import Address
 from planrail.models.draft import Draft
+
+if TYPE_CHECKING:
+    from genai_prices.types import ModelInfo, Provider
 
 _NAMES = ("input", "output", "cached", "cache_write")
 
@@ -32,10 +41,52 @@ class Prices:
             )
         return cls(**(dict.fromkeys(_NAMES, given["input"]) | dict(given)))
 
-    def of(self, draft: Draft) -> float | None:
-        if draft.input_tokens is None or draft.output_tokens is None:
-            return None
-        cached, written = draft.cached_tokens or 0, draft.cache_written_tokens or 0
-        fresh = max(draft.input_tokens - cached - written, 0)
-        prompt = fresh * self.input + cached * self.cached + written * self.cache_write
-        return (prompt + draft.output_tokens * self.output) / 1_000_000
+
+def cost_of(draft: Draft, prices: Prices | None, address: Address, model: str) -> float | None:
+    """By the user's prices, or else as the endpoint reports it, or else by the list price. `None` if unknown."""
+    if draft.cost is not None and not prices:
+        return draft.cost
+    if draft.input_tokens is None or (output := draft.billed_output_tokens) is None:
+        return None
+    cached, written = draft.cached_tokens or 0, draft.cache_written_tokens or 0
+    fresh = max(draft.input_tokens - cached - written, 0)
+    if prices:
+        prompt = fresh * prices.input + cached * prices.cached + written * prices.cache_write
+        return (prompt + output * prices.output) / 1_000_000
+    served = draft.model if address.provider.names_deployments else ""
+    if not (listed := _listing(address, served or model)):
+        return None
+    from genai_prices import Usage
+
+    usage = Usage(
+        input_tokens=fresh + cached + written,
+        cache_read_tokens=cached,
+        cache_write_tokens=written,
+        output_tokens=output,
+    )
+    provider, info = listed
+    return float(info.calc_price(usage, provider).total_price)
+
+
+def listed_window(address: Address, model: str) -> int | None:
+    listed = _listing(address, model)
+    return listed[1].context_window if listed else None
+
+
+def _listing(address: Address, model: str) -> "tuple[Provider, ModelInfo] | None":
+    remote = address.url and not is_this_machine(urlsplit(address.url).hostname or "")
+    return _look_up(address.provider.price_list, address.shown if remote else "", model)
+
+
+@lru_cache(maxsize=256)
+def _look_up(price_list: str, url: str, model: str) -> "tuple[Provider, ModelInfo] | None":
+    """The address comes first, since `openai:` and `compatible:` also reach Groq, Mistral and the like."""
+    if not (price_list or url):
+        return None
+    from genai_prices.data_snapshot import get_snapshot
+
+    for provider_id, provider_url in ((None, url), (price_list, None)):
+        if provider_id or provider_url:
+            with suppress(LookupError):
+                return get_snapshot().find_provider_model(model, None, provider_id, provider_url)
+    return None

@@ -4,31 +4,31 @@ import asyncio
 import random
 import time
 from asyncio import sleep
+from contextlib import aclosing
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import httpx2
+
 from planrail.errors import ModelError
-from planrail.messages import Message, ModelReply, ModelRequest, OnDelta, Thinking
-from planrail.models.address import Address
-from planrail.models.cleaning import Unusable, clean
+from planrail.messages import FailedTry, Message, ModelReply, ModelRequest, OnDelta, Thinking, failed_tries
+from planrail.models.address import Address, ApiKey
+from planrail.models.adjustments import adjustments_for
 from planrail.models.draft import Draft
-from planrail.models.exchange import Exchange
-from planrail.models.failures import Failure
-from planrail.models.history import well_formed, with_note, without_system
-from planrail.models.lessons import lessons_in
-from planrail.models.live import LiveText
-from planrail.models.prices import Prices
+from planrail.models.failures import Failure, Outage, classify, describe, report
+from planrail.models.history import well_formed, with_note, without_system, without_tool_images
+from planrail.models.prices import Prices, cost_of
 from planrail.models.prompted import as_prompt
 from planrail.models.providers import Quirks
-from planrail.models.reports import Outage, report
-from planrail.models.wires.chat import ChatWire
-from planrail.models.wires.messages import MessagesWire
-from planrail.models.wires.responses import ResponsesWire
-from planrail.models.wires.wire import Wire
+from planrail.models.replies import UnusableReply, read_reply
+from planrail.models.streaming import StreamedText
+from planrail.models.transport import END, Transport, WholeBody
+from planrail.models.wires import WIRES
+from planrail.models.wires.wire import Wire, encode
 
-_WIRES: dict[str, type[Wire]] = {"chat": ChatWire, "responses": ResponsesWire, "messages": MessagesWire}
 _MAX_NOTES = 2
-_FIRST_CONTACT_SECONDS = 1.0
+_DRAIN_SECONDS = 0.25
+_WRONG_SHAPE = (AttributeError, KeyError, TypeError, IndexError)
 
 
 @dataclass
@@ -37,13 +37,16 @@ class _Call:
 
     request: ModelRequest
     quirks: Quirks
+    address: Address
     started: float = field(default_factory=time.monotonic)
     note: str = ""
     notes: int = 0
     retries: int = 0
-    tried: set[int] = field(default_factory=set)
+    stalled: bool = False
+    refused: set[int] = field(default_factory=set)
     """Hashes of the bodies that were refused."""
-    learned: dict[str, Any] = field(default_factory=dict)
+    adjusted: dict[str, Any] = field(default_factory=dict)
+    """Changes to the quirks, to keep if they work."""
     drafts: list[Draft] = field(default_factory=list)
 
 
@@ -54,27 +57,27 @@ class RemoteModel:
         address: Address,
         quirks: Quirks,
         *,
+        api_key: ApiKey | None,
+        http_client: httpx2.AsyncClient | None,
         pinned: frozenset[str],
         timeout: float,
         retries: int,
         prices: Prices | None,
     ) -> None:
         """`pinned` names the quirks that the user chose, which no refusal may change."""
-        self._name, self._address, self._pinned = name, address, pinned
+        self._name, self._model = name, name.partition(":")[2]
+        self._address, self._quirks, self._pinned = address, quirks, pinned
+        self._api_key, self._needs_key = api_key, http_client is None  # The user's client may have its own auth.
         self._timeout, self._retries, self._prices = timeout, retries, prices
-        self._wire = self._new_wire(quirks)
+        self._transport = Transport(http_client)
         self._reached = False
 
-    def _new_wire(self, quirks: Quirks) -> Wire:
-        return _WIRES[quirks.api](self._address.provider, self._name.partition(":")[2], quirks)
-
     async def complete(self, request: ModelRequest, on_delta: OnDelta | None = None) -> ModelReply:
-        address = self._address.with_key()
-        call = _Call(request, self._wire.quirks)
+        call = _Call(request, self._quirks_for(request), self._address)
         try:
             async with asyncio.timeout(self._timeout) as deadline:
                 while True:
-                    if reply := await self._try(call, address, on_delta):
+                    if reply := await self._try(call, on_delta):
                         return reply
         except TimeoutError:
             if not deadline.expired():
@@ -83,89 +86,143 @@ class RemoteModel:
                 f"{self._name} gave no whole reply in {self._timeout:g} seconds. Try again, or raise timeout=."
             )
         except Failure as failure:
-            error = report(self._name, address, failure, call.retries + 1)
+            error = report(self._name, call.address, failure, call.retries + 1, request)
         # Raised outside the handler, so that no traceback can reach the server's own words, which may hold the key.
         raise error
 
-    async def _try(self, call: _Call, address: Address, on_delta: OnDelta | None) -> ModelReply | None:
+    def _quirks_for(self, request: ModelRequest) -> Quirks:
+        """A PDF that Chat Completions would refuse goes through Responses, where the provider has both."""
+        quirks = self._quirks
+        if quirks.api == "chat" and "api" not in self._pinned:
+            documents = [document for message in request.messages for document in message.documents]
+            if any(not (quirks.document_part and document.url.startswith("data:")) for document in documents):
+                return replace(quirks, api="responses")
+        return quirks
+
+    async def _try(self, call: _Call, on_delta: OnDelta | None) -> ModelReply | None:
         """One request. `None` means that the call is ready for another."""
         request = call.request
-        wire = self._wire if call.quirks is self._wire.quirks else self._new_wire(call.quirks)
-        body, draft = self._write(call, wire)
-        live = LiveText(on_delta, tools=bool(request.tools), verbatim=bool(request.grammar)) if on_delta else None
+        call.address = await self._address.with_key(self._api_key, required=self._needs_key)
+        wire, body, draft = self._write(call, call.quirks)
+        shown = StreamedText(on_delta, request) if on_delta else None
         try:
             try:
-                await Exchange(address, wire, draft, live).run(body)
-                self._remember(call)
+                await self._exchange(call, wire, body, draft, shown)
+                self._reached = True
+                if call.adjusted:
+                    self._quirks = replace(self._quirks, **call.adjusted)
                 call.drafts.append(draft)
-                message = clean(draft, request, wire.owner, wire.quirks.reserved_names)
+                message = read_reply(draft, request, wire.owner, wire.quirks.reserved_names)
             except BaseException:
-                if live:
-                    live.withdraw()
+                if shown:
+                    shown.withdraw()
                 raise
         except Failure as failure:
-            call.tried.add(hash(body))
-            if not self._learn(call, failure):
-                await sleep(self._delay(call, failure))
+            call.refused.add(hash(body))
+            call.stalled |= failure.kind == "stalled"
+            delay = None if self._adjust(call, failure) else self._delay(call, failure)
+            self._record(describe(call.address, failure), draft)
+            if delay is not None:
+                await sleep(delay)
                 call.retries += 1
             return None
-        except Unusable as unusable:
+        except UnusableReply as unusable:
             self._ask_again(call, unusable, draft)
+            self._record(unusable.reason, draft)
             return None
-        if live:
-            live.settle(message.content, message.reasoning)
+        if shown:
+            shown.settle(message.content, message.reasoning)
         return self._reply(message, call.drafts)
 
-    def _write(self, call: _Call, wire: Wire) -> tuple[bytes, Draft]:
-        request, messages = call.request, well_formed(call.request.messages)
-        if call.note or messages != request.messages:
-            request = replace(request, messages=with_note(messages, call.note) if call.note else messages)
-        if not wire.quirks.native_tools:
+    def _write(self, call: _Call, quirks: Quirks) -> tuple[Wire, bytes, Draft]:
+        messages = well_formed(call.request.messages)
+        if not quirks.sees_images:
+            messages = without_tool_images(messages)
+        request = replace(call.request, messages=with_note(messages, call.note) if call.note else messages)
+        if not quirks.native_tools:
             request = as_prompt(request)
-        if not wire.quirks.takes_system:
+        if not quirks.takes_system:
             request = replace(request, messages=without_system(request.messages))
-        return wire.write(request)
+        wire = WIRES[quirks.api](self._address.provider.name, self._model, quirks)
+        fields, draft = wire.write(request)
+        draft.streamed = bool(fields.get("stream"))
+        return wire, encode(fields), draft
 
-    def _learn(self, call: _Call, failure: Failure) -> bool:
+    async def _exchange(self, call: _Call, wire: Wire, body: bytes, draft: Draft, shown: StreamedText | None) -> None:
+        """Fill the draft, or raise `Failure`. A stream that did not end cleanly gives nothing to run."""
+        try:
+            await self._receive(call, wire, body, draft, shown)
+        except Failure as failure:
+            if failure.kind == "bad_call":
+                draft.ending = "invalid"
+            if not draft.ending:  # Once the reply has ended, a broken connection loses only its usage.
+                raise
+        if not draft.ending and not (draft.closed and (draft.pieces or draft.calls)):
+            raise Failure("transient", "the reply broke off, as it does on some servers when the prompt is too long")
+        try:
+            wire.finish(draft)
+        except _WRONG_SHAPE:
+            raise _wrong_shape(wire) from None
+
+    async def _receive(self, call: _Call, wire: Wire, body: bytes, draft: Draft, shown: StreamedText | None) -> None:
+        # Only one try is given up as stalled, since the server may just be slow. A model may think for minutes
+        # without a word, but it does not pause in the middle of its answer.
+        may_give_up = draft.streamed and not call.stalled and call.retries < self._retries
+        events = self._transport.events(
+            call.address, wire.path, body, patience=self._timeout / 2 if may_give_up else None
+        )
+        now = asyncio.get_running_loop().time
+        try:
+            async with asyncio.timeout(None) as pause, aclosing(events):
+                async for event in events:
+                    if draft.closed:
+                        continue
+                    _read_event(event, wire, draft, call.address)
+                    if shown:
+                        shown.follow(draft)
+                    if draft.closed:  # Reading to the end keeps the connection, but some servers never end a stream.
+                        pause.reschedule(now() + _DRAIN_SECONDS)
+                    elif may_give_up:
+                        pause.reschedule(now() + self._timeout / 5 if draft.answering else None)
+        except TimeoutError:
+            if not pause.expired():
+                raise
+            if not draft.closed:
+                raise Failure("stalled", "the reply stopped midway") from None
+
+    def _adjust(self, call: _Call, failure: Failure) -> bool:
         """Change the request as a refusal suggests, if it does."""
         # llama.cpp refuses with a 500, and OpenRouter with a 404.
         if failure.kind not in ("refused", "missing") and failure.status != 500:
             return False
-        for lesson in lessons_in(failure.words):
-            if self._pinned & lesson.changes.keys():
+        for adjustment in adjustments_for(failure.words):
+            if self._pinned & adjustment.changes.keys():
                 continue
-            quirks = replace(call.quirks, **lesson.changes)
-            if hash(self._write(call, self._new_wire(quirks))[0]) not in call.tried:
+            quirks = replace(call.quirks, **adjustment.changes)
+            if hash(self._write(call, quirks)[1]) not in call.refused:
                 call.quirks = quirks
-                call.learned |= lesson.changes if lesson.lasting else {}
+                call.adjusted |= adjustment.changes if adjustment.lasting else {}
                 return True
         return False
 
-    def _remember(self, call: _Call) -> None:
-        """A lesson is kept only once it has worked."""
-        self._reached = True
-        if call.learned and (quirks := replace(self._wire.quirks, **call.learned)) != self._wire.quirks:
-            self._wire = self._new_wire(quirks)
-
     def _delay(self, call: _Call, failure: Failure) -> float:
         """The wait before the next try. Raises the failure where there should be none."""
-        spent = time.monotonic() - call.started
-        if call.retries >= self._retries or failure.kind not in ("unreachable", "transient", "throttled"):
+        if call.retries >= self._retries or not failure.may_pass:
             raise failure
-        # A server that never answered is most likely a wrong address, not a passing fault.
-        if failure.kind == "unreachable" and not self._reached and (call.retries or spent > _FIRST_CONTACT_SECONDS):
+        # A server that never answered, twice, is most likely a wrong address and not a passing fault.
+        if failure.kind == "unreachable" and not self._reached and call.retries:
             raise failure
-        delay = failure.wait
+        delay = 0 if failure.kind == "stalled" else failure.wait
         if delay is None:
             # Four waits for a throttle outlast a limit per minute.
             steps = min(call.retries, 8)
             delay = min(4.0**steps, 45) if failure.kind == "throttled" else min(0.5 * 2.0**steps, 30)
             delay *= random.uniform(1, 1.25)
-        if spent + delay >= self._timeout:
+        if time.monotonic() - call.started + delay >= self._timeout:
             raise failure
         return delay
 
-    def _ask_again(self, call: _Call, unusable: Unusable, draft: Draft) -> None:
+    def _ask_again(self, call: _Call, unusable: UnusableReply, draft: Draft) -> None:
         if draft.ending == "filtered":
             raise Failure("filtered", "the reply was withheld")
         if call.notes >= _MAX_NOTES:
@@ -178,17 +235,46 @@ class RemoteModel:
         if draft.truncated:
             call.request = replace(call.request, thinking=Thinking(enabled=False))
 
+    def _record(self, reason: str, draft: Draft) -> None:
+        failed_tries.get([]).append(FailedTry(self._name, reason, time.time(), draft.joined("text")))
+
     def _reply(self, message: Message, drafts: list[Draft]) -> ModelReply:
         """Replies that were thrown away were paid for too."""
         return ModelReply(
             message,
             _total([draft.input_tokens for draft in drafts]),
-            _total([draft.output_tokens for draft in drafts]),
+            _total([draft.billed_output_tokens for draft in drafts]),
             _total([draft.cached_tokens for draft in drafts]),
             truncated=drafts[-1].truncated,
             model=self._name,
-            cost=_total([self._prices.of(draft) if self._prices else draft.cost for draft in drafts]),
+            response_model=drafts[-1].model,
+            cost=_total([cost_of(draft, self._prices, self._address, self._model) for draft in drafts]),
         )
+
+
+def _read_event(event: Any, wire: Wire, draft: Draft, address: Address) -> None:
+    if event is END:
+        draft.closed = True
+        return
+    whole = isinstance(event, WholeBody)
+    event = event.value if whole else event
+    if isinstance(event, list) and event:  # Gemini wraps an error in an array.
+        event = event[0]
+    try:
+        error = event.get("error") or wire.read(event, draft)
+        if not error and "code" in event and ("message" in event or "msg" in event) and "choices" not in event:
+            error = event
+    except _WRONG_SHAPE:
+        raise _wrong_shape(wire) from None
+    if error:
+        draft.ending = None
+        raise classify(address.provider, None, error)
+    if whole and not draft.ending:
+        raise _wrong_shape(wire)
+
+
+def _wrong_shape(wire: Wire) -> Failure:
+    return Failure("missing", f"the server's answer is not in the format of {wire.path}")
 
 
 def _total(amounts: list[Any]) -> Any:

@@ -21,6 +21,10 @@ def _budget(thinking: Thinking) -> int | None:
     return thinking.budget or _BUDGETS.get(thinking.effort or "")
 
 
+def is_below(thinking: Thinking, effort: str) -> bool:
+    return _BUDGETS[_effort(thinking) or "medium"] < _BUDGETS[effort]
+
+
 def no_switch(thinking: Thinking) -> Fields:
     return {}
 

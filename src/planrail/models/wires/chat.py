@@ -1,21 +1,24 @@
 """Chat Completions, as OpenAI defines it and as other servers bend it."""
 
+import re
+from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any
+from typing import Any, Literal
 
 from planrail._json import dumps
-from planrail.messages import Message, ModelRequest, Thinking, ToolCall, ToolSpec
+from planrail.messages import Message, ModelRequest, Thinking, ToolCall
 from planrail.models.arguments import end_of_json
 from planrail.models.draft import Draft, DraftCall, count, whole_characters
 from planrail.models.history import mentioning_json
-from planrail.models.schemas import tool_schema
 from planrail.models.thinking import Fields
-from planrail.models.wires.wire import Wire, body, encode, merge
+from planrail.models.tool_specs import tool_schema
+from planrail.models.wires.wire import Wire, merge, with_tools
 
 _REASONING_FIELDS = ("reasoning_content", "reasoning")
 _NOT_REPLAYED = {"role", "content", "tool_calls", "function_call", "refusal", "annotations", "audio", "index"}
 _CALL_FIELDS = {"index", "id", "type", "function"}
 _FAILED_ENDINGS = ("error", "insufficient_system_resource", "network_error", "abort")
+_FILTERS = re.compile("filter|recitation|safety|prohibited|blocklist|spii|sensitive|refusal")
 # Gemini's documented stand-in for a call that it did not write.
 _UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 
@@ -23,7 +26,7 @@ _UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}
 class ChatWire(Wire):
     path = "/chat/completions"
 
-    def write(self, request: ModelRequest) -> tuple[bytes, Draft]:
+    def write(self, request: ModelRequest) -> tuple[Fields, Draft]:
         quirks, messages = self.quirks, request.messages
         thinking = self._thinking(request)
         if request.tools and not quirks.thinks_beside_tools:
@@ -50,13 +53,26 @@ class ChatWire(Wire):
             fields["cache_control"] = {"type": "ephemeral"}
         fields = merge(fields, request.extra)
         draft = Draft(count(fields, "max_completion_tokens") or count(fields, "max_tokens"))
-        tools = self._tools.of(request.tools, self._write_tool)
-        return body(fields, tools, "messages", self._messages.of(messages, self._write_message)), draft
+        tools = [{"type": "function", "function": self._function(tool)} for tool in request.tools]
+        return with_tools(fields, tools) | {"messages": self._write_messages(messages)}, draft
 
-    def _write_tool(self, tool: ToolSpec) -> bytes:
-        return encode({"type": "function", "function": self._function(tool)})
+    def _write_messages(self, messages: Sequence[Message]) -> list[Fields]:
+        """A tool's message takes only text, so its pictures follow the turn's results in a user message."""
+        written: list[Fields] = []
+        parts: list[Fields] = []
+        for message in messages:
+            if parts and message.role == "user":  # Some templates refuse two user messages in a row.
+                parts += self._parts(message.content, message)
+                continue
+            if parts and message.role != "tool":
+                written.append({"role": "user", "content": parts})
+                parts = []
+            written.append(self._write_message(message))
+            if message.role == "tool" and (message.images or message.documents):
+                parts += self._parts(f"Part of the result of tool call {self._id(message.call_id)}:", message)
+        return [*written, {"role": "user", "content": parts}] if parts else written
 
-    def _write_message(self, message: Message) -> bytes:
+    def _write_message(self, message: Message) -> Fields:
         data: Fields = {"role": message.role, "content": message.content}
         if message.role == "tool":
             data["tool_call_id"] = self._id(message.call_id)
@@ -68,16 +84,26 @@ class ChatWire(Wire):
                 data["tool_calls"] = calls = [self._write_call(call) for call in message.calls]
                 if self.quirks.needs_thought_signature:
                     calls[0].setdefault("extra_content", _UNSIGNED)
-        elif message.images:
-            text = [{"type": "text", "text": message.content}] if message.content else []
-            data["content"] = [*text, *({"type": "image_url", "image_url": {"url": i.url}} for i in message.images)]
-        return encode(data)
+        elif message.images or message.documents:
+            data["content"] = self._parts(message.content, message)
+        return data
+
+    def _parts(self, text: str, message: Message) -> list[Fields]:
+        parts: list[Fields] = [{"type": "text", "text": text}] if text else []
+        parts += [{"type": "image_url", "image_url": {"url": image.url}} for image in message.images]
+        for document in message.documents:
+            if self.quirks.document_part == "image_url":
+                parts.append({"type": "image_url", "image_url": {"url": document.url}})
+            else:
+                parts.append({"type": "file", "file": {"filename": document.name, "file_data": document.url}})
+        return parts
 
     def _write_call(self, call: ToolCall) -> Fields:
         function = {"name": self._name(call.name), "arguments": dumps(call.args)}
         return {"id": self._id(call.id), "type": "function", "function": function} | self._replayed(call.extra)
 
     def read(self, event: dict[str, Any], draft: Draft) -> Any:
+        draft.model = str(event.get("model") or draft.model)
         if usage := event.get("usage"):
             _read_usage(usage, draft)
         for choice in event.get("choices") or ():
@@ -91,10 +117,8 @@ class ChatWire(Wire):
             elif choice.get("message") and not (draft.pieces or draft.calls):
                 _read_delta(choice["message"], draft, whole=True)
                 ending = ending or "stop"
-            if ending in ("length", "max_tokens", "model_length"):
-                draft.ending = "length"
-            elif ending:
-                draft.ending = "filtered" if ending == "content_filter" else draft.ending or "stop"
+            if ending:
+                draft.ending = _ending(ending.lower()) or draft.ending or "stop"
         return None
 
     def finish(self, draft: Draft) -> None:
@@ -109,14 +133,27 @@ class ChatWire(Wire):
                 draft.vendor[name] = whole_characters("".join(draft.vendor[name]))
 
 
+def _ending(reason: str) -> Literal["length", "filtered", "invalid", None]:
+    """Gemini adds its own reason to OpenAI's, as in `content_filter: RECITATION`, and gateways pass it on alone."""
+    if reason in ("length", "max_tokens", "model_length", "model_context_window_exceeded"):
+        return "length"
+    if "malformed" in reason or "unexpected_tool_call" in reason:
+        return "invalid"
+    return "filtered" if _FILTERS.search(reason) else None
+
+
 def _read_usage(usage: dict[str, Any], draft: Draft) -> None:
     draft.input_tokens = count(usage, "prompt_tokens")
     draft.output_tokens = count(usage, "completion_tokens")
+    counted = (draft.input_tokens or 0) + (draft.output_tokens or 0)
+    draft.thinking_tokens = max((count(usage, "total_tokens") or 0) - counted, 0) if draft.input_tokens else 0
     cached = count(usage, "prompt_tokens_details", "cached_tokens")
     draft.cached_tokens = count(usage, "prompt_cache_hit_tokens") if cached is None else cached
     draft.cache_written_tokens = count(usage, "prompt_tokens_details", "cache_write_tokens")
     if isinstance(cost := usage.get("cost"), int | float):
-        draft.cost = cost
+        # With the user's own key for the upstream, OpenRouter's cost is only its fee.
+        upstream = (usage.get("cost_details") or {}).get("upstream_inference_cost")
+        draft.cost = cost + (upstream or 0) if usage.get("is_byok") or not cost else cost
 
 
 def _read_delta(delta: dict[str, Any], draft: Draft, *, whole: bool) -> None:

@@ -3,11 +3,11 @@
 from typing import Any
 
 from planrail._json import dumps
-from planrail.messages import Message, ModelRequest, ToolSpec
+from planrail.messages import Message, ModelRequest
 from planrail.models.draft import Draft, DraftCall, count
 from planrail.models.history import mentioning_json
 from planrail.models.thinking import Fields
-from planrail.models.wires.wire import Wire, body, encode, merge
+from planrail.models.wires.wire import Wire, merge, with_tools
 
 _SMALLEST_LIMIT = 16
 _ENDINGS = ("response.completed", "response.incomplete", "response.failed")
@@ -16,7 +16,7 @@ _ENDINGS = ("response.completed", "response.incomplete", "response.failed")
 class ResponsesWire(Wire):
     path = "/responses"
 
-    def write(self, request: ModelRequest) -> tuple[bytes, Draft]:
+    def write(self, request: ModelRequest) -> tuple[Fields, Draft]:
         thinking, messages = self._thinking(request), request.messages
         fields = self._common_fields(request, thinking, "max_output_tokens")
         fields |= {"store": False, "include": ["reasoning.encrypted_content"]}
@@ -38,25 +38,17 @@ class ResponsesWire(Wire):
                 "format": {"type": reply_format, "name": "reply", "schema": request.schema, "strict": False}
             }
         fields = merge(fields, request.extra)
-        tools = self._tools.of(request.tools, self._write_tool)
-        items = self._messages.of(messages, self._write_message)
-        return body(fields, tools, "input", items), Draft(count(fields, "max_output_tokens"))
-
-    def _write_tool(self, tool: ToolSpec) -> bytes:
         # Strict mode is the default here, and would make every optional parameter mandatory.
-        return encode({"type": "function", **self._function(tool), "strict": False})
+        tools = [{"type": "function", **self._function(tool), "strict": False} for tool in request.tools]
+        items = [item for message in messages for item in self._items(message)]
+        return with_tools(fields, tools) | {"input": items}, Draft(count(fields, "max_output_tokens"))
 
-    def _write_message(self, message: Message) -> bytes:
-        if message.role == "tool":
-            return encode(
-                {"type": "function_call_output", "call_id": self._id(message.call_id), "output": message.content}
-            )
+    def _items(self, message: Message) -> list[Fields]:
         if message.role == "assistant":
-            return encode(self._assistant_items(message))[1:-1]
-        if not message.images:
-            return encode({"role": message.role, "content": message.content})
-        images = [{"type": "input_image", "image_url": image.url, "detail": "auto"} for image in message.images]
-        return encode({"role": message.role, "content": [{"type": "input_text", "text": message.content}, *images]})
+            return self._assistant_items(message)
+        if message.role == "tool":
+            return [{"type": "function_call_output", "call_id": self._id(message.call_id), "output": _content(message)}]
+        return [{"role": message.role, "content": _content(message)}]
 
     def _assistant_items(self, message: Message) -> list[Fields]:
         calls = [
@@ -106,11 +98,23 @@ class ResponsesWire(Wire):
             draft.vendor["items"] = kept
 
 
+def _content(message: Message) -> str | list[Fields]:
+    if not (message.images or message.documents):
+        return message.content
+    parts = [{"type": "input_text", "text": message.content}]
+    parts += [{"type": "input_image", "image_url": image.url, "detail": "auto"} for image in message.images]
+    for document in message.documents:
+        inline = document.url.startswith("data:")
+        source = {"filename": document.name, "file_data": document.url} if inline else {"file_url": document.url}
+        parts.append({"type": "input_file", **source})
+    return parts
+
+
 def _read_response(response: dict[str, Any], draft: Draft) -> Any:
     if response.get("status") in ("failed", "cancelled"):
         return response.get("error") or f"the response {response['status']}"
     draft.parts = dict(enumerate(response.get("output") or ())) or draft.parts
-    usage = response.get("usage")
+    draft.model, usage = str(response.get("model") or ""), response.get("usage")
     draft.input_tokens, draft.output_tokens = count(usage, "input_tokens"), count(usage, "output_tokens")
     draft.cached_tokens = count(usage, "input_tokens_details", "cached_tokens")
     draft.cache_written_tokens = count(usage, "input_tokens_details", "cache_write_tokens")

@@ -1,23 +1,17 @@
-"""What the formats share: settings that depend on quirks, and bodies built from cached bytes."""
+"""What the three formats share: the settings that depend on a model's quirks."""
 
-import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
-from itertools import compress, repeat
-from operator import not_
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar
 
 from planrail._json import dumps
 from planrail.errors import UsageError
-from planrail.messages import Message, ModelRequest, Thinking, ToolSpec
+from planrail.messages import ModelRequest, Thinking, ToolSpec
 from planrail.models.draft import Draft
-from planrail.models.names import plain_id, wire_name
 from planrail.models.providers import Quirks, When
-from planrail.models.schemas import tool_schema
-from planrail.models.thinking import Fields
-
-T = TypeVar("T")
+from planrail.models.thinking import Fields, is_below
+from planrail.models.tool_specs import plain_id, tool_schema, wire_name
 
 
 def encode(data: Any) -> bytes:
@@ -40,32 +34,6 @@ def merge(fields: Mapping[str, Any], changes: Mapping[str, Any]) -> Fields:
     return result
 
 
-class Encoded(Generic[T]):
-    """The bytes of each object, kept for as long as the object lives. A turn then encodes only what is new."""
-
-    def __init__(self) -> None:
-        self._bytes: dict[int, bytes] = {}
-        self._watchers: dict[int, weakref.ref[T]] = {}
-
-    def of(self, items: Sequence[T], write: Callable[[T], bytes]) -> list[bytes]:
-        # Only the new items are visited in Python, since a history can hold thousands.
-        found = list(map(self._bytes.get, map(id, items), repeat(b"")))
-        for position in list(compress(range(len(found)), map(not_, found))):
-            found[position] = self._add(items[position], write(items[position]))
-        return found
-
-    def _add(self, item: T, data: bytes) -> bytes:
-        key = id(item)
-
-        def forget(_: object) -> None:
-            self._bytes.pop(key, None)
-            self._watchers.pop(key, None)
-
-        self._watchers[key] = weakref.ref(item, forget)
-        self._bytes[key] = data
-        return data
-
-
 class Wire(ABC):
     """Writes requests for one model, and reads its events into a draft."""
 
@@ -76,11 +44,9 @@ class Wire(ABC):
         self.quirks = quirks
         self.owner = provider if quirks.api != "responses" else f"{provider}:{model}"
         """The key of this endpoint's fields in a message's `extra`."""
-        self._messages: Encoded[Message] = Encoded()
-        self._tools: Encoded[ToolSpec] = Encoded()
 
     @abstractmethod
-    def write(self, request: ModelRequest) -> tuple[bytes, Draft]:
+    def write(self, request: ModelRequest) -> tuple[Fields, Draft]:
         """The body, and an empty draft for its reply."""
 
     @abstractmethod
@@ -95,7 +61,9 @@ class Wire(ABC):
         """The setting to send, where the model allows the one that was asked for."""
         thinking, quirks = request.thinking, self.quirks
         if thinking and not thinking.enabled and quirks.thinks == "always":
-            return Thinking(effort="low")
+            return Thinking(effort=quirks.least_effort)
+        if thinking and thinking.enabled and is_below(thinking, quirks.least_effort):
+            return Thinking(effort=quirks.least_effort)
         if thinking and thinking.enabled and quirks.budget_cap:
             return replace(thinking, budget=min(thinking.budget or quirks.budget_cap, quirks.budget_cap))
         return thinking
@@ -105,7 +73,7 @@ class Wire(ABC):
         return when == "always" or (when == "unless_thinking" and not thinks)
 
     def _common_fields(self, request: ModelRequest, thinking: Thinking | None, limit_field: str) -> Fields:
-        fields: Fields = {"model": self.model, "stream": self.quirks.streams}
+        fields: Fields = {"model": self.model, "stream": self.quirks.streams, **self.quirks.fixed_fields}
         if request.max_tokens:
             fields[limit_field] = min(request.max_tokens, self.quirks.output_cap or request.max_tokens)
         if request.temperature is not None and self._allows(self.quirks.temperature, thinking):
@@ -148,11 +116,7 @@ class Wire(ABC):
         return extra.get(self.owner, {}) if self.quirks.replays else {}
 
 
-def body(fields: Fields, tools: list[bytes], history_field: str, history: list[bytes]) -> bytes:
-    """Join ready-made parts, copying the history as few times as possible."""
-    tools = tools + [encode(tool) for tool in fields.pop("tools", ())]
-    head = encode(fields)[:-1] + (b',"tools":[%b]' % b",".join(tools) if tools else b"")
-    parts = list(history)
-    parts[0] = b'%b,"%b":[%b' % (head, history_field.encode(), parts[0])
-    parts[-1] += b"]}"
-    return b",".join(parts)
+def with_tools(fields: Fields, tools: list[Fields]) -> Fields:
+    """Ours come before any that the user added through `extra`. An empty list is refused."""
+    tools = [*tools, *fields.pop("tools", ())]
+    return fields | {"tools": tools} if tools else fields

@@ -1,14 +1,30 @@
-"""Schemas as endpoints take them. Arguments are still checked against the original."""
+"""Tools' names and schemas in a form that every endpoint takes. Arguments are still checked against the original."""
 
+import re
 from typing import Any
 
-from planrail._json import dumps
+from planrail._json import digest, dumps
 from planrail._schema import Schema, inline, rewrite
 
+_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
+_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
 _UNIONS = ("anyOf", "oneOf")
 _DROPPED = {"title", "$schema", "$id", "$comment", "discriminator"}
 _PLAIN = {"type", "description", "properties", "required", "items", "enum", "anyOf", "nullable", "minimum", "maximum"}
 _WORTH_SAYING = ("format", "pattern", "default", "enum", "minItems", "maxItems")
+
+
+def wire_name(name: str, reserved: tuple[str, ...] = ()) -> str:
+    """Depends on no other tool, so it stays the same as the list grows and after a resume."""
+    if _NAME.fullmatch(name) and name not in reserved:
+        return name
+    stem = re.sub(r"[^A-Za-z0-9_-]+", "_", name).lstrip("0123456789_-").rstrip("_")
+    return f"{stem[:55] or 'tool'}_{digest(name)[:8]}"
+
+
+def plain_id(id: str) -> str:
+    """For a call that another endpoint wrote."""
+    return id if _ID.fullmatch(id) else digest(id)
 
 
 def tool_schema(schema: Schema, *, plain: bool) -> Schema:

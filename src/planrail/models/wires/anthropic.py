@@ -6,11 +6,11 @@ from zlib import crc32
 
 from planrail._extras import require_extra
 from planrail._json import dumps
-from planrail.messages import Image, Message, ModelRequest, ToolSpec
+from planrail.messages import Message, ModelRequest
 from planrail.models.draft import Draft, DraftCall, count
-from planrail.models.schemas import has_open_object
 from planrail.models.thinking import Fields
-from planrail.models.wires.wire import Wire, body, encode, merge
+from planrail.models.tool_specs import has_open_object
+from planrail.models.wires.wire import Wire, encode, merge, with_tools
 
 _DEFAULT_LIMIT = 32_000
 _THOUGHTS = ("thinking", "redacted_thinking")
@@ -26,7 +26,7 @@ _DELTA_FIELDS = {
 class MessagesWire(Wire):
     path = "/v1/messages"
 
-    def write(self, request: ModelRequest) -> tuple[bytes, Draft]:
+    def write(self, request: ModelRequest) -> tuple[Fields, Draft]:
         quirks, thinking = self.quirks, self._thinking(request)
         fields = self._common_fields(request, thinking, "max_tokens")
         if thinking:
@@ -45,46 +45,43 @@ class MessagesWire(Wire):
             fields["system"] = [{"type": "text", "text": system} | (_CACHED if quirks.marks_cache else {})]
             messages = messages[1:]
         fields = merge(fields, request.extra)
-        tools = self._tools.of(request.tools, self._write_tool)
-        turns, prefix = self._write_turns(messages, crc32(b"".join([encode(system), *tools])))
+        tools = [self._function(tool, "input_schema") for tool in request.tools]
+        turns, prefix = self._write_turns(messages, crc32(b"".join(map(encode, [system, *tools]))))
         draft = Draft(count(fields, "max_tokens"), vendor={"prefix": prefix})
-        return body(fields, tools, "messages", turns), draft
+        return with_tools(fields, tools) | {"messages": turns}, draft
 
-    def _write_turns(self, messages: Sequence[Message], prefix: int) -> tuple[list[bytes], int]:
+    def _write_turns(self, messages: Sequence[Message], prefix: int) -> tuple[list[Fields], int]:
         """The turns, and a checksum of everything that the next reply's thinking will be bound to.
 
         A thinking block fails the request once anything before it has changed: a tool was added, or the history
         was compacted. Each turn remembers its checksum, so exactly those blocks are left out.
         """
-        turns: list[tuple[bytes, list[bytes]]] = []
-        for message, blocks in zip(messages, self._messages.of(messages, self._write_message), strict=True):
-            role = b"assistant" if message.role == "assistant" else b"user"
+        turns: list[Fields] = []
+        for message in messages:
+            role = "assistant" if message.role == "assistant" else "user"
+            blocks = self._blocks(message) or _text_blocks("(empty)")
             if self.quirks.binds_thinking and self._replayed(message.extra).get("prefix", prefix) != prefix:
-                blocks = encode([b for b in self._assistant_blocks(message) if b["type"] not in _THOUGHTS])[1:-1]
-            prefix = crc32(blocks, crc32(role, prefix))
-            if turns and turns[-1][0] == role:
-                turns[-1][1].append(blocks)
+                blocks = [block for block in blocks if block["type"] not in _THOUGHTS]
+            prefix = crc32(role.encode() + encode(blocks)[1:-1], prefix)  # Journals hold it, so it must not change.
+            if turns and turns[-1]["role"] == role:
+                turns[-1]["content"] += blocks
             else:
-                turns.append((role, [blocks]))
+                turns.append({"role": role, "content": blocks})
         if self.quirks.marks_cache:
-            last = turns[-1][1]
-            last[-1] = b"%b,%b" % (last[-1][:-1], encode(_CACHED)[1:])
-        return [b'{"role":"%b","content":[%b]}' % (role, b",".join(blocks)) for role, blocks in turns], prefix
+            last = turns[-1]["content"]
+            last[-1] = last[-1] | _CACHED
+        return turns, prefix
 
-    def _write_tool(self, tool: ToolSpec) -> bytes:
-        return encode(self._function(tool, "input_schema"))
-
-    def _write_message(self, message: Message) -> bytes:
-        blocks: list[Fields]
+    def _blocks(self, message: Message) -> list[Fields]:
         if message.role == "assistant":
-            blocks = self._assistant_blocks(message)
-        elif message.role == "tool":
-            blocks = [{"type": "tool_result", "tool_use_id": self._id(message.call_id), "content": message.content}]
-            if message.is_error:
-                blocks[0]["is_error"] = True
-        else:
-            blocks = [*map(_image_block, message.images), *_text_blocks(message.content)]
-        return encode(blocks or _text_blocks("(empty)"))[1:-1]
+            return self._assistant_blocks(message)
+        attached = [{"type": "image", "source": _source(image.url)} for image in message.images]
+        attached += [{"type": "document", "source": _source(d.url), "title": d.name} for d in message.documents]
+        if message.role != "tool":
+            return [*attached, *_text_blocks(message.content)]
+        content = [*_text_blocks(message.content), *attached] if attached else message.content
+        result: Fields = {"type": "tool_result", "tool_use_id": self._id(message.call_id), "content": content}
+        return [result | {"is_error": True} if message.is_error else result]
 
     def _assistant_blocks(self, message: Message) -> list[Fields]:
         calls: list[Fields] = [
@@ -110,6 +107,7 @@ class MessagesWire(Wire):
             draft.parts[event["index"]] = event["content_block"]
             _show(event["content_block"], draft)
         elif kind == "message_start":
+            draft.model = str(event["message"].get("model") or "")
             _read_usage(event["message"].get("usage"), draft)
         elif kind == "message_delta":
             _read_usage(event.get("usage"), draft)
@@ -117,6 +115,7 @@ class MessagesWire(Wire):
         elif kind == "message_stop":
             draft.closed = True
         elif kind == "message":
+            draft.model = str(event.get("model") or "")
             draft.parts = dict(enumerate(event["content"]))
             for block in event["content"]:
                 _show(block, draft)
@@ -154,11 +153,11 @@ def _text_blocks(text: str) -> list[Fields]:
     return [{"type": "text", "text": text}] if text.strip() else []
 
 
-def _image_block(image: Image) -> Fields:
-    if not image.url.startswith("data:"):
-        return {"type": "image", "source": {"type": "url", "url": image.url}}
-    head, _, data = image.url.removeprefix("data:").partition(",")
-    return {"type": "image", "source": {"type": "base64", "media_type": head.partition(";")[0], "data": data}}
+def _source(url: str) -> Fields:
+    if not url.startswith("data:"):
+        return {"type": "url", "url": url}
+    head, _, data = url.removeprefix("data:").partition(",")
+    return {"type": "base64", "media_type": head.partition(";")[0], "data": data}
 
 
 def _show(block: Fields, draft: Draft) -> None:
@@ -178,5 +177,7 @@ def _read_usage(usage: Any, draft: Draft) -> None:
 def _read_ending(reason: str | None, draft: Draft) -> None:
     if reason in ("max_tokens", "model_context_window_exceeded"):
         draft.ending = "length"
+    elif reason == "schema_enforcement_failed":
+        draft.ending = "invalid"
     elif reason:
         draft.ending = "filtered" if reason == "refusal" else "stop"

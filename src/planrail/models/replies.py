@@ -1,28 +1,31 @@
 """From a draft to a message that the runtime can trust: thoughts set apart, calls read, nothing cut off left to run."""
 
 from dataclasses import dataclass
+from secrets import token_hex
 
 from planrail._text import clip
 from planrail.messages import Message, ModelRequest, ToolCall, ToolSpec
 from planrail.models.arguments import CUT_OFF, BadArguments, read_arguments
 from planrail.models.draft import Draft, DraftCall, whole_characters
 from planrail.models.markup import MARKUP, find_calls, split_thoughts, without_made_up_result
-from planrail.models.names import new_id, wire_name
+from planrail.models.tool_specs import wire_name
 
 
 @dataclass
-class Unusable(Exception):
+class UnusableReply(Exception):
     """A reply that is neither an answer nor a call. `note` asks the model for a better one."""
 
     reason: str
     note: str
 
 
-def clean(draft: Draft, request: ModelRequest, owner: str, reserved_names: tuple[str, ...]) -> Message:
+def read_reply(draft: Draft, request: ModelRequest, owner: str, reserved_names: tuple[str, ...]) -> Message:
     """Vendor fields are stored under `owner`, so that they go back to no other endpoint."""
     text, reasoning = draft.joined("text"), draft.joined("reasoning")
     extra = {owner: draft.vendor} if draft.vendor else {}
-    if request.grammar:
+    if draft.ending == "invalid":
+        raise UnusableReply("a malformed reply", _ask_again("Your reply did not fit its schema.", request))
+    if request.grammar and not request.tools:
         return Message("assistant", text, reasoning=reasoning, extra=extra)
     thoughts, text = split_thoughts(text)
     reasoning = reasoning or thoughts  # llama.cpp can send the same thoughts both ways.
@@ -31,21 +34,26 @@ def clean(draft: Draft, request: ModelRequest, owner: str, reserved_names: tuple
     text, drafts = _with_text_calls(text, drafts, tools, request)
     if not drafts and not text.strip():
         if draft.truncated:  # The limit went on thinking, or on a call that the server then dropped.
-            raise Unusable(
+            raise UnusableReply(
                 "no usable reply within its output limit", _ask_again("Your reply was cut off: be brief.", request)
             )
         if MARKUP.search(reasoning):
-            raise Unusable(
+            raise UnusableReply(
                 "a tool call inside its reasoning", _ask_again("A call inside your reasoning does not run.", request)
             )
-        raise Unusable("an empty reply", _ask_again("Your reply was empty.", request))
+        raise UnusableReply("an empty reply", _ask_again("Your reply was empty.", request))
     calls: list[ToolCall] = []
     taken = [message.call_id for message in request.messages] if drafts else []
     for call in drafts:
-        taken.append(id := call.id if call.id and call.id not in taken else new_id())
+        taken.append(id := call.id if call.id and call.id not in taken else _new_id())
         calls.append(_read_call(call, id, tools.get(call.name), owner, cut=draft.truncated and call is drafts[-1]))
     text = without_made_up_result(text) if calls else text
     return Message("assistant", text, tuple(calls), reasoning=reasoning, extra=extra)
+
+
+def _new_id() -> str:
+    """Nine letters or digits, which is all that Mistral's templates take."""
+    return token_hex(5)[:9]
 
 
 def _with_text_calls(
@@ -61,11 +69,11 @@ def _with_text_calls(
                 call.arguments = written.arguments
         return found.before, native
     if not found.calls:
-        raise Unusable("a tool call that cannot be read", _ask_again("Your tool call could not be read.", request))
+        raise UnusableReply("a tool call that cannot be read", _ask_again("Your tool call could not be read.", request))
     if unknown := [clip(call.name, 80) for call in found.calls if call.name not in tools]:
         offered = f" The tools are: {clip(', '.join(tool.name for tool in request.tools), 1000)}." if tools else ""
         note = _ask_again(f"There is no tool named {unknown[0]} here.{offered}", request)
-        raise Unusable(f"a call of '{unknown[0]}', which was not offered, written as text", note)
+        raise UnusableReply(f"a call of '{unknown[0]}', which was not offered, written as text", note)
     return found.before, found.calls
 
 

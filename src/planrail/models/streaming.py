@@ -2,30 +2,37 @@
 
 import re
 
-from planrail.messages import OnDelta
-from planrail.models.draft import Channel, whole_characters
+from planrail.messages import ModelRequest, OnDelta
+from planrail.models.draft import Channel, Draft, whole_characters
 from planrail.models.markup import MARKUP, PLAIN_CALL, THOUGHT_END, THOUGHT_START
 
 _LOOKAHEAD = 40
 _TAG_START = r"<(?![\s\d=])|\[(?=T|\Z)"
 _SUSPECT = re.compile(_TAG_START)
 _SUSPECT_BESIDE_TOOLS = re.compile(
-    rf"{_TAG_START}|\{{|\[(?=[\s{{])|`(?=``|`?\Z)|(?<!\w)(?:Action|Thought|(?:Ac?t?i?o?|Th?o?u?g?h?)\Z)"
+    rf"{_TAG_START}|\{{|\[(?=[\s{{a-z])|`(?=``|`?\Z)|(?<!\w)(?:Action|Thought|(?:Ac?t?i?o?|Th?o?u?g?h?)\Z)"
 )
 
 
-class LiveText:
+class StreamedText:
     """Passes text on at once, but waits where markup may start. `settle` makes up any difference at the end."""
 
-    def __init__(self, on_delta: OnDelta, *, tools: bool, verbatim: bool) -> None:
+    def __init__(self, on_delta: OnDelta, request: ModelRequest) -> None:
         self._on_delta = on_delta
-        self._tools = tools
-        self._verbatim = verbatim
+        self._tools = bool(request.tools)
+        self._verbatim = bool(request.grammar and not request.tools)
+        self._followed = 0
         self._sent: dict[Channel, list[str]] = {"text": [], "reasoning": []}
         self._held = ""
         self._thinking = self._stopped = False
 
-    def add(self, channel: Channel, text: str) -> None:
+    def follow(self, draft: Draft) -> None:
+        """Take in the draft's new pieces."""
+        for channel, text in draft.pieces[self._followed :]:
+            self._add(channel, text)
+        self._followed = len(draft.pieces)
+
+    def _add(self, channel: Channel, text: str) -> None:
         if channel == "reasoning" or self._verbatim:
             self._send(channel, text)
         elif not self._stopped:
