@@ -42,8 +42,8 @@ _PHRASES = {
         "无法使用 {tool}，回答中缺少它的结果：{why}",
     ),
     "no_prices": (
-        "The cost limit could not be enforced, because {model} was given no prices.",
-        "没有为 {model} 设置价格，因此无法执行费用上限。",
+        "The cost limit could not be enforced, because the prices of {model} are unknown. Pass prices=.",
+        "不知道 {model} 的价格，因此无法执行费用上限。请传入 prices=。",
     ),
     "truncated": (
         "The answer was cut off by the model's output limit. Raise max_tokens.",

@@ -26,9 +26,14 @@ class Usage:
     input_tokens: int = 0
     output_tokens: int = 0
     cached_tokens: int = 0
-    cost: float = 0.0
+    cost: float | None = None
+    """`None` if the price of any model call is unknown."""
     seconds: float = 0.0
     """Time at work. Waiting for a person does not count."""
+
+    def __post_init__(self) -> None:
+        if self.cost is None and not self.model_calls:
+            self.cost = 0.0
 
 
 @dataclass(frozen=True)

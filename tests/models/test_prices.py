@@ -1,6 +1,9 @@
 import pytest
 
-from planrail import Agent, Limits, Model
+from planrail import Agent, Limits, Message, Model
+from planrail.journal import RunView
+from planrail.messages import ModelReply
+from planrail.testing import ScriptedModel
 from tests.endpoint import Endpoint, Raw, chunk, completion
 from tests.models.talk import ask, mock_client
 from tests.models.vendors import Anthropic
@@ -86,3 +89,29 @@ async def test_a_cost_limit_holds_with_no_prices_given():
         model = endpoint.model("openai:gpt-4.1", api_key="k")
         result = await Agent(model, strategy=chatter, limits=Limits(cost=0.005)).run("Talk.")
     assert "cost" in result.error and (len(endpoint.requests), result.usage.cost) == (2, pytest.approx(0.0056))
+
+
+@pytest.mark.parametrize(("costs", "total"), [((), 0), ((0, 0), 0), ((1, 2), 3), ((1, None), None), ((None, 1), None)])
+async def test_a_total_is_unknown_if_any_part_is(costs, total):
+    async def chatter(run, task):
+        return [await run.model(f"Say {number}.") for number in range(len(costs))]
+
+    agent = Agent(ScriptedModel(*(ModelReply(Message("assistant", "Hi."), cost=cost) for cost in costs)))
+    result = await agent.run("Talk.", strategy=chatter)
+    stored = RunView.fold(await agent.journal.events(result.id))
+    assert result.usage.cost == stored.usage.cost == (await agent.journal.summary(result.id)).usage.cost == total
+
+
+async def test_what_is_known_of_the_cost_still_counts_after_a_resume():
+    async def chatter(run, task):
+        await run.model("One.")
+        await run.model("Two.")
+        await run.ask("Go on?")
+        await run.model("Three.")
+        await run.model("Four.")
+
+    model = ScriptedModel(*(ModelReply(Message("assistant", "Hi."), cost=cost) for cost in (None, 2, 2, 2)))
+    agent = Agent(model, strategy=chatter, limits=Limits(cost=3))
+    waiting = await agent.run("Talk.")
+    result = await agent.resume(waiting.id, answers={waiting.questions[0].id: "yes"})
+    assert "cost=3" in result.error and (result.usage.model_calls, result.usage.cost) == (3, None)

@@ -110,6 +110,8 @@ class RunView:
     answers: dict[str, Any] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)
     usage: Usage = field(default_factory=Usage)
+    known_cost: float = 0.0
+    """The cost of the model calls that have a price. A limit holds against it even where the total is unknown."""
     clock: float = 0.0
     """Seconds at work so far. It stands still while the run waits, or has no process."""
     last_seq: int = 0
@@ -211,7 +213,8 @@ class RunView:
                     usage.input_tokens += reply.input_tokens or 0
                     usage.output_tokens += reply.output_tokens or 0
                     usage.cached_tokens += reply.cached_tokens or 0
-                    usage.cost += reply.cost or 0.0
+                    usage.cost = None if usage.cost is None or reply.cost is None else usage.cost + reply.cost
+                self.known_cost += reply.cost or 0.0
             case e.ToolStarted():
                 call = self._call(event)
                 call.state, call.sources = "running", event.sources

@@ -13,7 +13,7 @@ from planrail.runtime.signals import Stopped
 
 
 class Budget:
-    def __init__(self, limits: Limits, spent: Usage, proposed_calls: int, *, chinese: bool) -> None:
+    def __init__(self, limits: Limits, spent: Usage, cost: float, proposed_calls: int, *, chinese: bool) -> None:
         self.limits = limits
         self.refusal: Stopped | None = None
         """The last time that a limit stopped a call."""
@@ -26,7 +26,7 @@ class Budget:
         self._model_calls = spent.model_calls
         self._tool_calls = proposed_calls
         self._tokens = spent.input_tokens + spent.output_tokens
-        self._cost = spent.cost
+        self._cost = cost
 
     @property
     def model_calls_left(self) -> int:

@@ -77,7 +77,7 @@ class State:
         for event in attempt.events:
             self._absorb(event, stored=True)
         proposed = sum(isinstance(event, ev.ToolFinished) for event in attempt.events)
-        self.budget = Budget(limits, self.view.usage, proposed, chinese=self.chinese)
+        self.budget = Budget(limits, self.view.usage, self.view.known_cost, proposed, chinese=self.chinese)
 
     def say(self, key: str, /, **values: object) -> str:
         return phrase(key, self.chinese, **values)
