@@ -58,7 +58,7 @@ async def test_a_cost_that_is_no_amount_counts_as_unknown(cost):
     agent = Agent(ScriptedModel(ModelReply(Message("assistant", "Hello"), cost=cost)), limits=Limits(cost=1))
     result = await agent.run("Hi")
     assert [finding.kind for finding in result.findings] == ["limit_not_enforced"]
-    assert (await agent.resume(result.id)).usage.cost == 0
+    assert (await agent.resume(result.id)).usage.cost is None
 
 
 async def test_a_workflow_cannot_catch_or_outrun_a_limit(shop):

@@ -96,8 +96,9 @@ async def test_a_total_is_unknown_if_any_part_is(costs, total):
     async def chatter(run, task):
         return [await run.model(f"Say {number}.") for number in range(len(costs))]
 
-    agent = Agent(ScriptedModel(*(ModelReply(Message("assistant", "Hi."), cost=cost) for cost in costs)))
-    result = await agent.run("Talk.", strategy=chatter)
+    model = ScriptedModel(*(ModelReply(Message("assistant", "Hi."), cost=cost) for cost in costs))
+    agent = Agent(model, strategy=chatter)
+    result = await agent.run("Talk.")
     stored = RunView.fold(await agent.journal.events(result.id))
     assert result.usage.cost == stored.usage.cost == (await agent.journal.summary(result.id)).usage.cost == total
 
