@@ -200,6 +200,7 @@ _MAX_CANDIDATES = 50
 _MAX_REPAIR_CHARS = 100_000
 
 _OPENING = re.compile(r"""\{\s*(?:["'“}]|//|\w+\s*:)|\[\s*[{"\]\d]""")
+_FENCE = re.compile(r"`{1,3}(?:json)?(.*?)`{1,3}", re.DOTALL | re.IGNORECASE)
 _TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"|[][{}]', re.DOTALL)
 
 
@@ -218,6 +219,17 @@ def json_values(text: str) -> Iterator[Any]:
         except ValueError:
             if len(candidate) <= _MAX_REPAIR_CHARS:
                 yield _repaired(candidate)
+
+
+def whole_json(text: str) -> Iterator[Any]:
+    """The value that is the whole of the text, in a code fence or not. Nothing if the text is anything more."""
+    fenced = _FENCE.fullmatch(text.strip())
+    bare = (fenced[1] if fenced else text).strip()
+    try:
+        yield json.loads(bare, strict=False, parse_constant=lambda _: None)
+    except (ValueError, RecursionError):
+        if _OPENING.match(bare) and _closing(bare, 0) == len(bare):
+            yield from json_values(bare)
 
 
 def _repaired(candidate: str) -> Any:

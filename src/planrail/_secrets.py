@@ -50,7 +50,7 @@ def error_message(error: BaseException, source: object = None) -> str:
     if isinstance(error, PlanrailError):
         return text
     text = clip(text, MAX_ERROR_CHARS)
-    return text if text and type(error) in (ValueError, LookupError) else f"{type(error).__name__}: {text}".rstrip(": ")
+    return f"{type(error).__name__}: {text}" if text else type(error).__name__
 
 
 def error_trace(error: BaseException) -> str:

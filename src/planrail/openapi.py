@@ -13,13 +13,14 @@ from urllib.parse import quote, urljoin, urlsplit
 
 from planrail._json import as_text, dumps, jsonable
 from planrail._schema import Schema, alternatives, inline, resolve, rewrite, types_of
+from planrail._secrets import MAX_ERROR_CHARS
 from planrail._text import clip, decode, read_text
 from planrail._threads import in_thread
 from planrail.errors import ToolError, UsageError
 from planrail.messages import Image
 from planrail.tools import Tool, idempotency_key, tool
 from planrail.tools.definition import ToolOptions
-from planrail.tools.failures import MAX_MESSAGE_CHARS, as_tool_error
+from planrail.tools.failures import as_tool_error
 from planrail.tools.selection import Selection
 
 __all__ = ["OpenAPI"]
@@ -377,7 +378,7 @@ def _value_of(response: Any) -> Any:
     except Exception as error:
         failure = as_tool_error(error)
         # The client's message only links to the status code's meaning. The body says what to correct.
-        failure.message = clip(f"HTTP {status} {response.reason_phrase}. {response.text}".strip(), MAX_MESSAGE_CHARS)
+        failure.message = clip(f"HTTP {status} {response.reason_phrase}. {response.text}".strip(), MAX_ERROR_CHARS)
         failure.args = (failure.message,)
         raise failure from error
     if not response.content:

@@ -247,7 +247,7 @@ async def test_the_output_schema_is_kept_off_turns_that_offer_tools(shop):
     ("kind", "replies", "expected"),
     [
         (int, ["64"], 64),
-        (list[str], ['Here:\n```json\n["a", "b",]\n```'], ["a", "b"]),
+        (list[str], ['```json\n["a", "b",]\n```'], ["a", "b"]),
         (date, ["It is on the day given.", {"value": "2027-03-09"}], date(2027, 3, 9)),
         (bool, ["true"], True),
     ],

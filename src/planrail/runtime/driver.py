@@ -8,7 +8,8 @@ from typing import Any
 
 from planrail import events as ev
 from planrail._json import jsonable
-from planrail.errors import Incomplete, JournalError, PlanrailError, ReplayError, RunConflict
+from planrail._secrets import error_message, error_trace
+from planrail.errors import Incomplete, JournalError, ReplayError, RunConflict
 from planrail.journal import Attempt, Journal
 from planrail.results import Finding, Result, Source, Status
 from planrail.runtime.account import found_anything, give_account
@@ -181,11 +182,11 @@ def _early_end(state: State, cause: BaseException) -> ev.RunEnded:
     if isinstance(cause, Stopped):
         reason, remedy = cause.reason, cause.remedy
     elif isinstance(cause, Incomplete):
-        reason, remedy = str(cause), state.say("no_progress_remedy")
+        reason, remedy = error_message(cause), state.say("no_progress_remedy")
     else:
-        reason = str(cause) if isinstance(cause, PlanrailError) else f"{type(cause).__name__}: {cause}"
+        reason = error_message(cause)
         remedy = state.say("resume_remedy")
-        _log.info("The run %s failed", state.started.run_id, exc_info=cause)
+        _log.info("The run %s failed\n%s", state.started.run_id, error_trace(cause))
     # A run that failed before any call has nothing to add to its error.
     account = give_account(state, reason, remedy) if fell_short or state.view.calls else None
     return ev.RunEnded(

@@ -5,6 +5,7 @@ import inspect
 import logging
 from collections.abc import Callable
 
+from planrail._secrets import error_trace
 from planrail.events import Event
 
 OnEvent = Callable[[Event], object]
@@ -34,5 +35,5 @@ def notify(listener: OnEvent, event: Event) -> None:
             task = asyncio.ensure_future(outcome)
             _listening.add(task)
             task.add_done_callback(_listening.discard)
-    except Exception:
-        _log.exception("An event listener failed on %s", event.type)
+    except Exception as error:
+        _log.error("An event listener failed on %s\n%s", event.type, error_trace(error))

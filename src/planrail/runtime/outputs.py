@@ -1,13 +1,13 @@
 """Answers of a given type."""
 
-import json
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
-from planrail._json import digest, dumps, json_values, jsonable
+from planrail._json import digest, dumps, json_values, jsonable, whole_json
+from planrail._schema import alternatives, types_of
 from planrail._text import clip
 from planrail.errors import Incomplete, UsageError
 from planrail.events import RunStarted
@@ -51,21 +51,47 @@ class OutputType:
             raise UsageError(f"{self.kind!r} cannot be an output: {problem} Use a type that pydantic knows.") from error
 
     def read(self, answer: Any) -> Any:
-        """The answer as this type, be it a value, JSON or prose around JSON. Raises `ValueError`."""
-        candidates = [answer]
-        if isinstance(answer, str):
-            bare = answer.strip().strip("`").removeprefix("json").strip()
-            candidates = [*json_values(answer), bare]
-            with suppress(ValueError, RecursionError):
-                candidates.insert(0, json.loads(bare))
-        candidates += [each["value"] for each in candidates if isinstance(each, dict) and each.keys() == {"value"}]
+        """The answer as this type. A text counts only if the whole of it is such a value. Raises `ValueError`."""
+        if not isinstance(answer, str):
+            return self._first_valid([answer], self._validate)
+        return self._first_valid([*whole_json(answer), answer.strip()], self._validate_written)
+
+    def _read_reply(self, reply: str) -> Any:
+        """A reply to the demand for JSON may introduce it, provided that its one object is fenced or comes last."""
+        found = list(json_values(reply))
+        if len(found) == 1 and isinstance(found[0], dict) and ("```" in reply or reply.rstrip().endswith("}")):
+            return self._first_valid([*found, reply.strip()], self._validate_written)
+        return self.read(reply)
+
+    @staticmethod
+    def _first_valid(values: list[Any], validate: Callable[[Any], Any]) -> Any:
+        if isinstance(values[0], dict) and values[0].keys() == {"value"}:  # As `ask_model` wraps what is no object.
+            values.insert(1, values[0]["value"])
         problems = []
-        for candidate in candidates:
+        for value in values:
             try:
-                return self._validate(candidate)
+                return validate(value)
             except ValueError as error:
                 problems.append(str(error))
         raise ValueError(clip(problems[0], 600))
+
+    def _validate_written(self, value: Any) -> Any:
+        """Where fields have defaults, any object would pass: an echo of the schema, or fields under other names."""
+        if isinstance(value, dict):
+            shapes = [shape for shape in alternatives(self.schema, self.schema) if "object" in types_of(shape)]
+            if value.get("type") == "object" and any(_is_echo(value, shape) for shape in shapes):
+                raise ValueError("That is the schema. Give a value that fits it.")
+            if shapes and not any(self._has_fields_of(value, shape) for shape in shapes):
+                self._validate(value)  # Its own complaint is the more exact one.
+                fields = ", ".join(shapes[0]["properties"])
+                raise ValueError(f"The fields are {fields}, not {', '.join(value)}.")
+        return self._validate(value)
+
+    def _has_fields_of(self, value: dict[str, Any], shape: dict[str, Any]) -> bool:
+        """Other keys do no harm where the type takes them, or where no field is missing."""
+        fields = shape.get("properties", {}).keys()
+        names = {*fields, *getattr(self.kind, "model_fields", ())}
+        return value.keys() <= names or fields <= value.keys() or bool(shape.get("additionalProperties"))
 
     def _validate(self, value: Any) -> Any:
         if self.kind is not None:
@@ -94,9 +120,14 @@ class OutputType:
         for _ in range(scope.state.budget.limits.repairs + 1):
             reply = await call_model(scope, ModelRequest(messages=conversation, schema=schema, purpose=purpose))
             try:
-                return self.read(reply.message.content)
+                return self._read_reply(reply.message.content)
             except ValueError as error:
                 problem = str(error)
                 repair = Message("user", f"That does not fit: {problem}\nReply with the corrected JSON only.")
                 conversation = [*conversation, Message("assistant", reply.message.content or "(empty)"), repair]
         raise Incomplete(scope.state.say("wrong_type", problem=problem))
+
+
+def _is_echo(value: dict[str, Any], shape: dict[str, Any]) -> bool:
+    fields, described = shape.get("properties", {}), value.get("properties")
+    return value == shape or (bool(fields) and isinstance(described, dict) and described.keys() == fields.keys())

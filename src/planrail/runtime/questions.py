@@ -5,6 +5,7 @@ import inspect
 from typing import Any
 
 from planrail._json import digest, jsonable
+from planrail._secrets import error_message
 from planrail._threads import in_thread
 from planrail.errors import JournalError
 from planrail.events import QuestionAnswered, QuestionAsked
@@ -67,4 +68,6 @@ async def _put_to_user(scope: Scope, question: Question) -> Any:
             except JournalError:
                 raise
             except Exception as error:
-                raise Stopped(f"The `ask` callback failed: {error}", state.say("resume_remedy")) from error
+                raise Stopped(
+                    f"The `ask` callback failed: {error_message(error)}", state.say("resume_remedy")
+                ) from error

@@ -7,7 +7,8 @@ from contextvars import ContextVar
 from functools import partial
 from typing import Any
 
-from planrail._json import jsonable
+from planrail._json import NotData, jsonable
+from planrail._secrets import error_message
 from planrail._threads import in_thread
 from planrail.errors import PlanrailError, ToolError, UsageError
 from planrail.tools.failures import as_tool_error
@@ -24,12 +25,14 @@ def idempotency_key() -> str:
         raise UsageError("idempotency_key() has a value only inside a tool that an agent is calling.") from None
 
 
-async def call(bound: "partial[Any]", *, name: str, key: str, timeout: float | None, drives_run: bool) -> Any:
+async def call(
+    bound: "partial[Any]", *, name: str, key: str, timeout: float | None, drives_run: bool, fn: object, is_read: bool
+) -> Any:
     token = _key.set(key)
     deadline = asyncio.timeout(timeout)
     try:
         async with deadline:
-            return await _result(bound, name)
+            return await _result(bound, name, is_read)
     except asyncio.CancelledError as error:
         task = asyncio.current_task()
         if drives_run or task is None or task.cancelling():
@@ -38,30 +41,53 @@ async def call(bound: "partial[Any]", *, name: str, key: str, timeout: float | N
     except (Exception, SystemExit) as error:
         if deadline.expired():
             raise ToolError(f"{name} gave no result within {timeout:g} s.", code="timeout", transient=True) from None
-        if isinstance(error, ToolError) or (drives_run and isinstance(error, PlanrailError)):
+        if drives_run and isinstance(error, PlanrailError) and not isinstance(error, ToolError):
             raise
-        raise as_tool_error(error) from error
+        if (failure := as_tool_error(error, fn)) is error:
+            raise
+        raise failure from error
     finally:
         with suppress(ValueError):  # An abandoned coroutine is closed in another context.
             _key.reset(token)
 
 
-async def _result(bound: "partial[Any]", name: str) -> Any:
+async def _result(bound: "partial[Any]", name: str, is_read: bool) -> Any:
+    def in_its_thread() -> Any:
+        # A generator works as it is read, and a cursor can be read only in the thread that made it.
+        value = bound()
+        if _is_pending(value):
+            return value
+        return _as_data(list(value) if inspect.isgenerator(value) else value, name, is_read)
+
     if inspect.iscoroutinefunction(bound):
         value = bound()
     else:
-        value, error = await in_thread(lambda: _drained(bound()), f"tool-{name}")
+        value, error = await in_thread(in_its_thread, f"tool-{name}")
         if isinstance(error, StopIteration):  # It cannot be raised through a coroutine.
             raise LookupError("nothing matched") from error
         if error is not None:
             raise error
+        if not _is_pending(value):
+            return value
     if inspect.isawaitable(value):
         value = await value
     if inspect.isasyncgen(value):
         value = [item async for item in value]
-    return lift_pictures(value, jsonable(value))
+    return _as_data(value, name, is_read)
 
 
-def _drained(value: Any) -> Any:
-    """A generator does its work as it is read, so that belongs in the thread too."""
-    return list(value) if inspect.isgenerator(value) else value
+def _is_pending(value: Any) -> bool:
+    return inspect.isawaitable(value) or inspect.isasyncgen(value)
+
+
+def _as_data(value: Any, name: str, is_read: bool) -> Any:
+    """A read is of no use without its data. Any other tool that returned has done its work, so it never fails here."""
+    try:
+        return lift_pictures(value, jsonable(value, strict=is_read))
+    except NotData as error:
+        advice = "The tool must return dicts, lists, dataclasses or text."
+        raise ToolError(f"{name} returned {error}, which JSON cannot hold. {advice}", code="unsupported") from None
+    except Exception as error:
+        if is_read:
+            raise
+        return f"<{name} succeeded, but what it returned cannot be read. {error_message(error)}>"

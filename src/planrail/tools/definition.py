@@ -132,6 +132,8 @@ class Tool:
             # A tool that drives the run may wait for a person; the run's own limits bound it.
             timeout=None if self.takes_run else self.timeout,
             drives_run=self.takes_run,
+            fn=self.fn,
+            is_read=self.effect == "read",
         )
 
 

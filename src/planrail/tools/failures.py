@@ -1,13 +1,10 @@
 """Sorts a tool's exception into a code that tells the runtime whether trying again can help."""
 
 import errno
-import re
 
-from planrail._text import clip
+from planrail._secrets import error_message
 from planrail._threads import first_error
 from planrail.errors import ToolError
-
-MAX_MESSAGE_CHARS = 2000
 
 # By name, so that no HTTP client has to be imported: httpx, requests, urllib, urllib3, aiohttp and the vendors' SDKs.
 _NETWORK_ERRORS = {
@@ -24,20 +21,19 @@ _NETWORK_ERRORS = {
     "gaierror",
 }
 _NETWORK_ERRNOS = (errno.ENETDOWN, errno.ENETUNREACH, errno.EHOSTUNREACH)
-_URL_PASSWORD = re.compile(r"(?<=://)[^\s/@]+@")
-_URL_QUERY = re.compile(r"\?[\w.%\[\]-]+=[^\s'\"]*")
 
 
-def as_tool_error(error: BaseException) -> ToolError:
+def as_tool_error(error: BaseException, fn: object = None) -> ToolError:
+    """What `fn` raised, as a `ToolError` with no key in its message."""
     error = first_error(error)
+    message = error_message(error, fn)
     if isinstance(error, ToolError):
+        error.message, error.args = message, (message,)
         return error
+    if type(error) in (ValueError, LookupError):  # Raised by hand, in words that need no label.
+        message = message.removeprefix(f"{type(error).__name__}: ")
     code = _code(error)
-    # Clients quote the URL that failed, and with it any key or password that it holds.
-    text = _URL_QUERY.sub("?…", _URL_PASSWORD.sub("…@", clip(str(error), MAX_MESSAGE_CHARS)))
-    if not text or type(error) not in (ValueError, LookupError):
-        text = f"{type(error).__name__}: {text}".removesuffix(": ")
-    return ToolError(text, code=code, transient=code == "unavailable")
+    return ToolError(message, code=code, transient=code == "unavailable")
 
 
 def _code(error: BaseException) -> str:
