@@ -40,6 +40,8 @@ def call(name, args):
         send(method="notifications/tools/list_changed")
     if name == "spawn":
         return text([subprocess.Popen(["sleep", "300"], stdin=subprocess.DEVNULL).pid])
+    if name == "echo" and args.get("text", "").startswith("result:"):
+        return json.loads(args["text"].removeprefix("result:"))
     if name == "picture":
         return {"content": [{"type": "image", "mimeType": "image/png", "data": "AAAA" * 100}]}
     time.sleep(args.get("seconds", 0))

@@ -1,16 +1,20 @@
 import asyncio
+import json
 import logging
 import os
 import re
 import signal
 import socket
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager
 
 import pytest
+from mcp.server.mcpserver import Context
 from mcp.server.mcpserver import MCPServer as SdkServer
 from mcp.types import ToolAnnotations
+from pydantic import BaseModel
 
-from planrail import Agent, ToolError
+from planrail import Agent, Image, ToolError
 from planrail.errors import UsageError
 from planrail.mcp import MCPServer
 from planrail.serving.listener import listen, running
@@ -62,6 +66,43 @@ async def test_results_and_errors(stand_in):
     with pytest.raises(ToolError, match="No such flower") as raised:
         await use(server, "fail")
     assert not raised.value.transient
+
+
+PNG = {"type": "image", "mimeType": "image/jpeg", "data": "iVBORw=="}
+
+
+@pytest.mark.parametrize(
+    ("texts", "structured", "value"),
+    [
+        (["Water the ferns."], {"file": "a.txt"}, {"file": "a.txt", "content": "Water the ferns."}),
+        (["Hello"], {"content": 1, "size": 5}, {"content": 1, "size": 5, "more_content": "Hello"}),
+        (['{"a": 1, "b": 2}', "Page 1 of 9"], {"a": 1, "b": 2}, {"a": 1, "b": 2, "content": "Page 1 of 9"}),
+        (['{\n "a": 1\n}'], {"a": 1}, {"a": 1}),
+        (["rose", '{"a": 1}'], {"result": ["rose", {"a": 1}]}, ["rose", {"a": 1}]),
+        (["One", "Two"], {"content": "One\nTwo"}, "One\nTwo"),
+        ([], {"result": None}, None),
+    ],
+)
+async def test_text_beside_structured_content_is_kept_unless_it_is_a_copy(stand_in, texts, structured, value):
+    result = {"content": [{"type": "text", "text": text} for text in texts], "structuredContent": structured}
+    assert await use(stand_in(), "echo", text=f"result:{json.dumps(result)}") == value
+
+
+@pytest.mark.parametrize(
+    "result",
+    [
+        {"content": [PNG]},
+        {"content": [PNG], "structuredContent": {"width": 640}},
+        {"content": [PNG], "structuredContent": {"content": [PNG]}},
+        {"content": [{"type": "resource", "resource": {"uri": "file:///a.png", "blob": PNG["data"]}}]},
+    ],
+)
+async def test_the_model_sees_a_servers_picture_and_never_its_bytes_as_text(stand_in, result):
+    server = stand_in(overrides={"echo": {"free": ["text"]}})
+    agent = agent_with([server], call("echo", text=f"result:{json.dumps(result)}"), "A chart.")
+    await agent.run("Look")
+    seen = agent.model.requests[1].messages[-1]
+    assert seen.images == (Image("data:image/png;base64,iVBORw=="),) and PNG["data"] not in seen.content
 
 
 async def test_broken_and_invalid_arguments_get_the_feedback_that_local_tools_get(stand_in):
@@ -192,7 +233,7 @@ async def test_no_key_reaches_the_journal_or_a_log(stand_in, tmp_path, caplog):
     caplog.set_level(logging.DEBUG)
     server = stand_in(env={"SHOP_KEY": KEY, "SHOP_REGION": "far-north"}, overrides={"die_*": {"effect": None}})
     await agent_with([server], call("fail"), call("die_writing"), "Sorry.").run("Try")
-    assert b"far-north" not in journal_bytes(tmp_path)
+    assert b"No such flower. far-north" in journal_bytes(tmp_path)  # An ordinary setting is no secret.
     await agent_with([server], call("leak"), "ok").run("Look")
     stored = journal_bytes(tmp_path)
     assert b"out of cheese [hidden]" in stored and b"SHOP_KEY" in stored and KEY.encode() not in stored
@@ -227,6 +268,54 @@ async def test_http_with_a_token_against_the_sdk_server(caplog):
             await MCPServer(f"{listener.url}/elsewhere", token=KEY).list_tools()
     assert "api_key=[hidden]" in caplog.text
     assert KEY not in caplog.text and "in-the-query" not in caplog.text
+
+
+class Stem(BaseModel):
+    colour: str
+    length: int
+
+
+@asynccontextmanager
+async def florist(path="/mcp"):
+    sdk = SdkServer("florist", instructions="Lengths are in centimetres.")
+
+    @sdk.tool(annotations=ToolAnnotations(read_only_hint=True, open_world_hint=False))
+    def get_stem() -> Stem:
+        return Stem(colour="red", length=40)
+
+    @sdk.tool()
+    async def grow(context: Context) -> list[str]:
+        sdk.add_tool(lambda: "new", name="grown")
+        await context.notify_tools_changed()
+        return ["grown"]
+
+    listener = listen()
+    app = sdk.streamable_http_app() if path == "/mcp" else sdk.sse_app(sse_path=path)
+    async with running(app, listener), MCPServer(listener.url + path, name="florist") as server:
+        yield server
+
+
+async def test_a_servers_hints_result_schemas_and_instructions_are_used():
+    async with florist() as server:
+        stem, grow = await server.list_tools()
+        agent = agent_with([server], "Hello.", instructions="Be brief.")
+        await agent.run("Hello")
+    assert (stem.untrusted, grow.untrusted) == (False, True)
+    assert list(stem.spec.returns["properties"]) == ["colour", "length"] and grow.spec.returns["type"] == "array"
+    assert stem.group_instructions == "Lengths are in centimetres."
+
+
+async def test_a_change_of_tools_is_heard_on_the_newest_protocol():
+    async with florist() as server, asyncio.timeout(30):  # The list would be read again anyway after 60 s.
+        await use(server, "get_stem")
+        await use(server, "grow")
+        while "grown" not in await names_of(server):
+            await asyncio.sleep(0.02)
+
+
+async def test_a_server_of_the_older_transport_is_found_at_any_path():
+    async with florist("/events") as server:
+        assert (await use(server, "get_stem"))["length"] == 40
 
 
 async def test_a_write_that_never_left_is_a_plain_failure():

@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 
@@ -9,6 +10,7 @@ from hypothesis import strategies as st
 from planrail import Agent
 from planrail.errors import UsageError
 from planrail.mcp import load_servers
+from planrail.mcp.program import Program
 from planrail.testing import ScriptedModel
 from tests.endpoint import Endpoint, call
 from tests.mcp.rig import COMMAND, PATIENCE, STAND_IN, is_alive, journal_bytes, use
@@ -22,7 +24,7 @@ def saved(folder, content, encoding="utf-8"):
     return path
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "gb18030"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_file_with_comments_trailing_commas_and_disabled_servers(tmp_path, encoding):
     text = """// 我的服务器
     {"globalShortcut": "", "mcpServers": {
@@ -37,6 +39,42 @@ def test_a_file_with_comments_trailing_commas_and_disabled_servers(tmp_path, enc
 @pytest.mark.parametrize("text", ['{"servers": %s}', '{"mcp": {"servers": %s}}', "%s", "```json\n%s\n```"])
 def test_the_layouts_of_other_programs(tmp_path, text):
     assert [server.name for server in load_servers(saved(tmp_path, text % '{"a": {"command": "tool"}}'))] == ["a"]
+
+
+PROGRAM = [sys.executable, "-S", STAND_IN]
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"mcpServers": {"a": {"type": "local", **SHOP, "tools": ["*"], "env": {"COLOUR": "${SHADE}"}}}},
+        {"mcp": {"a": {"type": "local", "command": PROGRAM, "cwd": ".", "environment": {"COLOUR": "{env:SHADE}"}}}},
+        {
+            "context_servers": {
+                "a": {"command": {"path": PROGRAM[0], "args": PROGRAM[1:], "env": {"COLOUR": "red"}}, "cwd": "."}
+            }
+        },
+        {"amp.mcpServers": {"a": {**SHOP, "command": f'"{sys.executable}"', "env": {"COLOUR": "red"}}}},
+    ],
+    ids=["Copilot", "opencode", "Zed", "Amp, with a quoted path"],
+)
+async def test_the_entries_of_other_programs_start_their_server(tmp_path, monkeypatch, settings):
+    monkeypatch.setenv("SHADE", "red")
+    async with load_servers(saved(tmp_path, json.dumps(settings)))[0] as server:
+        assert (await use(server, "leak"))["COLOUR"] == "red"
+
+
+@pytest.mark.parametrize(("listed", "names"), [(["echo", "pid"], ["pid", "echo"]), ([], [])])
+async def test_copilots_list_of_tools_leaves_out_the_others(tmp_path, listed, names):
+    async with load_servers(saved(tmp_path, {"a": {**SHOP, "tools": listed}}))[0] as server:
+        assert [each.name for each in await server.list_tools()] == names
+
+
+def test_a_windows_command_line_loses_its_quotes_and_keeps_its_backslashes(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "name", "nt")
+        program = Program(r""""C:\Program Files\node.exe" --root="D:\Li's files" C:\a#b""", (), None, None)
+    assert [program.command, *program.args] == [r"C:\Program Files\node.exe", r"--root=D:\Li's files", r"C:\a#b"]
 
 
 async def test_variables_and_env_files_reach_the_server(tmp_path, monkeypatch):

@@ -60,7 +60,9 @@ def over_http(folder, mode, port=0):
 async def test_text_images_links_and_resources(everything):
     assert await use(everything, "echo", message="你好") == "Echo: 你好"
     assert "is 5" in await use(everything, "get-sum", a="2", b=3)
-    assert "[image/png, about" in await use(everything, "get-tiny-image")
+    agent = agent_with([everything], call("get-tiny-image"), "A logo.")
+    await agent.run("Show the logo")
+    assert len(agent.model.requests[1].messages[-1].images) == 1
     assert "demo://" in await use(everything, "get-resource-links", count=1)
     assert "plaintext resource" in await use(everything, "get-resource-reference")
 

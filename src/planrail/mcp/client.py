@@ -4,24 +4,31 @@ import asyncio
 import re
 import weakref
 from collections.abc import Mapping, Sequence
-from fnmatch import fnmatchcase
+from contextlib import suppress
+from dataclasses import replace
 from os import PathLike, fspath
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from planrail._extras import require_extra
+from planrail._text import clip
 from planrail.errors import ToolError, UsageError
 from planrail.mcp.connection import Connection
 from planrail.mcp.program import Program
-from planrail.mcp.results import value_of
-from planrail.mcp.session import CLOSE_SECONDS, Target
+from planrail.mcp.results import value_of, value_schema
+from planrail.mcp.session import CLOSE_SECONDS, SIGN_IN_SECONDS, Target
 from planrail.serving.endpoint import Endpoint, checked_seconds
 from planrail.serving.redaction import Secrets
-from planrail.tools import Tool, tool
+from planrail.tools import Tool, idempotency_key, tool
 from planrail.tools.definition import ToolOptions
+from planrail.tools.forms import filled_forms
+from planrail.tools.selection import Selection
 
 if TYPE_CHECKING:
+    import httpx2
     from mcp import types
+
+MAX_INSTRUCTION_CHARS = 4000
 
 
 class MCPServer:
@@ -36,7 +43,8 @@ class MCPServer:
         server: A program to run, or a URL.
         args, env, cwd: For a program. It inherits only a minimal environment, to which `env` adds.
         headers, token: For a URL. `token` is sent as a bearer token.
-        transport: For a URL: `"http"`, or the older `"sse"`, which is the default for a path that ends in `/sse`.
+        auth: For a URL: `"oauth"` to sign in with this machine's browser, or any provider from `mcp.client.oauth`.
+        transport: For a URL: `"http"` or the older `"sse"`. By default, whichever the server speaks.
         name: What messages call the server, and the group of its tools.
         include, exclude: Names or patterns, such as `read_*`, of the server's tools.
         prefix: Put before each tool's name, against clashes.
@@ -54,6 +62,7 @@ class MCPServer:
         cwd: str | PathLike[str] | None = None,
         headers: Mapping[str, str] | None = None,
         token: str | None = None,
+        auth: "httpx2.Auth | Literal['oauth'] | None" = None,
         transport: Literal["http", "sse"] | None = None,
         name: str | None = None,
         include: Sequence[str] | None = None,
@@ -70,26 +79,29 @@ class MCPServer:
                 raise UsageError("A server at a URL takes no args, env or cwd. Use headers or token.")
             if transport not in (None, "http", "sse"):
                 raise UsageError(f"The transport {transport!r} is unknown. Use 'http' or 'sse'.")
+            if auth not in (None, "oauth") and not hasattr(auth, "async_auth_flow"):
+                raise UsageError("auth= takes 'oauth' or an httpx2.Auth. Give a bearer token as token=.")
             place = Endpoint(server, headers, token)
             self.name = name or place.host
-            transport = transport or ("sse" if place.parts.path.rstrip("/").endswith("/sse") else "http")
+            transport = transport or ("sse" if place.parts.path.rstrip("/").endswith("/sse") else None)
         else:
-            if headers or token or transport:
-                raise UsageError("Only a server at a URL takes headers, a token or a transport. Add https://, or env.")
+            if headers or token or auth or transport:
+                raise UsageError(
+                    "Only a server at a URL takes headers, a token, auth or a transport. Add https://, or env."
+                )
             place = Program(server, args, env, cwd)
             self.name = name or Path(place.command).name
         self._target = Target(
             name=self.name,
             place=place,
-            sse=transport == "sse",
+            transport=transport,
+            auth=auth,
             secrets=Secrets(place.secrets()),
             timeout=checked_seconds("timeout", timeout),
             start_timeout=checked_seconds("start_timeout", start_timeout),
         )
-        self._include = None if include is None else _patterns(include)
-        self._exclude = _patterns(exclude)
+        self._selection = Selection(include, exclude, overrides)
         self._prefix = prefix
-        self._overrides = dict(overrides or {})
         self._owners: dict[str, str] = {}
         """Which server has each tool name. The servers of one file share this."""
         self._listed: list[types.Tool] | None = None
@@ -134,25 +146,24 @@ class MCPServer:
         await self.aclose()
 
     def _chosen(self, listed: "list[types.Tool]") -> "list[types.Tool]":
-        names = [each.name for each in listed]
-        for pattern in [*(self._include or ()), *self._overrides]:
-            if not any(fnmatchcase(name, pattern) for name in names):
-                raise UsageError(
-                    f"The MCP server '{self.name}' has no tool '{pattern}'. Use: {', '.join(names[:50]) or '(none)'}."
-                )
+        self._selection.check(f"The MCP server '{self.name}'", [each.name for each in listed])
         return [
             each
             for each in listed
-            if (self._include is None or _matches(each.name, self._include))
-            and not _matches(each.name, self._exclude)
+            if self._selection.keeps(each.name)
             and not (each.execution and each.execution.task_support == "required")  # A plain call of one fails.
         ]
 
     def _as_tool(self, listed: "types.Tool") -> Tool:
-        target = self._target
+        target, hints = self._target, listed.annotations
 
         async def call(**arguments: Any) -> Any:
-            return value_of(await self._connection.call_tool(listed.name, arguments), target.secrets)
+            key = ""
+            with suppress(UsageError):  # The tool was called as a plain function.
+                key = idempotency_key()
+            return value_of(
+                await self._connection.call_tool(listed.name, arguments, key, filled_forms.get()), target.secrets
+            )
 
         name = self._prefix + listed.name
         if self._owners.setdefault(name, self.name) != self.name:
@@ -161,20 +172,14 @@ class MCPServer:
             "name": name,
             "description": target.secrets.from_result(listed.description or listed.title or ""),
             "parameters": target.secrets.from_result({"properties": {}, **listed.input_schema}),
-            "effect": "read" if listed.annotations and listed.annotations.read_only_hint else "write",
+            "returns": target.secrets.from_result(value_schema(listed.output_schema)),
+            # Without hints, the specification has a tool write and reach the open world.
+            "effect": "read" if hints and hints.read_only_hint else "write",
+            "untrusted": not (hints and hints.open_world_hint is False),
             "group": self.name,
             # Only a backstop: the connection's own deadlines can tell a slow start from a lost call.
-            "timeout": 2 * (target.start_timeout + target.timeout + CLOSE_SECONDS),
+            "timeout": 2
+            * (target.start_timeout + target.timeout + CLOSE_SECONDS + (SIGN_IN_SECONDS if target.auth else 0)),
         }
-        for pattern, changes in self._overrides.items():
-            if fnmatchcase(listed.name, pattern):
-                options.update(changes)
-        return tool(call, **options)
-
-
-def _patterns(given: Sequence[str]) -> tuple[str, ...]:
-    return (given,) if isinstance(given, str) else tuple(given)
-
-
-def _matches(name: str, patterns: Sequence[str]) -> bool:
-    return any(fnmatchcase(name, pattern) for pattern in patterns)
+        instructions = clip(target.secrets.from_result(self._connection.instructions).strip(), MAX_INSTRUCTION_CHARS)
+        return replace(tool(call, **self._selection.options(listed.name, options)), group_instructions=instructions)

@@ -18,8 +18,10 @@ _COMMENT = re.compile(rf"({_STRING})|//[^\n]*|/\*(?s:.*?)(?:\*/|\Z)|(?m:^```\w*)
 """Also what comes along when settings are copied from a README: its fence and its odd spaces."""
 _TRAILING_COMMA = re.compile(rf"({_STRING})|,(?=\s*+[\]}}])")
 _VARIABLE = re.compile(r"\$\{(?:(env|input):)?(\w[\w.-]*|/)(?::-([^{}]*))?\}")
-_TRANSPORTS = {"stdio": None, "http": "http", "streamablehttp": "http", "sse": "sse"}
+_OPENCODE_VARIABLE = re.compile(r"(?<!\$)(?=\{env:\w+\})")
+_TRANSPORTS = {"stdio": None, "local": None, "remote": None, "http": "http", "streamablehttp": "http", "sse": "sse"}
 _URL_KEYS = ("url", "serverUrl", "httpUrl", "baseUrl")
+_SECTIONS = ("mcpServers", "servers", "context_servers", "amp.mcpServers", "mcp.servers")
 _KEYS = ("command", "args", "env", "headers", "disabled", "includeTools", "excludeTools", "prefix", "timeout")
 _EDITOR_FOLDERS = (".cursor", ".vscode")
 _MAX_TIMEOUT_SECONDS = 3600
@@ -77,8 +79,9 @@ def _parse(text: str, file: Path) -> Any:
 def _entries(data: Any, file: Path) -> dict[str, Any]:
     if isinstance(data, dict):
         data = data["mcp"] if isinstance(data.get("mcp"), dict) and "mcpServers" not in data else data
-        if isinstance(entries := data.get("mcpServers", data.get("servers")), dict):
-            return entries
+        for section in _SECTIONS:
+            if isinstance(entries := data.get(section), dict):
+                return entries
         if data and all(isinstance(each, dict) and each.keys() & {"command", *_URL_KEYS} for each in data.values()):
             return dict(data)
     example = '{"mcpServers": {"NAME": {"command": "PROGRAM", "args": []}}}'
@@ -92,6 +95,12 @@ class _Entry:
         if not isinstance(settings, dict):
             raise UsageError("it is not an object. Give it a 'command' or a 'url'.")
         self._settings = {key: value for key, value in settings.items() if value is not None}
+        command = self._settings.get("command")
+        if isinstance(command, dict):  # Zed's.
+            self._settings |= {key: command[key] for key in ("args", "env") if command.get(key)}
+            self._settings["command"] = command.get("path", "")
+        elif isinstance(command, list) and command and "args" not in self._settings:  # opencode's.
+            self._settings |= {"command": command[0], "args": command[1:]}
         self._workspace = workspace
         self._expanded: list[tuple[str, str]] = []
 
@@ -104,7 +113,7 @@ class _Entry:
         server = MCPServer(
             **self._place(),
             name=name,
-            include=self._texts("includeTools") if "includeTools" in self._settings else None,
+            include=self._include(),
             exclude=[*self._texts("excludeTools"), *self._texts("disabledTools")],
             prefix=self._text("prefix"),
             timeout=self._seconds("timeout"),
@@ -112,6 +121,16 @@ class _Entry:
         )
         server._target.secrets.add(self._expanded)
         return server
+
+    def _include(self) -> list[str] | None:
+        if "includeTools" in self._settings:
+            return self._texts("includeTools")
+        listed = self._settings.get("tools")  # Copilot's.
+        if isinstance(listed, str):
+            return listed.replace(",", " ").split()
+        return (
+            self._texts("tools") if isinstance(listed, list) and all(isinstance(each, str) for each in listed) else None
+        )
 
     def _place(self) -> dict[str, Any]:
         command, url = self._text("command"), next(filter(None, map(self._text, _URL_KEYS)), "")
@@ -123,12 +142,18 @@ class _Entry:
         if url:
             if "://" not in url:
                 raise UsageError("its URL has no scheme. Start it with https:// or http://.")
-            return {"server": url, "headers": self._table("headers"), "transport": _TRANSPORTS.get(kind)}
+            oauth = self._settings.get("auth") == "oauth" or self._settings.get("oauth", False) is not False
+            return {
+                "server": url,
+                "headers": self._table("headers"),
+                "auth": "oauth" if oauth else None,
+                "transport": _TRANSPORTS.get(kind),
+            }
         cwd = self._path("cwd") if self._text("cwd") else None
         return {
             "server": command,
             "args": self._texts("args"),
-            "env": self._env_file() | self._table("env"),
+            "env": self._env_file() | self._table("environment") | self._table("env"),
             "cwd": cwd,
         }
 
@@ -170,7 +195,9 @@ class _Entry:
     def _scalar(self, value: Any, key: str) -> str:
         if not isinstance(value, str | int | float):
             raise UsageError(f"'{key}' holds a list, an object or null where text belongs. Write it in quotes.")
-        return _VARIABLE.sub(self._variable, value) if isinstance(value, str) else json.dumps(value)
+        if not isinstance(value, str):
+            return json.dumps(value)
+        return _VARIABLE.sub(self._variable, _OPENCODE_VARIABLE.sub("$", value))
 
     def _variable(self, found: re.Match[str]) -> str:
         kind, name, default = found.groups()

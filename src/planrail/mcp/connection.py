@@ -8,11 +8,14 @@ import time
 from collections.abc import Awaitable, Callable, Collection, Coroutine
 from concurrent.futures import Future
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from planrail.errors import ToolError
-from planrail.mcp.session import CLOSE_SECONDS, Session, Target, open_sessions, watch_replies
+from planrail.mcp.calls import HOLD_SECONDS, Call, current_call
+from planrail.mcp.session import CLOSE_SECONDS, Session, Target, Watch, open_sessions
 from planrail.serving.endpoint import Endpoint, never_left
+from planrail.tools.forms import FilledForms, InputRequired
 
 if TYPE_CHECKING:
     from mcp import Client, types
@@ -53,6 +56,10 @@ def _end_all() -> None:
             _submit(_end(open_sessions)).result(CLOSE_SECONDS + 2)
 
 
+def _failed(call: "asyncio.Task[types.CallToolResult]") -> bool:
+    return call.cancelled() or call.exception() is not None or call.result().is_error
+
+
 class Connection:
     """Every failure is a `ToolError`. The code "timeout" means that the request may have taken effect."""
 
@@ -61,18 +68,21 @@ class Connection:
         self._sessions: list[Session] = []
         """The last is the current one; the others are ending."""
         # Servers on older SDKs hang and then crash on a request for their versions, so a program gets it last.
-        self._discover = isinstance(target.place, Endpoint) and not target.sse
+        self._discover = isinstance(target.place, Endpoint) and target.transport != "sse"
+        self._sse = target.transport == "sse"
+        self._held: dict[str, Call] = {}
+        """The calls that stay open for an answer, by their idempotency keys."""
+        self.instructions = ""
+        """What the server says about using its tools, once they have been listed."""
 
     async def list_tools(self) -> "list[types.Tool]":
         return await asyncio.wrap_future(_submit(self._perform(self._list)))
 
-    async def call_tool(self, name: str, arguments: dict[str, Any]) -> "types.CallToolResult":
-        async def call(session: Session, client: "Client") -> "types.CallToolResult":
-            result = await client.call_tool(name, arguments)
-            session.silences = 0
-            return result
-
-        return await asyncio.wrap_future(_submit(self._perform(call)))
+    async def call_tool(
+        self, name: str, arguments: dict[str, Any], key: str, filled: FilledForms | None
+    ) -> "types.CallToolResult":
+        """Raises `InputRequired` if the server has a question. Call again with the same `key` and the answers."""
+        return await asyncio.wrap_future(_submit(self._call(name, arguments, key, filled)))
 
     def close(self) -> Future[None]:
         return _submit(_end(self._sessions))
@@ -82,7 +92,49 @@ class Connection:
         for session in self._sessions:
             session.end_soon()
 
-    async def _list(self, session: Session, client: "Client") -> "list[types.Tool]":
+    async def _call(
+        self, name: str, arguments: dict[str, Any], key: str, filled: FilledForms | None
+    ) -> "types.CallToolResult":
+        call = self._held.pop(key, None)
+        if call and filled and not (call.task.done() and _failed(call.task)):
+            call.go_on(filled)
+        elif filled and filled.state.get("held") and not filled.is_retry:
+            raise self.target.failure("was waiting for this answer in a call that has since been cut off.", "timeout")
+        else:
+            call = Call(self.target.name, name, arguments, filled)
+            call.task = asyncio.create_task(self._perform(partial(self._send, call)))
+            call.task.add_done_callback(_failed)  # Nobody may be left to read its error.
+        ends: list[asyncio.Future[Any]] = [call.task, call.paused]
+        try:
+            await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
+        except asyncio.CancelledError:
+            call.task.cancel()
+            raise
+        if call.task.done():
+            return call.task.result()
+        self._held[key] = call
+        asyncio.get_running_loop().call_later(HOLD_SECONDS, self._give_up, key, call.paused)
+        raise call.paused.result()
+
+    def _give_up(self, key: str, pause: object) -> None:
+        if key in self._held and self._held[key].paused is pause:
+            self._held.pop(key).task.cancel()
+
+    async def _send(self, call: Call, session: Session, client: "Client", watch: Watch) -> "types.CallToolResult":
+        if session.discover and not session.tools:  # The SDK reads from the list which arguments go in headers.
+            await self._list(session, client, watch)
+        call.deadline = watch.deadline
+        current_call.set(call)
+        session.calls.add(call)
+        try:
+            result = await call.send(client)
+        finally:
+            session.calls.discard(call)
+        session.silences = 0
+        return result
+
+    async def _list(self, session: Session, client: "Client", watch: Watch) -> "list[types.Tool]":
+        self.instructions = client.instructions or ""
         if time.monotonic() < session.tools_expire or client.server_capabilities.tools is None:
             return session.tools
         found: dict[str, types.Tool] = {}
@@ -100,36 +152,44 @@ class Connection:
         loop = asyncio.get_running_loop()
         self._sessions[:] = [session for session in self._sessions if session.loop is loop and not session.task.done()]
         if not self._sessions or self._sessions[-1].is_over:
-            self._sessions.append(Session(self.target, discover=self._discover))
+            self._sessions.append(Session(self.target, discover=self._discover, sse=self._sse))
         return self._sessions[-1]
 
     async def _open(self) -> tuple[Session, "Client"]:
         session = self._current()
         try:
             return session, await session.client()
-        except ToolError:
-            if session.discover or not session.refused:
-                raise
-        self._discover = True
-        session = self._current()
-        return session, await session.client()
+        except ToolError as error:
+            failure = error
+        if self.target.transport is None and not session.sse and session.status in (400, 404, 405):
+            # The specification's way to find a server of the older transport, whose path can be any.
+            self._discover, self._sse = False, True
+            with suppress(ToolError):
+                return (session := self._current()), await session.client()
+            self._discover, self._sse = True, False
+        elif session.refused and not session.discover:
+            self._discover = True
+            return (session := self._current()), await session.client()
+        raise failure
 
-    async def _perform(self, operation: Callable[[Session, "Client"], Awaitable[T]]) -> T:
+    async def _perform(self, operation: Callable[[Session, "Client", Watch], Awaitable[T]]) -> T:
         for _ in range(2):
             session, client = await self._open()
-            replies = watch_replies()
-            session.calls += 1
+            watch = Watch(asyncio.timeout(self.target.timeout))
+            session.operations += 1
             try:
                 with self.target.secrets.filtering_logs():
-                    async with asyncio.timeout(self.target.timeout):
-                        return await operation(session, client)
+                    async with watch.deadline:
+                        return await operation(session, client, watch)
+            except InputRequired:
+                raise
             except Exception as error:
                 failure = error
             finally:
-                session.calls -= 1
-            status = replies[-1].status_code if replies else 0
+                session.operations -= 1
+            status = watch.status
             # The specification says 404 for a session that a restart has lost; the reference servers say 400.
-            if status not in (400, 404) or "mcp-session-id" not in replies[-1].request.headers:
+            if status not in (400, 404) or not (watch.reply and "mcp-session-id" in watch.reply.request.headers):
                 raise await self._explain(failure, status, session)
             session.end()
         raise self.target.failure(f"refused the request with HTTP {status}: {failure}", "unavailable")
@@ -143,16 +203,16 @@ class Connection:
             return error
         if isinstance(error, TimeoutError):
             session.silences += 1
-            if session.silences >= MAX_SILENCES and not session.calls:
+            if session.silences >= MAX_SILENCES and not session.operations:
                 session.end()
             return target.failure(f"gave no reply within {target.timeout:g} s.", "timeout")
-        if status in (401, 403):
-            return target.refusal(status)
+        if refusal := target.refusal(error, status):
+            return refusal
         if status in (429, 503) or (not status and never_left(error.__cause__)):
             return target.failure(f"is unavailable ({f'HTTP {status}' if status else error}).", "unavailable")
         if isinstance(error, ConnectionClosedError) or session.is_over or status in (502, 504):
             # Streamable HTTP fails one request at a time, and the others on the session may still succeed.
-            if target.sse or not isinstance(target.place, Endpoint):
+            if session.sse or not isinstance(target.place, Endpoint):
                 session.end()
                 await asyncio.wait([session.task], timeout=1)  # For the rest of its stderr.
             return target.failure(f"went away before it replied.{session.stderr.last_words()}", "timeout")

@@ -37,9 +37,10 @@ class Program:
         words = [command]
         if not args and not self._find(command):  # A whole command line, as Cursor allows. No shell reads it.
             try:
-                words = shlex.split(command, posix=os.name == "posix")
+                words = _split(command)
             except ValueError:
                 raise UsageError("The command has a quote that is never closed. Put its arguments in args.") from None
+        words[:1] = map(_unquoted, words[:1])  # Windows' "Copy as path" adds quotes.
         if not words or not words[0].strip():
             raise UsageError("The command is empty. Name the program that runs the server.")
         self.command, *self.args = (os.path.expanduser(str(word)) for word in (*words, *args))
@@ -81,6 +82,19 @@ class Program:
         command = os.path.expanduser(command)
         located = os.path.join(self.cwd, command) if os.path.dirname(command) else command
         return shutil.which(located, path=self.env.get("PATH"))
+
+
+def _split(line: str) -> list[str]:
+    """On Windows a backslash is part of a path, and only double quotes group words."""
+    lexer = shlex.shlex(line, posix=True)
+    lexer.whitespace_split, lexer.commenters = True, ""
+    if os.name == "nt":
+        lexer.escape, lexer.quotes = "", '"'
+    return list(lexer)
+
+
+def _unquoted(word: str) -> str:
+    return word[1:-1] if len(word) > 1 and word[0] == word[-1] == '"' else word
 
 
 class Stderr:
