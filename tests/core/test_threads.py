@@ -1,23 +1,28 @@
 import asyncio
 import os
+import subprocess
+import sys
 import threading
 
 import pytest
 
-from planrail import _threads as threads
 from planrail import tool
 
 
-async def test_calls_in_a_row_reuse_a_thread():
-    which = tool(lambda: threading.get_native_id(), name="which")
-    assert len({await which.invoke({}) for _ in range(5)}) == 1
+async def test_blocked_tools_never_keep_another_from_starting():
+    everyone = threading.Barrier(100, timeout=60)
+    meet = tool(lambda: everyone.wait(), name="meet")
+    assert sorted(await asyncio.gather(*(meet.invoke({}) for _ in range(100)))) == list(range(100))
 
 
-async def test_no_call_is_lost_to_a_thread_that_is_just_ending(monkeypatch):
-    monkeypatch.setattr(threads, "_IDLE_SECONDS", 0.0005)
-    for number in range(200):
-        assert await asyncio.wait_for(threads.in_thread(lambda n=number: n, "test"), 30) == (number, None)
-        await asyncio.sleep(0.0005 * (number % 2))
+def test_a_stuck_tool_does_not_keep_the_program_from_exiting():
+    code = (
+        "import asyncio, time, planrail; stuck = planrail.tool(lambda: time.sleep(600), name='stuck', timeout=0.01);"
+        "asyncio.run(stuck.invoke({}))"
+    )
+    assert (
+        "ToolError" in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=60).stderr
+    )
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="there is no fork here")
