@@ -28,6 +28,8 @@ def parse(argv: list[str] | None) -> argparse.Namespace:
     add("--graphs", type=int, default=6, help="latency: how many graphs to take of each source and depth")
     add("--shapes", nargs="+", choices=cost.SHAPES, default=list(cost.SHAPES), help="cost: turns, or runs x turns")
     add("--rounds", type=int, default=3, help="cost and footprint: how often to repeat each measurement")
+    add("--targets-only", action="store_true", help="cost: only the samples that the targets compare")
+    add("--timeout", type=float, default=150, help="cost: the seconds after which a stalled sample is left out")
     options = parser.parse_args(argv)
     if unknown := set(options.parts) - set(PARTS):
         parser.error(f"no part is named {', '.join(sorted(unknown))}; choose from {', '.join(PARTS)}")
@@ -71,14 +73,22 @@ def main(argv: list[str] | None = None) -> None:
     names = [name for name in options.products or PRODUCTS if name in PRODUCTS]
 
     def keep(part: str, measured: Iterable[rows.Row], *key: str) -> None:
-        rows.replace(options.results / f"{part}.jsonl", [show(row) for row in measured], ("product", *key))
+        """Store each row as it comes, so that an interrupted run keeps what it measured."""
+        new = []
+        for row in measured:
+            new.append(show(row))
+            rows.replace(options.results / f"{part}.jsonl", new, ("product", *key))
 
     if "tasks" in parts:
         run_tasks(options, names)
     if "latency" in parts and present("latency", options.plans):
         keep("latency", latency.measure(names if options.products else latency.COMPARED, options.plans, options.graphs))
     if "cost" in parts:
-        keep("cost", cost.measure(options.products or [*BASELINES, *PRODUCTS], options.shapes, options.rounds), "shape")
+        compared = options.products or [*BASELINES, *PRODUCTS]
+        samples = cost.measure(
+            compared, options.shapes, options.rounds, timeout=options.timeout, targets_only=options.targets_only
+        )
+        keep("cost", samples, "persisted", "shape")
     if "footprint" in parts:
         keep("footprint", footprint.measure(names, options.rounds))
     if "misbehaviour" in parts:

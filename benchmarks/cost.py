@@ -5,6 +5,7 @@ import gc
 import json
 import os
 import re
+import sys
 import tempfile
 import time
 from collections import Counter
@@ -17,11 +18,13 @@ from benchmarks import endpoint, script
 from benchmarks.environments import BASELINES, CACHE, PRODUCTS, Product
 from benchmarks.products import Setup, builder
 from benchmarks.rows import Row
-from benchmarks.worker import Worker
+from benchmarks.worker import Worker, WorkerStalledError
 
 SHAPES = {"20": (1, 20), "200": (1, 200), "2000": (1, 2000), "200x5": (200, 5)}
 """Concurrent runs, and the turns of each. A turn is one model call; all but the last also call the tool."""
 CPU_BUDGET = 40.0
+SDK_SHAPE = "200"
+"""Where a target compares Planrail with the loop on the SDK."""
 LAST_PAGE = "This is the last page."
 ANSWER = "The report is read."
 WORDS = "the quarterly report lists orders by region and notes which of them were late "
@@ -99,12 +102,23 @@ def sample(worker: Worker, shape: str, persisted: bool) -> Row:
     }
 
 
-def measure(names: list[str], shapes: list[str], rounds: int) -> Iterator[Row]:
+def measure(names: list[str], shapes: list[str], rounds: int, *, timeout: float, targets_only: bool) -> Iterator[Row]:
     """Products take turns within each round, so that a change in the machine's load falls on all of them."""
     with ExitStack() as stack:
-        workers = {(name, kept): stack.enter_context(Worker(product)) for name, product, kept in contenders(names)}
+        workers = {
+            (name, persisted): stack.enter_context(Worker(product, timeout))
+            for name, product, persisted in contenders(names)
+            if persisted or name == "openai-sdk" or not targets_only
+        }
         for shape in shapes:
             # The shortest run varies most and costs least.
             for _ in range({"20": 4 * rounds, "2000": 1}.get(shape, rounds)):
                 for (name, persisted), worker in workers.items():
-                    yield {"product": name, "persisted": persisted, "shape": shape, **sample(worker, shape, persisted)}
+                    if targets_only and not persisted and shape != SDK_SHAPE:
+                        continue
+                    try:
+                        row = sample(worker, shape, persisted)
+                    except WorkerStalledError as error:
+                        print(f"Left out a sample of {name} in the shape {shape}: {error}", file=sys.stderr)
+                    else:
+                        yield {"product": name, "persisted": persisted, "shape": shape, **row}

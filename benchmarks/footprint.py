@@ -16,7 +16,7 @@ from benchmarks.rows import Row
 PERSISTENCE_AND_EXTRAS = ("langgraph-checkpoint-sqlite", "pydantic-ai-harness", "sqlalchemy")
 INSTALLERS = ("pip", "setuptools", "pkg_resources")
 IMPORTS = {
-    "planrail": "import planrail",
+    "planrail": "from planrail import Agent",
     "langchain": "from langchain.agents import create_agent",
     "pydantic-ai": "import pydantic_ai",
     "openai-agents": "import agents",
@@ -75,7 +75,6 @@ def measure(names: list[str], rounds: int) -> Iterator[Row]:
             commands[name, "import"] = [python, "-c", IMPORTS[name]]
             commands[name, "first_answer"] = [python, "-c", first_answer]
             if name == "planrail":
-                commands[name, "import_agent"] = [python, "-c", "from planrail import Agent"]
                 commands[name, "help"] = [python.with_name("planrail"), "--help"]
         # One more round comes first and is dropped: it writes the bytecode.
         samples = [{key: time_command(command) for key, command in commands.items()} for _ in range(rounds + 1)][1:]

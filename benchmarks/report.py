@@ -77,8 +77,7 @@ def footprint_table(results: Path) -> Table:
     for row in products:
         times = [f"{row[what]['cpu']:.2f}" for what in ("import", "first_answer")]
         table.append([row["product"], row["megabytes"], row["packages"], *times])
-    for what, label in (("import_agent", "`from planrail import Agent`"), ("help", "`planrail --help`")):
-        table += [[label, "", "", f"{row[what]['cpu']:.2f}", ""] for row in products if what in row]
+    table += [["`planrail --help`", "", "", f"{row['help']['cpu']:.2f}", ""] for row in products if "help" in row]
     return table
 
 

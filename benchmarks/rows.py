@@ -23,6 +23,7 @@ def replace(path: Path, new: list[Row], key: tuple[str, ...]) -> None:
     """Store rows in place of the stored ones that agree with them on the key's fields."""
     replaced = {tuple(row[field] for field in key) for row in new}
     kept = [row for row in read(path) if tuple(row[field] for field in key) not in replaced]
-    path.unlink(missing_ok=True)
-    for row in kept + new:
-        append(path, row)
+    draft = path.with_suffix(".new")
+    draft.parent.mkdir(parents=True, exist_ok=True)
+    draft.write_text("".join(json.dumps(row, ensure_ascii=False) + "\n" for row in kept + new), encoding="utf-8")
+    draft.replace(path)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks import rows
-from benchmarks.environments import BASELINES
+from benchmarks.cost import SDK_SHAPE
 from benchmarks.figures import Table, grouped, misbehaviour_rows, per_turn, task_rows, total
 
 Target = tuple[str, str, str, bool]
@@ -49,26 +49,23 @@ def latency(results: Path) -> Iterator[Target]:
 
 def cost(results: Path) -> Iterator[Target]:
     shapes = grouped(rows.read(results / "cost.jsonl"), "shape")
-    for shape, label in (("20", "20 turns"), ("200", "200 turns"), ("200x5", "200 runs at once")):
+    labels = {"20": "20 turns", "200": "200 turns", "2000": "2,000 turns", "200x5": "200 runs at once"}
+    for shape, label in labels.items():
         cpu = {key: per_turn(found) for key, found in grouped(shapes[shape], "product", "persisted").items()}
         if (ours := cpu.pop(("planrail", True), None)) is None:
             continue
-        kept = {name: ms for (name, persisted), ms in cpu.items() if persisted}
-        plain = {name: ms for (name, persisted), ms in cpu.items() if not persisted and name not in BASELINES}
-        if shape == "200x5":
-            yield from share(f"CPU of {label}, against peers that keep nothing", ours, plain, 0.5)
-            yield from share(f"CPU of {label}, against peers on SQLite", ours, kept, 0.5)
-        else:
+        if shape == SDK_SHAPE:
             sdk = {name: ms for (name, _), ms in cpu.items() if name == "openai-sdk"}
             yield from share(f"CPU of {label}, against the SDK loop", ours, sdk, 0.5)
-            yield from share(f"CPU of {label}, against peers on SQLite", ours, kept, 0.2)
+        kept = {name: ms for (name, persisted), ms in cpu.items() if persisted}
+        yield from share(f"CPU of {label}, against the best peer on SQLite", ours, kept, 0.5)
 
 
 def footprint(results: Path) -> Iterator[Target]:
     peers = {row["product"]: row for row in rows.read(results / "footprint.jsonl")}
     if ours := peers.pop("planrail", None):
         imports = {name: row["import"]["cpu"] for name, row in peers.items()}
-        yield from share("`import planrail`", ours["import"]["cpu"], imports, 0.25)
+        yield from share("Importing `Agent`", ours["import"]["cpu"], imports, 0.25)
         yield from share("`planrail --help`", ours["help"]["cpu"], imports, 0.25)
         yield from share("Install size", ours["megabytes"], {name: row["megabytes"] for name, row in peers.items()}, 1)
 

@@ -4,6 +4,7 @@ import asyncio
 import importlib
 import json
 import os
+import select
 import subprocess
 import sys
 import traceback
@@ -19,9 +20,14 @@ class WorkerDiedError(RuntimeError):
     pass
 
 
+class WorkerStalledError(RuntimeError):
+    pass
+
+
 class Worker:
-    def __init__(self, product: Product) -> None:
-        self.product = product
+    def __init__(self, product: Product, timeout: float | None = None) -> None:
+        """A job that takes more than `timeout` seconds is ended, and the worker starts afresh."""
+        self.product, self.timeout = product, timeout
         CACHE.mkdir(parents=True, exist_ok=True)
         self.log = CACHE / f"{product.adapter}.log"
         self.start()
@@ -51,6 +57,9 @@ class Worker:
         assert self.process.stdin and self.process.stdout
         message = {"module": job.__module__, "name": job.__name__, "product": vars(self.product), "args": args}
         print(json.dumps(message), file=self.process.stdin, flush=True)
+        if not select.select([self.process.stdout], [], [], self.timeout)[0]:
+            self.restart()
+            raise WorkerStalledError(f"it gave no result in {self.timeout:g} seconds; see {self.log}")
         line = self.process.stdout.readline()
         if not line:
             raise WorkerDiedError(f"the worker for {self.product.adapter} ended; see {self.log}")

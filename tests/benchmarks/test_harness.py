@@ -46,6 +46,14 @@ def test_the_cost_run_makes_every_turn_with_its_whole_history(measure):
     assert all(row["last_request_kb"] >= 19 for row in rows)
 
 
+def test_a_stalled_sample_is_left_out_and_the_next_is_taken(bench, tmp_path):
+    done = bench(
+        "cost", "--products", "planrail", "--shapes", "200", "--rounds", "2", "--timeout", "0.01", "--results", tmp_path
+    )
+    assert (done.returncode, done.stderr.count("Left out a sample of planrail")) == (0, 2)
+    assert not (tmp_path / "cost.jsonl").exists()
+
+
 def test_a_bound_plan_takes_one_model_call(measure, tmp_path):
     parameters = {"type": "object", "properties": {"expression": {"type": "string"}}, "required": ["expression"]}
     task = {
