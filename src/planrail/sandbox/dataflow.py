@@ -1,0 +1,154 @@
+"""What a value in a program can be made of: which tools' results, and which literals that the model typed.
+
+It ignores the order of statements and the scope of names, so it errs towards naming too many literals.
+"""
+
+import ast
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+from typing import Literal
+
+Use = Literal["whole", "part", "choice"]
+"""How an expression reaches a value: as it is, mixed with others, or only by deciding which value it is."""
+
+_PASS_ON = {"abs", "dict", "enumerate", "float", "int", "list", "max", "min", "next", "reversed", "set", "sorted"}
+_PASS_ON |= {"str", "tuple", "zip"}
+_STORING_METHODS = {"add", "append", "extend", "insert", "setdefault", "update"}
+_SELECTING_METHODS = {"count", "endswith", "find", "index", "lstrip", "most_common", "partition", "quantize", "rsplit"}
+_SELECTING_METHODS |= {"rstrip", "split", "startswith", "strip", "weekday", "zfill"}
+_LAYOUTS = {"findall": 0, "fullmatch": 0, "get": 0, "match": 0, "pop": 0, "search": 0, "strftime": 0, "group": 0}
+_LAYOUTS |= {"round": 1, "strptime": 1}
+"""Functions with an argument that selects or lays out and adds nothing, and that argument's place."""
+
+
+@dataclass
+class Origins:
+    tools: set[str] = field(default_factory=set)
+    whole: set[str | int | float] = field(default_factory=set)
+    """Literals that may be the value, or an item of it."""
+    parts: set[str | int | float] = field(default_factory=set)
+    """Literals that are calculated with, or joined to other text."""
+    is_computed: bool = False
+
+
+class Dataflow:
+    def __init__(self, tools: Collection[str]) -> None:
+        self._tools = tools
+        self._flows: defaultdict[str, list[tuple[ast.AST, Use]]] = defaultdict(list)
+        self._parameters: dict[str, list[str]] = {}
+        self._calls: list[ast.Call] = []
+
+    def add(self, program: ast.Module) -> None:
+        """Variables last, so each program adds to what the earlier ones assigned."""
+        self._read(program, [], "")
+        for call in self._calls:
+            for name in self._parameters.get(getattr(call.func, "id", ""), ()):
+                self._flows[name] += [(each, "whole") for each in _arguments(call)]
+        self._calls = []
+
+    def _read(self, node: ast.AST, conditions: list[ast.expr], function: str) -> None:
+        def flow(target: ast.AST, value: ast.AST, use: Use = "whole") -> None:
+            for name in _targets(target):
+                self._flows[name] += [(value, use), *((each, "choice") for each in conditions)]
+
+        match node:
+            case ast.Assign(targets, value):
+                for target in targets:
+                    flow(target, value)
+            case ast.AnnAssign(target, _, ast.expr() as value) | ast.NamedExpr(target, value):
+                flow(target, value)
+            case ast.AugAssign(target, _, value):
+                flow(target, value, "part")
+                flow(target, target, "part")
+            case ast.For(target, values) | ast.comprehension(target, values):
+                flow(target, values)
+                conditions = [*conditions, values]
+            case ast.If(test) | ast.While(test):
+                conditions = [*conditions, test]
+            case ast.FunctionDef(function, arguments):
+                self._parameters[function] = [each.arg for each in ast.walk(arguments) if isinstance(each, ast.arg)]
+                for name in self._parameters[function]:
+                    self._flows[name] += [
+                        (each, "whole") for each in [*arguments.defaults, *arguments.kw_defaults] if each
+                    ]
+            case ast.Return(ast.expr() as value):
+                flow(ast.Name(function), value)
+            case ast.Call(ast.Attribute(receiver, method)) if method in _STORING_METHODS:
+                for each in _arguments(node):
+                    flow(receiver, each)
+            case ast.Call():
+                self._calls.append(node)
+        for child in ast.iter_child_nodes(node):
+            self._read(child, conditions, function)
+
+    def origins(self, expressions: Iterable[ast.expr]) -> Origins:
+        found = Origins()
+        pending: list[tuple[ast.AST, Use]] = [(each, "whole") for each in expressions]
+        seen: set[tuple[str, Use]] = set()
+        while pending:
+            node, use = pending.pop()
+            match node:
+                case ast.Constant(str() | int() | float() as value) if use != "choice" and not isinstance(value, bool):
+                    (found.whole if use == "whole" else found.parts).add(value)
+                case ast.Call(ast.Name(name)) if name in self._tools:
+                    found.tools.add(name)
+                case ast.Name(name) if (name, use) not in seen:
+                    seen.add((name, use))
+                    found.tools.update({name} if name in self._tools and name not in self._flows else ())
+                    pending += [(value, _within(use, how)) for value, how in self._flows.get(name, ())]
+                case ast.Name():
+                    pass
+                case _:
+                    inputs = self._inputs(node)
+                    mixes = isinstance(node, ast.Call) or any(how == "part" for _, how in inputs)
+                    found.is_computed |= mixes and use != "choice"
+                    pending += [(value, _within(use, how)) for value, how in inputs]
+            found.is_computed |= use == "part"
+        return found
+
+    def _inputs(self, node: ast.AST) -> list[tuple[ast.AST, Use]]:
+        match node:
+            case ast.Subscript(value, index):
+                return [(value, "whole"), (index, "choice")]
+            case ast.IfExp(test, one, other):
+                return [(test, "choice"), (one, "whole"), (other, "whole")]
+            case ast.Dict(keys, values):
+                return [*((each, "choice") for each in keys if each), *((each, "whole") for each in values)]
+            case ast.FormattedValue(value):
+                return [(value, "whole")]
+            case ast.Call():
+                return self._inputs_of_call(node)
+        is_choice = isinstance(node, ast.Compare | ast.comprehension)
+        use: Use = "choice" if is_choice else "part" if isinstance(node, ast.BinOp | ast.JoinedStr) else "whole"
+        return [(child, use) for child in ast.iter_child_nodes(node)]
+
+    def _inputs_of_call(self, call: ast.Call) -> list[tuple[ast.AST, Use]]:
+        name = getattr(call.func, "id", None) or getattr(call.func, "attr", "")
+        is_method = isinstance(call.func, ast.Attribute)
+        use: Use = "whole" if name in _PASS_ON or name in self._parameters or name in ("get", "round") else "part"
+        if name == "len" or (is_method and name in _SELECTING_METHODS):
+            use = "choice"
+        inputs: list[tuple[ast.AST, Use]] = [(call.func, "part" if name in ("format", "join") else "whole")]
+        inputs += [(each, "choice" if _LAYOUTS.get(name) == at else use) for at, each in enumerate(call.args)]
+        return inputs + [(each.value, "choice" if each.arg in ("key", "ndigits") else use) for each in call.keywords]
+
+
+def _within(outer: Use, inner: Use) -> Use:
+    return max(outer, inner, key=("whole", "part", "choice").index)
+
+
+def _arguments(call: ast.Call) -> list[ast.expr]:
+    return [*call.args, *(each.value for each in call.keywords)]
+
+
+def _targets(node: ast.AST) -> list[str]:
+    """The variables that an assignment changes. To set an item or a field is to change its holder."""
+    match node:
+        case ast.Name(name):
+            return [name]
+        case ast.Tuple(items) | ast.List(items):
+            return [name for item in items for name in _targets(item)]
+        case ast.Subscript(holder) | ast.Attribute(holder) | ast.Starred(holder) | ast.Call(holder):
+            return _targets(holder)
+    return []
