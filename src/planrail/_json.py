@@ -201,7 +201,9 @@ _MAX_REPAIR_CHARS = 100_000
 
 _OPENING = re.compile(r"""\{\s*(?:["'“}]|//|\w+\s*:)|\[\s*[{"\]\d]""")
 _FENCE = re.compile(r"`{1,3}(?:json)?(.*?)`{1,3}", re.DOTALL | re.IGNORECASE)
-_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"|[][{}]', re.DOTALL)
+_TOKEN = re.compile(r"""(?s)"(?:[^"\\]|\\.)*+"|(?<!\w)'(?:[^'\\]|\\.)*+'|["{}\[\]]""")
+_DIGITS = re.compile(r"\\u[0-9a-fA-F]{4}|(\d+)")
+_COMMENT = re.compile(r'(?s)("(?:[^"\\]|\\.)*+")|(?://|#)[^\n]*|/\*.*?\*/')
 
 
 def json_values(text: str) -> Iterator[Any]:
@@ -209,16 +211,14 @@ def json_values(text: str) -> Iterator[Any]:
     position = 0
     for _ in range(_MAX_CANDIDATES):
         opening = _OPENING.search(text, position)
-        end = _closing(text, opening.start()) if opening else None
+        end = end_of_json(text, opening.start()) if opening else None
         if opening is None or end is None:
             return
         position = end
-        candidate = text[opening.start() : end]
         try:
-            yield json.loads(candidate, strict=False, parse_constant=lambda _: None)
+            yield jsonable(read_json(text[opening.start() : end]))
         except ValueError:
-            if len(candidate) <= _MAX_REPAIR_CHARS:
-                yield _repaired(candidate)
+            yield None
 
 
 def whole_json(text: str) -> Iterator[Any]:
@@ -228,27 +228,42 @@ def whole_json(text: str) -> Iterator[Any]:
     try:
         yield json.loads(bare, strict=False, parse_constant=lambda _: None)
     except (ValueError, RecursionError):
-        if _OPENING.match(bare) and _closing(bare, 0) == len(bare):
+        if _OPENING.match(bare) and end_of_json(bare, 0) == len(bare):
             yield from json_values(bare)
 
 
-def _repaired(candidate: str) -> Any:
+def read_json(text: str) -> Any:
+    """One whole JSON value, with slips such as single quotes and trailing commas repaired. Raises `ValueError`."""
+    with suppress(ValueError, RecursionError):
+        return json.loads(text, strict=False)
     from json_repair import loads
 
-    try:
-        return loads(candidate, skip_json_loads=True)
-    except (ValueError, RecursionError):
-        return None
+    with suppress(RecursionError):
+        value = loads(text, skip_json_loads=True) if len(text) <= _MAX_REPAIR_CHARS else None
+        if value and _keeps_figures(text, value):
+            return value
+    raise ValueError("not JSON")
 
 
-def _closing(text: str, start: int) -> int | None:
+def _keeps_figures(text: str, repaired: Any) -> bool:
+    """A repair that loses or changes a figure, as of `3*4` or `1,000`, is a guess."""
+    written = [_figures(text), _figures(_COMMENT.sub(r"\1", text))]
+    return _figures(dumps(repaired)) in written and not re.search(r":\s*-?\d+,\d", text)
+
+
+def _figures(text: str) -> list[str]:
+    return [digits.strip("0") for digits in _DIGITS.findall(text) if digits.strip("0")]
+
+
+def end_of_json(text: str, start: int = 0) -> int | None:
+    """Where the object or array that opens at `start` closes. `None` if it never does, or nests too deeply."""
     depth = 0
     for token in _TOKEN.finditer(text, start):
-        depth += {"{": 1, "[": 1, "}": -1, "]": -1}.get(token[0], 0)
-        if depth == 0:
+        depth += (token[0] in "{[") - (token[0] in "}]")
+        if token[0] == '"' or depth > MAX_DEPTH:
+            return None
+        if depth <= 0:
             return token.end()
-        if depth > MAX_DEPTH:
-            break
     return None
 
 

@@ -57,7 +57,7 @@ async def test_azure_gets_a_current_token_for_every_try(is_async, waits):
     assert server.refusals == [] and "api-key" not in server.headers[0]
 
 
-@pytest.mark.parametrize(("function", "words"), [(lambda: 1 / 0, "gave no token .division"), (dict, "gave dict")])
+@pytest.mark.parametrize(("function", "words"), [(lambda: 1 / 0, "gave no token .*division"), (dict, "gave dict")])
 async def test_a_token_function_that_fails_is_named(function, words):
     with OpenAI() as server, pytest.raises(ModelError, match=words):
         await ask(server.model("azure:desk", api_key=function))

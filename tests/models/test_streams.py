@@ -3,14 +3,13 @@ import json
 import threading
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from planrail import Message
+from planrail import Message, Model
 from planrail.messages import ToolCall
-from planrail.models.arguments import BadArguments, read_arguments
 from tests.endpoint import DONE, Call, Endpoint, Raw, call, chunk, completion
-from tests.models.talk import TASK, TOOLS, Screen, ask, calls_of, converse, piece, reply_to, stream
+from tests.models.talk import TASK, TOOLS, Screen, ask, calls_of, converse, mock_client, piece, reply_to, stream
 
 ROSE, LILY = '{"item":"rose"}', '{"item":"lily"}'
 ONE = [("get_price", {"item": "rose"})]
@@ -202,8 +201,11 @@ objects = st.dictionaries(st.text(), values, max_size=4)
 
 
 @given(objects, st.booleans(), st.data())
-def test_whole_arguments_read_exactly_and_no_cut_of_them_reads_at_all(args, ascii_only, data):
+@settings(deadline=None)
+async def test_whole_arguments_read_exactly_and_no_cut_of_them_reads_at_all(args, ascii_only, data):
     text = json.dumps(args, ensure_ascii=ascii_only)
-    assert read_arguments(text) == args
-    with pytest.raises(BadArguments):
-        read_arguments(text[: data.draw(st.integers(1, len(text) - 1))])
+    calls = [Call("order", text), Call("order", text[: data.draw(st.integers(1, len(text) - 1))])]
+    async with mock_client(lambda request: completion(calls, {})) as client:
+        reply = await ask(Model("compatible:m", base_url="http://localhost", http_client=client), tools=TOOLS)
+    whole, cut = reply.message.calls
+    assert (whole.args, whole.problem) == (args, None) and cut.problem

@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field, replace
 from urllib.parse import parse_qsl, unquote, urlsplit
 
+from planrail._secrets import error_message
 from planrail._threads import in_thread
 from planrail.errors import ModelError, UsageError
 from planrail.models.providers import Provider
@@ -85,7 +86,7 @@ async def _token_from(function: Callable[[], str | Awaitable[str]]) -> str:
             raise error
         token = await token if inspect.isawaitable(token) else token
     except Exception as error:
-        raise ModelError(f"The function in api_key= gave no token ({error}). Sign in again, or check it.") from error
+        raise ModelError(f"The function in api_key= gave no token ({error_message(error)}). Sign in again.") from None
     if not (isinstance(token, str) and token.strip()):
         raise ModelError(f"The function in api_key= gave {type(token).__name__}. It must return the token as text.")
     return token

@@ -7,10 +7,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from planrail._json import dumps
+from planrail._json import dumps, end_of_json, read_json
 from planrail._schema import Schema, alternatives, types_of
 from planrail.messages import ToolSpec
-from planrail.models.arguments import BadArguments, end_of_json, read_json
 from planrail.models.draft import DraftCall
 
 # DeepSeek's DSML is Claude's XML with a prefix, whose bars come in several widths.
@@ -203,7 +202,7 @@ def _read_json_calls(text: str, start: int, *, marked: bool) -> tuple[list[Draft
         return ([DraftCall(cut[1], '{"')], len(text)) if cut else ([], start)
     try:
         value = read_json(text[start:end])
-    except BadArguments:
+    except ValueError:
         return [], start
     if isinstance(value, dict) and list(value) == ["tool_calls"]:
         value = value["tool_calls"]

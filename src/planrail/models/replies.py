@@ -1,14 +1,24 @@
 """From a draft to a message that the runtime can trust: thoughts set apart, calls read, nothing cut off left to run."""
 
+import math
+import re
 from dataclasses import dataclass
 from secrets import token_hex
+from typing import Any
 
+from planrail._json import end_of_json, read_json, scalars_in
 from planrail._text import clip
 from planrail.messages import Message, ModelRequest, ToolCall, ToolSpec
-from planrail.models.arguments import CUT_OFF, BadArguments, read_arguments
 from planrail.models.draft import Draft, DraftCall, whole_characters
 from planrail.models.markup import MARKUP, find_calls, split_thoughts, without_made_up_result
 from planrail.models.tool_specs import wire_name
+
+_CUT_OFF = "The call was cut off before its arguments ended, so it did not run. Send it again, complete and shorter."
+_FENCE = re.compile(r"\A```\w*|```\Z")
+
+
+class BadArguments(ValueError):
+    """Its message tells the model what to do."""
 
 
 @dataclass
@@ -91,10 +101,49 @@ def _read_call(call: DraftCall, id: str, tool: ToolSpec | None, owner: str, *, c
     name = tool.name if tool else call.name or "unnamed"
     extra = {owner: call.extra} if call.extra else {}
     if cut:
-        return ToolCall(name, {}, id, CUT_OFF, extra)
+        return ToolCall(name, {}, id, _CUT_OFF, extra)
     try:
         # A missing brace may be a cut that went unreported, so it is forgiven only where no harm can follow.
         args = read_arguments(whole_characters(call.arguments), may_close=bool(tool and tool.effect == "read"))
     except BadArguments as problem:
         return ToolCall(name, {}, id, str(problem), extra)
     return ToolCall(name, args, id, None, extra)
+
+
+def read_arguments(text: str, *, may_close: bool = False) -> dict[str, Any]:
+    """Malformed JSON is repaired; cut-off JSON never is. `may_close` allows a missing last brace after a value."""
+    text = _FENCE.sub("", text.strip()).strip()
+    found: list[dict[str, Any]] = []
+    rest = text
+    while rest.startswith("{"):
+        end = end_of_json(rest)
+        if end is None and may_close and rest[-1] in '"]}' and end_of_json(rest + "}"):
+            rest, end = rest + "}", len(rest) + 1
+        if end is None:
+            raise BadArguments(_CUT_OFF)
+        value = _read_object(rest[:end])
+        # Proxies repeat the arguments, and some servers send `{}` before the real ones.
+        if value and value not in found:
+            found.append(value)
+        if len(found) > 1:
+            raise BadArguments("The arguments hold several JSON objects. Send one call for each.")
+        rest = rest[end:].lstrip()
+    if rest.strip("}] \n") or (text and rest == text):
+        raise _not_an_object(text)
+    return found[0] if found else {}
+
+
+def _read_object(text: str) -> dict[str, Any]:
+    try:
+        value = read_json(text)
+    except ValueError:
+        value = None
+    if not isinstance(value, dict):
+        raise _not_an_object(text)
+    if any(isinstance(scalar, float) and not math.isfinite(scalar) for scalar in scalars_in(value)):
+        raise BadArguments("A number in the arguments is not finite. Send the call again with a real number.")
+    return value
+
+
+def _not_an_object(text: str) -> BadArguments:
+    return BadArguments(f"The arguments are not a valid JSON object: {clip(text, 200)}. Send the call again with one.")

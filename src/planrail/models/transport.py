@@ -15,6 +15,7 @@ import httpx2
 
 from planrail._extras import require_extra
 from planrail._hosts import is_this_machine
+from planrail._secrets import error_message
 from planrail._text import clip
 from planrail.models.address import Address
 from planrail.models.failures import Failure, classify
@@ -88,7 +89,7 @@ class Transport:
         except sdk.APIConnectionError as error:
             raise error.__cause__ or httpx2.ConnectError(str(error)) from None
         except Exception as error:  # The clouds' libraries share no class for a missing region or missing credentials.
-            raise Failure("setup", str(error)) from None
+            raise Failure("setup", error_message(error)) from None
         # Only the SDK can read Bedrock's binary frames.
         framed = "amazon.eventstream" in stream.response.headers.get("content-type", "")
         try:

@@ -5,9 +5,8 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any, Literal
 
-from planrail._json import dumps
+from planrail._json import dumps, end_of_json
 from planrail.messages import Message, ModelRequest, Thinking, ToolCall
-from planrail.models.arguments import end_of_json
 from planrail.models.draft import Draft, DraftCall, count, whole_characters
 from planrail.models.history import mentioning_json
 from planrail.models.thinking import Fields
