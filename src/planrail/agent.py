@@ -22,20 +22,20 @@ from planrail.planners import BuiltinPlanner, TaggedPlanner
 from planrail.plans import Plan, fill_in
 from planrail.results import Result
 from planrail.runtime.blocking import blocking
+from planrail.runtime.conclusion import conclude
 from planrail.runtime.context import load_context, store_context
 from planrail.runtime.driver import Driver, Job, Outcome
 from planrail.runtime.observers import OnEvent
 from planrail.runtime.outputs import OutputType
 from planrail.runtime.own_tools import OWN_TOOLS
+from planrail.runtime.plans.checks import plan_problems
 from planrail.runtime.run import Run, Strategy, scope_of
 from planrail.runtime.scope import Scope, Setup, settled
 from planrail.runtime.session import earlier_ids
 from planrail.runtime.settings import Guards, Limits
 from planrail.runtime.state import Ask
 from planrail.runtime.stream import Drafts, RunStream, cancelling
-from planrail.strategies.concluding import conclude
-from planrail.strategies.plan_checks import plan_problems
-from planrail.strategies.plan_loop import follow
+from planrail.strategies.plan import follow
 from planrail.tools import Tool, ToolSource, tool
 from planrail.tools.langchain import is_langchain_tool, is_langchain_toolkit
 from planrail.tools.registry import Registry
@@ -347,6 +347,7 @@ class Agent:
             instructions=self._fixed_instructions,
             guards=self.guards,
             strategies={**_STRATEGIES, **self.strategies},
+            make_run=Run,
             task=task,
         )
 
@@ -356,14 +357,21 @@ class Agent:
         async def work(scope: Scope) -> Any:
             await self._compute_instructions(scope)
             if started.plan is not None:
-                return await follow(scope.child("plan"), started.task, Plan.parse(started.plan), author="code")
+                run = Run(scope).child("plan")
+                return await follow(run, started.task, run.executor(started.task), Plan.parse(started.plan), None)
             return await settled(strategy(Run(scope), started.task))
 
         async def job(scope: Scope, output: OutputType | None) -> Outcome:
             return await conclude(scope, work(scope), output, by_model="@" in started.strategy and not started.plan)
 
         setup = await self._setup(started.task, self.model)
-        return replace(setup, context=load_context(started), images=started.images, documents=started.documents), job
+        return replace(
+            setup,
+            context=load_context(started),
+            output_schema=started.output_schema,
+            images=started.images,
+            documents=started.documents,
+        ), job
 
 
 _TYPES: dict[str, tuple[Any, str]] = {

@@ -5,8 +5,10 @@ __all__ = [
     "Incomplete",
     "JournalError",
     "ModelError",
+    "NoProgress",
     "PlanError",
     "PlanrailError",
+    "Rejected",
     "ReplayError",
     "RunConflict",
     "RunNotFound",
@@ -40,6 +42,14 @@ class Incomplete(PlanrailError):
     def __init__(self, reason: str, *, output: str | None = None) -> None:
         super().__init__(reason)
         self.output = output
+
+
+class NoProgress(Incomplete):
+    """The model went round in circles."""
+
+
+class Rejected(Incomplete):
+    """The user said no, so looking for another way to the same end would be wrong."""
 
 
 class ToolError(PlanrailError):

@@ -1,7 +1,7 @@
 """A plan is data: a graph of steps with references such as `{{id.field[0]}}`, and a tolerant reader for it."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from typing import Any
@@ -175,16 +175,31 @@ def read_plan(source: object) -> Plan:
     return Plan(steps, str(data.get("goal") or ""), None if output == "" else output, inputs)
 
 
-def holds_plan(text: str) -> bool:
-    """Whether a reply that might be an answer is meant as a plan, be it a broken one."""
-    if re.search(r"""["']steps["']\s*:\s*\[\s*\{""", text) and re.search(r"""["'](tool|expr|goal)["']\s*:""", text):
+def holds_plan(text: str, tools: Collection[str]) -> bool:
+    """Whether a reply is meant as a plan, be it a broken one, and is not JSON that the user asked for.
+
+    A recipe has steps too. A plan has something that only a plan has: one of these tools, a reference, or our fields.
+    """
+    values = [_unwrapped(value) for value in json_values(text)]
+    if not any(map(_steps_of, values)) and re.search(r"""["']steps["']\s*:\s*\[\s*\{""", text):  # It was cut off.
+        return bool(re.search(r"""["'](tool|expr|goal)["']\s*:""", text))
+    return any(_is_plan(value, tools) for value in values)
+
+
+def _is_plan(value: Any, tools: Collection[str]) -> bool:
+    fields = value.keys() if isinstance(value, dict) else set()
+    listed = _steps_of(value)
+    steps = [step for step in ([value] if listed is None else listed) if isinstance(step, dict)]
+    ours = [step for step in steps if "id" in step and step.keys() <= set(_FIELDS)]
+    if any(step.keys() & {"tool", "expr", "ask", "strategy"} for step in ours):
         return True
-    marks = ({"tool", "id"}, {"tool", "args"}, {"step", "description"}, {"id", "expr"}, {"id", "ask"})
-    return any(
-        isinstance(step, dict) and any(mark <= step.keys() for mark in marks)
-        for value in json_values(text)
-        for step in _steps_of(value) or ()
-    )
+    if listed is None:
+        return fields == {"goal", "output"}
+    if any(str(step.get("tool")) in tools or {"tool", "args"} <= step.keys() for step in steps):
+        return True
+    ids = {str(step.get("id")) for step in steps}
+    has_our_frame = fields <= {"goal", "steps", "output"} and len(fields) > 1 and len(ours) == len(listed)
+    return has_our_frame or not ids.isdisjoint(referenced(value))
 
 
 def _unwrapped(data: Any) -> Any:

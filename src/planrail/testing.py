@@ -30,6 +30,7 @@ class ScriptedModel:
 
     A reply is text, a `call(...)`, a list of text and calls, a dict or `Plan` (sent as JSON), an exception to raise,
     or a function from the request to any of those. A function in last place is used from then on.
+    A request for notes, near the end of `context_tokens`, goes only to a function: it uses up no fixed reply.
 
     ```python
     model = ScriptedModel(call("get_unit_price", item="rose"), "A rose costs 12.")
@@ -43,13 +44,11 @@ class ScriptedModel:
         self.context_tokens = context_tokens
         self.requests: list[ModelRequest] = []
         self._replies = replies
+        self._used = 0
 
     async def complete(self, request: ModelRequest, on_delta: OnDelta | None = None) -> ModelReply:
-        number = len(self.requests)
         self.requests.append(request)
-        if number >= len(self._replies) and not (self._replies and callable(self._replies[-1])):
-            raise ModelError(f"The script has {len(self._replies)} replies, and the model was asked for one more.")
-        reply = self._replies[min(number, len(self._replies) - 1)]
+        reply = self._next(request)
         reply = await settled(reply(request)) if callable(reply) else reply
         if isinstance(reply, BaseException):
             raise reply
@@ -61,6 +60,15 @@ class ScriptedModel:
             for start in range(0, len(reply.message.content), _CHUNK_CHARS):
                 on_delta("text", reply.message.content[start : start + _CHUNK_CHARS])
         return reply
+
+    def _next(self, request: ModelRequest) -> Any:
+        left = self._replies[self._used :] or tuple(filter(callable, self._replies[-1:]))
+        if request.purpose == "summary" and not (left and callable(left[0])):
+            return ""
+        if not left:
+            raise ModelError(f"The script has {len(self._replies)} replies, and the model was asked for one more.")
+        self._used += 1
+        return left[0]
 
 
 def _as_message(reply: Any, position: int) -> Message:

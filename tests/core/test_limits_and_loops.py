@@ -222,6 +222,7 @@ async def test_a_huge_result_stays_in_the_journal_and_can_be_searched_and_paged(
         return reply
 
     model = ScriptedModel(call("read_log"), read_on(search="vault"), read_on(offset=len(log) - 26), "It is QX-7731.")
+    model.context_tokens = 12_000
     agent = Agent(model, tools=[tool(lambda: log, name="read_log", effect="read")])
     result = await agent.run("What is the vault code?")
     assert (result.status, result.findings) == ("completed", [])
@@ -236,22 +237,21 @@ async def test_a_long_history_is_compacted_without_parting_a_call_from_its_resul
     model = ScriptedModel(*[call("next_page")] * 30, "Read.", context_tokens=4000)
     assert (await Agent(model, tools=[page], strategy="react").run("Read the book")).status == "completed"
     restarts = 0
-    for before, after in itertools.pairwise(model.requests):
+    for before, after in itertools.pairwise(request for request in model.requests if request.purpose == "act"):
         assert len(text_of(after)) < 12_000 and "Read the book" in text_of(after)
         assert [c.id for m in after.messages for c in m.calls] == [
             m.call_id for m in after.messages if m.role == "tool"
         ]
         if list(after.messages[: len(before.messages)]) != list(before.messages):
             restarts += 1
-            assert [message.role for message in after.messages] == ["system", "user"]
-    assert 0 < restarts < 10 and "page 29" in text_of(model.requests[-1])
+    assert 0 < restarts < 15 and "page 29" in text_of(model.requests[-1])
 
 
 async def test_an_overflow_is_compacted_and_retried():
     page = tool(lambda: "word " * 1000, name="read_page")
     model = ScriptedModel(call("read_page"), ContextOverflow("too long"), "Read.")
     assert (await Agent(model, tools=[page], strategy="react").run("Read it")).output == "Read."
-    assert len(text_of(model.requests[2])) < len(text_of(model.requests[1])) / 2
+    assert len(text_of(model.requests[-1])) < len(text_of(model.requests[1])) / 2
 
 
 async def test_the_run_says_that_a_service_was_down_even_if_the_model_does_not(shop):

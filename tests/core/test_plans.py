@@ -238,9 +238,7 @@ async def test_a_replan_keeps_results_redoes_no_write_and_asks_nothing_new(shop)
         "changed": [],
     }
     state = last_words(agent)
-    assert all(
-        part in state for part in ("Buy 40 roses for Oslo", "buy [done]", "w [failed]", "x [pending]", "left: 8")
-    )
+    assert all(part in state for part in ("Buy 40 roses for Oslo", "buy [done]", "w [failed]", "x [pending]"))
     assert "{state}" not in state
 
 

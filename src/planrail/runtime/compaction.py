@@ -1,82 +1,229 @@
 """Keeps a long conversation inside the context window.
 
-Old messages are never edited in place, which would break prompt caches and signed thinking blocks. A compacted
-conversation starts afresh from one summary, so no call is ever parted from its result.
+Near the window's end the model writes notes on its older work, and the conversation goes on from those. Messages are
+dropped whole and never edited, so no call is parted from its result. `read_result` still reaches every result.
 """
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
 from planrail._json import dumps
-from planrail._text import clip
-from planrail.messages import Message
+from planrail._prompts import in_language_of
+from planrail.messages import Message, ModelRequest, ToolSpec
+from planrail.runtime.excerpts import Excerpts, chars_for, estimate_tokens
 from planrail.runtime.views import describe_call, fit_lines
 
 FULL_AT = 0.7
-_SUMMARY_SHARE = 0.3
+_TOKENS_PER_ATTACHMENT = 1500
+_MAX_REREADS = 2
+
+# Shares of the room that the instructions, the tools and the request leave.
+_WORTH_DROPPING = 0.2
+_EARLIER_TURNS = 0.2
+_CALLS = 0.15
+_NOTES = 0.4
+
+NOTES = (
+    "Your conversation is about to be shortened, and your notes will replace the work shown here. Write down all "
+    "in it that the request may still need: each finding with its exact figures, names, ids and source, what was done "
+    "or failed, and any [image ...] marker that matters. Use short lines, and do not answer the request."
+)
+_ADD = "Your earlier notes, which are kept:\n{notes}\n\n"
+_NEW_WORK = "The work to take notes on:\n{work}\n\nWrite the new notes."
+_CONDENSE = "Your notes have grown too long:\n{notes}\n\nWrite them again in half the length, and keep every finding."
+_DONE = "These calls are done. To see a result again, I call read_result with its id."
+
+Summarise = Callable[[list[Message]], Awaitable[str]]
 
 
-def estimate_tokens(text: str) -> int:
-    """On the high side: three bytes a token covers JSON, and Chinese at one character a token."""
-    return len(text if text.isascii() else text.encode(errors="replace")) // 3
+@dataclass(frozen=True)
+class Compaction:
+    """Which messages stay, counted without the system's. The journal keeps it, so a resume needs no new notes."""
+
+    first: int
+    """The first message of the earlier turns that stay."""
+    request: int
+    end: int
+    """The work between the request and this message is replaced by the notes."""
+    notes: str
+    room: int
 
 
 def _size(message: Message) -> int:
-    return 4 + estimate_tokens(message.content + "".join(dumps(call.args) for call in message.calls))
+    # Where an endpoint gives its reasoning back in sealed blocks, those are what is sent again.
+    reasoning = message.reasoning or (dumps(message.extra) if message.extra else "")
+    text = message.content + reasoning + "".join(call.name + dumps(call.args) for call in message.calls)
+    return 4 + estimate_tokens(text) + _TOKENS_PER_ATTACHMENT * (len(message.images) + len(message.documents))
+
+
+def _total(messages: Sequence[Message]) -> int:
+    return sum(map(_size, messages))
 
 
 class Compactor:
-    """Follows one scope's conversation as it grows, and substitutes a summary for its start when it must."""
+    """Follows one scope's conversation as it grows."""
 
-    def __init__(self) -> None:
-        self._last: Message | None = None
-        self._counted = 0
-        self._summary: list[Message] = []
-        self._replaced = 0
-        self.tokens = 0
+    def __init__(self, excerpts: Excerpts, history: Sequence[Message]) -> None:
+        self._excerpts = excerpts
+        self._history = [message.role for message in history if message.role != "system"]
+        self._current: Compaction | None = None
+        self._last_replaced: Message | None = None
+        self._opening: list[Message] = []
+        self._results: dict[tuple[str, str], tuple[str, str]] = {}
+        self._dropped: set[str] = set()
+        self._rereads: Counter[str] = Counter()
+        self._counted: tuple[int, Message | None, int] = (0, None, 0)
+        self._tools: tuple[Sequence[ToolSpec], int] = ((), 0)
+        self.uncounted = 0
+        """The tokens by which the endpoint's last count exceeded the estimate, as it does with a long PDF."""
 
-    def follow(self, messages: Sequence[Message]) -> None:
-        """Count what the conversation has gained, or start afresh if it is another one."""
-        if not (0 < self._counted <= len(messages) and messages[self._counted - 1] is self._last):
-            self._counted, self._replaced, self._summary, self.tokens = 0, 0, [], 0
-        self.tokens += sum(map(_size, messages[self._counted :]))
-        self._counted, self._last = len(messages), messages[-1]
-
-    def shortened(self, messages: Sequence[Message]) -> list[Message]:
+    def shortened(self, messages: Sequence[Message]) -> Sequence[Message]:
         """The messages to send."""
-        return [*self._summary, *messages[self._replaced :]]
+        if self._current is None:
+            return messages
+        system, body = _split(messages)
+        if body[self._current.end - 1 : self._current.end] != [self._last_replaced]:  # It is another conversation.
+            self._current = None
+            return messages
+        return [*system, *self._opening, *body[self._current.end :]]
 
-    def compact(self, messages: Sequence[Message], window: int) -> bool:
-        """Summarise for a window of this many tokens. False if that would not make the conversation shorter."""
-        system = [message for message in messages if message.role == "system"]
-        summary = [*system, _summarise([m for m in messages if m.role != "system"], int(window * _SUMMARY_SHARE))]
-        if (tokens := sum(map(_size, summary))) >= self.tokens:
+    def estimate(self, request: ModelRequest) -> int:
+        """The tokens of a request as it is sent. A conversation that only grows is counted once."""
+        messages, (count, last, tokens) = request.messages, self._counted
+        if not (0 < count <= len(messages) and messages[count - 1] is last):
+            count = tokens = 0
+        self._counted = len(messages), messages[-1], tokens + _total(messages[count:])
+        if request.tools != self._tools[0]:
+            schemas = dumps([[spec.name, spec.description, spec.parameters] for spec in request.tools])
+            self._tools = request.tools, estimate_tokens(schemas)
+        return self._counted[2] + self._tools[1]
+
+    def note_result(self, message: Message, name: str, call: str) -> None:
+        """Remember a tool message's id, and the fingerprint of its call."""
+        self._results[message.call_id, message.content] = name, call
+
+    def is_reread(self, call: str) -> bool:
+        """Whether a repeated call brings back a result that was dropped. A model that only circles is still stopped."""
+        if call not in self._dropped:
             return False
-        self._summary, self._replaced, self.tokens = summary, len(messages), tokens
-        return True
+        self._dropped.remove(call)
+        self._rereads[call] += 1
+        return self._rereads[call] <= _MAX_REREADS
+
+    async def compact(self, messages: Sequence[Message], window: int, summarise: Summarise) -> Compaction | None:
+        """How to fit a window of so many tokens, or `None` if too little could be dropped. Call `estimate` first."""
+        system, body = _split(messages)
+        at = self._request_in(body)
+        if not body:
+            return None
+        old = self._current or Compaction(0, at, at + 1, "", 0)
+        fixed = _total([*system, *body[at : at + 1]]) + self._tools[1] + self.uncounted
+        room = max(int(window * FULL_AT) - fixed, window // 8)
+
+        first, allowed = at, room * (_EARLIER_TURNS if body[at + 1 :] else 0.6)
+        for start in reversed([index for index in range(old.first, at) if body[index].role == "user" or index == 0]):
+            if (allowed := allowed - _total(body[start:first])) < 0:
+                break
+            first = start
+        # The model has not seen the newest results yet, so they stay whole if there is any way.
+        end = max([index for index in range(old.end, len(body)) if body[index].role == "assistant"], default=len(body))
+        if _total([*body[first:at], *body[end:]]) + estimate_tokens(old.notes) > room * (1 - _CALLS):
+            end = len(body) - (body[-1].role == "user" and len(body) > old.end)
+        if _total([*body[old.first : first], *body[old.end : end]]) < room * _WORTH_DROPPING:
+            return None
+
+        request = self._excerpts.cut(body[at].content, window // 8)
+
+        async def write(text: str) -> str:
+            prompt = f"The request: {request}\n\n{text}{in_language_of(request)}"
+            return (await summarise([Message("system", NOTES), Message("user", prompt)])).strip()
+
+        notes = old.notes
+        for work in _batches(_lines(body[old.end : end]), window * 4 // 10):
+            new = await write((_ADD.format(notes=notes) if notes else "") + _NEW_WORK.format(work=work))
+            known = set(notes.splitlines())
+            added = (
+                [line for line in new.splitlines() if line not in known]
+                if new
+                else [self._excerpts.cut(work, room // 8)]
+            )
+            notes = "\n".join([notes, *added]).strip()
+            if estimate_tokens(notes) > room * _NOTES:
+                notes = await write(_CONDENSE.format(notes=notes)) or notes
+                notes = self._excerpts.cut(notes, room * 6 // 10) if estimate_tokens(notes) > room * 0.6 else notes
+        return Compaction(first, at, end, notes, room)
+
+    def apply(self, compaction: Compaction, messages: Sequence[Message]) -> None:
+        _, body = _split(messages)
+        if compaction.end > len(body):  # The code that stored it held another conversation.
+            return
+        opening = body[compaction.first : compaction.request + 1]
+        if compaction.first:
+            earlier = self._earlier_turns(body[: compaction.first], compaction.room)
+            opening[0] = replace(opening[0], content=f"{earlier}\n\n{opening[0].content}")
+        if work := body[compaction.request + 1 : compaction.end]:
+            opening.append(
+                Message("assistant", f"My notes so far:\n{compaction.notes}{self._calls(work, compaction.room)}")
+            )
+            if not body[compaction.end :] or body[compaction.end].role != "user":
+                opening.append(Message("user", "Go on from your notes."))
+        self._current, self._opening, self._last_replaced = compaction, opening, body[compaction.end - 1]
+        self._counted, self._excerpts.has_cut = (0, None, 0), True
+
+    def _request_in(self, body: Sequence[Message]) -> int:
+        follows_history = [message.role for message in body[: len(self._history)]] == self._history
+        start = len(self._history) if follows_history else 0
+        return next((index for index in range(start, len(body)) if body[index].role == "user"), 0)
+
+    def _earlier_turns(self, messages: Sequence[Message], room: int) -> str:
+        """Shortened with no model call, which a long chat would otherwise pay for in every turn."""
+        said = [f"{m.role}: {m.content}" for m in messages if m.content and m.role != "tool"]
+        excerpt = fit_lines(said, chars_for("".join(said), int(room * _EARLIER_TURNS)))
+        name = self._excerpts.keep("\n".join(_lines(messages)))
+        return f'[Earlier in this conversation. For all of it, call read_result with id "{name}".]\n{excerpt}\n[End]'
+
+    def _calls(self, work: Sequence[Message], room: int) -> str:
+        lines = []
+        for call, message in _with_calls(work, 100):
+            if message.role == "tool":
+                name, fingerprint = self._results.get((message.call_id, message.content), ("", ""))
+                self._dropped.add(fingerprint)
+                lines.append(
+                    f'{call}{" failed" * message.is_error}: id "{name or self._excerpts.keep(message.content)}"'
+                )
+        return f"\n\n{_DONE}\n" + self._excerpts.cut("\n".join(lines), int(room * _CALLS)) if lines else ""
 
 
-def _summarise(messages: Sequence[Message], tokens: int) -> Message:
-    first_call = next((index for index, message in enumerate(messages) if message.calls), len(messages))
-    at = max((index for index in range(first_call) if messages[index].role == "user"), default=0)
-    request, earlier, work = messages[at], _lines(messages[:at]), _lines(messages[at + 1 :])
-    sample = "".join(line[:200] for line in [*earlier, *work][-50:])
-    chars = tokens * max(len(sample), 1) // max(estimate_tokens(sample), 1)
-    parts = [f"[Earlier in this conversation]\n{fit_lines(earlier, chars // 4)}"] if earlier else []
-    parts.append(request.content)  # The user's own words are never shortened.
-    if work:
-        newest = clip(work[-1], chars // 4)
-        summary = "\n".join([fit_lines(work[:-1], chars // 2), newest]).strip()
-        parts.append(f"[Your work so far, shortened. These calls are done: go on from here.]\n{summary}")
-    return Message("user", "\n\n".join(parts), images=request.images, documents=request.documents)
+def _split(messages: Sequence[Message]) -> tuple[list[Message], list[Message]]:
+    return [m for m in messages if m.role == "system"], [m for m in messages if m.role != "system"]
+
+
+def _with_calls(messages: Sequence[Message], chars: int) -> Iterator[tuple[str, Message]]:
+    """Each message, and for a tool's the call that it answers."""
+    calls: dict[str, str] = {}
+    for message in messages:
+        calls |= {call.id: describe_call(call.name, call.args, chars) for call in message.calls}
+        yield calls.get(message.call_id, "A call"), message
 
 
 def _lines(messages: Sequence[Message]) -> list[str]:
-    calls: dict[str, str] = {}
-    lines = []
-    for message in messages:
-        calls |= {call.id: describe_call(call.name, call.args) for call in message.calls}
-        if message.role == "tool":
-            lines.append(f"{calls.get(message.call_id, 'call')} -> {message.content}")
-        elif message.content:
-            lines.append(f"{message.role}: {message.content}")
-    return lines
+    return [
+        f"{call} returned: {message.content}" if message.role == "tool" else f"{message.role}: {message.content}"
+        for call, message in _with_calls(messages, 1000)
+        if message.content
+    ]
+
+
+def _batches(lines: Sequence[str], tokens: int) -> Iterator[str]:
+    """One turn's results can be many times the window, so notes are taken a part at a time."""
+    batch = ""
+    for line in lines:
+        step = max(chars_for(line, tokens), 100)
+        for part in (line[start : start + step] for start in range(0, len(line), step)):
+            if batch and estimate_tokens(batch + part) > tokens:
+                yield batch.strip()
+                batch = ""
+            batch += f"\n{part}"
+    if batch:
+        yield batch.strip()

@@ -7,16 +7,17 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Literal
 
-from planrail._json import digest
-from planrail.errors import ContextOverflow, PlanrailError, UsageError
-from planrail.events import ModelFailed, ModelReplied, ModelStarted, TextDelta, Thought
-from planrail.messages import ChatModel, FailedTry, ModelReply, ModelRequest, StreamFilter, failed_tries
+from planrail._json import digest, from_data, to_data
+from planrail.errors import ContextOverflow, NoProgress, PlanrailError, UsageError
+from planrail.events import ModelFailed, ModelReplied, ModelStarted, TextDelta, Thought, ValueRecorded
+from planrail.messages import ChatModel, FailedTry, Message, ModelReply, ModelRequest, StreamFilter, failed_tries
 from planrail.results import Finding
-from planrail.runtime.compaction import FULL_AT, estimate_tokens
+from planrail.runtime.compaction import FULL_AT, Compaction
+from planrail.runtime.excerpts import estimate_tokens
+from planrail.runtime.offers import offered
 from planrail.runtime.scope import Scope
-from planrail.runtime.signals import NoProgress
 
-_MAX_COMPACTIONS = 3
+_MAX_OVERFLOWS = 3
 _MAX_SHOWN_PICTURES = 20
 _TOKENS_PER_SHOWN_PICTURE = 6000
 """A picture costs up to about 1,500 tokens, so tools' pictures take at most a quarter of the window."""
@@ -35,6 +36,7 @@ async def call_model(
     state, planner = scope.state, scope.setup.planner
     key = scope.key("model")
     _close_turn(scope)
+    _restore_compactions(scope, key, request)
     replied = state.stored(ModelReplied, key)
     if replied is None:
         if scope.setup.guards.loops and scope.idle_turns >= scope.setup.guards.idle_turns:
@@ -43,11 +45,11 @@ async def call_model(
         scope.require_live(f"a model's reply at {key}")
         filters = [make for make in (getattr(planner, "stream", None), speak) if callable(make)]
         stream = _Stream(scope, key, filters, speak=bool(speak) and scope.depth == 0)
-        replied = await _ask_model(scope, key, request, model or scope.setup.model, stream)
+        replied = await _complete_within_window(scope, key, request, model or scope.setup.model, stream)
     reply = planner.process(replied.reply) if planner else replied.reply
     for section, text in reply.thoughts:
         await scope.emit(Thought(section=section, text=text))
-    state.last_exchange = request, reply.message
+    state.last_exchange = _as_sent(scope, request), reply.message
     return reply
 
 
@@ -59,27 +61,84 @@ def _close_turn(scope: Scope) -> None:
     scope.turn = set()
 
 
-async def _ask_model(
+def _as_sent(scope: Scope, request: ModelRequest) -> ModelRequest:
+    return replace(request, messages=scope.compactor.shortened(request.messages), tools=offered(scope, request.tools))
+
+
+async def _complete_within_window(
     scope: Scope, key: str, request: ModelRequest, model: ChatModel, stream: "_Stream"
 ) -> ModelReplied:
+    compactor, planner, allowed = scope.compactor, scope.setup.planner, scope.setup.guards.compaction
+    window, overflows = model.context_tokens, 0
+    while True:
+        tokens = compactor.estimate(_as_sent(scope, request)) + compactor.uncounted
+        try:
+            if allowed and tokens > window * FULL_AT and not await _compact(scope, key, request, model, window):
+                allowed = not overflows  # The same request would overflow again.
+            if overflows and not allowed:
+                break
+            sent = _as_sent(scope, request)
+            tokens = compactor.estimate(sent)
+            replied = await _complete(scope, key, planner.prepare(sent) if planner else sent, model, stream)
+        except ContextOverflow as error:  # The window is smaller than the model was said to have.
+            overflow, overflows, window = error, overflows + 1, min(tokens, window) * 3 // 4
+            if overflows > _MAX_OVERFLOWS:
+                break
+            continue
+        stream.close()
+        compactor.uncounted = max((replied.reply.input_tokens or 0) - tokens, 0)
+        await _store(scope, replied, request, model, tokens)
+        return replied
+    raise overflow
+
+
+def _restore_compactions(scope: Scope, key: str, request: ModelRequest) -> int:
+    """Apply those that the journal holds for this call, and count them."""
+    number = 0
+    while recorded := scope.state.stored(ValueRecorded, f"{key}/record:notes#{number}"):
+        scope.compactor.apply(from_data(Compaction, recorded.value), request.messages)
+        number += 1
+    return number
+
+
+async def _compact(scope: Scope, key: str, request: ModelRequest, model: ChatModel, window: int) -> bool:
     state = scope.state
-    await state.flush()
-    state.publish(ModelStarted(key=key, time=time.time(), model=model.name, purpose=request.purpose))
-    replied = await _complete_within_window(scope, key, request, model, stream)
-    stream.close()
+
+    async def summarise(messages: list[Message]) -> str:
+        # Keyed by what it is asked, so that a resume never takes the notes on one part for those on another.
+        own_key, asked = (
+            f"{key}/summary:{digest(messages[-1].content)}#0",
+            ModelRequest(messages=messages, purpose="summary"),
+        )
+        if (replied := state.stored(ModelReplied, own_key)) is None:
+            state.budget.take_model_call()
+            replied = await _complete(scope, own_key, asked, model, _Stream(scope, own_key, [], speak=False))
+            await _store(scope, replied, asked, model, estimate_tokens(messages[-1].content))
+        return replied.reply.message.content
+
+    if (compaction := await scope.compactor.compact(request.messages, window, summarise)) is None:
+        return False
+    number = _restore_compactions(scope, key, request)
+    await state.append(
+        ValueRecorded(key=f"{key}/record:notes#{number}", name="planrail:notes", value=to_data(compaction))
+    )
+    scope.compactor.apply(compaction, request.messages)
+    return True
+
+
+async def _store(scope: Scope, replied: ModelReplied, request: ModelRequest, model: ChatModel, estimate: int) -> None:
+    state, reply = scope.state, replied.reply
     replied.input_hash = digest([len(request.messages), request.messages[-1].content])
-    reply = replied.reply
     if request.tools and reply.message.calls and _calls_start_at_once(scope):
         state.defer(replied)  # It is committed with the first call's intent, before any tool runs.
     else:
         await state.append(replied)
     # An endpoint that reports no usage must not escape the limit on tokens.
-    read = scope.compactor.tokens if reply.input_tokens is None else reply.input_tokens
+    read = estimate if reply.input_tokens is None else reply.input_tokens
     written = estimate_tokens(reply.message.content) if reply.output_tokens is None else reply.output_tokens
     state.budget.spend(read + written, reply.cost or 0)
     if reply.cost is None and state.budget.limits.cost is not None:
-        await state.report(key, Finding("limit_not_enforced", state.say("no_prices", model=model.name)))
-    return replied
+        await state.report(replied.key, Finding("limit_not_enforced", state.say("no_prices", model=model.name)))
 
 
 def _calls_start_at_once(scope: Scope) -> bool:
@@ -87,29 +146,12 @@ def _calls_start_at_once(scope: Scope) -> bool:
     return not (scope.state.calling or scope.state.held or scope.setup.planner or scope.setup.guards.before_call)
 
 
-async def _complete_within_window(
-    scope: Scope, key: str, request: ModelRequest, model: ChatModel, stream: "_Stream"
-) -> ModelReplied:
-    compactor, planner, allowed = scope.compactor, scope.setup.planner, scope.setup.guards.compaction
-    compactor.follow(request.messages)
-    if allowed and compactor.tokens > model.context_tokens * FULL_AT:
-        compactor.compact(request.messages, model.context_tokens)
-    compactions = 0
-    while True:
-        sent = replace(request, messages=compactor.shortened(request.messages))
-        try:
-            return await _complete(scope, key, planner.prepare(sent) if planner else sent, model, stream)
-        except ContextOverflow:
-            compactions += 1
-            if not (
-                allowed and compactions <= _MAX_COMPACTIONS and compactor.compact(request.messages, compactor.tokens)
-            ):
-                raise
-
-
 async def _complete(scope: Scope, key: str, sent: ModelRequest, model: ChatModel, stream: "_Stream") -> ModelReplied:
     """A failure is stored here. The caller must store a reply before it awaits anything, to keep requests in order."""
-    state, began = scope.state, time.monotonic()
+    state = scope.state
+    await state.flush()
+    state.publish(ModelStarted(key=key, time=time.time(), model=model.name, purpose=sent.purpose))
+    began = time.monotonic()
     room = min(max(model.context_tokens // _TOKENS_PER_SHOWN_PICTURE, 1), _MAX_SHOWN_PICTURES)
     sent = replace(sent, messages=state.knowledge.pictures.attach(sent.messages, room))
     tries: list[FailedTry] = []

@@ -1,20 +1,29 @@
 """`Run`: everything that a strategy can do."""
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from copy import deepcopy
+from dataclasses import replace
+from datetime import datetime
 from inspect import Parameter, signature
 from typing import Any, TypeVar, overload
 
 from planrail._json import jsonable
+from planrail._prompts import RULES
 from planrail.conversation import read_messages
 from planrail.errors import ToolError, UsageError
-from planrail.messages import Document, Image, Message, ModelRequest, ToolCall, ToolSpec
+from planrail.events import StrategyChosen, SubtaskChanged, Thought, TodosChanged
+from planrail.messages import Document, Image, Message, ModelReply, ModelRequest, ToolCall, ToolSpec
 from planrail.results import QuestionKind
 from planrail.runtime.model_calls import call_model
+from planrail.runtime.offers import tools_for
 from planrail.runtime.outputs import OutputType
+from planrail.runtime.plans.executor import PlanExecutor as PlanExecutor
+from planrail.runtime.prompts import now_of, opening, require_done, with_history
 from planrail.runtime.questions import ask
-from planrail.runtime.scope import Scope, branch, settled, together
+from planrail.runtime.scope import Scope, branch, run_graph, settled
+from planrail.runtime.settings import Limits
 from planrail.runtime.tool_calls import call_tool
+from planrail.runtime.turns import Hide, run_calls, send, take_turn
 
 T = TypeVar("T")
 Branch = Callable[..., Awaitable[Any]] | Awaitable[Any]
@@ -66,6 +75,92 @@ class Run:
     def tools(self) -> list[ToolSpec]:
         return [tool.spec for tool in self._scope.setup.tools]
 
+    @property
+    def limits(self) -> Limits:
+        return self._scope.state.budget.limits
+
+    @property
+    def now(self) -> datetime:
+        """The date and time that the model is given."""
+        return now_of(self._scope)
+
+    @property
+    def key(self) -> str:
+        """Where this stands in the run. The keys of its effects start with it."""
+        return scope_of(self).path
+
+    @property
+    def depth(self) -> int:
+        """How many subtasks, nested steps and agents enclose this."""
+        return self._scope.depth
+
+    @property
+    def strategies(self) -> list[str]:
+        """The names that a plan's step may nest here."""
+        return self._scope.strategies
+
+    @property
+    def inputs(self) -> dict[str, Any]:
+        """What a nested task builds on, by label. Add to it, and every `prompt` here and in new children shows it."""
+        return scope_of(self).inputs
+
+    def child(self, name: str, *, nested: bool = False) -> "Run":
+        """The same run, with keys and a conversation of its own. `nested` makes it a subtask, one level deeper."""
+        scope = scope_of(self)
+        return Run(scope.nested(name) if nested else scope.child(name))
+
+    def prompt(
+        self, task: str, role: str = RULES, *, results: Mapping[str, Any] | None = None, ending: str = ""
+    ) -> list[Message]:
+        """The messages that open a conversation on a task: the instructions and `role`, earlier turns, and the task.
+
+        The task comes with its inputs and these `results`, which share the room fairly, the date, and `ending`.
+        """
+        return opening(scope_of(self), task, role, results, ending)
+
+    def tools_for(self, task: str) -> list[ToolSpec]:
+        """The tools to offer: all, or with more than `Limits.offered_tools` the likeliest and a way to find others."""
+        return tools_for(self._scope, task)
+
+    async def turn(
+        self, messages: Sequence[Message], *, tools: Iterable[Any] = (), hide: Hide | None = None
+    ) -> Message:
+        """One turn of the model, which may call these tools and no others. Gives its message: calls, or an answer.
+
+        A tool is given by its spec, its name or itself. Text that `hide` is true of is not streamed and is no answer.
+        """
+        scope = scope_of(self)
+        return await take_turn(scope, _as_messages(messages), _specs(scope, tools), hide)
+
+    async def calls(self, calls: Iterable[ToolCall]) -> list[Message]:
+        """Run a turn's calls under the guards, and give their tool messages in order. A failure is such a message."""
+        listed = list(calls) if isinstance(calls, Iterable) else None
+        if listed is None or not all(isinstance(each, ToolCall) for each in listed):
+            raise UsageError("run.calls takes the calls of a model's message. Write run.calls(message.calls).")
+        return await run_calls(scope_of(self), listed)
+
+    async def request(self, request: ModelRequest, *, planning: bool = False, hide: Hide | None = None) -> ModelReply:
+        """Send a request with settings of your own, and get the whole reply. `planning` picks the planning model.
+
+        Text streams to the user if the `purpose` is `"act"` or `"answer"`, unless `hide` is true of it.
+        """
+        return await send(scope_of(self), request, planning=planning, hide=hide)
+
+    def executor(self, task: str, *, common_knowledge: bool = False) -> PlanExecutor:
+        """What runs a plan for this task. With `common_knowledge`, its formulas may hold numbers that nobody gave."""
+        scope = scope_of(self)
+        return PlanExecutor(scope if scope.path else scope.child("plan"), task, common_knowledge=common_knowledge)
+
+    def require_done(self, answer: Any) -> None:
+        """Raise `Incomplete` if a subtask's answer says that it gave up, or if the last write made here failed."""
+        require_done(scope_of(self), answer)
+
+    async def emit(self, event: StrategyChosen | SubtaskChanged | TodosChanged | Thought) -> None:
+        """Store an event that shows the user what the strategy is doing. A resume does not store it again."""
+        if not isinstance(event, StrategyChosen | SubtaskChanged | TodosChanged | Thought):
+            raise UsageError("A strategy can emit StrategyChosen, SubtaskChanged, TodosChanged and Thought only.")
+        await scope_of(self).emit(replace(event))
+
     async def tool(self, name: str, args: Mapping[str, Any] | None = None) -> Any:
         """Call a tool and return its value, as JSON values. A call that fails or is refused raises `ToolError`."""
         call = ToolCall(getattr(name, "name", name), jsonable(dict(args or {})))
@@ -86,10 +181,12 @@ class Run:
     async def model(self, prompt: str | Sequence[Message], *, output: Any = str) -> Any:
         """Ask the model, with no tools, for text or for a value of the type `output`.
 
-        A string is sent after the agent's instructions and the session's history. Messages are sent as they are.
+        A string is sent after the agent's instructions, the date and the earlier turns. Messages are sent as they are.
         """
         scope = scope_of(self)
-        messages = conversation(scope, "", prompt) if isinstance(prompt, str) else read_messages(prompt, "prompt")
+        # A program's prompt may be a text to translate, so the date does not join it.
+        today = f"Today is {self.now:%Y-%m-%d, %A}."
+        messages = with_history(scope, today, prompt) if isinstance(prompt, str) else read_messages(prompt, "prompt")
         if output is not str:
             return await OutputType(output).ask_model(scope, messages, purpose="step")
         reply = await call_model(scope, ModelRequest(messages=messages, purpose="step"), speak=True)
@@ -106,22 +203,32 @@ class Run:
         """Compute a value once, such as a clock reading or a random choice. A resume gets the same JSON values."""
         return await scope_of(self).record(name, fn)
 
-    async def parallel(self, branches: Mapping[str, Branch]) -> dict[str, Any]:
+    async def parallel(
+        self, branches: Mapping[str, Branch], *, after: Mapping[str, Sequence[str]] | None = None
+    ) -> dict[str, Any]:
         """Run named branches at once and return their results by name. A branch may take a `Run`, or nothing.
 
-        If one fails, the others still finish before its error is raised.
+        `after` names, for a branch, earlier ones to wait for. If one fails, all that do not wait for it still finish
+        before its error is raised.
         """
-        parent = scope_of(self)
+        parent, names = scope_of(self), list(branches)
+        waits_for = {name: list((after or {}).get(name, ())) for name in names}
+        for index, name in enumerate(names):
+            if wrong := [other for other in waits_for[name] if other not in names[:index]]:
+                raise UsageError(f"The branch {name!r} waits for {wrong[0]!r}. List that branch before it.")
+        scopes = {name: parent.child(f"branch:{name}") for name in names}
+        results = dict.fromkeys(names)
 
-        async def run_branch(scope: Scope, fn: Branch) -> Any:
-            token = branch.set(scope)
+        async def run_branch(name: str) -> None:
+            fn, token = branches[name], branch.set(scopes[name])
             try:
-                return await (settled(fn(Run(scope)) if _takes_run(fn) else fn()) if callable(fn) else fn)
+                started = (fn(Run(scopes[name])) if _takes_run(fn) else fn()) if callable(fn) else fn
+                results[name] = await settled(started)
             finally:
                 branch.reset(token)
 
-        results = await together(run_branch(parent.child(f"branch:{name}"), fn) for name, fn in branches.items())
-        return dict(zip(branches, results, strict=True))
+        await run_graph(waits_for, run_branch)
+        return results
 
 
 Strategy = Callable[[Run, str], Awaitable[Any]]
@@ -134,12 +241,22 @@ def scope_of(run: Run) -> Scope:
     return current if current is not None and inside else own
 
 
-def conversation(scope: Scope, role: str, prompt: str) -> list[Message]:
-    """The start of a conversation: one system message, the session's history, and the request."""
-    setup = scope.setup
-    system = "\n\n".join(filter(None, [role, setup.instructions]))
-    request = setup.request(prompt)
-    return [*([Message("system", system)] if system else []), *setup.history, request]
+def _as_messages(messages: Sequence[Message]) -> list[Message]:
+    """A copy, since a strategy goes on adding to its list. A long conversation is not read again in every turn."""
+    is_read = isinstance(messages, list) and set(map(type, messages)) == {Message}
+    return list(messages) if is_read else read_messages(messages, "messages")
+
+
+def _specs(scope: Scope, tools: Iterable[Any]) -> list[ToolSpec]:
+    specs = []
+    for each in [tools] if isinstance(tools, str) else tools:
+        if not isinstance(each, ToolSpec):
+            name = each if isinstance(each, str) else getattr(each, "name", None) or getattr(each, "__name__", "")
+            if (found := scope.setup.find_tool(name)) is None:
+                raise UsageError(f"The agent has no tool {name or each!r}. Add it to Agent(tools=...).")
+            each = found.spec
+        specs.append(each)
+    return specs
 
 
 def _takes_run(fn: Callable[..., Any]) -> bool:

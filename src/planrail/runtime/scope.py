@@ -2,9 +2,10 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from inspect import isawaitable
 from typing import Any, TypeVar
 
@@ -13,6 +14,7 @@ from planrail.errors import ReplayError
 from planrail.events import Event, Progress, ValueRecorded
 from planrail.messages import ChatModel, Document, Image, Message, Planner
 from planrail.runtime.compaction import Compactor
+from planrail.runtime.excerpts import Excerpts
 from planrail.runtime.settings import Guards
 from planrail.runtime.signals import Stopped, Waiting
 from planrail.runtime.state import State
@@ -23,8 +25,6 @@ T = TypeVar("T")
 
 branch: ContextVar["Scope | None"] = ContextVar("planrail_branch", default=None)
 """The parallel branch that the current task runs."""
-
-_NO_LIMIT = 10**9
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,7 +42,12 @@ class Setup:
     guards: Guards
     strategies: Mapping[str, Callable[..., Awaitable[Any]]]
     """Those that a plan's step may name."""
+    make_run: Callable[["Scope"], Any]
+    """Gives the `Run` that a nested strategy or a tool gets for a scope."""
     task: str
+    output_schema: dict[str, Any] | None = None
+    cut_texts: dict[str, Any] = field(default_factory=dict)
+    """What `read_result` can read, by id."""
     context: Any = None
     history: tuple[Message, ...] = ()
     images: tuple[Image, ...] = ()
@@ -52,30 +57,39 @@ class Setup:
         """A user message with the task's pictures and documents."""
         return Message("user", text, images=self.images, documents=self.documents)
 
-    @property
-    def result_chars(self) -> int:
-        """The most characters of one result that the model sees at a time."""
-        limit = self.guards.result_chars
-        return min(limit, max(self.model.context_tokens // 3, 500)) if limit else _NO_LIMIT
-
     def find_tool(self, name: str) -> Tool | None:
         return self.tools.get(name) or self.own_tools.get(name)
 
 
 class Scope:
-    def __init__(self, state: State, setup: Setup, path: str = "", *, depth: int = 0, context: str = "") -> None:
+    def __init__(
+        self, state: State, setup: Setup, path: str = "", *, depth: int = 0, inputs: Mapping[str, Any] | None = None
+    ) -> None:
         self.state = state
         self.setup = setup
         self.path = path
         self.depth = depth
         """How many plans, subtasks and agents enclose this scope."""
-        self.context = context
-        """The results that a nested task builds on."""
-        self.compactor = Compactor()
+        self.inputs = dict(inputs or {})
+        """The results that a nested task builds on, by label."""
+        self.found_tools: list[str] = []
         self.turn: set[Progress] = set()
         """What the calls since this scope's last model call came to."""
         self.idle_turns = 0
         self._uses: Counter[str] = Counter()
+
+    @cached_property
+    def excerpts(self) -> Excerpts:
+        return Excerpts(self.setup.cut_texts, self.setup.model.context_tokens, self.setup.guards.result_chars)
+
+    @cached_property
+    def compactor(self) -> Compactor:
+        return Compactor(self.excerpts, self.setup.history)
+
+    @property
+    def strategies(self) -> list[str]:
+        """Those that a plan's step may nest here."""
+        return list(self.setup.strategies) if self.depth < self.state.budget.limits.depth else []
 
     def key(self, name: str) -> str:
         """The next key under this name: `tool:quote#0`, then `tool:quote#1`."""
@@ -87,11 +101,12 @@ class Scope:
         return self.at(self.key(name))
 
     def at(self, path: str) -> "Scope":
-        return Scope(self.state, self.setup, path, depth=self.depth, context=self.context)
+        return Scope(self.state, self.setup, path, depth=self.depth, inputs=self.inputs)
 
-    def nested(self, name: str, context: str = "", setup: Setup | None = None) -> "Scope":
-        """A scope for a task inside this one."""
-        return Scope(self.state, setup or self.setup, self.key(name), depth=self.depth + 1, context=context)
+    def nested(self, name: str, setup: Setup | None = None) -> "Scope":
+        """A scope for a task inside this one. Another agent, with a `setup` of its own, sees none of the inputs."""
+        inputs = None if setup else self.inputs
+        return Scope(self.state, setup or self.setup, self.key(name), depth=self.depth + 1, inputs=inputs)
 
     def require_live(self, what: str) -> None:
         """Called before anything that the journal cannot serve."""
@@ -136,3 +151,22 @@ async def together(work: Iterable[Awaitable[T]]) -> list[T]:
             if isinstance(outcome, kind):
                 raise outcome
     return outcomes
+
+
+async def run_graph(waits_for: Mapping[str, Sequence[str]], work: Callable[[str], Awaitable[None]]) -> None:
+    """Run each node once those that it waits for have ended. One that raises holds up only what waits for it."""
+    ended = {name: asyncio.Event() for name in waits_for}
+    passed: set[str] = set()
+
+    async def run_node(name: str) -> None:
+        earlier = [other for other in waits_for[name] if other in ended]
+        try:
+            for other in earlier:
+                await ended[other].wait()
+            if passed.issuperset(earlier):
+                await work(name)
+                passed.add(name)
+        finally:
+            ended[name].set()
+
+    await together(run_node(name) for name in waits_for)

@@ -58,10 +58,10 @@ class Guards:
     """What an argument that traces to no evidence leads to: a question, only a finding, or nothing."""
     answers: Literal["correct", "report", "off"] = "correct"
     """What an unsupported claim in the answer leads to: one chance at correction, only a finding, or nothing."""
-    result_chars: int | None = 8000
-    """The most characters of one result that a model sees at a time."""
+    result_chars: int | Literal["auto"] | None = "auto"
+    """The most characters of one result that a model sees at a time. `"auto"` follows its context window."""
     compaction: bool = True
-    """Summarise a history that nears the model's context window."""
+    """Near the end of the context window, have the model write notes and go on from those."""
     before_call: Sequence[Callable[[str, dict[str, Any]], Objection]] = ()
     """Each gets a tool's name and arguments, and returns a reason to stop the call, or `None`."""
     after_answer: Sequence[Callable[[Any], Objection]] = ()
@@ -76,7 +76,8 @@ class Guards:
         _check_number(self, "tool_failures", least=1, optional=True)
         _check_number(self, "retries")
         _check_number(self, "backoff")
-        _check_number(self, "result_chars", least=200, whole=True, optional=True)
+        if self.result_chars != "auto":
+            _check_number(self, "result_chars", least=200, whole=True, optional=True)
         if callable(self.before_call) or callable(self.after_answer):
             raise UsageError("before_call and after_answer take a list of checks. Write [check].")
 

@@ -1,6 +1,6 @@
 """Ways in which work stops early. `Waiting` and `Stopped` are no `Exception`s, so a strategy cannot hide them."""
 
-from planrail.errors import Incomplete
+from planrail.errors import Rejected as Rejected
 
 
 class Waiting(BaseException):
@@ -15,11 +15,3 @@ class Stopped(BaseException):
         self.reason = reason
         self.remedy = remedy
         self.cancelled = cancelled
-
-
-class NoProgress(Incomplete):
-    """The model went round in circles."""
-
-
-class Rejected(Incomplete):
-    """The user said no, so looking for another way to the same end would be wrong."""

@@ -1,126 +1,171 @@
 """Gets a decision from the planning model: ask, read, check, and send a bad plan back a bounded number of times."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Literal
+from typing import Any
 
-from planrail.errors import PlanError
-from planrail.messages import ModelReply, ModelRequest
-from planrail.plans import Plan
-from planrail.runtime.model_calls import call_model
-from planrail.runtime.offers import Offer, relevant_tools
-from planrail.runtime.scope import Scope
-from planrail.strategies.framing import background, mentions_dates, read_clock
-from planrail.strategies.json_notation import JsonNotation, ProseOnly
-from planrail.strategies.notation import Answer, Brief, Decision, Explore, Notation, Rejection, Split, StepReport
-from planrail.strategies.plan_checks import plan_problems
+from planrail._json import dumps, json_values
+from planrail.errors import PlanError, ToolError
+from planrail.guards.answers import unused_figures
+from planrail.guards.evidence.store import is_clock
+from planrail.language.dates import dates_in
+from planrail.messages import Message, ModelReply, ModelRequest
+from planrail.plans import Plan, holds_plan
+from planrail.runtime.run import PlanExecutor, Run
 
-Mode = Literal["auto", "plan", "solve"]
+PLAN_FORMAT = """\
+{"goal": "...", "steps": [{"id": "a", "tool": "TOOL", "args": {"NAME": "VALUE"}}, {"id": "b", "expr": "{{a}} * 3"}], \
+"output": "The answer, with {{b}} in it"}
+- Use the fewest steps that will do. Steps run at once unless one refers to another or lists it in "after".
+- {{id}}, {{id.field}} and {{id.rows[0]}} stand for results. Refer to a result rather than guess what it will be.
+- "expr" is exact arithmetic. {"id": "q", "ask": "QUESTION"} gets a value that only the user has.
+- Give a "description" in place of "args" when they must be worked out from earlier results. A step with only a \
+"description" is answered by you.
+- Optional on a step: "when": "{{a}} < 5" (skip it otherwise), "for_each": "{{list}}" (use {{item}}), \
+"expect": "{{a}} > 0" (plan again if its result is otherwise), \
+"strategy": NAME with a "description" (a task of its own).
+- Leave "output" out when the answer must be written from the results."""
+
+REPAIR = "That plan cannot be used yet:\n{problems}\nReply with the whole corrected plan."
 
 
 @dataclass(frozen=True)
-class Decided:
-    decision: Decision
-    request: ModelRequest
-    reply: ModelReply
+class Answer:
+    """The request needs no plan. When replanning: there is no way forward, and this says why."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Explore:
+    """The path depends on what is found, so go step by step."""
+
+    reason: str = ""
+    begun: Message | None = None
+    """The reply, if it already holds the first calls or thoughts."""
+
+
+@dataclass(frozen=True)
+class Split:
+    """The request is too big for one plan."""
+
+    reason: str = ""
+    subtasks: Sequence[Any] = ()
+
+
+Decision = Plan | Answer | Explore | Split
+
+
+def split_in(run: Run, text: str) -> Split | None:
+    """Subtasks in the form that `auto` asks for. In a reply to the user, any other list of them is what they wanted."""
+    forms = [{"reason", "subtasks"}, *([{"subtasks"}] if run.depth else [])]
+    for value in json_values(text) if "subtasks" in text else ():
+        if isinstance(value, dict) and value.keys() in forms and isinstance(value["subtasks"], list):
+            return Split(str(value.get("reason") or ""), value["subtasks"])
+    return None
+
+
+def is_for_the_strategy(run: Run, text: str) -> bool:
+    """Whether a reply is in one of our own formats, which no answer may hold."""
+    return holds_plan(text, [spec.name for spec in run.tools]) or split_in(run, text) is not None
+
+
+def nestable(run: Run) -> str:
+    return f"Strategies: {', '.join(run.strategies)}." if run.strategies else ""
+
+
+async def read_clock(run: Run) -> None:
+    """A planner cannot call tools, so where the request names a day, the agent's own clock is read for it."""
+    clocks = [spec for spec in run.tools if is_clock(spec.name) and not spec.parameters.get("required")]
+    if clocks and clocks[0].effect != "write" and dates_in(run.task[:5000], run.now):
+        with suppress(ToolError):
+            await run.child("clock").tool(clocks[0].name)
 
 
 async def decide(
-    scope: Scope,
+    run: Run,
     task: str,
-    mode: Mode,
-    *,
-    previous: Plan | None = None,
-    progress: Sequence[StepReport] = (),
+    executor: PlanExecutor,
+    request: ModelRequest,
+    read: Callable[[str], Decision] = Plan.parse,
     reply: ModelReply | None = None,
-) -> Decided:
-    """A plan that passed its checks, or another decision. With no usable plan after the repairs, it is `Explore`.
+) -> Decision:
+    """A plan that passed its checks, or what else `read` makes of the reply. With no usable plan, it is `Explore`.
 
     `reply` is a first reply that the model has already given.
     """
-    if previous is None and mode != "solve":
-        await read_clock(scope)
-    notation, brief = JsonNotation(), replace(_brief(scope, task, mode), previous=previous, progress=progress)
-    usable: Decided | None = None
-    speak = ProseOnly if mode == "auto" else False
-    for _ in range(scope.state.budget.limits.repairs + 1):
-        request = notation.request(brief)
-        reply = reply or await call_model(scope, request, model=scope.setup.planning_model, speak=speak)
-        if reply.message.calls and mode == "auto":
+    usable: Plan | None = None
+    sent_back: list[tuple[str, list[str]]] = []
+    for _ in range(run.limits.repairs + 1):
+        reply = reply or await run.request(request, planning=True, hide=partial(is_for_the_strategy, run))
+        said = reply.message
+        if said.calls and request.purpose == "act":
             # A planner's sections are part of the reply's text, which then also holds their tags.
-            reason = " ".join(text for _, text in reply.thoughts if text in reply.message.content)
-            return Decided(Explore(reason or reply.message.content.strip(), reply.message), request, reply)
-        if reply.message.calls:  # It wants to call tools, although none was offered.
-            return usable or Decided(Explore(""), request, reply)
+            reason = " ".join(text for _, text in reply.thoughts if text in said.content)
+            return Explore(reason or said.content.strip(), said)
+        if said.calls:  # It wants to call tools, although none was offered.
+            return usable or Explore()
+
         # Recorded, because a resume knows more than this moment did and might judge otherwise.
-        verdict = await scope.record("planrail:verdict", partial(_judge, scope, notation, brief, reply))
-        if "problems" not in verdict:
-            decided = Decided(_decision(verdict, reply), request, reply)
-            if not isinstance(decided.decision, Plan):
-                return usable or decided
-            usable = decided
-        rejection = Rejection(reply.message.content, verdict.get("problems") or verdict.get("doubts", []))
-        if not rejection.problems or rejection in brief.rejections:
+        judge = partial(_judge, said.content.strip(), read, executor, task, doubt=not sent_back)
+        verdict = await run.record("planrail:verdict", judge)
+        if "plan" in verdict:
+            usable = Plan.parse(verdict["plan"])
+        elif "problems" not in verdict:
+            return usable or _without_plan(verdict, reply)
+        problems = verdict.get("problems") or verdict.get("doubts", [])
+        if not problems or (said.content, problems) in sent_back:
             break
-        brief, reply = replace(brief, rejections=[*brief.rejections, rejection]), None
-    reason = f"No usable plan: {' '.join(rejection.problems)}"
-    return usable or Decided(Explore(reason), request, ModelReply(request.messages[-1]))
+        sent_back.append((said.content, problems))
+        repair = Message("user", REPAIR.format(problems="\n".join(f"- {problem}" for problem in problems)))
+        messages = [*request.messages, Message("assistant", said.content or "…"), repair]
+        request, reply = replace(request, messages=messages), None
+    return usable or Explore(f"No usable plan: {' '.join(problems)}")
 
 
-def nestable(scope: Scope) -> list[str]:
-    return list(scope.setup.strategies) if scope.depth < scope.state.budget.limits.depth else []
-
-
-def _brief(scope: Scope, task: str, mode: Mode) -> Brief:
-    state, setup = scope.state, scope.setup
-    may_call = mode == "auto"
-    return Brief(
-        task=task,
-        mode=mode,
-        tools=[] if mode == "solve" else Offer.for_task(scope, task).specs if may_call else relevant_tools(scope, task),
-        now=state.knowledge.evidence.now or state.now,
-        evidence=state.knowledge.evidence,
-        instructions=setup.instructions,
-        context=background(scope, task),
-        history=setup.history,
-        images=setup.images,
-        documents=setup.documents,
-        calls_left=state.budget.model_calls_left,
-        strategies=nestable(scope),
-        mentions_dates=mentions_dates(scope),
-        traces_values=setup.guards.provenance == "ask",
-    )
-
-
-def _judge(scope: Scope, notation: Notation, brief: Brief, reply: ModelReply) -> dict[str, Any]:
+def _judge(
+    text: str, read: Callable[[str], Decision], executor: PlanExecutor, task: str, *, doubt: bool
+) -> dict[str, Any]:
+    """The decision as the journal stores it. A model that keeps to a doubted plan has its reasons."""
     try:
-        decision = notation.read(reply.message, brief)
+        decision = read(text)
     except PlanError as error:
         return {"problems": [str(error)]}
     match decision:
         case Plan():
-            finished = [report.step.id for report in brief.progress if report.state == "done"]
-            if problems := plan_problems(decision, scope.setup.tools, nestable(scope), finished):
-                return {"problems": [str(problem) for problem in problems[:10]]}
-            if decision.inputs:  # Or a model could pass its guesses off as the user's settings.
-                return {"problems": ['Leave "inputs" out, and write each value where it is used.']}
-            return {"plan": decision.to_dict(), "doubts": notation.doubts(decision, brief)}
-        case Answer(text):
-            return {} if text == reply.message.content.strip() else {"answer": text}
+            if problems := executor.problems(decision):
+                return {"problems": problems}
+            return {"plan": decision.to_dict(), "doubts": _doubts(decision, executor, task) if doubt else []}
+        case Answer():
+            return {}
         case Explore(reason):
             return {"explore": reason}
         case Split(reason, subtasks):
             return {"split": reason, "subtasks": subtasks}
 
 
-def _decision(verdict: dict[str, Any], reply: ModelReply) -> Decision:
-    if "plan" in verdict:
-        return Plan.parse(verdict["plan"])
+def _without_plan(verdict: dict[str, Any], reply: ModelReply) -> Decision:
     if "split" in verdict:
         return Split(verdict["split"], verdict["subtasks"])
     if "explore" in verdict:
         return Explore(verdict["explore"])
-    return (
-        Explore("", reply.message) if reply.unfinished else Answer(verdict.get("answer", reply.message.content.strip()))
-    )
+    if reply.unfinished:
+        return Explore(begun=reply.message)
+    return Answer(verdict.get("answer", reply.message.content.strip()))
+
+
+def _doubts(plan: Plan, executor: PlanExecutor, task: str) -> list[str]:
+    """Reasons to ask once for a better plan."""
+    doubts = [
+        f"Step '{step}' uses {dumps(value)}, which neither the user nor a result gave. "
+        "Get it with an earlier step, leave it out, or ask the user."
+        for step, value in executor.guesses(plan)
+    ]
+    # A step that the model works out later sees the whole request, and so may use any figure.
+    if plan.output is not None and not executor.results and not any(step.is_open for step in plan.steps):
+        used = [[step.args, step.expr, step.when, step.for_each, step.description, step.ask] for step in plan.steps]
+        unused = unused_figures(task, used)
+        doubts += [f"No step uses {figure} from the request. Check that it is not needed." for figure in unused]
+    return doubts

@@ -5,7 +5,7 @@ from typing import Literal
 from typing_extensions import TypedDict
 
 from planrail.events import TodosChanged
-from planrail.runtime.run import Run, scope_of
+from planrail.runtime.run import Run
 from planrail.tools import tool
 
 
@@ -21,6 +21,6 @@ async def update_todos(run: Run, items: list[Todo]) -> str:
     Args:
         items: The whole list, in order.
     """
-    await scope_of(run).emit(TodosChanged(items=[{"text": item["text"], "state": item["state"]} for item in items]))
+    await run.emit(TodosChanged(items=[{"text": item["text"], "state": item["state"]} for item in items]))
     left = [item["text"] for item in items if item["state"] != "done"]
     return f"Still to do: {'; '.join(left)}" if left else "Every item is done. Give your answer."

@@ -2,10 +2,13 @@
 
 from collections.abc import Collection, Iterator
 from graphlib import CycleError, TopologicalSorter
+from typing import Any
 
 from planrail.errors import PlanError, ToolError
+from planrail.guards.evidence.store import Evidence
+from planrail.guards.provenance import trace_call, trace_expression
 from planrail.plans import Plan, Step, referenced
-from planrail.strategies.formulas import check_formula
+from planrail.runtime.plans.formulas import check_formula
 from planrail.tools import Tool, tool
 from planrail.tools.registry import Registry
 
@@ -36,6 +39,18 @@ def plan_problems(
     except CycleError as error:
         problems.append(PlanError(f"These steps form a cycle: {' -> '.join(error.args[1])}. Remove one dependency."))
     return problems
+
+
+def guessed_values(plan: Plan, tools: Registry, evidence: Evidence) -> list[tuple[str, Any]]:
+    """The values that trace to no evidence, each with its step's id."""
+    guesses: list[tuple[str, Any]] = []
+    for step in plan.steps:
+        if step.args and (called := tools.get(step.tool or "")):
+            sources = trace_call(evidence, called.spec, step.args)
+        else:
+            sources = trace_expression(evidence, step.expr) if step.expr else []
+        guesses += [(step.id, source.value) for source in sources if source.origin == "untraced"]
+    return guesses
 
 
 def _step_problems(step: Step, tools: Registry, strategies: Collection[str]) -> Iterator[str]:

@@ -1,32 +1,41 @@
 """Carries out one step of a plan."""
 
 import json
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
 from planrail._json import as_text, jsonable
+from planrail._prompts import RULES
 from planrail._text import clip
-from planrail.errors import Incomplete, ToolError
+from planrail.errors import ToolError
 from planrail.events import ToolFinished
 from planrail.guards.provenance import trace_expression
 from planrail.messages import ModelRequest, ToolCall
-from planrail.plans import ITEM, Step, referenced, resolve
+from planrail.plans import ITEM, REFERENCE, Step, referenced, resolve
 from planrail.results import Source
 from planrail.runtime.knowledge import COMPUTED
-from planrail.runtime.model_calls import call_model
+from planrail.runtime.plans.formulas import compute
+from planrail.runtime.prompts import MAY_GIVE_UP, opening, require_done
 from planrail.runtime.questions import ask
-from planrail.runtime.run import Run, conversation
 from planrail.runtime.scope import Scope, together
-from planrail.runtime.signals import Rejected
 from planrail.runtime.tool_calls import Repeats, call_tool, call_tools
+from planrail.runtime.turns import send
 from planrail.runtime.values import Author, ValueCheck
 from planrail.runtime.views import describe_call
-from planrail.strategies import prompts
-from planrail.strategies.formulas import compute
-from planrail.strategies.framing import frame
 from planrail.tools.arithmetic import plain
+
+STEP = f"You carry out one step of a plan. Do that step and nothing else. {RULES}"
+CALL_STEP = "Call {tool} for this step: {description}"
+FIX_CALL = (
+    "{call} failed: {error}\nIf the error shows how to correct the arguments, call {tool} again with them. "
+    "Never put another thing in place of the one that was asked for. Otherwise reply without a call."
+)
+THINK_STEP = "Step: {description}\nReply with the result alone, as JSON if it is a list or an object. " + MAY_GIVE_UP
+
+_INLINE_CHARS = 200
 
 SERVICE_DOWN = ("unavailable", "timeout", "circuit_open")
 _BEYOND_ARGUMENTS = (*SERVICE_DOWN, "refused", "blocked", "crashed", "incomplete")
@@ -41,8 +50,8 @@ class StepWork:
     step: Step
     results: Mapping[str, Any]
     """With the results of `expr` as fractions, so that a chain of them stays exact."""
-    seen: str
-    """The results that a model is shown for this step."""
+    inputs: Mapping[str, tuple[str, Any]]
+    """The results that a model is shown for this step, by id, each with its label."""
     author: Author
     approved: bool
     repeats: Repeats = "after_another"
@@ -60,14 +69,27 @@ class StepWork:
         if self.step.expr:
             return await self._calculate(self.step.expr)
         if self.step.ask:
-            return (await ask(self.scope, self.scope.key("ask"), "value", self._text(self.step.ask), {})).answer
+            return (
+                await ask(self.scope, self.scope.key("ask"), "value", as_text(self._resolve(self.step.ask)), {})
+            ).answer
         return await (self._nest(self.step.strategy) if self.step.strategy else self._think())
 
     def _resolve(self, value: Any) -> Any:
         return resolve(value, {name: plain(self.results[name]) for name in referenced(value) if name in self.results})
 
-    def _text(self, template: str) -> str:
-        return clip(as_text(self._resolve(template)), self.scope.setup.guards.result_chars or 10**9)
+    def _brief(self) -> tuple[str, dict[str, Any]]:
+        """The step's description and its inputs, with each value once: a short one in place, a long one beside it."""
+        inputs = dict(self.inputs)
+
+        def fill(reference: re.Match[str]) -> str:
+            text = as_text(self._resolve(reference[0]))
+            if len(text) > _INLINE_CHARS and reference[1] in self.inputs:
+                return f"the result {reference[1]}{reference[2]}"
+            if not reference[2]:
+                inputs.pop(reference[1], None)
+            return text
+
+        return REFERENCE.sub(fill, self.step.description), dict(inputs.values())
 
     def _filters_items(self) -> bool:
         return self.step.for_each is not None and ITEM in referenced(self.step.when)
@@ -86,7 +108,7 @@ class StepWork:
                 step=single,
                 repeats="never" if self.repeats == "never" else "meant",
                 results={**self.results, ITEM: item},
-                seen=f"{self.seen}\nThe current item: {clip(as_text(item), 2000)}".strip(),
+                inputs={**self.inputs, ITEM: (f"{ITEM} (the current one)", item)},
             )
             for item in items
         ]
@@ -109,8 +131,9 @@ class StepWork:
     async def _call(self, tool: str) -> Any:
         step = self.step
         if step.args is None:
-            asked = prompts.CALL_STEP.format(tool=tool, description=self._text(step.description) or self.task)
-            finished = await self._call_by_model(tool, asked, force=True)
+            description, inputs = self._brief()
+            request = self._request(CALL_STEP.format(tool=tool, description=description or self.task), inputs)
+            finished = await self._call_by_model(tool, replace(request, force_tool=tool))
             if finished is None:
                 raise ToolError(f"The model gave no usable call of {tool}.", code="no_call")
         else:
@@ -118,8 +141,8 @@ class StepWork:
             finished = await call_tool(self.scope, call, self.author, approved=self.approved, repeats=self.repeats)
         if self._may_correct(finished):
             failed = describe_call(tool, finished.args)
-            asked = prompts.FIX_CALL.format(call=failed, error=finished.message, tool=tool)
-            finished = await self._call_by_model(tool, asked, force=False) or finished
+            asked = FIX_CALL.format(call=failed, error=finished.message, tool=tool)
+            finished = await self._call_by_model(tool, self._request(asked, dict(self.inputs.values()))) or finished
         if finished.error:
             # The user reads this, so it leaves out the warning that a repeat carries for the model.
             original = self.scope.state.stored(ToolFinished, finished.reused or finished.key) or finished
@@ -132,10 +155,9 @@ class StepWork:
         # A plan of the user's own calls no model unless it says so, and a small model corrects by replanning.
         return self.step.args is None or (self.author == "plan" and not self.scope.setup.planning_model.takes_grammar)
 
-    async def _call_by_model(self, tool: str, instruction: str, *, force: bool) -> ToolFinished | None:
+    async def _call_by_model(self, tool: str, request: ModelRequest) -> ToolFinished | None:
         offered = [each.spec for each in self.scope.setup.tools if each.name == tool]
-        request = replace(self._request(instruction), tools=offered, force_tool=tool if force else None)
-        reply = await call_model(self.scope, request)
+        reply = await send(self.scope, replace(request, tools=offered))
         results = await call_tools(
             self.scope, tuple(call for call in reply.message.calls if call.name == tool), self.repeats
         )
@@ -144,30 +166,23 @@ class StepWork:
         return min(results, key=lambda each: not each.error, default=None)
 
     async def _think(self) -> Any:
-        instruction = prompts.THINK_STEP.format(description=self._text(self.step.description))
-        reply = await call_model(self.scope, self._request(instruction))
+        description, inputs = self._brief()
+        reply = await send(self.scope, self._request(THINK_STEP.format(description=description), inputs))
         text = reply.message.content.strip()
         if not text or reply.truncated:
             raise ToolError("The model gave no complete answer for this step.", code="no_answer")
+        require_done(self.scope, text)
         with suppress(ValueError, RecursionError):
             return jsonable(json.loads(text.strip("`").removeprefix("json")))
         return text
 
     async def _nest(self, strategy: str) -> Any:
-        nested = self.scope.nested("nested", self.seen)
-        result = await self.scope.setup.strategies[strategy](Run(nested), self._text(self.step.description))
-        require_last_write(nested)
+        nested, (description, inputs) = self.scope.nested("nested"), self._brief()
+        nested.inputs |= inputs
+        result = await self.scope.setup.strategies[strategy](self.scope.setup.make_run(nested), description)
+        require_done(nested, result)
         return jsonable(result)
 
-    def _request(self, instruction: str) -> ModelRequest:
-        prompt = "\n\n".join(filter(None, [frame(self.scope, self.task), self.seen, instruction]))
-        return ModelRequest(messages=conversation(self.scope, prompts.STEP, prompt), purpose="step")
-
-
-def require_last_write(scope: Scope) -> None:
-    """A nested task whose last write failed has not been done, however politely its model says so."""
-    calls = scope.state.view.calls
-    writes = [call for key, call in calls.items() if call.effect == "write" and key.startswith(f"{scope.path}/")]
-    if writes and (last := writes[-1]).error:
-        reason = scope.state.say("call_failed", call=describe_call(last.tool, last.args), why=last.message)
-        raise Rejected(reason) if last.error == "refused" else Incomplete(reason)
+    def _request(self, instruction: str, inputs: Mapping[str, Any]) -> ModelRequest:
+        messages = opening(self.scope, self.task, STEP, inputs, instruction, is_step=True)
+        return ModelRequest(messages=messages, purpose="step")

@@ -8,12 +8,11 @@ from typing import Any
 from planrail._json import json_values
 from planrail.errors import UsageError
 from planrail.events import StrategyChosen
-from planrail.messages import Message, ModelRequest
-from planrail.runtime.model_calls import call_model
-from planrail.runtime.run import Run, Strategy, scope_of
-from planrail.strategies import prompts
-from planrail.strategies.decomposition import auto
+from planrail.messages import ModelRequest
+from planrail.runtime.run import Run, Strategy
+from planrail.strategies.auto import auto
 
+ROUTE = "Which one of these fits the user's request?\n{branches}\n" + 'Reply with JSON: {{"route": "NAME"}}'
 OTHER = "other"
 
 
@@ -30,17 +29,16 @@ def route(branches: Mapping[str, Strategy | tuple[str, Strategy]], *, fallback: 
     if not described or not all(callable(branch) for _, branch in described.values()):
         raise UsageError('route needs at least one branch, each an async function: route({"refund": refund}).')
     described.setdefault(OTHER, ("None of the above.", fallback))
-    role = prompts.ROUTE.format(branches="\n".join(f"- {name}: {text}" for name, (text, _) in described.items()))
+    role = ROUTE.format(branches="\n".join(f"- {name}: {text}" for name, (text, _) in described.items()))
     schema = {"type": "object", "properties": {"route": {"enum": list(described)}}, "required": ["route"]}
 
     async def routed(run: Run, task: str) -> Any:
-        scope = scope_of(run).child("route")
-        messages = [Message("system", role), *scope.setup.history, scope.setup.request(task)]
-        reply = await call_model(scope, ModelRequest(messages=messages, schema=schema, purpose="route"))
+        run = run.child("route")
+        reply = await run.request(ModelRequest(messages=run.prompt(task, role), schema=schema, purpose="route"))
         name = _chosen(reply.message.content, described)
         description, branch = described[name]
-        await scope.emit(StrategyChosen(strategy=name, reason=description))
-        return await branch(Run(scope.child(f"branch:{name}")), task)
+        await run.emit(StrategyChosen(strategy=name, reason=description))
+        return await branch(run.child(f"branch:{name}"), task)
 
     return routed
 

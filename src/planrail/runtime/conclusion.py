@@ -5,7 +5,8 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from planrail._json import as_text, jsonable
-from planrail.errors import Incomplete, ModelError
+from planrail._prompts import ANSWER, in_language_of
+from planrail.errors import Incomplete, ModelError, Rejected
 from planrail.guards.answers import check_answer
 from planrail.guards.claims import Attempt
 from planrail.guards.evidence.intake import reports_failure
@@ -13,16 +14,18 @@ from planrail.messages import Message, ModelRequest
 from planrail.plans import holds_plan
 from planrail.results import Finding, Source
 from planrail.runtime.driver import Outcome
-from planrail.runtime.offers import Offer
 from planrail.runtime.outputs import OutputType
-from planrail.runtime.run import conversation
+from planrail.runtime.plans.steps import SERVICE_DOWN
+from planrail.runtime.prompts import opening
 from planrail.runtime.scope import Scope, settled
-from planrail.runtime.signals import Rejected, Stopped, Waiting
-from planrail.runtime.views import describe_calls
-from planrail.strategies import prompts
-from planrail.strategies.framing import frame
-from planrail.strategies.react_loop import converse
-from planrail.strategies.steps import SERVICE_DOWN
+from planrail.runtime.signals import Stopped, Waiting
+from planrail.runtime.turns import run_calls, take_turn
+from planrail.runtime.views import describe_call
+
+CORRECT = (
+    "Your answer has problems:\n{problems}\n"
+    "Give the whole answer again, corrected. State only what the user or a tool gave, and claim only what was done."
+)
 
 
 async def conclude(scope: Scope, work: Awaitable[Any], output: OutputType | None, *, by_model: bool) -> Outcome:
@@ -55,7 +58,8 @@ async def conclude(scope: Scope, work: Awaitable[Any], output: OutputType | None
             corrected = await _correct(
                 scope.child("correct"), as_text(draft), problems, (request, said) if spoken else None
             )
-            answer = answer if holds_plan(corrected) else await _typed(scope, corrected, output)
+            is_plan = holds_plan(corrected, [each.name for each in scope.setup.tools])
+            answer = answer if is_plan else await _typed(scope, corrected, output)
             findings, sources = await _check(scope, answer)
     return Outcome(answer, [*findings, *_outages(scope)], sources)
 
@@ -87,8 +91,9 @@ async def _typed(scope: Scope, draft: Any, output: OutputType | None) -> Any:
         return draft
     with suppress(ValueError):
         return output.read(draft)
-    prompt = f"{_task_with_results(scope)}\n\nThe answer so far: {as_text(jsonable(draft))}"
-    return await output.ask_model(scope.child("format"), conversation(scope, prompts.ANSWER, prompt))
+    formatting = scope.child("format")
+    messages = _answering(formatting, f"The answer so far: {as_text(jsonable(draft))}")
+    return await output.ask_model(formatting, messages)
 
 
 async def _check(scope: Scope, answer: Any) -> tuple[list[Finding], list[Source]]:
@@ -130,14 +135,20 @@ async def _correct(
     scope: Scope, draft: str, problems: list[str], exchange: tuple[ModelRequest | None, Message] | None
 ) -> str:
     request, said = exchange or (None, Message("assistant", draft))
-    # A reply under a grammar belongs to a notation, and cannot be continued in plain words.
+    # A reply under a grammar cannot be continued in plain words.
     if request is None or request.grammar:
-        request = ModelRequest(messages=conversation(scope, prompts.ANSWER, _task_with_results(scope)))
-    demand = prompts.CORRECT.format(problems="\n".join(f"- {problem}" for problem in problems))
-    messages = [*request.messages, said, Message("user", demand + prompts.in_language_of(scope.setup.task))]
-    return await converse(scope, messages, Offer(scope, [*request.tools]))
+        request = ModelRequest(messages=_answering(scope))
+    demand = CORRECT.format(problems="\n".join(f"- {problem}" for problem in problems))
+    messages = [*request.messages, said, Message("user", demand + in_language_of(scope.setup.task))]
+    while (said := await take_turn(scope, messages, request.tools)).calls:
+        messages += [said, *await run_calls(scope, said.calls)]
+    return said.content.strip()
 
 
-def _task_with_results(scope: Scope) -> str:
-    calls = describe_calls(list(scope.state.knowledge.results.values()), scope.setup.result_chars)
-    return frame(scope, scope.setup.task) + (f"\n\nResults:\n{calls}" if calls else "")
+def _answering(scope: Scope, ending: str = "") -> list[Message]:
+    """A new conversation, with every call of the run and its result."""
+    results = {
+        f"{number}. {describe_call(call.tool, call.args)}": f"failed: {call.message}" if call.error else call.value
+        for number, call in enumerate(scope.state.knowledge.results.values(), 1)
+    }
+    return opening(scope, scope.setup.task, ANSWER, results, ending)

@@ -5,17 +5,16 @@ from functools import partial
 from typing import Any
 
 from planrail._json import to_data
-from planrail.errors import ToolError
+from planrail.errors import Rejected, ToolError
 from planrail.events import PlanProposed
 from planrail.guards.provenance import trace_call
 from planrail.plans import ITEM, Plan, Step, referenced
+from planrail.runtime.plans.checks import plan_problems
+from planrail.runtime.plans.execution import Execution, action
 from planrail.runtime.questions import MAX_EDITS, ask
 from planrail.runtime.scope import Scope
-from planrail.runtime.signals import Rejected, Stopped
+from planrail.runtime.signals import Stopped
 from planrail.runtime.values import ValueCheck
-from planrail.strategies.execution import Execution, action
-from planrail.strategies.plan_checks import plan_problems
-from planrail.strategies.planning import nestable
 
 
 @dataclass
@@ -62,7 +61,7 @@ class Review:
                 break
             if answered.answer is not True:
                 edited = Plan.parse(answered.answer)
-                if problems := plan_problems(edited, self._scope.setup.tools, nestable(self._scope)):
+                if problems := plan_problems(edited, self._scope.setup.tools, self._scope.strategies):
                     text = f"{state.say('bad_edit', problem=' '.join(map(str, problems)))}\n{question}"
                     continue
                 kept = [action(step) for step in edited.steps]

@@ -2,25 +2,43 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Literal
 
 from planrail._json import as_text
 from planrail._text import clip
-from planrail.errors import Incomplete, PlanError, ToolError
+from planrail.errors import Incomplete, PlanError, Rejected, ToolError
 from planrail.events import StepChanged, StepState
-from planrail.plans import Plan, Step
-from planrail.runtime.scope import Scope
-from planrail.runtime.signals import Rejected
+from planrail.plans import Plan, Step, referenced
+from planrail.runtime.plans.formulas import compute
+from planrail.runtime.plans.steps import StepWork
+from planrail.runtime.scope import Scope, run_graph
 from planrail.runtime.values import Author
-from planrail.strategies.formulas import compute
-from planrail.strategies.graph import run_graph
-from planrail.strategies.json_notation import describe_progress
-from planrail.strategies.notation import StepReport
-from planrail.strategies.steps import StepWork
+from planrail.runtime.views import describe_call
 from planrail.tools.arithmetic import plain
 
 RECENT_RESULTS = 3
 UNEXPECTED = "unexpected"
+
+
+@dataclass(frozen=True)
+class StepReport:
+    """What became of one step."""
+
+    step: Step
+    state: Literal["done", "failed", "pending"]
+    value: Any = None
+    code: str = ""
+    error: str = ""
+
+    @property
+    def label(self) -> str:
+        step = self.step
+        does = describe_call(step.tool, step.args or {}) if step.tool else step.expr or step.ask or ""
+        return f"{step.id} [{self.state}] {'; '.join(filter(None, [does, step.description, self.error]))}"
+
+
+def describe_steps(reports: Sequence[StepReport]) -> dict[str, Any]:
+    return {report.label: report.value if report.state == "done" else "no result" for report in reports}
 
 
 @dataclass
@@ -100,7 +118,7 @@ class Execution:
             task=self.task,
             step=step,
             results=self.results,
-            seen=self._shown_to(step, earlier) if step.is_open or self.author == "plan" else "",
+            inputs=self._inputs_of(step, earlier),
             author=self.author,
             approved=approved,
             repeats="never" if self._listed else "after_another",
@@ -138,10 +156,14 @@ class Execution:
             holds = False
         return "" if holds else self.scope.state.say("step_unexpected", expect=step.expect)
 
-    def _shown_to(self, step: Step, earlier: Sequence[str]) -> str:
-        reports = [self.reports[name] for name in step.needs or earlier if name in self.reports]
-        reports = reports if step.needs else reports[-RECENT_RESULTS:]
-        return f"Results so far:\n{describe_progress(reports, self.scope.setup.result_chars)}" if reports else ""
+    def _inputs_of(self, step: Step, earlier: Sequence[str]) -> dict[str, tuple[str, Any]]:
+        """The results that a model is shown for a step, each with its label."""
+        names = step.needs or [name for name in earlier if name in self.reports][-RECENT_RESULTS:]
+        # Each item of a `for_each` sees itself, and not the whole list as well.
+        listed = set(referenced(step.for_each)) - set(referenced([step.description, step.args]))
+        given = {name: (name, value) for name, value in self.plan.inputs.items()}
+        given |= {name: (self.reports[name].label, self.reports[name].value) for name in names if name in self.reports}
+        return {name: given[name] for name in names if name in given and name not in listed}
 
 
 def action(step: Step) -> Step:

@@ -1,0 +1,16 @@
+"""What several strategies, and the runtime itself, say to a model. The other prompts stand beside their users."""
+
+from planrail._text import is_chinese
+
+RULES = (
+    "Take facts, such as ids, prices and addresses, from the user or a tool. If one is missing and no tool can find "
+    "it, ask the user. What you are asked to design, choose or write is yours to decide. If something failed, say so "
+    "plainly. Reply in the user's language."
+)
+ANSWER = f"Answer the user's request from the results given. {RULES}"
+GO_ON = "Go on: call a tool, or give your final answer in plain words."
+
+
+def in_language_of(request: str) -> str:
+    """Said in Chinese, since a model tends to answer in the language of the last thing that it read."""
+    return "\n\n请用中文回答。" if is_chinese(request) else ""

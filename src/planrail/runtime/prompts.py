@@ -1,0 +1,106 @@
+"""The opening of a conversation: instructions, earlier turns, and the task with all that it builds on.
+
+The system message is the same in every run, so that an endpoint's cache serves it. What varies comes last.
+"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from datetime import datetime
+from itertools import pairwise
+from typing import Any
+
+from planrail._json import dumps
+from planrail._prompts import in_language_of
+from planrail.errors import Incomplete, Rejected
+from planrail.messages import Message
+from planrail.runtime.excerpts import estimate_tokens, fair_shares
+from planrail.runtime.scope import Scope
+from planrail.runtime.views import describe_call, fit_lines
+from planrail.tools.pictures import markers_in
+
+CANNOT = "CANNOT:"
+MAY_GIVE_UP = f'If it cannot be done, reply only with "{CANNOT}" and the reason.'
+
+
+def now_of(scope: Scope) -> datetime:
+    """When the run began, unless the instructions, the user or a clock tool give another date."""
+    return scope.state.knowledge.evidence.now or scope.state.now
+
+
+def opening(
+    scope: Scope,
+    task: str,
+    role: str,
+    results: Mapping[str, Any] | None = None,
+    ending: str = "",
+    *,
+    is_step: bool = False,
+) -> list[Message]:
+    """`role` says what the model is to do, and `ending` follows the task and its inputs."""
+    setup, is_part = scope.setup, task != scope.setup.task
+    parts = [f"The user's whole request: {setup.task}" if is_part else task]
+    if values := {**scope.inputs, **(results or {})}:
+        parts.append(f"Results:\n{scope.excerpts.share(values, scope.excerpts.input_tokens)}")
+    if results is not None and not is_step and (writes := _writes(scope)):
+        parts.append(f"What was really sent, which stands above the request and the plan:\n{writes}")
+    if setup.output_schema is not None:
+        parts.append(_wanted_output(setup.output_schema, is_final=not (is_part or is_step)))
+    parts.append(f"(Now: {now_of(scope):%Y-%m-%d %H:%M, %A})")
+    if is_part:
+        parts.append(
+            f"The plan is for only this part of it: {task}"
+            if is_step
+            else f"Do only this part of it: {task}\n{MAY_GIVE_UP}"
+        )
+    return with_history(scope, role, "\n\n".join(filter(None, [*parts, ending])) + in_language_of(setup.task))
+
+
+def with_history(scope: Scope, role: str, request: str) -> list[Message]:
+    return [system_message(scope, role), *_history(scope), scope.setup.request(request)]
+
+
+def system_message(scope: Scope, role: str) -> Message:
+    """The user's instructions come first, since they say who the agent is."""
+    return Message("system", "\n\n".join(filter(None, [scope.setup.instructions, role])))
+
+
+def require_done(scope: Scope, answer: Any) -> None:
+    """A part of a task has not been done if its model gave up or its last write failed, however politely it says so."""
+    calls = scope.state.view.calls
+    writes = [call for key, call in calls.items() if call.effect == "write" and key.startswith(f"{scope.path}/")]
+    if writes and (last := writes[-1]).error:
+        reason = scope.state.say("call_failed", call=describe_call(last.tool, last.args), why=last.message)
+        raise Rejected(reason) if last.error == "refused" else Incomplete(reason)
+    if isinstance(answer, str) and (text := answer.lstrip(' \n*`"').replace("：", ":", 1)).startswith(CANNOT):
+        raise Incomplete(text.removeprefix(CANNOT).strip(' \n*`"') or answer)
+
+
+def _wanted_output(schema: dict[str, Any], *, is_final: bool) -> str:
+    if is_final:
+        return f"The final answer must be JSON that fits this JSON Schema: {dumps(schema)}"
+    return f"The answer to the whole request will later have to fill this JSON Schema: {dumps(schema)}"
+
+
+def _writes(scope: Scope) -> str:
+    """The user may have edited a call, and a plan's arguments are only templates."""
+    lines = [
+        describe_call(call.tool, call.args, 600) + (f" failed: {call.message}" if call.error else "")
+        for key, call in scope.state.view.calls.items()
+        if key.startswith(scope.path) and call.effect != "read" and (call.ran or call.error == "refused")
+    ]
+    return fit_lines(lines, scope.excerpts.result_tokens)
+
+
+def _history(scope: Scope) -> list[Message]:
+    """The results of each earlier turn share a room of their own, so a turn looks the same in every later one."""
+    messages, excerpts = list(scope.setup.history), scope.excerpts
+    turns = [0, *(at for at, message in enumerate(messages) if message.role == "user"), len(messages)]
+    for start, end in pairwise(turns):
+        results = [at for at in range(start, end) if messages[at].role == "tool"]
+        sizes = [estimate_tokens(messages[at].content) + 1 for at in results]
+        for at, room in zip(results, fair_shares(sizes, excerpts.result_tokens // 6), strict=True):
+            result = messages[at]
+            # A picture with a marker is attached when the request is sent, if there is room for it.
+            images = () if markers_in(result.content) else result.images
+            messages[at] = replace(result, content=excerpts.cut(result.content, room), images=images)
+    return messages

@@ -1,0 +1,117 @@
+"""A conversation with tools: a model's turn, and the messages that answer its calls."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+
+from planrail._json import as_text
+from planrail._prompts import GO_ON, RULES
+from planrail.conversation import tool_message
+from planrail.events import ToolFinished
+from planrail.messages import Message, ModelReply, ModelRequest, ToolCall, ToolSpec
+from planrail.results import Finding
+from planrail.runtime.excerpts import READ_RESULT
+from planrail.runtime.model_calls import call_model
+from planrail.runtime.offers import FIND_TOOLS
+from planrail.runtime.prompts import system_message
+from planrail.runtime.scope import Scope
+from planrail.runtime.tool_calls import call_tools
+
+Hide = Callable[[str], bool]
+"""Says of a reply's text that it is meant for the strategy, as a plan is, and not for the user."""
+
+
+async def take_turn(
+    scope: Scope, messages: Sequence[Message], tools: Sequence[ToolSpec], hide: Hide | None = None
+) -> Message:
+    """The model's next calls, or its answer. After a reply that is neither, it is told to go on."""
+    thoughts = ""
+    while True:
+        reply = await send(scope, ModelRequest(messages=messages, tools=tools), hide=hide)
+        said = reply.message
+        if said.calls:
+            return replace(said, content=thoughts + said.content) if thoughts else said
+        if said.content.strip() and not reply.unfinished and not (hide and hide(said.content)):
+            return said
+        scope.turn.add("none")
+        thoughts += f"{said.content}\n" if reply.unfinished else ""
+        messages = [*messages, said if said.content.strip() else Message("assistant", "…"), Message("user", GO_ON)]
+
+
+async def send(scope: Scope, request: ModelRequest, *, planning: bool = False, hide: Hide | None = None) -> ModelReply:
+    """One reply. Where its caller runs no loop of calls, the model may first page through inputs that were cut."""
+    model = scope.setup.planning_model if planning else scope.setup.model
+    is_prose = not (request.schema or request.grammar)
+    speaks = request.purpose in ("act", "answer") and not request.schema
+    pages = scope.excerpts.has_cut and is_prose and not (request.tools and request.purpose == "act")
+    if pages:
+        request = replace(request, tools=request.tools or [scope.setup.own_tools[READ_RESULT].spec], force_tool=None)
+    while True:
+        reply = await call_model(
+            scope, request, model=model, speak=speaks and (partial(_Prose, hide) if hide else True)
+        )
+        said = _within_offer(reply.message, request.tools)
+        if not (pages and said.calls and all(call.name == READ_RESULT for call in said.calls)):
+            break
+        request = replace(request, messages=[*request.messages, said, *await run_calls(scope, said.calls)])
+    if planning and scope.state.last_exchange:  # A correction goes on from here, and must not see the plan's format.
+        sent = scope.state.last_exchange[0]
+        system = system_message(scope, RULES)
+        scope.state.last_exchange = (
+            replace(sent, messages=[system, *(m for m in sent.messages if m.role != "system")]),
+            said,
+        )
+    if reply.truncated and speaks and not said.calls and not (hide and hide(said.content)):
+        await scope.state.report(scope.path, Finding("truncated_answer", scope.state.say("truncated")))
+    return reply if said is reply.message else replace(reply, message=said)
+
+
+async def run_calls(scope: Scope, calls: Sequence[ToolCall]) -> list[Message]:
+    results = await call_tools(scope, tuple(calls))
+    return [_observe(scope, call, finished) for call, finished in zip(calls, results, strict=True)]
+
+
+def _within_offer(said: Message, tools: Sequence[ToolSpec]) -> Message:
+    """A strategy that offers only some tools means it. Where the rest can be searched for, all are on offer."""
+    allowed = {*(spec.name for spec in tools), READ_RESULT} if said.calls else set()
+    if FIND_TOOLS in allowed or all(call.name in allowed for call in said.calls):
+        return said
+    problem = "This tool is not on offer now, so it did not run. Use one that is."
+    calls = (call if call.name in allowed else replace(call, problem=problem) for call in said.calls)
+    return replace(said, calls=tuple(calls))
+
+
+def _observe(scope: Scope, call: ToolCall, finished: ToolFinished) -> Message:
+    if finished.error:
+        return tool_message(call.id, finished)
+    if finished.tool == FIND_TOOLS and isinstance(finished.value, dict):
+        scope.found_tools += [name for name in finished.value if name not in scope.found_tools]
+    if finished.progress == "none" and finished.effect != "write" and scope.compactor.is_reread(finished.fingerprint):
+        scope.turn.add("new")
+        finished = replace(finished, message="")
+    name = scope.excerpts.keep(finished.value, key=finished.reused or finished.key, alias=call.id)
+    text = as_text(finished.value)
+    shown = text if finished.tool == READ_RESULT else scope.excerpts.result(text, name)
+    message = tool_message(call.id, replace(finished, value=shown, images=()))
+    scope.compactor.note_result(message, name, finished.fingerprint)
+    return message
+
+
+class _Prose:
+    """Streams an answer, but not a plan: from the first sign of JSON or code, text waits for the reply's end."""
+
+    def __init__(self, hide: Hide) -> None:
+        self._hide = hide
+        self._held = ""
+        self._whole = ""
+
+    def feed(self, text: str) -> str:
+        sign = None if self._held else re.search(r"[{`]" if self._whole.strip() else r"[{`]|^\s*\[", text)
+        cut = 0 if self._held else sign.start() if sign else len(text)
+        self._whole += text
+        self._held += text[cut:]
+        return text[:cut]
+
+    def close(self) -> str:
+        return "" if self._hide(self._whole) else self._held

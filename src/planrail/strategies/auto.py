@@ -1,0 +1,81 @@
+"""The default: one call both chooses how to handle a task and takes the first step."""
+
+from functools import partial
+from typing import Any
+
+from planrail._phrases import phrase
+from planrail._prompts import GO_ON, RULES
+from planrail._text import is_chinese
+from planrail.events import StrategyChosen
+from planrail.messages import Message, ModelRequest
+from planrail.plans import Plan
+from planrail.runtime.run import Run
+from planrail.strategies.plan import follow, planner_role
+from planrail.strategies.planning import (
+    PLAN_FORMAT,
+    Answer,
+    Decision,
+    Explore,
+    Split,
+    decide,
+    is_for_the_strategy,
+    nestable,
+    read_clock,
+    split_in,
+)
+from planrail.strategies.react import converse
+from planrail.strategies.subtasks import Node
+
+AUTO = f"""\
+In your first reply, choose how to handle the request:
+1. It needs no tool: answer it, in whatever form the user asks for.
+2. The next call depends on what you find: say why in a sentence, and call tools until you can answer.
+3. It has several large parts: reply only with \
+{{"reason": "...", "subtasks": [{{"id": "a", "task": "...", "after": []}}]}}
+4. The calls are known in advance (the best choice when it fits): reply only with a plan in JSON:
+{PLAN_FORMAT}
+{RULES}"""
+
+
+async def auto(run: Run, task: str) -> Any:
+    """One call answers, writes a plan, starts calling tools or splits the task. The choice costs no call of its own."""
+    run = run.child("auto")
+    outcome = await attempt(run, task)
+    return await Node(run.child("decompose"), task, attempt).solve(outcome) if isinstance(outcome, Split) else outcome
+
+
+async def attempt(run: Run, task: str) -> Any:
+    """The task's result, or a `Split` if the model finds it too big and there is depth left for that."""
+
+    async def choose(strategy: str, reason: str = "") -> None:
+        reason = reason or phrase(f"chose_{strategy}", is_chinese(run.task))
+        await run.emit(StrategyChosen(strategy=strategy, reason=reason))
+
+    await read_clock(run)
+    messages = run.prompt(task, f"{AUTO}\n\n{nestable(run)}".strip())
+    request = ModelRequest(messages=messages, tools=run.tools_for(task))
+    is_plan = partial(is_for_the_strategy, run)
+    match await decide(run, task, run.executor(task), request, partial(_read, run)):
+        case Answer(text):
+            await choose("answer")
+            return text
+        case Plan() as plan:
+            await choose("plan")
+            run = run.child("plan")
+            return await follow(run, task, run.executor(task), plan, planner_role(run, task))
+        case Split(reason) as split if run.depth < run.limits.depth:
+            await choose("decompose", reason)
+            return split
+        case Explore(reason, Message() as said):
+            await choose("react", reason)
+            results = await run.calls(said.calls) if said.calls else [Message("user", GO_ON)]
+            return await converse(run, task, said, *results, hide=is_plan)
+        case other:
+            await choose("react", other.reason)
+            return await converse(run.child("react"), task, hide=is_plan)
+
+
+def _read(run: Run, text: str) -> Decision:
+    if is_for_the_strategy(run, text):
+        return split_in(run, text) or Plan.parse(text)
+    return Answer(text) if text else Explore()

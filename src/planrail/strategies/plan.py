@@ -1,0 +1,106 @@
+"""Plan-and-execute: plan, approve, run, plan again where that can help, and answer."""
+
+from functools import partial
+from typing import Any
+
+from planrail._json import dumps
+from planrail._prompts import ANSWER, RULES
+from planrail._text import clip
+from planrail.events import StrategyChosen
+from planrail.messages import ModelReply, ModelRequest, ToolSpec
+from planrail.plans import Plan
+from planrail.runtime.run import PlanExecutor, Run
+from planrail.strategies.planning import (
+    PLAN_FORMAT,
+    Answer,
+    Decision,
+    decide,
+    is_for_the_strategy,
+    nestable,
+    read_clock,
+)
+from planrail.strategies.react import converse
+
+PLAN = f"You write plans and call no tools. Reply with one JSON object:\n{PLAN_FORMAT}\n{RULES}"
+REPLAN = (
+    "The plan cannot go on as it is. Reply with a new plan for only what remains, pending steps included. Refer to "
+    "finished steps by their ids, and leave out those and any call that failed. If there is no way forward, reply in "
+    "plain words with what you found and what is needed."
+)
+MAY_REPLAN = (
+    "Only if these results show that the plan was wrong and more calls are needed, reply instead with JSON for them: "
+    '{"steps": [{"id": "...", "tool": "...", "args": {...}}]}'
+)
+
+
+async def plan(run: Run, task: str) -> Any:
+    """Write a plan, then run it. A step whose arguments are bound costs no model call."""
+    run = run.child("plan")
+    await read_clock(run)
+    return await plan_and_follow(run, task, run.executor(task), planner_role(run, task))
+
+
+async def plan_and_follow(run: Run, task: str, executor: PlanExecutor, role: str) -> Any:
+    decision = await decide(run, task, executor, ModelRequest(messages=run.prompt(task, role), purpose="plan"))
+    if isinstance(decision, Plan):
+        return await follow(run, task, executor, decision, role)
+    if isinstance(decision, Answer):
+        return decision.text
+    await run.emit(StrategyChosen(strategy="react", reason=decision.reason))
+    return await converse(run.child("react"), task, hide=partial(is_for_the_strategy, run))
+
+
+async def follow(run: Run, task: str, executor: PlanExecutor, current: Plan, role: str | None) -> Any:
+    """Run a plan to its answer. `role` is the prompt of the planner that may replace it, if there is one."""
+    replans = run.limits.replans if role else 0
+    while True:
+        await executor.run(current)
+        reply = None
+        if not executor.failed:
+            if (output := executor.output) is not None:
+                return output
+            reply = await _write_answer(run, task, executor, may_replan=replans > 0)
+            if not (replans and is_for_the_strategy(run, reply.message.content)):
+                return reply.message.content.strip()
+        elif not replans or executor.declined:
+            raise executor.failure()
+
+        replans -= 1
+        messages = run.prompt(task, role or "", results=executor.results, ending=REPLAN)
+        request = ModelRequest(messages=messages, purpose="plan")
+        decision = await decide(run, task, executor, request, partial(_read_replan, run), reply)
+        if isinstance(decision, Plan) and executor.is_new(decision):
+            current = decision
+        elif executor.failed:
+            raise executor.failure(decision.text if isinstance(decision, Answer) else "")
+        else:
+            return (await _write_answer(run, task, executor, may_replan=False)).message.content.strip()
+
+
+def planner_role(run: Run, task: str) -> str:
+    tools = "\n".join(map(_describe, _plannable_tools(run, task))) or "(none)"
+    return "\n\n".join(filter(None, [PLAN, nestable(run), f"Tools:\n{tools}"]))
+
+
+def _read_replan(run: Run, text: str) -> Decision:
+    return Plan.parse(text) if is_for_the_strategy(run, text) else Answer(text)
+
+
+async def _write_answer(run: Run, task: str, executor: PlanExecutor, *, may_replan: bool) -> ModelReply:
+    tools = _plannable_tools(run, task) if may_replan else []
+    signatures = ", ".join(f"{spec.name}({', '.join(spec.parameters.get('properties', {}))})" for spec in tools)
+    ending = f"{MAY_REPLAN}\nTools: {signatures}" if tools else ""
+    request = ModelRequest(messages=run.prompt(task, ANSWER, results=executor.results, ending=ending), purpose="answer")
+    return await run.request(request, hide=partial(is_for_the_strategy, run) if may_replan else None)
+
+
+def _plannable_tools(run: Run, task: str) -> list[ToolSpec]:
+    """A plan cannot search for more tools as it runs."""
+    names = {spec.name for spec in run.tools}
+    return [spec for spec in run.tools_for(task) if spec.name in names]
+
+
+def _describe(spec: ToolSpec) -> str:
+    returns = f" Returns: {clip(dumps(spec.returns), 600)}" if spec.returns else ""
+    write = " (a write)" if spec.effect == "write" else ""
+    return f"- {spec.name}{write}: {spec.description} Arguments: {dumps(spec.parameters)}{returns}"
