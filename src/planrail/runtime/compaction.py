@@ -142,16 +142,13 @@ class Compactor:
         notes = old.notes
         for work in _batches(_lines(body[old.end : end]), window * 4 // 10):
             new = await write((_ADD.format(notes=notes) if notes else "") + _NEW_WORK.format(work=work))
+            if not new:  # An excerpt is better than nothing.
+                notes += "\n" + self._excerpts.cut(work, room // 8)
             known = set(notes.splitlines())
-            added = (
-                [line for line in new.splitlines() if line not in known]
-                if new
-                else [self._excerpts.cut(work, room // 8)]
-            )
-            notes = "\n".join([notes, *added]).strip()
+            notes = "\n".join([notes, *(line for line in new.splitlines() if line not in known)]).strip()
             if estimate_tokens(notes) > room * _NOTES:
-                notes = await write(_CONDENSE.format(notes=notes)) or notes
-                notes = self._excerpts.cut(notes, room * 6 // 10) if estimate_tokens(notes) > room * 0.6 else notes
+                shorter = await write(_CONDENSE.format(notes=notes)) if new else ""
+                notes = self._excerpts.cut(shorter or notes, room * 6 // 10 if shorter else room // 4)
         return Compaction(first, at, end, notes, room)
 
     def apply(self, compaction: Compaction, messages: Sequence[Message]) -> None:
