@@ -12,6 +12,15 @@ _PHRASES = {
         "{call} 之前执行过，可能已经生效。是否再执行一次？",
     ),
     "approve_declined": ("You declined {call} earlier. Run it now?", "你之前拒绝过 {call}。现在是否执行？"),
+    "approve_similar": (
+        "{earlier} was attempted before and may have taken effect. Run {call} as well?",
+        "{earlier} 之前执行过，可能已经生效。是否还要执行 {call}？",
+    ),
+    "still_running": (
+        "{call} is still under way, so it can neither be run again nor skipped yet. Answer once it has ended.",
+        "{call} 仍在执行，暂时无法重试或跳过。请等它结束后再回答。",
+    ),
+    "bad_answer": ("The answer cannot be used: {problem}", "回答无法使用：{problem}"),
     "bad_edit": ("The edit cannot be used: {problem}", "修改无法使用：{problem}"),
     "value_in_formula": (
         "A calculation uses {guess}, which nobody gave. What should it be?",
@@ -23,15 +32,29 @@ _PHRASES = {
     ),
     "outcome": (
         "{call} was started, but no result came, and it may still be under way. "
-        "Did it take effect? Answer 'done' if so, or 'retry'.",
+        "Did it take effect? Answer 'done' if so. If not, 'retry' runs it again and 'skip' does not.",
         "{call} 已经开始执行，但没有收到结果，也可能仍在执行。"
-        "它是否已经生效？已生效请回答 done，需要重试请回答 retry。",
+        "它是否已经生效？已生效请回答 done；未生效时，回答 retry 重试，或回答 skip 跳过。",
     ),
     "plan": ("Run this plan?", "是否执行这个计划？"),
     "replan": ("The plan changed and now holds a new write. Run it?", "计划有变，新增了写操作。是否执行？"),
     # How a run ended
     "plan_rejected": ("The plan was rejected, so it did not run.", "计划已被拒绝，没有执行。"),
     "cancelled": ("The run was cancelled.", "运行已取消。"),
+    "superseded": (
+        "A newer turn withdrew this request for approval, so it did not run: {pending}",
+        "新的一轮对话已撤回这个待批准的请求，因此没有执行：{pending}",
+    ),
+    "outcome_unknown": (
+        "{call} was started, and its outcome is unknown: it may have taken effect.",
+        "{call} 已经开始执行，但结果未知，可能已经生效。",
+    ),
+    "took_effect": ("{call} had already taken effect.", "{call} 已经生效。"),
+    "repeat_not_run": (
+        "The model asked for {call} again at once. It ran only the first time.",
+        "模型紧接着再次请求了 {call}，但只执行了第一次。",
+    ),
+    "ran_as_edited": ("As you edited it, {call} ran: {result}", "已按你的修改执行 {call}：{result}"),
     "wrong_type": ("The answer does not fit the output type: {problem}", "回答不符合输出类型：{problem}"),
     "assumption": (
         "{tool} ran with {parameter} = {value}, which the model assumed.",
@@ -190,7 +213,7 @@ _PHRASES = {
     "origin_untraced": ("NO SOURCE", "没有来源"),
     "repeat_warning": ("This write has been asked for before.", "之前已经请求过这项写操作。"),
     "prompt_approve": ("[y]es, [n]o, [e]dit: ", "[y]是 [n]否 [e]编辑："),
-    "prompt_outcome": ("It was [d]one, or [r]etry it: ", "[d]已生效 [r]重试："),
+    "prompt_outcome": ("It was [d]one, [r]etry it, or [s]kip it: ", "[d]已生效 [r]重试 [s]跳过："),
     "prompt_value": ("Your answer: ", "你的回答："),
     "prompt_guess": (
         "Type the value, or [y]es to use {guess}, or [n]o to skip the call: ",

@@ -47,6 +47,10 @@ def answer_of(events: Sequence[ev.Event]) -> str:
     return as_text(ended.output) if ended.output not in (None, "") else f"(No answer: {ended.error})"
 
 
+def describe_call(tool: str, args: dict[str, Any], limit: int = 300) -> str:
+    return f"{tool}({clip(', '.join(f'{name}={dumps(value)}' for name, value in args.items()), limit)})"
+
+
 def tool_message(call_id: str, finished: ev.ToolFinished) -> Message:
     """The message that answers a call, with its whole result."""
     if finished.error:

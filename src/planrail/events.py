@@ -197,6 +197,9 @@ class ToolStarted(Event, name="tool_started"):
     args: dict[str, Any] = field(default_factory=dict)
     effect: Effect | None = None
     sources: list[Source] = field(default_factory=list)
+    proposed: dict[str, Any] | None = None
+    """The original arguments, where the user changed them."""
+    idempotent: bool = False
     nested: bool = False
     """The tool only works through effects of the run, as another agent does."""
     owner: str = ""

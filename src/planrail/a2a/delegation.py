@@ -21,6 +21,7 @@ from planrail.errors import PlanError, ToolError
 from planrail.plans import Plan
 from planrail.results import Finding, Question
 from planrail.runtime.driver import INTERRUPTED
+from planrail.runtime.questions import ask_user
 from planrail.runtime.run import Run, scope_of
 from planrail.runtime.scope import together
 from planrail.runtime.signals import Stopped
@@ -161,7 +162,10 @@ class Delegation:
                 return reply
             call = {"tool": self._name, "args": {"task": self._task}}
             text = self._scope.state.say("outcome", call=describe_call(self._name, {"task": self._task}))
-            if await self._run.ask(text, kind="outcome", data=call) == "done":
+            outcome = await self._run.ask(text, kind="outcome", data=call)
+            if outcome == "skip":
+                raise ToolError("The user says that the task did not arrive, and is not to be sent.", code="refused")
+            if outcome == "done":
                 return Reply(state="completed", output="The reply was lost, but the user confirmed that it was done.")
 
     async def _send_task(self, *, first_try: bool) -> Reply:
@@ -182,10 +186,11 @@ class Delegation:
     async def _put_to_user(self, reply: Reply) -> types.Message:
         if reply.questions:
             given = await together(
-                self._run.ask(f"{self._name}: {question.text}", kind=question.kind, data=question.data)
+                ask_user(self._scope, f"{self._name}: {question.text}", question.kind, question.data)
                 for question in reply.questions
             )
-            answer = {"answers": {question.id: each for question, each in zip(reply.questions, given, strict=True)}}
+            answers = [{"reject": each.reason} if each.reason else each.answer for each in given]
+            answer = {"answers": {question.id: each for question, each in zip(reply.questions, answers, strict=True)}}
         else:
             answer = await self._run.ask(f"{self._name}: {reply.said or 'More input is needed.'}")
         return types.Message(

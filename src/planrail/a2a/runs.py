@@ -9,7 +9,7 @@ from typing import Any
 from planrail.errors import PlanrailError, RunConflict
 from planrail.events import Event, RunEnded
 from planrail.journal import RunSummary
-from planrail.runtime.answers import checked_answers
+from planrail.journal.questions import checked_answers
 from planrail.serving.attempts import interrupt, let_return, record_failure
 from planrail.serving.served_agent import ServedAgent
 

@@ -11,6 +11,7 @@ from typing import Any
 from planrail._json import as_text
 from planrail._text import MAX_FILE_BYTES, clip
 from planrail.errors import PlanError, UsageError
+from planrail.journal.questions import answer_in_words
 from planrail.plans import Plan, fill_in, referenced
 from planrail.results import YES_OR_NO, Question
 
@@ -18,6 +19,7 @@ _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks
 
 EDIT = ("e", "edit", "编辑")
 _OUTCOMES = {"d": "done", "done": "done", "已生效": "done", "r": "retry", "retry": "retry", "重试": "retry"}
+_OUTCOMES |= {"s": "skip", "skip": "skip", "跳过": "skip"}
 
 
 def task_and_plan(words: list[str], plan: str | None, settings: list[str]) -> tuple[str, Plan | None]:
@@ -129,8 +131,8 @@ def read_answer(question: Question, text: str) -> Any:
         return _OUTCOMES.get(word)
     if question.kind == "value" and "guess" not in question.data:
         return text or None
-    if word in YES_OR_NO:
-        return YES_OR_NO[word]
+    if (answer := answer_in_words(text)) is not None:
+        return answer
     if question.kind == "value":
         is_text = isinstance(question.data["guess"], str)
         return (text if is_text else read_value(text)) if text else None
@@ -163,9 +165,9 @@ def _flag_answer(question: Question, text: str) -> Any:
     if (answer := read_answer(question, text)) is not None:
         return answer
     expected = {
-        "plan": "yes, no, or @FILE with an edited plan",
-        "approve": "yes, no, or a JSON object of changed arguments",
-        "outcome": "done or retry",
+        "plan": "yes, no, 'no: REASON', or @FILE with an edited plan",
+        "approve": "yes, no, 'no: REASON', or a JSON object of changed arguments",
+        "outcome": "done, retry or skip",
         "value": "the value",
     }
     raise UsageError(f"'{text}' does not answer question {question.id}. Give {expected[question.kind]}.")

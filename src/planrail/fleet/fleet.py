@@ -14,9 +14,9 @@ from planrail.events import Event, RunResumed
 from planrail.fleet import remote
 from planrail.fleet.jobs import Job, Order, Posting, Schedule
 from planrail.journal import RunView
+from planrail.journal.questions import checked_answers
 from planrail.plans import Plan, fill_in
 from planrail.results import Result
-from planrail.runtime.answers import checked_answers
 
 
 class Fleet:

@@ -15,15 +15,15 @@ from os import PathLike
 from typing import Any
 
 from planrail._extras import require_extra
-from planrail._json import jsonable
 from planrail._text import clip
 from planrail.errors import RunConflict, RunNotFound, UsageError
-from planrail.events import Event, QuestionAnswered, QuestionAsked, RunForked, RunStarted
+from planrail.events import Event, RunForked, RunStarted
 from planrail.journal import leases, rows, search
 from planrail.journal.attempt import Attempt
 from planrail.journal.database import Database, Sql
 from planrail.journal.forks import KEEP, events_for_fork
 from planrail.journal.leases import Heartbeat
+from planrail.journal.questions import AlreadyAnswered, answer_events
 from planrail.journal.requests import RequestReader
 from planrail.journal.rows import RunSummary, storable
 from planrail.journal.sqlite import MEMORY, SqliteDatabase
@@ -161,31 +161,23 @@ class Journal:
     async def answer(self, run_id: str, answers: Mapping[str, Any]) -> None:
         """Store answers, by question id, on a run that nobody drives. With none left open it becomes "queued".
 
-        The caller checks that each answer suits its question. Giving the same answer again has no effect.
+        An answer that does not suit its question raises `UsageError`. Giving the same one again has no effect.
         """
 
         def work(sql: Sql) -> None:
             run = rows.get_run(sql, run_id, lock=True)
             events = rows.read_events(sql, run_id)
-            keys = {event.question.id: event.key for event in events if isinstance(event, QuestionAsked)}
-            view = RunView.fold(events)
-            new = {}
-            for question_id, answer in jsonable(dict(answers)).items():
-                if question_id not in keys:
-                    raise UsageError(f"The run {run_id!r} has no question {question_id!r}. See `planrail show`.")
-                if question_id not in view.answers:
-                    new[question_id] = answer
-                elif view.answers[question_id] != answer:
-                    raise RunConflict(f"The question {question_id!r} has another answer already. See `planrail show`.")
+            try:
+                new = answer_events(events, answers)
+            except AlreadyAnswered as error:
+                raise RunConflict(str(error)) from None
             if new and run.driver:
                 raise RunConflict(
                     f"The run {run_id!r} is being driven by {leases.describe(run.driver)}. Answer once it waits."
                 )
-            for question_id, answer in new.items():
-                event = QuestionAnswered(key=keys[question_id], question_id=question_id, answer=answer)
+            for event in new:
                 rows.append_unowned(sql, run_id, event)
-                view.apply(event)
-            if new and view.status == "queued":
+            if new and RunView.fold([*events, *new]).status == "queued":
                 sql("UPDATE planrail_runs SET status = 'queued' WHERE id = ?", run_id)
 
         await self._database.transact(work, "durable")

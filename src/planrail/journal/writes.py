@@ -12,7 +12,8 @@ from planrail.results import Question, Source
 WriteState = Literal["running", "done", "failed", "unknown", "refused"]
 """`unknown`: it was started and no result came. `refused`: a person declined or skipped it."""
 
-_SETTLED_AS: dict[str, WriteState] = {"done": "done", "retry": "failed", "skip": "refused"}
+OUTCOMES: dict[str, WriteState] = {"done": "done", "retry": "failed", "skip": "refused"}
+"""The answers to an `"outcome"` question, and what each makes of the write."""
 _OWN_QUESTIONS = ("approve#", "value#", "outcome#", "earlier#")
 
 
@@ -131,7 +132,7 @@ class Ledger:
     def _finish(self, event: ev.ToolFinished) -> None:
         write = self.get(event.run_id, event.key)
         if write is None:
-            if event.error != "refused":  # A guard stopped it, or it worked through calls of its own.
+            if not _was_declined(event):  # A guard stopped it, or it worked through calls of its own.
                 return
             write = self._entry(event)
         write.error, write.message, write.proposed, write.time = event.error, event.message, event.proposed, event.time
@@ -139,7 +140,7 @@ class Ledger:
         if event.in_doubt:
             self._doubt(write)
         else:
-            write.state = "refused" if event.error == "refused" else "failed" if event.error else "done"
+            write.state = "done" if not event.error else "refused" if _was_declined(event) else "failed"
 
     def _doubt(self, write: Write) -> None:
         write.state, write.doubted = self._outcomes.get(write.id, "unknown"), True
@@ -157,10 +158,10 @@ class Ledger:
             return
         if question.kind == "approve" and event.answer is not False:
             self.waived.update(question.data.get("earlier", ()))
-        elif question.kind == "outcome" and event.answer in _SETTLED_AS:
+        elif question.kind == "outcome" and event.answer in OUTCOMES:
             own = self._subject(event)
             attempt = own.id if own else question.data.get("attempt", "")
-            self._outcomes[attempt] = _SETTLED_AS[event.answer]
+            self._outcomes[attempt] = OUTCOMES[event.answer]
             for write in self:
                 if write.id == attempt and (write is own or write.state == "unknown"):
                     self._doubt(write)
@@ -176,3 +177,8 @@ class Ledger:
         while key := key.rpartition("/")[0]:
             if (write := self.get(event.run_id or self._run_id or "", key)) and write.effect is None:
                 del self._writes[write.run_id, key]
+
+
+def _was_declined(finished: ev.ToolFinished) -> bool:
+    """A tool can raise the code `refused` too."""
+    return finished.error == "refused" and not finished.ran

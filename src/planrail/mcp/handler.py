@@ -18,7 +18,7 @@ from planrail._json import as_text, to_data
 from planrail.agent import Agent
 from planrail.errors import PlanrailError, UsageError
 from planrail.events import Event
-from planrail.results import Question, Result
+from planrail.results import Question, Reject, Result
 from planrail.serving.served_agent import ServedAgent, how_to_answer, in_full, progress_line, read_answer
 from planrail.tools import tool
 
@@ -65,7 +65,8 @@ class Handler:
 
         Args:
             run_id: The id of the run that waits.
-            answer: For an approval, yes, no or an object of changed arguments. Otherwise what the question asks for.
+            answer: For an approval: yes, no, "no: REASON", or an object of changed arguments.
+                Otherwise what the question asks for.
             question_id: Needed only when several questions are open.
         """
         view = await self._served.view(run_id)
@@ -186,10 +187,13 @@ def form_for(question: Question) -> types.ElicitRequestFormParams:
     if question.kind in ("approve", "plan"):
         field = {"type": "boolean", "title": "Approve"}
     elif question.kind == "outcome":
-        field = {"type": "string", "title": "Outcome", "enum": ["done", "retry"]}
+        field = {"type": "string", "title": "Outcome", "enum": ["done", "retry", "skip"]}
     else:
         field = {"type": "string", "title": "Answer", "description": how_to_answer(question)}
-    schema = {"type": "object", "properties": {"answer": field}, "required": ["answer"]}
+    fields = {"answer": field}
+    if question.kind in ("approve", "plan"):
+        fields["reason"] = {"type": "string", "title": "If not, why", "description": "The agent hears this."}
+    schema = {"type": "object", "properties": fields, "required": ["answer"]}
     return types.ElicitRequestFormParams(message=in_full(question), requested_schema=schema)
 
 
@@ -200,7 +204,8 @@ def answers_in(replies: Mapping[str, Any], questions: Sequence[Question]) -> dic
         if not isinstance(reply := replies.get(question.id), types.ElicitResult):
             continue
         if reply.action == "accept" and (given := (reply.content or {}).get("answer")) not in (None, ""):
-            answers[question.id] = read_answer(question, given)
+            reason = (reply.content or {}).get("reason")
+            answers[question.id] = Reject(str(reason)) if given is False and reason else read_answer(question, given)
         elif reply.action == "decline" and (question.kind in ("approve", "plan") or "guess" in question.data):
             answers[question.id] = False
     return answers

@@ -11,9 +11,9 @@ from planrail._json import jsonable
 from planrail._secrets import error_message, error_trace
 from planrail.errors import Incomplete, JournalError, ReplayError, RunConflict
 from planrail.journal import Attempt, Journal
+from planrail.journal.questions import answer_events
 from planrail.results import Finding, Result, Source, Status
 from planrail.runtime.account import found_anything, give_account
-from planrail.runtime.answers import checked_answers
 from planrail.runtime.observers import OnEvent, notify, observers
 from planrail.runtime.outputs import OutputType
 from planrail.runtime.scope import Scope, Setup
@@ -77,7 +77,7 @@ class Driver:
         started, last = attempt.events[0], attempt.events[-1]
         assert isinstance(started, ev.RunStarted)
         output_type = OutputType.of_run(started, self.output)
-        new_answers = checked_answers(attempt.events, answers) if answers else {}
+        new_answers = answer_events(attempt.events, answers) if answers else []
         if isinstance(last, ev.RunEnded) and last.status == "completed":
             result = await stored_result(self.journal, attempt.events)
             return replace(result, output=output_type.read(result.output)) if output_type else result
@@ -98,7 +98,7 @@ class Driver:
         scope = Scope(state, replace(setup, history=shown_history(started.history or state.history)))
         return await self._supervise(state, job(scope, output_type), typed=output_type is not None)
 
-    async def _open(self, state: State, attempt: Attempt, setup: Setup, answers: Mapping[str, Any]) -> None:
+    async def _open(self, state: State, attempt: Attempt, setup: Setup, answers: list[ev.Event]) -> None:
         if len(attempt.events) == 1:
             state.publish(state.started)
         else:
@@ -107,11 +107,8 @@ class Driver:
             await state.append(ev.RunResumed(epoch=attempt.epoch, model=setup.model.name))
         if setup.instructions != state.started.instructions:
             state.knowledge.evidence.add_instructions(setup.instructions)
-        for asked in attempt.events:
-            if isinstance(asked, ev.QuestionAsked) and asked.question.id in answers:
-                answer = answers[asked.question.id]
-                answered = ev.QuestionAnswered(key=asked.key, question_id=asked.question.id, answer=answer)
-                await state.append(answered, durable=True)
+        for event in answers:
+            await state.append(event, durable=True)
 
     async def _supervise(self, state: State, work: Awaitable[Outcome], *, typed: bool) -> Result:
         async def caught() -> Outcome | BaseException:

@@ -121,5 +121,7 @@ class Knowledge:
                 self.evidence.add_assistant(question.text)
             elif answer is True:
                 answer = question.data["guess"]
-        if question.kind != "outcome" and not isinstance(answer, bool):
+        if answered.reason:
+            self.evidence.add_user(answered.reason, answered.key)
+        elif question.kind != "outcome" and not isinstance(answer, bool):
             self.evidence.add_user(literal_text(answer), answered.key)

@@ -215,6 +215,8 @@ class _Call:
             answered = await ask(self._scope, f"{record.key}/approve#{number}", "approve", text, data)
             if answered.answer is True:
                 return sources
+            if answered.reason:
+                raise ToolError(f"The user declined this call, so it did not run: {answered.reason}", code="refused")
             if answered.answer is False:
                 break
             try:

@@ -61,6 +61,8 @@ class Execution:
         record, key = self._record, self._outcome_key()
         text = self._state.say("outcome", call=describe_call(record.tool, record.args))
         answered = await ask(self._scope, key, "outcome", text, {"tool": record.tool, "args": record.args})
+        if answered.answer == "skip":
+            raise ToolError("The user says that it did not take effect, and is not to be run.", code="refused")
         return bool(answered.answer == "done")
 
     async def _through_the_gate(self) -> ToolFinished | None:

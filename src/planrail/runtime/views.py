@@ -1,17 +1,13 @@
 """Calls and results as text of a bounded size."""
 
 from collections.abc import Sequence
-from typing import Any
 
-from planrail._json import as_text, dumps
+from planrail._json import as_text
 from planrail._text import clip
+from planrail.conversation import describe_call as describe_call
 from planrail.events import ToolFinished
 
 _LEAST_CHARS_PER_LINE = 120
-
-
-def describe_call(tool: str, args: dict[str, Any], limit: int = 300) -> str:
-    return f"{tool}({clip(', '.join(f'{name}={dumps(value)}' for name, value in args.items()), limit)})"
 
 
 def describe_calls(calls: Sequence[ToolFinished], limit: int) -> str:

@@ -4,7 +4,6 @@ import json
 import secrets
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from importlib.metadata import version
 from typing import Any
 
@@ -14,9 +13,9 @@ from planrail._text import clip
 from planrail.agent import Agent
 from planrail.errors import RunNotFound, UsageError
 from planrail.journal import RunView
+from planrail.journal.questions import answer_in_words
 from planrail.messages import Image
 from planrail.results import Question
-from planrail.runtime.answers import checked_answer
 
 MAX_CONVERSATION_CHARS = 128
 
@@ -64,11 +63,10 @@ def read_answer(question: Question, given: Any) -> Any:
     """Callers often have only text: "Yes." approves, also a guess, and an edit may be JSON in a string."""
     if not isinstance(given, str) or (question.kind == "value" and "guess" not in question.data):
         return given
-    word = given.strip().rstrip(".!。！")
     if question.kind == "outcome":
-        return word
-    with suppress(UsageError):
-        return checked_answer(replace(question, kind="approve"), word)
+        return given.strip().rstrip(".!。！")
+    if (answer := answer_in_words(given)) is not None:
+        return answer
     if question.kind == "approve":
         with suppress(ValueError, RecursionError):
             return json.loads(given)
@@ -94,7 +92,7 @@ def in_full(question: Question) -> str:
 def how_to_answer(question: Question) -> str:
     if question.kind == "value":
         return "Answer with the value, or yes to accept the guess." if "guess" in question.data else ""
-    return "Answer done or retry." if question.kind == "outcome" else "Answer yes or no."
+    return "Answer done, retry or skip." if question.kind == "outcome" else 'Answer yes or no, or "no: REASON".'
 
 
 def progress_line(event: ev.Event) -> str | None:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from planrail.agent import Agent
 from planrail.errors import PlanrailError, RunConflict, UsageError
 from planrail.journal import RunState, RunSummary, RunView
-from planrail.runtime.answers import checked_answers
+from planrail.journal.questions import checked_answers
 from planrail.serving.attempts import interrupt, let_return
 from planrail.web.live import Live
 

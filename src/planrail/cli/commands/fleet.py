@@ -151,7 +151,7 @@ def answer(
     from planrail.fleet.jobs import Posting
     from planrail.fleet.remote import nudge, open_temporal
     from planrail.journal import RunView
-    from planrail.runtime.answers import checked_answers
+    from planrail.journal.questions import checked_answers
 
     store = build_journal(journal)
 

@@ -28,7 +28,12 @@ from planrail.results import Question, Result
 from planrail.tools import Tool
 
 _ENGLISH = Phrases()
-_SAMPLE_ANSWERS = {"plan": ("yes", "no"), "approve": ("yes", "no"), "outcome": ("done", "retry"), "value": ("VALUE",)}
+_SAMPLE_ANSWERS = {"outcome": ("done", "retry", "skip"), "value": ("VALUE",)}
+    "plan": ("yes", "no"),
+    "approve": ("yes", "no"),
+    "outcome": ("done", "retry", "skip"),
+    "value": ("VALUE",),
+}
 
 
 def report(
@@ -94,7 +99,8 @@ def command_line(words: Sequence[str], flags: Mapping[str, Any]) -> str:
 
 
 def _answering(resume: str, question: Question) -> list[str]:
-    return [f"{resume} --answer {shlex.quote(f'{question.id}={answer}')}" for answer in _SAMPLE_ANSWERS[question.kind]]
+    samples = _SAMPLE_ANSWERS.get(question.kind, ("yes", "no"))
+    return [f"{resume} --answer {shlex.quote(f'{question.id}={answer}')}" for answer in samples]
 
 
 def run_table(runs: Sequence[RunSummary], width: int) -> Table:
