@@ -19,9 +19,7 @@ MAX_EDITS = 3
 """How often an edit that cannot be used is sent back before it counts as a refusal."""
 
 
-async def ask_user(
-    scope: Scope, text: str, kind: QuestionKind = "value", data: Mapping[str, Any] = {}
-) -> QuestionAnswered:
+async def ask_user(scope: Scope, text: str, kind: QuestionKind, data: Mapping[str, Any]) -> QuestionAnswered:
     """A question of a workflow, a plan or a tool. Its key holds what it asks, so its answer reaches no other."""
     data = jsonable(dict(data))
     name = "ask" if scope.state.started.key_scheme < 2 else f"ask:{digest([kind, text, data])[:10]}"

@@ -29,11 +29,6 @@ from planrail.tools import Tool
 
 _ENGLISH = Phrases()
 _SAMPLE_ANSWERS = {"outcome": ("done", "retry", "skip"), "value": ("VALUE",)}
-    "plan": ("yes", "no"),
-    "approve": ("yes", "no"),
-    "outcome": ("done", "retry", "skip"),
-    "value": ("VALUE",),
-}
 
 
 def report(
