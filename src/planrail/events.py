@@ -15,6 +15,8 @@ __all__ = [
     "ModelReplied",
     "ModelStarted",
     "PlanProposed",
+    "ProgramEnded",
+    "ProgramStarted",
     "QuestionAnswered",
     "QuestionAsked",
     "RunEnded",
@@ -298,6 +300,23 @@ class StepChanged(Event, name="step_changed"):
     """Its result, or why it failed or was skipped. Of a tool's result, which its call has whole, only the start."""
     unexpected: str = ""
     """Why the result of a step that is done contradicts its `expect`."""
+
+
+@dataclass(kw_only=True)
+class ProgramStarted(Event, name="program_started"):
+    """The keys of the program's effects start with its own. A call's also holds `line:N#k`, which gives its line."""
+
+    source: str
+
+
+@dataclass(kw_only=True)
+class ProgramEnded(Event, name="program_ended"):
+    """Has the key of its `ProgramStarted`."""
+
+    printed: str = ""
+    error: str | None = None
+    line: int | None = None
+    """Where the error arose."""
 
 
 @dataclass(kw_only=True)
