@@ -114,8 +114,11 @@ def read_messages(entries: Any, name: str) -> list[Message]:
         )
     messages = [read_message(entry, f"{name}[{index}]") for index, entry in enumerate(entries)]
     unanswered: list[str] = []
-    for index, message in enumerate(messages):  # OpenAI's older `function_call` has no id, and endpoints need one.
-        if not all(call.id for call in message.calls):
+    for index, message in enumerate(messages):
+        urls = [*(image.url for image in message.images), *(document.url for document in message.documents)]
+        if not all(url.startswith(("https://", "data:")) for url in urls):
+            raise UsageError(f"{name}[{index}] has an attachment that is no https: or data: URL. Give one of those.")
+        if not all(call.id for call in message.calls):  # OpenAI's older `function_call` has no id.
             calls = tuple(replace(call, id=call.id or digest([index, n])[:9]) for n, call in enumerate(message.calls))
             messages[index], unanswered = replace(message, calls=calls), [call.id for call in calls]
         elif message.role == "tool" and not message.call_id and unanswered:

@@ -89,6 +89,20 @@ async def test_a_worker_gets_a_document_that_only_the_submitter_could_read(tmp_p
     assert [each.name for each in model.requests[0].messages[-1].documents] == ["lease.pdf"]
 
 
+async def test_a_worker_runs_with_the_submitters_context_and_history():
+    async def greet(run, task):
+        return f"{run.context} said {run.history[0].content}"
+
+    fleet = Fleet(Agent(ScriptedModel(), strategy=greet), queue=os.environ["PLANRAIL_QUEUE"])
+    await fleet.submit("Who?", id="first", session="s", context="ana", history=[{"role": "user", "content": "Hi"}])
+    with pytest.raises(RunConflict):
+        await fleet.submit("Who?", id="first", session="s", context="ben")
+    async with working(fleet):
+        await fleet.result("first")
+        result = await fleet.result(await fleet.submit("And?", session="s", context="ben"))
+    assert [message.content for message in result.messages] == ["Hi", "Who?", "ana said Hi", "And?", "ben said Hi"]
+
+
 async def test_a_waiting_run_holds_no_worker_and_goes_on_when_answered(fleet, shop):
     async with working(fleet, concurrency=1):
         first = await fleet.submit("roses")
@@ -199,7 +213,7 @@ async def test_a_run_that_keeps_killing_its_workers_is_given_up(fleet):
 async def test_a_saved_plan_runs_on_a_schedule(fleet, shop):
     await fleet.schedule("rent", PLAN, cron="0 9 1 * *", timezone="Asia/Shanghai")
     named = PLAN | {"goal": "Charge the {{what}}", "inputs": {"what": "rent"}}
-    await fleet.schedule("rent", named, every=timedelta(seconds=1), approve=True)
+    await fleet.schedule("rent", named, every=timedelta(seconds=1), context={"tenant": "ana"}, approve=True)
     async with working(fleet):
         while len(shop.charged) < 2 or not await fleet.schedules():
             await asyncio.sleep(0.2)
@@ -208,6 +222,7 @@ async def test_a_saved_plan_runs_on_a_schedule(fleet, shop):
         oldest = (await fleet.agent.journal.runs())[-1]
         await until_status(fleet.agent.journal, "completed", oldest.id)
     assert oldest.id.startswith("rent-20")
+    assert (await fleet.agent.journal.events(oldest.id))[0].context == {"tenant": "ana"}
     with pytest.raises(UsageError, match="no schedule"):
         await fleet.unschedule("rent")
 

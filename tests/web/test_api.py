@@ -56,6 +56,22 @@ def test_a_task_carries_pictures_and_pdfs_but_never_a_path_on_the_server(serve, 
         assert refused.status_code == 400 and field in refused.text
 
 
+def test_a_task_carries_a_context_and_a_history(serve):
+    async def greet(run, task):
+        return f"{run.context['user']} said {run.history[0].content}"
+
+    server = serve(Agent(ScriptedModel(), strategy=greet))
+    history = [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hello"}]
+    first = server.reach(server.post("runs", task="Who?", context={"user": "ana"}, history=history)["id"], "completed")
+    again = server.post("runs", task="And?", context={"user": "ben"}, history=first["messages"])
+    said = [message["content"] for message in server.reach(again["id"], "completed")["messages"]]
+    assert said == ["Hi", "Hello", "Who?", "ana said Hi", "And?", "ben said Hi"]
+
+    picture = {"role": "user", "content": [{"type": "image_url", "image_url": {"url": "file:///a.png"}}]}
+    refused = server.http.post("runs", json={"task": "Who?", "history": [picture]})
+    assert refused.status_code == 400 and "history[0]" in refused.text
+
+
 def test_a_repeated_answer_or_start_does_nothing_twice(serve, shop):
     server = serve(shop.agent(ORDER, "Done."))
     server.post("runs", task=TASK, id="once")

@@ -41,8 +41,9 @@ _COMMAND = re.compile(r"/([A-Za-z?]+)(?:\s+(.*))?", re.DOTALL)
 
 
 class Conversation:
-    def __init__(self, options: AgentOptions, *, yes: bool, quiet: bool) -> None:
+    def __init__(self, options: AgentOptions, *, context: Any, yes: bool, quiet: bool) -> None:
         self.options = options
+        self.context = context
         self.agent = build_agent(options)
         self.keyboard = Keyboard()
         self.terminal = Terminal(yes=yes, quiet=quiet, keyboard=self.keyboard)
@@ -61,6 +62,7 @@ class Conversation:
         run_id = await self.agent.submit(
             task,
             session=self.session,
+            context=self.context,
             strategy=strategy,
             review_plan=strategy == "plan",
             images=images,

@@ -9,7 +9,7 @@ from datetime import timedelta
 from typing import Any
 
 from planrail._json import as_text
-from planrail._text import MAX_FILE_BYTES, clip
+from planrail._text import MAX_FILE_BYTES, clip, read_text
 from planrail.errors import PlanError, UsageError
 from planrail.journal.questions import answer_in_words
 from planrail.plans import Plan, fill_in, referenced
@@ -55,6 +55,41 @@ def _read_task(words: list[str]) -> str:
     if len(data) > MAX_FILE_BYTES:
         raise UsageError(f"The task is larger than {MAX_FILE_BYTES:,} bytes. Let a tool read the data instead.")
     return decode_input(data).strip()
+
+
+def read_context(flag: str | None) -> Any:
+    """The value of `--context`: JSON, or `@` and a file of it."""
+    if flag is None:
+        return None
+    if flag.startswith("@"):
+        return _read_json(read_text(flag[1:]), flag[1:])
+    return _read_json(flag, """--context, which takes JSON such as '{"user": "ana"}',""")
+
+
+def read_history(path: str | None) -> Any:
+    """The messages in a file: a list, an object with `messages` as `--json` prints it, or one message a line."""
+    if path is None:
+        return None
+    text = read_text(path)
+    if not text.strip():
+        raise UsageError(f"{path} is empty. Give a JSON list of messages, or leave --history out.")
+    try:
+        data = _read_json(text, path)
+    except UsageError as error:
+        try:
+            return [_read_json(line, path) for line in text.split("\n") if line.strip()]
+        except UsageError:
+            raise error from None
+    return data.get("messages", [data]) if isinstance(data, dict) else data
+
+
+def _read_json(text: str, source: str) -> Any:
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        raise UsageError(f"{source} is not JSON: {error}. Correct it there.") from None
+    except (ValueError, RecursionError):
+        raise UsageError(f"{source} is nested too deeply, or holds a number that is too long. Simplify it.") from None
 
 
 def read_duration(text: str) -> timedelta:

@@ -15,6 +15,12 @@ TaskArgument = Annotated[
 PlanOption = Annotated[str | None, Option(metavar="FILE", help="Run a saved plan (YAML or JSON).")]
 ImageOption = Annotated[list[str] | None, Option("--image", metavar="FILE|URL", help="Attach a picture. Repeatable.")]
 DocumentOption = Annotated[list[str] | None, Option("--document", metavar="FILE|URL", help="Attach a PDF. Repeatable.")]
+ContextOption = Annotated[
+    str | None, Option(metavar="JSON|@FILE", help="What tools read as run.context, such as the user. No model sees it.")
+]
+HistoryOption = Annotated[
+    str | None, Option(metavar="FILE", help="Earlier turns: a JSON list of messages, or the output of --json.")
+]
 SessionOption = Annotated[str | None, Option(metavar="NAME", help="Remember earlier runs of this session.")]
 AnswerOption = Annotated[
     list[str] | None, Option("--answer", "-a", metavar="[ID=]VALUE", help="Answer an open question. Repeatable.")

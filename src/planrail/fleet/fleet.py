@@ -17,6 +17,7 @@ from planrail.journal import RunView
 from planrail.journal.questions import checked_answers
 from planrail.plans import Plan, fill_in
 from planrail.results import Result
+from planrail.runtime.context import store_context
 
 
 class Fleet:
@@ -68,6 +69,8 @@ class Fleet:
             stored = (view.started.task, view.started.plan, view.started.session, Posting.of(view))
             if stored != (task or stored[0], plan and Plan.parse(plan).to_dict(), options.get("session"), posting):
                 raise
+            if view.started.context != store_context(options.get("context"))[0]:  # It is another user's run.
+                raise
         await remote.nudge(self._temporal, run_id, posting)
         return run_id
 
@@ -109,6 +112,7 @@ class Fleet:
         every: timedelta | None = None,
         timezone: str = "UTC",
         task: str | None = None,
+        context: Any = None,
         approve: bool = False,
     ) -> None:
         """Run a plan by `cron` or `every` so often, replacing any schedule of this name.
@@ -123,7 +127,12 @@ class Fleet:
         parsed = Plan.parse(plan)
         if unset := [input_name for input_name, value in parsed.inputs.items() if value is None]:
             raise UsageError(f"The plan's input '{unset[0]}' has no value. Set it with --set or Plan.with_inputs.")
-        order = Order(task or fill_in(parsed.goal, parsed.inputs) or name, dumps(parsed.to_dict()), approve)
+        stored_context, context_type = store_context(context)
+        if context_type:
+            raise UsageError("A schedule's context takes JSON values. Give context.model_dump(mode='json').")
+        order = Order(
+            task or fill_in(parsed.goal, parsed.inputs) or name, dumps(parsed.to_dict()), approve, dumps(stored_context)
+        )
         await self.agent.replace(journal=":memory:").submit(order.task, plan=parsed)  # Refuses what could never run.
         await self._temporal.schedule(name, Job("", self._heartbeat_seconds, order), self.queue, when, timezone)
 

@@ -21,6 +21,8 @@ class Order:
     plan: str
     """As JSON text."""
     approve: bool = False
+    context: str = "null"
+    """As JSON text."""
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from planrail.events import Event, RunEnded
 from planrail.fleet.jobs import Posting
 from planrail.journal import Journal, RunView
 from planrail.results import Result
+from planrail.runtime.session import stored_result
 
 if TYPE_CHECKING:
     from planrail.fleet.temporal import Temporal
@@ -35,14 +36,12 @@ async def follow(journal: Journal, run_id: str) -> AsyncIterator[Event]:
             yield event
             if isinstance(event, RunEnded):
                 known = (await journal.summary(run_id)).last_seq
-            if view.result and event.seq >= known:
+            if view.ended and event.seq >= known:
                 return
 
 
 async def result_of(journal: Journal, run_id: str) -> Result:
-    result = RunView.fold([event async for event in follow(journal, run_id)]).result
-    assert result
-    return result
+    return await stored_result(journal, [event async for event in follow(journal, run_id)])
 
 
 async def nudge(temporal: "Temporal", run_id: str, posting: Posting) -> None:

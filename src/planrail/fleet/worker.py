@@ -1,6 +1,7 @@
 """A worker: the activities that drive runs."""
 
 import asyncio
+import json
 from contextlib import suppress
 from dataclasses import asdict
 from datetime import timedelta
@@ -95,7 +96,8 @@ class Worker:
         launch = {"fleet": asdict(Posting(self._queue, job.heartbeat_seconds, job.order.approve))}
         with suppress(RunConflict):  # An earlier try stored it.
             try:
-                await self._agent.submit(job.order.task, id=run_id, plan=Plan.parse(job.order.plan), launch=launch)
+                plan, context = Plan.parse(job.order.plan), json.loads(job.order.context)
+                await self._agent.submit(job.order.task, id=run_id, plan=plan, context=context, launch=launch)
             except UsageError as error:  # The tools have changed since. Leave a run that says so.
                 await self._journal._create(e.RunStarted(run_id=run_id, task=job.order.task))
                 await self._fail(run_id, str(error))

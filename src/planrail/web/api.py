@@ -15,6 +15,7 @@ from planrail.events import QuestionAsked, event_to_data
 from planrail.export import export_plan
 from planrail.journal import RunSummary, RunView
 from planrail.messages import Document
+from planrail.runtime.session import stored_result
 from planrail.web.driver import Driver
 from planrail.web.streams import board_changes, run_events
 from planrail.web.wire import event_stream, json_response, read_body, whole_number
@@ -44,6 +45,8 @@ class _NewRun(_Strict):
     strategy: str | None = None
     plan: dict[str, Any] | str | None = None
     review_plan: bool = False
+    context: Any = None
+    history: list[dict[str, Any]] | None = None
     images: list[_ImageUrl] = []
     documents: list[_PdfUrl | _NamedPdf] = []
 
@@ -124,8 +127,10 @@ class Api:
 
     async def _run(self, request: Request) -> Response:
         summary = await self._journal.summary(_run_id(request))
-        view = RunView.fold(await self._journal.events(summary.id))
-        outcome = {"output": view.ended and view.ended.output, "error": view.ended and view.ended.error}
+        events = await self._journal.events(summary.id)
+        view = RunView.fold(events)
+        result = to_data(await stored_result(self._journal, events)) if view.ended else {}
+        outcome = {name: result.get(name) for name in ("output", "error", "messages")} | {"result": result or None}
         status = self._driver.status(summary, view)
         return json_response(view.to_data() | outcome | {"status": status, "driver": self._driver.of(view)})
 

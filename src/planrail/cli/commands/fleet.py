@@ -8,8 +8,10 @@ from planrail.cli.exits import exit_status, note
 from planrail.cli.options import (
     AgentOptions,
     AnswerOption,
+    ContextOption,
     DocumentOption,
     FleetYesOption,
+    HistoryOption,
     ImageOption,
     JournalOption,
     JsonOption,
@@ -83,6 +85,8 @@ def submit(
     yes: FleetYesOption = False,
     session: SessionOption = None,
     run_id: Annotated[str | None, Option("--id", metavar="ID", help="The run's id. Makes a retry harmless.")] = None,
+    context: ContextOption = None,
+    history: HistoryOption = None,
     images: ImageOption = None,
     documents: DocumentOption = None,
     follow: WatchOption = False,
@@ -95,7 +99,7 @@ def submit(
 
     from planrail.cli.building import build_fleet
     from planrail.cli.display.screen import print_json
-    from planrail.cli.inputs import naming_lines, task_and_plan
+    from planrail.cli.inputs import naming_lines, read_context, read_history, task_and_plan
     from planrail.cli.settings import launch_record, load_settings
 
     task, saved = task_and_plan(words or [], plan, inputs or [])
@@ -107,6 +111,8 @@ def submit(
             id=run_id,
             session=session,
             plan=saved,
+            context=read_context(context),
+            history=read_history(history),
             images=images or (),
             documents=documents or (),
             approve=yes,
@@ -185,19 +191,21 @@ def _watch(journal: "Journal", run: str, flag: str | None, *, as_json: bool, qui
     from planrail.cli.display.reports import report, resume_command
     from planrail.fleet.jobs import Posting
     from planrail.fleet.remote import follow
+    from planrail.results import Result
+    from planrail.runtime.session import stored_result
 
-    async def draw_run() -> Progress:
+    async def draw_run() -> tuple[Progress, Result]:
         summary = await journal.summary(await find_run(journal, run))
         if summary.status in ("queued", "interrupted") and not quiet:
             note(f"Run {summary.id} is {summary.status}: waiting for a worker or `planrail resume` to take it.")
+        events = []
         with Progress(quiet=quiet) as progress:
             async for event in follow(journal, summary.id):
+                events.append(event)
                 progress.on_event(event)
-        return progress
+        return progress, await stored_result(journal, events)
 
-    progress = asyncio.run(draw_run())
-    result = progress.view.result
-    assert result
+    progress, result = asyncio.run(draw_run())
     command = resume_command(result.id, AgentOptions(journal=flag))
     if command and result.questions and Posting.of(progress.view):
         command = command.replace("resume", "answer", 1)
@@ -213,6 +221,7 @@ def schedule(
     every: Annotated[str | None, Option(metavar="TIME", help="How often to run, such as 15m, 12h or 1d.")] = None,
     timezone: Annotated[str, Option(metavar="ZONE", help="The time zone of --cron, such as Asia/Shanghai.")] = "UTC",
     inputs: SetOption = None,
+    context: ContextOption = None,
     yes: FleetYesOption = False,
     temporal: TemporalOption = None,
     queue: QueueOption = None,
@@ -221,14 +230,24 @@ def schedule(
     import asyncio
 
     from planrail.cli.building import build_fleet
-    from planrail.cli.inputs import naming_lines, read_duration, task_and_plan
+    from planrail.cli.inputs import naming_lines, read_context, read_duration, task_and_plan
 
     task, saved = task_and_plan([], plan, inputs or [])
     assert saved
     interval = read_duration(every) if every else None
     fleet = build_fleet(options, temporal, queue)
     with naming_lines(plan):
-        asyncio.run(fleet.schedule(name, saved, cron=cron, every=interval, timezone=timezone, task=task, approve=yes))
+        scheduling = fleet.schedule(
+            name,
+            saved,
+            cron=cron,
+            every=interval,
+            timezone=timezone,
+            task=task,
+            context=read_context(context),
+            approve=yes,
+        )
+        asyncio.run(scheduling)
     note(f"Scheduled '{name}' on the queue '{fleet.queue}'. Its runs will be named {name}-TIME.")
 
 

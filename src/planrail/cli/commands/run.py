@@ -11,7 +11,9 @@ from planrail.cli.exits import exit_status, note
 from planrail.cli.options import (
     AgentOptions,
     AnswerOption,
+    ContextOption,
     DocumentOption,
+    HistoryOption,
     ImageOption,
     JournalOption,
     JsonOption,
@@ -42,6 +44,8 @@ def run(
     quiet: QuietOption = False,
     session: SessionOption = None,
     run_id: Annotated[str | None, Option("--id", metavar="ID", help="Choose the run's id.")] = None,
+    context: ContextOption = None,
+    history: HistoryOption = None,
     images: ImageOption = None,
     documents: DocumentOption = None,
 ) -> None:
@@ -50,7 +54,7 @@ def run(
 
     from planrail.cli.building import build_agent
     from planrail.cli.display.reports import resume_command
-    from planrail.cli.inputs import naming_lines, task_and_plan
+    from planrail.cli.inputs import naming_lines, read_context, read_history, task_and_plan
     from planrail.cli.settings import launch_record, load_settings
     from planrail.cli.terminal import Terminal
 
@@ -64,6 +68,8 @@ def run(
             id=run_id,
             session=session,
             plan=saved,
+            context=read_context(context),
+            history=read_history(history),
             images=images or (),
             documents=documents or (),
             review_plan=review,
@@ -82,6 +88,7 @@ def chat(
         str | None, Option(metavar="NAME", help="Start or continue the conversation of this name.")
     ] = None,
     latest: Annotated[bool, Option("--continue", "-c", help="Continue the latest conversation.")] = False,
+    context: ContextOption = None,
     yes: YesOption = False,
     quiet: QuietOption = False,
 ) -> None:
@@ -90,8 +97,10 @@ def chat(
     Plain input runs as ReAct. /plan TASK writes a plan and waits for y, n or edit. /help lists the rest.
     """
     from planrail.cli.chat import Conversation, chat_loop
+    from planrail.cli.inputs import read_context
 
-    raise Exit(chat_loop(Conversation(options, yes=yes, quiet=quiet), session, latest=latest))
+    conversation = Conversation(options, context=read_context(context), yes=yes, quiet=quiet)
+    raise Exit(chat_loop(conversation, session, latest=latest))
 
 
 def resume(
@@ -112,12 +121,14 @@ def resume(
     from planrail.cli.display.reports import report, resume_command
     from planrail.cli.inputs import answers_from_flags
     from planrail.cli.terminal import Terminal
+    from planrail.runtime.session import stored_result
 
     async def go_on() -> int:
         journal, view = await _open_run(options, run)
         given = answers_from_flags(view.questions, answers or ())
-        if view.result and view.status == "completed":
-            report(view.result, as_json, say=Phrases.for_task(view.started.task), quiet=quiet)
+        if view.status == "completed":
+            result = await stored_result(journal, await journal.events(view.id))
+            report(result, as_json, say=Phrases.for_task(view.started.task), quiet=quiet)
             return 0
         command = resume_command(view.id, options, kept=list(options.given()))
         agent, _ = _rebuild(options, view, journal)
