@@ -1,14 +1,16 @@
 import json
+import re
 from pathlib import Path
 
 import pytest
 import yaml
-from hypothesis import given
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from planrail import Agent
 from planrail.errors import PlanError, UsageError
-from planrail.export import load_plan
-from planrail.export.yaml_dialect import YamlProblem, read_yaml, write_yaml
+from planrail.export import export_plan, load_plan
+from planrail.testing import ScriptedModel
 
 STEP = "steps:\n  - id: a\n    tool: t\n"
 
@@ -102,21 +104,29 @@ values = st.recursive(
 )
 
 
+seeded = settings(derandomize=True, deadline=None, suppress_health_check=[HealthCheck.function_scoped_fixture])
+
+
+@seeded
 @given(values)
-def test_what_is_written_reads_back_here_and_in_another_reader(value):
-    text = write_yaml({"v": value})
-    assert read_yaml(text)[0] == {"v": value} == yaml.safe_load(text)
+async def test_what_is_exported_reads_back_here_and_in_another_reader(value):
+    agent = Agent(ScriptedModel(), journal=":memory:")
+    plan = {"goal": "Add", "inputs": {"v": [value]}, "steps": [{"id": "a", "expr": "1 + 1"}], "output": "{{a}}"}
+    text = export_plan(await agent.journal.events((await agent.run("Add", plan=plan)).id))
+    assert load(text).inputs == {"v": [value]} == yaml.safe_load(text)["inputs"]
 
 
+@seeded
 @given(values, st.sampled_from([None, 2, "\t"]), st.booleans())
 def test_any_json_reads_as_json(value, indent, only_ascii):
-    assert read_yaml(json.dumps({"v": value}, indent=indent, ensure_ascii=only_ascii))[0] == {"v": value}
+    text = json.dumps({"inputs": {"v": value}, "steps": []}, indent=indent, ensure_ascii=only_ascii)
+    assert load(text).inputs == {"v": value}
 
 
+@seeded
 @given(st.text("ab:-{}[],#&*!|>'\"%? \n\t1\\U"))
 def test_any_text_is_read_or_refused_with_a_line(text):
     try:
-        lines = list(read_yaml(text)[1].values())
-    except YamlProblem as problem:
-        lines = [problem.line]
-    assert all(1 <= line <= text.count("\n") + 1 for line in lines)
+        load(text)
+    except PlanError as error:
+        assert 1 <= int(re.match(r"plan.yaml, line (\d+): ", str(error))[1]) <= text.count("\n") + 1

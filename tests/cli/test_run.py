@@ -160,3 +160,11 @@ def test_wrong_usage_exits_with_2_and_one_message(planrail, arguments):
     outcome = planrail(*arguments)
     assert (outcome.status, outcome.out, outcome.err.count("Error: ")) == (2, "", 1)
     assert "Unexpected" not in outcome.err
+
+
+@pytest.mark.parametrize("amount", [5000, 10**40])
+def test_a_value_in_a_question_is_never_split(planrail, model, amount):
+    Path("plan.yaml").write_text(f"steps: [{{id: a, tool: charge, args: {{amount: {amount}}}}}]")
+    asked = planrail("run", "--plan", "plan.yaml", "--yes", *model().flags)
+    assert asked.status == 3
+    assert f"\n    amount  {amount}" in asked.err

@@ -5,18 +5,14 @@ from pathlib import Path
 
 import pytest
 
-from tests.cli.conftest import SHOP
+from tests.cli.conftest import COMMAND, SHOP
 from tests.endpoint import call
 
 
 def test_help_loads_neither_the_runtime_nor_rich():
-    script = (
-        "import sys; from planrail.cli.app import build_app\n"
-        "build_app()(['--help'], standalone_mode=False)\n"
-        "print('LOADED', sorted({'rich', 'pydantic', 'asyncio', 'planrail.agent'} & set(sys.modules)))"
-    )
-    shown = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
-    assert "LOADED []" in shown
+    done = subprocess.run([sys.executable, "-X", "importtime", *COMMAND[1:], "--help"], capture_output=True, text=True)
+    shown, loaded = done.stdout, {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "typer" in loaded and not loaded & {"rich", "pydantic", "asyncio", "planrail.agent"}
     for name in ("run", "chat", "runs", "show", "resume", "cancel", "fork", "export", "delete", "tools", "doctor"):
         assert f"\n  {name} " in shown
 
@@ -41,13 +37,13 @@ def test_flags_beat_the_environment_which_beats_dotenv_which_beats_toml(planrail
     assert model_used("--model", "compatible:flag") == "flag"
 
 
-def test_an_endpoint_set_for_one_provider_is_not_given_to_another():
-    from planrail.cli.options import AgentOptions
-    from planrail.cli.settings import load_settings
-
-    Path("planrail.toml").write_text('model = "compatible:a"\nbase_url = "http://127.0.0.1:1/v1"')
-    assert load_settings(AgentOptions(model="openai:b")).base_url is None
-    assert load_settings(AgentOptions(model="compatible:b")).base_url == "http://127.0.0.1:1/v1"
+def test_an_endpoint_set_for_one_provider_is_not_given_to_another(planrail, model):
+    ours, theirs = model("Hello."), model("Hello.")
+    os.environ |= {"OPENAI_API_KEY": "for-openai", "OPENAI_BASE_URL": theirs.url}
+    Path("planrail.toml").write_text(f'model = "compatible:a"\nbase_url = "{ours.url}"')
+    planrail("run", "Hi", "--model", "openai:b")
+    planrail("run", "Hi", "--model", "compatible:c")
+    assert [{request["model"] for request in each.requests} for each in (ours, theirs)] == [{"c"}, {"b"}]
 
 
 def test_paths_in_a_settings_file_are_relative_to_it(planrail, folder, monkeypatch):

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import runpy
 import signal
 import subprocess
 import sys
@@ -11,7 +12,6 @@ from pathlib import Path
 
 import pytest
 
-from planrail.cli.user_code import load_agent
 from planrail.fleet import Fleet
 from tests.journal.runs import PATIENCE
 
@@ -92,7 +92,7 @@ def test_submit_watch_answer_and_drain_from_the_command():
 
 @pytest.mark.parametrize("fault", ["SIGKILL", "SIGSTOP"])
 async def test_another_worker_takes_over_in_the_middle_of_a_write(fault):
-    fleet = Fleet(load_agent(str(Path("shop.py").resolve())), queue=os.environ["PLANRAIL_QUEUE"], heartbeat_seconds=3)
+    fleet = Fleet(runpy.run_path("shop.py")["agent"], queue=os.environ["PLANRAIL_QUEUE"], heartbeat_seconds=3)
     with worker() as first, worker() as second:
         async with asyncio.timeout(PATIENCE):
             run_id = await fleet.submit(fault, approve=True)

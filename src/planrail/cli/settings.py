@@ -1,4 +1,8 @@
-"""Settings. The first that has one wins: flags, a resumed run's own, the environment, `.env`, `planrail.toml`."""
+"""Settings. The first that has one wins: flags, a resumed run's own, the environment, `.env`, `planrail.toml`.
+
+typer, python-dotenv and tomllib do the parsing. What is here is what a settings library would not do: a path is
+relative to the file that names it, an error names its line, and an endpoint never passes to another provider.
+"""
 
 import io
 import math

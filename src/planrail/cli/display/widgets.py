@@ -5,8 +5,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from rich.console import RenderableType
-from rich.padding import Padding
-from rich.table import Table
 from rich.text import Text
 from rich.tree import Tree
 
@@ -200,11 +198,12 @@ def _add_removed(tree: Tree, diff: Mapping[str, Sequence[str]], say: Phrases) ->
         tree.add(marked("skipped", text(f"{name} ({say('step_removed')})", "dim")))
 
 
-def source_table(sources: Iterable[Source], say: Phrases, args: Mapping[str, Any] | None = None) -> RenderableType:
-    """Each value beside where it came from. With `args`, also the arguments that have no source."""
-    table = Table.grid(padding=(0, 2))
-    for column in range(3):
-        table.add_column(overflow="fold", no_wrap=column == 0)
+def source_table(sources: Iterable[Source], say: Phrases, args: Mapping[str, Any] | None = None) -> Text:
+    """Each value beside where it came from. With `args`, also the arguments that have no source.
+
+    These are lines and not a rich `Table`, which would split a value to make a column fit.
+    """
+    rows: list[tuple[str, Any, Text]] = []
     traced = set()
     for source in sources:
         style = _ORIGIN_STYLES[source.origin]
@@ -212,12 +211,20 @@ def source_table(sources: Iterable[Source], say: Phrases, args: Mapping[str, Any
         where = say(f"origin_{source.origin}") + (f" ({tool})" if tool and not source.quote.startswith(tool) else "")
         where = say("likeliest", where=where, count=len(source.also) + 1) if source.also else where
         quote = text(source.quote and f": {one_line(source.quote, BRIEF)}", "dim")
-        table.add_row(text(source.parameter, "bold"), text(as_text(source.value)), text(f"← {where}", style) + quote)
+        rows.append((source.parameter, source.value, text(f"← {where}", style) + quote))
         traced.add(source.parameter.partition("[")[0].partition(".")[0])
-    for name, value in (args or {}).items():
-        if name not in traced:
-            table.add_row(text(name, "bold"), text(as_text(value)), "")
-    return Padding(table, (0, 0, 0, 4), expand=False)
+    rows += [(name, value, Text()) for name, value in (args or {}).items() if name not in traced]
+    names = _column([text(name, "bold") for name, _, _ in rows])
+    values = _column([text(as_text(value).replace("\n", "\n        ")) for _, value, _ in rows])
+    return Text("\n").join(
+        Text.assemble("    ", *cells, row[2]) for *cells, row in zip(names, values, rows, strict=True)
+    )
+
+
+def _column(cells: list[Text]) -> list[Text]:
+    """Pads the cells to one width. A long cell sticks out, so that it does not push the others apart."""
+    width = max((cell.cell_len for cell in cells if cell.cell_len <= 40), default=0)
+    return [cell + " " * (max(width - cell.cell_len, 0) + 2) for cell in cells]
 
 
 def question_parts(question: Question, say: Phrases) -> list[RenderableType]:
