@@ -89,6 +89,8 @@ class Step:
     """A list, or a reference to one. The step runs once for each `{{item}}`."""
     expect: str | None = None
     """A condition on the step's own result. When it is false, the rest is planned again."""
+    review: str | None = None
+    """Why a person must check this step each time before it runs. No approval given in advance stands in for that."""
 
     @property
     def is_open(self) -> bool:
@@ -152,7 +154,7 @@ SYNONYMS = {
     "task": "description",
     "expression": "expr",
 }
-_TEXT_FIELDS = ("tool", "description", "expr", "ask", "strategy", "when", "expect")
+_TEXT_FIELDS = ("tool", "description", "expr", "ask", "strategy", "when", "expect", "review")
 _FIELDS = ("id", "args", "after", "for_each", *_TEXT_FIELDS)
 _SHAPE = 'Write one JSON object: {"goal": "...", "steps": [{"id": "...", "tool": "...", "args": {...}}]}.'
 

@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import pytest
@@ -46,7 +47,7 @@ def test_a_react_run_becomes_steps_with_references(planrail, model, exported):
     ]
     assert plan.steps[3].after == ("get_price", "calculate")
     file = Path("plan.yaml")
-    file.write_text(file.read_text().replace("# output:", "output:"))
+    file.write_text(re.sub(r".*review:.*\n", "", file.read_text().replace("# output:", "output:")))
     flags = ["--set", "name=Ben", "--set", "quantity=2", "--tools", "toolbox", "--yes"]
     assert planrail("run", "--plan", file, *flags, *model().flags).out == "The total is 25.\n"
     assert orders()[-1] == "rose 2 0555-0199"
@@ -61,7 +62,7 @@ def test_a_value_that_the_model_computed_is_left_to_the_model(exported):
         "Ordered.",
     )
     assert (plan.steps[1].args, plan.steps[1].needs) == (None, ["item", "get_price"])
-    assert "Check: The model works out the arguments of place_order" in Path("plan.yaml").read_text()
+    assert "# The model works out the arguments of place_order" in Path("plan.yaml").read_text()
 
 
 def test_arguments_that_the_model_filled_in_are_bound(exported):
@@ -144,3 +145,13 @@ def test_an_unknown_tool_or_reference_names_its_steps_line(planrail, model, righ
     outcome = planrail("run", "--plan", "plan.yaml", *model().flags, "--set", "item=rose", "--yes")
     assert (outcome.status, orders()) == (2, [])
     assert "plan.yaml, line 6: " in outcome.err
+
+
+def test_a_step_to_review_waits_even_with_yes(planrail, model, exported):
+    replies = call("get_price", item="rose"), call("place_order", item="rose", quantity=50), "Ordered."
+    exported("If roses cost under 15, order 50", "react", *replies)
+    waiting = planrail("run", "--plan", "plan.yaml", "--set", "item=lily", "--yes", *model("Ordered.").flags)
+    assert (waiting.status, orders()) == (3, ["rose 50"])
+    assert "get_price = 20" in waiting.err
+    assert planrail("resume", "last", "--answer", "yes", "--yes").status == 0
+    assert orders() == ["rose 50", "lily 50"]

@@ -1,13 +1,14 @@
-"""Turning the values of one run into references: to a named input, or to an earlier result."""
+"""Turns the values of one run into references: to a named input, or to an earlier result."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import date, datetime
 from typing import Any
 
-from planrail._json import as_text
-from planrail.language.dates import date_spans
+from planrail._json import as_text, strings_in
+from planrail.language.dates import date_spans, dates_in
 from planrail.language.numbers import Figure, figures_in
 from planrail.plans import REFERENCE, reference_to
 from planrail.results import Source
@@ -18,6 +19,7 @@ _NUMERIC = re.compile(r"-?(?:0|[1-9][0-9]{0,30})(?:\.[0-9]{1,30})?")
 _NUMBER_IN_EXPRESSION = re.compile(r"\{\{.*?\}\}|\"[^\"]*\"|'[^']*'|(?<![\w.])([0-9]{1,30}(?:\.[0-9]{1,30})?)(?![\w.])")
 """References and quoted strings match too, with no group, so that the digits inside them are passed over."""
 _SHORTEST_NAME = 3
+_CLOCKS = (datetime(2001, 2, 3), datetime(2011, 8, 9))
 
 
 class _NotRepeatable(Exception):
@@ -26,20 +28,30 @@ class _NotRepeatable(Exception):
 
 @dataclass
 class Templates:
-    """The inputs found so far, and the results that later values may have come from."""
+    """Rewrites one run's values as templates, and collects the inputs that those refer to."""
 
     request: str
+    instructions: str
     parameters: dict[str, str]
     """By a value's text, the parameter that it was given to, which also names it where it stands in arithmetic."""
     taken: set[str] = field(default_factory=set)
     inputs: dict[str, Any] = field(default_factory=dict)
     results: dict[str, tuple[str, Any]] = field(default_factory=dict)
     """By a call's key: its step's id and its value."""
-    cautions: list[str] = field(default_factory=list)
+    dated: set[str] = field(default_factory=set)
+    """The inputs that hold only on the day of that run, as one for "tomorrow" does."""
+    rows: list[str] = field(default_factory=list)
+    """The references that take a row by its position."""
 
     def __post_init__(self) -> None:
         self._requested = {float(figure.value) for figure in _plain_figures(self.request)}
         self._sibling_names: dict[str, str] = {}
+        self._stated_days = _fixed_days(self.request) | _fixed_days(self.instructions)
+        self._counts_from_today = len({tuple(dates_in(self.request, clock)) for clock in _CLOCKS}) > 1
+
+    def dates_of_that_run(self, value: Any) -> set[date]:
+        """The dates in a value that nobody stated in full, so that they were worked out from the clock."""
+        return {day for text in strings_in(value) for day in _fixed_days(text)} - self._stated_days
 
     def new_name(self, wanted: str) -> str:
         stem = re.sub(r"\W+", "_", wanted).strip("_")[:50] or "value"
@@ -132,7 +144,7 @@ class Templates:
         stands_in = source.origin == "assumed" or (source.origin == "free" and source.quote)
         if source.origin == "user" or stands_in or self._is_requested(value):
             return self._input(value, name)
-        if source.origin in ("default", "instructions"):
+        if source.origin in ("default", "instructions") and not self.dates_of_that_run(value):
             return value
         if source.origin == "derived" and not written and (found := self._matches(value, name, self.results)):
             return found[0]
@@ -140,7 +152,8 @@ class Templates:
             raise _NotRepeatable
         if source.origin == "derived" or (isinstance(value, str) and date_spans(value) == [(0, len(value))]):
             reference = self._input(value, name)
-            self.cautions.append(f"The input {reference.strip('{}')} was worked out for that run. Set it anew.")
+            if self._counts_from_today and source.origin == "derived" and not _fixed_days(as_text(value)):
+                self.dated.add(reference.strip("{}"))  # Such as a month's number, a time of day or a timestamp.
             return reference
         if not isinstance(value, str):
             return value
@@ -163,6 +176,8 @@ class Templates:
         name = next(free, None)
         name = name or self.new_name(parameter or self.parameters.get(as_text(value), "number"))
         self.inputs.setdefault(name, value)
+        if self.dates_of_that_run(value):
+            self.dated.add(name)
         if parameter:
             self._sibling_names[name] = parameter
         return reference_to(name)
@@ -172,7 +187,7 @@ class Templates:
         if not references:
             raise _NotRepeatable
         if "[" in references[0]:
-            self.cautions.append(f"{references[0]} takes a row by its position. Use for_each to take every row.")
+            self.rows.append(references[0])
         return references[0]
 
     def _matches(self, value: Any, parameter: str, keys: Iterable[str]) -> list[str]:
@@ -198,6 +213,12 @@ def _plain_figures(text: str) -> list[Figure]:
         and not (figure.in_words and figure.value <= 1)
         and not any(start <= figure.span[0] < end for start, end in dates)
     ]
+
+
+def _fixed_days(text: str) -> set[date]:
+    """The days that a text names whenever it is read."""
+    first, second = ({day for moment in dates_in(text, clock) for day in moment.days} for clock in _CLOCKS)
+    return first & second
 
 
 def _comparable(value: Any) -> Any:

@@ -78,6 +78,8 @@ def _explain(error: yaml.MarkedYAMLError, text: str) -> YamlProblem:
     advice = "Check the indentation, and put quotes around text that holds ': ' or starts with a symbol."
     if "escape" in (error.problem or ""):
         advice = "Use single quotes around text that holds a backslash."
+    elif comment := re.search(r"^[ \t]*(?://|/\*)", text, re.MULTILINE):
+        line, advice = text.count("\n", 0, comment.start()) + 1, "Start a comment with '#'."
     elif opened != line:
         advice = f"Check the commas and the bracket that opens on line {opened}."
     elif re.search(r"^[^:\n]*：", text.split("\n")[min(line - 1, text.count("\n"))]):

@@ -130,6 +130,9 @@ class Execution:
                 has_input = self.not_due.isdisjoint(step.uses)
                 why = say("skipped_when", condition=step.when) if has_input else say("skipped_input")
                 return await announce("skipped", why)
+            if step.review and not await work.passes_review():
+                self.not_due.add(step.id)
+                return await announce("skipped", say("skipped_review"))
             await announce("running")
             value = await work.perform()
         except (ToolError, PlanError, Incomplete) as error:

@@ -13,6 +13,7 @@ from planrail._text import clip
 from planrail.errors import ToolError
 from planrail.events import ToolFinished
 from planrail.guards.provenance import trace_expression
+from planrail.journal.questions import answer_in_words
 from planrail.messages import ModelRequest, ToolCall
 from planrail.plans import ITEM, REFERENCE, Step, referenced, resolve
 from planrail.results import Source
@@ -60,6 +61,24 @@ class StepWork:
     def is_due(self) -> bool:
         when = self.step.when
         return when is None or self._filters_items() or bool(compute(when, self.results))
+
+    async def passes_review(self) -> bool:
+        """Ask whether to run the step. It is a `"value"` question, because programs answer approvals unseen."""
+        step, say = self.step, self.scope.state.say
+        is_bound = step.args is not None and step.for_each is None
+        args = self._resolve(step.args) if is_bound else step.args or {}
+        action = describe_call(step.tool, args) if step.tool else step.id
+        found = [
+            f"{name} = {clip(as_text(plain(self.results[name])), 300)}" for name in step.needs if name in self.results
+        ]
+        text = "\n".join([say("review_step", call=action, why=step.review), *found])
+        data = {"step": step.id, "review": step.review}
+        for _ in range(3):
+            answer = (await ask(self.scope, self.scope.key("check"), "value", text, data)).answer
+            decision = answer_in_words(as_text(answer))
+            if decision is not None:
+                return decision is True
+        return False
 
     async def perform(self) -> Any:
         if self.step.for_each is not None:
