@@ -302,7 +302,8 @@ async def test_a_servers_hints_result_schemas_and_instructions_are_used():
         await agent.run("Hello")
     assert (stem.untrusted, grow.untrusted) == (False, True)
     assert list(stem.spec.returns["properties"]) == ["colour", "length"] and grow.spec.returns["type"] == "array"
-    assert stem.group_instructions == "Lengths are in centimetres."
+    system = agent.model.requests[0].messages[0].content
+    assert system.index("Be brief.") < system.index("Lengths are in centimetres.")
 
 
 async def test_a_change_of_tools_is_heard_on_the_newest_protocol():

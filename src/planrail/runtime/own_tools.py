@@ -20,12 +20,12 @@ def _read_result(run: Run, id: str, offset: int = 0, search: str = "") -> str:
 
 
 def _find_tools(run: Run, query: str) -> dict[str, str]:
-    """Search for more tools when none of those offered fits. Those found can be called from the next turn on.
+    """Get more tools when none of those offered fits. Those found can be called from the next turn on.
 
     Args:
-        query: A few words on what the tool should do.
+        query: Names from the list of all tools, or a few words in the language of that list.
     """
-    found = scope_of(run).setup.tools.search(query, _FOUND_TOOLS)
+    found = scope_of(run).setup.tools.shortlist(query, _FOUND_TOOLS)
     return {each.name: clip(each.spec.description, 200) for each in found}
 
 

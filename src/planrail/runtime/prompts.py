@@ -61,7 +61,9 @@ def with_history(scope: Scope, role: str, request: str) -> list[Message]:
 
 def system_message(scope: Scope, role: str) -> Message:
     """The user's instructions come first, since they say who the agent is."""
-    return Message("system", "\n\n".join(filter(None, [scope.setup.instructions, role])))
+    return Message(
+        "system", "\n\n".join(filter(None, [scope.setup.instructions, scope.setup.tools.instructions, role]))
+    )
 
 
 def require_done(scope: Scope, answer: Any) -> None:

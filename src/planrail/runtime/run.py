@@ -15,7 +15,7 @@ from planrail.events import StrategyChosen, SubtaskChanged, Thought, TodosChange
 from planrail.messages import Document, Image, Message, ModelReply, ModelRequest, ToolCall, ToolSpec
 from planrail.results import QuestionKind
 from planrail.runtime.model_calls import call_model
-from planrail.runtime.offers import tools_for
+from planrail.runtime.offers import catalogue, tools_for
 from planrail.runtime.outputs import OutputType
 from planrail.runtime.plans.executor import PlanExecutor as PlanExecutor
 from planrail.runtime.prompts import now_of, opening, require_done, with_history
@@ -117,6 +117,11 @@ class Run:
         The task comes with its inputs and these `results`, which share the room fairly, the date, and `ending`.
         """
         return opening(scope_of(self), task, role, results, ending)
+
+    @property
+    def catalogue(self) -> str:
+        """All the tools in brief, where there are too many to offer. Otherwise empty."""
+        return catalogue(self._scope)
 
     def tools_for(self, task: str) -> list[ToolSpec]:
         """The tools to offer: all, or with more than `Limits.offered_tools` the likeliest and a way to find others."""

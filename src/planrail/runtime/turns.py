@@ -83,6 +83,8 @@ def _within_offer(said: Message, tools: Sequence[ToolSpec]) -> Message:
 
 
 def _observe(scope: Scope, call: ToolCall, finished: ToolFinished) -> Message:
+    if call.name in scope.setup.tools and call.name not in scope.found_tools:  # It may know only the tool's name.
+        scope.found_tools.append(call.name)
     if finished.error:
         return tool_message(call.id, finished)
     if finished.tool == FIND_TOOLS and isinstance(finished.value, dict):

@@ -22,6 +22,7 @@ from planrail.strategies.planning import (
 from planrail.strategies.react import converse
 
 PLAN = f"You write plans and call no tools. Reply with one JSON object:\n{PLAN_FORMAT}\n{RULES}"
+ALL_TOOLS = 'All the tools. For one that is not described above, give a "description" in place of "args":'
 REPLAN = (
     "The plan cannot go on as it is. Reply with a new plan for only what remains, pending steps included. Refer to "
     "finished steps by their ids, and leave out those and any call that failed. If there is no way forward, reply in "
@@ -79,7 +80,8 @@ async def follow(run: Run, task: str, executor: PlanExecutor, current: Plan, rol
 
 def planner_role(run: Run, task: str) -> str:
     tools = "\n".join(map(_describe, _plannable_tools(run, task))) or "(none)"
-    return "\n\n".join(filter(None, [PLAN, nestable(run), f"Tools:\n{tools}"]))
+    others = f"{ALL_TOOLS}\n{run.catalogue}" if run.catalogue else ""
+    return "\n\n".join(filter(None, [PLAN, nestable(run), f"Tools:\n{tools}", others]))
 
 
 def _read_replan(run: Run, text: str) -> Decision:

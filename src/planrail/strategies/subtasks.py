@@ -79,7 +79,7 @@ class Node:
         run, breadth = self.run, self.run.limits.breadth
         if run.depth >= run.limits.depth:
             return []
-        tools = "\n".join(f"- {spec.name}: {clip(spec.description, 150)}" for spec in run.tools_for(self.task))
+        tools = run.catalogue or "\n".join(f"- {spec.name}: {clip(spec.description, 150)}" for spec in run.tools)
         role = SPLIT.format(breadth=breadth, tools=tools or "(none)")
         messages = run.prompt(self.task, role, ending=SPLIT_FAILED.format(failure=failure) if failure else "")
         item = {"type": "object", "properties": _SUBTASK, "required": ["id", "task"]}
