@@ -135,11 +135,10 @@ def _commands():
 
 def _routes():
     from planrail.web.api import Api
-    from planrail.web.driver import Driver
+    from planrail.web.runner import Runner
 
-    routes = Api(Driver(planrail.Agent(ScriptedModel(), journal=":memory:"), None)).routes()
-    public = [route for route in routes if not route.path.endswith("/board")]  # That one is the page's own.
-    return {f"route {method} /api{route.path}": {} for route in public for method in route.methods - {"HEAD"}}
+    routes = Api(Runner(planrail.Agent(ScriptedModel(), journal=":memory:"), None)).routes()
+    return {f"route {method} /api{route.path}": {} for route in routes for method in route.methods - {"HEAD"}}
 
 
 def _events():

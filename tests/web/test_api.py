@@ -227,7 +227,7 @@ def test_stopping_the_server_leaves_its_run_for_the_next_one(serve, shop):
         ("runs/missing/cancel", b"", 404, "missing"),
         ("runs?limit=-1", None, 400, "whole number"),
         ("runs?status=odd", None, 400, "completed"),
-        ("runs/missing/board", None, 404, "missing"),
+        ("page/runs/missing/board", None, 404, "missing"),
         ("nothing", None, 404, "GET /api/nothing"),
     ],
     ids=lambda value: str(value)[:30],

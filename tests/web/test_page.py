@@ -8,8 +8,9 @@ import shutil
 
 import pytest
 
-from planrail import Limits, tool
+from planrail import Limits, ToolError, tool
 from planrail.errors import ModelError
+from planrail.messages import Message, ModelReply
 from planrail.testing import ScriptedModel, call
 from tests.web.shop import PATIENCE, PLAN, TASK, TOKEN
 
@@ -109,10 +110,10 @@ def test_an_answer_streams_and_the_conversation_goes_on(serve, shop, visit):
     expect(page.locator(".answer[aria-busy] strong")).to_have_text("far")
     shop.let_go.set()
 
+    expect(status(page)).to_have_text("Completed")
     page.get_by_label("Continue the conversation").fill("Second question")
     press(page, "Send")
-    expect(page.locator(".prose")).to_have_text("Second answer.")
-    expect(page.locator(".turn")).to_contain_text("First answer.")
+    expect(page.locator(".prose")).to_have_text(["First answer.", "Second answer."])
     assert "First answer." in [message.content for message in model.requests[-1].messages]
 
 
@@ -127,6 +128,8 @@ def test_the_inbox_takes_a_missing_value_and_an_edited_write(serve, shop, visit)
     page.get_by_label("count").fill("3o")
     press(page, "Approve with changes")
     expect(page.get_by_role("alert")).to_contain_text("count is not valid JSON")
+    page.reload()
+    expect(page.get_by_label("count")).to_have_value("3o")
     page.get_by_label("count").fill("31")
     press(page, "Approve with changes")
     expect(page.locator(".run-row")).to_contain_text("Completed")
@@ -138,7 +141,7 @@ def test_an_edited_plan_runs_as_edited_and_a_rejected_one_not_at_all(serve, shop
     server = serve(shop.agent(lambda request: PLAN, strategy="plan"))
     page = visit(server, started(server))
     press(page, "Edit")
-    page.get_by_label("The plan").fill(json.dumps(PLAN).replace('"count": 50', '"count": 5'))
+    page.get_by_label("The plan", exact=True).fill(json.dumps(PLAN).replace('"count": 50', '"count": 5'))
     press(page, "Approve with changes")
     expect(status(page)).to_have_text("Completed")
 
@@ -197,7 +200,7 @@ def test_a_figure_from_an_earlier_turn_shows_that_turns_result(serve, shop, visi
     expect(page.locator(".inspector")).not_to_contain_text("lily")
 
 
-def test_a_figure_deep_in_a_long_result_is_found_on_request(serve, shop, visit):
+def test_a_figure_deep_in_a_long_result_is_marked(serve, shop, visit):
     @tool(effect="read")
     def read_ledger() -> str:
         """Read the ledger."""
@@ -206,7 +209,6 @@ def test_a_figure_deep_in_a_long_result_is_found_on_request(serve, shop, visit):
     server = serve(shop.agent(call("read_ledger"), "The total is 48213.", tools=[read_ledger]))
     page = visit(server, started(server, "What is the total?"))
     press(page, "48213")
-    press(page, "Show more")
 
     expect(page.locator(".inspector pre mark")).to_be_in_viewport()
 
@@ -224,6 +226,9 @@ def test_a_run_is_cancelled_resumed_and_forked_with_another_result(serve, shop, 
 
     step(page, "price").click()
     press(page, "Fork from here")
+    page.get_by_label("What if it had returned").fill("20,")
+    press(page, "Fork and run")
+    expect(page.locator("dialog").get_by_role("alert")).to_contain_text("not valid JSON")
     page.get_by_label("What if it had returned").fill("20")
     press(page, "Fork and run")
     expect(page.locator(".prose")).to_contain_text("they cost 1000")
@@ -354,3 +359,118 @@ def test_boxes_never_overlap_and_every_edge_points_forwards(serve, shop, visit):
         abs(a[0] - b[0]) >= 200 or abs(a[1] - b[1]) >= 70 for a, b in itertools.combinations(corners.values(), 2)
     )
     assert all(corners[need][0] + 200 < corners[node["id"]][0] for node in nodes for need in node["needs"])
+
+
+def test_a_conversation_is_one_row_and_one_thread_that_is_typed_without_a_mouse(serve, shop, visit):
+    model = ScriptedModel(READS, "**Second** answer.", "Third answer.")
+    server = serve(shop.agent(model=model))
+    page = visit(server)
+    page.get_by_label("Review the plan first").check()
+    page.get_by_label("Describe a task").fill(TASK)
+    page.keyboard.press("Enter")
+    expect(page.get_by_label("Continue the conversation")).to_be_focused()
+    press(page, "Approve")
+    expect(status(page)).to_have_text("Completed")
+    page.keyboard.press("c")
+    for task, answer in (("nice, in june?", "Second answer."), ("ink?", "Third answer.")):  # Each letter a shortcut.
+        page.keyboard.type(f"{task}\n")
+        expect(page.locator(".turn.open .answer:not([aria-busy]) .prose")).to_have_text(answer)
+
+    expect(page.locator(".run-row")).to_contain_text([re.compile(f"{TASK}.*3 turns")])
+    expect(page.locator(".run-row")).to_have_count(1)
+    expect(page.locator(".turn:not(.open) strong")).to_have_text(["600", "Second"])
+    assert all(server.get(f"runs/{run['id']}")["started"]["review_plan"] for run in server.get("runs")["runs"])
+    press(page, "12")  # A figure of the first turn opens that turn, with the later ones still below.
+    expect(page.locator(".inspector mark")).to_have_text("12")
+    expect(page.locator(".turn.open .step")).to_have_count(2)
+    expect(page.locator(".turn.open ~ .turn")).to_have_count(2)
+
+
+def test_a_task_whose_reply_was_lost_starts_once_and_a_draft_outlasts_a_reload(serve, shop, visit):
+    server = serve(shop.agent("Hello."))
+    page = visit(server)
+    page.route("**/api/runs", lambda route: (route.fetch(), route.abort()), times=1)
+    page.get_by_label("Describe a task").fill("Say hello")
+    press(page, "Send")
+    expect(page.get_by_role("alert")).to_have_text("The server cannot be reached.")
+    page.goto(f"{server.url}/?token=an-old-one#/")
+    expect(page.get_by_label("Describe a task")).to_have_value("Say hello")
+    press(page, "Send")
+    expect(page.locator(".prose")).to_have_text("Hello.")
+    assert len(server.get("runs")["runs"]) == 1
+
+
+def test_a_model_call_is_read_whole_and_so_is_one_that_failed(serve, shop, visit):
+    thinking = Message("assistant", "Let me see.", (call("get_price", item="rose"),), reasoning="Hm. " * 900 + "Aha.")
+    replies = [ModelReply(thinking, 120, 30, 100), ModelError("The endpoint is down."), "It costs 12."]
+    theirs = shop.agent(*replies, strategy="react", instructions="Never round.")
+    run_id = theirs.resume_sync(theirs.run_sync("Price a rose").id).id
+    page = visit(serve(shop.agent()), f"runs/{run_id}")
+    expect(page.locator(".run-head .facts")).to_contain_text("2 + 1 failed")
+
+    rows = page.locator(".work .row", has_text="Model decides")
+    rows.first.click()
+    for shown in ("Never round.", "Aha.", 'get_price({\n  "item": "rose"', "Tokens in120Tokens out30Cached100"):
+        expect(page.locator(".inspector")).to_contain_text(shown)
+    page.locator(".inspector summary", has_text="place_order").click()
+    expect(page.locator(".inspector details[open]").last).to_contain_text('"count"')
+    rows.nth(1).click()
+    page.get_by_role("tab", name="Timeline").click()
+    page.reload()
+    expect(page.locator(".inspector")).to_contain_text("The endpoint is down.")
+    expect(page.locator(".inspector details[open]", has_text="Tool result")).to_contain_text("12")
+    page.go_back()
+    expect(page.locator(".inspector")).to_be_hidden()
+    expect(page.locator("button.lane")).to_have_count(4)
+
+
+def test_a_figure_with_two_possible_sources_shows_both_as_they_are_written(serve, shop, visit):
+    @tool(effect="read")
+    def quote(item: str) -> dict:
+        """Quote an item."""
+        return {"stock": 3, "price": 15587.5}
+
+    replies = [[call("quote", item="urn"), call("quote", item="vase")], "The vase is 15,587.50."]
+    server = serve(shop.agent(*replies, tools=[quote], strategy="react"))
+    page = visit(server, started(server, "Quote an urn and a vase"))
+    press(page, "15,587.50")
+    expect(page.locator(".inspector")).to_contain_text("It stands in 2 places")
+    expect(page.locator(".inspector .row")).to_contain_text(["vase", "urn"])
+    expect(page.locator(".inspector mark")).to_have_text(["15587.5", "15587.5"])
+
+
+def test_nothing_is_cut_without_a_way_to_see_the_rest(serve, shop, visit):
+    @tool(effect="read")
+    def check(number: int, note: str) -> str:
+        """Check a parcel."""
+        if number == 57:
+            raise ToolError("It is torn.")
+        return "fine " * 12_000 + "to the end"
+
+    each = {"id": "all", "tool": "check", "for_each": list(range(60))}
+    plan = {"steps": [each | {"args": {"number": "{{item}}", "note": "long " * 600 + "last word"}}]}
+    server = serve(shop.agent(tools=[check], limits=Limits(fan_out=60, tool_calls=60)))
+    page = visit(server, started(server, plan=plan))
+    expect(step(page, "all")).to_contain_text("1 of 60 failed")
+    step(page, "all").click()
+    expect(page.locator(".inspector .row").first).to_contain_text("It is torn.")
+    press(page, "Show all 60")
+    page.locator(".inspector .row").nth(59).click()
+    press(page, "Show everything")
+    expect(page.locator(".inspector .arguments")).to_contain_text("last word")
+    page.get_by_role("button", name="Show more").click()
+    expect(page.locator(".inspector pre")).to_contain_text("to the end")
+
+
+def test_the_search_finds_a_result_of_a_run_that_is_not_listed(serve, shop, visit):
+    shop.agent(call("get_price", item="orchid"), "没有兰花了。", strategy="react").run_sync("An old orchid task")
+    others = shop.agent(lambda request: "Hello.", strategy="react")
+    for number in range(55):
+        others.run_sync(f"Greeting {number}")
+    page = visit(serve(shop.agent()))
+    expect(page.locator(".run-row")).to_have_count(50)
+    page.get_by_label("Search runs").fill("兰花 not_found")
+    expect(page.locator(".run-row")).to_have_text([re.compile("An old orchid task")])
+    press(page, "Dates")
+    page.get_by_label("To", exact=True).fill("2020-01-01")
+    expect(page.get_by_text("No run matches.")).to_be_visible()

@@ -41,11 +41,27 @@ def test_a_figure_keeps_its_source_through_markdown(text):
     assert all(node.get("href") in (None, "https://shop.test/7") for node in nodes(tree) if isinstance(node, dict))
 
 
-@given(st.text("*_`[]()<>!#|-\n 12a\ue000\ue001\ue002", max_size=60))
+@pytest.mark.parametrize(
+    ("text", "strong"),
+    [
+        ("**注意：**库存偏低", ["注意："]),
+        ("请看**“玫瑰”**的价格，**12元。**另有**百合**", ["“玫瑰”", "12元。", "百合"]),
+        ("2**3 is 8, and **bold.** too", ["bold."]),
+        ("`甲**乙：**丙`", []),
+    ],
+)
+def test_emphasis_works_beside_chinese_punctuation(text, strong):
+    tree = markdown_tree(text)
+
+    assert [words([node]) for node in nodes(tree) if isinstance(node, dict) and node["tag"] == "strong"] == strong
+    assert words(tree).count("**") == text.count("**") - 2 * len(strong)
+
+
+@given(st.text("*_`[]()<>!#|-\n 12a花。\ue000\ue001\ue002\ue003", max_size=60))
 def test_any_text_gives_a_tree_with_no_marker_left(text):
     tree = markdown_tree(text, traced(text))
 
-    assert not re.search("[\ue000-\ue002]", words(tree))
+    assert not re.search("[\ue000-\ue003]", words(tree))
     assert "img" not in [node["tag"] for node in nodes(tree) if isinstance(node, dict)]
 
 

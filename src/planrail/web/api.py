@@ -2,9 +2,8 @@
 
 from importlib.metadata import version
 from typing import Annotated, Any
-from urllib.parse import unquote
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
@@ -16,16 +15,12 @@ from planrail.export import export_plan
 from planrail.journal import RunSummary, RunView
 from planrail.messages import Document
 from planrail.runtime.session import stored_result
-from planrail.web.driver import Driver
-from planrail.web.streams import board_changes, run_events
-from planrail.web.wire import event_stream, json_response, read_body, whole_number
+from planrail.web.http import StrictBody, event_stream, json_response, read_body, run_filters, run_id_of, whole_number
+from planrail.web.runner import Runner
+from planrail.web.streams import run_events
 
 MAX_RUNS_LISTED = 5000
 MAX_WAITING_RUNS = 200
-
-
-class _Strict(BaseModel):
-    model_config = ConfigDict(extra="forbid", strict=True)
 
 
 # Only URLs, since a path would let a caller read the server's files.
@@ -33,12 +28,12 @@ _ImageUrl = Annotated[str, Field(pattern=r"^(https://|data:image/(png|jpeg|gif|w
 _PdfUrl = Annotated[str, Field(pattern=r"^(https://|data:application/pdf;base64,)")]
 
 
-class _NamedPdf(_Strict):
+class _NamedPdf(StrictBody):
     url: _PdfUrl
     name: str = Document.name
 
 
-class _NewRun(_Strict):
+class _NewRun(StrictBody):
     task: str
     id: str | None = None
     session: str | None = None
@@ -47,28 +42,24 @@ class _NewRun(_Strict):
     review_plan: bool = False
     context: Any = None
     history: list[dict[str, Any]] | None = None
-    images: list[_ImageUrl] = []
-    documents: list[_PdfUrl | _NamedPdf] = []
+    images: list[_ImageUrl] = Field(default_factory=list)
+    documents: list[_PdfUrl | _NamedPdf] = Field(default_factory=list)
 
 
-class _Answers(_Strict):
+class _Answers(StrictBody):
     answers: dict[str, Any]
 
 
-class _Fork(_Strict):
+class _Fork(StrictBody):
     at: str | int | None = None
     result: Any = None
 
 
-def _run_id(request: Request) -> str:
-    return unquote(request.path_params["id"])
-
-
 class Api:
-    def __init__(self, driver: Driver) -> None:
-        self._driver = driver
-        self._agent = driver.agent
-        self._journal = driver.agent.journal
+    def __init__(self, runner: Runner) -> None:
+        self._runner = runner
+        self._agent = runner.agent
+        self._journal = runner.agent.journal
         self._inbox: dict[tuple[str, float], list[dict[str, Any]]] = {}
 
     def routes(self) -> list[Route]:
@@ -80,7 +71,7 @@ class Api:
             Route("/runs", self._start, methods=["POST"]),
             Route("/runs/{id}", self._run),
             Route("/runs/{id}/events", self._events),
-            Route("/runs/{id}/board", self._board),
+            Route("/runs/{id}/model-calls/{seq}", self._model_call),
             Route("/runs/{id}/export", self._export),
             Route("/runs/{id}/answers", self._answer, methods=["POST"]),
             Route("/runs/{id}/resume", self._resume, methods=["POST"]),
@@ -101,8 +92,7 @@ class Api:
     async def _runs(self, request: Request) -> Response:
         query = request.query_params
         limit = min(whole_number("limit", query.get("limit"), 50), MAX_RUNS_LISTED)
-        filters: dict[str, Any] = {name: query.get(name) or None for name in ("status", "session", "before")}
-        found = await self._journal.runs(limit=limit + 1, words=query.get("q", ""), **filters)
+        found = await self._journal.runs(limit=limit + 1, before=query.get("before") or None, **run_filters(request))
         following = found[limit - 1].id if 0 < limit < len(found) else None
         return json_response({"runs": [to_data(run) for run in found[:limit]], "next": following})
 
@@ -122,33 +112,37 @@ class Api:
             return []
         view = RunView.fold(events)
         asked = {event.question.id: event.time for event in events if isinstance(event, QuestionAsked)}
-        about = {"run": run.id, "task": run.task, "agent": run.agent, "driver": self._driver.of(view)}
+        about = {"run": run.id, "task": run.task, "agent": run.agent, "driver": self._runner.of(view)}
         return [{**about, "asked": asked.get(q.id, run.updated), "question": to_data(q)} for q in view.questions]
 
     async def _run(self, request: Request) -> Response:
-        summary = await self._journal.summary(_run_id(request))
+        summary = await self._journal.summary(run_id_of(request))
         events = await self._journal.events(summary.id)
         view = RunView.fold(events)
         result = to_data(await stored_result(self._journal, events)) if view.ended else {}
         outcome = {name: result.get(name) for name in ("output", "error", "messages")} | {"result": result or None}
-        status = self._driver.status(summary, view)
-        return json_response(view.to_data() | outcome | {"status": status, "driver": self._driver.of(view)})
+        status = self._runner.status(summary, view)
+        return json_response(view.to_data() | outcome | {"status": status, "driver": self._runner.of(view)})
 
     async def _events(self, request: Request) -> Response:
-        run_id, query = _run_id(request), request.query_params
+        run_id, query = run_id_of(request), request.query_params
         after = whole_number("after", request.headers.get("last-event-id") or query.get("after"), 0)
         if "text/event-stream" in request.headers.get("accept", ""):
             await self._journal.summary(run_id)
-            return event_stream(run_events(self._driver, run_id, after))
+            return event_stream(run_events(self._runner, run_id, after))
         events = await self._journal.events(run_id, after=after)
         return json_response({"events": [event_to_data(e) for e in events if query.get("key", e.key) == e.key]})
 
-    async def _board(self, request: Request) -> Response:
-        summary = await self._journal.summary(_run_id(request))
-        return event_stream(board_changes(self._driver, summary.id))
+    async def _model_call(self, request: Request) -> Response:
+        run_id, seq = run_id_of(request), whole_number("seq", request.path_params["seq"], 0)
+        reader = await self._journal._requests(run_id)
+        for call in reader.calls:
+            if call.seq == seq:
+                return json_response(reader.to_data(call))
+        raise RunNotFound(f"Event {seq} of the run {run_id!r} is not a model call. Its events give each call's seq.")
 
     async def _export(self, request: Request) -> Response:
-        return Response(export_plan(await self._journal.events(_run_id(request))), media_type="application/yaml")
+        return Response(export_plan(await self._journal.events(run_id_of(request))), media_type="application/yaml")
 
     async def _start(self, request: Request) -> Response:
         body = await read_body(request, _NewRun)
@@ -156,24 +150,24 @@ class Api:
             raise UsageError("The task is empty. Say what the agent should do.")
         documents = [each if isinstance(each, str) else Document(each.url, each.name) for each in body.documents]
         options: dict[str, Any] = {**dict(body), "documents": documents}
-        return json_response({"id": await self._driver.start(**options)}, 201)
+        return json_response({"id": await self._runner.start(**options)}, 201)
 
     async def _answer(self, request: Request) -> Response:
         body = await read_body(request, _Answers)
         if not body.answers or None in body.answers.values():
             raise UsageError('There is no answer to store. Send {"answers": {"QUESTION_ID": ANSWER}}.')
-        return json_response({"resumed": await self._driver.answer(_run_id(request), body.answers)})
+        return json_response({"resumed": await self._runner.answer(run_id_of(request), body.answers)})
 
     async def _resume(self, request: Request) -> Response:
-        await self._driver.resume(_run_id(request))
+        await self._runner.resume(run_id_of(request))
         return json_response({"resumed": True})
 
     async def _cancel(self, request: Request) -> Response:
-        await self._journal.cancel(_run_id(request))
-        return json_response({"status": (await self._journal.summary(_run_id(request))).status})
+        await self._journal.cancel(run_id_of(request))
+        return json_response({"status": (await self._journal.summary(run_id_of(request))).status})
 
     async def _fork(self, request: Request) -> Response:
         body = await read_body(request, _Fork)
-        fork_id = await self._journal.fork(_run_id(request), **body.model_dump(exclude_unset=True))
-        resumed = await self._driver.resume_fork(fork_id, _run_id(request))
+        fork_id = await self._journal.fork(run_id_of(request), **body.model_dump(exclude_unset=True))
+        resumed = await self._runner.resume_fork(fork_id, run_id_of(request))
         return json_response({"id": fork_id, "resumed": resumed}, 201)

@@ -15,8 +15,9 @@ from planrail.agent import Agent
 from planrail.errors import PlanrailError, UsageError
 from planrail.serving.access import App, Guard, Receive, Scope, Send
 from planrail.web.api import Api
-from planrail.web.driver import Driver
-from planrail.web.wire import error_response
+from planrail.web.http import error_response
+from planrail.web.page_api import PageApi
+from planrail.web.runner import Runner
 
 PAGE_PATHS = ("/", "/static/*")
 """The page's own files hold no data, so they need no token."""
@@ -49,19 +50,20 @@ def create_app(agent: Agent, *, token: str, hosts: Collection[str] = ()) -> App:
 
 def unguarded_app(agent: Agent, launch: Mapping[str, Any] | None = None) -> App:
     """The app for `serving.running`, which adds the guard. `launch` is how a command built the agent."""
-    driver = Driver(agent, launch)
+    runner = Runner(agent, launch)
 
     @asynccontextmanager
     async def lifespan(_: Starlette) -> AsyncIterator[None]:
         try:
             yield
         finally:
-            await driver.stop()
+            await runner.stop()
 
     files = {f"/static/{path.relative_to(_STATIC).as_posix()}": path for path in _STATIC.rglob("*.*")}
     files["/"] = _STATIC / "index.html"
     routes = [
-        Mount("/api", routes=Api(driver).routes()),
+        Mount("/api/page", routes=PageApi(runner).routes()),
+        Mount("/api", routes=Api(runner).routes()),
         *(_file_route(url, path) for url, path in files.items() if path.suffix in _MEDIA_TYPES),
     ]
     handlers = {PlanrailError: error_response, HTTPException: error_response}

@@ -1,7 +1,9 @@
-"""A run as the page draws it: tables of small rows, so that only the rows that changed need to be sent."""
+"""A run as the page draws it: tables of small rows, so that only the rows that changed need to be sent.
+
+The header, the graph and the timeline are all drawn from one `RunView`. A row's `from` and `to` are on its clock.
+"""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 from planrail import events as e
@@ -10,6 +12,7 @@ from planrail._text import clip
 from planrail.journal import RunState, RunView
 from planrail.journal.view import CallView, Progress
 from planrail.plans import Step
+from planrail.results import OVER, Question
 from planrail.web.live import LiveRun
 from planrail.web.markdown import markdown_tree
 
@@ -30,28 +33,32 @@ class Board:
         self._calls: dict[str, Row] = {}
         self._question_keys: dict[str, str] = {}
         self._versions: dict[str, list[Row]] = {}
-        self._answer: Row | None = None
+        self._failed_model_calls = 0
+        self._last_kinds: tuple[str, str] = ("", "")
+        self._answer: tuple[e.RunEnded, Row | None] | None = None
         self._sent: dict[str, Row] = {}
 
     def apply(self, event: e.Event) -> None:
-        if isinstance(event, e.PlanProposed):
-            self._add_version(event)
         self.view.apply(event)
+        self._last_kinds = self._last_kinds[1], event.type
+        now = self.view.clock
         match event:
             case e.ToolStarted() | e.ToolFinished():
-                self._put(_tool_row(self.view.calls[event.key], event))
-            case e.ModelReplied():
-                self._put(_model_row(event))
+                self._put(_tool_row(self.view.calls[event.key], event, self._calls.get(event.key, {}), now))
+            case e.ModelReplied() | e.ModelFailed():
+                self._failed_model_calls += isinstance(event, e.ModelFailed)
+                self._put(_model_row(event, now))
             case e.Thought():
-                row = _row(f"{event.key}/thought@{event.seq}", "thought", event.section, "done", event.time)
-                self._put(row | {"text": event.text, "end": event.time})
+                self._put(
+                    _row(f"{event.key}@{event.seq}", "thought", event.section, "done", now) | {"text": event.text}
+                )
             case e.QuestionAsked(question=question):
                 self._question_keys[question.id] = event.key
-                self._put(_row(event.key, "question", question.kind, "asking", event.time) | {"text": question.text})
+                self._put(_row(event.key, "question", question.kind, "asking", now) | {"text": question.text})
             case e.QuestionAnswered() if key := self._question_keys.get(event.question_id):
-                self._put(self._calls[key] | {"state": "done", "answer": event.answer, "end": event.time})
-            case e.RunEnded():
-                self._answer = _answer_row(event)
+                self._put(self._calls[key] | {"state": "done", "answer": event.answer})
+            case e.PlanProposed():
+                self._versions[event.plan_id] = [*self._versions.get(event.plan_id, ()), _version_row(event)]
 
     def changes(self, status: RunState, live: LiveRun) -> dict[str, Any]:
         """Each table's new and changed rows, with `None` for one that is gone. The first time, `whole` is true."""
@@ -65,45 +72,47 @@ class Board:
         self._sent = tables
         return changes
 
-    def _add_version(self, event: e.PlanProposed) -> None:
-        """The version before keeps how far its steps got, because the new one may use their ids again."""
-        versions = list(self._versions.get(event.plan_id, ()))
-        if versions:
-            steps = self.view.plans[event.plan_id].steps
-            versions[-1] = versions[-1] | {"reached": {name: _progress_row(step) for name, step in steps.items()}}
-        self._versions[event.plan_id] = [*versions, _version_row(event)]
+    def parts(self, status: RunState, live: LiveRun) -> Row:
+        """What a turn says, without how it got there."""
+        questions = self._questions(status)
+        return {
+            "run": self._run_row(status, live),
+            "questions": [to_data(question) for question in questions],
+            "answer": self._answer_row(),
+            "draft": _draft_row(live) if status == "running" and not questions else None,
+            "findings": [to_data(finding) for finding in self.view.findings],
+            "todos": self.view.todos,
+        }
 
     def _put(self, row: Row) -> None:
         self._calls[row["key"]] = row
 
+    def _questions(self, status: RunState) -> list[Question]:
+        return [] if status in OVER else self.view.questions
+
     def _tables(self, status: RunState, live: LiveRun) -> dict[str, Row]:
         view = self.view
-        questions = view.questions if status in ("waiting", "running", "interrupted", "queued") else []
-        asking = [self._question_keys.get(question.id, "") for question in questions]
+        asking = [self._question_keys.get(question.id, "") for question in self._questions(status)]
 
-        def progress(item: Progress) -> Row:
-            state: str = item.state
+        def progress(item: Progress, *, current: bool = True) -> Row:
+            state: str = "unexpected" if item.unexpected else item.state
             if state == "running" and any(key.startswith(f"{item.scope}/") for key in asking):
                 state = "asking"
             elif state == "running" and status != "running":
                 state = "waiting" if status in ("waiting", "queued") else "stopped"
+            elif state == "waiting" and (status in OVER or not current):
+                state = "not_run"
             return _progress_row(item) | {"state": state}
 
-        parts = {
-            "run": self._run_row(status, live),
-            "questions": [to_data(question) for question in questions],
-            "answer": self._answer if view.ended else None,
-            "draft": _draft_row(live) if status == "running" and not questions else None,
-            "findings": [to_data(finding) for finding in view.findings],
-            "todos": view.todos,
-        }
         return {
-            "parts": parts,
+            "parts": self.parts(status, live),
             "plans": {plan_id: {"versions": versions} for plan_id, versions in self._versions.items()},
             "steps": {
-                f"{plan.id} {step.id}": {"plan": plan.id, "id": step.id, **progress(step)}
+                f"{plan.id} {at} {name}": {"plan": plan.id, "version": at, "id": name}
+                | progress(step, current=steps is plan.reached[-1])
                 for plan in view.plans.values()
-                for step in plan.steps.values()
+                for at, steps in enumerate(plan.reached)
+                for name, step in steps.items()
             },
             "subtasks": {
                 scope: {"task": subtask.task, "parent": subtask.parent, **progress(subtask)}
@@ -113,79 +122,105 @@ class Board:
         }
 
     def _call_rows(self, status: RunState, live: LiveRun, asking: list[str]) -> Row:
-        rows = dict(self._calls)
+        view, rows = self.view, dict(self._calls)
         for key, row in self._calls.items():
-            if row["state"] == "running" and (status != "running" or self.view.calls[key].state == "unknown"):
-                rows[key] = row | {"state": "unknown"}
+            if row["state"] == "running" and (status != "running" or view.calls[key].state == "unknown"):
+                rows[key] = row | {"state": "stopped" if row["effect"] == "read" else "unknown", "to": row["from"]}
             elif row["state"] == "asking" and key not in asking:
                 rows[key] = row | {"state": "skipped"}
         for key, draft in live.drafts.items():
-            rows.setdefault(key, _row(key, "model", draft.started.purpose, "running", draft.started.time))
+            since = max(draft.started.time - view.updated, 0.0) if view.status == "running" else 0.0
+            rows.setdefault(
+                key, _row(key, "model", draft.started.purpose, "running", view.clock + since) | {"to": None}
+            )
         return rows
+
+    def _answer_row(self) -> Row | None:
+        ended = self.view.ended
+        if ended is None or ended.output in (None, ""):
+            return None
+        if self._answer is None or self._answer[0] is not ended:
+            text, sources = as_text(ended.output), self.view.sources
+            tree = markdown_tree(text, sources, verbatim=isinstance(ended.output, dict | list))
+            self._answer = ended, {"text": text, "tree": tree, "sources": [to_data(source) for source in sources]}
+        return self._answer[1]
+
+    def _plan_was_rejected(self) -> bool:
+        """Then a resume would only meet the same answer."""
+        last = next(reversed(self._calls.values()), {})
+        return (last.get("kind"), last.get("name")) == ("question", "plan") and last.get("answer") is False
 
     def _run_row(self, status: RunState, live: LiveRun) -> Row:
         view, started = self.view, self.view.started
+        in_vain = self._last_kinds == (e.RunResumed.type, e.RunEnded.type)
         strategy = started.strategy.partition("@")[0]
         chosen = next((choice for choice in view.strategies if choice.key.count("/") <= 1), None)
         return {
+            "id": view.id,
             "status": status,
             "driver": self._driver_of(view),
             "task": started.task,
-            "instructions": started.instructions,
             "agent": started.agent,
             "model": view.model,
             "strategy": f"{strategy} → {chosen.strategy}" if chosen else strategy,
             "reason": chosen and chosen.reason,
+            "review_plan": started.review_plan,
             "session": started.session,
             "earlier": started.earlier,
             "forked_from": view.forked and view.forked.source,
             "created": (view.forked or started).time,
             "updated": view.updated,
+            "last_seq": view.last_seq,
+            "clock": view.clock,
             "usage": to_data(view.usage),
+            "failed_model_calls": self._failed_model_calls,
+            "resumed_in_vain": in_vain,
+            "may_resume": not in_vain and not (status == "cancelled" and self._plan_was_rejected()),
             "error": (status != "completed" and live.error) or (view.ended and view.ended.error),
         }
 
 
-def _row(key: str, kind: str, name: str, state: str, start: float) -> Row:
-    return {"key": key, "kind": kind, "name": name, "state": state, "start": start}
+def _row(key: str, kind: str, name: str, state: str, now: float, seconds: float = 0.0) -> Row:
+    return {"key": key, "kind": kind, "name": name, "state": state, "from": max(now - seconds, 0.0), "to": now}
 
 
 def _progress_row(item: Progress) -> Row:
-    times = {"start": item.started, "end": item.ended}
-    tokens = item.usage.input_tokens + item.usage.output_tokens
-    return {"state": item.state, "scope": item.scope, "detail": item.detail, "tokens": tokens, **times}
-
-
-def _preview(text: str) -> Row:
-    return {"text": clip(text, PREVIEW_CHARS), "clipped": len(text) > PREVIEW_CHARS}
+    row: Row = {"scope": item.scope, "detail": item.detail, "unexpected": item.unexpected}
+    if item.started is not None:
+        row |= {"from": item.offset, "to": item.ended and item.offset + item.usage.seconds}
+    return row | {"tokens": item.usage.input_tokens + item.usage.output_tokens}
 
 
 def _short(value: Any) -> Any:
     return map_strings(value, lambda text: clip(text, PREVIEW_CHARS))
 
 
-def _tool_row(call: CallView, event: e.ToolStarted | e.ToolFinished) -> Row:
+def _tool_row(call: CallView, event: e.ToolStarted | e.ToolFinished, before: Row, now: float) -> Row:
     state = "stopped" if call.error and not call.ran else "reused" if call.reused else call.state
-    sources = [to_data(replace(source, value=_short(source.value))) for source in call.sources[:MAX_SOURCES]]
-    row = _row(call.key, "tool", call.tool, state, event.time)
-    row |= {"args": _short(call.args), "effect": call.effect, "sources": sources}
-    if isinstance(event, e.ToolFinished):
-        row |= {"start": event.time - call.seconds, "end": event.time, "proposed": _short(call.proposed)}
-        row |= {"error": call.error, "message": _short(call.message), "reused": call.reused}
-        row |= {} if call.error else _preview(as_text(call.value))
-    return row
+    whole: Row = {"args": call.args, "sources": [to_data(source) for source in call.sources]}
+    row = _row(call.key, "tool", call.tool, state, now, call.seconds) | {"effect": call.effect}
+    if isinstance(event, e.ToolStarted):
+        row |= {"to": None, "starts": before.get("starts", 0) + 1}
+    else:
+        row |= {"starts": before.get("starts", 0), "error": call.error, "reused": call.reused}
+        row |= {"finished": True, "is_text": isinstance(call.value, str)}
+        whole |= {"proposed": call.proposed, "message": call.message, "retries": event.retries}
+        whole |= {} if call.error else {"text": as_text(call.value)}
+    short: Row = _short(whole | {"sources": whole["sources"][:MAX_SOURCES]})
+    return row | short | {"clipped": short != whole}
 
 
-def _model_row(event: e.ModelReplied) -> Row:
+def _model_row(event: e.ModelReplied | e.ModelFailed, now: float) -> Row:
+    """Only a line of it. The page fetches the whole call when it is opened."""
+    row = _row(event.key, "model", event.purpose, "done", now, event.seconds)
+    row |= {"seq": event.seq, "retries": [clip(each.error, PREVIEW_CHARS) for each in event.retries]}
+    if isinstance(event, e.ModelFailed):  # The call may be made again under its key.
+        state = "failed" if event.error else "stopped"
+        return row | {"key": f"{event.key}@{event.seq}", "state": state, "text": clip(event.error, PREVIEW_CHARS)}
     reply, message = event.reply, event.reply.message
-    text = message.content or "\n".join(f"{call.name}({dumps(call.args)})" for call in message.calls)
-    return _row(event.key, "model", event.purpose, "done", event.time - event.seconds) | {
-        **_preview(text),
-        "end": event.time,
-        "model": reply.model,
-        "reasoning": _short(message.reasoning),
-        "tokens": (reply.input_tokens or 0) + (reply.output_tokens or 0),
-    }
+    said = [message.content, *(f"{call.name}({dumps(call.args)})" for call in message.calls)]
+    text = "\n".join(filter(None, said)) or message.reasoning
+    return row | {"text": clip(text, PREVIEW_CHARS), "tokens": (reply.input_tokens or 0) + (reply.output_tokens or 0)}
 
 
 def _version_row(event: e.PlanProposed) -> Row:
@@ -195,14 +230,6 @@ def _version_row(event: e.PlanProposed) -> Row:
         steps.append({**written, "uses": step.uses, "needs": step.needs})
     goal = event.plan.get("goal", "")
     return {"version": event.version, "goal": goal, "reason": event.reason, "diff": event.diff, "steps": steps}
-
-
-def _answer_row(ended: e.RunEnded) -> Row | None:
-    if ended.output is None or ended.output == "":
-        return None
-    text = as_text(ended.output)
-    tree = markdown_tree(text, ended.sources, verbatim=isinstance(ended.output, dict | list))
-    return {"text": text, "tree": tree, "sources": [to_data(source) for source in ended.sources]}
 
 
 def _draft_row(live: LiveRun) -> Row:

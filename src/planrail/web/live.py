@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
-from planrail.events import Event, ModelReplied, ModelStarted, TextDelta
+from planrail.events import Event, ModelFailed, ModelReplied, ModelStarted, TextDelta
 
 MAX_UNREAD = 10_000
 """A reader further behind than this loses deltas. It never loses a stored event."""
@@ -39,6 +39,8 @@ class LiveRun:
         elif isinstance(event, ModelReplied):
             draft = self.drafts.pop(event.key, None)
             self.last_reply = draft if draft and draft.text and not event.reply.message.calls else None
+        elif isinstance(event, ModelFailed):
+            self.drafts.pop(event.key, None)
         elif isinstance(event, TextDelta) and (draft := self.drafts.get(event.key)):
             if event.channel == "reset":
                 draft.text = draft.reasoning = ""

@@ -15,12 +15,17 @@ MAX_MARKDOWN_CHARS = 100_000
 """A longer answer is shown as plain text."""
 
 _PARSER = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"])
+# CommonMark takes no ** between punctuation and a letter, as in **注意：**库存, where Chinese has no space to offer.
+# A letter that is dropped again, put on the inner side, lets the emphasis open or close.
+_PAD = "\ue003"
+_CHINESE = "[\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]"
+_EMPHASIS = re.compile(r"(?<![*\\])(\*{1,3}|~~)(?=[^\s*])([^*\n]{0,500}?[^\s*\\])\1(?!\*)")
 # Figures travel through the parser between private-use characters: OPEN index SPLIT text CLOSE.
 _OPEN, _SPLIT, _CLOSE = "\ue000", "\ue001", "\ue002"
-_MARKERS = re.compile(f"[{_OPEN}{_SPLIT}{_CLOSE}]")
+_MARKERS = re.compile(f"[{_OPEN}{_SPLIT}{_CLOSE}{_PAD}]")
 _FIGURE = re.compile(f"{_OPEN}(\\d+){_SPLIT}([^{_OPEN}{_CLOSE}]*){_CLOSE}")
-_STRAY = re.compile(f"{_OPEN}\\d*{_SPLIT}?|[{_SPLIT}{_CLOSE}]")
-_STRAY_IN_URL = re.compile(r"%EE%80%80\d+%EE%80%81|%EE%80%82")
+_STRAY = re.compile(f"{_OPEN}\\d*{_SPLIT}?|[{_SPLIT}{_CLOSE}{_PAD}]")
+_STRAY_IN_URL = re.compile(r"%EE%80%80\d+%EE%80%81|%EE%80%8[23]")
 _LIST_NUMBER = re.compile(r"^[ \t>]*(\d+)[.)]\s", re.MULTILINE)
 
 
@@ -29,7 +34,12 @@ def markdown_tree(text: str, sources: Sequence[Source] = (), *, verbatim: bool =
     marked = _mark_figures(_MARKERS.sub("\ufffd", text), sources)
     if verbatim or len(text) > MAX_MARKDOWN_CHARS:
         return [{"tag": "pre", "children": list(_with_figures(marked))}]
-    return _nest(_PARSER.parse(marked))
+    return _nest(_PARSER.parse(_EMPHASIS.sub(_padded, marked)))
+
+
+def _padded(emphasis: re.Match[str]) -> str:
+    around = emphasis.string[max(emphasis.start() - 1, 0) : emphasis.end() + 1]
+    return f"{emphasis[1]}{_PAD}{emphasis[2]}{_PAD}{emphasis[1]}" if re.search(_CHINESE, around) else emphasis[0]
 
 
 def _mark_figures(text: str, sources: Sequence[Source]) -> str:
@@ -46,7 +56,7 @@ def _with_figures(text: str) -> Iterator[Node]:
     done = 0
     for match in _FIGURE.finditer(text):
         yield _STRAY.sub("", text[done : match.start()])
-        yield {"tag": "figure", "source": int(match[1]), "children": [match[2]]}
+        yield {"tag": "figure", "source": int(match[1]), "children": [_STRAY.sub("", match[2])]}
         done = match.end()
     yield _STRAY.sub("", text[done:])
 

@@ -6,8 +6,8 @@ from time import monotonic
 
 from planrail.events import Event, event_to_data
 from planrail.web.board import Board
-from planrail.web.driver import Driver
-from planrail.web.wire import server_event
+from planrail.web.http import server_event
+from planrail.web.runner import Runner
 
 POLL_SECONDS = 0.3
 """How often the journal is read for what other processes have stored."""
@@ -18,12 +18,12 @@ def _encoded(event: Event) -> bytes:
     return server_event(event.type, event_to_data(event), id=event.seq)
 
 
-async def run_events(driver: Driver, run_id: str, after: int) -> AsyncGenerator[bytes]:
+async def run_events(runner: Runner, run_id: str, after: int) -> AsyncGenerator[bytes]:
     """Stored events after `after`, with deltas in their places, until the run is neither running nor queued."""
-    journal = driver.agent.journal
-    with driver.live.listening(run_id) as listener:
+    journal = runner.agent.journal
+    with runner.live.listening(run_id) as listener:
         while True:
-            going = driver.is_driving(run_id) or (await journal.summary(run_id)).status in ("running", "queued")
+            going = runner.is_driving(run_id) or (await journal.summary(run_id)).status in ("running", "queued")
             chunks = []
             for event in await journal.events(run_id, after=after):
                 chunks += [*map(_encoded, listener.take_unstored(after)), _encoded(event)]
@@ -34,18 +34,18 @@ async def run_events(driver: Driver, run_id: str, after: int) -> AsyncGenerator[
             await listener.wait(POLL_SECONDS)
 
 
-async def board_changes(driver: Driver, run_id: str) -> AsyncGenerator[bytes]:
+async def board_changes(runner: Runner, run_id: str) -> AsyncGenerator[bytes]:
     """The whole board, then the rows that change."""
-    journal = driver.agent.journal
-    board = Board(driver.of)
+    journal = runner.agent.journal
+    board = Board(runner.of)
     drawn = None
-    with driver.live.listening(run_id) as listener:
+    with runner.live.listening(run_id) as listener:
         while True:
             summary = await journal.summary(run_id)
             began = monotonic()
             for event in await journal.events(run_id, after=board.view.last_seq):
                 board.apply(event)
-            status, live = driver.status(summary, board.view), driver.live.of(run_id)
+            status, live = runner.status(summary, board.view), runner.live.of(run_id)
             state = (status, board.view.last_seq, live.revision, live.error)
             changes = state != drawn and board.changes(status, live)
             drawn, spent = state, monotonic() - began

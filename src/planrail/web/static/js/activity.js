@@ -14,6 +14,8 @@ const PURPOSES = {
   route: t("Model picks a route"),
   split: t("Model splits the task"),
   format: t("Model formats the result"),
+  summary: t("Model writes notes"),
+  program: t("Model writes a program"),
 };
 const QUESTIONS = {
   plan: t("Plan approval"),
@@ -21,11 +23,13 @@ const QUESTIONS = {
   value: t("Question"),
   outcome: t("Outcome check"),
 };
-const KIND_ICONS = { model: "model", thought: "model", question: "user" };
+const OUTCOMES = { done: t("It took effect"), retry: t("It did not: run it again"), skip: t("It did not: skip it") };
+const KIND_ICONS = { model: "model", thought: "model", question: "user", program: "tool" };
 const LINE_CHARS = 200;
 
 export function callName(call) {
   if (call.kind === "model") return PURPOSES[call.name] ?? t("Model");
+  if (call.kind === "program") return t("Program");
   return call.kind === "question" ? QUESTIONS[call.name] : call.name;
 }
 
@@ -34,22 +38,28 @@ export const callIcon = (call) =>
 
 export function answerText(call) {
   if (call.state !== "done") return stateName(call.state);
+  if (call.answer?.reject != null && call.name !== "value") return `${t("Rejected")}: ${call.answer.reject}`;
+  if (call.name === "outcome") return OUTCOMES[call.answer];
   return call.answer === true ? t("Approved") : call.answer === false ? t("Rejected") : asText(call.answer);
 }
 
 function outcome(call) {
   if (call.kind === "question") return answerText(call);
+  if (call.kind === "program") return call.error || call.printed || stateName(call.state);
   if (call.error) return `${call.error}: ${call.message}`;
-  if (call.kind !== "tool") return call.text || call.reasoning;
+  if (call.kind !== "tool") return call.text || stateName(call.state);
   return call.text == null ? stateName(call.state) : `→ ${call.text}`;
 }
 
 export function callRow(call, select) {
   const doubt = call.sources?.find(isDoubtful);
+  const tries = (call.starts || 1) + (call.retries?.length ?? 0);
   const title = [
     h(call.kind === "tool" ? "code" : "span", null, callName(call)),
     call.effect === "write" && h("span.tag.write", null, t("write")),
     ["reused", "stopped"].includes(call.state) && h("span.tag", null, stateName(call.state)),
+    call.state === "failed" && call.kind === "model" && h("span.tag.bad", null, stateName(call.state)),
+    tries > 1 && h("span.tag.write", null, t("{count} tries", { count: tries })),
     doubt && originTag(doubt.origin),
     h("span.line.muted", null, (call.kind === "question" ? call.text : argumentList(call.args)).slice(0, LINE_CHARS)),
   ];

@@ -1,16 +1,11 @@
-// What a run said: its answer, the draft that streams before it, its findings, and earlier turns.
+// What a run said: its answer, the draft that streams before it, and its findings.
 
-import { get, runPath } from "./api.js";
 import { fill, h } from "./dom.js";
-import { asText, stateName } from "./format.js";
 import { t } from "./i18n.js";
 import { icon, stateIcon } from "./icons.js";
 import { markdown } from "./markdown.js";
 import { copy } from "./notices.js";
-import { runLink } from "./sidebar.js";
 import { figure } from "./sources.js";
-
-const TURNS_SHOWN = 6;
 
 export function answerCard({ tree, text, sources }, select) {
   const prose = markdown(tree, (index, children) => figure(sources[index], children, select, index));
@@ -48,21 +43,4 @@ export function findingList(findings) {
   const item = ({ kind, message }) =>
     h("li.callout", null, icon("warning"), h("span.words", null, message), h("code", null, kind));
   return findings.length > 0 && h("ul.findings", { "aria-label": t("Findings") }, findings.map(item));
-}
-
-export function earlierTurns(ids) {
-  const turn = (id) => {
-    const link = h("a.turn", { href: runLink(id) });
-    get(runPath(id)).then(
-      (run) =>
-        fill(
-          link,
-          h("b.line", null, run.task),
-          h("span", null, asText(run.output ?? stateName(run.status)).slice(0, 500)),
-        ),
-      () => link.remove(), // It was deleted from the journal.
-    );
-    return link;
-  };
-  return h("nav.turns", { "aria-label": t("Earlier in this conversation") }, ids.slice(-TURNS_SHOWN).map(turn));
 }

@@ -19,18 +19,24 @@ export function parseExactly(text) {
   return JSON.parse(text, (_, value, { source }) => (/^-?\d{16,}$/.test(source) ? JSON.rawJSON(source) : value));
 }
 
-/** Move a token from the address bar into storage. */
+/** Take the token, if any, out of the address bar. */
 export function takeTokenFromUrl() {
   const url = new URL(location.href);
-  if (!url.searchParams.has("token")) return;
-  remember("token", url.searchParams.get("token"));
+  const token = url.searchParams.get("token");
   url.searchParams.delete("token");
-  history.replaceState(null, "", url);
+  history.replaceState(history.state, "", url);
+  return token;
 }
 
-async function send(path, options = {}) {
-  const token = (remembered("token") ?? "").replace(/[^!-~]/g, "");
-  const headers = { Authorization: `Bearer ${token}`, ...options.headers };
+/** What the server says of itself. A token is remembered only once it has worked, so a stale one replaces nothing. */
+export async function signInWith(token) {
+  const server = await (await send("server", { token })).json();
+  remember("token", token);
+  return server;
+}
+
+async function send(path, { token = remembered("token") ?? "", ...options } = {}) {
+  const headers = { Authorization: `Bearer ${token.replace(/[^!-~]/g, "")}`, ...options.headers };
   const response = await fetch(`api/${path}`, { ...options, headers });
   if (response.ok) return response;
   if (response.status === 401) dispatchEvent(new Event("unauthorized"));
@@ -40,11 +46,13 @@ async function send(path, options = {}) {
 
 export const runPath = (id, rest = "") => `runs/${encodeURIComponent(id)}${rest}`;
 
+export const pagePath = (id, rest) => `page/${runPath(id, rest)}`;
+
 export const get = async (path) => parseExactly(await (await send(path)).text());
 
 export async function post(path, body = {}) {
   const headers = { "Content-Type": "application/json" };
-  return (await send(path, { method: "POST", headers, body: JSON.stringify(body) })).json();
+  return parseExactly(await (await send(path, { method: "POST", headers, body: JSON.stringify(body) })).text());
 }
 
 export async function download(path, filename) {

@@ -1,7 +1,7 @@
 // The page's copy of one run. The server folds the events and sends the rows that changed. Every connection starts
 // with all of them, so a break loses nothing.
 
-import { follow, runPath } from "./api.js";
+import { follow, pagePath } from "./api.js";
 
 const TABLES = ["parts", "plans", "steps", "subtasks", "calls"];
 
@@ -32,7 +32,7 @@ export function followBoard(runId, signal, { onChange, onRefused }) {
       applyChanges(board, changes);
       onChange();
     };
-    follow(runPath(runId, "/board"), AbortSignal.any([signal, connection.signal]), onMessage).catch(onRefused);
+    follow(pagePath(runId, "/board"), AbortSignal.any([signal, connection.signal]), onMessage).catch(onRefused);
   }
   document.addEventListener("visibilitychange", connect, { signal });
   connect();
@@ -40,8 +40,7 @@ export function followBoard(runId, signal, { onChange, onRefused }) {
 }
 
 export const within = (key, scope) => !!scope && (key === scope || key.startsWith(`${scope}/`));
-export const stepKey = (planId, stepId) => `${planId} ${stepId}`;
+export const stepKey = (plan, version, id) => `${plan} ${version} ${id}`;
 
-/** How far a step has got, or had got when `version` was replaced. */
-export const progressOf = (board, planId, stepId, version) =>
-  version?.reached ? version.reached[stepId] : board.steps.get(stepKey(planId, stepId));
+/** How far a step has got in one version of its plan. Versions count from 0. */
+export const progressOf = (board, plan, version, id) => board.steps.get(stepKey(plan, version, id));

@@ -1,19 +1,21 @@
 // What the inspector says about a call, a step or a subtask.
 
 import { answerText, callName, callRow } from "./activity.js";
-import { get, parseExactly, runPath } from "./api.js";
+import { get, runPath } from "./api.js";
 import { progressOf, within } from "./board.js";
 import { fill, h } from "./dom.js";
 import { forkDialog } from "./fork.js";
-import { asText, joined, pretty, tokens, took } from "./format.js";
+import { asText, joined, tokens, took } from "./format.js";
 import { statePill } from "./header.js";
 import { t } from "./i18n.js";
 import { icon, stateIcon } from "./icons.js";
+import { modelCall } from "./model.js";
 import { acting } from "./notices.js";
+import { callsOf, failedFirst, programBody } from "./program.js";
 import { argumentTable, withReferences } from "./sources.js";
+import { block, firstOf, indented, part } from "./text.js";
 
-const MOST_CALLS_LISTED = 50;
-const MOST_CHARS_SHOWN = 100_000;
+const CALLS_LISTED = 50;
 const STEP_FIELDS = {
   expr: t("Computes"),
   ask: t("Asks"),
@@ -23,129 +25,125 @@ const STEP_FIELDS = {
   strategy: t("Strategy"),
 };
 
-export const part = (title, content) => content && h("section", null, h("h3.label", null, title), content);
-export const block = (content) => !!content && h("pre", { tabindex: "0" }, content);
 const standing = (row) =>
   h("div.bar", null, statePill(row?.state ?? "waiting"), h("small", null, joined(took(row), tokens(row?.tokens))));
 
-function indented(text) {
-  try {
-    return /^[[{]/.test(text) ? pretty(parseExactly(text)) : text;
-  } catch {
-    return text;
-  }
-}
-
-/** As much of a text as a page can bear: its start, or what surrounds the mark in it. */
-export function excerpt(marked) {
-  const start = (text) => (text.length > MOST_CHARS_SHOWN ? `${text.slice(0, MOST_CHARS_SHOWN)}…` : text);
-  const end = (text) => (text.length > MOST_CHARS_SHOWN ? `…${text.slice(-MOST_CHARS_SHOWN)}` : text);
-  return Array.isArray(marked) ? [end(marked[0]), marked[1], start(marked[2])] : start(marked);
-}
-
-/** A call's result, with a button that fetches the rest of a long one. */
-export function resultBlock({ runId }, call, mark = (text) => text) {
-  if (call.text == null || call.text === "") return null;
-  const text = block(mark(indented(call.text)));
-  const onclick = acting(async () => {
-    const { events } = await get(runPath(runId, `/events?${new URLSearchParams({ key: call.reused ?? call.key })}`));
-    const last = events.findLast((event) => event.type === "tool_finished" || event.type === "model_replied");
-    fill(text, excerpt(mark(pretty(last.reply?.message.content ?? last.value))));
-    more.remove();
-    text.querySelector("mark")?.scrollIntoView({ block: "nearest" });
+/** A tool's call. Its row holds only the start of long texts, and a button fetches the rest. */
+function toolCall({ runId, board, select }, row) {
+  const node = h("div.stack");
+  const eventsAt = async (key) => (await get(runPath(runId, `/events?${new URLSearchParams({ key })}`))).events;
+  const showAll = acting(async () => {
+    const own = Object.assign({}, ...(await eventsAt(row.key)).filter((event) => event.tool));
+    const { value } = row.reused && board.calls.has(row.reused) ? (await eventsAt(row.reused)).at(-1) : own;
+    draw({ ...row, ...own, text: row.text == null ? null : asText(value), clipped: false });
   });
-  const more = call.clipped && h("button.link", { onclick }, t("Show more"));
-  return [text, more];
+  function draw(call) {
+    const trace = (selection) => select({ ...selection, call: call.key });
+    fill(
+      node,
+      part(t("Arguments"), argumentTable(call.args, call.sources, trace)),
+      call.proposed && part(t("Proposed before your edit"), argumentTable(call.proposed)),
+      call.starts > 1 && h("p.callout", null, t("It was started {count} times.", { count: call.starts })),
+      call.retries?.length > 0 &&
+        part(
+          t("Failed tries"),
+          call.retries.map((error) => block(error, "p.callout.words")),
+        ),
+      part(t("Result"), block(indented(call.text))),
+      part(call.error ? `${t("Error")}: ${call.error}` : t("Note"), block(call.message)),
+      call.clipped && h("div.buttons", null, h("button", { onclick: showAll }, t("Show everything"))),
+    );
+  }
+  draw(row);
+  return node;
 }
 
-function forkButton({ runId, board }, at, name, replaceable) {
-  const onclick = () => forkDialog(runId, board.parts.get("run"), { at, name, replaceable });
+function forkButton({ runId, board }, at, name, call) {
+  const onclick = () => forkDialog(runId, board.parts.get("run"), { at, name, call: call?.finished && call });
   return h("div.buttons", null, h("button", { onclick, "data-id": "fork" }, icon("fork"), t("Fork from here")));
 }
 
 export const callsUnder = (board, scope) => [...board.calls.values()].filter((call) => within(call.key, scope));
-export const callList = (calls, select) =>
-  calls.length > 0 &&
-  h(
-    "div.rows",
-    null,
-    calls.slice(0, MOST_CALLS_LISTED).map((call) => callRow(call, select)),
-  );
 
-export const findStep = (versions, id) =>
-  versions.flatMap((version) => version.steps).findLast((step) => step.id === id) ?? { needs: [], uses: [] };
+function callList(calls, select) {
+  const listed = calls.length > CALLS_LISTED ? failedFirst(calls) : calls;
+  const rows = firstOf(listed, CALLS_LISTED, (call) => callRow(call, select));
+  return calls.length > 0 && h("div.rows", null, rows);
+}
 
-export function stepList({ board, select }, plan, ids) {
+/** A step as one version of its plan has it. */
+export const findStep = (board, { plan, version, id }) =>
+  board.plans.get(plan)?.versions[version]?.steps.find((step) => step.id === id);
+
+export function stepList({ board, select }, { plan, version }, ids) {
   const row = (id) => {
-    const progress = progressOf(board, plan, id);
+    const progress = progressOf(board, plan, version, id);
     const words = h(
       "span.what",
       null,
       h("span.title", null, h("span", null, id)),
-      h("small.line", null, progress.detail),
+      h("small.line", null, progress.detail.slice(0, 200)),
     );
-    return h("button.row", { onclick: () => select({ plan, step: id }) }, stateIcon(progress.state), words);
+    return h(
+      "button.row",
+      { onclick: () => select({ step: { plan, version, id } }) },
+      stateIcon(progress.state),
+      words,
+    );
   };
-  const known = ids.filter((id) => progressOf(board, plan, id));
+  const known = ids.filter((id) => progressOf(board, plan, version, id));
   return known.length > 0 && h("div.rows", null, known.map(row));
 }
 
+const nothing = () => [t("Details"), h("p.muted", null, t("Nothing here yet."))];
+
 export function describeCall(context, key) {
   const call = context.board.calls.get(key);
-  if (!call) return [t("Details"), h("p.muted", null, t("Nothing here yet."))];
-  const question = call.kind === "question";
-  const body = [
-    standing(call),
-    call.args && part(t("Arguments"), argumentTable(call.args, call.sources, context.select)),
-    call.proposed && part(t("Proposed before your edit"), argumentTable(call.proposed)),
-    part(t("Reasoning"), block(call.reasoning)),
-    part(question ? t("Question") : call.kind === "tool" ? t("Result") : t("Reply"), resultBlock(context, call)),
-    question && part(t("Your answer"), block(indented(answerText(call)))),
-    part(call.error ? `${t("Error")}: ${call.error}` : t("Note"), block(call.message)),
-    part(t("Model"), call.model && h("p", null, call.model)),
-    (call.kind === "tool" || call.kind === "model") &&
-      forkButton(context, key, callName(call), call.kind === "tool" && !!call.end),
-  ];
-  return [callName(call), body];
+  if (!call) return nothing();
+  const bodies = {
+    tool: () => [toolCall(context, call), forkButton(context, key, call.name, call)],
+    model: () => [modelCall(context.runId, call), call.seq && forkButton(context, call.seq, callName(call))],
+    program: () => programBody(call, callsOf(context.board, call), context.select),
+    thought: () => block(call.text),
+    question: () => [part(t("Question"), block(call.text)), part(t("Your answer"), block(indented(answerText(call))))],
+  };
+  return [callName(call), [standing(call), bodies[call.kind]()]];
 }
 
-export function describeStep(context, selection) {
+export function describeStep(context, which) {
   const { board, select } = context;
-  const versions = board.plans.get(selection.plan).versions.slice(0, (selection.version ?? Infinity) + 1);
-  const step = findStep(versions, selection.step);
-  const progress = progressOf(board, selection.plan, selection.step, versions.at(-1));
-  const calls = callsUnder(board, progress?.scope);
+  const step = findStep(board, which);
+  if (!step) return nothing();
+  const progress = progressOf(board, which.plan, which.version, which.id);
+  const calls = callsUnder(board, progress.scope);
   const tools = calls.filter((call) => call.kind === "tool");
-  const only = tools.length === 1 && tools[0];
-  const args = only ? argumentTable(only.args, only.sources, select) : step.args && argumentTable(step.args);
+  const only = step.tool && step.for_each == null && tools.length === 1 && tools[0];
+  const succeeded = ["done", "unexpected"].includes(progress.state);
   const body = [
     standing(progress),
+    progress.unexpected && h("p.callout.words", null, progress.unexpected),
     step.description && h("p.words", null, step.description),
-    step.tool && part(t("Call"), h("div.call", null, h("code.call-name", null, step.tool), args)),
+    step.tool && part(t("Call"), [h("code.words", null, step.tool), !only && step.args && argumentTable(step.args)]),
     Object.entries(STEP_FIELDS).map(
       ([name, title]) => step[name] != null && part(title, block(withReferences(asText(step[name])))),
     ),
-    part(
-      progress?.state === "done" ? t("Result") : t("Note"),
-      (only && resultBlock(context, only)) || block(progress?.detail),
-    ),
-    part(t("Waits for"), stepList(context, selection.plan, step.needs)),
+    only && toolCall(context, only),
+    !(only && (succeeded || only.error)) && part(succeeded ? t("Result") : t("Note"), block(indented(progress.detail))),
+    part(t("Waits for"), stepList(context, which, step.needs)),
     part(t("Activity"), callList(calls, select)),
-    progress?.start && forkButton(context, only ? only.key : progress.scope, selection.step, !!only?.end),
+    progress.from != null && forkButton(context, only ? only.key : progress.scope, which.id, only),
   ];
-  return [selection.step, body];
+  return [which.id, body];
 }
 
 export function describeSubtask({ board, select }, scope) {
   const subtask = board.subtasks.get(scope);
-  const calls = callList(callsUnder(board, scope), select);
-  return [
-    t("Subtask"),
-    [
-      standing(subtask),
-      h("p.words", null, subtask.task),
-      part(t("Result"), block(subtask.detail)),
-      part(t("Activity"), calls),
-    ],
+  if (!subtask) return nothing();
+  const body = [
+    standing(subtask),
+    h("p.words", null, subtask.task),
+    part(subtask.state === "done" ? t("Result") : t("Note"), block(subtask.detail)),
+    part(t("Activity"), callList(callsUnder(board, scope), select)),
   ];
+  return [t("Subtask"), body];
 }

@@ -1,65 +1,80 @@
 // What the inspector says about the source of a value.
 
-import { answerText } from "./activity.js";
-import { get, runPath } from "./api.js";
+import { callRow } from "./activity.js";
+import { pagePath, post } from "./api.js";
 import { within } from "./board.js";
-import { block, callList, excerpt, findStep, part, resultBlock, stepList } from "./details.js";
+import { findStep, stepList } from "./details.js";
 import { fill, h } from "./dom.js";
-import { asText, pretty } from "./format.js";
+import { argumentList, asText } from "./format.js";
 import { t } from "./i18n.js";
+import { go, runLink } from "./navigation.js";
 import { explain } from "./notices.js";
-import { runLink } from "./sidebar.js";
-import { highlighted, isDoubtful, originMeaning, originTag, withReferences } from "./sources.js";
+import { isDoubtful, originMeaning, originTag, withReferences } from "./sources.js";
+import { block, firstOf, part } from "./text.js";
+
+const PLACES_SHOWN = 5;
+const UNSOURCED = ["default", "code", "free", "assumed", "untraced"];
 
 /** For a figure that a step computed: the formula, and the steps whose results it used. */
 function computation(context, source) {
   const owner = [...context.board.steps.values()].findLast((row) => within(source.key ?? "", row.scope));
-  const step = owner && findStep(context.board.plans.get(owner.plan).versions, owner.id);
+  const step = owner && findStep(context.board, owner);
   if (!step?.expr || context.board.calls.has(source.key)) return null;
   return [
+    h("p.muted", null, t("A step of the plan computed it.")),
     part(t("Derivation"), block([`${step.id} = `, withReferences(step.expr)])),
-    part(t("Uses"), stepList(context, owner.plan, step.uses)),
+    part(t("Uses"), stepList(context, owner, step.uses)),
   ];
 }
 
-function earlierEvidence(runId, key, mark) {
-  const text = block(" ");
-  get(runPath(runId, `/events?${new URLSearchParams({ key })}`)).then(
-    ({ events }) => {
-      const said = events
-        .map((event) => event.task ?? event.value ?? event.answer ?? event.message)
-        .findLast((value) => value != null);
-      fill(text, excerpt(mark(pretty(said ?? ""))));
-    },
-    (error) => fill(text, explain(error)),
+function placeNode({ board, select }, place) {
+  const [before, value, after] = place.excerpt;
+  const marked = [before, value && h("mark", null, value), after];
+  const call = !place.run && board.calls.get(place.key);
+  const said = place.origin === "instructions" ? t("Instructions") : place.key ? t("Your answer") : t("Your task");
+  const open = () => go(runLink(place.run), { selection: place.key ? { call: place.key } : null, depth: 1 });
+  return h(
+    "section.place-found",
+    null,
+    call
+      ? h("div.rows", null, callRow(call, select))
+      : place.tool
+        ? h("code.line", null, `${place.tool}(${argumentList(place.args)})`)
+        : h("h3.label", null, said),
+    place.path && h("code.muted.words", null, place.path),
+    block(marked, place.tool ? "pre" : "blockquote.words"),
+    place.run && h("button.link", { onclick: open }, t("Open that earlier turn")),
   );
-  return [text, h("a", { href: runLink(runId) }, t("Open that run"))];
 }
 
-function evidence(context, source) {
-  const { board, select } = context;
-  const run = board.parts.get("run");
-  const mark = (text) => highlighted(text, source);
-  const quote = (text) => h("blockquote.words", { tabindex: "0" }, mark(text));
-  const call = board.calls.get(source.key);
-  if (call?.kind === "question") return part(t("Your answer"), [quote(answerText(call)), callList([call], select)]);
-  if (call)
-    return part(t("Source"), [
-      callList([call], select),
-      resultBlock(context, call, mark) ?? block(mark(call.message ?? "")),
-    ]);
-  const earlier = run.earlier.find((id) => source.key?.startsWith(`${id}/`));
-  if (earlier)
-    return part(
-      t("Earlier in this conversation"),
-      earlierEvidence(earlier, source.key.slice(earlier.length + 1), mark),
+/** Every place where the value stands. Which of them the model read it from is a guess, and is worded as one. */
+function places(context, source, { call, args }) {
+  const node = h("div.stack");
+  function draw({ places }) {
+    const count = places.length;
+    const several = t("It stands in {count} places, and could come from any of them. The likeliest is first.", {
+      count,
+    });
+    const words = source.origin !== "derived" && h("p.muted", null, count > 1 ? several : originMeaning(source.origin));
+    const quote = !places.some((place) => place.excerpt[1]) && source.origin !== "derived" && source.quote;
+    fill(
+      node,
+      words,
+      part(t("Evidence"), block(quote, "p.words")),
+      firstOf(places, PLACES_SHOWN, (place) => placeNode(context, place)),
     );
-  if (source.origin === "instructions") return part(t("Instructions"), quote(run.instructions));
-  const inTask = source.origin === "user" || (source.origin === "derived" && Array.isArray(mark(run.task)));
-  return inTask && !source.key && part(t("Your task"), quote(run.task));
+    for (const mark of node.querySelectorAll("mark")) mark.parentNode.scrollTop = mark.offsetTop - 80;
+  }
+  post(pagePath(context.runId, "/places"), { source, call, args }).then(draw, (error) =>
+    fill(node, h("p.problem", null, explain(error))),
+  );
+  return node;
 }
 
-export function describeSource(context, source) {
+export function describeSource(context, source, selection) {
+  const meaning = h(isDoubtful(source) ? "p.callout" : "p.muted", null, originMeaning(source.origin));
+  const derived = source.origin === "derived";
+  const quote = part(derived ? t("Derivation") : t("Evidence"), block(source.quote, "p.words"));
   return [
     h(
       "div.traced-value",
@@ -68,13 +83,9 @@ export function describeSource(context, source) {
       h("b.words", null, asText(source.value)),
       originTag(source.origin),
     ),
-    h(isDoubtful(source) ? "p.callout" : "p.muted", null, originMeaning(source.origin)),
-    computation(context, source) ?? [
-      part(
-        source.origin === "derived" ? t("Derivation") : t("Evidence"),
-        source.quote && h("p.words", null, source.quote),
-      ),
-      evidence(context, source),
-    ],
+    computation(context, source) ??
+      (UNSOURCED.includes(source.origin)
+        ? [meaning, quote]
+        : [(derived || isDoubtful(source)) && meaning, derived && quote, places(context, source, selection)]),
   ];
 }

@@ -1,33 +1,22 @@
-import { parseExactly, post, runPath } from "./api.js";
+import { post, runPath } from "./api.js";
 import { h } from "./dom.js";
+import { parseJson } from "./editors.js";
 import { t } from "./i18n.js";
 import { acting, dialog, problemLine, toast } from "./notices.js";
 import { refresh } from "./overview.js";
-import { runLink } from "./sidebar.js";
+import { runLink } from "./navigation.js";
 
 const FIRST_EVENT = 1;
 
-function asValue(text) {
-  try {
-    return parseExactly(text);
-  } catch {
-    return text;
-  }
-}
-
-/** Ask how to fork: from the start, or `at` a step or call called `name`, whose result may be `replaceable`. */
-export function forkDialog(id, run, { at = FIRST_EVENT, name, replaceable = false } = {}) {
+/** Ask how to fork: from the start, or `at` a step or call called `name`. A finished `call` can get another result. */
+export function forkDialog(id, run, { at = FIRST_EVENT, name, call } = {}) {
   const problem = problemLine();
-  const result = h("textarea.code", {
-    rows: 4,
-    spellcheck: "false",
-    placeholder: t("JSON or text. Leave it empty to run the call again."),
-  });
+  const placeholder = t("Leave it empty to run the call again.");
+  const result = h("textarea.code", { rows: 4, spellcheck: "false", placeholder });
+  const asText = h("input", { type: "checkbox", checked: call?.is_text });
+  const read = () => (asText.checked ? result.value : parseJson(result.value, t("The result")));
   const onsubmit = acting(async () => {
-    const fork = await post(runPath(id, "/fork"), {
-      at,
-      ...(result.value.trim() && { result: asValue(result.value) }),
-    });
+    const fork = await post(runPath(id, "/fork"), { at, ...(result.value.trim() && { result: read() }) });
     box.close();
     location.hash = runLink(fork.id);
     if (!fork.resumed) toast(t("The fork is stored. Resume it from the program that started the run."));
@@ -41,14 +30,15 @@ export function forkDialog(id, run, { at = FIRST_EVENT, name, replaceable = fals
     { onsubmit },
     h("p", null, about),
     h("p.muted", null, t("This run stays as it is. Writes that follow the fork ask for approval again.")),
-    replaceable && h("div.fields", null, h("label", null, t("What if it had returned"), result)),
+    call && h("div.fields", null, h("label", null, t("What if it had returned"), result)),
+    call && h("label.check", null, asText, t("Plain text, not JSON")),
     problem,
     h(
       "div.buttons",
       null,
-      h("button.primary", { autofocus: !replaceable }, run.driver === "here" ? t("Fork and run") : t("Fork")),
+      h("button.primary", { autofocus: !call }, run.driver === "here" ? t("Fork and run") : t("Fork")),
     ),
   );
   const box = dialog(t("Fork"), form);
-  if (replaceable) result.focus();
+  if (call) result.focus();
 }

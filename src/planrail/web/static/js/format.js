@@ -1,5 +1,6 @@
 // Numbers, times and states in words.
 
+import { h } from "./dom.js";
 import { language, t } from "./i18n.js";
 
 const NUMBER = new Intl.NumberFormat(language);
@@ -20,6 +21,8 @@ const STATES = {
   done: t("Done"),
   skipped: t("Skipped"),
   stopped: t("Stopped"),
+  not_run: t("Not run"),
+  unexpected: t("Not as expected"),
   reused: t("Reused"),
   unknown: t("Outcome unknown"),
   pending: t("Waiting"),
@@ -55,7 +58,10 @@ export function duration(seconds) {
 }
 
 /** How long a finished step or call took. */
-export const took = (row) => (row?.start && row.end ? duration(row.end - row.start) : "");
+export const took = (row) => (row?.to > row?.from ? duration(row.to - row.from) : "");
+
+/** One entry of a `dl.facts`, if it has a value. */
+export const fact = (name, value, title) => !!value && h("div", { title }, h("dt", null, name), h("dd", null, value));
 
 export function ago(seconds) {
   const minutes = Math.floor((Date.now() / 1000 - seconds) / 60);

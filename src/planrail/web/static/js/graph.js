@@ -1,6 +1,5 @@
 // One version of a plan as boxes and edges.
 
-import { stepKey } from "./board.js";
 import { arrowKeys, fill, h, keeper, svg } from "./dom.js";
 import { argumentList, joined, stateName, tokens, took } from "./format.js";
 import { t } from "./i18n.js";
@@ -33,12 +32,13 @@ function bestLayout(steps, room) {
   return drawings.reduce((best, drawing) => (drawing.size[0] < best.size[0] ? drawing : best));
 }
 
-function boxContent(step, progress, diff) {
+function boxContent(step, progress, diff, tally) {
   const state = progress?.state ?? "waiting";
   const change = ["added", "changed"].find((kind) => diff[kind]?.includes(step.id));
   const tag = change && h(`span.tag.${change}`, null, change === "added" ? t("new") : t("changed"));
   const intent = step.description || step.ask || argumentList(step.args);
-  const outcome = progress?.detail && (state === "done" ? `→ ${progress.detail}` : progress.detail);
+  const detail = (progress?.unexpected || progress?.detail)?.slice(0, 200);
+  const outcome = detail && (state === "done" ? `→ ${detail}` : detail);
   return [
     h(
       "span.title",
@@ -49,12 +49,13 @@ function boxContent(step, progress, diff) {
       h("small.line", null, joined(took(progress), tokens(progress?.tokens))),
     ),
     h("span.unseen", null, stateName(state)),
-    h("code.line", null, withReferences(stepAction(step)), step.for_each != null && " ×n"),
+    h("code.line", null, tally && `${tally} `, withReferences(stepAction(step))),
     h("small.line", null, outcome || (intent && withReferences(intent)) || stateName(state)),
   ];
 }
 
-export function graph(version, room, planId, onSelect) {
+/** `name` tells its boxes from those of other plans and versions. */
+export function graph(version, room, name, onSelect) {
   const keep = keeper();
   const { size, corners, edges, width } = bestLayout(version.steps, room - MARGIN);
   const steps = new Map(version.steps.map((step) => [step.id, step]));
@@ -70,7 +71,7 @@ export function graph(version, room, planId, onSelect) {
     const tracing = { onmouseenter: trace(step.id), onfocus: trace(step.id), onmouseleave: trace(), onblur: trace() };
     return h("button.step", {
       style,
-      "data-id": `step ${stepKey(planId, step.id)}`,
+      "data-id": `step ${name} ${step.id}`,
       onclick: () => onSelect(step.id),
       ...tracing,
     });
@@ -94,13 +95,14 @@ export function graph(version, room, planId, onSelect) {
   );
   const canvas = h("div.canvas", { style: { width: `${size[0]}px`, height: `${size[1]}px` } }, picture, boxes);
 
-  function draw(progressOf) {
+  function draw(progressOf, tallyOf) {
     version.steps.forEach((step, index) => {
       const progress = progressOf(step.id);
       boxes[index].dataset.state = progress?.state ?? "waiting";
+      const tally = step.for_each != null && tallyOf(progress);
       fill(
         boxes[index],
-        keep(step.id, [progress], () => boxContent(step, progress, version.diff)),
+        keep(step.id, [progress, tally], () => boxContent(step, progress, version.diff, tally)),
       );
     });
     for (const { to, node } of lines) node.dataset.state = progressOf(to)?.state ?? "waiting";

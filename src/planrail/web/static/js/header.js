@@ -3,12 +3,12 @@
 import { download, post, runPath } from "./api.js";
 import { fill, h, keeper } from "./dom.js";
 import { forkDialog } from "./fork.js";
-import { duration, moment, number, runState, stateName } from "./format.js";
+import { duration, fact, moment, number, runState, stateName } from "./format.js";
 import { t } from "./i18n.js";
 import { icon, stateIcon } from "./icons.js";
 import { acting, copy } from "./notices.js";
 import { refresh } from "./overview.js";
-import { runLink } from "./sidebar.js";
+import { runLink } from "./navigation.js";
 
 const LONG_TASK = 160;
 
@@ -23,14 +23,19 @@ function origin(id, run) {
   return h("small", null, moment(run.created), " · ", copyId);
 }
 
-function actions(id, run, state) {
+function actions(id, run, state, questions) {
   const button = (name, label, action, style = ".quiet") =>
     h(`button${style}`, { onclick: acting(action), "data-id": label }, icon(name), label);
   const send = (verb) => () => post(runPath(id, verb)).then(refresh);
-  const stopped = ["interrupted", "queued", "partial", "failed", "cancelled"].includes(state);
+  const unfinished = ["interrupted", "queued"].includes(state);
+  const resumable = unfinished
+    ? !questions.length
+    : ["partial", "failed", "cancelled"].includes(state) && run.may_resume;
   const open = ["asking", "interrupted", "queued", "running"].includes(state);
   return [
-    stopped && run.driver === "here" && button("play", t("Resume"), send("/resume"), ".primary"),
+    resumable &&
+      run.driver === "here" &&
+      button("play", t("Resume"), send("/resume"), unfinished ? ".primary" : ".quiet"),
     open && button("stop", t("Cancel"), send("/cancel")),
     button("fork", t("Fork"), () => forkDialog(id, run)),
     button("download", t("Export plan"), () => download(runPath(id, "/export"), `${id}.yaml`)),
@@ -40,21 +45,18 @@ function actions(id, run, state) {
 
 function facts(run) {
   const { usage } = run;
-  const fact = (name, value, title) => !!value && h("div", { title }, h("dt", null, name), h("dd", null, value));
+  const failed = run.failed_model_calls && t("{count} failed", { count: run.failed_model_calls });
+  const shares = { input: usage.input_tokens, output: usage.output_tokens, cached: usage.cached_tokens };
   const spent = usage.input_tokens + usage.output_tokens;
   return [
     fact(t("Agent"), run.agent),
     fact(t("Model"), run.model),
     fact(t("Strategy"), run.strategy, run.reason),
-    fact(t("Model calls"), number(usage.model_calls)),
+    fact(t("Model calls"), [number(usage.model_calls), failed].filter(Boolean).join(" + ")),
     fact(t("Tool calls"), number(usage.tool_calls)),
-    fact(
-      t("Tokens"),
-      spent && number(spent),
-      t("{input} in, {output} out", { input: number(usage.input_tokens), output: number(usage.output_tokens) }),
-    ),
+    fact(t("Tokens"), spent && number(spent), t("{input} in, {output} out, {cached} cached", shares)),
     fact(t("Cost"), usage.cost && usage.cost.toFixed(4)),
-    fact(t("Time"), usage.seconds && duration(usage.seconds)),
+    fact(t("Time"), run.clock && duration(run.clock)),
     fact(t("Forked from"), run.forked_from && h("a", { href: runLink(run.forked_from) }, run.forked_from)),
   ];
 }
@@ -63,15 +65,15 @@ export function runHeader(id) {
   const keep = keeper();
   const node = h("header.run-head");
   const totals = h("dl.facts");
-  function draw(run) {
+  function draw(run, questions) {
     const state = runState(run.status);
     const bar = () =>
-      h("div.bar", null, statePill(state), origin(id, run), h("div.buttons", null, actions(id, run, state)));
+      h("div.bar", null, statePill(state), origin(id, run), h("div.buttons", null, actions(id, run, state, questions)));
     const long = run.task.length > LONG_TASK;
     const title = () => h("h1.words", { "data-long": long, tabindex: long && "0" }, run.task);
     fill(
       node,
-      keep("bar", [state], bar),
+      keep("bar", [state, run.may_resume, questions.length], bar),
       keep("title", [], title),
       fill(
         totals,

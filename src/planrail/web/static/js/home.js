@@ -3,11 +3,12 @@ import { composer } from "./composer.js";
 import { fill, h } from "./dom.js";
 import { t } from "./i18n.js";
 import { explain } from "./notices.js";
+import { firstOf } from "./text.js";
 
 const MOST_TOOLS_SHOWN = 60;
 
 function toolList(tools) {
-  const cards = tools.slice(0, MOST_TOOLS_SHOWN).map((tool) => {
+  const cards = firstOf(tools, MOST_TOOLS_SHOWN, (tool) => {
     const write = tool.effect === "write" && h("span.tag.write", null, t("write"));
     return h(
       "li",
@@ -16,9 +17,7 @@ function toolList(tools) {
       h("small.line", null, tool.description),
     );
   });
-  const rest =
-    tools.length > cards.length && h("p.muted", null, t("and {count} more", { count: tools.length - cards.length }));
-  return tools.length > 0 && [h("h2.label", null, t("Tools")), h("ul", null, cards), rest];
+  return tools.length > 0 && [h("h2.label", null, t("Tools")), h("ul", null, cards)];
 }
 
 export function homePage(server) {

@@ -10,6 +10,7 @@ const PATHS = {
   send: "M8 13V3M3.5 7.5 8 3l4.5 4.5",
   inbox: "M2 9h3.5l1 2h3l1-2H14M2 9l2-6h8l2 6v4H2Z",
   search: "M11.5 7a4.5 4.5 0 1 1-9 0 4.5 4.5 0 0 1 9 0ZM10.5 10.5 14 14",
+  calendar: "M2.5 3.5h11v10h-11ZM2.5 6.5h11M5.5 2v2.5M10.5 2v2.5",
   theme: `${RING}M8 2v12M8 5h5M8 8h6M8 11h5`,
   stop: "M4 4h8v8H4Z",
   play: "M5 3v10l8-5Z",
@@ -44,6 +45,8 @@ const STATE_ICONS = {
   unknown: "partial",
   stopped: "skipped",
   reused: "done",
+  not_run: "skipped",
+  unexpected: "partial",
 };
 
 export const icon = (name) =>

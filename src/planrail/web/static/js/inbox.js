@@ -4,7 +4,7 @@ import { t } from "./i18n.js";
 import { icon } from "./icons.js";
 import { overview } from "./overview.js";
 import { questionCard } from "./questions.js";
-import { runLink } from "./sidebar.js";
+import { runLink } from "./navigation.js";
 
 function entryNode(entry) {
   const link = h("a.line", { href: runLink(entry.run) }, entry.task);
@@ -20,8 +20,10 @@ export function inboxPage(signal) {
     // Oldest first, so that a new question never pushes another's buttons under the pointer.
     const entries = overview.questions
       .toSorted((a, b) => a.asked - b.asked)
-      .map((entry) => keep(`${entry.run} ${entry.question.id}`, [entry.asked], () => entryNode(entry)));
-    fill(list, entries.length ? entries : overview.runs && empty);
+      .map((entry) =>
+        keep(`${entry.run} ${entry.question.id}`, [entry.asked, entry.question.data.error], () => entryNode(entry)),
+      );
+    fill(list, entries.length ? entries : overview.asked && empty);
   }
   addEventListener("overview", draw, { signal });
   draw();

@@ -1,80 +1,71 @@
 // The panel that shows what is selected: a step, a subtask, a call, or the source of a value.
 
-import { stepKey } from "./board.js";
+import { progressOf } from "./board.js";
 import { callsUnder, describeCall, describeStep, describeSubtask } from "./details.js";
 import { byId, fill, h, keeper } from "./dom.js";
 import { describeSource } from "./evidence.js";
 import { t } from "./i18n.js";
 import { icon } from "./icons.js";
+import { go, place } from "./navigation.js";
 
 function describe(context, selection) {
-  if (selection.sources)
-    return [t("Where this came from"), selection.sources.map((source) => describeSource(context, source))];
-  if (selection.plan != null) return describeStep(context, selection);
-  return selection.subtask != null
-    ? describeSubtask(context, selection.subtask)
-    : describeCall(context, selection.call);
+  const { sources, step, subtask, call } = selection;
+  if (sources) return [t("Where this came from"), sources.map((source) => describeSource(context, source, selection))];
+  if (step) return describeStep(context, step);
+  return subtask == null ? describeCall(context, call) : describeSubtask(context, subtask);
 }
 
-export function inspector(runId, board, onChange) {
+/** The rows that a selection is drawn from: while they stay the same, its scroll position and selected text do. */
+function rowsBehind(board, { sources, step, subtask, call }) {
+  if (sources) return [];
+  if (call != null) return callsUnder(board, call);
+  const row = step ? progressOf(board, step.plan, step.version, step.id) : board.subtasks.get(subtask);
+  return [row, ...callsUnder(board, row?.scope)];
+}
+
+/** `page` holds whatever opens it. */
+export function inspector(runId, board, page) {
   const keep = keeper();
   const node = h("aside.inspector", { "aria-label": t("Details"), tabindex: "-1", hidden: true });
-  let trail = [];
   let opener = null;
-  let page = null;
 
   function select(selection) {
-    if (node.contains(document.activeElement)) trail.push(selection);
-    else [trail, opener] = [[selection], document.activeElement.dataset.id];
-    draw();
+    const { tab, depth, selection: open } = place();
+    const replace = !!open && !node.contains(document.activeElement) && depth <= 1;
+    if (!node.contains(document.activeElement)) opener = document.activeElement.dataset.id;
+    go(location.hash, { tab, selection, depth: replace ? depth : depth + 1 }, { replace });
     node.focus({ preventScroll: true });
-    node.querySelector("mark")?.scrollIntoView({ block: "nearest" });
-    onChange();
   }
 
   function close() {
-    if (!trail.length) return;
-    trail = [];
-    draw();
-    if (opener) byId(page, opener)?.focus({ preventScroll: true });
-    onChange();
+    if (place().selection) history.go(-place().depth);
   }
 
-  function goBack() {
-    trail.pop();
-    draw();
-    node.focus();
+  function content(selection, depth) {
+    const [title, body] = describe({ runId, board, select }, selection);
+    const button = (name, label, onclick) =>
+      h(`button.quiet.square.${name}`, { "aria-label": label, title: label, onclick, "data-id": name }, icon(name));
+    const back = depth > 1 && button("arrow", t("Back"), () => history.back());
+    return [
+      h("header", null, back, h("h2.line", null, title), button("close", t("Close"), close)),
+      h("div.stack", null, body),
+    ];
   }
 
-  /** The rows that a selection is drawn from: while they stay the same, its scroll position and selected text do. */
-  function rowsBehind(selection) {
-    if (selection.sources) return [];
-    if (selection.call != null) return [board.calls.get(selection.call)];
-    const row = board.subtasks.get(selection.subtask) ?? board.steps.get(stepKey(selection.plan, selection.step));
-    return [row, ...callsUnder(board, row?.scope)];
-  }
-
-  function draw(container = page) {
-    page = container;
-    const selection = trail.at(-1);
+  function draw() {
+    const { selection, depth } = place();
+    const origin = opener && byId(page, opener);
+    if (!selection && !node.hidden) origin?.focus?.({ preventScroll: true });
     node.hidden = !selection;
     page.querySelector(".selected")?.classList.remove("selected");
     if (!selection) return;
-    if (opener) byId(page, opener)?.classList.add("selected");
-    const content = () => {
-      const [title, body] = describe({ runId, board, select }, selection);
-      const button = (name, label, onclick) =>
-        h(`button.quiet.square.${name}`, { "aria-label": label, title: label, onclick, "data-id": name }, icon(name));
-      const head = h(
-        "header",
-        null,
-        trail.length > 1 && button("arrow", t("Back"), goBack),
-        h("h2.line", null, title),
-        button("close", t("Close"), close),
-      );
-      return [head, h("div.stack", null, body)];
-    };
-    fill(node, keep("content", [selection, ...rowsBehind(selection)], content));
+    if (origin) origin.classList.add("selected");
+    node.classList.toggle("wide", ["model", "program"].includes(board.calls.get(selection.call)?.kind));
+    const inputs = [JSON.stringify(selection), depth, ...rowsBehind(board, selection)];
+    fill(
+      node,
+      keep("content", inputs, () => content(selection, depth)),
+    );
   }
 
   return { node, select, close, draw };

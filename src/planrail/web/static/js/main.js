@@ -1,23 +1,23 @@
 // The shell: signing in, routing and keyboard shortcuts.
 
-import { ApiError, get, takeTokenFromUrl } from "./api.js";
+import { ApiError, get, signInWith, takeTokenFromUrl } from "./api.js";
+import { conversationPage } from "./conversation.js";
 import { fill, h } from "./dom.js";
 import { homePage } from "./home.js";
 import { language, t } from "./i18n.js";
 import { icon } from "./icons.js";
 import { inboxPage } from "./inbox.js";
+import { place } from "./navigation.js";
 import { acting, dialog, explain, problemLine, toasts } from "./notices.js";
 import { overview, refresh } from "./overview.js";
-import { applyTheme, remember } from "./preferences.js";
-import { runPage } from "./run.js";
+import { applyTheme } from "./preferences.js";
 import { brand, sidebar } from "./sidebar.js";
 
 function signIn(message) {
   const problem = fill(problemLine(), message);
   const input = h("input", { type: "password", id: "token", autocomplete: "off", required: true });
   const onsubmit = acting(async () => {
-    remember("token", input.value.trim());
-    const server = await get("server").catch((error) => {
+    const server = await signInWith(input.value.trim()).catch((error) => {
       throw error.status === 401 ? new ApiError(401, error.code, t("That token is not this server's.")) : error;
     });
     start(server);
@@ -51,16 +51,15 @@ function showShortcuts() {
   dialog(t("Keyboard shortcuts"), h("dl.shortcuts", null, rows));
 }
 
-function pageFor(hash, server, signal) {
-  const run = hash.match(/^#\/runs\/(.+)$/);
-  if (run) return runPage(new URLSearchParams(`id=${run[1]}`).get("id"), signal);
-  return hash === "#/inbox" ? inboxPage(signal) : homePage(server);
+function pageFor(server, signal) {
+  if (place().run) return conversationPage(signal);
+  return location.hash === "#/inbox" ? inboxPage(signal) : homePage(server);
 }
 
 function start(server) {
   const session = new AbortController();
   const listen = (name, handler) => addEventListener(name, handler, { signal: session.signal });
-  const side = sidebar(server, showShortcuts);
+  const side = sidebar(server, showShortcuts, () => page?.session);
   const main = h("main", { tabindex: "-1" });
   const offline = h("div.offline", { role: "status" });
   const setMenu = (open) => {
@@ -76,11 +75,14 @@ function start(server) {
 
   let leaving, page;
   function route() {
-    leaving?.abort();
-    leaving = new AbortController();
-    page = pageFor(location.hash, server, AbortSignal.any([leaving.signal, session.signal]));
-    fill(main, page.node);
-    page.focus?.();
+    if (page?.holds?.(place().run)) page.update();
+    else {
+      leaving?.abort();
+      leaving = new AbortController();
+      page = pageFor(server, AbortSignal.any([leaving.signal, session.signal]));
+      fill(main, page.node);
+      page.focus?.();
+    }
     setMenu(false);
     side.draw();
   }
@@ -105,7 +107,7 @@ function start(server) {
     event.preventDefault();
     action();
   });
-  listen("hashchange", route);
+  listen("popstate", route);
   listen("visibilitychange", () => document.hidden || refresh());
   listen("overview", () => {
     side.draw();
@@ -122,5 +124,6 @@ function start(server) {
 
 document.documentElement.lang = language;
 applyTheme();
-takeTokenFromUrl();
-get("server").then(start, (error) => signIn(error.status === 401 ? "" : explain(error)));
+const linked = takeTokenFromUrl();
+const signedIn = linked ? signInWith(linked).catch(() => get("server")) : get("server");
+signedIn.then(start, (error) => signIn(error.status === 401 ? "" : explain(error)));

@@ -1,11 +1,11 @@
-// The list of runs and the open questions, kept fresh while the page is visible.
+// The list of conversations and the open questions, kept fresh while the page is visible.
 
-import { get } from "./api.js";
+import { ApiError, get } from "./api.js";
 
 const POLL_MS = 2000;
 const PAGE = 50;
 
-export const overview = { runs: null, more: false, questions: [], status: "", limit: PAGE, online: true };
+export const overview = { conversations: null, more: false, questions: [], filters: {}, limit: PAGE, online: true };
 
 let timer;
 let latest = 0;
@@ -13,19 +13,30 @@ let latest = 0;
 export async function refresh() {
   clearTimeout(timer);
   const turn = ++latest;
-  const query = new URLSearchParams({ limit: overview.limit, ...(overview.status && { status: overview.status }) });
-  const news = await Promise.all([get(`runs?${query}`), get("questions")]).then(
-    ([{ runs, next }, { questions }]) => ({ runs, more: next != null, questions, online: true }),
-    () => ({ online: false }),
-  );
-  if (turn !== latest) return;
-  Object.assign(overview, news);
-  dispatchEvent(new Event("overview"));
-  if (!document.hidden) timer = setTimeout(refresh, POLL_MS);
+  function announce(news) {
+    if (turn !== latest) return;
+    Object.assign(overview, news);
+    dispatchEvent(new Event("overview"));
+  }
+  const query = new URLSearchParams({ limit: overview.limit, ...overview.filters });
+  // Apart, so that the inbox does not wait for a search that has an old journal to index first.
+  await Promise.all([
+    get(`page/conversations?${query}`).then(
+      (list) => announce({ ...list, problem: null }),
+      (error) => error instanceof ApiError && announce({ conversations: [], more: false, problem: error.message }),
+    ),
+    get("questions").then(
+      ({ questions }) => announce({ questions, online: true, asked: true }),
+      () => announce({ online: false }),
+    ),
+  ]);
+  if (turn === latest && !document.hidden) timer = setTimeout(refresh, POLL_MS);
 }
 
-export function showOnly(status) {
-  Object.assign(overview, { status, limit: PAGE });
+/** `filters` are those of `GET /api/runs`. */
+export function showOnly(filters) {
+  Object.assign(overview, { filters, limit: PAGE, conversations: null, more: false });
+  dispatchEvent(new Event("overview"));
   refresh();
 }
 

@@ -1,11 +1,13 @@
-// The Plan tab: the model's to-do list, a decomposition's tree, and each plan with its versions.
+// The Plan tab: the model's to-do list, a decomposition's tree, each plan with its versions, and each program.
 
 import { progressOf } from "./board.js";
+import { callsUnder } from "./details.js";
 import { arrowKeys, fill, h, keeper } from "./dom.js";
 import { asText, joined, stateName, tokens, took } from "./format.js";
 import { graph } from "./graph.js";
 import { t } from "./i18n.js";
 import { stateIcon } from "./icons.js";
+import { callsOf, programSection } from "./program.js";
 
 const FIELDS = ["tool", "args", "expr", "ask", "strategy", "when", "for_each", "expect", "after", "description"];
 
@@ -25,7 +27,7 @@ function subtaskTree(subtasks, select) {
       "span.what",
       null,
       h("span.line", null, subtask.task),
-      h("small.line", null, subtask.detail || stateName(subtask.state)),
+      h("small.line", null, subtask.detail.slice(0, 200) || stateName(subtask.state)),
     );
     const row = h(
       "button.row",
@@ -69,6 +71,20 @@ function difference(version, before) {
   return h("div.diff", null, why, lines);
 }
 
+/** How many items a `for_each` has gone through, and how many of them failed. */
+function tally(board, progress) {
+  const itemOf = (call) => call.key.slice(progress.scope.length).split("/")[1];
+  const items = [...Map.groupBy(callsUnder(board, progress?.scope), itemOf).values()];
+  const failed = items.filter((calls) => calls.findLast((call) => call.kind === "tool")?.error).length;
+  if (!items.length) return t("each");
+  return failed ? t("{failed} of {count} failed:", { failed, count: items.length }) : `${items.length} ×`;
+}
+
+const programsOf = (board) => [...board.calls.values()].filter((call) => call.kind === "program");
+
+export const hasPlan = (board) =>
+  board.plans.size || board.subtasks.size || board.parts.get("todos").length || programsOf(board).length;
+
 function planSection(board, planId, select) {
   const keep = keeper();
   const node = h("section.part");
@@ -98,9 +114,12 @@ function planSection(board, planId, select) {
       );
     };
     const picture = keep("graph", [version, width], () =>
-      graph(version, width, planId, (step) => select({ plan: planId, step, version: at })),
+      graph(version, width, `${planId} ${at}`, (id) => select({ step: { plan: planId, version: at, id } })),
     );
-    picture.draw((id) => progressOf(board, planId, id, version));
+    picture.draw(
+      (id) => progressOf(board, planId, at, id),
+      (progress) => tally(board, progress),
+    );
     fill(
       node,
       keep("head", [at, versions], head),
@@ -124,6 +143,10 @@ export function planPanel(board, select, signal) {
       keep("todos", [todos], () => todoList(todos)),
       keep("tree", [board.revision.subtasks], () => subtaskTree(board.subtasks, select)),
       ...plans.map((plan) => plan.node),
+      ...programsOf(board).map((program, at) => {
+        const calls = callsOf(board, program);
+        return keep(program.key, [program, ...calls], () => programSection(program, at + 1, calls, select));
+      }),
     ].filter(Boolean);
     fill(node, parts.length ? parts : empty);
     for (const plan of plans) plan.draw(width);

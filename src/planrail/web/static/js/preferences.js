@@ -18,6 +18,25 @@ export function remember(name, value) {
   }
 }
 
+/** What was typed and not yet sent. It outlasts a reload, but not the tab. */
+export function draftOf(name) {
+  try {
+    return JSON.parse(sessionStorage.getItem(`planrail.${name}`)) ?? fallback.get(name);
+  } catch {
+    return fallback.get(name);
+  }
+}
+
+export function keepDraft(name, draft) {
+  fallback.set(name, draft);
+  try {
+    sessionStorage.removeItem(`planrail.${name}`);
+    if (draft) sessionStorage.setItem(`planrail.${name}`, JSON.stringify(draft));
+  } catch {
+    // The fallback has it.
+  }
+}
+
 export function applyTheme() {
   const theme = remembered("theme");
   if (theme) document.documentElement.dataset.theme = theme;

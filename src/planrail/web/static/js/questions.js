@@ -1,13 +1,16 @@
 // A card for each kind of question.
 
-import { ApiError, parseExactly, post, runPath } from "./api.js";
+import { post, runPath } from "./api.js";
 import { fill, h } from "./dom.js";
-import { argumentList, asText, pretty } from "./format.js";
+import { argumentEditor, planEditor } from "./editors.js";
+import { argumentList, asText } from "./format.js";
 import { t } from "./i18n.js";
 import { icon, stateIcon } from "./icons.js";
 import { acting, problemLine, toast } from "./notices.js";
 import { refresh } from "./overview.js";
-import { argumentTable, withReferences } from "./sources.js";
+import { draftOf, keepDraft } from "./preferences.js";
+import { listing } from "./program.js";
+import { argumentTable, isDoubtful, originMeaning, withReferences } from "./sources.js";
 
 const TITLES = {
   plan: t("Approve this plan?"),
@@ -23,15 +26,8 @@ export function driverNote(driver) {
   return "";
 }
 
-function parseJson(text, what) {
-  try {
-    return parseExactly(text);
-  } catch (error) {
-    throw new ApiError(400, "invalid", t("{what} is not valid JSON: {reason}", { what, reason: error.message }));
-  }
-}
-
 const literal = (value) => (/^\{\{[^{}]+\}\}$/.test(asText(value)) ? value : JSON.stringify(value));
+const warning = (text, style = "") => h(`p.callout${style}`, null, icon("warning"), h("span.words", null, text));
 
 function stepLine(step, { diff, writes }) {
   const call = step.tool ? `${step.tool}(${argumentList(step.args, literal)})` : (step.expr ?? step.ask);
@@ -52,146 +48,148 @@ function stepLine(step, { diff, writes }) {
   );
 }
 
-const callTable = ({ tool, args, sources }, select) =>
-  h("div.call", null, h("code.call-name", null, tool), argumentTable(args, sources, select));
-
-function planEditor({ plan }) {
-  const text = h("textarea.code", { rows: 14, spellcheck: "false", "aria-label": t("The plan"), value: pretty(plan) });
-  return { node: h("div", null, text), read: () => parseJson(text.value, t("The plan")) };
+function callTable({ tool, args, sources, line }, select) {
+  const where = line && h("small", null, t("line {line}", { line }));
+  return h("div.call", null, h("code.call-name", null, tool, where), argumentTable(args, sources, select));
 }
 
-function argumentEditor({ args }) {
-  const fields = Object.entries(args).map(([name, value]) => {
-    const rows = Math.min(8, pretty(value).split("\n").length);
-    return { name, value, input: h("textarea.code", { rows, spellcheck: "false", value: pretty(value) }) };
+/** One warning for each kind of doubt, above the calls, since a long list could hide a marked row. */
+function doubts(calls) {
+  const doubtful = calls.flatMap((call) => call.sources ?? []).filter(isDoubtful);
+  return [...Map.groupBy(doubtful, (source) => source.origin)].map(([origin, sources]) => {
+    const values = new Set(sources.map((source) => `${source.parameter} = ${asText(source.value).slice(0, 80)}`));
+    return warning(`${[...values].join(", ")}\n${originMeaning(origin)}`, origin === "assumed" ? "" : ".bad");
   });
-  const read = () => {
-    const changed = fields.filter(({ value, input }) => input.value !== pretty(value).replace(/\r\n?/g, "\n"));
-    const edited = ({ name, value, input }) => [
-      name,
-      typeof value === "string" ? input.value : parseJson(input.value, name),
-    ];
-    return changed.length ? { ...args, ...Object.fromEntries(changed.map(edited)) } : true;
-  };
-  return {
-    node: h(
-      "div.fields",
-      null,
-      fields.map(({ name, input }) => h("label", null, h("code", null, name), input)),
-    ),
-    read,
-  };
 }
 
-function approval(summary, makeEditor, button) {
+function planSummary(data, select) {
+  const { plan, diff, calls = [] } = data;
+  const steps = (plan.steps ?? []).map((step) => stepLine(step, data));
+  return [
+    h("ol.plan-steps", null, steps),
+    diff?.removed?.length > 0 && h("p.muted", null, t("Removed: {steps}", { steps: diff.removed.join(", ") })),
+    plan.inputs && [h("h3.label", null, t("Inputs")), argumentTable(plan.inputs)],
+    calls.map((call) => callTable(call, select)),
+  ];
+}
+
+function programSummary({ program, calls }, select) {
+  const lines = calls.map((call) => call.line);
+  return [
+    h("h3.label", null, t("Writes ({count})", { count: calls.length })),
+    calls.map((call) => callTable(call, select)),
+    h("h3.label", null, t("Program")),
+    listing(program, null, lines),
+  ];
+}
+
+/** Approve, edit or reject. `card.name` keys the draft, and stays the same when a question comes back with an error. */
+function approval(card, summary, makeEditor) {
+  const { name, button, answer, data } = card;
   const body = h("div.stack");
-  const show = () => {
-    const change = h("button", { type: "button", onclick: edit, "data-id": "edit" }, icon("edit"), t("Edit"));
-    return fill(
-      body,
-      summary,
-      h(
-        "div.buttons",
-        null,
-        button(t("Approve"), () => true, ".primary"),
-        change,
-        button(t("Reject"), () => false),
-      ),
-    );
-  };
-  function edit() {
-    const editor = makeEditor();
-    const back = h("button", { type: "button", onclick: show, "data-id": "edit" }, t("Discard changes"));
-    fill(body, editor.node, h("div.buttons", null, button(t("Approve with changes"), editor.read, ".primary"), back));
-    editor.node.querySelector("textarea")?.focus();
+  const plain = (id, onclick, ...label) => h("button", { type: "button", onclick, "data-id": id }, label);
+  function show() {
+    keepDraft(name, null);
+    fill(card.problem);
+    const buttons = [
+      button(t("Approve"), () => true, ".primary"),
+      makeEditor && plain("edit", () => edit().focus(), icon("edit"), t("Edit")),
+      button(t("Reject"), () => false),
+      plain("reject", () => reject().focus(), t("Reject with a reason")),
+    ];
+    fill(body, summary, h("div.buttons", null, buttons));
   }
-  return show();
+  function edit(typed) {
+    const editor = makeEditor(data, typed);
+    const save = () => keepDraft(name, { edit: editor.typed() });
+    editor.node.addEventListener("input", save);
+    const buttons = [
+      button(t("Approve with changes"), editor.read, ".primary"),
+      plain("edit", show, t("Discard changes")),
+    ];
+    fill(body, editor.node, h("div.buttons", null, buttons));
+    return editor.node.querySelector("textarea") ?? body;
+  }
+  function reject(value) {
+    const label = t("Why? The model will read this.");
+    const oninput = () => keepDraft(name, { reason: input.value });
+    const input = h("input", { "aria-label": label, placeholder: label, autocomplete: "off", value, oninput });
+    const onsubmit = answer(() => (input.value.trim() ? { reject: input.value.trim() } : false));
+    const buttons = [h("button.primary", null, t("Reject")), plain("reject", show, t("Back"))];
+    fill(body, summary, h("form.buttons", { onsubmit }, input, buttons));
+    return input;
+  }
+  const draft = draftOf(name);
+  if (makeEditor && draft?.edit && (!draft.sent || data.error)) edit(draft.edit);
+  else if (draft?.reason && !draft.sent) reject(draft.reason);
+  else show();
+  return body;
 }
 
-function valueForm({ text, data }, answer, button, select) {
+function valueForm({ name, text, data, answer, button, select }) {
+  const draft = draftOf(name);
   const input = h("input", {
     "aria-label": text,
     placeholder: data.parameter ?? t("Your answer"),
     required: true,
     autocomplete: "off",
+    value: !draft?.sent || data.error ? draft?.value : null,
+    oninput: () => keepDraft(name, { value: input.value }),
   });
   const guessed = data.guess != null && button(t("Use “{guess}”", { guess: asText(data.guess) }), () => true);
   const refuse = data.tool && button(t("Refuse the call"), () => false);
-  const form = h(
-    "form.buttons",
-    { onsubmit: answer(() => input.value.trim()) },
-    input,
-    h("button.primary", null, t("Answer")),
-    guessed,
-    refuse,
-  );
+  const buttons = [h("button.primary", null, t("Answer")), guessed, refuse];
+  const form = h("form.buttons", { onsubmit: answer(() => input.value.trim()) }, input, buttons);
   const sources = data.sources ?? [{ parameter: data.parameter, origin: "untraced", value: data.guess }];
   return [data.tool && callTable({ ...data, sources }, select), form];
+}
+
+function controlsFor(card) {
+  const { kind, text, data, button, select } = card;
+  const words = h("p.words", null, text);
+  if (kind === "value") return [words, valueForm(card)];
+  if (kind === "outcome") {
+    // None is the main button: only the person can know.
+    const choices = [
+      button(t("It took effect"), () => "done"),
+      button(t("It did not: run it again"), () => "retry"),
+      button(t("It did not: skip it"), () => "skip"),
+    ];
+    return [words, data.tool && callTable(data, select), h("div.buttons", null, choices)];
+  }
+  // The card shows the call or plan itself. Only a repeat, or an edit that was sent back, needs the runtime's words.
+  const cautions = [
+    data.error && warning(data.error, ".bad"),
+    data.repeat && warning(text),
+    doubts(data.calls ?? [data]),
+  ];
+  if (kind === "plan" && data.program) return [cautions, approval(card, programSummary(data, select))];
+  if (kind === "plan" && data.plan) return [cautions, approval(card, planSummary(data, select), planEditor)];
+  if (kind === "approve" && data.args) return [cautions, approval(card, callTable(data, select), argumentEditor)];
+  return approval(card, [words, Object.keys(data).length > 0 && argumentTable(data)]); // A strategy's own question.
 }
 
 /** `select` is given where a value's source can be opened. */
 export function questionCard(runId, question, { driver, select }) {
   const { kind, data } = question;
+  const name = `answer ${runId} ${JSON.stringify([kind, data.tool, data.parameter, data.args ?? data.plan ?? question.id])}`;
   const problem = problemLine();
   const controls = h("fieldset.stack");
   const answer = (read) =>
     acting(async (event) => {
       if (event.detail > 1) return; // The second half of a double click, on a card that has just taken another's place.
       const { resumed } = await post(runPath(runId, "/answers"), { answers: { [question.id]: read() } });
+      keepDraft(name, draftOf(name) && { ...draftOf(name), sent: true }); // The run may still send it back.
       if (!resumed) toast(driverNote(driver) || t("Stored. The run goes on once its other questions are answered."));
       controls.closest("main")?.focus();
       refresh();
     }, problem);
   const button = (label, read, style = "") =>
     h(`button${style}`, { type: "button", onclick: answer(read) }, h("span.line", null, label));
+  fill(controls, controlsFor({ ...question, name, problem, answer, button, select }));
 
-  const words = h("p.words", null, question.text);
-  // The card shows the call or plan itself. Only a repeat, or an edit that was sent back, needs the runtime's words.
-  const objection = data.repeat ? question.text : question.text.split("\n").slice(0, -1).join("\n");
-  const caution = objection && h("p.callout", null, icon("warning"), h("span.words", null, objection));
-  if (kind === "plan" ? !data.plan : kind === "approve" && !data.args) {
-    // A strategy's own question, with nothing to edit.
-    const about = Object.keys(data).length > 0 && argumentTable(data);
-    fill(
-      controls,
-      words,
-      about,
-      h(
-        "div.buttons",
-        null,
-        button(t("Approve"), () => true, ".primary"),
-        button(t("Reject"), () => false),
-      ),
-    );
-  } else if (kind === "plan") {
-    const steps = h(
-      "ol.plan-steps",
-      null,
-      (data.plan.steps ?? []).map((step) => stepLine(step, data)),
-    );
-    const removed =
-      data.diff?.removed?.length > 0 &&
-      h("p.muted", null, t("Removed: {steps}", { steps: data.diff.removed.join(", ") }));
-    const inputs = data.plan.inputs && [h("h3.label", null, t("Inputs")), argumentTable(data.plan.inputs)];
-    const calls = data.calls?.map((call) => callTable(call, select));
-    fill(
-      controls,
-      caution,
-      approval([steps, inputs, removed, calls], () => planEditor(data), button),
-    );
-  } else if (kind === "approve") {
-    fill(
-      controls,
-      caution,
-      approval(callTable(data, select), () => argumentEditor(data), button),
-    );
-  } else if (kind === "outcome") {
-    const choices = [button(t("It took effect"), () => "done", ".primary"), button(t("Run it again"), () => "retry")];
-    fill(controls, words, data.tool && callTable(data, select), h("div.buttons", null, choices));
-  } else {
-    fill(controls, words, valueForm(question, answer, button, select));
-  }
-  const title = kind === "approve" && !data.tool ? t("Approve?") : TITLES[kind];
+  const special = data.program ? t("Approve these writes?") : kind === "approve" && !data.tool && t("Approve?");
+  const title = special || TITLES[kind];
   const note = driverNote(driver) && h("small", null, driverNote(driver));
   return h(
     "section.card.question",

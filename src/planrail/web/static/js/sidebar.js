@@ -2,19 +2,55 @@ import { arrowKeys, fill, h, keeper } from "./dom.js";
 import { ago, joined, runState, stateName } from "./format.js";
 import { language, switchLanguage, t } from "./i18n.js";
 import { icon, stateIcon } from "./icons.js";
+import { runLink } from "./navigation.js";
 import { overview, showMore, showOnly } from "./overview.js";
 import { toggleTheme } from "./preferences.js";
 
 const STATUSES = ["running", "waiting", "completed", "partial", "failed", "cancelled", "interrupted", "queued"];
 
-export const runLink = (id) => `#/runs/${encodeURIComponent(id)}`;
+const SEARCH_DELAY_MS = 150;
 
 export const brand = () => h("a.brand", { href: "#/" }, h("img", { src: "static/icon.svg", alt: "" }), "Planrail");
 
-function runRow(run, state) {
-  const detail = joined(stateName(state), ago(run.created), run.agent);
-  const link = { href: runLink(run.id), "data-id": run.id };
-  return h("a.run-row", link, stateIcon(state), h("span.line", null, run.task), h("small.line", null, detail));
+function conversationRow(run, state) {
+  const turns = run.turns > 1 && t("{count} turns", { count: run.turns });
+  const detail = joined(stateName(state), turns, ago(run.created), run.agent);
+  const link = { href: runLink(run.id), "data-id": run.id, "data-session": run.session };
+  const match = overview.filters.q && run.task !== run.title && h("small.line", null, `↳ ${run.task}`);
+  return h("a.run-row", link, stateIcon(state), h("span.line", null, run.title), match, h("small.line", null, detail));
+}
+
+/** The first moment of a date input's day, or of a later one, in seconds since 1970. */
+function midnight(input, daysLater = 0) {
+  const [year, month, day] = input.value.split("-").map(Number);
+  return input.value && new Date(year, month - 1, day + daysLater).getTime() / 1000;
+}
+
+function searchBar() {
+  let timer;
+  function apply() {
+    const filters = { q: words.value.trim(), status: status.value, since: midnight(from), until: midnight(to, 1) };
+    showOnly(Object.fromEntries(Object.entries(filters).filter(([, value]) => value)));
+  }
+  const oninput = () => (clearTimeout(timer), (timer = setTimeout(apply, SEARCH_DELAY_MS)));
+  const words = h("input", { type: "search", placeholder: t("Search runs"), "aria-label": t("Search runs"), oninput });
+  const options = [
+    h("option", { value: "" }, t("All")),
+    STATUSES.map((status) => h("option", { value: status }, stateName(runState(status)))),
+  ];
+  const status = h("select", { "aria-label": t("Status"), onchange: apply }, options);
+  const [from, to] = [0, 1].map(() => h("input", { type: "date", onchange: apply }));
+  const dates = h("div.dates", { hidden: true }, h("label", null, t("From"), from), h("label", null, t("To"), to));
+  function toggleDates() {
+    dates.hidden = !dates.hidden;
+    toggle.setAttribute("aria-expanded", !dates.hidden);
+    if (!from.value && !to.value) return;
+    from.value = to.value = ""; // A filter that is out of sight must not hide runs.
+    apply();
+  }
+  const props = { "aria-label": t("Dates"), title: t("Dates"), "aria-expanded": "false", onclick: toggleDates };
+  const toggle = h("button.quiet.square", props, icon("calendar"));
+  return { nodes: [h("div.filters", null, icon("search"), words, status, toggle), dates], words };
 }
 
 function footer(server, showShortcuts) {
@@ -30,21 +66,11 @@ function footer(server, showShortcuts) {
   );
 }
 
-export function sidebar(server, showShortcuts) {
+export function sidebar(server, showShortcuts, openSession) {
   const keep = keeper();
   const count = h("span.count");
   const list = h("div.run-list", { onkeydown: arrowKeys("a") });
-  const search = h("input", {
-    type: "search",
-    placeholder: t("Search runs"),
-    "aria-label": t("Search runs"),
-    oninput: draw,
-  });
-  const options = [
-    h("option", { value: "" }, t("All")),
-    STATUSES.map((status) => h("option", { value: status }, stateName(runState(status)))),
-  ];
-  const filter = h("select", { "aria-label": t("Status"), onchange: () => showOnly(filter.value) }, options);
+  const search = searchBar();
   const more = h("button.quiet", { onclick: showMore }, t("Show older runs"));
   const node = h(
     "nav.sidebar",
@@ -52,35 +78,34 @@ export function sidebar(server, showShortcuts) {
     brand(),
     h("a.place", { href: "#/" }, icon("plus"), t("New task")),
     h("a.place", { href: "#/inbox" }, icon("inbox"), t("Inbox"), count),
-    h("div.filters", null, icon("search"), search, filter),
+    search.nodes,
     list,
     footer(server, showShortcuts),
   );
 
   function draw() {
-    const words = search.value.trim().toLowerCase();
-    const rows = (overview.runs ?? [])
-      .filter((run) => `${run.task} ${run.id} ${run.agent ?? ""}`.toLowerCase().includes(words))
-      .map((run) => {
-        const state = runState(run.status);
-        return keep(run.id, [state, ago(run.created)], () => runRow(run, state));
-      });
-    const nothing =
-      overview.runs && h("p.muted", null, words || overview.status ? t("No run matches.") : t("No runs yet."));
+    const rows = (overview.conversations ?? []).map((run) => {
+      const state = runState(run.status);
+      return keep(run.id, [state, ago(run.created), run.turns, overview.filters], () => conversationRow(run, state));
+    });
+    const none = Object.keys(overview.filters).length ? t("No run matches.") : t("No runs yet.");
+    const nothing = h("p.muted", null, overview.conversations ? (overview.problem ?? none) : t("Searching…"));
     fill(list, rows.length ? rows : nothing, overview.more && more);
     count.textContent = overview.questions.length || "";
+    const session = openSession();
     for (const link of node.querySelectorAll("a.place, a.run-row")) {
-      if (link.hash === (location.hash || "#/")) link.setAttribute("aria-current", "page");
+      const isOpen = link.hash === (location.hash || "#/") || (session && link.dataset.session === session);
+      if (isOpen) link.setAttribute("aria-current", "page");
       else link.removeAttribute("aria-current");
     }
   }
 
   function step(by) {
     const links = [...list.querySelectorAll("a")];
-    const next = links[links.findIndex((link) => link.hash === location.hash) + by];
+    const next = links[links.findIndex((link) => link.hasAttribute("aria-current")) + by];
     next?.focus();
     next?.click();
   }
 
-  return { node, draw, step, search };
+  return { node, draw, step, search: search.words };
 }

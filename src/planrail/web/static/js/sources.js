@@ -5,20 +5,21 @@ import { asText, unmasked } from "./format.js";
 import { t } from "./i18n.js";
 
 const ORIGINS = {
-  user: [t("your words"), t("It comes from what you wrote.")],
-  instructions: [t("instructions"), t("It comes from the agent's instructions.")],
-  tool: [t("tool result"), t("It comes from a tool's result.")],
+  user: [t("your words"), t("It stands in what you wrote.")],
+  instructions: [t("instructions"), t("It stands in the agent's instructions.")],
+  tool: [t("tool result"), t("It stands in a tool's result.")],
   default: [t("default"), t("It is a default or a choice that the tool itself offers.")],
-  derived: [t("derived"), t("It was worked out from known values.")],
+  derived: [t("derived"), t("It stands nowhere as it is, but follows from known values. This is one way.")],
   code: [t("program"), t("The program set it, not the model.")],
   free: [t("free choice"), t("This value may be chosen freely, so it needs no source.")],
   assumed: [t("assumed"), t("The model assumed it. Nothing that you or a tool said backs it.")],
+  untrusted: [t("from an outsider"), t("It stands only in text from outsiders, such as a web page or incoming mail.")],
   untraced: [t("no source"), t("It appears in nothing that you or a tool said. Check it before you rely on it.")],
 };
 
 const originName = (origin) => ORIGINS[origin]?.[0] ?? origin;
 export const originMeaning = (origin) => ORIGINS[origin]?.[1] ?? "";
-export const isDoubtful = (source) => source.origin === "assumed" || source.origin === "untraced";
+export const isDoubtful = (source) => ["assumed", "untraced", "untrusted"].includes(source.origin);
 export const originTag = (origin) => h("span.tag", { "data-origin": origin }, originName(origin));
 
 /** A plan's text with each `{{reference}}` set apart by style rather than by braces. */
@@ -44,11 +45,12 @@ export function argumentTable(args, sources, select) {
       h("span.value", null, unmasked(asText(value))),
       source && originTag(source.origin),
     ];
+    const doubt = { "data-doubt": source && isDoubtful(source) && source.origin };
     if (!source || !select)
-      return h("div.argument", null, cells, source?.quote && h("small.line", { title: source.quote }, source.quote));
+      return h("div.argument", doubt, cells, source?.quote && h("small.line", { title: source.quote }, source.quote));
     return h(
       "button.argument",
-      { type: "button", "data-id": `argument ${path}`, onclick: () => select({ sources: all }) },
+      { type: "button", "data-id": `argument ${path}`, onclick: () => select({ sources: all, args }), ...doubt },
       cells,
     );
   });
@@ -56,18 +58,12 @@ export function argumentTable(args, sources, select) {
 }
 
 export function figure(source, children, select, index) {
-  const props = { "data-origin": source.origin, "data-id": `figure ${index}`, title: originName(source.origin) };
+  const title = source.also?.length ? t("several possible sources") : originName(source.origin);
+  const props = {
+    "data-several": source.also?.length > 0,
+    "data-origin": source.origin,
+    "data-id": `figure ${index}`,
+    title,
+  };
   return h("button.figure", { ...props, onclick: () => select({ sources: [source] }) }, children);
-}
-
-/** `text` with the evidence for a source marked: the value itself where it stands alone, else the quoted words. */
-export function highlighted(text, source) {
-  const escape = (words) => words.replace(/[.*+?^${}()|[\]\\]/g, "\\$&");
-  const [value, quote] = [asText(source.value), (source.quote ?? "").replace(/^…|…$/g, "")];
-  const patterns = [value && `(?<![\\d.])${escape(value)}(?:\\.0+)?(?!\\.?\\d)`, quote && escape(quote)].filter(
-    Boolean,
-  );
-  const found = patterns.map((pattern) => text.match(new RegExp(pattern, "i"))).find(Boolean);
-  if (!found) return text;
-  return [text.slice(0, found.index), h("mark", null, found[0]), text.slice(found.index + found[0].length)];
 }

@@ -1,4 +1,4 @@
-// The Timeline tab: what ran when. Long pauses are cut out, or a day's wait for an approval would flatten the rest.
+// The Timeline tab: what ran when. Its clock is the header's, and stands still while the run waits.
 
 import { callIcon, callName } from "./activity.js";
 import { stepKey } from "./board.js";
@@ -7,18 +7,19 @@ import { duration, stateName, tokens, took } from "./format.js";
 import { t } from "./i18n.js";
 import { stateIcon } from "./icons.js";
 
-const LONG_PAUSE = 1;
 const TICK_MS = 500;
 
 /** Steps, subtasks and calls, each under the scope that holds it. */
 function lanes(board) {
+  // A step whose result later versions kept ran once, in the first of them.
+  const steps = [...Map.groupBy(board.steps.values(), (row) => row.scope).values()].map(([first]) => first);
   const all = [
-    ...[...board.steps.values()].map((row) => ({
+    ...steps.map((row) => ({
       row,
       key: row.scope,
-      id: `step ${stepKey(row.plan, row.id)}`,
-      name: row.id,
-      target: { plan: row.plan, step: row.id },
+      id: `step ${stepKey(row.plan, row.version, row.id)}`,
+      name: board.plans.get(row.plan).versions.length > 1 ? `${row.id} · v${row.version + 1}` : row.id,
+      target: { step: { plan: row.plan, version: row.version, id: row.id } },
     })),
     ...[...board.subtasks.values()].map((row) => ({
       row,
@@ -34,8 +35,8 @@ function lanes(board) {
       name: callName(row),
       target: { call: row.key },
     })),
-  ].filter(({ row }) => row.start && row.kind !== "thought");
-  all.sort((a, b) => a.row.start - b.row.start);
+  ].filter(({ row }) => row.from != null && row.kind !== "thought");
+  all.sort((a, b) => a.row.from - b.row.from);
   const keys = new Set(all.map((lane) => lane.key));
   const parentOf = ({ key }) => {
     do key = key.slice(0, Math.max(0, key.lastIndexOf("/")));
@@ -48,27 +49,12 @@ function lanes(board) {
   return under("", 0);
 }
 
-/** Maps a moment to seconds of work, leaving out long stretches in which no model or tool ran. */
-function workClock(calls, origin, endOf) {
-  const pauses = [];
-  let busyUntil = origin;
-  for (const call of calls.filter((call) => call.kind !== "question" && call.start).sort((a, b) => a.start - b.start)) {
-    if (call.start - busyUntil > LONG_PAUSE) pauses.push([busyUntil, call.start]);
-    busyUntil = Math.max(busyUntil, endOf(call));
-  }
-  const position = (time) => {
-    const within = Math.min(time, busyUntil);
-    return pauses.reduce((left, [from, to]) => left - Math.max(0, Math.min(within, to) - from), within - origin);
-  };
-  return { position, total: Math.max(busyUntil ? position(busyUntil) : 0, 0.001), pauses };
-}
-
 function laneNode({ row, id, name, target, depth }, start, length, select) {
   const label = h(
     "span.name",
     { style: { "--depth": depth } },
     row.kind ? callIcon(row) : stateIcon(row.state),
-    h("span.line", null, name),
+    h("span.line", { title: name }, name),
   );
   const bar = h("span.span", {
     "data-kind": row.kind ?? "scope",
@@ -93,11 +79,10 @@ export function timeline(board, select, signal) {
   function draw() {
     const run = board.parts.get("run");
     const all = lanes(board);
-    const now = Math.max(run.updated, running() ? Date.now() / 1000 : 0);
-    const endOf = (row) => row.end ?? (row.kind && !["running", "asking"].includes(row.state) ? row.start : now);
-    const { position, total, pauses } = workClock([...board.calls.values()], all[0]?.row.start ?? 0, endOf);
+    const now = run.clock + (running() ? Math.max(Date.now() / 1000 - run.updated, 0) : 0);
+    const total = Math.max(now, 0.001);
     const rows = all.map((lane) => {
-      const [start, end] = [position(lane.row.start), position(endOf(lane.row))];
+      const [start, end] = [Math.min(lane.row.from, now), lane.row.to ?? now];
       return keep(lane.id, [lane.row, lane.depth, start, end], () => laneNode(lane, start, end - start, select));
     });
     setStyle(list, { "--total": total });
@@ -105,10 +90,7 @@ export function timeline(board, select, signal) {
       h("small", { style: { left: `${share * 100}%` } }, share ? duration(total * share) : "0"),
     );
     const axis = h("div.lane.axis", { "aria-hidden": "true" }, h("span"), h("span.track", null, ticks));
-    const paused = pauses.reduce((sum, [from, to]) => sum + to - from, 0);
-    const note =
-      paused > 0 && h("small.note", null, t("Pauses of {time} in all are left out.", { time: duration(paused) }));
-    fill(node, rows.length ? [axis, fill(list, rows), note] : empty);
+    fill(node, rows.length ? [axis, fill(list, rows)] : empty);
   }
   const ticker = setInterval(() => node.isConnected && running() && !document.hidden && draw(), TICK_MS);
   signal.addEventListener("abort", () => clearInterval(ticker));

@@ -27,7 +27,7 @@ _IDENTITY = ("agent", "tools", "mcp", "model", "base_url", "instructions", "plan
 _log = logging.getLogger("planrail")
 
 
-class Driver:
+class Runner:
     def __init__(self, agent: Agent, launch: Mapping[str, Any] | None) -> None:
         self.agent = agent
         self.live = Live()

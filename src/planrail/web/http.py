@@ -1,13 +1,16 @@
 """Requests and responses as they travel: JSON bodies, errors and server-sent events."""
 
 import asyncio
+import re
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing, suppress
+from datetime import datetime
 from http import HTTPStatus
 from time import monotonic
 from typing import Any, TypeVar
+from urllib.parse import unquote
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
@@ -27,6 +30,10 @@ _ERRORS = (
     (JournalError, 503, "journal_unavailable"),
     (Exception, 500, "failed"),
 )
+
+
+class StrictBody(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
 
 
 def _encode(data: Any) -> bytes:
@@ -63,6 +70,29 @@ def whole_number(name: str, text: str | None, default: int) -> int:
     if not text.isdecimal() or len(text) > 9:
         raise UsageError(f"{name} is {clip(text, 30)!r}. Use a whole number, zero or more.")
     return int(text)
+
+
+def run_id_of(request: Request) -> str:
+    return unquote(request.path_params["id"])
+
+
+def run_filters(request: Request) -> dict[str, Any]:
+    """A query's filters, as `Journal.runs` takes them."""
+    query = request.query_params
+    names = {name: query.get(name) or None for name in ("status", "session")}
+    times = {name: _moment(name, query[name]) for name in ("since", "until") if query.get(name)}
+    return {"words": query.get("q", ""), **names, **times}
+
+
+def _moment(name: str, text: str) -> float:
+    try:
+        return (
+            float(text) if re.fullmatch(r"-?[0-9]{1,12}(\.[0-9]+)?", text) else datetime.fromisoformat(text).timestamp()
+        )
+    except (ValueError, OverflowError):
+        raise UsageError(
+            f"{name} is {clip(text, 30)!r}. Use seconds since 1970, or a date such as 2027-03-01."
+        ) from None
 
 
 def server_event(name: str, data: Any, *, id: int = 0) -> bytes:

@@ -1,0 +1,101 @@
+// The page of a conversation: every turn in order, one of them open, and the box in which the next is typed.
+
+import { get } from "./api.js";
+import { composer } from "./composer.js";
+import { fill, h, keeper } from "./dom.js";
+import { t } from "./i18n.js";
+import { place } from "./navigation.js";
+import { closedTurn, openTurn } from "./turn.js";
+
+const TURNS_AT_FIRST = 20;
+const MOST_TURNS = 5000;
+
+export function conversationPage(signal) {
+  const keep = keeper();
+  const column = h("div.column.thread");
+  const dock = h("div.dock");
+  const page = h("div.page", null, column, dock);
+  const node = h("div.split");
+  const runs = new Map(); // What each loaded turn says of itself.
+  const sent = []; // Turns typed here, which the list may not have yet.
+  let listed = [];
+  let [open, leaving, session] = [];
+  let shown = TURNS_AT_FIRST;
+  let following = true;
+
+  /** The turns in order. A fork's session starts after those that it remembers. */
+  function turnIds() {
+    const own = [...new Set([...listed.map((run) => run.id), ...sent])];
+    const first = runs.get(own[0] ?? open.id);
+    return [...new Set([...(first?.earlier ?? []), ...own, open.id])];
+  }
+
+  async function list() {
+    if (!session) return;
+    const reply = await get(`runs?${new URLSearchParams({ session, limit: MOST_TURNS })}`).catch(() => null);
+    listed = reply?.runs.toReversed() ?? listed;
+    draw();
+  }
+
+  function hear({ run }) {
+    runs.set(run.id, run);
+    if (session === undefined && run.id === open.id) {
+      session = run.session;
+      list();
+    }
+    draw();
+  }
+
+  const composerAfter = (turn) => keep("composer", [], () => composer(turn, (id) => sent.push(id)));
+
+  function drawComposer(newest) {
+    if (!newest) return;
+    if (!session || newest.driver !== "here") return fill(dock);
+    const box = composerAfter(newest);
+    box.setBusy(["running", "queued"].includes(newest.status));
+    fill(dock, box.node);
+  }
+
+  function draw() {
+    const ids = turnIds();
+    const versions = new Map(listed.map((run) => [run.id, `${run.status} ${run.last_seq}`]));
+    const from = Math.max(0, Math.min(ids.length - shown, ids.indexOf(open.id)));
+    const turn = (id) =>
+      id === open.id ? open.node : keep(`turn ${id}`, [], () => closedTurn(id, hear)).draw(versions.get(id) ?? "");
+    const showEarlier = () => ((shown = 2 * (ids.length - from)), (following = false), draw());
+    const earlier = () => h("button", { onclick: showEarlier }, t("Show earlier turns ({count})", { count: from }));
+    fill(column, from > 0 && keep("earlier", [from], earlier), ids.slice(from).map(turn));
+    drawComposer(runs.get(ids.at(-1)));
+    // Turns above the open one push it down as they load, until the reader takes over.
+    if (following && ids.length > 1) open.node.scrollIntoView({ block: "start" });
+  }
+
+  function update() {
+    if (open?.id === place().run) return open.draw();
+    leaving?.abort();
+    leaving = new AbortController();
+    open = openTurn(place().run, AbortSignal.any([signal, leaving.signal]), hear);
+    following = true;
+    fill(node, page, open.details);
+    draw();
+  }
+
+  for (const name of ["wheel", "touchmove", "pointerdown", "keydown"]) {
+    page.addEventListener(name, () => (following = false), { passive: true });
+  }
+  addEventListener("overview", list, { signal });
+  update();
+  return {
+    node,
+    update,
+    // Whoever has just typed the first task goes on typing, before the turn has loaded.
+    focus: () => place().sent && fill(dock, composerAfter(place().sent).node).querySelector("textarea").focus(),
+    holds: (id) => turnIds().includes(id),
+    get session() {
+      return session;
+    },
+    get shortcuts() {
+      return { ...open.shortcuts, c: () => dock.querySelector("textarea")?.focus() };
+    },
+  };
+}

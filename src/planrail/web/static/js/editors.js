@@ -1,0 +1,83 @@
+// Editing a plan or a call's arguments before approving it. What is typed is kept until it is used or discarded.
+
+import { ApiError, parseExactly } from "./api.js";
+import { fill, h } from "./dom.js";
+import { pretty } from "./format.js";
+import { t } from "./i18n.js";
+import { icon } from "./icons.js";
+
+export function parseJson(text, what) {
+  try {
+    return parseExactly(text);
+  } catch (error) {
+    throw new ApiError(400, "invalid", t("{what} is not valid JSON: {reason}", { what, reason: error.message }));
+  }
+}
+
+/** An editor has a `node`, `read()` for the answer, and `typed()` for what a later one takes as `typed`. */
+export function planEditor({ plan }, typed = pretty(plan)) {
+  const text = h("textarea.code", { rows: 14, spellcheck: "false", "aria-label": t("The plan"), value: typed });
+  return { node: h("div", null, text), read: () => parseJson(text.value, t("The plan")), typed: () => text.value };
+}
+
+function typesOf(schema) {
+  const alternatives = schema?.anyOf ?? schema?.oneOf;
+  return alternatives ? alternatives.flatMap(typesOf) : [schema?.type].flat().filter(Boolean);
+}
+
+function readArgument(name, text, before, schema) {
+  const types = typesOf(schema);
+  if (typeof before === "string" || (before == null && types.includes("string"))) return text;
+  if (before != null || types.length) return parseJson(text, name);
+  try {
+    return parseExactly(text);
+  } catch {
+    return text; // Nothing says what it takes.
+  }
+}
+
+export function argumentEditor({ args, parameters }, typed = {}) {
+  const schemas = parameters?.properties ?? {};
+  const written = (name) => (args[name] == null ? "" : pretty(args[name]).replace(/\r\n?/g, "\n"));
+  const inputs = new Map();
+  const [fields, adders] = [h("div.fields"), h("div.buttons")];
+  function add(name) {
+    const value = Object.hasOwn(typed, name) ? typed[name] : written(name);
+    const rows = Math.min(8, value.split("\n").length);
+    const input = h("textarea.code", {
+      rows,
+      spellcheck: "false",
+      value,
+      placeholder: typesOf(schemas[name]).join(" | "),
+    });
+    input.addEventListener("input", () => input.removeAttribute("aria-invalid"));
+    inputs.set(name, input);
+    fields.append(h("label", { title: schemas[name]?.description }, h("code", null, name), input));
+    const adder = (other) =>
+      h("button.quiet", { type: "button", onclick: () => add(other).focus() }, icon("plus"), h("code", null, other));
+    const omitted = Object.keys(schemas).filter((other) => !inputs.has(other));
+    fill(adders, omitted.map(adder));
+    return input;
+  }
+  Object.keys({ ...args, ...typed }).forEach(add);
+  if (!inputs.size && Object.keys(schemas).length) add(Object.keys(schemas)[0]);
+
+  function edited([name, input]) {
+    try {
+      return [name, readArgument(name, input.value, args[name], schemas[name])];
+    } catch (error) {
+      input.setAttribute("aria-invalid", "true");
+      input.focus();
+      throw error;
+    }
+  }
+  function read() {
+    const changed = [...inputs].filter(([name, input]) => input.value !== written(name));
+    return changed.length ? { ...args, ...Object.fromEntries(changed.map(edited)) } : true;
+  }
+  return {
+    node: h("div.fields", null, fields, adders),
+    read,
+    typed: () => Object.fromEntries([...inputs].map(([name, input]) => [name, input.value])),
+  };
+}

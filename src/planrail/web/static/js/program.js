@@ -1,0 +1,64 @@
+// A program's source, with each call at the line that made it, and what it printed.
+
+import { callRow } from "./activity.js";
+import { within } from "./board.js";
+import { h } from "./dom.js";
+import { took, unmasked } from "./format.js";
+import { t } from "./i18n.js";
+import { stateIcon } from "./icons.js";
+import { block, firstOf, part } from "./text.js";
+
+const CALLS_PER_LINE = 5;
+
+/** Numbered lines. `beside` gives what stands under a line, and `marked` the lines that stand out. */
+export function listing(source, beside, marked = []) {
+  const line = (text, at) => [
+    h(
+      "div.source-line",
+      { "data-marked": marked.includes(at + 1) },
+      h("small", { "aria-hidden": "true" }, at + 1),
+      h("code.words", null, unmasked(text)),
+    ),
+    beside?.(at + 1),
+  ];
+  return h(
+    "div.listing",
+    null,
+    source
+      .trimEnd()
+      .split(/\r\n?|\n/)
+      .map(line),
+  );
+}
+
+export const callsOf = (board, program) =>
+  [...board.calls.values()].filter((call) => call !== program && within(call.key, program.key));
+
+export const failedFirst = (calls) => calls.toSorted((a, b) => !!b.error - !!a.error);
+
+export function programBody(program, calls, select) {
+  const byLine = Map.groupBy(calls, (call) => Number(call.key.slice(program.key.length).match(/\/line:(\d+)#/)?.[1]));
+  const beside = (line) => {
+    const made = byLine.get(line) ?? [];
+    const rows = firstOf(made.length > CALLS_PER_LINE ? failedFirst(made) : made, CALLS_PER_LINE, (call) =>
+      callRow(call, select),
+    );
+    return made.length > 0 && h("div.rows", null, rows);
+  };
+  const where = program.line ? t("Error at line {line}", { line: program.line }) : t("Error");
+  return [
+    listing(program.source, beside, [program.line]),
+    part(t("Printed"), block(program.printed)),
+    part(where, block(program.error, "pre.problem")),
+  ];
+}
+
+export function programSection(program, number, calls, select) {
+  const title = h("h3.line", null, t("Program {number}", { number }));
+  return h(
+    "section.part.program",
+    null,
+    h("header", null, stateIcon(program.state), title, h("small", null, took(program))),
+    h("div.stack", null, programBody(program, calls, select)),
+  );
+}

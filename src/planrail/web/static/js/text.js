@@ -1,0 +1,41 @@
+// Titled parts, and blocks of text that may be too long for a page to bear at once.
+
+import { parseExactly } from "./api.js";
+import { h } from "./dom.js";
+import { number, pretty } from "./format.js";
+import { t } from "./i18n.js";
+
+const FIRST_CHARS = 50_000;
+
+export const part = (title, content) => content && h("section", null, h("h3.label", null, title), content);
+
+/** Text or nodes. Of a long text it shows the start, and twice as much with each press of a button. */
+export function block(content, selector = "pre") {
+  if (!content) return null;
+  if (typeof content !== "string" || content.length <= FIRST_CHARS) return h(selector, { tabindex: "0" }, content);
+  const text = h(selector, { tabindex: "0" });
+  const more = h("button.link", { onclick: extend });
+  let shown = 0;
+  function extend() {
+    text.append(content.slice(shown, (shown = 2 * shown || FIRST_CHARS)));
+    more.textContent = t("Show more ({count} characters left)", { count: number(content.length - shown) });
+    more.hidden = shown >= content.length;
+  }
+  extend();
+  return [text, more];
+}
+
+export function indented(text) {
+  try {
+    return /^[[{]/.test(text) ? pretty(parseExactly(text)) : text;
+  } catch {
+    return text;
+  }
+}
+
+/** The first `limit` of `items` as nodes, and a button that adds the rest. */
+export function firstOf(items, limit, make) {
+  const onclick = () => more.replaceWith(...items.slice(limit).map(make));
+  const more = h("button.link.rest", { onclick }, t("Show all {count}", { count: number(items.length) }));
+  return [items.slice(0, limit).map(make), items.length > limit && more];
+}
