@@ -3,6 +3,7 @@
 import asyncio
 import threading
 import time
+from dataclasses import replace
 
 import httpx
 
@@ -55,6 +56,19 @@ class Shop:
     def agent(self, *replies, model=None, tools=(), **options):
         tools = [self.get_price, self.place_order, self.hold, *tools]
         return Agent(model or ScriptedModel(*replies), tools=tools, **options)
+
+
+async def cut_off(journal, source, run_id, *, after):
+    """Store a copy of a run as a crash would leave it: up to its first event of a type, or up to a seq."""
+    started, *events = await journal.events(source)
+    await journal._create(replace(started, run_id=run_id))
+    attempt = await journal._claim(run_id)
+    for event in events:
+        last = after in (event.type, event.seq)
+        await attempt.append(event)
+        if last:
+            break
+    await attempt.release()
 
 
 class Server:

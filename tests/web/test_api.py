@@ -13,7 +13,7 @@ from planrail import Agent
 from planrail.errors import ModelError, UsageError
 from planrail.testing import ScriptedModel, call
 from planrail.web import create_app
-from tests.web.shop import PATIENCE, PLAN, TASK
+from tests.web.shop import PATIENCE, PLAN, TASK, cut_off
 
 STREAM = {"Accept": "text/event-stream"}
 ORDER = call("place_order", item="rose", count=50)
@@ -70,6 +70,39 @@ def test_a_task_carries_a_context_and_a_history(serve):
     picture = {"role": "user", "content": [{"type": "image_url", "image_url": {"url": "file:///a.png"}}]}
     refused = server.http.post("runs", json={"task": "Who?", "history": [picture]})
     assert refused.status_code == 400 and "history[0]" in refused.text
+
+
+@pytest.mark.parametrize(("outcome", "orders"), [("done", 0), ("skip", 0), ("retry", 1)])
+def test_a_write_cut_off_by_a_crash_is_in_the_inbox_before_any_resume(serve, shop, outcome, orders):
+    agent = shop.agent(ORDER, lambda request: "Noted.", name="shop", strategy="react")
+    agent.run_sync(TASK, id="whole", ask=lambda question: True)
+    asyncio.run(cut_off(agent.journal, "whole", "crashed", after="tool_started"))
+    shop.orders.clear()
+    server = serve(agent)
+
+    [entry] = server.get("questions")["questions"]
+    assert (entry["run"], entry["question"]["kind"]) == ("crashed", "outcome")
+    assert server.get("runs/crashed")["questions"] == [entry["question"]]
+    assert server.post("runs/crashed/answers", answers={entry["question"]["id"]: outcome}) == {"resumed": True}
+    server.reach("crashed", "completed")
+    assert (len(shop.orders), server.get("questions")["questions"]) == (orders, [])
+
+
+def test_runs_are_searched_and_a_model_call_is_read_whole(serve, shop):
+    shop.agent(call("get_price", item="rose"), "玫瑰 12 元。", strategy="react").run_sync("Price a rose", id="r")
+    shop.agent("Hello.", strategy="react").run_sync("Greet me", id="other")
+    server = serve(shop.agent())
+
+    def found(**filters):
+        return [run["id"] for run in server.get("runs", **filters)["runs"]]
+
+    assert (found(q="玫瑰 get_price"), found(q="玫瑰 greet"), found(q="rose", status="failed")) == (["r"], [], [])
+    assert (found(since="2020-01-01"), found(until="1577836800")) == (["other", "r"], [])
+    assert "2027-03-01" in server.http.get("runs", params={"since": "last week"}).json()["message"]
+    seq = [event["seq"] for event in server.get("runs/r/events")["events"] if event["type"] == "model_replied"][-1]
+    request = server.get(f"runs/r/model-calls/{seq}")["request"]
+    assert [message["role"] for message in request["messages"]] == ["system", "user", "assistant", "tool"]
+    assert server.http.get("runs/r/model-calls/1").status_code == 404
 
 
 def test_a_repeated_answer_or_start_does_nothing_twice(serve, shop):

@@ -10,7 +10,7 @@ from planrail._text import clip, is_chinese
 from planrail.conversation import describe_call
 from planrail.errors import PlanError, UsageError
 from planrail.events import Event, QuestionAnswered, QuestionAsked, RunStarted, ToolFinished, ToolStarted
-from planrail.journal.view import RunView
+from planrail.journal.view import RunState, RunView
 from planrail.journal.writes import OUTCOMES, Ledger
 from planrail.plans import Plan
 from planrail.results import YES_OR_NO, Question, Reject
@@ -41,6 +41,13 @@ def outcome_questions(events: Sequence[Event]) -> list[QuestionAsked]:
             question = Question(question_id(write.run_id, key), "outcome", text, data)
             questions.append(QuestionAsked(key=key, question=question))
     return questions
+
+
+def open_questions(events: Sequence[Event], view: RunView, status: RunState) -> list[QuestionAsked]:
+    """What a person has to settle, given the run's fold and status. After a crash, that is more than it has asked."""
+    waiting = {question.id for question in view.questions}
+    latest = {e.question.id: e for e in events if isinstance(e, QuestionAsked) and e.question.id in waiting}
+    return [*latest.values(), *(outcome_questions(events) if status == "interrupted" else ())]
 
 
 def answer_events(events: Sequence[Event], answers: Mapping[str, Any]) -> list[Event]:

@@ -10,9 +10,10 @@ from starlette.routing import Route
 
 from planrail._json import to_data
 from planrail.errors import RunNotFound, UsageError
-from planrail.events import QuestionAsked, event_to_data
+from planrail.events import event_to_data
 from planrail.export import export_plan
 from planrail.journal import RunSummary, RunView
+from planrail.journal.questions import open_questions
 from planrail.messages import Document
 from planrail.runtime.session import stored_result
 from planrail.web.http import StrictBody, event_stream, json_response, read_body, run_filters, run_id_of, whole_number
@@ -99,9 +100,10 @@ class Api:
     async def _questions(self, _: Request) -> Response:
         # The page asks every two seconds, so a run's events are read again only when it has changed.
         known, inbox = self._inbox, {}
-        for run in await self._journal.runs(status="waiting", limit=MAX_WAITING_RUNS):
-            state = (run.id, run.updated)
-            inbox[state] = known[state] if state in known else await self._questions_of(run)
+        for status in ("waiting", "interrupted"):
+            for run in await self._journal.runs(status=status, limit=MAX_WAITING_RUNS):
+                state = (run.id, run.updated)
+                inbox[state] = known[state] if state in known else await self._questions_of(run)
         self._inbox = inbox
         return json_response({"questions": [entry for entries in inbox.values() for entry in entries]})
 
@@ -111,9 +113,9 @@ class Api:
         except RunNotFound:  # Deleted since it was listed.
             return []
         view = RunView.fold(events)
-        asked = {event.question.id: event.time for event in events if isinstance(event, QuestionAsked)}
         about = {"run": run.id, "task": run.task, "agent": run.agent, "driver": self._runner.of(view)}
-        return [{**about, "asked": asked.get(q.id, run.updated), "question": to_data(q)} for q in view.questions]
+        asked = open_questions(events, view, run.status)
+        return [{**about, "asked": each.time or run.updated, "question": to_data(each.question)} for each in asked]
 
     async def _run(self, request: Request) -> Response:
         summary = await self._journal.summary(run_id_of(request))
@@ -122,6 +124,7 @@ class Api:
         result = to_data(await stored_result(self._journal, events)) if view.ended else {}
         outcome = {name: result.get(name) for name in ("output", "error", "messages")} | {"result": result or None}
         status = self._runner.status(summary, view)
+        outcome["questions"] = [to_data(asked.question) for asked in open_questions(events, view, status)]
         return json_response(view.to_data() | outcome | {"status": status, "driver": self._runner.of(view)})
 
     async def _events(self, request: Request) -> Response:

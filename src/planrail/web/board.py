@@ -10,9 +10,10 @@ from planrail import events as e
 from planrail._json import as_text, dumps, from_data, map_strings, to_data
 from planrail._text import clip
 from planrail.journal import RunState, RunView
+from planrail.journal.questions import open_questions
 from planrail.journal.view import CallView, Progress
 from planrail.plans import Step
-from planrail.results import OVER, Question
+from planrail.results import OVER
 from planrail.web.live import LiveRun
 from planrail.web.markdown import markdown_tree
 
@@ -30,17 +31,17 @@ class Board:
     def __init__(self, driver_of: Callable[[RunView], str]) -> None:
         self.view = RunView()
         self._driver_of = driver_of
+        self._events: list[e.Event] = []
         self._calls: dict[str, Row] = {}
         self._question_keys: dict[str, str] = {}
         self._versions: dict[str, list[Row]] = {}
         self._failed_model_calls = 0
-        self._last_kinds: tuple[str, str] = ("", "")
         self._answer: tuple[e.RunEnded, Row | None] | None = None
         self._sent: dict[str, Row] = {}
 
     def apply(self, event: e.Event) -> None:
         self.view.apply(event)
-        self._last_kinds = self._last_kinds[1], event.type
+        self._events.append(event)
         now = self.view.clock
         match event:
             case e.ToolStarted() | e.ToolFinished():
@@ -56,7 +57,12 @@ class Board:
                 self._question_keys[question.id] = event.key
                 self._put(_row(event.key, "question", question.kind, "asking", now) | {"text": question.text})
             case e.QuestionAnswered() if key := self._question_keys.get(event.question_id):
-                self._put(self._calls[key] | {"state": "done", "answer": event.answer})
+                self._put(self._calls[key] | {"state": "done", "answer": event.answer, "reason": event.reason})
+            case e.ProgramStarted():
+                self._put(_row(event.key, "program", "", "running", now) | {"source": event.source, "to": None})
+            case e.ProgramEnded() if program := self._calls.get(event.key):
+                outcome = {"printed": event.printed, "error": event.error, "line": event.line}
+                self._put(program | outcome | {"state": "failed" if event.error else "done", "to": now})
             case e.PlanProposed():
                 self._versions[event.plan_id] = [*self._versions.get(event.plan_id, ()), _version_row(event)]
 
@@ -74,7 +80,7 @@ class Board:
 
     def parts(self, status: RunState, live: LiveRun) -> Row:
         """What a turn says, without how it got there."""
-        questions = self._questions(status)
+        questions = [asked.question for asked in open_questions(self._events, self.view, status)]
         return {
             "run": self._run_row(status, live),
             "questions": [to_data(question) for question in questions],
@@ -87,19 +93,14 @@ class Board:
     def _put(self, row: Row) -> None:
         self._calls[row["key"]] = row
 
-    def _questions(self, status: RunState) -> list[Question]:
-        return [] if status in OVER else self.view.questions
-
     def _tables(self, status: RunState, live: LiveRun) -> dict[str, Row]:
         view = self.view
-        asking = [self._question_keys.get(question.id, "") for question in self._questions(status)]
+        asking = [asked.key for asked in open_questions(self._events, view, status)]
 
         def progress(item: Progress, *, current: bool = True) -> Row:
             state: str = "unexpected" if item.unexpected else item.state
-            if state == "running" and any(key.startswith(f"{item.scope}/") for key in asking):
-                state = "asking"
-            elif state == "running" and status != "running":
-                state = "waiting" if status in ("waiting", "queued") else "stopped"
+            if state == "running":
+                state = _unfinished(item.scope, status, asking)
             elif state == "waiting" and (status in OVER or not current):
                 state = "not_run"
             return _progress_row(item) | {"state": state}
@@ -124,7 +125,9 @@ class Board:
     def _call_rows(self, status: RunState, live: LiveRun, asking: list[str]) -> Row:
         view, rows = self.view, dict(self._calls)
         for key, row in self._calls.items():
-            if row["state"] == "running" and (status != "running" or view.calls[key].state == "unknown"):
+            if row["state"] == "running" and (row["kind"] == "program" or row["nested"]):
+                rows[key] = row | {"state": _unfinished(key, status, asking)}
+            elif row["state"] == "running" and (status != "running" or view.calls[key].state == "unknown"):
                 rows[key] = row | {"state": "stopped" if row["effect"] == "read" else "unknown", "to": row["from"]}
             elif row["state"] == "asking" and key not in asking:
                 rows[key] = row | {"state": "skipped"}
@@ -152,7 +155,7 @@ class Board:
 
     def _run_row(self, status: RunState, live: LiveRun) -> Row:
         view, started = self.view, self.view.started
-        in_vain = self._last_kinds == (e.RunResumed.type, e.RunEnded.type)
+        in_vain = [type(event) for event in self._events[-2:]] == [e.RunResumed, e.RunEnded]
         strategy = started.strategy.partition("@")[0]
         chosen = next((choice for choice in view.strategies if choice.key.count("/") <= 1), None)
         return {
@@ -184,6 +187,13 @@ def _row(key: str, kind: str, name: str, state: str, now: float, seconds: float 
     return {"key": key, "kind": kind, "name": name, "state": state, "from": max(now - seconds, 0.0), "to": now}
 
 
+def _unfinished(scope: str, status: RunState, asking: list[str]) -> str:
+    """The state of something that has begun, holds calls of its own, and has not ended."""
+    if any(key.startswith(f"{scope}/") for key in asking):
+        return "asking"
+    return "running" if status == "running" else "waiting" if status in ("waiting", "queued") else "stopped"
+
+
 def _progress_row(item: Progress) -> Row:
     row: Row = {"scope": item.scope, "detail": item.detail, "unexpected": item.unexpected}
     if item.started is not None:
@@ -198,9 +208,10 @@ def _short(value: Any) -> Any:
 def _tool_row(call: CallView, event: e.ToolStarted | e.ToolFinished, before: Row, now: float) -> Row:
     state = "stopped" if call.error and not call.ran else "reused" if call.reused else call.state
     whole: Row = {"args": call.args, "sources": [to_data(source) for source in call.sources]}
-    row = _row(call.key, "tool", call.tool, state, now, call.seconds) | {"effect": call.effect}
+    row: Row = _row(call.key, "tool", call.tool, state, now, call.seconds) | {"effect": call.effect}
+    row["from"] = min(row["from"], before["from"]) if before.get("nested") else row["from"]
     if isinstance(event, e.ToolStarted):
-        row |= {"to": None, "starts": before.get("starts", 0) + 1}
+        row |= {"to": None, "nested": event.nested, "starts": before.get("starts", 0) + 1}
     else:
         row |= {"starts": before.get("starts", 0), "error": call.error, "reused": call.reused}
         row |= {"finished": True, "is_text": isinstance(call.value, str)}

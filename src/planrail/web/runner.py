@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from planrail.agent import Agent
 from planrail.errors import PlanrailError, RunConflict, UsageError
 from planrail.journal import RunState, RunSummary, RunView
-from planrail.journal.questions import checked_answers
+from planrail.journal.questions import checked_answers, open_questions
 from planrail.serving.attempts import interrupt, let_return
 from planrail.web.live import Live
 
@@ -75,7 +75,8 @@ class Runner:
         events = await journal.events(run_id)
         new = checked_answers(events, answers)
         before = RunView.fold(events)
-        if new.keys() - {question.id for question in before.questions}:
+        asked = open_questions(events, before, (await journal.summary(run_id)).status)
+        if new.keys() - {each.question.id for each in asked}:
             raise RunConflict(f"The run {run_id!r} is {before.status} and no longer asks that. Resume it first.")
         await journal.answer(run_id, new)
         view = await self._view(run_id)

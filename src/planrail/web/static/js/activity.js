@@ -38,7 +38,7 @@ export const callIcon = (call) =>
 
 export function answerText(call) {
   if (call.state !== "done") return stateName(call.state);
-  if (call.answer?.reject != null && call.name !== "value") return `${t("Rejected")}: ${call.answer.reject}`;
+  if (call.reason) return `${t("Rejected")}: ${call.reason}`;
   if (call.name === "outcome") return OUTCOMES[call.answer];
   return call.answer === true ? t("Approved") : call.answer === false ? t("Rejected") : asText(call.answer);
 }

@@ -14,11 +14,14 @@ export function parseJson(text, what) {
   }
 }
 
-/** An editor has a `node`, `read()` for the answer, and `typed()` for what a later one takes as `typed`. */
+/** An editor has a `node`, `read()` for the answer, and `typed()` for what a later one takes as `typed`.
+ * `typedFor` makes that from an edit that the run sent back. */
 export function planEditor({ plan }, typed = pretty(plan)) {
   const text = h("textarea.code", { rows: 14, spellcheck: "false", "aria-label": t("The plan"), value: typed });
   return { node: h("div", null, text), read: () => parseJson(text.value, t("The plan")), typed: () => text.value };
 }
+
+planEditor.typedFor = pretty;
 
 function typesOf(schema) {
   const alternatives = schema?.anyOf ?? schema?.oneOf;
@@ -81,3 +84,5 @@ export function argumentEditor({ args, parameters }, typed = {}) {
     typed: () => Object.fromEntries([...inputs].map(([name, input]) => [name, input.value])),
   };
 }
+argumentEditor.typedFor = (edit) =>
+  Object.fromEntries(Object.entries(edit).map(([name, value]) => [name, value == null ? "" : pretty(value)]));

@@ -121,6 +121,7 @@ function approval(card, summary, makeEditor) {
   }
   const draft = draftOf(name);
   if (makeEditor && draft?.edit && (!draft.sent || data.error)) edit(draft.edit);
+  else if (makeEditor && data.edit) edit(makeEditor.typedFor(data.edit));
   else if (draft?.reason && !draft.sent) reject(draft.reason);
   else show();
   return body;
