@@ -15,8 +15,8 @@ from planrail.events import StepState, SubtaskChanged
 from planrail.messages import ModelRequest
 from planrail.plans import Plan, Step
 from planrail.runtime.run import Run, Strategy
-from planrail.strategies.planning import Split
-from planrail.strategies.react import react
+from planrail.strategies.planning import Split, is_for_the_strategy
+from planrail.strategies.react import converse
 
 SPLIT = (
     "Split the task into at most {breadth} smaller tasks that can each be done alone.\n"
@@ -68,7 +68,8 @@ class Node:
     async def _divide(self, split: Split) -> Any:
         if subtasks := self._read(split.subtasks) or await self._ask_for_subtasks():
             return await self._roll_up(subtasks)
-        return self._unless_given_up(await react(self.run, self.task))
+        is_plan = partial(is_for_the_strategy, self.run)
+        return self._unless_given_up(await converse(self.run.child("react"), self.task, hide=is_plan))
 
     def _unless_given_up(self, answer: str) -> str:
         if self.parent:

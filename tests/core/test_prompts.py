@@ -1,0 +1,94 @@
+"""What the built-in strategies send, and which replies they take for an answer."""
+
+import json
+from datetime import date
+
+import pytest
+
+from planrail import Guards
+from planrail.strategies import react, route
+from planrail.testing import call
+from tests.core.shop import Asker, last_words, plan, step, text_of
+
+
+def obliging(request):
+    if request.purpose == "split":
+        return {"subtasks": ["Greet"]}
+    return plan({"id": "a", "description": "Greet"}) if request.purpose == "plan" else "Hello."
+
+
+STRATEGIES = ["auto", "react", "plan", "decompose", "solve", route({"talk": ("Talk", react)})]
+
+
+@pytest.mark.parametrize("strategy", [*STRATEGIES, lambda run, task: run.model(task)])
+async def test_every_request_starts_with_the_instructions_and_gives_the_date(shop, strategy):
+    agent, began = shop.agent(obliging, instructions="You are Flora.", strategy=strategy), date.today()
+    assert (await agent.run("Hi")).status == "completed"
+    for request in agent.model.requests:
+        assert request.messages[0].content.startswith("You are Flora.")
+        assert any(str(day) in text_of(request) for day in (began, date.today()))
+
+
+@pytest.mark.parametrize("strategy", STRATEGIES)
+async def test_system_prompts_are_the_same_from_run_to_run(shop, strategy):
+    systems = []
+    for task in ("Today is 2031-03-04. Hi", "Today is 2032-05-06. 你好，请问几点开门？"):
+        agent = shop.agent(obliging, strategy=strategy)
+        await agent.run(task)
+        systems.append([request.messages[0] for request in agent.model.requests])
+        assert f"Now: {task[9:19]}" in last_words(agent)
+    assert systems[0] == systems[1]
+
+
+@pytest.mark.parametrize("first", [call("get_price", item="rose"), "Darn."])
+async def test_the_routing_text_is_only_in_the_first_request(shop, first):
+    polite = Guards(after_answer=[lambda text: "Be polite." if "Darn" in text else None])
+    agent = shop.agent(first, "Fine.", guards=polite)
+    await agent.run("About the rose")
+    assert ["subtasks" in text_of(request) for request in agent.model.requests] == [True, False]
+
+
+@pytest.mark.parametrize(
+    "wanted",
+    [
+        {"subtasks": [{"id": "1", "task": "Design the schema"}]},
+        {"steps": ["Boil water", "Add tea"]},
+        {"steps": [{"step": 1, "description": "Trim the stems"}]},
+        {"title": "Posy", "steps": [{"id": 1, "tool": "shears", "action": "Trim"}]},
+        {"goal": "Run far", "steps": [{"week": 1, "advice": "Walk"}]},
+        [{"id": "a", "description": "Trim the stems"}],
+        {"template": "Dear {{name}}", "steps": [{"id": "greet", "text": "Hi {{name}}"}]},
+    ],
+)
+@pytest.mark.parametrize("before", [[], [call("get_price", item="rose")], [plan(step("p", "get_price", item="rose"))]])
+async def test_json_that_the_user_asked_for_is_an_answer(shop, wanted, before):
+    result = await shop.agent(*before, json.dumps(wanted)).run("Give me JSON about the rose")
+    assert (json.loads(result.output), result.usage.model_calls) == (wanted, len(before) + 1)
+
+
+@pytest.mark.parametrize(
+    "ours",
+    [
+        json.dumps(plan(step("p", "get_price", item="rose"), output="{{p}}")),
+        'It is 12.\n```json\n{"goal": "Price", "steps": [], "output": "It is 12."}\n```',
+        '{"goal": "Price", "output": "It is 12."}',
+        '{"id": "q", "ask": "Which rose?"}',
+        '{"reason": "Two parts.", "subtasks": []}',
+        '{"goal": "Price", "steps": [{"id": "a", "tool": "get_price", "args": {"item": "rose"}}, {"id": "b", "ex',
+    ],
+)
+async def test_our_own_json_never_ends_up_in_an_answer(shop, ours):
+    events = []
+    agent = shop.agent(call("get_price", item="rose"), ours, "A rose costs 12.")
+    assert (await agent.run("Price a rose", on_event=events.append)).output == "A rose costs 12."
+    assert "{" not in "".join(event.text for event in events if event.type == "text_delta")
+
+    stubborn = await shop.agent(lambda request: ours).run("Price a rose", ask=Asker(value="Red"))
+    assert '{"' not in (stubborn.output or "")
+
+
+async def test_the_prompt_for_the_answer_shows_each_write_as_it_ran(shop):
+    order = step("o", "get_order", order_id="A1")
+    agent = shop.agent(plan(order, step("b", "buy", item="{{o.item}}", quantity="{{o.quantity}}")), "Bought.")
+    await agent.run("Repeat order A1", ask=Asker(approve={"quantity": 7}))
+    assert 'buy(item="tulip", quantity=7)' in last_words(agent)
