@@ -218,6 +218,7 @@ async def test_thoughts_in_the_text_move_to_reasoning(text, size):
         (error(400, "Failed to call a function.", code="tool_use_failed"), "did not fit"),
         (Raw(events=[{"error": {"message": "No", "code": "tool_use_failed"}}]), "did not fit"),
         (stream(finish="function_call_filter: MALFORMED_FUNCTION_CALL"), "did not fit"),
+        ("<tool_call>order two roses</tool_call>", "could not be read"),
         ("<tool_call>{oops</tool_call>", "could not be read"),
         (HERMES.replace("order", "erase"), "no tool named erase here. The tools are: get_price, order"),
     ],

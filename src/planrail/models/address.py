@@ -100,7 +100,7 @@ def find_address(provider: Provider, base_url: str | None, headers: Mapping[str,
     if not url and not provider.sdk_class:
         raise UsageError(
             f"The provider '{provider.name}' needs its server's address, such as {provider.example_url}. "
-            f"Pass base_url= or --base-url, or set {provider.url_variable or 'PLANRAIL_BASE_URL'}."
+            f"Pass base_url= or --base-url, or set {provider.url_variable}."
         )
     if provider.name == "openai":
         headers = _openai_headers() | dict(headers)

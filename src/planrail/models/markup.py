@@ -34,6 +34,7 @@ THOUGHT_END = re.compile(r"(?<!`)(?:</(?:think|thought)>|<channel\|>)")
 MARKUP = re.compile(
     rf"(?<!`)(?:(?!</){_CALL_TAG}(?=\s*(?:[{{\[<`]|[\w.:-]+\s*(?:[<{{(]|\Z)|\Z))|{_CALL_TOKEN}|<function=|```tool_(?:code|call)"
     rf"|<{_PREFIX}(?:(?:function|tool)_calls>|invoke\s+name=)|<[｜|‖]{{1,2}}\s?(?:DSML|tool▁call)"
+    rf"|(?<![^\n])(?!</){_CALL_TAG}(?=[^<]{{0,2000}}</)"
     rf"|<\|(?:(?:end\|><\|)?start\|>assistant|channel\|>)|{_BARE_HARMONY_CALL})"
 )
 PLAIN_CALL = re.compile(

@@ -276,6 +276,7 @@ _ALL = (
     ),
     Provider(
         name="compatible",
+        url_variable="PLANRAIL_BASE_URL",
         key_variables=("PLANRAIL_API_KEY",),
         needs_key=False,
         # llama.cpp and LM Studio take `tool_choice` only as a word.

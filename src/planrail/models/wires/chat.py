@@ -98,7 +98,7 @@ class ChatWire(Wire):
         return parts
 
     def _write_call(self, call: ToolCall) -> Fields:
-        function = {"name": self._name(call.name), "arguments": dumps(call.args)}
+        function = {"name": self._name(call.name), "arguments": self._arguments(call)}
         return {"id": self._id(call.id), "type": "function", "function": function} | self._replayed(call.extra)
 
     def read(self, event: dict[str, Any], draft: Draft) -> Any:

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from planrail._json import dumps
 from planrail.messages import Message, ModelRequest
 from planrail.models.draft import Draft, DraftCall, count
 from planrail.models.history import mentioning_json
@@ -52,7 +51,12 @@ class ResponsesWire(Wire):
 
     def _assistant_items(self, message: Message) -> list[Fields]:
         calls = [
-            {"type": "function_call", "call_id": self._id(c.id), "name": self._name(c.name), "arguments": dumps(c.args)}
+            {
+                "type": "function_call",
+                "call_id": self._id(c.id),
+                "name": self._name(c.name),
+                "arguments": self._arguments(c),
+            }
             for c in message.calls
         ]
         items = self._replayed(message.extra).get("items", [])

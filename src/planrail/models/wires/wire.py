@@ -2,12 +2,15 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, ClassVar
 
+from pydantic_core import to_json
+
 from planrail._json import dumps
 from planrail.errors import UsageError
-from planrail.messages import ModelRequest, Thinking, ToolSpec
+from planrail.messages import ModelRequest, Thinking, ToolCall, ToolSpec
 from planrail.models.draft import Draft
 from planrail.models.providers import Quirks, When
 from planrail.models.thinking import Fields, is_below
@@ -15,6 +18,8 @@ from planrail.models.tool_specs import plain_id, tool_schema, wire_name
 
 
 def encode(data: Any) -> bytes:
+    with suppress(ValueError):  # pydantic is several times faster, but refuses half of a surrogate pair.
+        return to_json(data)
     try:
         return dumps(data).encode(errors="replace")
     except (TypeError, ValueError) as error:
@@ -101,6 +106,9 @@ class Wire(ABC):
 
     def _name(self, name: str) -> str:
         return wire_name(name, self.quirks.reserved_names)
+
+    def _arguments(self, call: ToolCall) -> str:
+        return encode(call.args).decode()
 
     def _id(self, id: str) -> str:
         return plain_id(id) if self.quirks.plain_ids else id
