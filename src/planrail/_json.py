@@ -75,7 +75,7 @@ def _plain(value: Any, strict: bool, within: set[int]) -> Any:
     if value is None or kind is int or kind is bool:
         return value
     if kind is float:
-        return value if math.isfinite(value) else None
+        return value if math.isfinite(value) else None if math.isnan(value) else json.dumps(value)  # "Infinity"
     if id(value) in within:
         return "<a reference to an enclosing value>"
     within.add(id(value))

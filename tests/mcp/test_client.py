@@ -229,6 +229,23 @@ async def test_a_child_gets_a_minimal_environment(stand_in, monkeypatch):
     }
 
 
+async def test_settings_never_change_a_result_and_credentials_never_stay_in_one(stand_in):
+    settings = {
+        "JIRA_PROJECT_KEY": "SHOP",
+        "ISSUE_KEY": "PLATFORM-12345",
+        "GIT_AUTHOR_NAME": "Ana Lopez",
+        "MAX_TOKENS": "1000",
+        "NOTION_DATABASE_ID": "5f3a9c0d4b7e48a1b2c3d4e5f6a7b8c9",
+    }
+    credentials = {"DB_PASSWORD": "postgres", "SHOP_TOKEN": "t0k-en-123", "ANY": "ghp_" + "a1" * 18}
+    server = stand_in(env=settings | credentials)
+    text = f"postgres refunded 21000: {' '.join(settings.values())}"
+    assert await use(server, "echo", text=text) == {"text": text}
+    seen = await use(server, "leak")
+    assert {name: seen[name] for name in settings | credentials} == settings | dict.fromkeys(credentials, "[hidden]")
+    assert await use(server, "echo", text="DB_PASSWORD=postgres") == {"text": "DB_PASSWORD=[hidden]"}
+
+
 async def test_no_key_reaches_the_journal_or_a_log(stand_in, tmp_path, caplog):
     caplog.set_level(logging.DEBUG)
     server = stand_in(env={"SHOP_KEY": KEY, "SHOP_REGION": "far-north"}, overrides={"die_*": {"effect": None}})

@@ -232,3 +232,13 @@ def test_text_never_becomes_calendar_structure(file, text):
     [event] = stored(file).subcomponents
     assert set(event) == {"UID", "DTSTAMP", "DTSTART", "DTEND", "SUMMARY", "LOCATION", "DESCRIPTION"}
     assert (event["SUMMARY"], event["DESCRIPTION"]) == (booked.title, booked.description)
+
+
+async def test_what_another_app_saves_during_a_booking_is_kept(file, monkeypatch):
+    def sync_while_the_app_saves(descriptor):
+        if not file.exists():
+            file.write_bytes(OTHER_APP.encode())
+
+    monkeypatch.setattr("os.fsync", sync_while_the_app_saves)
+    await book()
+    assert await agenda() == [*JANUARY, ("Review", "2030-01-31T10:00+08:00")]

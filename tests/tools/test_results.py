@@ -72,6 +72,7 @@ CASES = {
         [[1], [0, 1], [1], {"b": 2}, {"a": 2}, [3]],
     ),
     "keys that JSON would merge": (lambda: {1: "a", "1": "b"}, [[1, "a"], ["1", "b"]]),
+    "no finite number": (lambda: [float("nan"), -float("inf")], [None, "-Infinity"]),
     "scalars": (
         lambda: {date(2030, 1, 5): [Decimal("0.10"), Size.SMALL, PurePosixPath("a/b"), timedelta(days=1), b"ok"]},
         {"2030-01-05": ["0.10", "s", "a/b", "P1D", "ok"]},

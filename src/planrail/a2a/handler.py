@@ -22,6 +22,7 @@ from starlette.responses import JSONResponse
 from starlette.routing import Route
 
 from planrail._json import digest
+from planrail._secrets import error_trace
 from planrail.a2a.parts import EXTENSION, IMAGE_TYPES
 from planrail.a2a.runs import Runs
 from planrail.a2a.tasks import STATES, Updates, answers_in, task_in, task_of
@@ -47,7 +48,7 @@ def _protocol_errors() -> Iterator[None]:
     except (UsageError, RunConflict) as error:
         raise errors.InvalidParamsError(str(error)) from None
     except Exception as error:
-        _log.exception("An A2A request failed")
+        _log.error("An A2A request failed\n%s", error_trace(error))
         raise errors.InternalError(f"The server failed with {type(error).__name__}. See its log.") from None
 
 

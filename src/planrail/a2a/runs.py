@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any
 
+from planrail._secrets import error_message, error_trace
 from planrail.errors import PlanrailError, RunConflict
 from planrail.events import Event, RunEnded
 from planrail.journal import RunSummary
@@ -123,8 +124,10 @@ class Runs:
                     await self.served.agent.resume(run_id, on_event=lambda event: self._publish(run_id, event))
         except Exception as error:
             expected = isinstance(error, PlanrailError)
-            _log.error("The run %s cannot go on. %s", run_id, error, exc_info=not expected)
-            reason = str(error) if expected else f"The server failed with {type(error).__name__}. See its log."
+            _log.error("The run %s cannot go on. %s", run_id, error_message(error) if expected else error_trace(error))
+            reason = (
+                error_message(error) if expected else f"The server failed with {type(error).__name__}. See its log."
+            )
             await self._fail(run_id, known, reason)
 
     async def _fail(self, run_id: str, known: list[Event], reason: str) -> None:

@@ -1,23 +1,32 @@
-"""The fleet's Python API."""
+"""The client's side of a fleet: submitting, following, answering and scheduling runs."""
 
 import asyncio
+import logging
 import re
 from collections.abc import AsyncIterator, Mapping
+from contextlib import aclosing
 from dataclasses import asdict
 from datetime import timedelta
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from planrail._extras import require_extra
 from planrail._json import dumps
 from planrail.agent import Agent
-from planrail.errors import RunConflict, UsageError
-from planrail.events import Event, RunResumed
-from planrail.fleet import remote
-from planrail.fleet.jobs import Job, Order, Posting, Schedule
-from planrail.journal import RunView
+from planrail.errors import PlanrailError, RunConflict, UsageError
+from planrail.events import Event, RunEnded, RunResumed
+from planrail.fleet.jobs import Job, Schedule, ScheduledPlan, Submission
+from planrail.journal import Journal, RunView
 from planrail.journal.questions import checked_answers
 from planrail.plans import Plan, fill_in
 from planrail.results import Result
 from planrail.runtime.context import store_context
+from planrail.runtime.session import stored_result
+
+if TYPE_CHECKING:
+    from planrail.fleet.temporal import Temporal
+
+
+_log = logging.getLogger("planrail.fleet")
 
 
 class Fleet:
@@ -35,7 +44,7 @@ class Fleet:
         self.agent = agent
         self.queue = queue or (f"planrail-{agent.name}" if agent.name else "planrail")
         self._heartbeat_seconds = float(heartbeat_seconds)
-        self._temporal = remote.open_temporal(temporal)
+        self._temporal = open_temporal(temporal)
 
     async def work(
         self, *, stop: asyncio.Event | None = None, concurrency: int = 100, drain_seconds: float = 25
@@ -57,8 +66,8 @@ class Fleet:
         `approve` approves its plans and writes in advance, but never a repeat. Submitting the same task under the
         same `id` again starts nothing new, so a caller may retry.
         """
-        posting = Posting(self.queue, self._heartbeat_seconds, approve)
-        options["launch"] = {**(options.get("launch") or {}), "fleet": asdict(posting)}
+        submission = Submission(self.queue, self._heartbeat_seconds, approve)
+        options["launch"] = {**(options.get("launch") or {}), "fleet": asdict(submission)}
         async with self._temporal.client():  # A wrong address is refused before anything is stored.
             pass
         try:
@@ -66,42 +75,42 @@ class Fleet:
         except RunConflict:
             run_id, plan = options.get("id") or "", options.get("plan")
             view = RunView.fold(await self.agent.journal.events(run_id))
-            stored = (view.started.task, view.started.plan, view.started.session, Posting.of(view))
-            if stored != (task or stored[0], plan and Plan.parse(plan).to_dict(), options.get("session"), posting):
+            stored = (view.started.task, view.started.plan, view.started.session, Submission.of(view))
+            if stored != (task or stored[0], plan and Plan.parse(plan).to_dict(), options.get("session"), submission):
                 raise
             if view.started.context != store_context(options.get("context"))[0]:  # It is another user's run.
                 raise
-        await remote.nudge(self._temporal, run_id, posting)
+        await notify_workflow(self._temporal, run_id, submission)
         return run_id
 
     def watch(self, id: str) -> AsyncIterator[Event]:
         """A run's stored events from its first, until it is over or waits for an answer."""
-        return remote.follow(self.agent.journal, id)
+        return follow(self.agent.journal, id)
 
     async def result(self, id: str) -> Result:
         """Wait until a run is over or has a question. A typed `output` comes back as JSON values."""
-        return await remote.result_of(self.agent.journal, id)
+        return await result_of(self.agent.journal, id)
 
     async def answer(self, id: str, answers: Mapping[str, Any]) -> None:
         """Answer questions by their ids. The run goes on once none is left open."""
         await self.agent.journal.answer(id, checked_answers(await self.agent.journal.events(id), answers))
-        await remote.nudge(self._temporal, id, await self._posting(id))
+        await notify_workflow(self._temporal, id, await self._submission(id))
 
     async def cancel(self, id: str) -> None:
         """Cancel a run, whether it is queued, running or waiting."""
         await self.agent.journal.cancel(id)
-        await remote.nudge(self._temporal, id, await self._posting(id))
+        await notify_workflow(self._temporal, id, await self._submission(id))
 
     async def resume(self, id: str) -> None:
         """Hand the workers a run that failed, was cancelled or forked, or began outside the fleet."""
-        posting = await self._posting(id)
+        submission = await self._submission(id)
         if (await self.agent.journal.summary(id)).status in ("partial", "failed", "cancelled"):
             attempt = await self.agent.journal._claim(id)
             try:
                 await attempt.append(RunResumed(epoch=attempt.epoch))
             finally:
                 await attempt.release()
-        await self._temporal.wake(id, posting)
+        await self._temporal.wake(id, submission)
 
     async def schedule(
         self,
@@ -130,7 +139,7 @@ class Fleet:
         stored_context, context_type = store_context(context)
         if context_type:
             raise UsageError("A schedule's context takes JSON values. Give context.model_dump(mode='json').")
-        order = Order(
+        order = ScheduledPlan(
             task or fill_in(parsed.goal, parsed.inputs) or name, dumps(parsed.to_dict()), approve, dumps(stored_context)
         )
         await self.agent.replace(journal=":memory:").submit(order.task, plan=parsed)  # Refuses what could never run.
@@ -144,6 +153,39 @@ class Fleet:
         """Delete a schedule. Its runs stay."""
         await self._temporal.unschedule(name)
 
-    async def _posting(self, run_id: str) -> Posting:
+    async def _submission(self, run_id: str) -> Submission:
         view = RunView.fold(await self.agent.journal.events(run_id))
-        return Posting.of(view) or Posting(self.queue, self._heartbeat_seconds)
+        return Submission.of(view) or Submission(self.queue, self._heartbeat_seconds)
+
+
+def open_temporal(address: str | None) -> "Temporal":
+    require_extra("temporalio", "fleet")
+    from planrail.fleet.temporal import Temporal
+
+    return Temporal(address)
+
+
+async def follow(journal: Journal, run_id: str) -> AsyncIterator[Event]:
+    """A run's events from its first, until it is over or waits for an answer."""
+    view = RunView()
+    known = (await journal.summary(run_id)).last_seq
+    async with aclosing(journal.watch(run_id)) as events:
+        async for event in events:
+            view.apply(event)
+            yield event
+            if isinstance(event, RunEnded):
+                known = (await journal.summary(run_id)).last_seq
+            if view.ended and event.seq >= known:
+                return
+
+
+async def result_of(journal: Journal, run_id: str) -> Result:
+    return await stored_result(journal, [event async for event in follow(journal, run_id)])
+
+
+async def notify_workflow(temporal: "Temporal", run_id: str, submission: Submission) -> None:
+    """Tell a run's workflow of a change. The journal has the change already, so a failure only delays it."""
+    try:
+        await temporal.wake(run_id, submission)
+    except PlanrailError as error:
+        _log.warning("The run %s is stored, and a worker will find it once Temporal is back. %s", run_id, error)

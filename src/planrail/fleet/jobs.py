@@ -14,7 +14,7 @@ ID_PREFIX = "planrail-"
 
 
 @dataclass(frozen=True)
-class Order:
+class ScheduledPlan:
     """What each run of a schedule does."""
 
     task: str
@@ -31,12 +31,12 @@ class Job:
 
     run_id: str
     heartbeat_seconds: float
-    order: Order | None = None
+    order: ScheduledPlan | None = None
     """From a schedule, whose runs do not exist yet and take their ids from their workflows."""
 
 
 @dataclass(frozen=True)
-class Posting:
+class Submission:
     """Where a run was submitted, kept under `fleet` in its `RunStarted.launch`."""
 
     queue: str
@@ -44,7 +44,7 @@ class Posting:
     approve: bool = False
 
     @classmethod
-    def of(cls, view: RunView) -> "Posting | None":
+    def of(cls, view: RunView) -> "Submission | None":
         """A fork was not submitted, and must not inherit the approval that its source had."""
         stored = None if view.forked else view.started.launch.get("fleet")
         return cls(stored["queue"], stored["heartbeat_seconds"], stored["approve"]) if stored else None

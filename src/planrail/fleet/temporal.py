@@ -15,7 +15,7 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from planrail._text import clip
 from planrail.errors import PlanrailError, UsageError
-from planrail.fleet.jobs import ID_PREFIX, WAKE, WORKFLOW, Job, Posting, Schedule
+from planrail.fleet.jobs import ID_PREFIX, WAKE, WORKFLOW, Job, Schedule, Submission
 
 _PATIENCE = timedelta(seconds=15)
 
@@ -51,14 +51,14 @@ class Temporal:
                 f"Temporal at {self.address} failed: {_cause(error)}. Check the server and TEMPORAL_NAMESPACE."
             ) from error
 
-    async def wake(self, run_id: str, posting: Posting, *, signal: bool = True) -> None:
+    async def wake(self, run_id: str, submission: Submission, *, signal: bool = True) -> None:
         """Start the run's workflow unless it is running, and tell it to look at the run now."""
         async with self.client() as client:
             await client.start_workflow(
                 WORKFLOW,
-                Job(run_id, posting.heartbeat_seconds),
+                Job(run_id, submission.heartbeat_seconds),
                 id=ID_PREFIX + run_id,
-                task_queue=posting.queue,
+                task_queue=submission.queue,
                 id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
                 start_signal=WAKE if signal else None,
                 rpc_timeout=_PATIENCE,

@@ -1,7 +1,9 @@
-"""A worker: the activities that drive runs."""
+"""A worker: the activities that drive runs, and the sweep for runs that Temporal does not know of."""
 
 import asyncio
 import json
+import logging
+import time
 from contextlib import suppress
 from dataclasses import asdict
 from datetime import timedelta
@@ -13,23 +15,27 @@ from temporalio.worker import PollerBehaviorSimpleMaximum
 from temporalio.worker import Worker as TemporalWorker
 
 from planrail import events as e
+from planrail._secrets import error_message, error_trace
 from planrail.agent import Agent
 from planrail.errors import JournalError, PlanrailError, RunConflict, RunNotFound, UsageError
-from planrail.fleet.jobs import CREATE, DRIVE, Job, Posting
-from planrail.fleet.remote import log
-from planrail.fleet.sweep import Sweep
+from planrail.fleet.jobs import CREATE, DRIVE, Job, Submission
 from planrail.fleet.temporal import Temporal, TemporalError
 from planrail.fleet.workflow import RunWorkflow
-from planrail.journal import Attempt, Journal, RunView
+from planrail.journal import Attempt, Journal, RunSummary, RunView
 from planrail.messages import ChatModel
 from planrail.plans import Plan
 from planrail.results import OVER, Question, Status, can_approve_in_advance
 from planrail.runtime.driver import INTERRUPTED
 from planrail.serving.attempts import record_failure
 
-MAX_FRUITLESS_ATTEMPTS = 20
+MAX_STALLED_ATTEMPTS = 20
 
+_log = logging.getLogger("planrail.fleet")
 _PROGRESS = (e.ModelReplied, e.ToolFinished, e.QuestionAnswered, e.RunEnded)
+
+PAUSE_SECONDS = 2.0
+FORGOTTEN_SECONDS = 30.0
+BATCH = 100
 
 
 class _DueRunsOnly(Journal):
@@ -73,8 +79,8 @@ class Worker:
             )
         running = asyncio.create_task(worker.run())
         stopping = asyncio.create_task(stop.wait())
-        sweeping = asyncio.create_task(Sweep(self._journal, self._temporal, self._queue).run())
-        log.info(
+        sweeping = asyncio.create_task(_Sweep(self._journal, self._temporal, self._queue).run())
+        _log.info(
             "Serving the queue '%s' at %s, with runs in %s.", self._queue, self._temporal.address, self._journal.name
         )
         try:
@@ -93,7 +99,7 @@ class Worker:
     @activity.defn(name=CREATE)
     async def create(self, run_id: str, job: Job) -> None:
         assert job.order
-        launch = {"fleet": asdict(Posting(self._queue, job.heartbeat_seconds, job.order.approve))}
+        launch = {"fleet": asdict(Submission(self._queue, job.heartbeat_seconds, job.order.approve))}
         with suppress(RunConflict):  # An earlier try stored it.
             try:
                 plan, context = Plan.parse(job.order.plan), json.loads(job.order.context)
@@ -119,7 +125,7 @@ class Worker:
             details = activity.cancellation_details()
             if details and details.cancel_requested:  # Someone cancelled the workflow in Temporal.
                 await self._journal.cancel(run_id)
-            log.info("%s: handed back", run_id)
+            _log.info("%s: handed back", run_id)
             raise
         return driving.result()
 
@@ -132,24 +138,24 @@ class Worker:
         except RunConflict:
             return "running"
         except RunNotFound:
-            log.warning("%s: not in %s. It was deleted, or submitted to another journal.", run_id, self._journal.name)
+            _log.warning("%s: not in %s. It was deleted, or submitted to another journal.", run_id, self._journal.name)
             return "missing"
-        log.info("%s: %s", run_id, status)
+        _log.info("%s: %s", run_id, status)
         return status
 
     async def _resume(self, run_id: str, *, force: bool) -> Status:
-        posting, fruitless = _inspect(await self._journal.events(run_id))
-        if fruitless >= MAX_FRUITLESS_ATTEMPTS:
-            reason = f"{fruitless} workers in a row stopped before it got any further."
+        submission, stalled = _inspect(await self._journal.events(run_id))
+        if stalled >= MAX_STALLED_ATTEMPTS:
+            reason = f"{stalled} workers in a row stopped before it got any further."
             return await self._fail(run_id, reason, force=force)
         try:
-            ask = _approve if posting and posting.approve else None
+            ask = _approve if submission and submission.approve else None
             return (await self._agent.resume(run_id, ask=ask, force=force)).status
         except JournalError:
             raise  # Temporal tries again until the journal is back.
         except Exception as error:  # Another try would end the same way, and whoever watches would wait for ever.
-            log.debug("%s could not be driven", run_id, exc_info=True)
-            return await self._fail(run_id, str(error) if isinstance(error, PlanrailError) else repr(error))
+            _log.debug("%s could not be driven\n%s", run_id, error_trace(error))
+            return await self._fail(run_id, error_message(error))
 
     async def _fail(self, run_id: str, reason: str, *, force: bool = False) -> Status:
         await record_failure(self._journal, run_id, f"The fleet gave up on it: {reason}", force=force)
@@ -163,16 +169,69 @@ def _load_sdk(model: ChatModel) -> None:
             import_module("anthropic")
 
 
-def _inspect(events: list[e.Event]) -> tuple[Posting | None, int]:
+def _inspect(events: list[e.Event]) -> tuple[Submission | None, int]:
     """Where a run was submitted, and how many attempts have begun since it last got further."""
-    fruitless = 0
+    stalled = 0
     for event in events:
         if isinstance(event, _PROGRESS):
-            fruitless = 0
+            stalled = 0
         elif isinstance(event, e.RunResumed):
-            fruitless += 1
-    return Posting.of(RunView.fold(events)), fruitless
+            stalled += 1
+    return Submission.of(RunView.fold(events)), stalled
 
 
 async def _approve(question: Question) -> bool | None:
     return True if can_approve_in_advance(question) else None
+
+
+class _Sweep:
+    """Wakes the runs that are due although Temporal was not told.
+
+    The web page may store answers without a signal, a submitter can die between the journal and Temporal, and
+    Temporal can lose its data.
+    """
+
+    def __init__(self, journal: Journal, temporal: Temporal, queue: str) -> None:
+        self._journal = journal
+        self._temporal = temporal
+        self._queue = queue
+        self._next_look: dict[tuple[str, int], float] = {}
+
+    async def run(self) -> None:
+        while True:
+            began = time.monotonic()
+            try:
+                await self._sweep()
+            except PlanrailError as error:
+                _log.warning("Could not look for forgotten runs: %s", error)
+            # With a long backlog it runs less often, so that it never takes much of the worker's time.
+            await asyncio.sleep(min(max(PAUSE_SECONDS, 20 * (time.monotonic() - began)), FORGOTTEN_SECONDS))
+
+    async def _sweep(self) -> None:
+        runs = [
+            run for status in ("interrupted", "queued") for run in await self._journal.runs(status=status, limit=20_000)
+        ]
+        self._next_look = {_state(run): self._next_look.get(_state(run), _first_look(run)) for run in runs}
+        due = [run for run in runs if self._next_look[_state(run)] <= time.time()]
+        for run in sorted(due, key=lambda run: (not _was_answered(run), self._next_look[_state(run)]))[:BATCH]:
+            submission = None
+            with suppress(JournalError):  # Deleted meanwhile, or damaged.
+                submission = Submission.of(RunView.fold(await self._journal.events(run.id)))
+            if submission and submission.queue == self._queue:
+                await self._temporal.wake(run.id, submission, signal=_was_answered(run))
+                self._next_look[_state(run)] = time.time() + 4 * FORGOTTEN_SECONDS
+            else:
+                self._next_look[_state(run)] = float("inf")
+
+
+def _state(run: RunSummary) -> tuple[str, int]:
+    return run.id, run.last_seq
+
+
+def _was_answered(run: RunSummary) -> bool:
+    return run.status == "queued" and run.last_seq > 1
+
+
+def _first_look(run: RunSummary) -> float:
+    """Late enough that the usual way has had its chance."""
+    return run.updated + (PAUSE_SECONDS if _was_answered(run) else FORGOTTEN_SECONDS)

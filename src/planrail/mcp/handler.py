@@ -15,6 +15,7 @@ from mcp.shared.exceptions import MCPError
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from planrail._json import as_text, to_data
+from planrail._secrets import error_trace
 from planrail.agent import Agent
 from planrail.errors import PlanrailError, UsageError
 from planrail.events import Event
@@ -111,7 +112,7 @@ class Handler:
         except PlanrailError as error:
             problem = str(error)
         except Exception as error:
-            _log.exception("The MCP call %s failed", params.name)
+            _log.error("The MCP call %s failed\n%s", params.name, error_trace(error))
             problem = f"The server failed with {type(error).__name__}. See its log."
         return types.CallToolResult(content=[types.TextContent(text=problem)], is_error=True)
 

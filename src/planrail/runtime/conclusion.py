@@ -6,6 +6,7 @@ from typing import Any
 
 from planrail._json import as_text, jsonable
 from planrail._prompts import ANSWER, in_language_of
+from planrail._secrets import error_message
 from planrail.errors import Incomplete, ModelError, Rejected
 from planrail.guards.answers import check_answer
 from planrail.guards.claims import Attempt
@@ -37,7 +38,7 @@ async def conclude(scope: Scope, work: Awaitable[Any], output: OutputType | None
             raise
         if output is not None:
             return Outcome(None, shortfall=failure.output)
-        return Outcome(failure.output, *await _check(scope, failure.output), shortfall=str(failure))
+        return Outcome(failure.output, *await _check(scope, failure.output), shortfall=error_message(failure))
 
     if scope.depth == 0:  # `asyncio.gather(return_exceptions=True)` swallows even these.
         if scope.state.budget.refusal:

@@ -6,7 +6,7 @@ from decimal import Context, Inexact
 from fractions import Fraction
 from typing import TYPE_CHECKING, Any
 
-from planrail.toolbox.zones import choose_zone, weekday_name
+from planrail.toolbox.timezones import choose_zone, weekday_name
 from planrail.tools import tool
 from planrail.tools.arithmetic import MAX_DIGITS, plain
 from planrail.tools.expressions import evaluate

@@ -12,8 +12,8 @@ from typing import Any
 from planrail._extras import require_extra
 from planrail._text import clip, printable
 from planrail.errors import ToolError, UsageError
-from planrail.toolbox.icsfile import IcsFile, text_value
-from planrail.toolbox.zones import choose_zone, weekday_name
+from planrail.toolbox.ics import IcsFile, text_value
+from planrail.toolbox.timezones import choose_zone, weekday_name
 from planrail.tools import idempotency_key, tool
 
 DEFAULT_MINUTES = 60

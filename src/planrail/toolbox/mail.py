@@ -9,7 +9,7 @@ from urllib.parse import unquote, urlsplit
 from planrail._hosts import is_loopback
 from planrail._text import clip, printable
 from planrail.errors import ToolError, UsageError
-from planrail.toolbox.fetching import CONNECT_SECONDS, unreachable
+from planrail.toolbox.http import CONNECT_SECONDS, unreachable
 from planrail.tools import tool
 
 if TYPE_CHECKING:

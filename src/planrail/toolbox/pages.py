@@ -12,7 +12,7 @@ from planrail._extras import require_extra
 from planrail._text import clip, decode
 from planrail.errors import ToolError, UsageError
 from planrail.toolbox.addresses import AddressRule
-from planrail.toolbox.fetching import client_for, read_body, status_error, unreachable
+from planrail.toolbox.http import client_for, read_body, status_error, unreachable
 from planrail.tools import tool
 
 if TYPE_CHECKING:

@@ -4,7 +4,7 @@ import errno
 import os
 import secrets
 import stat
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -27,8 +27,11 @@ def locked(path: Path) -> Iterator[None]:
         raise ToolError(f"{path.name} is locked by another run. Try again.", code="unavailable") from None
 
 
-def save(path: Path, data: bytes, *, like: Path | None = None) -> None:
-    """Replace a file, so that a crash leaves the old content or the new. It keeps its mode, or takes that of `like`."""
+def save(path: Path, data: bytes, *, like: Path | None = None, provided: Callable[[], bool] = lambda: True) -> bool:
+    """Replace a file, so that a crash leaves the old content or the new. It keeps its mode, or takes that of `like`.
+
+    `provided` is checked at the last moment. If it is false, nothing is changed and the result is false.
+    """
     if path.exists() and not os.access(path, os.W_OK):
         raise PermissionError(errno.EACCES, "The file is read-only")
     like = like or path
@@ -42,7 +45,10 @@ def save(path: Path, data: bytes, *, like: Path | None = None) -> None:
             os.fsync(file.fileno())
         if mode is not None:
             draft.chmod(mode)
+        if not provided():
+            return False
         draft.replace(path)
+        return True
     finally:
         draft.unlink(missing_ok=True)
 

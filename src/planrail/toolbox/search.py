@@ -8,7 +8,7 @@ from typing import Any, Literal
 from planrail._extras import require_extra
 from planrail._text import clip, is_chinese
 from planrail.errors import ToolError
-from planrail.toolbox.fetching import CONNECT_SECONDS, get_json, unexpected_reply, unreachable
+from planrail.toolbox.http import CONNECT_SECONDS, get_json, unexpected_reply, unreachable
 from planrail.tools import tool
 
 MAX_RESULTS = 20

@@ -7,8 +7,8 @@ from typing import Any, Literal
 
 from planrail._text import clip, is_chinese
 from planrail.errors import ToolError
-from planrail.toolbox.fetching import get_json, unexpected_reply
-from planrail.toolbox.zones import weekday_name
+from planrail.toolbox.http import get_json, unexpected_reply
+from planrail.toolbox.timezones import weekday_name
 from planrail.tools import tool
 
 FORECAST_URL = "https://api.open-meteo.com"

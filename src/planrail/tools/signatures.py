@@ -10,6 +10,7 @@ from types import FrameType, SimpleNamespace, UnionType
 from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_origin, get_type_hints
 
 from planrail._json import dumps, jsonable
+from planrail._secrets import error_message
 from planrail.errors import UsageError
 from planrail.tools.arguments import invalid_arguments, show
 from planrail.tools.schemas import Shape, object_schema, result_schema, shape_of
@@ -239,7 +240,7 @@ class Signature:
                     path = name + "".join(f"[{at}]" if isinstance(at, int) else f".{at}" for at in fault["loc"])
                     problems.append(f"'{path}' is {show(fault['input'])}: {fault['msg']}")
             except Exception as error:  # The user's own validator broke.
-                problems.append(f"'{name}' could not be checked: {type(error).__name__}: {error}")
+                problems.append(f"'{name}' could not be checked: {error_message(error)}")
         if problems:
             raise invalid_arguments(self._name, problems)
         return values

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Literal
 
+from planrail._secrets import error_message, error_trace
 from planrail.agent import Agent
 from planrail.errors import PlanrailError, RunConflict, UsageError
 from planrail.journal import RunState, RunSummary, RunView
@@ -16,7 +17,7 @@ from planrail.serving.attempts import interrupt, let_return
 from planrail.web.live import Live
 
 if TYPE_CHECKING:
-    from planrail.fleet.jobs import Posting
+    from planrail.fleet.jobs import Submission
 
 Owner = Literal["here", "fleet", "other"]
 
@@ -41,7 +42,7 @@ class Runner:
         A run's `launch` says how to build its agent, but a server does not load code that a shared journal names.
         """
         started, launch = view.started, view.started.launch
-        if _posting(view):
+        if _submission(view):
             return "fleet"
         if view.id in self._started_here:
             return "here"
@@ -80,8 +81,8 @@ class Runner:
             raise RunConflict(f"The run {run_id!r} is {before.status} and no longer asks that. Resume it first.")
         await journal.answer(run_id, new)
         view = await self._view(run_id)
-        if posting := _posting(view):
-            await _wake_fleet(run_id, posting)
+        if submission := _submission(view):
+            await _wake_fleet(run_id, submission)
         elif new and not view.questions and self.of(view) == "here":
             await let_return(self._attempts.get(run_id))
             self._drive(run_id, view.last_seq)
@@ -127,29 +128,29 @@ class Runner:
         try:
             await self.agent.resume(run_id, on_event=lambda event: self.live.publish(run_id, event))
         except PlanrailError as error:
-            problem = str(error)
-            _log.warning("The run %s cannot go on. %s", run_id, error)
+            problem = error_message(error)
+            _log.warning("The run %s cannot go on. %s", run_id, problem)
         except Exception as error:
-            problem = f"{type(error).__name__}: {error}"
-            _log.exception("The run %s cannot go on", run_id)
+            problem = error_message(error)
+            _log.error("The run %s cannot go on\n%s", run_id, error_trace(error))
         finally:
             del self._attempts[run_id]
             self.live.end(run_id, problem)
 
 
-def _posting(view: RunView) -> "Posting | None":
+def _submission(view: RunView) -> "Submission | None":
     if "fleet" not in view.started.launch:
         return None
-    from planrail.fleet.jobs import Posting
+    from planrail.fleet.jobs import Submission
 
-    return Posting.of(view)
+    return Submission.of(view)
 
 
-async def _wake_fleet(run_id: str, posting: "Posting") -> None:
+async def _wake_fleet(run_id: str, submission: "Submission") -> None:
     """Workers look for answered runs every few seconds. A signal makes that immediate."""
-    from planrail.fleet import remote
+    from planrail.fleet.fleet import notify_workflow, open_temporal
 
     if os.environ.get("TEMPORAL_ADDRESS"):
         with suppress(UsageError, TimeoutError):
             async with asyncio.timeout(WAKE_SECONDS):
-                await remote.nudge(remote.open_temporal(None), run_id, posting)
+                await notify_workflow(open_temporal(None), run_id, submission)

@@ -154,8 +154,8 @@ def answer(
 
     from planrail.cli.building import build_journal, find_run
     from planrail.cli.inputs import answers_from_flags
-    from planrail.fleet.jobs import Posting
-    from planrail.fleet.remote import nudge, open_temporal
+    from planrail.fleet.fleet import notify_workflow, open_temporal
+    from planrail.fleet.jobs import Submission
     from planrail.journal import RunView
     from planrail.journal.questions import checked_answers
 
@@ -171,8 +171,8 @@ def answer(
         await store.answer(view.id, checked_answers(events, given))
         if left := [question.id for question in view.questions if question.id not in given]:
             note(f"Answered. Run {view.id} goes on once these are answered too: {', '.join(left)}")
-        elif posting := Posting.of(view):
-            await nudge(open_temporal(temporal), view.id, posting)
+        elif submission := Submission.of(view):
+            await notify_workflow(open_temporal(temporal), view.id, submission)
             note(f"Answered. Run {view.id} is queued.")
         else:
             note(f"Answered. The run was not submitted to a fleet, so go on with: planrail resume {view.id}")
@@ -189,8 +189,8 @@ def _watch(journal: "Journal", run: str, flag: str | None, *, as_json: bool, qui
     from planrail.cli.building import find_run
     from planrail.cli.display.progress import Progress
     from planrail.cli.display.reports import report, resume_command
-    from planrail.fleet.jobs import Posting
-    from planrail.fleet.remote import follow
+    from planrail.fleet.fleet import follow
+    from planrail.fleet.jobs import Submission
     from planrail.results import Result
     from planrail.runtime.session import stored_result
 
@@ -207,7 +207,7 @@ def _watch(journal: "Journal", run: str, flag: str | None, *, as_json: bool, qui
 
     progress, result = asyncio.run(draw_run())
     command = resume_command(result.id, AgentOptions(journal=flag))
-    if command and result.questions and Posting.of(progress.view):
+    if command and result.questions and Submission.of(progress.view):
         command = command.replace("resume", "answer", 1)
     report(result, as_json, say=progress.say, resume=command, quiet=quiet)
     raise Exit(exit_status(result.status))
@@ -258,7 +258,7 @@ def schedules(as_json: JsonOption = False, temporal: TemporalOption = None) -> N
     from planrail._json import to_data
     from planrail._text import printable
     from planrail.cli.display.screen import one_line, print_json
-    from planrail.fleet.remote import open_temporal
+    from planrail.fleet.fleet import open_temporal
 
     found = asyncio.run(open_temporal(temporal).schedules())
     if as_json:
@@ -275,7 +275,7 @@ def unschedule(name: Annotated[str, Argument(help="The schedule's name.")], temp
     """Delete a schedule. Its runs stay."""
     import asyncio
 
-    from planrail.fleet.remote import open_temporal
+    from planrail.fleet.fleet import open_temporal
 
     asyncio.run(open_temporal(temporal).unschedule(name))
     note(f"Deleted the schedule '{name}'.")

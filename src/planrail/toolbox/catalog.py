@@ -1,4 +1,4 @@
-"""Puts the toolbox together from what is installed and configured."""
+"""`toolbox()`: the tools that are installed and configured."""
 
 import os
 from collections.abc import Sequence
@@ -11,15 +11,15 @@ from planrail.errors import ToolError, UsageError
 from planrail.toolbox.addresses import AddressRule
 from planrail.toolbox.basics import Clock, ask_user, calculate
 from planrail.toolbox.calendars import Calendar
-from planrail.toolbox.fetching import service_url
 from planrail.toolbox.files import Workspace
-from planrail.toolbox.icsfile import IcsFile
+from planrail.toolbox.http import service_url
+from planrail.toolbox.ics import IcsFile
 from planrail.toolbox.mail import Mailbox
 from planrail.toolbox.pages import PageReader
 from planrail.toolbox.saving import ENCODING_SETTING
 from planrail.toolbox.search import Search
+from planrail.toolbox.timezones import find_zone
 from planrail.toolbox.weather import FORECAST_URL, GEOCODING_URL, Weather
-from planrail.toolbox.zones import find_zone
 from planrail.tools import Tool
 
 _CALENDAR_PACKAGES = ("icalendar", "recurring_ical_events")

@@ -12,6 +12,7 @@ from planrail.errors import ToolError, UsageError
 if TYPE_CHECKING:
     from httpx2 import AsyncClient, Response
 
+
 CONNECT_SECONDS = 4
 READ_SECONDS = 15
 MAX_BYTES = 3_000_000

@@ -15,6 +15,7 @@ from planrail.toolbox.saving import ENCODING_SETTING, locked, save
 
 MAX_CALENDAR_BYTES = 30_000_000
 
+_TRIES = 5
 _EMPTY = b"BEGIN:VCALENDAR\r\nVERSION:2.0\r\nPRODID:-//Planrail//Planrail//EN\r\nEND:VCALENDAR\r\n"
 _FOLD = re.compile(rb"\r?\n[ \t]")
 _END = re.compile(rb"^END:VCALENDAR", re.I | re.M)
@@ -40,15 +41,25 @@ class IcsFile:
         real = self.path.resolve()
         try:
             with locked(real):
-                data, text = self._read()
-                if f"\nUID:{event['UID']}\n" in text:
-                    return
-                if not _is_utf8(data):  # The format requires UTF-8, and one file cannot hold two encodings.
-                    save(_backup_path(real), data, like=real)
-                    data = text.replace("\n", "\r\n").encode() + b"\r\n"
-                save(real, _spliced(data, text, event))
+                for _ in range(_TRIES):
+                    if self._try_adding(real, event):
+                        return
         except OSError as error:
             raise ToolError(f"Cannot write {self.path}: {error.strerror}. Check PLANRAIL_CALENDAR.") from error
+        raise ToolError(
+            f"Another app keeps changing {self.path}, so nothing was booked. Try again.", code="unavailable"
+        )
+
+    def _try_adding(self, real: Path, event: Any) -> bool:
+        """False if another app, which knows nothing of our lock, saved the file meanwhile."""
+        before = _version(real)
+        data, text = self._read()
+        if f"\nUID:{event['UID']}\n" in text:
+            return True
+        if not _is_utf8(data):  # The format requires UTF-8, and one file cannot hold two encodings.
+            save(_backup_path(real), data, like=real)
+            data = text.replace("\n", "\r\n").encode() + b"\r\n"
+        return save(real, _spliced(data, text, event), provided=lambda: _version(real) == before)
 
     def _read(self) -> tuple[bytes, str]:
         """The bytes as they are, and the calendar in them as text."""
@@ -89,6 +100,11 @@ def text_value(text: str) -> Any:
             return re.sub(r"[\\;,]", r"\\\g<0>", self).replace("\n", r"\n").encode()
 
     return Text(text)
+
+
+def _version(path: Path) -> tuple[int, ...]:
+    status = path.stat() if path.exists() else None
+    return (status.st_ino, status.st_size, status.st_mtime_ns) if status else ()
 
 
 def _backup_path(path: Path) -> Path:
