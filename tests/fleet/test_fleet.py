@@ -10,7 +10,7 @@ from benchmarks.fleet_rig.services import free_port
 from planrail import Agent, tool
 from planrail.errors import PlanrailError, RunConflict, UsageError
 from planrail.events import RunResumed
-from planrail.fleet import Fleet, sweep
+from planrail.fleet import Fleet
 from planrail.testing import ScriptedModel
 from tests.journal.runs import PATIENCE, until_status
 
@@ -118,17 +118,17 @@ async def test_a_waiting_run_holds_no_worker_and_goes_on_when_answered(fleet, sh
     assert "roses" not in str([event async for event in (await workflow_of(first)).fetch_history_events()])
 
 
-async def test_the_timer_picks_up_an_answer_that_came_with_no_signal(fleet, monkeypatch):
-    monkeypatch.setattr(sweep, "BATCH", 0)
+async def test_the_timer_picks_up_an_answer_that_came_with_no_signal(fleet):
     async with working(fleet):
-        run_id = await fleet.submit("roses")
+        run_id = await fleet.agent.submit("roses")  # Workers do not look for a run that began outside the fleet.
+        await fleet.resume(run_id)
         [question] = (await fleet.result(run_id)).questions
         await fleet.agent.journal.answer(run_id, {question.id: True})
         assert (await fleet.result(run_id)).status == "completed"
 
 
-async def test_a_worker_finds_a_run_whose_workflow_is_gone(fleet, monkeypatch):
-    monkeypatch.setattr(sweep, "FORGOTTEN_SECONDS", 0.2)
+async def test_a_worker_finds_a_run_whose_workflow_is_gone(shop):
+    fleet = shop.fleet(heartbeat_seconds=2)
     local = await fleet.agent.submit("not for the fleet")
     run_id = await fleet.submit("roses", approve=True)
     await (await workflow_of(run_id)).terminate()

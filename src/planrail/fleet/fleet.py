@@ -57,7 +57,7 @@ class Fleet:
 
         if concurrency < 1 or not 0 <= drain_seconds <= 86_400:
             raise UsageError("A worker needs a concurrency of 1 or more, and 0 to 86,400 seconds to drain.")
-        worker = Worker(self.agent, self._temporal, self.queue)
+        worker = Worker(self.agent, self._temporal, self.queue, self._heartbeat_seconds)
         await worker.work(stop or asyncio.Event(), concurrency=concurrency, drain_seconds=drain_seconds)
 
     async def submit(self, task: str, *, approve: bool = False, **options: Any) -> str:

@@ -34,7 +34,6 @@ _log = logging.getLogger("planrail.fleet")
 _PROGRESS = (e.ModelReplied, e.ToolFinished, e.QuestionAnswered, e.RunEnded)
 
 PAUSE_SECONDS = 2.0
-FORGOTTEN_SECONDS = 30.0
 BATCH = 100
 
 
@@ -50,11 +49,12 @@ class _DueRunsOnly(Journal):
 
 
 class Worker:
-    def __init__(self, agent: Agent, temporal: Temporal, queue: str) -> None:
+    def __init__(self, agent: Agent, temporal: Temporal, queue: str, heartbeat_seconds: float) -> None:
         self._journal = _DueRunsOnly(agent.journal._database)
         self._agent = agent.replace(journal=self._journal)
         self._temporal = temporal
         self._queue = queue
+        self._sweep = _Sweep(self._journal, temporal, queue, heartbeat_seconds)
 
     async def work(self, stop: asyncio.Event, *, concurrency: int, drain_seconds: float) -> None:
         # A wrong setting should stop the worker now, not fail every run that it takes.
@@ -79,7 +79,7 @@ class Worker:
             )
         running = asyncio.create_task(worker.run())
         stopping = asyncio.create_task(stop.wait())
-        sweeping = asyncio.create_task(_Sweep(self._journal, self._temporal, self._queue).run())
+        sweeping = asyncio.create_task(self._sweep.run())
         _log.info(
             "Serving the queue '%s' at %s, with runs in %s.", self._queue, self._temporal.address, self._journal.name
         )
@@ -191,8 +191,9 @@ class _Sweep:
     Temporal can lose its data.
     """
 
-    def __init__(self, journal: Journal, temporal: Temporal, queue: str) -> None:
+    def __init__(self, journal: Journal, temporal: Temporal, queue: str, heartbeat_seconds: float) -> None:
         self._journal = journal
+        self._patience = 1.5 * heartbeat_seconds
         self._temporal = temporal
         self._queue = queue
         self._next_look: dict[tuple[str, int], float] = {}
@@ -205,13 +206,13 @@ class _Sweep:
             except PlanrailError as error:
                 _log.warning("Could not look for forgotten runs: %s", error)
             # With a long backlog it runs less often, so that it never takes much of the worker's time.
-            await asyncio.sleep(min(max(PAUSE_SECONDS, 20 * (time.monotonic() - began)), FORGOTTEN_SECONDS))
+            await asyncio.sleep(min(max(PAUSE_SECONDS, 20 * (time.monotonic() - began)), self._patience))
 
     async def _sweep(self) -> None:
         runs = [
             run for status in ("interrupted", "queued") for run in await self._journal.runs(status=status, limit=20_000)
         ]
-        self._next_look = {_state(run): self._next_look.get(_state(run), _first_look(run)) for run in runs}
+        self._next_look = {_state(run): self._next_look.get(_state(run), self._first_look(run)) for run in runs}
         due = [run for run in runs if self._next_look[_state(run)] <= time.time()]
         for run in sorted(due, key=lambda run: (not _was_answered(run), self._next_look[_state(run)]))[:BATCH]:
             submission = None
@@ -219,9 +220,13 @@ class _Sweep:
                 submission = Submission.of(RunView.fold(await self._journal.events(run.id)))
             if submission and submission.queue == self._queue:
                 await self._temporal.wake(run.id, submission, signal=_was_answered(run))
-                self._next_look[_state(run)] = time.time() + 4 * FORGOTTEN_SECONDS
+                self._next_look[_state(run)] = time.time() + 4 * self._patience
             else:
                 self._next_look[_state(run)] = float("inf")
+
+    def _first_look(self, run: RunSummary) -> float:
+        """Late enough that the usual way has had its chance."""
+        return run.updated + (PAUSE_SECONDS if _was_answered(run) else self._patience)
 
 
 def _state(run: RunSummary) -> tuple[str, int]:
@@ -230,8 +235,3 @@ def _state(run: RunSummary) -> tuple[str, int]:
 
 def _was_answered(run: RunSummary) -> bool:
     return run.status == "queued" and run.last_seq > 1
-
-
-def _first_look(run: RunSummary) -> float:
-    """Late enough that the usual way has had its chance."""
-    return run.updated + (PAUSE_SECONDS if _was_answered(run) else FORGOTTEN_SECONDS)
