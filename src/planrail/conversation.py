@@ -54,7 +54,7 @@ def describe_call(tool: str, args: dict[str, Any], limit: int = 300) -> str:
 def tool_message(call_id: str, finished: ev.ToolFinished) -> Message:
     """The message that answers a call, with its whole result."""
     if finished.error:
-        content = dumps({"error": finished.error, "message": clip(finished.message, 4000)})
+        content = dumps({"error": finished.error, "message": finished.message})
         return Message("tool", content, call_id=call_id, is_error=True)
     note = f"\n[{finished.message}]" if finished.message else ""
     return Message("tool", as_text(finished.value) + note, call_id=call_id, images=finished.images)

@@ -5,7 +5,7 @@ import re
 import pytest
 from pydantic import BaseModel
 
-from planrail import Agent, Guards, Limits, Message, tool
+from planrail import Agent, Guards, Limits, Message, ToolError, tool
 from planrail.errors import ContextOverflow, ModelError
 from planrail.planners import ModelReply
 from planrail.testing import ScriptedModel, call, replay
@@ -68,7 +68,7 @@ async def test_a_fact_from_every_page_reaches_the_answer(language, at_once):
     result = await agent.run("List the fee of each page")
     assert result.output.split() == [fact(number) for number in range(PAGES)]
     assert (result.findings, result.usage.tool_calls) == ([], PAGES)
-    assert max(map(tokens, agent.model.requests)) < 0.8 * WINDOW
+    assert max(map(tokens, agent.model.requests)) < 0.9 * WINDOW
     for request in agent.model.requests:
         called = [each.id for message in request.messages for each in message.calls]
         assert called == [message.call_id for message in request.messages if message.role == "tool"]
@@ -176,6 +176,25 @@ async def test_a_result_keeps_both_ends_and_grows_with_the_window(text):
         assert tokens(agent.model.requests[-1]) < window / 2
         seen.append(len(last_words(agent)))
     assert seen == sorted(set(seen))
+
+
+async def test_a_long_error_keeps_its_end():
+    @tool
+    def run_tests() -> None:
+        """Run the tests."""
+        raise ToolError("test_x PASSED\n" * 50_000 + "1 failed")
+
+    agent = Agent(ScriptedModel(call("run_tests"), "One fails."), tools=[run_tests])
+    await agent.run("Run the tests")
+    assert "1 failed" in last_words(agent) and tokens(agent.model.requests[-1]) < 30_000
+
+
+async def test_a_subtask_may_read_what_another_has_read(shop):
+    reads = [*(call("get_price", item=item) for item in ("rose", "tulip", "lily")), call("get_stock", item="rose")]
+    split = {"subtasks": [{"id": "a", "task": "Check"}, {"id": "b", "task": "Check again", "after": ["a"]}]}
+    agent = shop.agent(split, *reads, "Fine.", *reads, "Fine.", "All fine.", strategy="decompose")
+    result = await agent.run("Check the rose, the tulip and the lily twice")
+    assert (result.output, len(shop.ran), last_words(agent, -2)) == ("All fine.", 4, "137")
 
 
 @pytest.mark.parametrize(("unit", "chars"), [("a", 200), ("汉\n", 333), (" b 汉", 900)])

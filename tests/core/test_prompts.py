@@ -87,6 +87,13 @@ async def test_our_own_json_never_ends_up_in_an_answer(shop, ours):
     assert '{"' not in (stubborn.output or "")
 
 
+async def test_a_listing_in_an_answer_streams_as_it_comes(shop):
+    events, listing = [], "Like so:\n```js\n" + "if (rose) { order(rose) }\n" * 40 + "```"
+    await shop.agent(call("get_price", item="rose"), listing).run("Script it for the rose", on_event=events.append)
+    pieces = [event.text for event in events if event.type == "text_delta"]
+    assert "".join(pieces) == listing and max(map(len, pieces)) < len(listing) / 4
+
+
 async def test_the_prompt_for_the_answer_shows_each_write_as_it_ran(shop):
     order = step("o", "get_order", order_id="A1")
     agent = shop.agent(plan(order, step("b", "buy", item="{{o.item}}", quantity="{{o.quantity}}")), "Bought.")

@@ -10,11 +10,14 @@ from dataclasses import dataclass, replace
 
 from planrail._json import dumps
 from planrail._prompts import in_language_of
+from planrail.events import ToolFinished
 from planrail.messages import Message, ModelRequest, ToolSpec
 from planrail.runtime.excerpts import Excerpts, chars_for, estimate_tokens
 from planrail.runtime.views import describe_call, fit_lines
 
 FULL_AT = 0.7
+_MOST = 0.85
+"""The share of the window that a request may take. The rest is for the reply."""
 _TOKENS_PER_ATTACHMENT = 1500
 _MAX_REREADS = 2
 
@@ -64,13 +67,15 @@ def _total(messages: Sequence[Message]) -> int:
 class Compactor:
     """Follows one scope's conversation as it grows."""
 
-    def __init__(self, excerpts: Excerpts, history: Sequence[Message]) -> None:
+    def __init__(self, excerpts: Excerpts, history: Sequence[Message], instructions: str = "") -> None:
         self._excerpts = excerpts
+        self._instructions = instructions
         self._history = [message.role for message in history if message.role != "system"]
         self._current: Compaction | None = None
         self._last_replaced: Message | None = None
         self._opening: list[Message] = []
         self._results: dict[tuple[str, str], tuple[str, str]] = {}
+        self._seen: set[str] = set()
         self._dropped: set[str] = set()
         self._rereads: Counter[str] = Counter()
         self._counted: tuple[int, Message | None, int] = (0, None, 0)
@@ -102,11 +107,16 @@ class Compactor:
     def note_result(self, message: Message, name: str, call: str) -> None:
         """Remember a tool message's id, and the fingerprint of its call."""
         self._results[message.call_id, message.content] = name, call
+        self._seen.add(call)
 
-    def is_reread(self, call: str) -> bool:
-        """Whether a repeated call brings back a result that was dropped. A model that only circles is still stopped."""
+    def is_news(self, repeat: ToolFinished) -> bool:
+        """Whether a repeated call brings a result that this conversation has dropped, or has never seen.
+
+        A model that circles through dropped results is still stopped.
+        """
+        call = repeat.fingerprint
         if call not in self._dropped:
-            return False
+            return bool(repeat.reused) and call not in self._seen
         self._dropped.remove(call)
         self._rereads[call] += 1
         return self._rereads[call] <= _MAX_REREADS
@@ -128,28 +138,39 @@ class Compactor:
             first = start
         # The model has not seen the newest results yet, so they stay whole if there is any way.
         end = max([index for index in range(old.end, len(body)) if body[index].role == "assistant"], default=len(body))
-        if _total([*body[first:at], *body[end:]]) + estimate_tokens(old.notes) > room * (1 - _CALLS):
+        if _total([*body[first:at], *body[end:]]) + estimate_tokens(old.notes) > window * _MOST - fixed - room * _CALLS:
             end = len(body) - (body[-1].role == "user" and len(body) > old.end)
         if _total([*body[old.first : first], *body[old.end : end]]) < room * _WORTH_DROPPING:
             return None
 
-        request = self._excerpts.cut(body[at].content, window // 8)
+        work = _lines(body[old.end : end])
+        notes = await self._take_notes(body[at].content, old.notes, work, window, room, summarise)
+        return Compaction(first, at, end, notes, room)
+
+    async def _take_notes(
+        self, request: str, notes: str, work: Sequence[str], window: int, room: int, summarise: Summarise
+    ) -> str:
+        cut = self._excerpts.cut
+        system, request = Message("system", f"{self._instructions}\n\n{NOTES}".strip()), cut(request, window // 8)
 
         async def write(text: str) -> str:
             prompt = f"The request: {request}\n\n{text}{in_language_of(request)}"
-            return (await summarise([Message("system", NOTES), Message("user", prompt)])).strip()
+            return (await summarise([system, Message("user", prompt)])).strip()
 
-        notes = old.notes
-        for work in _batches(_lines(body[old.end : end]), window * 4 // 10):
-            new = await write((_ADD.format(notes=notes) if notes else "") + _NEW_WORK.format(work=work))
-            if not new:  # An excerpt is better than nothing.
-                notes += "\n" + self._excerpts.cut(work, room // 8)
+        most_notes = int(room * _NOTES)
+        free = int(window * _MOST) - _size(system) - estimate_tokens(request) - most_notes
+        for part in _batches(work, max(free, window // 8)):
+            new = await write(
+                (_ADD.format(notes=cut(notes, most_notes)) if notes else "") + _NEW_WORK.format(work=part)
+            )
             known = set(notes.splitlines())
-            notes = "\n".join([notes, *(line for line in new.splitlines() if line not in known)]).strip()
-            if estimate_tokens(notes) > room * _NOTES:
+            # Where the model writes nothing, an excerpt is better than no notes.
+            added = [line for line in new.splitlines() if line not in known] if new else [cut(part, room // 8)]
+            notes = "\n".join([notes, *added]).strip()
+            if estimate_tokens(notes) > most_notes:
                 shorter = await write(_CONDENSE.format(notes=notes)) if new else ""
-                notes = self._excerpts.cut(shorter or notes, room * 6 // 10 if shorter else room // 4)
-        return Compaction(first, at, end, notes, room)
+                notes = cut(shorter, most_notes * 3 // 2) if shorter else cut(notes, most_notes // 2)
+        return notes
 
     def apply(self, compaction: Compaction, messages: Sequence[Message]) -> None:
         _, body = _split(messages)

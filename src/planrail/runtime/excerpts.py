@@ -56,7 +56,7 @@ class Excerpts:
         self._whole[name] = self._whole[alias or name] = value
         return name
 
-    def result(self, text: str, name: str) -> str:
+    def result(self, text: str, name: str = "") -> str:
         """One result of a tool."""
         return text if self._result_chars is None else self.cut(text, self.result_tokens, name)
 

@@ -47,11 +47,9 @@ def opening(
         parts.append(_wanted_output(setup.output_schema, is_final=not (is_part or is_step)))
     parts.append(f"(Now: {now_of(scope):%Y-%m-%d %H:%M, %A})")
     if is_part:
-        parts.append(
-            f"The plan is for only this part of it: {task}"
-            if is_step
-            else f"Do only this part of it: {task}\n{MAY_GIVE_UP}"
-        )
+        parts.append(f"{'The plan is for' if is_step else 'Do'} only this part of it: {task}")
+    if scope.depth and not is_step:
+        parts.append(MAY_GIVE_UP)
     return with_history(scope, role, "\n\n".join(filter(None, [*parts, ending])) + in_language_of(setup.task))
 
 
@@ -73,6 +71,10 @@ def require_done(scope: Scope, answer: Any) -> None:
     if writes and (last := writes[-1]).error:
         reason = scope.state.say("call_failed", call=describe_call(last.tool, last.args), why=last.message)
         raise Rejected(reason) if last.error == "refused" else Incomplete(reason)
+    raise_if_given_up(answer)
+
+
+def raise_if_given_up(answer: Any) -> None:
     if isinstance(answer, str) and (text := answer.lstrip(' \n*`"').replace("：", ":", 1)).startswith(CANNOT):
         raise Incomplete(text.removeprefix(CANNOT).strip(' \n*`"') or answer)
 

@@ -18,6 +18,8 @@ from planrail.runtime.prompts import system_message
 from planrail.runtime.scope import Scope
 from planrail.runtime.tool_calls import call_tools
 
+_HELD_CHARS = 200
+
 Hide = Callable[[str], bool]
 """Says of a reply's text that it is meant for the strategy, as a plan is, and not for the user."""
 
@@ -47,21 +49,17 @@ async def send(scope: Scope, request: ModelRequest, *, planning: bool = False, h
     pages = scope.excerpts.has_cut and is_prose and not (request.tools and request.purpose == "act")
     if pages:
         request = replace(request, tools=request.tools or [scope.setup.own_tools[READ_RESULT].spec], force_tool=None)
+    speak: bool | partial[_Prose] = partial(_Prose, hide, None if planning else _HELD_CHARS) if hide else True
     while True:
-        reply = await call_model(
-            scope, request, model=model, speak=speaks and (partial(_Prose, hide) if hide else True)
-        )
+        reply = await call_model(scope, request, model=model, speak=speaks and speak)
         said = _within_offer(reply.message, request.tools)
         if not (pages and said.calls and all(call.name == READ_RESULT for call in said.calls)):
             break
         request = replace(request, messages=[*request.messages, said, *await run_calls(scope, said.calls)])
     if planning and scope.state.last_exchange:  # A correction goes on from here, and must not see the plan's format.
         sent = scope.state.last_exchange[0]
-        system = system_message(scope, RULES)
-        scope.state.last_exchange = (
-            replace(sent, messages=[system, *(m for m in sent.messages if m.role != "system")]),
-            said,
-        )
+        messages = [system_message(scope, RULES), *(each for each in sent.messages if each.role != "system")]
+        scope.state.last_exchange = replace(sent, messages=messages), said
     if reply.truncated and speaks and not said.calls and not (hide and hide(said.content)):
         await scope.state.report(scope.path, Finding("truncated_answer", scope.state.say("truncated")))
     return reply if said is reply.message else replace(reply, message=said)
@@ -86,10 +84,10 @@ def _observe(scope: Scope, call: ToolCall, finished: ToolFinished) -> Message:
     if call.name in scope.setup.tools and call.name not in scope.found_tools:  # It may know only the tool's name.
         scope.found_tools.append(call.name)
     if finished.error:
-        return tool_message(call.id, finished)
+        return tool_message(call.id, replace(finished, message=scope.excerpts.result(finished.message)))
     if finished.tool == FIND_TOOLS and isinstance(finished.value, dict):
         scope.found_tools += [name for name in finished.value if name not in scope.found_tools]
-    if finished.progress == "none" and finished.effect != "write" and scope.compactor.is_reread(finished.fingerprint):
+    if finished.progress == "none" and finished.effect != "write" and scope.compactor.is_news(finished):
         scope.turn.add("new")
         finished = replace(finished, message="")
     name = scope.excerpts.keep(finished.value, key=finished.reused or finished.key, alias=call.id)
@@ -101,10 +99,14 @@ def _observe(scope: Scope, call: ToolCall, finished: ToolFinished) -> Message:
 
 
 class _Prose:
-    """Streams an answer, but not a plan: from the first sign of JSON or code, text waits for the reply's end."""
+    """Streams an answer, but not a plan: from the first sign of JSON or code, text is held back.
 
-    def __init__(self, hide: Hide) -> None:
+    Where a plan is unlikely, `patience` is how many characters it takes to tell, so that a long listing still streams.
+    """
+
+    def __init__(self, hide: Hide, patience: int | None) -> None:
         self._hide = hide
+        self._patience = patience
         self._held = ""
         self._whole = ""
 
@@ -113,6 +115,11 @@ class _Prose:
         cut = 0 if self._held else sign.start() if sign else len(text)
         self._whole += text
         self._held += text[cut:]
+        if self._patience and len(self._held) > self._patience:
+            if not self._hide(self._held):
+                released, self._held = self._held, ""
+                return text[:cut] + released
+            self._patience = None
         return text[:cut]
 
     def close(self) -> str:

@@ -34,7 +34,11 @@ def route(branches: Mapping[str, Strategy | tuple[str, Strategy]], *, fallback: 
 
     async def routed(run: Run, task: str) -> Any:
         run = run.child("route")
-        reply = await run.request(ModelRequest(messages=run.prompt(task, role), schema=schema, purpose="route"))
+        reply = await run.request(
+            ModelRequest(
+                messages=run.prompt(task, role, ending="Reply with the route alone."), schema=schema, purpose="route"
+            )
+        )
         name = _chosen(reply.message.content, described)
         description, branch = described[name]
         await run.emit(StrategyChosen(strategy=name, reason=description))
