@@ -11,7 +11,7 @@ from typing import Any
 if not __package__:  # Run as a file. This folder's modules must not shadow others of the same name.
     sys.path[0] = str(Path(__file__).resolve().parents[1])
 
-from benchmarks.fleet_rig import chaos, crowd, growth
+from benchmarks.fleet_rig import chaos, crowd, growth, search
 from benchmarks.fleet_rig.services import missing
 
 Targets = Iterator[tuple[str, bool]]
@@ -35,6 +35,13 @@ def check_listing(options: argparse.Namespace) -> Targets:
         yield f"listing among 100,000 runs takes under 50 ms on {row['database']}", row["slowest_listing_ms"] < 50
 
 
+def check_search(options: argparse.Namespace) -> Targets:
+    for row in search.measure(100_000):
+        database = show("search", row)["database"]
+        yield f"each search among 100,000 runs takes under 0.2 s on {database}", max(row["search_ms"].values()) < 200
+        yield "indexing a 50 MB result holds up no append for a second", row["longest_append_ms"] < 1000
+
+
 def check_crowd(options: argparse.Namespace) -> Targets:
     row = show("crowd", crowd.measure(1000))
     yield "one process holds 1,000 runs at once and completes them", row["all_at_once"] and row["completed"] == 1000
@@ -48,7 +55,13 @@ def check_chaos(options: argparse.Namespace) -> Targets:
     yield "no write is repeated without a decision", row["undecided_repeats"] == 0
 
 
-PARTS = {"growth": check_growth, "listing": check_listing, "crowd": check_crowd, "chaos": check_chaos}
+PARTS = {
+    "growth": check_growth,
+    "listing": check_listing,
+    "search": check_search,
+    "crowd": check_crowd,
+    "chaos": check_chaos,
+}
 
 
 def main() -> int:
@@ -59,7 +72,7 @@ def main() -> int:
     parts = options.parts or list(PARTS)
     if set(parts) - set(PARTS) or options.runs < 1:
         parser.error(f"choose parts from {', '.join(PARTS)}, and at least 1 run")
-    if {"listing", "chaos"} & set(parts) and (reason := missing("initdb", "postgres", "temporal")):
+    if {"listing", "search", "chaos"} & set(parts) and (reason := missing("initdb", "postgres", "temporal")):
         parser.error(reason)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that its servers and workers are stopped.
     held = True

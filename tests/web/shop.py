@@ -68,6 +68,8 @@ async def cut_off(journal, source, run_id, *, after):
         await attempt.append(event)
         if last:
             break
+        if event.type == "run_ended":
+            attempt = await journal._claim(run_id)
     await attempt.release()
 
 

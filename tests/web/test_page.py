@@ -434,7 +434,7 @@ def test_a_figure_with_two_possible_sources_shows_both_as_they_are_written(serve
     server = serve(shop.agent(*replies, tools=[quote], strategy="react"))
     page = visit(server, started(server, "Quote an urn and a vase"))
     press(page, "15,587.50")
-    expect(page.locator(".inspector")).to_contain_text("It stands in 2 places")
+    expect(page.locator(".inspector")).to_contain_text("It appears in 2 places")
     expect(page.locator(".inspector .row")).to_contain_text(["vase", "urn"])
     expect(page.locator(".inspector mark")).to_have_text(["15587.5", "15587.5"])
 

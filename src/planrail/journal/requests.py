@@ -164,10 +164,6 @@ def _as_data(part: object) -> Any:
         data = to_data(part, defaults=False)
     except ValueError:  # Vendor fields can hold anything, and keeping a request must not fail its run.
         data = jsonable(part)
-    for attached in [*data.get("images", ()), *data.get("documents", ())]:
-        kind, inline, content = attached["url"].partition(";base64,")
-        if inline:  # The task or the result that brought the file holds its content.
-            attached["url"] = f"{kind};digest={digest(content)};bytes={len(content) * 3 // 4}"
     return data
 
 

@@ -97,22 +97,24 @@ class Board:
         view = self.view
         asking = [asked.key for asked in open_questions(self._events, view, status)]
 
-        def progress(item: Progress, *, current: bool = True) -> Row:
-            state: str = "unexpected" if item.unexpected else item.state
+        def progress(item: Progress, *, current: bool = True, expects: bool = False) -> Row:
+            """A later version may keep a step's result and drop the `expect` that it failed."""
+            unexpected = item.unexpected if expects else ""
+            state: str = "unexpected" if unexpected else item.state
             if state == "running":
                 state = _unfinished(item.scope, status, asking)
             elif state == "waiting" and (status in OVER or not current):
                 state = "not_run"
-            return _progress_row(item) | {"state": state}
+            return _progress_row(item) | {"state": state, "unexpected": unexpected}
 
         return {
             "parts": self.parts(status, live),
             "plans": {plan_id: {"versions": versions} for plan_id, versions in self._versions.items()},
             "steps": {
                 f"{plan.id} {at} {name}": {"plan": plan.id, "version": at, "id": name}
-                | progress(step, current=steps is plan.reached[-1])
+                | progress(step, current=steps is plan.reached[-1], expects=name in version["expecting"])
                 for plan in view.plans.values()
-                for at, steps in enumerate(plan.reached)
+                for at, (steps, version) in enumerate(zip(plan.reached, self._versions.get(plan.id, ()), strict=True))
                 for name, step in steps.items()
             },
             "subtasks": {
@@ -168,6 +170,7 @@ class Board:
             "strategy": f"{strategy} → {chosen.strategy}" if chosen else strategy,
             "reason": chosen and chosen.reason,
             "review_plan": started.review_plan,
+            "attached": len(started.images) + len(started.documents),
             "session": started.session,
             "earlier": started.earlier,
             "forked_from": view.forked and view.forked.source,
@@ -195,7 +198,7 @@ def _unfinished(scope: str, status: RunState, asking: list[str]) -> str:
 
 
 def _progress_row(item: Progress) -> Row:
-    row: Row = {"scope": item.scope, "detail": item.detail, "unexpected": item.unexpected}
+    row: Row = {"scope": item.scope, "detail": item.detail}
     if item.started is not None:
         row |= {"from": item.offset, "to": item.ended and item.offset + item.usage.seconds}
     return row | {"tokens": item.usage.input_tokens + item.usage.output_tokens}
@@ -218,7 +221,7 @@ def _tool_row(call: CallView, event: e.ToolStarted | e.ToolFinished, before: Row
         whole |= {"proposed": call.proposed, "message": call.message, "retries": event.retries}
         whole |= {} if call.error else {"text": as_text(call.value)}
     short: Row = _short(whole | {"sources": whole["sources"][:MAX_SOURCES]})
-    return row | short | {"clipped": short != whole}
+    return row | short | {"clipped": short != whole or bool(isinstance(event, e.ToolFinished) and event.images)}
 
 
 def _model_row(event: e.ModelReplied | e.ModelFailed, now: float) -> Row:
@@ -240,7 +243,8 @@ def _version_row(event: e.PlanProposed) -> Row:
         step = from_data(Step, written)
         steps.append({**written, "uses": step.uses, "needs": step.needs})
     goal = event.plan.get("goal", "")
-    return {"version": event.version, "goal": goal, "reason": event.reason, "diff": event.diff, "steps": steps}
+    row = {"version": event.version, "goal": goal, "reason": event.reason, "diff": event.diff, "steps": steps}
+    return row | {"expecting": [step["id"] for step in steps if step.get("expect")]}
 
 
 def _draft_row(live: LiveRun) -> Row:

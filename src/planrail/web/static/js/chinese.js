@@ -7,6 +7,7 @@ export const CHINESE = {
     "新的运行会保留 {name} 之前的全部内容，并从那里继续。",
   "A new run starts again from the task. To fork from a step or a call, select it first.":
     "新的运行会从任务重新开始。若要从某个步骤或调用分叉，请先选中它。",
+  "A picture": "图片",
   "A step of the plan computed it.": "它由计划中的一个步骤算出。",
   "A value is missing": "缺少一项信息",
   Activity: "活动",
@@ -25,6 +26,7 @@ export const CHINESE = {
   Approved: "已批准",
   Arguments: "参数",
   Asks: "提问",
+  Attached: "附件",
   Automatic: "自动",
   Back: "返回",
   Cached: "缓存命中",
@@ -72,20 +74,20 @@ export const CHINESE = {
   Inputs: "输入",
   Instructions: "指令",
   Interrupted: "已中断",
+  "It appears in a tool's result.": "它出现在工具返回的结果中。",
   "It appears in nothing that you or a tool said. Check it before you rely on it.":
     "你的话和工具结果里都没有这个值，使用前请先核实。",
+  "It appears in the agent's instructions.": "它出现在智能体的指令中。",
+  "It appears in what you wrote.": "它出现在你的原话中。",
+  "It appears in {count} places, and could come from any of them. The likeliest is first.":
+    "它出现在 {count} 处，可能来自其中任何一处。最可能的排在最前。",
+  "It appears nowhere as it is, but follows from known values. This is one way.":
+    "它没有原样出现过，但可以由已知的值推出。以下是一种推法。",
+  "It appears only in text from outsiders, such as a web page or incoming mail.":
+    "它只出现在外部来源的文字中，例如网页或收到的邮件。",
   "It did not: run it again": "未生效：重新执行",
   "It did not: skip it": "未生效：跳过",
   "It is a default or a choice that the tool itself offers.": "它是工具自带的默认值或可选项。",
-  "It stands in a tool's result.": "它出现在工具返回的结果中。",
-  "It stands in the agent's instructions.": "它出现在智能体的指令中。",
-  "It stands in what you wrote.": "它出现在你的原话中。",
-  "It stands in {count} places, and could come from any of them. The likeliest is first.":
-    "它出现在 {count} 处，可能来自其中任何一处。最可能的排在最前。",
-  "It stands nowhere as it is, but follows from known values. This is one way.":
-    "它没有原样出现过，但可以由已知的值推出。以下是一种推法。",
-  "It stands only in text from outsiders, such as a web page or incoming mail.":
-    "它只出现在外部来源的文字中，例如网页或收到的邮件。",
   "It took effect": "已生效",
   "It was started {count} times.": "它被启动了 {count} 次。",
   "Its request was not kept: an earlier Planrail stored this call.": "这次调用由旧版 Planrail 保存，其请求未保留。",
@@ -149,6 +151,8 @@ export const CHINESE = {
     "继续运行没有带来任何变化。请分叉，或在新的一轮中继续。",
   Reused: "沿用结果",
   "Review the plan first": "先审阅计划",
+  "Run this step": "执行这一步",
+  "Run this step?": "执行这一步吗？",
   Running: "运行中",
   Runs: "运行记录",
   "Search runs": "搜索运行",
@@ -162,6 +166,7 @@ export const CHINESE = {
   "Show more ({count} characters left)": "显示更多（还有 {count} 个字符）",
   "Show older runs": "显示更早的运行",
   "Sign in": "登录",
+  "Skip it": "跳过",
   "Skip to the content": "跳到正文",
   Skipped: "已跳过",
   Status: "状态",

@@ -13,7 +13,7 @@ import { modelCall } from "./model.js";
 import { acting } from "./notices.js";
 import { callsOf, failedFirst, programBody } from "./program.js";
 import { argumentTable, withReferences } from "./sources.js";
-import { block, firstOf, indented, part } from "./text.js";
+import { block, firstOf, indented, part, pictures } from "./text.js";
 
 const CALLS_LISTED = 50;
 const STEP_FIELDS = {
@@ -23,6 +23,7 @@ const STEP_FIELDS = {
   for_each: t("For each"),
   expect: t("Expects"),
   strategy: t("Strategy"),
+  review: t("Note"),
 };
 
 const standing = (row) =>
@@ -50,6 +51,7 @@ function toolCall({ runId, board, select }, row) {
           call.retries.map((error) => block(error, "p.callout.words")),
         ),
       part(t("Result"), block(indented(call.text))),
+      pictures(call.images),
       part(call.error ? `${t("Error")}: ${call.error}` : t("Note"), block(call.message)),
       call.clipped && h("div.buttons", null, h("button", { onclick: showAll }, t("Show everything"))),
     );

@@ -52,7 +52,7 @@ function places(context, source, { call, args }) {
   const node = h("div.stack");
   function draw({ places }) {
     const count = places.length;
-    const several = t("It stands in {count} places, and could come from any of them. The likeliest is first.", {
+    const several = t("It appears in {count} places, and could come from any of them. The likeliest is first.", {
       count,
     });
     const words = source.origin !== "derived" && h("p.muted", null, count > 1 ? several : originMeaning(source.origin));

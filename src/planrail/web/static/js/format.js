@@ -58,7 +58,8 @@ export function duration(seconds) {
 }
 
 /** How long a finished step or call took. */
-export const took = (row) => (row?.to > row?.from ? duration(row.to - row.from) : "");
+export const took = (row) =>
+  row?.to == null || ["question", "thought"].includes(row.kind) ? "" : duration(row.to - row.from);
 
 /** One entry of a `dl.facts`, if it has a value. */
 export const fact = (name, value, title) => !!value && h("div", { title }, h("dt", null, name), h("dd", null, value));

@@ -1,13 +1,14 @@
 // A run's title, its totals, and what can be done to it as a whole.
 
-import { download, post, runPath } from "./api.js";
+import { download, get, post, runPath } from "./api.js";
 import { fill, h, keeper } from "./dom.js";
 import { forkDialog } from "./fork.js";
 import { duration, fact, moment, number, runState, stateName } from "./format.js";
 import { t } from "./i18n.js";
 import { icon, stateIcon } from "./icons.js";
-import { acting, copy } from "./notices.js";
+import { acting, copy, dialog } from "./notices.js";
 import { refresh } from "./overview.js";
+import { pictures } from "./text.js";
 import { runLink } from "./navigation.js";
 
 const LONG_TASK = 160;
@@ -44,6 +45,11 @@ function actions(id, run, state, questions) {
 }
 
 function facts(run) {
+  const showAttached = acting(async () => {
+    const [{ images, documents }] = (await get(runPath(run.id, "/events?key="))).events;
+    const names = documents.map(({ name }) => h("p.words", null, name));
+    dialog(t("Attached"), h("div.stack", null, pictures(images), names));
+  });
   const { usage } = run;
   const failed = run.failed_model_calls && t("{count} failed", { count: run.failed_model_calls });
   const shares = { input: usage.input_tokens, output: usage.output_tokens, cached: usage.cached_tokens };
@@ -57,6 +63,7 @@ function facts(run) {
     fact(t("Tokens"), spent && number(spent), t("{input} in, {output} out, {cached} cached", shares)),
     fact(t("Cost"), usage.cost && usage.cost.toFixed(4)),
     fact(t("Time"), run.clock && duration(run.clock)),
+    fact(t("Attached"), run.attached > 0 && h("button.link", { onclick: showAttached }, run.attached)),
     fact(t("Forked from"), run.forked_from && h("a", { href: runLink(run.forked_from) }, run.forked_from)),
   ];
 }

@@ -5,7 +5,7 @@ import { fill, h } from "./dom.js";
 import { fact, joined, number, pretty } from "./format.js";
 import { t } from "./i18n.js";
 import { explain } from "./notices.js";
-import { block, indented, part } from "./text.js";
+import { block, part } from "./text.js";
 
 const ROLES = { system: t("System prompt"), user: t("User"), assistant: t("Model"), tool: t("Tool result") };
 const LAST_MESSAGES_OPEN = 6;
@@ -25,8 +25,9 @@ function callBlock({ name, args, problem }) {
 
 function messageBody({ reasoning, content, calls, images, documents }) {
   return [
-    reasoning && part(t("Reasoning"), block(reasoning)),
-    block(indented(content)),
+    reasoning && h("small", null, t("Reasoning")),
+    block(reasoning, "pre.muted"),
+    block(content),
     calls.map(callBlock),
     [...images, ...documents].map((file) => h("small.words", null, joined(file.name, file.url))),
   ];

@@ -148,6 +148,10 @@ function valueForm({ name, text, data, answer, button, select }) {
 function controlsFor(card) {
   const { kind, text, data, button, select } = card;
   const words = h("p.words", null, text);
+  if (kind === "value" && data.review) {
+    const choices = [button(t("Run this step"), () => "yes"), button(t("Skip it"), () => "no")];
+    return [words, h("div.buttons", null, choices)];
+  }
   if (kind === "value") return [words, valueForm(card)];
   if (kind === "outcome") {
     // None is the main button: only the person can know.
@@ -190,7 +194,7 @@ export function questionCard(runId, question, { driver, select }) {
   fill(controls, controlsFor({ ...question, name, problem, answer, button, select }));
 
   const special = data.program ? t("Approve these writes?") : kind === "approve" && !data.tool && t("Approve?");
-  const title = special || TITLES[kind];
+  const title = special || (data.review && t("Run this step?")) || TITLES[kind];
   const note = driverNote(driver) && h("small", null, driverNote(driver));
   return h(
     "section.card.question",

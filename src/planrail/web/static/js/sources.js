@@ -5,15 +5,15 @@ import { asText, unmasked } from "./format.js";
 import { t } from "./i18n.js";
 
 const ORIGINS = {
-  user: [t("your words"), t("It stands in what you wrote.")],
-  instructions: [t("instructions"), t("It stands in the agent's instructions.")],
-  tool: [t("tool result"), t("It stands in a tool's result.")],
+  user: [t("your words"), t("It appears in what you wrote.")],
+  instructions: [t("instructions"), t("It appears in the agent's instructions.")],
+  tool: [t("tool result"), t("It appears in a tool's result.")],
   default: [t("default"), t("It is a default or a choice that the tool itself offers.")],
-  derived: [t("derived"), t("It stands nowhere as it is, but follows from known values. This is one way.")],
+  derived: [t("derived"), t("It appears nowhere as it is, but follows from known values. This is one way.")],
   code: [t("program"), t("The program set it, not the model.")],
   free: [t("free choice"), t("This value may be chosen freely, so it needs no source.")],
   assumed: [t("assumed"), t("The model assumed it. Nothing that you or a tool said backs it.")],
-  untrusted: [t("from an outsider"), t("It stands only in text from outsiders, such as a web page or incoming mail.")],
+  untrusted: [t("from an outsider"), t("It appears only in text from outsiders, such as a web page or incoming mail.")],
   untraced: [t("no source"), t("It appears in nothing that you or a tool said. Check it before you rely on it.")],
 };
 

@@ -39,3 +39,11 @@ export function firstOf(items, limit, make) {
   const more = h("button.link.rest", { onclick }, t("Show all {count}", { count: number(items.length) }));
   return [items.slice(0, limit).map(make), items.length > limit && more];
 }
+
+/** Pictures that the journal holds. One that is only an address is not loaded: that would tell another host. */
+export const pictures = (images = []) =>
+  images.map(({ url }) =>
+    /^data:image\/(png|jpeg|gif|webp);base64,/.test(url)
+      ? h("img.picture", { src: url, alt: t("A picture") })
+      : h("small.words", null, url),
+  );
