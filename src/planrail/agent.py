@@ -226,6 +226,7 @@ class Agent:
             output_schema=typed.schema if typed else None,
             output_type=typed.name if typed else "",
             review_plan=review_plan,
+            key_scheme=2,
             launch=jsonable(dict(launch or {})),
         )
         await self.journal._create(started)
@@ -262,7 +263,8 @@ class Agent:
         only_reads = all(isinstance(each, Tool) and each.effect == "read" for each in self.tools)
         description = self.description or f"Hand a task to the agent {self.name}, and get its answer."
         effect: Effect | None = "read" if only_reads else None
-        return tool(self._delegate, name=self.name, description=description, effect=effect, free=("task",))
+        delegate = tool(self._delegate, name=self.name, description=description, effect=effect, free=("task",))
+        return replace(delegate, nested=True)
 
     async def _delegate(self, run: Run, task: str) -> Any:
         """

@@ -3,6 +3,7 @@
 import asyncio
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from planrail._extras import require_extra
@@ -84,7 +85,7 @@ class RemoteAgent:
             """
             return await Delegation(transport, run, name, task, self._timeout).finish()
 
-        return tool(
+        delegating = tool(
             delegate,
             name=name,
             description=description or f"Hand a task to the agent {name}, and get its answer.",
@@ -92,3 +93,4 @@ class RemoteAgent:
             free=("task",),
             idempotent=True,  # A delegation keeps its own record of what it has sent.
         )
+        return replace(delegating, nested=True)

@@ -8,7 +8,7 @@ from typing import Any, Literal
 from planrail._json import as_text, digest, strings_in
 from planrail.errors import ToolError
 from planrail.events import Progress, ToolFinished, ToolStarted
-from planrail.messages import Effect
+from planrail.journal.writes import fingerprint as fingerprint
 
 PATIENT_POLLS = 10
 """How often a polled read may return the same result before that counts as no progress."""
@@ -24,19 +24,6 @@ _OUTAGE = re.compile(
     r"\b(?:50[0-4]|unavailable|unreachable|offline|is down|timed? ?out|overloaded)\b|不可用|超时|离线|服务异常",
     re.IGNORECASE,
 )
-
-
-def fingerprint(tool: str, args: dict[str, Any], owner: str = "") -> str:
-    return digest([owner, tool, _canonical(args)])
-
-
-def _canonical(value: Any) -> Any:
-    """5 and 5.0 are one amount."""
-    if isinstance(value, dict):
-        return {name: _canonical(item) for name, item in value.items()}
-    if isinstance(value, list):
-        return [_canonical(item) for item in value]
-    return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 def is_fault(error: ToolError, args: dict[str, Any]) -> bool:
@@ -70,10 +57,9 @@ class Repeat:
     """Why a proposed call is nothing new.
 
     `known`: its result is known and nothing has changed since. `stalled`: arguments and result have both repeated.
-    `written`, `refused`, `replaced`: in this turn it was done, declined, or edited into another call.
     """
 
-    kind: Literal["known", "stalled", "written", "refused", "replaced"]
+    kind: Literal["known", "stalled", "written"]
     earlier: ToolFinished
 
 
@@ -82,36 +68,29 @@ class CallMemory:
 
     def __init__(self) -> None:
         self._known: dict[str, Repeat] = {}
-        self._decided: dict[str, Repeat] = {}
+        self._written: dict[str, Repeat] = {}
+        """For `audit`. A run asks its ledger."""
         self._last_result: dict[str, tuple[str, int]] = {}
         self._seen_results: set[tuple[str, str]] = set()
         self._last_of_tool: dict[str, str] = {}
-        self.last_write: ToolFinished | None = None
         self._mistakes: set[tuple[str, str]] = set()
-        self._attempted: set[str] = set()
-        self._declined: set[str] = set()
         self.faults: Counter[tuple[str, str]] = Counter()
         """Failed executions in a row, by owner and tool."""
 
-    def repeat_of(self, call: str, *, polled: bool = False) -> Repeat | None:
+    def repeat_of(self, call: str) -> Repeat | None:
         """What is known about the call with this fingerprint."""
-        return self._decided.get(call) or (None if polled else self._known.get(call))
+        return self._written.get(call) or self._known.get(call)
 
-    def was_attempted(self, call: str) -> bool:
-        """Whether this write may have taken effect before, in any turn."""
-        return call in self._attempted
-
-    def was_declined(self, call: str) -> bool:
-        return call in self._declined
-
-    def note_user_spoke(self) -> None:
-        """The world may have changed while the user was writing."""
+    def forget_results(self) -> None:
+        """The world may have changed: something other than a read has started, the user spoke, or time has passed."""
         self._known.clear()
+
+    note_user_spoke = forget_results
 
     def note_new_turn(self, *, max_faults: int) -> None:
         """A new request may repeat an earlier one on purpose, and a tool that was shut off gets one more try."""
-        self.note_user_spoke()
-        self._decided.clear()
+        self.forget_results()
+        self._written.clear()
         self._seen_results.clear()
         self._mistakes.clear()
         self.faults = Counter({tool: min(count, max_faults - 1) for tool, count in self.faults.items()})
@@ -132,20 +111,15 @@ class CallMemory:
         return "neutral" if polled and repeats < PATIENT_POLLS else "none"
 
     def note_started(self, started: ToolStarted) -> None:
-        if started.effect == "write":
-            self._attempted.add(_call_of(started))
+        if started.effect != "read":
+            self.forget_results()
 
     def note_finished(self, finished: ToolFinished) -> None:
         if finished.reused:
             return
         call, result = _identity(finished)
-        if finished.proposed is not None:
-            self._decided[fingerprint(finished.tool, finished.proposed, finished.owner)] = Repeat("replaced", finished)
         if finished.error and (finished.faults or not finished.ran):
             self._mistakes.add(_mistake(finished))
-        if finished.error == "refused":
-            self._decided[call] = Repeat("refused", finished)
-            self._declined.add(call)
         if finished.ran:
             self._note_result(finished, call, result)
 
@@ -161,20 +135,14 @@ class CallMemory:
         self._last_result[call] = (result, repeats + 1 if unchanged else 0)
         self._seen_results.add((call, result))
         self._last_of_tool[finished.tool] = result
-        if _may_have_changed_the_world(finished.effect, failed=finished.error is not None, unchanged=unchanged):
-            self._known.clear()
+        if finished.effect != "read":
+            self.forget_results()
         if finished.effect == "write" and not finished.error:
-            self._decided[call] = Repeat("written", finished)
-            self.last_write = finished
-        elif finished.effect is None:
-            if unchanged:
-                self._known[call] = Repeat("stalled", finished)
-        elif not finished.faults:
+            self._written[call] = Repeat("written", finished)
+        elif finished.effect is None and unchanged and not finished.in_doubt:
+            self._known[call] = Repeat("stalled", finished)
+        elif finished.effect == "read" and not finished.faults:
             self._known[call] = Repeat("known", finished)
-
-
-def _may_have_changed_the_world(effect: Effect | None, *, failed: bool, unchanged: bool) -> bool:
-    return not failed and (effect == "write" or (effect is None and not unchanged))
 
 
 def _call_of(event: ToolStarted | ToolFinished) -> str:

@@ -2,12 +2,12 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 
 from planrail.errors import RunConflict
 from planrail.events import Event, RunEnded, RunStarted
-from planrail.journal import leases, rows, search
+from planrail.journal import family, leases, rows, search
 from planrail.journal.database import Database, Sql
 from planrail.journal.leases import Heartbeat
 from planrail.journal.requests import RequestWriter
@@ -45,14 +45,15 @@ class Attempt:
         self._active = False
         self._released = False
 
-    async def append(self, *events: Event, durable: bool = False) -> None:
+    async def append(self, *events: Event, durable: bool = False, seen: Mapping[str, int] | None = None) -> None:
         """Store events in one commit, and set their `seq` and `run_id`. With `durable`, they survive a power cut too.
 
         Raises `RunConflict` if another attempt has taken over. A `RunEnded`, which comes last, releases the run.
+        With `seen`, raises `Overtaken` if a relative has started a write after the seq given for it.
         """
         for event in events:
             event.time = event.time or time.time()
-        encoded = [(event.type, rows.encode(event)) for event in events]
+        encoded = [rows.encode(event) for event in events]
         ended = events[-1] if isinstance(events[-1], RunEnded) else None
         last_seq = 0
 
@@ -60,8 +61,10 @@ class Attempt:
             nonlocal last_seq
             if last_seq:  # An earlier try may have committed; the lock waits for its outcome.
                 run = rows.get_run(sql, self.run_id, lock=True)
-                if rows.holds_event(sql, self.run_id, last_seq, encoded[-1][1]):
+                if rows.holds_event(sql, self.run_id, last_seq, encoded[-1].text):
                     return run.cancelling
+            if seen is not None:
+                family.require_no_new_writes(sql, self.run_id, seen)
             held = sql(_LOCK_IF_HELD, *self._identity)
             if not held:
                 raise RunConflict(
@@ -70,8 +73,8 @@ class Attempt:
                 )
             last_seq, cancelling = held[0][0] + len(events), held[0][1]
             sql("UPDATE planrail_runs SET last_seq = ?, updated = ? WHERE id = ?", last_seq, time.time(), self.run_id)
-            for seq, (kind, text) in enumerate(encoded, last_seq - len(events) + 1):
-                rows.insert_event(sql, self.run_id, seq, kind, text)
+            for seq, row in enumerate(encoded, last_seq - len(events) + 1):
+                rows.insert_event(sql, self.run_id, seq, row)
             if ended:
                 rows.mark_ended(sql, self.run_id, ended)
                 if cancelling and ended.status == "waiting":
@@ -87,6 +90,9 @@ class Attempt:
         self._released = self._released or ended is not None
         if cancelling:
             self.notice_cancel()
+
+    async def relatives(self, seen: Mapping[str, int]) -> list[family.Relative]:
+        return await self._database.transact(lambda sql: family.relatives(sql, self.run_id, seen), "read")
 
     async def release(self) -> None:
         """Give the run up without ending it. If nothing was appended, it gets its earlier status back."""

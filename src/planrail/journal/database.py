@@ -18,7 +18,8 @@ A `durable` one survives a power cut as well."""
 class Sql(Protocol):
     """Runs one statement of a transaction and returns its rows.
 
-    Statements use `?` for parameters, `{now}` for the database's clock in seconds, `{lock}` after a
+    Statements use `?` for parameters, `{now}` for the database's clock in seconds, `{lock_name}` to
+    hold a lock on the text in the column `name` until the commit, `{lock}` after a
     SELECT whose rows must stay as they are, and `{counter}` for a primary key that counts up.
     """
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from planrail._json import jsonable
 from planrail.errors import UsageError
-from planrail.events import Event, QuestionAnswered, QuestionAsked, RunEnded, RunStarted, StepChanged, ToolFinished
+from planrail.events import Event, QuestionAnswered, QuestionAsked, RunEnded, StepChanged, ToolFinished
 from planrail.results import Question
 
 KEEP: Any = object()
@@ -26,8 +26,7 @@ def events_for_fork(events: list[Event], at: str | int | None, result: Any) -> l
         kept = [*events[: call.seq - 1], edited]
     stale = _stale_questions(kept)
     return [
-        # Outside its session, so that the session's later turns do not remember both versions.
-        replace(event, session=None) if isinstance(event, RunStarted) else event
+        event
         for event in kept
         if not isinstance(event, RunEnded)
         and not (isinstance(event, QuestionAsked | QuestionAnswered) and event.key in stale)

@@ -3,15 +3,20 @@
 import json
 import re
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from planrail._json import dumps, from_data, to_data, to_json
+from planrail._phrases import phrase
+from planrail._text import is_chinese
 from planrail.errors import JournalError, RunNotFound
 from planrail.events import Event, ModelReplied, RunEnded, event_from_data
 from planrail.journal import leases
 from planrail.journal.database import Sql
+from planrail.journal.excerpts import LARGE_CHARS, excerpt_of
 from planrail.journal.view import RunState, RunView
+from planrail.journal.writes import Ledger, own_up
 from planrail.results import Usage
 
 _UNSTORABLE = re.compile(r"[\x00\ud800-\udfff]")
@@ -90,7 +95,20 @@ def storable(text: str) -> str:
     return _UNSTORABLE.sub("\ufffd", text)
 
 
-def encode(event: Event) -> str:
+@dataclass(frozen=True)
+class EventRow:
+    kind: str
+    text: str
+    excerpt: str | None
+
+
+def encode(event: Event) -> EventRow:
+    text = _as_json(event)
+    excerpt = excerpt_of(event) if len(text) > LARGE_CHARS else None
+    return EventRow(event.type, text, _as_json(excerpt) if excerpt else None)
+
+
+def _as_json(event: Event) -> str:
     try:
         return to_json(event, without={"run_id", "seq"})  # Those are columns.
     except (ValueError, TypeError, RecursionError) as error:
@@ -108,6 +126,23 @@ def read_events(sql: Sql, run_id: str, after: int = 0) -> list[Event]:
     if len(rows) < last_seq - max(after, 0):  # Going on without a write's intent could repeat the write.
         raise JournalError(f"The run {run_id!r} is damaged: events are missing. Restore the journal from a backup.")
     return [_decode(run_id, *row) for row in rows]
+
+
+def read_excerpts(sql: Sql, run_id: str, after: int = 0, kinds: Sequence[type[Event]] = ()) -> list[Event]:
+    """A run's events, or those of some kinds, with each large result replaced by its excerpt."""
+    of_kinds = f"AND type IN ({', '.join('?' * len(kinds))})" if kinds else ""
+    rows = sql(
+        "SELECT e.seq, type, coalesce(x.data, e.data) FROM planrail_events AS e LEFT JOIN planrail_excerpts AS x "
+        f"ON x.run_id = e.run_id AND x.seq = e.seq WHERE e.run_id = ? AND e.seq > ? {of_kinds} ORDER BY e.seq",
+        run_id,
+        after,
+        *(kind.type for kind in kinds),
+    )
+    events = []
+    for seq, kind, text in rows:
+        event = _decode(run_id, seq, kind, text)
+        events.append((len(text) > LARGE_CHARS and excerpt_of(event)) or event)  # Format 1 stored no excerpts.
+    return events
 
 
 def first_replies(sql: Sql, run_id: str) -> list[Event]:
@@ -130,8 +165,10 @@ def _decode(run_id: str, seq: int, kind: str, text: str) -> Event:
         ) from error
 
 
-def insert_event(sql: Sql, run_id: str, seq: int, kind: str, text: str) -> None:
-    sql("INSERT INTO planrail_events (run_id, seq, type, data) VALUES (?, ?, ?, ?)", run_id, seq, kind, text)
+def insert_event(sql: Sql, run_id: str, seq: int, row: EventRow) -> None:
+    sql("INSERT INTO planrail_events (run_id, seq, type, data) VALUES (?, ?, ?, ?)", run_id, seq, row.kind, row.text)
+    if row.excerpt:
+        sql("INSERT INTO planrail_excerpts (run_id, seq, data) VALUES (?, ?, ?)", run_id, seq, row.excerpt)
 
 
 def holds_event(sql: Sql, run_id: str, seq: int, text: str) -> bool:
@@ -148,7 +185,7 @@ def append_unowned(sql: Sql, run_id: str, event: Event) -> None:
         run_id,
     )
     [(seq,)] = sql("SELECT last_seq FROM planrail_runs WHERE id = ?", run_id)
-    insert_event(sql, run_id, seq, event.type, encode(event))
+    insert_event(sql, run_id, seq, encode(event))
 
 
 def mark_ended(sql: Sql, run_id: str, ended: RunEnded) -> None:
@@ -160,8 +197,12 @@ def mark_ended(sql: Sql, run_id: str, ended: RunEnded) -> None:
     )
 
 
-def end_cancelled(sql: Sql, run_id: str) -> None:
-    view = RunView.fold(read_events(sql, run_id))
-    ended = RunEnded(status="cancelled", error="The run was cancelled.", findings=view.findings, usage=view.usage)
+def end_cancelled(sql: Sql, run_id: str, reason: str = "") -> None:
+    events = read_events(sql, run_id)
+    view = RunView.fold(events)
+    chinese = is_chinese(view.started.task)
+    error = reason or phrase("cancelled", chinese)
+    ended = RunEnded(status="cancelled", error=error, findings=list(view.findings), usage=view.usage)
+    own_up(ended, Ledger.fold(events), chinese)
     append_unowned(sql, run_id, ended)
     mark_ended(sql, run_id, ended)

@@ -41,6 +41,15 @@ MIGRATIONS: dict[int, list[str]] = {
         "ALTER TABLE planrail_runs ADD COLUMN unindexed INTEGER DEFAULT 1",
         "CREATE INDEX planrail_runs_unindexed ON planrail_runs (number) WHERE unindexed IS NOT NULL",
         "{create_words}",
+        "ALTER TABLE planrail_runs ADD COLUMN family TEXT",
+        "UPDATE planrail_runs SET family = coalesce('session:' || session, 'run:' || id)",
+        "CREATE INDEX planrail_runs_by_family ON planrail_runs (family, number)",
+        """CREATE TABLE planrail_excerpts (
+            run_id TEXT NOT NULL,
+            seq INTEGER NOT NULL,
+            data TEXT NOT NULL,
+            PRIMARY KEY (run_id, seq)
+        )""",
     ],
 }
 

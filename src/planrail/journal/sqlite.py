@@ -279,6 +279,7 @@ def _translate(statement: str) -> str:
     return (
         statement.replace("{now}", "((julianday('now') - 2440587.5) * 86400)")
         .replace("{lock}", "")
+        .replace("{lock_name}", "name")
         .replace("{counter}", "INTEGER PRIMARY KEY")
         .replace("{create_words}", _CREATE_WORDS)
     )

@@ -18,7 +18,7 @@ from planrail._extras import require_extra
 from planrail._text import clip
 from planrail.errors import RunConflict, RunNotFound, UsageError
 from planrail.events import Event, RunForked, RunStarted
-from planrail.journal import leases, rows, search
+from planrail.journal import family, leases, rows, search
 from planrail.journal.attempt import Attempt
 from planrail.journal.database import Database, Sql
 from planrail.journal.forks import KEEP, events_for_fork
@@ -85,6 +85,21 @@ class Journal:
             with suppress(RunNotFound):
                 reader.add_parts(await self.events(lender))
         return reader
+
+    async def _excerpts(self, ids: Iterable[str]) -> list[list[Event]]:
+        """The events of those of these runs that still exist, with an excerpt for each large result."""
+        found = [await self._database.transact(partial(rows.read_excerpts, run_id=run_id), "read") for run_id in ids]
+        return [events for events in found if events]
+
+    async def _withdraw(self, run_id: str, last_seq: int, reason: str) -> None:
+        """Cancel a run that still waits where it did."""
+
+        def work(sql: Sql) -> None:
+            run = rows.get_run(sql, run_id, lock=True).summary
+            if (run.status, run.last_seq) == ("waiting", last_seq):
+                rows.end_cancelled(sql, run_id, reason)
+
+        await self._database.transact(work, "write")
 
     async def watch(self, run_id: str, *, after: int = 0) -> AsyncGenerator[Event, None]:
         """Stored events as they come, from any process. A run can go on after a `RunEnded`, so this never stops."""
@@ -214,7 +229,8 @@ class Journal:
             started.launch = dict(launch)
         forked = RunForked(source=run_id, at="" if at is None else str(at), time=time.time())
         fork_id = secrets.token_hex(6) if id is None else id
-        await self._insert(fork_id, started, [*rest, forked], created=forked.time)
+        started.session = fork_id  # Its own, so that the source's later turns do not remember both versions.
+        await self._insert(fork_id, started, [*rest, forked], created=forked.time, source=run_id)
         return fork_id
 
     async def delete(self, ids: Iterable[str] = (), *, older_than: timedelta | None = None) -> int:
@@ -241,33 +257,37 @@ class Journal:
         """Give up the connections, as happens at exit. Using the journal again opens new ones."""
         self._database.close()
 
-    async def _insert(self, run_id: str, started: RunStarted, rest: list[Event], *, created: float) -> None:
+    async def _insert(
+        self, run_id: str, started: RunStarted, rest: list[Event], *, created: float, source: str | None = None
+    ) -> None:
         if not (isinstance(run_id, str) and run_id.strip() and len(run_id) <= MAX_ID_LENGTH and run_id.isprintable()):
             raise UsageError(f"{clip(repr(run_id), 60)} cannot be a run's id. Use 1 to 200 printable characters.")
         if started.session and len(started.session) > MAX_ID_LENGTH:
             raise UsageError(f"The session's name is too long. Use at most {MAX_ID_LENGTH} characters.")
-        encoded = [(event.type, rows.encode(event)) for event in (started, *rest)]
+        encoded = [rows.encode(event) for event in (started, *rest)]
         columns = [clip(started.task, 500), started.agent, started.model, started.session]
         inserted = False
 
         def work(sql: Sql) -> None:
             nonlocal inserted
             sql(
-                "INSERT INTO planrail_runs (id, status, task, agent, model, session, created, updated, last_seq) "
-                "VALUES (?, 'queued', ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO NOTHING",
+                "INSERT INTO planrail_runs "
+                "(id, status, task, agent, model, session, created, updated, last_seq, family) "
+                "VALUES (?, 'queued', ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO NOTHING",
                 run_id,
                 *(text and storable(text) for text in columns),
                 created,
                 created,
                 len(encoded),
+                family.family_of(sql, started, run_id, source),
             )
             if sql("SELECT 1 FROM planrail_events WHERE run_id = ? AND seq = 1", run_id):
-                if inserted and rows.holds_event(sql, run_id, len(encoded), encoded[-1][1]):
+                if inserted and rows.holds_event(sql, run_id, len(encoded), encoded[-1].text):
                     return
                 raise RunConflict(f"A run with the id {run_id!r} exists already. Resume it, or choose another id.")
             inserted = True
-            for seq, (kind, text) in enumerate(encoded, 1):
-                rows.insert_event(sql, run_id, seq, kind, text)
+            for seq, row in enumerate(encoded, 1):
+                rows.insert_event(sql, run_id, seq, row)
 
         await self._database.transact(work, self._heartbeat.write_mode)
 
@@ -289,6 +309,7 @@ def _delete_old(cutoff: float, position: int, sql: Sql) -> tuple[int, int | None
 def _delete(sql: Sql, ids: list[str]) -> int:
     for run_id in ids:
         search.forget(sql, run_id)
+        sql("DELETE FROM planrail_excerpts WHERE run_id = ?", run_id)
         sql("DELETE FROM planrail_events WHERE run_id = ?", run_id)
         sql("DELETE FROM planrail_runs WHERE id = ?", run_id)
     return len(ids)

@@ -6,15 +6,41 @@ from typing import Any, Literal
 
 from planrail import events as ev
 from planrail._json import digest
+from planrail._phrases import phrase
+from planrail.conversation import describe_call
 from planrail.messages import Effect
-from planrail.results import Question, Source
+from planrail.results import Finding, Question, Source
 
 WriteState = Literal["running", "done", "failed", "unknown", "refused"]
 """`unknown`: it was started and no result came. `refused`: a person declined or skipped it."""
 
 OUTCOMES: dict[str, WriteState] = {"done": "done", "retry": "failed", "skip": "refused"}
 """The answers to an `"outcome"` question, and what each makes of the write."""
+LATE_RESULT = "planrail:late"
+"""The name under which a run records that an attempt, given up on, returned after all."""
+_MAX_REMARKS = 10
 _OWN_QUESTIONS = ("approve#", "value#", "outcome#", "earlier#")
+
+
+def fingerprint(tool: str, args: dict[str, Any], owner: str = "") -> str:
+    return digest([owner, tool, canonical(args)])
+
+
+def canonical(value: Any) -> Any:
+    """5 and 5.0 are one amount."""
+    if isinstance(value, dict):
+        return {name: canonical(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return [canonical(item) for item in value]
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+@dataclass(frozen=True)
+class Decision:
+    """A call that its run has settled: it was written, refused, or replaced by the user's edit."""
+
+    kind: Literal["written", "refused", "replaced"]
+    key: str
 
 
 @dataclass(kw_only=True)
@@ -42,6 +68,8 @@ class Write:
     """Whether the tool was started, and no person has said that nothing came of it."""
     doubted: bool = False
     """Whether its outcome was unknown at some time."""
+    has_result: bool = False
+    """Whether the tool itself said how it ended, which no answer can overrule."""
     seen: bool = False
     """Whether a model of its run has replied since."""
 
@@ -61,6 +89,9 @@ class Ledger:
         self._questions: dict[tuple[str, str], Question] = {}
         self._outcomes: dict[str, WriteState] = {}
         self._unseen: list[Write] = []
+        self._decisions: dict[tuple[str, str], Decision] = {}
+        self.last_ran: dict[str, str] = {}
+        """The key of each run's latest call that ran."""
         self.waived: set[str] = set()
         """The ids of attempts that a person was shown, and still approved a call like them."""
 
@@ -84,14 +115,24 @@ class Ledger:
     def get(self, run_id: str, key: str) -> Write | None:
         return self._writes.get((run_id, key))
 
+    def decision(self, run_id: str, call: str) -> Decision | None:
+        """What this run has settled about the call with this fingerprint, which may be a read."""
+        return self._decisions.get((run_id, call))
+
     def apply(self, event: ev.Event) -> None:
         match event:
             case ev.ToolStarted():
                 self._forget_enclosing(event)
                 if event.effect == "write" or (event.effect is None and not event.nested):
                     self._start(event)
-            case ev.ToolFinished() if event.effect != "read" and not event.reused:
-                self._finish(event)
+            case ev.ToolFinished() if not event.reused:
+                self._decide(event)
+                if event.effect != "read":
+                    self._finish(event)
+            case ev.ValueRecorded() if event.name == LATE_RESULT:
+                self._settle(event.value, "done")
+            case ev.ValueRecorded():
+                self._forget_enclosing(event)
             case ev.ModelReplied():
                 self._forget_enclosing(event)
                 while self._unseen:
@@ -127,7 +168,18 @@ class Ledger:
     def _start(self, event: ev.ToolStarted) -> None:
         earlier, write = self.get(event.run_id, event.key), self._entry(event)
         write.started, write.sources, write.time = True, event.sources, event.time
-        write.doubted = earlier is not None
+        write.proposed, write.doubted = event.proposed, earlier is not None
+
+    def _decide(self, event: ev.ToolFinished) -> None:
+        if event.ran:
+            self.last_ran[event.run_id] = event.key
+        if event.proposed is not None:
+            original = fingerprint(event.tool, event.proposed, event.owner)
+            self._decisions[event.run_id, original] = Decision("replaced", event.key)
+        if _was_declined(event):
+            self._decisions[event.run_id, event.fingerprint] = Decision("refused", event.key)
+        elif event.effect == "write" and not event.error:
+            self._decisions[event.run_id, event.fingerprint] = Decision("written", event.key)
 
     def _finish(self, event: ev.ToolFinished) -> None:
         write = self.get(event.run_id, event.key)
@@ -140,6 +192,7 @@ class Ledger:
         if event.in_doubt:
             self._doubt(write)
         else:
+            write.has_result = True
             write.state = "done" if not event.error else "refused" if _was_declined(event) else "failed"
 
     def _doubt(self, write: Write) -> None:
@@ -148,8 +201,8 @@ class Ledger:
 
     def _ask(self, event: ev.QuestionAsked) -> None:
         self._questions[event.run_id, event.key] = event.question
-        if write := self._subject(event):
-            self._doubt(write)
+        if event.question.kind == "outcome" and (attempt := self._attempt_of(event)):
+            self._settle(attempt, "unknown")
         elif not event.key.rpartition("/")[2].startswith(_OWN_QUESTIONS):
             self._forget_enclosing(event)
 
@@ -158,18 +211,22 @@ class Ledger:
             return
         if question.kind == "approve" and event.answer is not False:
             self.waived.update(question.data.get("earlier", ()))
-        elif question.kind == "outcome" and event.answer in OUTCOMES:
-            own = self._subject(event)
-            attempt = own.id if own else question.data.get("attempt", "")
-            self._outcomes[attempt] = OUTCOMES[event.answer]
-            for write in self:
-                if write.id == attempt and (write is own or write.state == "unknown"):
-                    self._doubt(write)
+        elif question.kind == "outcome" and (attempt := self._attempt_of(event)):
+            self._settle(attempt, OUTCOMES.get(str(event.answer), "unknown"))
 
-    def _subject(self, event: ev.QuestionAsked | ev.QuestionAnswered) -> Write | None:
-        """The call that asks about its own outcome."""
+    def _attempt_of(self, event: ev.QuestionAsked | ev.QuestionAnswered) -> str | None:
+        """The attempt that an outcome question is about: its own call's, or the earlier one that its key names."""
         key, _, name = event.key.rpartition("/")
-        return self.get(event.run_id, key) if name.startswith("outcome#") else None
+        kind, _, number = name.partition("#")
+        if kind == "earlier":
+            return number.partition(".")[0]
+        return write.id if kind == "outcome" and (write := self.get(event.run_id, key)) else None
+
+    def _settle(self, attempt: str, state: WriteState) -> None:
+        self._outcomes[attempt] = state
+        for write in self:
+            if write.id == attempt and not write.has_result:
+                self._doubt(write)
 
     def _forget_enclosing(self, event: ev.Event) -> None:
         """An undeclared tool that works through the run is no write itself: its own calls are."""
@@ -182,3 +239,18 @@ class Ledger:
 def _was_declined(finished: ev.ToolFinished) -> bool:
     """A tool can raise the code `refused` too."""
     return finished.error == "refused" and not finished.ran
+
+
+def own_up(ended: ev.RunEnded, writes: Iterable[Write], chinese: bool) -> None:
+    """Add to an early end what its run may have changed, so that "cancelled" is never read as "nothing happened"."""
+    remarks = []
+    for write in writes:
+        call = describe_call(write.tool, write.args)
+        if write.state in ("running", "unknown"):
+            remarks.append(phrase("outcome_unknown", chinese, call=call))
+            if (finding := Finding("unknown_outcome", remarks[-1], write.tool)) not in ended.findings:
+                ended.findings.append(finding)
+        elif write.state == "done" and write.effect == "write":
+            remarks.append(phrase("took_effect", chinese, call=call))
+    if ended.status == "cancelled":
+        ended.error = " ".join([ended.error or "", *remarks[-_MAX_REMARKS:]])

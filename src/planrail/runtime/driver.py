@@ -9,15 +9,16 @@ from typing import Any
 from planrail import events as ev
 from planrail._json import jsonable
 from planrail._secrets import error_message, error_trace
-from planrail.errors import Incomplete, JournalError, ReplayError, RunConflict
+from planrail.errors import Incomplete, JournalError, ModelError, ReplayError, RunConflict
 from planrail.journal import Attempt, Journal
 from planrail.journal.questions import answer_events
+from planrail.journal.writes import own_up
 from planrail.results import Finding, Result, Source, Status
 from planrail.runtime.account import found_anything, give_account
 from planrail.runtime.observers import OnEvent, notify, observers
 from planrail.runtime.outputs import OutputType
-from planrail.runtime.scope import Scope, Setup
-from planrail.runtime.session import load_turns, shown_history, stored_result, with_history
+from planrail.runtime.scope import Scope, Setup, start_task
+from planrail.runtime.session import load_turns, stored_result, with_history
 from planrail.runtime.settings import Limits
 from planrail.runtime.signals import Stopped, Waiting
 from planrail.runtime.state import Ask, State
@@ -85,7 +86,7 @@ class Driver:
         setup, job = await self.prepare(started)
         state = self._state = State(
             attempt,
-            await load_turns(self.journal, started.earlier),
+            await load_turns(self.journal, started, withdraw=True),
             tools=setup.tools,
             limits=self.limits,
             guards=setup.guards,
@@ -95,7 +96,7 @@ class Driver:
         )
         state.stop = self._early_stop
         await self._open(state, attempt, setup, new_answers)
-        scope = Scope(state, replace(setup, history=shown_history(started.history or state.history)))
+        scope = Scope(state, replace(setup, history=tuple(started.history or state.history)))
         return await self._supervise(state, job(scope, output_type), typed=output_type is not None)
 
     async def _open(self, state: State, attempt: Attempt, setup: Setup, answers: list[ev.Event]) -> None:
@@ -104,7 +105,7 @@ class Driver:
         else:
             for observer in observers:
                 notify(observer, state.started)
-            await state.append(ev.RunResumed(epoch=attempt.epoch, model=setup.model.name))
+            await state.append(ev.RunResumed(epoch=attempt.epoch, model=setup.model.name, retry=state.retries.due))
         if setup.instructions != state.started.instructions:
             state.knowledge.evidence.add_instructions(setup.instructions)
         for event in answers:
@@ -127,7 +128,7 @@ class Driver:
                 state.task = None
                 state.budget.stop_clock()
 
-        task = asyncio.ensure_future(caught())
+        task = start_task(caught(), ordered=True)
         try:
             outcome = await asyncio.shield(task)
         except asyncio.CancelledError as cancellation:
@@ -154,7 +155,13 @@ class Driver:
             if typed and ended.output is not None:  # Prose is not of the promised type.
                 ended.error, ended.output = ended.output, None
             output = ended.output
-        ended.findings = [*state.view.findings, *(new for new in ended.findings if new not in state.view.findings)]
+        raised = list(state.findings.values())
+        ended.findings = [*raised, *(new for new in ended.findings if new not in raised)]
+        if ended.status != "waiting" and not isinstance(outcome, Outcome):
+            own_up(ended, state.ledger.of_run(state.started.run_id), state.chinese)
+        # After a limit or the model's failure, a resume simply goes on.
+        if ended.status in ("partial", "failed") and not isinstance(outcome, Stopped | ModelError | ReplayError):
+            ended.retry = state.retries.worth_making(state.events)
         ended.usage = state.budget.with_time(state.view.usage)
         await state.append(ended)
         result = state.view.result

@@ -60,6 +60,10 @@ class Knowledge:
                     self.calls.note_health(event)
             case ev.RunStarted():
                 self._learn_request(event)
+            case ev.RunResumed():
+                self.calls.forget_results()
+                if event.retry:
+                    self.calls.note_new_turn(max_faults=self._max_faults)
             case ev.QuestionAsked():
                 self._questions[event.question.id] = event.question
             case ev.QuestionAnswered():
@@ -116,7 +120,7 @@ class Knowledge:
     def _learn_answer(self, answered: ev.QuestionAnswered) -> None:
         question, answer = self._questions[answered.question_id], answered.answer
         if question.kind == "value":
-            self.calls.note_user_spoke()
+            self.calls.forget_results()
             if "guess" not in question.data:
                 self.evidence.add_assistant(question.text)
             elif answer is True:

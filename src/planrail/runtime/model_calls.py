@@ -5,6 +5,7 @@ import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import takewhile
 from typing import Literal
 
 from planrail._json import digest, from_data, to_data
@@ -15,7 +16,7 @@ from planrail.results import Finding
 from planrail.runtime.compaction import FULL_AT, Compaction
 from planrail.runtime.excerpts import estimate_tokens
 from planrail.runtime.offers import offered
-from planrail.runtime.scope import Scope
+from planrail.runtime.scope import Scope, is_ordered
 
 _MAX_OVERFLOWS = 3
 _MAX_SHOWN_PICTURES = 20
@@ -34,10 +35,13 @@ async def call_model(
     if not request.messages:
         raise UsageError("A model call needs at least one message.")
     state, planner = scope.state, scope.setup.planner
-    key = scope.key("model")
+    key = _key(scope, request)
     _close_turn(scope)
     _restore_compactions(scope, key, request)
     replied = state.stored(ModelReplied, key)
+    if replied and state.retries.is_provisional(replied):
+        replied = replied if replied.input_hash == _input_hash(request) and replied.seq > scope.last_reply else None
+    scope.last_reply = replied.seq if replied else math.inf
     if replied is None:
         if scope.setup.guards.loops and scope.idle_turns >= scope.setup.guards.idle_turns:
             raise NoProgress(state.say("no_progress", turns=scope.idle_turns))
@@ -51,6 +55,19 @@ async def call_model(
         await scope.emit(Thought(section=section, text=text))
     state.last_exchange = _as_sent(scope, request), reply.message
     return reply
+
+
+def _key(scope: Scope, request: ModelRequest) -> str:
+    """Where calls may replay in another order, the key holds the prompt, so that no reply goes to another one."""
+    if is_ordered() or scope.state.started.key_scheme < 2:
+        return scope.key("model")
+    return scope.key(f"model:{digest([request.schema, *(message.content for message in request.messages)])[:10]}")
+
+
+def _input_hash(request: ModelRequest) -> str:
+    """Of what is new since the model last spoke."""
+    new = takewhile(lambda message: message.role != "assistant", reversed(request.messages))
+    return digest([len(request.messages), *(message.content for message in new)])
 
 
 def _close_turn(scope: Scope) -> None:
@@ -128,7 +145,7 @@ async def _compact(scope: Scope, key: str, request: ModelRequest, model: ChatMod
 
 async def _store(scope: Scope, replied: ModelReplied, request: ModelRequest, model: ChatModel, estimate: int) -> None:
     state, reply = scope.state, replied.reply
-    replied.input_hash = digest([len(request.messages), request.messages[-1].content])
+    replied.input_hash = _input_hash(request)
     if request.tools and reply.message.calls and _calls_start_at_once(scope):
         state.defer(replied)  # It is committed with the first call's intent, before any tool runs.
     else:

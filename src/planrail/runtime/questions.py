@@ -2,53 +2,86 @@
 
 import asyncio
 import inspect
-from collections.abc import Mapping
-from typing import Any
+import math
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, TypeVar
 
 from planrail._json import digest, jsonable
 from planrail._secrets import error_message
 from planrail._threads import in_thread
-from planrail.errors import JournalError
+from planrail.errors import JournalError, PlanError, ToolError
 from planrail.events import QuestionAnswered, QuestionAsked
 from planrail.journal.questions import answer_to, question_id
 from planrail.results import Question, QuestionKind
 from planrail.runtime.scope import Scope, settled
+from planrail.runtime.session import APPROVALS, withdrawal
 from planrail.runtime.signals import Stopped, Waiting
 
-MAX_EDITS = 3
-"""How often an edit that cannot be used is sent back before it counts as a refusal."""
+T = TypeVar("T")
+
+_TRIES_ON_THE_SPOT = 3
+"""How many unusable answers an `ask` callback may give before the question is left open."""
 
 
 async def ask_user(scope: Scope, text: str, kind: QuestionKind, data: Mapping[str, Any]) -> QuestionAnswered:
     """A question of a workflow, a plan or a tool. Its key holds what it asks, so its answer reaches no other."""
-    data = jsonable(dict(data))
-    name = "ask" if scope.state.started.key_scheme < 2 else f"ask:{digest([kind, text, data])[:10]}"
-    key = scope.key(name)
+    about = digest([kind, text, jsonable(dict(data))])[:10]
+    key = scope.key("ask" if scope.state.started.key_scheme < 2 else f"ask:{about}")
     asked = scope.state.stored(QuestionAsked, key)
     if asked and (asked.question.kind, asked.question.text) != (kind, text):
-        key = f"{key}:{digest([kind, text, data])[:10]}"
-    return await ask(scope, key, kind, text, data)
+        key = f"{key}:{about}"
+    return await ask(scope, key, kind, text, dict(data))
 
 
-async def ask(scope: Scope, key: str, kind: QuestionKind, text: str, data: dict[str, Any]) -> QuestionAnswered:
+async def ask_until_usable(
+    scope: Scope, keys: Iterator[str], kind: QuestionKind, text: str, data: dict[str, Any], use: Callable[[Any], T]
+) -> tuple[QuestionAnswered, T]:
+    """What `use` makes of the answer. If it raises `ToolError` or `PlanError`, the question stays open with that."""
+    state, tries = scope.state, 0
+    shown, details, name = text, data, None
+    while True:
+        key = next(keys)
+        is_new = state.stored(QuestionAnswered, key) is None
+        answered = await ask(scope, key, kind, shown, details, id=name, leave_open=tries >= _TRIES_ON_THE_SPOT)
+        try:
+            return answered, use(answered.answer)
+        except (ToolError, PlanError) as error:
+            tries, name = tries + is_new, answered.question_id
+            shown = f"{state.say('bad_answer' if kind == 'value' else 'bad_edit', problem=error)}\n{text}"
+            details = data | {"error": str(error), "edit": answered.answer}
+
+
+async def ask(
+    scope: Scope,
+    key: str,
+    kind: QuestionKind,
+    text: str,
+    data: dict[str, Any],
+    *,
+    id: str | None = None,
+    leave_open: bool = False,
+) -> QuestionAnswered:
     """The answer, from the journal or from the run's `ask`. Raises `Waiting` if there is none yet."""
     state, data = scope.state, jsonable(data)
-    asked = state.stored(QuestionAsked, key)
+    while (asked := state.stored(QuestionAsked, key)) and kind != "value" and _differs(asked.question, data):
+        if not state.retries.is_provisional(asked):
+            scope.diverge(
+                f"The question at {key} was about other arguments than the code now gives, so its answer cannot stand. "
+                "Resume with the code that started the run, or fork it."
+            )
+        key += "+"
     if asked is None:
         scope.require_live(f"a question at {key}")
-        asked = QuestionAsked(key=key, question=Question(question_id(state.started.run_id, key), kind, text, data))
-        await state.append(asked, durable=True)
-    elif kind != "value" and any(asked.question.data.get(name) != data.get(name) for name in ("tool", "args", "plan")):
-        scope.diverge(
-            f"The question at {key} was about other arguments than the code now gives, so its answer cannot stand. "
-            "Resume with the code that started the run, or fork it."
-        )
+        question = Question(id or question_id(state.started.run_id, key), kind, text, data)
+        await state.append(asked := QuestionAsked(key=key, question=question), durable=True)
+    else:
+        await _require_current(scope, asked)
     if answered := state.stored(QuestionAnswered, key):
         return answered
 
     state.open_questions[key] = asked.question
     try:
-        answered = await _put_to_user(scope, asked)
+        answered = None if leave_open else await _put_to_user(scope, asked)
     except asyncio.CancelledError:
         del state.open_questions[key]
         raise
@@ -56,7 +89,23 @@ async def ask(scope: Scope, key: str, kind: QuestionKind, text: str, data: dict[
         raise Waiting
     await state.append(answered, durable=True)
     del state.open_questions[key]
+    await _require_current(scope, asked)
     return answered
+
+
+def _differs(question: Question, data: dict[str, Any]) -> bool:
+    return any(question.data.get(name) != data.get(name) for name in ("tool", "args", "plan", "program"))
+
+
+async def _require_current(scope: Scope, asked: QuestionAsked) -> None:
+    """An approval lapses if the user said something new before giving it, such as "make that six"."""
+    state = scope.state
+    answered = state.stored(QuestionAnswered, asked.key)
+    if asked.question.kind not in APPROVALS or state.started.session is None or (answered and answered.answer is False):
+        return
+    await state.family.catch_up()
+    if state.family.has_turn_between(state.started.session, asked.time, answered.time if answered else math.inf):
+        raise Stopped(withdrawal([asked.question], state.chinese), cancelled=True)
 
 
 async def _put_to_user(scope: Scope, asked: QuestionAsked) -> QuestionAnswered | None:

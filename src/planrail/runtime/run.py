@@ -19,7 +19,7 @@ from planrail.runtime.offers import catalogue, tools_for
 from planrail.runtime.outputs import OutputType
 from planrail.runtime.plans.executor import PlanExecutor as PlanExecutor
 from planrail.runtime.prompts import now_of, opening, require_done, with_history
-from planrail.runtime.questions import ask
+from planrail.runtime.questions import ask_user
 from planrail.runtime.scope import Scope, branch, run_graph, settled
 from planrail.runtime.settings import Limits
 from planrail.runtime.tool_calls import call_tool
@@ -201,8 +201,7 @@ class Run:
         """Ask the user. With nobody to answer, the run ends `"waiting"` and a resume goes on from here."""
         if kind not in ("value", "approve", "plan", "outcome"):
             raise UsageError(f"A question cannot be of the kind {kind!r}. Use 'value' or 'approve'.")
-        scope = scope_of(self)
-        return jsonable((await ask(scope, scope.key("ask"), kind, text, dict(data or {}))).answer)
+        return jsonable((await ask_user(scope_of(self), text, kind, data or {})).answer)
 
     async def record(self, name: str, fn: Callable[[], Any]) -> Any:
         """Compute a value once, such as a clock reading or a random choice. A resume gets the same JSON values."""

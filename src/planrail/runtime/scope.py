@@ -2,12 +2,13 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cached_property
 from inspect import isawaitable
 from typing import Any, TypeVar
+from weakref import WeakSet
 
 from planrail._json import jsonable
 from planrail.errors import ReplayError
@@ -25,6 +26,8 @@ T = TypeVar("T")
 
 branch: ContextVar["Scope | None"] = ContextVar("planrail_branch", default=None)
 """The parallel branch that the current task runs."""
+
+_ordered_tasks: "WeakSet[asyncio.Task[Any]]" = WeakSet()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,6 +79,9 @@ class Scope:
         self.turn: set[Progress] = set()
         """What the calls since this scope's last model call came to."""
         self.idle_turns = 0
+        self.last_reply = 0.0
+        """The seq of the latest reply that this scope was given, or infinity if it is new."""
+        self.on_effect: Callable[[], None] | None = None
         self._uses: Counter[str] = Counter()
 
     @cached_property
@@ -93,6 +99,8 @@ class Scope:
 
     def key(self, name: str) -> str:
         """The next key under this name: `tool:quote#0`, then `tool:quote#1`."""
+        if self.on_effect:
+            self.on_effect()
         name = name[:100].replace("/", "%2F")
         self._uses[name] += 1
         return f"{self.path}{'/' if self.path else ''}{name}#{self._uses[name] - 1}"
@@ -140,12 +148,24 @@ async def settled(value: T | Awaitable[T]) -> T:
     return await value if isawaitable(value) else value
 
 
-async def together(work: Iterable[Awaitable[T]]) -> list[T]:
+def is_ordered() -> bool:
+    """False in a task of the user's own making, as by `asyncio.gather`, whose effects may replay in another order."""
+    return asyncio.current_task() in _ordered_tasks
+
+
+def start_task(work: Coroutine[Any, Any, T], *, ordered: bool = False) -> "asyncio.Task[T]":
+    task = asyncio.Task(work)  # Not through a task factory, which might start it at once.
+    if ordered or is_ordered():
+        _ordered_tasks.add(task)
+    return task
+
+
+async def together(work: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
     """Run everything to its end, so that no result is lost and each question is asked, then raise what matters most."""
     pending = list(work)
     if len(pending) == 1:
         return [await pending[0]]
-    outcomes: list[Any] = await asyncio.gather(*pending, return_exceptions=True)
+    outcomes: list[Any] = await asyncio.gather(*map(start_task, pending), return_exceptions=True)
     for kind in (asyncio.CancelledError, Stopped, Waiting, BaseException):
         for outcome in outcomes:
             if isinstance(outcome, kind):

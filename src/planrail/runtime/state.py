@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 from typing import TypeVar
@@ -13,13 +13,16 @@ from planrail._phrases import phrase
 from planrail._text import is_chinese
 from planrail.errors import JournalError
 from planrail.journal import Attempt, RunView
+from planrail.journal.family import Overtaken
+from planrail.journal.writes import Ledger
 from planrail.messages import Message, ModelRequest
 from planrail.results import Finding, Question
 from planrail.runtime.budget import Budget
 from planrail.runtime.gate import Gate
 from planrail.runtime.knowledge import Knowledge
 from planrail.runtime.observers import OnEvent, notify, observers
-from planrail.runtime.session import Turn, history_of
+from planrail.runtime.retries import Retries
+from planrail.runtime.session import Family, Turn, history_of
 from planrail.runtime.settings import Guards, Limits
 from planrail.tools.registry import Registry
 
@@ -67,7 +70,11 @@ class State:
         self._under: defaultdict[str, list[ev.Event]] = defaultdict(list)
         self._deferred: list[ev.Event] = []
         self._forked_at = 0
-        self._reported: set[str] = set()
+        self.findings: dict[str, Finding] = {}
+        """Those raised along the way, by message."""
+        self.retries = Retries()
+        self.ledger = Ledger(started.run_id)
+        self.family = Family(attempt, earlier, self.ledger, on_news=lambda: self.knowledge.calls.forget_results())
         self.view = RunView()
         self.knowledge = Knowledge(max_faults=guards.tool_failures or 1)
         for turn in earlier:
@@ -87,23 +94,32 @@ class State:
         event = self._stored.get((kind.type, key))
         return event if isinstance(event, kind) else None
 
+    @property
+    def events(self) -> list[ev.Event]:
+        """The latest event of each kind and key."""
+        return list(self._stored.values())
+
     def intents(self, key: str) -> list[ev.ToolStarted]:
         return [event for event in self._under.get(key, ()) if isinstance(event, ev.ToolStarted)]
 
     def questions_under(self, key: str) -> list[ev.QuestionAsked]:
         return [event for event in self._under.get(key, ()) if isinstance(event, ev.QuestionAsked)]
 
+    def is_answered(self, key: str) -> bool:
+        return self.stored(ev.QuestionAnswered, key) is not None
+
     def predates_fork(self, event: ev.Event) -> bool:
         return event.seq < self._forked_at
 
-    async def append(self, event: ev.Event, *, durable: bool = False) -> None:
-        await self._commit(event, durable=durable)
+    async def append(self, event: ev.Event, *, durable: bool = False, seen: Mapping[str, int] | None = None) -> None:
+        """With `seen`, raises `Overtaken` if the family has started a write since."""
+        await self._commit(event, durable=durable, seen=seen)
         self._absorb(event, stored=False)
         self.publish(event)
 
     def defer(self, event: ev.Event) -> None:
         """Let an event share the next one's commit. Whatever may take time before that must `flush` first."""
-        event.time = time.time()
+        event.run_id, event.time = self.started.run_id, time.time()
         self._deferred.append(event)
         self._absorb(event, stored=False)
 
@@ -111,10 +127,14 @@ class State:
         if self._deferred:
             await self._commit()
 
-    async def _commit(self, *events: ev.Event, durable: bool = False) -> None:
+    async def _commit(self, *events: ev.Event, durable: bool = False, seen: Mapping[str, int] | None = None) -> None:
         deferred, self._deferred = self._deferred, []
         try:
-            await self._attempt.append(*deferred, *events, durable=durable)
+            await self._attempt.append(*deferred, *events, durable=durable, seen=seen)
+        except Overtaken:
+            self._deferred[:0] = deferred
+            await self.flush()
+            raise
         except JournalError as error:
             self.abort(error)  # Even if the strategy catches it: nothing may run unrecorded.
             raise
@@ -123,11 +143,12 @@ class State:
 
     async def append_once(self, event: ev.Event) -> None:
         """For an event that a replay produces again."""
-        if self.stored(type(event), event.key) is None:
+        old = self.stored(type(event), event.key)
+        if old is None or (self.retries.is_provisional(old) and replace(old, run_id="", seq=0, time=0) != event):
             await self.append(event)
 
     async def report(self, key: str, finding: Finding) -> None:
-        if finding.message not in self._reported:
+        if finding.message not in self.findings:
             await self.append(ev.FindingRaised(key=key, finding=finding))
 
     @property
@@ -153,8 +174,10 @@ class State:
         elif isinstance(event, ev.QuestionAsked):
             self._under[event.key.rpartition("/")[0]].append(event)
         elif isinstance(event, ev.FindingRaised):
-            self._reported.add(event.finding.message)
+            self.findings[event.finding.message] = event.finding
         elif isinstance(event, ev.RunForked):
             self._forked_at = event.seq
         self.view.apply(event)
+        self.ledger.apply(event)
+        self.retries.apply(event)
         self.knowledge.learn(event, stored=stored)

@@ -1,38 +1,42 @@
-"""The tool effect up to the moment a call may run: replay, validation, loops, provenance and approval."""
+"""The tool effect: replay, validation, repeats, provenance and approval, and then the call."""
 
 import asyncio
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
 from typing import Any, Literal
 
-from planrail._json import digest, dumps, to_data
+from planrail._json import digest, dumps
+from planrail.conversation import describe_call
 from planrail.errors import ToolError
-from planrail.events import ToolFinished, ToolStarted
-from planrail.guards.loops import Repeat, fingerprint
+from planrail.events import QuestionAsked, ToolFinished, ToolStarted
 from planrail.guards.provenance import trace_call
+from planrail.journal.family import Overtaken
+from planrail.journal.writes import Write
 from planrail.messages import ToolCall
-from planrail.results import Source
-from planrail.runtime.questions import MAX_EDITS, ask
-from planrail.runtime.scope import Scope, settled, together
+from planrail.results import Finding
+from planrail.runtime import outcomes
+from planrail.runtime.approval import Approval, earlier_attempts, is_renamed, is_same_tool, set_args, without_defaults
+from planrail.runtime.scope import Scope, together
 from planrail.runtime.signals import Waiting
 from planrail.runtime.tool_runs import Execution, shut_off
 from planrail.runtime.values import Author, ValueCheck
-from planrail.runtime.views import describe_call
 from planrail.tools import Tool
 
 _REPEAT_NOTES = {
     "known": "You already made this exact call; this is its result. Do not repeat it: answer, or try something else.",
     "stalled": "This call keeps giving this same result, so it was not run again. Answer, or try something else.",
-    "written": "This was already done and was not done again. Do not repeat it.",
+    "written": "This was already done and was not done again. Do not repeat it, unless the user wants it done twice: "
+    "then check its effect with another tool first.",
     "refused": "The user already declined this call. Do not try it again.",
     "replaced": "The user edited this call, and their version ran in its place. Do not send the original again.",
 }
+_CONFIRMED = "Its result was lost, but the user confirmed that it took effect. Do not repeat it."
+_SKIPPED = "Its result was lost. The user says that it did not take effect, and is not to be run. Do not try it again."
 
 
 Repeats = Literal["after_another", "never", "meant"]
-"""When a write that was done in this turn may be put to the user again, rather than answered with its old result."""
+"""When a write that was done in this run may be put to the user again, rather than answered with its old result."""
 
 
 async def call_tool(
@@ -62,6 +66,18 @@ async def call_tools(
     return finished
 
 
+async def would_repeat(scope: Scope, name: str, args: dict[str, Any]) -> bool:
+    """Whether a model's call with these valid arguments would be put to the user as a repeat, if it were made now."""
+    if (tool := scope.setup.find_tool(name)) is None:
+        return False
+    call = ToolFinished(tool=name, effect=tool.effect, owner=_owner(scope, tool))
+    set_args(call, tool, args)
+    await scope.state.family.catch_up()
+    return bool(
+        earlier_attempts(scope, call, trace_call(scope.state.knowledge.evidence, tool.spec, args), by_code=False)
+    )
+
+
 class _Call:
     def __init__(self, scope: Scope, call: ToolCall, author: Author, approved: bool, repeats: Repeats) -> None:
         self._scope, self._state, self._call = scope, scope.state, call
@@ -72,28 +88,24 @@ class _Call:
             tool=call.name,
             args=call.args,
             effect=tool.effect if tool else None,
-            owner="" if tool is None or _same(scope.state.tools.get(call.name), tool) else scope.setup.name,
+            owner=_owner(scope, tool) if tool else "",
             input_hash=digest([call.name, call.args]),
         )
 
     @property
     def is_read(self) -> bool:
-        return self._tool is None or self._tool.effect == "read"
+        return self._tool is not None and self._tool.effect == "read"
+
+    @property
+    def _write(self) -> Write | None:
+        return self._state.ledger.get(self._state.started.run_id, self._record.key)
 
     async def finish(self, *, may_run: bool = True) -> ToolFinished:
-        state, key, self._may_run = self._state, self._record.key, may_run
-        finished = state.stored(ToolFinished, key)
-        earlier = finished or state.stored(ToolStarted, key)
-        if earlier and earlier.input_hash != self._record.input_hash:
-            self._scope.diverge(
-                f"The journal holds {describe_call(earlier.tool, earlier.args)} at {key}, but the code now calls "
-                f"{describe_call(self._call.name, self._call.args)}. "
-                "Resume with the code that started the run, or fork it."
-            )
-        if finished is None:
+        state, self._may_run = self._state, may_run
+        if (finished := self._stored_result()) is None:
             state.budget.take_tool_call()
-            if not state.questions_under(key):
-                self._scope.require_live(f"a result at {key}")
+            if not state.questions_under(self._record.key):
+                self._scope.require_live(f"a result at {self._record.key}")
             try:
                 finished = await self._perform()
             except ToolError as error:
@@ -102,13 +114,41 @@ class _Call:
         original = state.stored(ToolFinished, finished.reused) if finished.reused else None
         return replace(finished, value=original.value) if original else finished
 
+    def _stored_result(self) -> ToolFinished | None:
+        """Moves on to a key of its own if the stored call is one that a resume has set aside."""
+        state, record = self._state, self._record
+        while earlier := state.stored(ToolFinished, record.key) or state.stored(ToolStarted, record.key):
+            finished = earlier if isinstance(earlier, ToolFinished) else None
+            is_same, is_void = earlier.input_hash == record.input_hash, finished and state.retries.is_void(finished)
+            is_outdated = state.retries.is_provisional(earlier) and (
+                not is_same or earlier.seq < self._scope.last_reply
+            )
+            if is_outdated or (is_void and not state.retries.encloses_one(record.key)):
+                record.key += "+"
+                continue
+            if not is_same:
+                self._scope.diverge(
+                    f"The journal holds {describe_call(earlier.tool, earlier.args)} at {record.key}, but the code now "
+                    f"calls {describe_call(self._call.name, self._call.args)}. "
+                    "Resume with the code that started the run, or fork it."
+                )
+            return None if is_void else finished
+        return None
+
     async def _perform(self) -> ToolFinished:
         tool, record, state = self._tool, self._record, self._state
+        # An intent is settled first, since its tool may be gone or changed by now.
+        if started := state.stored(ToolStarted, record.key):
+            record.args, record.fingerprint, record.effect = started.args, started.fingerprint, started.effect
+            self._note_edit(started.proposed)
+            if finished := await self._settle(started):
+                return finished
         if tool is None:
             raise ToolError(self._scope.setup.tools.unknown(record.tool), code="unknown_tool")
         if self._call.problem:
             raise ToolError(self._call.problem, code="unreadable_arguments")
-        self._set_args(tool, tool.validate(record.args))
+        record.effect = tool.effect
+        set_args(record, tool, tool.validate(record.args))
 
         # Identical calls go one after the other, so that the second sees the first as a repeat.
         call = record.fingerprint
@@ -118,6 +158,9 @@ class _Call:
             raise Waiting
         done = state.calling[call] = asyncio.get_running_loop().create_future()
         try:
+            if started:  # It passed every check before.
+                approval = Approval(self._scope, tool, record, started.sources, by_code=self._author == "code")
+                return await self._run(tool, approval, granted=True)
             return await self._admit_and_run(tool)
         except Waiting:
             state.held.add(call)
@@ -128,120 +171,152 @@ class _Call:
 
     async def _admit_and_run(self, tool: Tool) -> ToolFinished:
         record, proposed = self._record, self._record.args
-        if started := self._state.stored(ToolStarted, record.key):  # It passed every check before the crash.
-            self._set_args(tool, started.args)
-            sources = started.sources
-        else:
-            if repeat := self._repeat(tool):
-                return await self._reuse(repeat)
-            self._require_healthy()
-            trace = partial(trace_call, self._state.knowledge.evidence, tool.spec)
-            args, sources = await ValueCheck(self._scope, record.key, tool.name, self._author, trace).settle(proposed)
-            if args != proposed:
-                self._change_args(tool, _validated_answer(tool, args))
-                if repeat := self._repeat(tool):
-                    return await self._reuse(repeat)
-            await self._run_user_checks()
-            sources = await self._get_approval(tool, sources)
-        if not self._may_run:
-            raise Waiting
-        if record.args != proposed:
-            record.proposed = _without_defaults(tool, proposed)
-            record.message = (
-                f"The user changed the arguments to {dumps(record.args)}. "
+        if finished := await self._answer_repeat(tool):
+            return finished
+        if reason := shut_off(self._scope, record):
+            raise ToolError(reason, code="circuit_open")
+        if finished := await self._settle_earlier(tool):
+            return finished
+        trace = partial(trace_call, self._state.knowledge.evidence, tool.spec)
+        args, sources = await ValueCheck(self._scope, record.key, tool.name, self._author, trace).settle(proposed)
+        if args != proposed:
+            self._approved = False
+            set_args(record, tool, _validated_answer(tool, args))
+            self._note_edit(without_defaults(tool, proposed))
+            if finished := await self._answer_repeat(tool):
+                return finished
+        approval = Approval(self._scope, tool, record, sources, by_code=self._author == "code")
+        await approval.run_checks()
+        return await self._run(tool, approval, granted=self._approved)
+
+    async def _run(self, tool: Tool, approval: Approval, *, granted: bool) -> ToolFinished:
+        record = self._record
+        while True:
+            before = record.args
+            await approval.obtain(granted=granted)
+            if record.args != before and record.proposed is None:
+                record.proposed = without_defaults(tool, before)
+            self._note_edit(record.proposed)
+            if not self._may_run:
+                raise Waiting
+            granted = True
+            try:
+                finished = await Execution(self._scope, tool, record, approval).run()
+            except Overtaken:
+                await self._state.family.catch_up()
+                continue
+            if finished := finished or await self._ask_outcome():
+                return finished
+
+    def _note_edit(self, proposed: dict[str, Any] | None) -> None:
+        if proposed is not None:
+            self._record.proposed = proposed
+            self._record.message = (
+                f"The user changed the arguments to {dumps(self._record.args)}. "
                 "That replaces the request, so do not send the original call."
             )
-        return await Execution(self._scope, tool, record, sources).run()
 
-    def _set_args(self, tool: Tool, args: dict[str, Any]) -> None:
-        record = self._record
-        record.args, record.fingerprint = args, fingerprint(tool.name, _without_defaults(tool, args), record.owner)
+    async def _settle(self, started: ToolStarted) -> ToolFinished | None:
+        """What became of a call that an earlier attempt started. `None` lets it run again."""
+        state, tool, write = self._state, self._tool, self._write
+        if write is None or (tool and tool.nested and write.effect is None):
+            return None
+        await state.family.catch_up()
+        # A fork has idempotency keys of its own, so the original's key would not protect a retry.
+        has_key = (started.idempotent or state.started.key_scheme < 2) and not state.predates_fork(started)
+        is_safe = (
+            tool is not None and tool.idempotent and has_key and not state.stored(QuestionAsked, self._outcome_key())
+        )
+        if not (is_safe and await outcomes.has_ended(write)):
+            return await self._ask_outcome()
+        return await self._finish_as_done(write) if outcomes.late_result(write) else None
 
-    def _change_args(self, tool: Tool, args: dict[str, Any]) -> None:
-        self._approved = self._approved and args == self._record.args
-        self._set_args(tool, args)
+    def _outcome_key(self) -> str:
+        # One question for each intent: a crash after "retry" leaves a new intent, and so a new question.
+        return f"{self._record.key}/outcome#{len(self._state.intents(self._record.key)) - 1}"
 
-    def _repeat(self, tool: Tool) -> Repeat | None:
-        memory = self._state.knowledge.calls
-        repeat = memory.repeat_of(self._record.fingerprint, polled=tool.polled)
-        if repeat is None or repeat.kind == "refused":
-            return repeat
-        if self._author == "code":  # A program means its repeats: it may retry, poll, or ask to write again.
-            meant = tool.effect != "read" or repeat.earlier.error is not None
-        else:  # On, off, on is no loop.
-            superseded = self._repeats == "after_another" and memory.last_write is not repeat.earlier
-            meant = repeat.kind == "written" and (superseded or self._repeats == "meant")
-        return None if meant or not self._scope.setup.guards.loops else repeat
+    async def _ask_outcome(self) -> ToolFinished | None:
+        """`None` means that the user wants it run again."""
+        write = self._write
+        assert write is not None
+        outcome = await outcomes.ask_outcome(self._scope, self._outcome_key(), write)
+        if outcome == "skip":
+            raise ToolError(_SKIPPED, code="refused")
+        return await self._finish_as_done(write) if outcome == "done" else None
 
-    async def _reuse(self, repeat: Repeat) -> ToolFinished:
-        note, earlier = _REPEAT_NOTES[repeat.kind], repeat.earlier
-        self._record.reused = earlier.key
+    async def _finish_as_done(self, write: Write) -> ToolFinished:
+        state, record = self._state, replace(self._record, ran=write is self._write)
+        if late := outcomes.late_result(write):
+            record.value, record.images = state.knowledge.pictures.split(late.result())
+        else:
+            record.value, record.message = {"status": "done"}, f"{record.message} {_CONFIRMED}".strip()
+        await state.append(record, durable=True)
+        return record
+
+    async def _settle_earlier(self, tool: Tool) -> ToolFinished | None:
+        """Before a tool runs again, a person says what became of its calls that have no outcome."""
+        state, record = self._state, self._record
+        if tool.effect == "read" or (tool.nested and tool.effect is None):
+            return None
+        if tool.effect == "write" or state.started.session:
+            await state.family.catch_up()
+        for write in list(state.ledger):
+            if not write.doubted or not is_same_tool(self._scope, write, record):
+                continue
+            is_same = write.fingerprint == record.fingerprint or is_renamed(write, record)
+            # One of this run that has no result yet asks for itself.
+            asks_itself = write.run_id == state.started.run_id and not write.error
+            is_open = write.state == "unknown" and (not asks_itself if write.tool == tool.name else is_same)
+            key = f"{record.key}/earlier#{write.id}"
+            if state.is_answered(key) or is_open:
+                outcome = await outcomes.ask_outcome(self._scope, key, write)
+                if is_same and outcome == "skip":
+                    raise ToolError(_SKIPPED, code="refused")
+                if is_same and outcome == "done":
+                    return await self._finish_as_done(write)
+        return None
+
+    async def _answer_repeat(self, tool: Tool) -> ToolFinished | None:
+        """The answer to a call that is nothing new, or `None` if it should go on."""
+        state, record = self._state, self._record
+        # A program means its repeats: it may retry, poll, or ask to write again.
+        is_meant = self._author == "code" or not self._scope.setup.guards.loops
+        decision = state.ledger.decision(state.started.run_id, record.fingerprint)
+        if decision and (earlier := state.stored(ToolFinished, decision.key)):
+            if decision.kind != "refused" and (is_meant or (decision.kind == "written" and self._means_again(earlier))):
+                return None
+            if decision.kind == "written" and self._repeats != "never":
+                text = state.say("repeat_not_run", call=describe_call(record.tool, record.args))
+                await state.report(record.key, Finding("repeat_not_run", text, record.tool))
+            return await self._reuse(decision.kind, earlier)
+        if is_meant or tool.polled or not state.knowledge.calls.repeat_of(record.fingerprint):
+            return None
+        await state.family.catch_up()
+        if any(write.state in ("running", "unknown") or outcomes.is_alive(write) for write in state.ledger):
+            return None  # It may take effect at any moment.
+        known = state.knowledge.calls.repeat_of(record.fingerprint)
+        return await self._reuse(known.kind, known.earlier) if known else None
+
+    def _means_again(self, earlier: ToolFinished) -> bool:
+        """A plan means each of its steps. On, off, on is no loop, and nor is press, look, press."""
+        if self._repeats != "after_another":
+            return self._repeats == "meant"
+        return self._author == "plan" or self._state.ledger.last_ran.get(earlier.run_id) != earlier.key
+
+    async def _reuse(self, kind: str, earlier: ToolFinished) -> ToolFinished:
+        note, self._record.reused = _REPEAT_NOTES[kind], earlier.key
         return await self._stop(earlier.error, f"{earlier.message} {note}" if earlier.error else note)
 
     async def _stop(self, code: str | None, message: str) -> ToolFinished:
-        record = replace(self._record, error=code, message=message, ran=False)
+        record = replace(self._record, error=code, message=message, ran=False, proposed=None)
         record.progress = self._state.knowledge.calls.progress_of(record)
         await self._state.append(record)
         return record
 
-    def _require_healthy(self) -> None:
-        if reason := shut_off(self._scope, self._record):
-            raise ToolError(reason, code="circuit_open")
 
-    async def _run_user_checks(self) -> None:
-        for check in self._scope.setup.guards.before_call:
-            if objection := await settled(check(self._record.tool, dict(self._record.args))):
-                raise ToolError(str(objection), code="blocked")
-
-    async def _apply(self, rule: Callable[[dict[str, Any]], object]) -> object:
-        await self._state.flush()
-        return await settled(rule(dict(self._record.args)))
-
-    async def _get_approval(self, tool: Tool, sources: list[Source]) -> list[Source]:
-        state, record, memory = self._state, self._record, self._state.knowledge.calls
-        attempted = self._scope.setup.guards.loops and memory.was_attempted(record.fingerprint)
-        declined = memory.was_declined(record.fingerprint)
-        rule = tool.effect == "write" if tool.approve is None else tool.approve
-        wanted = not self._approved and (await self._apply(rule) if callable(rule) else rule)
-        asked = any(event.question.kind == "approve" for event in state.questions_under(record.key))
-        if not (wanted or attempted or declined or asked):
-            return sources
-
-        phrase = "approve_again" if attempted else "approve_declined" if declined else "approve"
-        text = question = state.say(phrase, call=describe_call(tool.name, record.args))
-        data = {"tool": tool.name, "args": record.args, "repeat": attempted or declined}
-        data["sources"] = [to_data(source) for source in sources]
-        for number in range(MAX_EDITS):
-            answered = await ask(self._scope, f"{record.key}/approve#{number}", "approve", text, data)
-            if answered.answer is True:
-                return sources
-            if answered.reason:
-                raise ToolError(f"The user declined this call, so it did not run: {answered.reason}", code="refused")
-            if answered.answer is False:
-                break
-            try:
-                edited = tool.validate(record.args | answered.answer)
-            except ToolError as error:
-                text = f"{state.say('bad_edit', problem=error.message)}\n{question}"
-                continue
-            changed = [name for name in edited if edited[name] != record.args.get(name)]
-            self._change_args(tool, edited)
-            await self._run_user_checks()
-            kept = [source for source in sources if source.parameter.split(".")[0].split("[")[0] not in changed]
-            return [*kept, *(Source(edited[name], "user", name, answered.key) for name in changed)]
-        raise ToolError("The user declined this call, so it did not run. Do not try it again.", code="refused")
-
-
-def _without_defaults(tool: Tool, args: dict[str, Any]) -> dict[str, Any]:
-    declared = tool.spec.parameters.get("properties") or {}
-    defaults = {
-        name: each["default"] for name, each in declared.items() if isinstance(each, dict) and "default" in each
-    }
-    return {name: value for name, value in args.items() if value is not None and (name, value) not in defaults.items()}
-
-
-def _same(own: Tool | None, tool: Tool) -> bool:
-    return own is not None and own.fn == tool.fn
+def _owner(scope: Scope, tool: Tool) -> str:
+    own = scope.state.tools.get(tool.name)
+    return "" if own is not None and own.fn == tool.fn else scope.setup.name
 
 
 def _validated_answer(tool: Tool, args: dict[str, Any]) -> dict[str, Any]:

@@ -1,22 +1,27 @@
-"""Runs an admitted call: intent first, then retries, the circuit breaker and unknown outcomes."""
+"""Runs an admitted call: the gate, the intent, retries and the circuit breaker."""
 
 import asyncio
 import time
 from dataclasses import replace
+from typing import Any
 
 from planrail._json import digest
-from planrail.errors import Incomplete, ToolError
-from planrail.events import QuestionAsked, ToolFinished, ToolStarted
+from planrail.errors import Incomplete, Rejected, ToolError
+from planrail.events import ToolFinished, ToolStarted
 from planrail.guards.loops import is_fault
-from planrail.results import Source
-from planrail.runtime.questions import ask
-from planrail.runtime.scope import Scope
-from planrail.runtime.signals import Rejected
-from planrail.runtime.views import describe_call
+from planrail.journal.family import Overtaken
+from planrail.journal.writes import Write
+from planrail.runtime import outcomes
+from planrail.runtime.approval import Approval
+from planrail.runtime.scope import Scope, start_task
 from planrail.tools import Tool
+from planrail.tools.calling import watch_threads
+from planrail.tools.failures import may_have_arrived
 
 WRITE_GRACE_SECONDS = 2.0
 """How long a cancelled run waits for a write under way, whose outcome would otherwise be unknown."""
+
+_MAYBE = "It may have taken effect all the same. If you call it again, the user is asked first."
 
 
 def shut_off(scope: Scope, call: ToolFinished) -> str | None:
@@ -28,57 +33,48 @@ def shut_off(scope: Scope, call: ToolFinished) -> str | None:
 
 
 class Execution:
-    def __init__(self, scope: Scope, tool: Tool, record: ToolFinished, sources: list[Source]) -> None:
-        self._scope, self._state, self._tool, self._record, self._sources = scope, scope.state, tool, record, sources
-        # A tool that takes the run acts through effects of its own, which replay and take the gate themselves.
-        self._repeatable = tool.effect == "read" or tool.idempotent or (tool.takes_run and tool.effect != "write")
+    """One attempt at a call: one intent, and the retries that are safe under it."""
 
-    async def run(self) -> ToolFinished:
-        in_doubt = self._is_in_doubt()
-        while True:
-            if in_doubt and await self._took_effect():
-                note = "Its result was lost, but the user confirmed that it took effect. Do not repeat it."
-                return await self._finish(replace(self._record, value={"status": "done"}, message=note))
-            finished = await (self._attempt() if self._tool.takes_run else self._through_the_gate())
-            if finished is not None:
-                return finished
-            in_doubt = True
+    def __init__(self, scope: Scope, tool: Tool, record: ToolFinished, approval: Approval) -> None:
+        self._scope, self._state, self._tool, self._approval = scope, scope.state, tool, approval
+        self._record = replace(record, retries=[])
+        self._in_gate = False
+        self._made_effects = False
 
-    def _is_in_doubt(self) -> bool:
-        """Whether an earlier attempt started this call, and only a person can say if it may run again."""
-        intents = self._state.intents(self._record.key)
-        if not intents:
-            return False
-        # A fork has idempotency keys of its own, so the original's key would not protect a retry.
-        inherited = self._tool.idempotent and self._tool.effect != "read" and self._state.predates_fork(intents[-1])
-        return not self._repeatable or inherited or self._state.stored(QuestionAsked, self._outcome_key()) is not None
-
-    def _outcome_key(self) -> str:
-        # One question for each intent: a crash after "retry" leaves a new intent, and so a new question.
-        return f"{self._record.key}/outcome#{len(self._state.intents(self._record.key)) - 1}"
-
-    async def _took_effect(self) -> bool:
-        record, key = self._record, self._outcome_key()
-        text = self._state.say("outcome", call=describe_call(record.tool, record.args))
-        answered = await ask(self._scope, key, "outcome", text, {"tool": record.tool, "args": record.args})
-        if answered.answer == "skip":
-            raise ToolError("The user says that it did not take effect, and is not to be run.", code="refused")
-        return bool(answered.answer == "done")
-
-    async def _through_the_gate(self) -> ToolFinished | None:
-        gate, alone = self._state.gate, self._tool.effect != "read"
-        await gate.enter(alone=alone)
+    async def run(self) -> ToolFinished | None:
+        """`None` means a write whose outcome is unknown. Raises `Overtaken` if it has become a repeat meanwhile."""
+        if self._tool.nested:
+            return await self._attempt()
+        await self._state.gate.enter(alone=self._tool.effect != "read")
+        self._in_gate = True
         try:
-            return await (self._protected() if self._tool.effect == "write" else self._attempt())
+            return await (self._attempt() if self._tool.effect == "read" else self._protected())
         finally:
-            gate.leave(alone=alone)
+            self._leave_gate()
+
+    @property
+    def _write(self) -> Write | None:
+        return self._state.ledger.get(self._state.started.run_id, self._record.key)
+
+    def _leave_gate(self) -> None:
+        if self._in_gate:
+            self._in_gate = False
+            self._state.gate.leave(alone=self._tool.effect != "read")
+
+    def _note_effect(self) -> None:
+        """A tool that works through the run makes calls of its own, which take the gate themselves."""
+        self._made_effects = True
+        self._leave_gate()
 
     async def _protected(self) -> ToolFinished | None:
-        attempt = asyncio.ensure_future(self._attempt())
+        attempt = start_task(self._attempt())
         try:
             return await asyncio.shield(attempt)
         except asyncio.CancelledError:
             try:
+                if not self._made_effects:
+                    await asyncio.wait([attempt], timeout=WRITE_GRACE_SECONDS)
+                attempt.cancel()
                 await asyncio.wait([attempt], timeout=WRITE_GRACE_SECONDS)
             finally:
                 attempt.cancel()
@@ -86,62 +82,83 @@ class Execution:
             raise
 
     async def _attempt(self) -> ToolFinished | None:
-        """`None` means a write whose outcome is unknown."""
-        record, guards, faults = replace(self._record), self._scope.setup.guards, self._state.knowledge.calls.faults
+        record, guards, faults = self._record, self._scope.setup.guards, self._state.knowledge.calls.faults
         self._scope.require_live(record.tool)
         if not self._state.intents(record.key) and (reason := shut_off(self._scope, record)):
             raise ToolError(reason, code="circuit_open")  # It broke while this call waited at the gate.
+        in_doubt = (earlier := self._write) is not None and earlier.state == "unknown"
         await self._declare_intent()
         began = time.monotonic()
         while True:
-            error = await self._invoke(record)
+            error = await self._invoke()
+            if error and self._write and may_have_arrived(error, is_write=self._tool.effect == "write"):
+                in_doubt = True
             if error is None or not is_fault(error, record.args):
                 faults[record.owner, record.tool] = record.faults = 0
                 break
             faults[record.owner, record.tool] += 1
             record.faults += 1
-            if not self._worth_retrying(error, record):
+            if not self._worth_retrying(error):
                 break
             await asyncio.sleep(guards.backoff * 2 ** (record.faults - 1))
-            if shut_off(self._scope, record):
+            if shut_off(self._scope, record) or (self._write and not await outcomes.has_ended(self._write)):
                 break
+            record.retries.append(error.message)
         if error is not None:
-            if self._tool.effect == "write" and _timed_out(error):
+            if in_doubt and self._tool.effect == "write":
                 return None
-            record.error = error.code
-            record.message = " ".join(filter(None, [error.message, shut_off(self._scope, record), record.message]))
+            notes = [error.message, _MAYBE if in_doubt else "", shut_off(self._scope, record), record.message]
+            record.error, record.in_doubt, record.message = error.code, in_doubt, " ".join(filter(None, notes))
         record.seconds = round(time.monotonic() - began, 4)
-        return await self._finish(record)
+        sources = self._approval.sources
+        guessing = bool(sources) and all(each.origin in ("free", "assumed", "default") for each in sources)
+        record.progress = self._state.knowledge.calls.progress_of(record, polled=self._tool.polled, guessing=guessing)
+        await self._state.append(record, durable=self._tool.effect == "write")
+        if self._write and not record.in_doubt:
+            outcomes.forget_threads(self._write.id)
+        return record
 
-    def _worth_retrying(self, error: ToolError, record: ToolFinished) -> bool:
-        allowed = record.faults <= self._scope.setup.guards.retries and not shut_off(self._scope, record)
-        return error.transient and self._repeatable and not self._tool.takes_run and allowed
+    def _worth_retrying(self, error: ToolError) -> bool:
+        safe = (self._tool.effect == "read" or self._tool.idempotent) and not self._made_effects
+        allowed = self._record.faults <= self._scope.setup.guards.retries and not shut_off(self._scope, self._record)
+        return error.transient and safe and allowed
 
     async def _declare_intent(self) -> None:
-        record = self._record
-        if self._tool.takes_run and self._repeatable and self._state.intents(record.key):
-            return
+        record, state, tool = self._record, self._state, self._tool
+        if tool.takes_run and state.intents(record.key) and not self._write:
+            return  # It goes on from its own stored effects.
+        if self._approval.untold():
+            raise Overtaken
         started = ToolStarted(
             key=record.key,
             tool=record.tool,
             args=record.args,
             effect=record.effect,
-            sources=self._sources,
+            sources=self._approval.sources,
+            proposed=record.proposed,
+            idempotent=tool.idempotent,
+            nested=tool.nested,
             owner=record.owner,
             fingerprint=record.fingerprint,
             input_hash=record.input_hash,
         )
-        await self._state.append(started, durable=self._tool.effect != "read")
+        seen = dict(state.family.seen) if tool.effect == "write" else None
+        await state.append(started, durable=tool.effect != "read", seen=seen)
 
-    async def _invoke(self, record: ToolFinished) -> ToolError | None:
-        run = None
+    async def _invoke(self) -> ToolError | None:
+        record, write, run = self._record, self._write, None
         if self._tool.takes_run:
-            from planrail.runtime.run import Run  # A run makes calls, and a call may hand a tool a run.
-
-            run = Run(self._scope.at(record.key))
+            inner = self._scope.at(record.key)
+            inner.on_effect = self._note_effect
+            run = self._scope.setup.make_run(inner)
         key = digest([self._state.started.run_id, self._state.started.time, record.key])
+        value: Any
         try:
-            value = await self._tool.invoke(record.args, key=key, run=run)
+            if write and (late := outcomes.late_result(write)):
+                value = late.result()
+            else:
+                with watch_threads(outcomes.threads_of(write.id) if write else []):
+                    value = await self._tool.invoke(record.args, key=key, run=run)
             record.value, record.images = self._state.knowledge.pictures.split(value)
         except ToolError as error:
             return error
@@ -150,16 +167,3 @@ class Execution:
                 error.output or str(error), code="refused" if isinstance(error, Rejected) else "incomplete"
             )
         return None
-
-    async def _finish(self, record: ToolFinished) -> ToolFinished:
-        guessing = bool(self._sources) and all(each.origin in ("free", "assumed", "default") for each in self._sources)
-        record.progress = self._state.knowledge.calls.progress_of(record, polled=self._tool.polled, guessing=guessing)
-        await self._state.append(record, durable=self._tool.effect == "write")
-        return record
-
-
-def _timed_out(error: ToolError) -> bool:
-    """Whether we, or the tool's own client, stopped waiting for a request that may have arrived."""
-    cause = error.__cause__ or error.__context__
-    names = [kind.__name__ for kind in type(cause).__mro__]
-    return error.code == "timeout" or (any("Timeout" in name for name in names) and "ConnectTimeout" not in names)

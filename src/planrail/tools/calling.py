@@ -2,7 +2,9 @@
 
 import asyncio
 import inspect
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import partial
 from typing import Any
@@ -15,6 +17,7 @@ from planrail.tools.failures import as_tool_error
 from planrail.tools.pictures import lift_pictures
 
 _key: ContextVar[str] = ContextVar("planrail_idempotency_key")
+_threads: ContextVar[list["Future[Any]"]] = ContextVar("planrail_tool_threads")
 
 
 def idempotency_key() -> str:
@@ -23,6 +26,17 @@ def idempotency_key() -> str:
         return _key.get()
     except LookupError:
         raise UsageError("idempotency_key() has a value only inside a tool that an agent is calling.") from None
+
+
+@contextmanager
+def watch_threads(threads: list["Future[Any]"]) -> Iterator[None]:
+    """A sync tool called here adds a future to the list. It ends with the thread, which may outlive the call."""
+    token = _threads.set(threads)
+    try:
+        yield
+    finally:
+        with suppress(ValueError):
+            _threads.reset(token)
 
 
 async def call(
@@ -62,7 +76,8 @@ async def _result(bound: "partial[Any]", name: str, is_read: bool) -> Any:
     if inspect.iscoroutinefunction(bound):
         value = bound()
     else:
-        value, error = await in_thread(in_its_thread, f"tool-{name}")
+        _threads.get([]).append(thread := Future[Any]())
+        value, error = await in_thread(partial(_reporting, in_its_thread, thread), f"tool-{name}")
         if isinstance(error, StopIteration):  # It cannot be raised through a coroutine.
             raise LookupError("nothing matched") from error
         if error is not None:
@@ -74,6 +89,19 @@ async def _result(bound: "partial[Any]", name: str, is_read: bool) -> Any:
     if inspect.isasyncgen(value):
         value = [item async for item in value]
     return _as_data(value, name, is_read)
+
+
+def _reporting(work: Callable[[], Any], thread: "Future[Any]") -> Any:
+    try:
+        value = work()
+    except BaseException as error:
+        thread.set_exception(error)
+        raise
+    if _is_pending(value):
+        thread.set_exception(RuntimeError("The thread only started the work."))
+    else:
+        thread.set_result(value)
+    return value
 
 
 def _is_pending(value: Any) -> bool:

@@ -56,6 +56,8 @@ class Tool:
     """Replaces the return hint."""
     group_instructions: str = field(default="", repr=False)
     """What the tool's server says about using its tools. The model reads it after the agent's own instructions."""
+    nested: bool = field(default=False, repr=False)
+    """It only works through effects of the run, as another agent does, so starting it again is always safe."""
     _scope: Mapping[str, Any] = field(default_factory=dict, repr=False)
 
     def __post_init__(self) -> None:

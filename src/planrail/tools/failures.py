@@ -21,6 +21,49 @@ _NETWORK_ERRORS = {
     "gaierror",
 }
 _NETWORK_ERRNOS = (errno.ENETDOWN, errno.ENETUNREACH, errno.EHOSTUNREACH)
+_NEVER_SENT = {
+    "ClientConnectorError",
+    "ConnectError",
+    "ConnectTimeout",
+    "ConnectTimeoutError",
+    "ConnectionRefusedError",
+    "ConnectionTimeoutError",
+    "NewConnectionError",
+    "PoolTimeout",
+    "SSLCertVerificationError",
+    "UnsupportedProtocol",
+    "gaierror",
+}
+_CUT_OFF = {"ClientPayloadError", "HTTPClientError", "IncompleteRead", "BadStatusLine", "ProtocolError", "SSLError"}
+_WRAPPERS = ("APIConnectionError", "APITimeoutError", "ConnectionError", "MaxRetryError", "SSLError", "URLError")
+"""Clients raise these before and after sending alike. The error that they wrap tells which."""
+_TURNED_AWAY = (501, 503)
+
+
+def may_have_arrived(error: ToolError, *, is_write: bool) -> bool:
+    """Whether a call failed after its request may have left, so that it may have taken effect all the same."""
+    if error.code == "timeout":
+        return True
+    is_suspect = False
+    for cause in _causes(error):
+        names = {kind.__name__ for kind in type(cause).__mro__}
+        if status := _http_status(cause):
+            return status >= 500 and status not in _TURNED_AWAY
+        if names & _NEVER_SENT:
+            return False
+        if names & (_NETWORK_ERRORS | _CUT_OFF) or any("Timeout" in name for name in names):
+            if type(cause).__name__ not in _WRAPPERS:
+                return True
+            # No socket or client raises a plain ConnectionError. It is the tool's own way to say "down".
+            is_suspect = is_suspect or is_write or type(cause) is not ConnectionError
+    return is_suspect
+
+
+def _causes(error: BaseException) -> list[BaseException]:
+    chain = [error]
+    while (cause := chain[-1].__cause__ or chain[-1].__context__) and first_error(cause) not in chain:
+        chain.append(first_error(cause))
+    return chain
 
 
 def as_tool_error(error: BaseException, fn: object = None) -> ToolError:

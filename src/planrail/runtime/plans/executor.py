@@ -2,13 +2,17 @@
 
 from typing import Any
 
-from planrail._json import as_text
+from planrail._json import as_text, strings_in
+from planrail._text import clip
+from planrail.conversation import describe_call
 from planrail.errors import Incomplete, PlanError, Rejected
-from planrail.plans import Plan, resolve
+from planrail.events import QuestionAnswered
+from planrail.plans import REFERENCE, Plan, referenced, resolve
+from planrail.results import CallView
 from planrail.runtime.account import give_account
 from planrail.runtime.plans.checks import guessed_values, plan_problems
 from planrail.runtime.plans.execution import Execution, action, describe_steps
-from planrail.runtime.plans.review import Review
+from planrail.runtime.plans.review import Objection, Review
 from planrail.runtime.scope import Scope
 from planrail.tools.arithmetic import plain
 
@@ -29,6 +33,8 @@ class PlanExecutor:
         self._scope = scope
         self._execution = Execution(scope, task, "plan", reasoning_only=common_knowledge)
         self._review = Review(self._execution)
+        self._rejected: tuple[Plan, str] | None = None
+        """The latest version and the user's reason, if they rejected it with one."""
 
     def problems(self, plan: Plan) -> list[str]:
         """Why a plan cannot run, in words for the model that wrote it."""
@@ -50,6 +56,8 @@ class PlanExecutor:
         execution = self._execution
         if self._review.restores_struck_write(plan):
             return False
+        if self._rejected:
+            return [*map(action, plan.steps)] != [*map(action, self._rejected[0].steps)]
         earlier = [action(report.step) for report in execution.progress]
         if any(action(step) not in earlier for step in execution.remaining(plan)):
             return True
@@ -63,32 +71,45 @@ class PlanExecutor:
         is_replay = shown is not None and len(shown.versions) > review.version  # Its tools may have changed since.
         if not (is_replay or self._is_the_users(plan)) and (problems := self.problems(plan)):
             raise PlanError(" ".join(problems))
-        if not review.version:
+        is_first, proposed, self._rejected = not review.version, plan, None
+        if is_first:
             execution.author = "code" if self._is_the_users(plan) else "plan"
-            plan = await review.pass_through(plan)
-        else:
-            reason = " ".join(f"{report.step.id}: {report.error}" for report in execution.troubles) or plan.goal
-            try:
-                plan = await review.pass_through(execution.continued_by(plan), reason)
-            except Rejected as rejection:
-                failure = self.failure(str(rejection))
-                raise Rejected(str(failure), output=failure.output) from rejection
+        reason = " ".join(f"{report.step.id}: {report.error}" for report in execution.troubles) or plan.goal
+        try:
+            plan = await (
+                review.pass_through(plan) if is_first else review.pass_through(execution.continued_by(plan), reason)
+            )
+        except Objection as objection:
+            self._rejected = proposed, str(objection)
+            return
+        except Rejected as rejection:
+            if is_first:
+                raise
+            failure = self.failure(str(rejection))
+            raise Rejected(str(failure), output=failure.output) from rejection
         await execution.run(plan, review.approved_steps(plan))
 
     @property
     def results(self) -> dict[str, Any]:
         """What became of each step, under a label that says what it did: the `results` of `run.prompt`."""
         execution = self._execution
-        return describe_steps(execution.progress) | dict.fromkeys(sorted(execution.not_due), "skipped: not needed")
+        results = describe_steps(execution.progress) | dict.fromkeys(sorted(execution.not_due), "skipped: not needed")
+        if self._rejected:
+            results["The user rejected this plan, so none of it ran"] = self._rejected[0].to_dict()["steps"]
+            results["The user said"] = self._rejected[1]
+        return results
 
     @property
     def failed(self) -> bool:
-        """Whether a step failed, or gave a result that the plan did not expect."""
-        return bool(self._execution.troubles)
+        """Whether a step failed, or gave a result that the plan did not expect, or the user said why not to run it."""
+        return bool(self._execution.troubles or self._rejected)
 
     @property
     def declined(self) -> bool:
-        """Whether it failed only because the user said no."""
+        """Whether it failed only because the user said no, with no reason that another plan could meet."""
+        answers = [event for event in self._scope.state.events if isinstance(event, QuestionAnswered)]
+        if any(answered.reason and answered.key.startswith(self._scope.path) for answered in answers):
+            return False
         return self.failed and all(report.code == "refused" for report in self._execution.troubles)
 
     @property
@@ -97,6 +118,8 @@ class PlanExecutor:
         execution, scope = self._execution, self._scope
         if execution.plan.output is None:
             return None
+        if self._misstates_an_edit():
+            return self._what_ran() if execution.author == "code" else None
         skipped = dict.fromkeys(execution.not_due, "(skipped)") if execution.author == "code" else {}
         try:
             output = resolve(execution.plan.output, {**plain(execution.results), **skipped})
@@ -113,10 +136,37 @@ class PlanExecutor:
         failures = [state.say("step_failed", step=report.step.id, why=report.error) for report in execution.troubles]
         if skipped := [report.step.id for report in execution.progress if report.state == "pending"]:
             failures.append(state.say("step_skipped", steps=", ".join(skipped)))
+        if self._rejected:
+            failures.append(f"{state.say('plan_rejected')} {self._rejected[1]}")
         reason = " ".join(failures) or words
-        kind = Rejected if any(report.code == "refused" for report in execution.troubles) else Incomplete
+        kind = (
+            Rejected if self._rejected or any(report.code == "refused" for report in execution.troubles) else Incomplete
+        )
         account = give_account(state, reason, state.say("step_remedy"), under=self._scope.path)
         return kind(reason, output=f"{words}\n\n{account}".strip())
+
+    def _calls(self) -> list[CallView]:
+        return [call for key, call in self._scope.state.view.calls.items() if key.startswith(f"{self._scope.path}/")]
+
+    def _misstates_an_edit(self) -> bool:
+        """Whether the `output` has words or inputs of its own, which were written before the user changed a call."""
+        plan = self._execution.plan
+        has_words = any(REFERENCE.sub("", text).strip() for text in strings_in(plan.output))
+        is_own = (
+            has_words or not isinstance(plan.output, str) or not plan.inputs.keys().isdisjoint(referenced(plan.output))
+        )
+        return is_own and (self._review.output_is_stale or any(call.proposed is not None for call in self._calls()))
+
+    def _what_ran(self) -> str:
+        return "\n".join(
+            self._scope.state.say(
+                "ran_as_edited", call=describe_call(call.tool, call.args), result=clip(as_text(call.value), 500)
+            )
+            if call.proposed is not None
+            else f"{describe_call(call.tool, call.args)}: {clip(as_text(call.value), 500)}"
+            for call in self._calls()
+            if not call.error
+        )
 
     def _is_the_users(self, plan: Plan) -> bool:
         """Whether it is the run's `plan=`, whose values are the user's own."""

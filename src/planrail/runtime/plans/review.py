@@ -2,25 +2,33 @@
 
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import count
 from typing import Any
 
 from planrail._json import to_data
-from planrail.errors import Rejected, ToolError
+from planrail.errors import PlanError, Rejected, ToolError
 from planrail.events import PlanProposed
 from planrail.guards.provenance import trace_call
 from planrail.plans import ITEM, Plan, Step, referenced
 from planrail.runtime.plans.checks import plan_problems
 from planrail.runtime.plans.execution import Execution, action
-from planrail.runtime.questions import MAX_EDITS, ask
+from planrail.runtime.questions import ask_until_usable
 from planrail.runtime.scope import Scope
 from planrail.runtime.signals import Stopped
 from planrail.runtime.values import ValueCheck
+
+
+class Objection(Exception):
+    """The user rejected a model's plan and said why, so the model may write another."""
 
 
 @dataclass
 class Review:
     execution: Execution
     version: int = 0
+    output_is_stale: bool = False
+    """Whether the user changed steps, and left the plan's `output` as it was written for the old ones."""
+    _has_passed: bool = False
     _shown: Plan = field(default_factory=Plan)
     _accepted: list[Step] = field(default_factory=list)
     """The actions that the user has seen and accepted."""
@@ -42,39 +50,45 @@ class Review:
 
     async def pass_through(self, plan: Plan, reason: str = "") -> Plan:
         """The plan to run, which the user may have edited."""
-        first = self.version == 0
+        first, written = not self._has_passed, plan
         if first and self.execution.author == "plan":
             plan = await self._with_missing_values(plan)
         diff = await self._show(plan, reason)
         new_writes = [s for s in self.execution.remaining(plan) if self._writes(s) and action(s) not in self._accepted]
-        if not new_writes and not (first and self._scope.state.started.review_plan and self._scope.depth == 0):
-            return plan
+        if new_writes or (first and self._scope.state.started.review_plan and self._scope.depth == 0):
+            plan = await self._put_to_user(plan, new_writes, diff, first=first)
+        self._has_passed = True
+        self.output_is_stale = plan.output == written.output and plan.steps != written.steps
+        return plan
 
-        state = self._scope.state
-        text = question = state.say("plan" if first else "replan")
-        for _ in range(MAX_EDITS):
-            data: dict[str, Any] = {"plan": plan.to_dict(), "diff": diff, "writes": [step.id for step in new_writes]}
-            covered = [step for step in new_writes if _is_fixed(step, plan) and not step.for_each]
-            data["calls"] = [self._traced(step) for step in covered] if self.execution.author == "plan" else []
-            answered = await ask(self._scope, self._scope.key("review"), "plan", text, data)
-            if answered.answer is False:
-                break
-            if answered.answer is not True:
-                edited = Plan.parse(answered.answer)
-                if problems := plan_problems(edited, self._scope.setup.tools, self._scope.strategies):
-                    text = f"{state.say('bad_edit', problem=' '.join(map(str, problems)))}\n{question}"
-                    continue
-                kept = [action(step) for step in edited.steps]
-                self._struck += [action(step) for step in new_writes if action(step) not in kept]
-                plan = edited
-                await self._show(plan, state.say("plan_edited"))
-            actions = [action(step) for step in plan.steps]
-            self._accepted += actions
-            self._granted += [] if state.predates_fork(answered) else actions
-            return plan
-        if first and self._scope.depth == 0:
-            raise Stopped(state.say("plan_rejected"), cancelled=True)
-        raise Rejected(state.say("plan_rejected"))
+    async def _put_to_user(self, plan: Plan, writes: list[Step], diff: dict[str, list[str]], *, first: bool) -> Plan:
+        scope, state = self._scope, self._scope.state
+        data: dict[str, Any] = {"plan": plan.to_dict(), "diff": diff, "writes": [step.id for step in writes]}
+        covered = [step for step in writes if _is_fixed(step, plan) and not step.for_each]
+        data["calls"] = [self._traced(step) for step in covered] if self.execution.author == "plan" else []
+        keys, text = (scope.key("review") for _ in count()), state.say("plan" if first else "replan")
+        answered, edited = await ask_until_usable(scope, keys, "plan", text, data, self._edited)
+        if answered.answer is False:
+            if answered.reason and self.execution.author == "plan":
+                raise Objection(answered.reason)
+            rejected = f"{state.say('plan_rejected')} {answered.reason}".strip()
+            raise Stopped(rejected, cancelled=True) if first and scope.depth == 0 else Rejected(rejected)
+        if edited is not None:
+            plan, kept = edited, [action(step) for step in edited.steps]
+            self._struck += [action(step) for step in writes if action(step) not in kept]
+            await self._show(plan, state.say("plan_edited"))
+        actions = [action(step) for step in plan.steps]
+        self._accepted += actions
+        self._granted += [] if state.predates_fork(answered) else actions
+        return plan
+
+    def _edited(self, answer: Any) -> Plan | None:
+        if isinstance(answer, bool):
+            return None
+        edited = Plan.parse(answer)
+        if problems := plan_problems(edited, self._scope.setup.tools, self._scope.strategies):
+            raise PlanError(" ".join(map(str, problems)))
+        return edited
 
     def _traced(self, step: Step) -> dict[str, Any]:
         """A write that this approval would cover, with where a model's values came from."""

@@ -5,12 +5,13 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import count
 from typing import Any
 
 from planrail._json import as_text, jsonable
 from planrail._prompts import RULES
 from planrail._text import clip
-from planrail.errors import ToolError
+from planrail.errors import PlanError, ToolError
 from planrail.events import ToolFinished
 from planrail.guards.provenance import trace_expression
 from planrail.journal.questions import answer_in_words
@@ -20,7 +21,7 @@ from planrail.results import Source
 from planrail.runtime.knowledge import COMPUTED
 from planrail.runtime.plans.formulas import compute
 from planrail.runtime.prompts import MAY_GIVE_UP, opening, require_done
-from planrail.runtime.questions import ask
+from planrail.runtime.questions import ask_until_usable, ask_user
 from planrail.runtime.scope import Scope, together
 from planrail.runtime.tool_calls import Repeats, call_tool, call_tools
 from planrail.runtime.turns import send
@@ -72,13 +73,14 @@ class StepWork:
             f"{name} = {clip(as_text(plain(self.results[name])), 300)}" for name in step.needs if name in self.results
         ]
         text = "\n".join([say("review_step", call=action, why=step.review), *found])
-        data = {"step": step.id, "review": step.review}
-        for _ in range(3):
-            answer = (await ask(self.scope, self.scope.key("check"), "value", text, data)).answer
-            decision = answer_in_words(as_text(answer))
-            if decision is not None:
-                return decision is True
-        return False
+        data, keys = {"step": step.id, "review": step.review}, (self.scope.key("check") for _ in count())
+
+        def decision(answer: Any) -> bool:
+            if (said := answer_in_words(as_text(answer))) is None:
+                raise PlanError("Answer yes or no.")
+            return said is True
+
+        return (await ask_until_usable(self.scope, keys, "value", text, data, decision))[1]
 
     async def perform(self) -> Any:
         if self.step.for_each is not None:
@@ -88,9 +90,7 @@ class StepWork:
         if self.step.expr:
             return await self._calculate(self.step.expr)
         if self.step.ask:
-            return (
-                await ask(self.scope, self.scope.key("ask"), "value", as_text(self._resolve(self.step.ask)), {})
-            ).answer
+            return (await ask_user(self.scope, as_text(self._resolve(self.step.ask)), "value", {})).answer
         return await (self._nest(self.step.strategy) if self.step.strategy else self._think())
 
     def _resolve(self, value: Any) -> Any:

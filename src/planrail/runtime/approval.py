@@ -1,0 +1,180 @@
+"""Who must agree before a call runs, and which earlier attempts they must be told of."""
+
+from collections.abc import Sequence
+from itertools import count
+from typing import Any
+
+from planrail._json import digest, scalars_in, to_data
+from planrail.conversation import describe_call
+from planrail.errors import ToolError
+from planrail.events import QuestionAnswered, ToolFinished
+from planrail.journal.writes import Write, canonical, fingerprint
+from planrail.results import Source
+from planrail.runtime.outcomes import may_yet_happen
+from planrail.runtime.questions import ask_until_usable
+from planrail.runtime.scope import Scope, settled
+from planrail.tools import Tool
+
+_CHOSEN_BY_THE_MODEL = ("free", "assumed", "default", "untraced")
+
+
+class Approval:
+    """The consent for one call. An edit changes `record.args` and `sources`."""
+
+    def __init__(self, scope: Scope, tool: Tool, record: ToolFinished, sources: list[Source], *, by_code: bool) -> None:
+        self.sources = sources
+        self._scope, self._tool, self._record, self._by_code = scope, tool, record, by_code
+        state = scope.state
+        started_at = max((intent.seq for intent in state.intents(record.key)), default=0)
+        asked = [each for each in state.questions_under(record.key) if each.question.kind == "approve"]
+        used = [each.question for each in asked if each.seq < started_at]
+        self._told = {name for question in used for name in question.data.get("earlier", ())}
+        self._number = len(used)
+
+    def untold(self) -> list[Write]:
+        """The earlier attempts that make this call a repeat, and that no approval of it has mentioned."""
+        earlier = earlier_attempts(self._scope, self._record, self.sources, by_code=self._by_code)
+        return [write for write in earlier if write.id not in self._told]
+
+    async def obtain(self, *, granted: bool) -> None:
+        """Return once the call may run, or raise `ToolError`. `granted` leaves only a repeat to ask about."""
+        state, record = self._scope.state, self._record
+        wanted = not granted and await self._is_wanted()
+        while wanted or self.untold() or any(each.key == self._key() for each in state.questions_under(record.key)):
+            await self._ask()
+            wanted = False
+            if record.effect == "write":
+                await state.family.catch_up()
+
+    async def run_checks(self) -> None:
+        for check in self._scope.setup.guards.before_call:
+            if objection := await settled(check(self._record.tool, dict(self._record.args))):
+                raise ToolError(str(objection), code="blocked")
+
+    def _key(self) -> str:
+        return f"{self._record.key}/approve#{self._number}"
+
+    def _next_key(self) -> str:
+        key, self._number = self._key(), self._number + 1
+        return key
+
+    async def _is_wanted(self) -> bool:
+        rule = self._tool.effect == "write" if self._tool.approve is None else self._tool.approve
+        if not callable(rule):
+            return rule
+        await self._scope.state.flush()
+        return bool(await settled(rule(dict(self._record.args))))
+
+    async def _ask(self) -> None:
+        state, record, earlier = self._scope.state, self._record, self.untold()
+        data = {"tool": record.tool, "args": record.args, "repeat": bool(earlier)}
+        data |= {"sources": [to_data(each) for each in self.sources], "parameters": self._tool.spec.parameters}
+        if earlier:
+            data["earlier"] = [write.id for write in earlier]
+        keys = (self._next_key() for _ in count())
+        answered, edited = await ask_until_usable(self._scope, keys, "approve", self._text(earlier), data, self._edited)
+        if answered.answer is False:
+            raise refusal(answered)
+        shown = state.view.asked[answered.question_id].data  # On a resume, what was known when it was asked.
+        self._told.update(shown.get("earlier", data.get("earlier", ()) if shown.get("repeat") else ()))
+        if changed := [name for name in edited | record.args if edited.get(name) != record.args.get(name)]:
+            set_args(record, self._tool, edited)
+            await self.run_checks()
+            kept = [source for source in self.sources if _argument(source) not in changed]
+            self.sources = [
+                *kept,
+                *(Source(edited[name], "user", name, answered.key) for name in changed if name in edited),
+            ]
+
+    def _edited(self, answer: Any) -> dict[str, Any]:
+        args = self._record.args
+        return args if isinstance(answer, bool) else self._tool.validate(args | answer)
+
+    def _text(self, earlier: Sequence[Write]) -> str:
+        say, call = self._scope.state.say, describe_call(self._record.tool, self._record.args)
+        tried = [write for write in earlier if write.state != "refused"]
+        if not tried:
+            return say("approve_declined" if earlier else "approve", call=call)
+        if any(write.fingerprint == self._record.fingerprint for write in tried):
+            return say("approve_again", call=call)
+        return say("approve_similar", call=call, earlier=describe_call(tried[-1].tool, tried[-1].args))
+
+
+def refusal(answered: QuestionAnswered) -> ToolError:
+    why = (
+        f'Do not send it again as it is. They said: "{answered.reason}"' if answered.reason else "Do not try it again."
+    )
+    return ToolError(f"The user declined this call, so it did not run. {why}", code="refused")
+
+
+def set_args(record: ToolFinished, tool: Tool, args: dict[str, Any]) -> None:
+    record.args, record.fingerprint = args, fingerprint(tool.name, without_defaults(tool, args), record.owner)
+
+
+def without_defaults(tool: Tool, args: dict[str, Any]) -> dict[str, Any]:
+    declared = tool.spec.parameters.get("properties") or {}
+    defaults = {
+        name: each["default"] for name, each in declared.items() if isinstance(each, dict) and "default" in each
+    }
+    return {name: value for name, value in args.items() if value is not None and (name, value) not in defaults.items()}
+
+
+def earlier_attempts(scope: Scope, call: ToolFinished, sources: Sequence[Source], *, by_code: bool) -> list[Write]:
+    """The writes of this run's family that the call would repeat, or that a person has declined."""
+    state, own = scope.state, scope.state.started
+
+    def is_repeated(write: Write) -> bool:
+        is_own = write.run_id == own.run_id
+        if (is_own and write.key == call.key) or not is_same_tool(scope, write, call):
+            return False
+        is_same = write.fingerprint == call.fingerprint or is_renamed(write, call)
+        if not (write.may_have_happened or may_yet_happen(write)):
+            return is_same and write.state == "refused"
+        if write.effect != "write" and not write.doubted:
+            return False
+        if is_own and write.key in state.retries.keys and write.error == "unavailable" and not write.doubted:
+            return False  # The service turned it away, and the user resumed the run to try again.
+        if is_same:
+            return True
+        if write.id in state.ledger.waived or (is_own and (by_code or not write.seen)):
+            return False
+        # A model words a call anew when it retries, or when it never saw the first one succeed.
+        unseen = not is_own and (write.run_id not in own.earlier or write.time > own.time or write.state == "running")
+        redone = is_own and bool(state.retries.keys) and write.time < state.retries.time
+        return (write.doubted or write.error == "crashed" or unseen or redone) and _is_reworded(write, call, sources)
+
+    return [write for write in state.ledger if is_repeated(write)] if call.effect != "read" else []
+
+
+def is_same_tool(scope: Scope, write: Write, call: ToolFinished) -> bool:
+    """A tool that the agent no longer has may be this one under its old name."""
+    return write.owner == call.owner and (write.tool == call.tool or scope.setup.find_tool(write.tool) is None)
+
+
+def is_renamed(write: Write, call: ToolFinished) -> bool:
+    """Whether the values are the same, whatever the tool and its parameters are now called."""
+    old, new = (sorted(digest(canonical(each)) for each in args.values()) for args in (write.args, call.args))
+    return write.tool != call.tool and old == new
+
+
+def _is_reworded(write: Write, call: ToolFinished, sources: Sequence[Source]) -> bool:
+    """Whether the two differ only in text that the model chose, as opposed to a number or a value from the evidence."""
+    if write.tool != call.tool and write.args.keys().isdisjoint(call.args):
+        return False
+    for name in write.args | call.args:
+        old, new = (list(scalars_in(args.get(name))) for args in (write.args, call.args))
+        if canonical(write.args.get(name)) == canonical(call.args.get(name)):
+            continue
+        if not (old or new) or not all(isinstance(each, str) for each in [*old, *new]):
+            return False
+        if str(old).casefold() != str(new).casefold() and _is_given(name, write.sources) and _is_given(name, sources):
+            return False
+    return True
+
+
+def _is_given(name: str, sources: Sequence[Source]) -> bool:
+    return any(_argument(source) == name and source.origin not in _CHOSEN_BY_THE_MODEL for source in sources)
+
+
+def _argument(source: Source) -> str:
+    return source.parameter.split(".")[0].split("[")[0]
