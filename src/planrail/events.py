@@ -1,11 +1,11 @@
 """Everything that happens in a run. Stored events are the journal's format, so fields are only ever added."""
 
 from collections.abc import Container
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Literal
 
 from planrail._json import from_data, to_data
-from planrail.messages import Document, Effect, FailedTry, Image, Message, ModelReply
+from planrail.messages import Document, Effect, FailedTry, Image, Message, ModelReply, ModelRequest
 from planrail.results import Finding, Question, Source, Status, Usage
 
 __all__ = [
@@ -128,6 +128,8 @@ class ModelStarted(Event, name="model_started"):
 
     model: str
     purpose: str
+    request: ModelRequest | None = None
+    """What the model is sent. The event's JSON form leaves it out."""
 
 
 @dataclass(kw_only=True)
@@ -198,6 +200,8 @@ class ToolStarted(Event, name="tool_started"):
     tool: str
     args: dict[str, Any] = field(default_factory=dict)
     effect: Effect | None = None
+    call_id: str = ""
+    """The id that the model gave the call, if a model made it."""
     sources: list[Source] = field(default_factory=list)
     proposed: dict[str, Any] | None = None
     """The original arguments, where the user changed them."""
@@ -218,6 +222,7 @@ class ToolFinished(Event, name="tool_finished"):
     tool: str
     args: dict[str, Any] = field(default_factory=dict)
     effect: Effect | None = None
+    call_id: str = ""
     value: Any = None
     images: tuple[Image, ...] = ()
     """The pictures whose markers stand in `value`, less those that the run has stored already."""
@@ -343,6 +348,8 @@ class FindingRaised(Event, name="finding_raised"):
 
 def event_to_data(event: Event) -> dict[str, Any]:
     """An event as a JSON object with its `type`."""
+    if isinstance(event, ModelStarted):  # A stream of events would carry the whole conversation at every turn.
+        event = replace(event, request=None)
     return {"type": event.type, **to_data(event)}
 
 

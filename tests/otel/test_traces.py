@@ -14,8 +14,9 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 from opentelemetry.semconv._incubating.attributes import gen_ai_attributes
 from opentelemetry.trace import SpanKind, StatusCode
 
-from planrail import Agent, ToolError, tool
+from planrail import Agent, Message, ToolError, tool
 from planrail.errors import ModelError
+from planrail.messages import ModelReply, ToolCall
 from planrail.otel import instrument
 from planrail.testing import ScriptedModel, call
 
@@ -92,6 +93,21 @@ async def test_content_is_added_on_request_under_the_conventions_names(traces):
     assert execution.attributes["gen_ai.tool.call.result"] == "a secret shelf"
     used = {name for span in traces.named() for name in span.attributes if name.startswith("gen_ai.")}
     assert used <= {value for name, value in vars(gen_ai_attributes).items() if name.startswith("GEN_AI_")}
+
+
+async def test_a_chat_span_has_its_input_and_the_endpoints_own_names(traces):
+    traces.stop = instrument(traces.provider, content=True)
+    asked = ToolCall("look_up", {"item": "rose"}, id="call_7")
+    await shop(ModelReply(Message("assistant", calls=(asked,)), response_model="m-2030-01"), "Found.").run(
+        "Find a rose"
+    )
+
+    [execution], (first, second) = traces.named("execute_tool"), traces.named("chat")
+    assert execution.attributes["gen_ai.tool.call.id"] == "call_7"
+    assert first.attributes["gen_ai.response.model"] == "m-2030-01" and "gen_ai.response.model" not in second.attributes
+    sent = json.loads(second.attributes["gen_ai.input.messages"])
+    assert [message["role"] for message in sent] == ["system", "user", "assistant", "tool"]
+    assert sent[-1]["parts"] == [{"type": "tool_call_response", "id": "call_7", "response": "a secret shelf"}]
 
 
 async def test_parallel_steps_each_hold_their_own_call(traces):

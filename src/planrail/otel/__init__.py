@@ -1,6 +1,5 @@
 """OpenTelemetry spans for runs, after the GenAI semantic conventions. Nothing is traced until you ask."""
 
-from planrail.otel.environment import instrument_from_environment
-from planrail.otel.tracing import instrument
+from planrail.otel.tracing import instrument, instrument_from_environment
 
 __all__ = ["instrument", "instrument_from_environment"]

@@ -8,13 +8,13 @@ from planrail import events
 from planrail._json import as_text, dumps
 from planrail._text import clip
 from planrail.events import enclosing
-from planrail.messages import ModelReply
+from planrail.messages import Message, ModelReply, ModelRequest
 
 if TYPE_CHECKING:
     from opentelemetry.trace import Span, Tracer
 
 MAX_CONTENT_CHARS = 16_000
-_PROVIDERS = {"gemini": "gcp.gemini"}
+_PROVIDERS = {"gemini": "gcp.gemini", "vertex": "gcp.vertex_ai", "azure": "azure.ai.openai", "bedrock": "aws.bedrock"}
 
 
 class AttemptSpans:
@@ -44,13 +44,18 @@ class AttemptSpans:
     def apply(self, event: events.Event) -> None:
         match event:
             case events.ModelStarted():
-                attributes = {"gen_ai.operation.name": "chat", "planrail.purpose": event.purpose}
-                attributes |= _model_attributes(event.model)
-                self._start(event.key, f"chat {attributes['gen_ai.request.model']}", attributes, client=True)
+                self._start_chat(event)
                 self._enter(event.key)
             case events.ModelReplied():
                 self._leave(event.key)
                 self._end_chat(event.key, event.reply)
+            case events.ModelFailed():
+                self._leave(event.key)
+                self._close(event.key, "model_error" if event.error else "stopped", event.error)
+            case events.ProgramStarted():
+                self._capture(self._start(event.key, "program", {}), "planrail.program.source", lambda: event.source)
+            case events.ProgramEnded():
+                self._close(event.key, event.error and "program_error", event.error)
             case events.ToolStarted():
                 self._start_tool(event)
                 self._enter(event.key)
@@ -91,14 +96,18 @@ class AttemptSpans:
     def _start(self, key: str, name: str, attributes: dict[str, Any], *, client: bool = False) -> "Span":
         from opentelemetry.trace import SpanKind, set_span_in_context
 
-        if unanswered := self._open.pop(key, None):  # The same call again, as after a context overflow.
-            _fail(unanswered, "retried")
-            unanswered.end()
+        self._close(key, "retried", None)
         kind = SpanKind.CLIENT if client else SpanKind.INTERNAL
         context = set_span_in_context(self._parent(key))
         span = self._tracer.start_span(name, context, kind, _given(attributes | self._shared | {"planrail.key": key}))
         self._open[key] = span
         return span
+
+    def _close(self, key: str, error_type: str | None, description: str | None) -> None:
+        if span := self._open.pop(key, None):
+            if error_type:
+                _fail(span, error_type, description if self._content else None)
+            span.end()
 
     def _enter(self, key: str) -> None:
         """Make a call's span current, so that the spans of an HTTP client or a database driver nest under it."""
@@ -122,6 +131,20 @@ class AttemptSpans:
             data = value()
             span.set_attribute(name, clip(data, MAX_CONTENT_CHARS) if isinstance(data, str) else dumps(data))
 
+    def _start_chat(self, event: events.ModelStarted) -> None:
+        request = event.request or ModelRequest(messages=())
+        attributes = {
+            "gen_ai.operation.name": "chat",
+            "gen_ai.request.temperature": request.temperature,
+            "gen_ai.request.max_tokens": request.max_tokens,
+            "planrail.purpose": event.purpose,
+            **_model_attributes(event.model),
+        }
+        span = self._start(event.key, f"chat {attributes['gen_ai.request.model']}", attributes, client=True)
+        self._capture(
+            span, "gen_ai.input.messages", lambda: [{"role": m.role, "parts": _parts(m)} for m in request.messages]
+        )
+
     def _end_chat(self, key: str, reply: ModelReply) -> None:
         tokens = {"gen_ai.usage.input_tokens": reply.input_tokens, "gen_ai.usage.output_tokens": reply.output_tokens}
         for name, count in tokens.items():
@@ -131,14 +154,13 @@ class AttemptSpans:
         message = reply.message
         reason = "length" if reply.truncated else "tool_call" if message.calls else "stop"
         attributes = {
-            "gen_ai.response.model": _model_attributes(reply.model)["gen_ai.request.model"],
+            "gen_ai.response.model": reply.response_model,
             "gen_ai.response.finish_reasons": [reason],
             "gen_ai.usage.cache_read.input_tokens": reply.cached_tokens,
+            "planrail.cost": reply.cost,
         }
         span.set_attributes(_given(attributes | tokens))
-        parts = [_text(message.content)] if message.content else []
-        parts += [{"type": "tool_call", "id": c.id, "name": c.name, "arguments": c.args} for c in message.calls]
-        self._capture(span, "gen_ai.output.messages", lambda: _assistant(parts, reason))
+        self._capture(span, "gen_ai.output.messages", lambda: _assistant(_parts(message), reason))
         span.end()
 
     def _start_tool(self, event: events.ToolStarted | events.ToolFinished) -> None:
@@ -146,7 +168,7 @@ class AttemptSpans:
             "gen_ai.operation.name": "execute_tool",
             "gen_ai.tool.name": event.tool,
             "gen_ai.tool.type": "function",
-            "gen_ai.tool.call.id": event.key,
+            "gen_ai.tool.call.id": event.call_id,
             "planrail.tool.effect": event.effect,
         }
         span = self._start(event.key, f"execute_tool {event.tool}", attributes)
@@ -197,6 +219,15 @@ def _model_attributes(name: str) -> dict[str, str]:
 
 def _text(content: Any) -> dict[str, Any]:
     return {"type": "text", "content": clip(as_text(content), MAX_CONTENT_CHARS)}
+
+
+def _parts(message: Message) -> list[dict[str, Any]]:
+    """Pictures and documents are left out."""
+    if message.role == "tool":
+        response = clip(message.content, MAX_CONTENT_CHARS)
+        return [{"type": "tool_call_response", "id": message.call_id, "response": response}]
+    calls = [{"type": "tool_call", "id": call.id, "name": call.name, "arguments": call.args} for call in message.calls]
+    return [_text(message.content), *calls] if message.content else calls
 
 
 def _assistant(parts: list[dict[str, Any]], finish_reason: str) -> list[dict[str, Any]]:

@@ -1,18 +1,25 @@
-"""Following every run of this process."""
+"""Turning traces on, from Python or from the standard `OTEL_*` variables, for every run of this process."""
 
 import asyncio
+import atexit
+import logging
 import os
+import sys
 import threading
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from importlib.metadata import version
+from typing import TYPE_CHECKING, Any
 
 from planrail import events
 from planrail._extras import require_extra
+from planrail.errors import UsageError
 from planrail.otel.spans import AttemptSpans
 from planrail.runtime.observers import add_observer, remove_observer
 
 if TYPE_CHECKING:
     from opentelemetry.trace import Tracer, TracerProvider
+
+_logger = logging.getLogger(__name__)
 
 
 def instrument(tracer_provider: "TracerProvider | None" = None, *, content: bool | None = None) -> Callable[[], None]:
@@ -23,10 +30,8 @@ def instrument(tracer_provider: "TracerProvider | None" = None, *, content: bool
     """
     global _active
     trace = require_extra("opentelemetry.trace", "otel")
-    from importlib.metadata import version
-
     if content is None:
-        captured = setting("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT")
+        captured = _setting("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT")
         content = captured in ("true", "span_only", "span_and_event")
     if _active:
         _active.stop()
@@ -35,11 +40,55 @@ def instrument(tracer_provider: "TracerProvider | None" = None, *, content: bool
     return _active.stop
 
 
-def is_tracing() -> bool:
-    return _active is not None
+def instrument_from_environment() -> None:
+    """Export spans as the standard `OTEL_*` variables say. With no endpoint or exporter named, do nothing."""
+    exporter_name = _setting("OTEL_TRACES_EXPORTER")
+    wanted = exporter_name or _setting("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT") or _setting("OTEL_EXPORTER_OTLP_ENDPOINT")
+    if _active or not wanted or exporter_name == "none" or _setting("OTEL_SDK_DISABLED") == "true":
+        return
+    try:
+        stop = instrument(_provider_from_environment((exporter_name or "otlp").split(",")))
+        atexit.register(stop)  # Runs before the provider's own handler, which flushes.
+    except ValueError as error:  # A wrong setting for traces must not stop the work that they describe.
+        _logger.warning("Traces are off. %s", error)
 
 
-def setting(name: str) -> str:
+def _provider_from_environment(exporter_names: list[str]) -> "TracerProvider":
+    require_extra("opentelemetry.sdk.trace", "otel")
+    from opentelemetry import trace
+    from opentelemetry.sdk.resources import OTELResourceDetector, Resource
+    from opentelemetry.sdk.trace import TracerProvider
+    from opentelemetry.sdk.trace.export import BatchSpanProcessor
+
+    if isinstance(existing := trace.get_tracer_provider(), TracerProvider):
+        return existing
+    exporters = [_exporter(name.strip()) for name in exporter_names]
+    resource = Resource.create({"service.name": "planrail"}).merge(OTELResourceDetector().detect())
+    provider = TracerProvider(resource=resource)
+    for exporter in exporters:
+        provider.add_span_processor(BatchSpanProcessor(exporter))
+    trace.set_tracer_provider(provider)
+    return provider
+
+
+def _exporter(name: str) -> Any:
+    if name == "console":
+        from opentelemetry.sdk.trace.export import ConsoleSpanExporter
+
+        return ConsoleSpanExporter(out=sys.stderr)  # The answer has stdout to itself.
+    if name != "otlp":
+        raise UsageError(f"OTEL_TRACES_EXPORTER names '{name}'. Use 'otlp', 'console' or 'none'.")
+    protocol = _setting("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL") or _setting("OTEL_EXPORTER_OTLP_PROTOCOL")
+    try:
+        module = f"opentelemetry.exporter.otlp.proto.{'grpc' if protocol == 'grpc' else 'http'}.trace_exporter"
+        return require_extra(module, "otel").OTLPSpanExporter()
+    except UsageError as error:
+        if protocol == "grpc":
+            raise UsageError("For gRPC, install opentelemetry-exporter-otlp-proto-grpc.") from error
+        raise
+
+
+def _setting(name: str) -> str:
     """One of OpenTelemetry's variables, whose values ignore case."""
     return os.environ.get(name, "").strip().lower()
 

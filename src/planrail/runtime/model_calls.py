@@ -167,10 +167,10 @@ async def _complete(scope: Scope, key: str, sent: ModelRequest, model: ChatModel
     """A failure is stored here. The caller must store a reply before it awaits anything, to keep requests in order."""
     state = scope.state
     await state.flush()
-    state.publish(ModelStarted(key=key, time=time.time(), model=model.name, purpose=sent.purpose))
-    began = time.monotonic()
     room = min(max(model.context_tokens // _TOKENS_PER_SHOWN_PICTURE, 1), _MAX_SHOWN_PICTURES)
     sent = replace(sent, messages=state.knowledge.pictures.attach(sent.messages, room))
+    state.publish(ModelStarted(key=key, time=time.time(), model=model.name, purpose=sent.purpose, request=sent))
+    began = time.monotonic()
     tries: list[FailedTry] = []
     collecting = failed_tries.set(tries)
     try:

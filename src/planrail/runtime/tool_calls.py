@@ -88,6 +88,7 @@ class _Call:
             tool=call.name,
             args=call.args,
             effect=tool.effect if tool else None,
+            call_id=call.id,
             owner=_owner(scope, tool) if tool else "",
             input_hash=digest([call.name, call.args]),
         )

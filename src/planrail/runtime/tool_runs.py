@@ -134,6 +134,7 @@ class Execution:
             tool=record.tool,
             args=record.args,
             effect=record.effect,
+            call_id=record.call_id,
             sources=self._approval.sources,
             proposed=record.proposed,
             idempotent=tool.idempotent,
