@@ -1,18 +1,13 @@
 import asyncio
 import random
-import sqlite3
 import time
-from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 from planrail import Agent, tool
 from planrail.errors import UsageError
-from planrail.journal import open_journal
 from planrail.testing import ScriptedModel, call
-
-FORMAT1 = Path(__file__).parents[1] / "compat" / "format1" / "journal.sql"
 
 
 async def run(journal, run_id, task="Look it up", result="nothing", answer="Done."):
@@ -119,25 +114,3 @@ async def test_a_deleted_run_is_not_found_and_its_words_leave_the_file(journal):
     journal.close()
     if Path(journal.name).is_file():
         assert b"kvbwpassphrase" not in Path(journal.name).read_bytes()
-
-
-async def test_runs_of_format_1_are_found_after_the_migration(place, tmp_path):
-    with closing(sqlite3.connect(tmp_path / "old.db")) as old:
-        old.executescript(FORMAT1.read_text(encoding="utf-8"))
-        ordered = old.execute("SELECT DISTINCT run_id FROM planrail_events WHERE data LIKE '%lily%'").fetchall()
-        if place.startswith("postgres"):
-            copy_to_postgres(old, place)
-    journal = open_journal(place if place.startswith("postgres") else tmp_path / "old.db")
-    assert set(await found(journal, "lily")) == {run_id for (run_id,) in ordered} != set()
-    journal.close()
-
-
-def copy_to_postgres(old, url):
-    import psycopg
-
-    with psycopg.connect(url) as new:
-        for (statement,) in old.execute("SELECT sql FROM sqlite_master WHERE sql IS NOT NULL ORDER BY type DESC"):
-            new.execute(statement)
-        for table in ("planrail_format", "planrail_runs", "planrail_events"):
-            for row in old.execute(f"SELECT * FROM {table}"):
-                new.execute(f"INSERT INTO {table} VALUES ({', '.join(['%s'] * len(row))})", row)

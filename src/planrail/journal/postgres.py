@@ -48,7 +48,11 @@ _CREATE_WORDS = (
     "CREATE TABLE planrail_words (rowid BIGINT PRIMARY KEY, words TSVECTOR NOT NULL); "
     "CREATE INDEX planrail_words_by_word ON planrail_words USING gin (words)"
 )
+_MAY_NOT_WRITE = (errors.ReadOnlySqlTransaction, errors.InsufficientPrivilege)
+_NOT_MIGRATED = "It has an older format. Run `planrail runs` once as the owner of its tables, to upgrade it."
 _NEXT_STEPS: dict[type[psycopg.Error], str] = {
+    errors.UndefinedColumn: _NOT_MIGRATED,
+    errors.UndefinedTable: _NOT_MIGRATED,
     errors.DiskFull: "Free some space on the server, then resume the run.",
     errors.ReadOnlySqlTransaction: "The database is read-only. Connect to the primary server, as a user who may write.",
     errors.InsufficientPrivilege: "Grant the user the right to create and change tables in its schema.",
@@ -118,8 +122,10 @@ class PostgresDatabase:
         # A pooler such as PgBouncer may give each transaction another server, which lacks our prepared statements.
         connection = psycopg.connect(autocommit=True, prepare_threshold=None, **self._settings)
         try:
-            if _transaction(connection, self._version, "read") < FORMAT_VERSION:
-                _transaction(connection, self._migrate, "write")
+            if (version := _transaction(connection, self._version, "read")) < FORMAT_VERSION:
+                # A user who may only read can still list and show the runs of an older format.
+                with suppress(*_MAY_NOT_WRITE if version else ()):
+                    _transaction(connection, self._migrate, "write")
         except BaseException:
             connection.close()
             raise

@@ -4,8 +4,10 @@ A request is a list of references. The messages, tools and settings that they na
 call that sends them. A stretch that the previous request of the same scope had too is a single reference.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, TypeVar
 
 from planrail._json import digest, from_data, jsonable, to_data
@@ -19,15 +21,35 @@ _PLAIN = ModelRequest(messages=())
 _DELETED = Message("user", "[This message was stored with an earlier turn, which has been deleted.]")
 
 
-@dataclass(frozen=True)
-class _Latest:
-    """The last request of a scope. After a resume only its digests are known."""
+@dataclass
+class _Sent:
+    """The messages, or the tools, of a scope's last request. After a resume only their digests are known."""
 
+    digests: list[str] = field(default_factory=list)
+    parts: list[object] = field(default_factory=list)
+
+    def advance(self, parts: Sequence[object], keep: Callable[[object], str]) -> list[Reference]:
+        """Take the next request's parts, and give them as references. Only the new ones go to `keep`."""
+        parts, known = parts if isinstance(parts, list) else list(parts), len(self.parts)
+        self.parts += parts[known:]
+        if known == len(self.digests) and self.parts == parts:  # The usual case, which copies nothing.
+            new = [keep(part) for part in parts[known:]]
+            self.digests += new
+            return [(0, known), *new] if known else [*new]
+        digests: list[str] = []
+        for start, stop in [*_equal_stretches(parts, self.parts[:known]), (len(parts), len(parts))]:
+            digests += [keep(part) for part in parts[len(digests) : start]]
+            digests += self.digests[start:stop]
+        references = _shorten(digests, self.digests)
+        self.digests, self.parts = digests, list(parts)
+        return references
+
+
+@dataclass
+class _Latest:
     number: int | None = None
-    message_digests: Sequence[str] = ()
-    tool_digests: Sequence[str] = ()
-    messages: Sequence[Message] = ()
-    tools: Sequence[ToolSpec] = ()
+    messages: _Sent = field(default_factory=_Sent)
+    tools: _Sent = field(default_factory=_Sent)
 
 
 class RequestWriter:
@@ -36,14 +58,14 @@ class RequestWriter:
     def __init__(self, events: Iterable[Event] = ()) -> None:
         self._holders: dict[str, str] = {}
         """The run that holds each part, or "" for this one."""
-        self._latest: dict[str, _Latest] = {}
+        self._latest: defaultdict[str, _Latest] = defaultdict(_Latest)
         self._count = 0
         for event, stored in _stored_requests(events):
             self._holders |= dict.fromkeys([*stored.parts, *stored.borrowed, stored.reply], "")
-            base = self._latest.get(_scope(event.key), _Latest())
-            self._latest[_scope(event.key)] = _Latest(
-                stored.number, _expand(stored.messages, base.message_digests), _expand(stored.tools, base.tool_digests)
-            )
+            latest = self._latest[_scope(event.key)]
+            latest.number = stored.number
+            latest.messages.digests = _expand(stored.messages, latest.messages.digests)
+            latest.tools.digests = _expand(stored.tools, latest.tools.digests)
             self._count = stored.number
 
     def borrow_from(self, events: Iterable[Event], earlier: Sequence[str]) -> None:
@@ -58,32 +80,19 @@ class RequestWriter:
                     self._holders.setdefault(name, holder)
 
     def write(self, key: str, request: ModelRequest, reply: Message | None = None) -> StoredRequest:
-        base = self._latest.get(_scope(key), _Latest())
+        latest = self._latest[_scope(key)]
         self._count += 1
-        stored = StoredRequest(number=self._count, base=base.number)
-        messages, tools = list(request.messages), list(request.tools)
-        message_digests = self._digests(stored, messages, base.messages, base.message_digests)
-        tool_digests = self._digests(stored, tools, base.tools, base.tool_digests)
-        stored.messages = _shorten(message_digests, base.message_digests)
-        stored.tools = _shorten(tool_digests, base.tool_digests)
+        stored = StoredRequest(number=self._count, base=latest.number)
+        latest.number = stored.number
+        stored.messages = latest.messages.advance(request.messages, partial(self._keep, stored))
+        stored.tools = latest.tools.advance(request.tools, partial(self._keep, stored))
         settings = replace(request, messages=(), tools=(), purpose=_PLAIN.purpose)
         if settings != _PLAIN:
             stored.settings = self._keep(stored, settings)
         if reply is not None:  # Its event holds it already.
             stored.reply = digest(_as_data(reply))
             self._holders[stored.reply] = ""
-        self._latest[_scope(key)] = _Latest(stored.number, message_digests, tool_digests, messages, tools)
         return stored
-
-    def _digests(
-        self, stored: StoredRequest, parts: Sequence[object], old: Sequence[object], old_digests: Sequence[str]
-    ) -> list[str]:
-        """Only what is new gets serialised, so a turn costs the same however long the conversation is."""
-        digests: list[str] = []
-        for start, stop in [*_equal_stretches(parts, old), (len(parts), len(parts))]:
-            digests += [self._keep(stored, part) for part in parts[len(digests) : start]]
-            digests += old_digests[start:stop]
-        return digests
 
     def _keep(self, stored: StoredRequest, part: object) -> str:
         data = _as_data(part)
@@ -178,7 +187,7 @@ def _without_bytes(attachments: tuple[Attachment, ...]) -> tuple[Attachment, ...
 
 
 def _equal_stretches(new: Sequence[object], old: Sequence[object]) -> list[tuple[int, int]]:
-    """Where two lists agree. Comparing whole slices is one step of C in the usual case, a list that only grew."""
+    """Where two lists agree, found by halving, since comparing whole slices is far quicker than a loop."""
     stretches: list[tuple[int, int]] = []
     pending = [(0, min(len(new), len(old)))]
     while pending:
