@@ -30,6 +30,10 @@ _PHRASES = {
         "{tool} needs a value for '{parameter}', and none was given. The model guessed {guess}. What should it be?",
         "{tool} 需要“{parameter}”的值，但没有人提供。模型猜测是 {guess}。应该是多少？",
     ),
+    "authorise": (
+        "{agent} needs authorisation before it can go on. {said}\nAnswer yes once you have given it, or no to cancel.",
+        "{agent} 需要授权才能继续。{said}\n完成授权后请回答“是”，取消请回答“否”。",
+    ),
     "outcome": (
         "{call} was started, but no result came, and it may still be under way. "
         "Did it take effect? Answer 'done' if so. If not, 'retry' runs it again and 'skip' does not.",

@@ -52,6 +52,9 @@ class Grower(AgentExecutor):
             await self.van.wait_for_van()
         if words == "order":
             await task.requires_input(new_text_message("Which colour?"))
+        elif words == "pay":
+            parts = [types.Part(text="Sign in first."), new_data_part({"url": "https://example.com/login"})]
+            await task.requires_auth(task.new_agent_message(parts))
         elif words == "fail":
             await task.failed(new_text_message("Frost."))
         else:
@@ -152,6 +155,17 @@ async def test_input_required_is_our_question_and_resuming_sends_no_second_task(
     assert grower.heard == ["order", "red"]
     offline = agent.replace(tools=[RemoteAgent(url, name="the_grower", description="Grows.", effect=effect)])
     assert (await asyncio.to_thread(replay, offline, result.id)).output == "Done."
+
+
+@pytest.mark.parametrize("answer", ["yes", "no"])
+async def test_auth_required_waits_for_the_user_and_goes_on_with_the_same_task(answer):
+    async with sdk_server() as (grower, url):
+        agent = caller(url, "pay")
+        waiting = await agent.run("Ask the grower")
+        assert "Sign in first." in waiting.questions[0].text and "example.com/login" in waiting.questions[0].text
+        (made,) = (await answered(agent, waiting, answer)).calls
+    assert grower.heard.count("pay") == 1
+    assert (made.error, grower.cancelled.is_set()) == ((None, False) if answer == "yes" else ("refused", True))
 
 
 def test_an_old_status_that_has_lost_its_question_is_not_a_new_question():

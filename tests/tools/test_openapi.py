@@ -144,6 +144,12 @@ async def test_the_model_hears_what_the_service_said_and_sees_its_pictures(shop)
     assert chart.images == (Image.from_bytes(PNG),)
 
 
+async def test_a_write_that_a_gateway_timed_out_has_an_unknown_outcome(shop):
+    agent = agent_with(shop, call("create_order", id="B-2", lines=[], note="gateway"))
+    result = await agent.run("Create B-2, noted gateway", ask=lambda question: question.kind == "approve" or None)
+    assert [question.kind for question in result.questions] == ["outcome"]
+
+
 async def test_a_blocking_client_a_yaml_file_and_filters(url, orders, tmp_path):
     text = yaml.safe_dump(new_shop(orders).openapi())
     (tmp_path / "shop.yaml").write_text(text, encoding="utf-8-sig", newline="\r\n")

@@ -30,6 +30,7 @@ class RemoteAgent:
         name, description: What the model reads. They come from the card unless both are given.
         token, headers: Sent only to the host in `url`. `token` is a bearer token.
         effect: As for `tool`. With `"write"`, the user approves each task before it is sent.
+        untrusted: As for `tool`. It is on, since nobody here can see what the agent has read.
         timeout: Seconds that the agent may work before it answers or asks. Its task is then cancelled.
     """
 
@@ -42,12 +43,14 @@ class RemoteAgent:
         token: str | None = None,
         headers: Mapping[str, str] | None = None,
         effect: Effect | None = None,
+        untrusted: bool = True,
         timeout: float = 600,
     ) -> None:
         self.name = name
         self._remote = Endpoint(url, headers, token)
         self._description = description
         self._effect = effect
+        self._untrusted = untrusted
         self._timeout = checked_seconds("timeout", timeout)
         self._tool: Tool | None = None
 
@@ -90,6 +93,7 @@ class RemoteAgent:
             name=name,
             description=description or f"Hand a task to the agent {name}, and get its answer.",
             effect=self._effect,
+            untrusted=self._untrusted,
             free=("task",),
             idempotent=True,  # A delegation keeps its own record of what it has sent.
         )

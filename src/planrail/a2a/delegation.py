@@ -21,12 +21,13 @@ from planrail.errors import PlanError, ToolError
 from planrail.plans import Plan
 from planrail.results import Finding, Question
 from planrail.runtime.driver import INTERRUPTED
-from planrail.runtime.questions import ask_user
+from planrail.runtime.questions import ask_form, ask_user
 from planrail.runtime.run import Run, scope_of
 from planrail.runtime.scope import together
 from planrail.runtime.signals import Stopped
 from planrail.runtime.views import describe_call
 from planrail.tools import idempotency_key
+from planrail.tools.forms import Form
 
 OUTAGE_SECONDS = 60
 """How long an agent that has our task may stay out of reach, as it does while it restarts."""
@@ -34,7 +35,15 @@ CANCEL_SECONDS = 3
 RESENDS = 3
 
 _AT_WORK = ("submitted", "working", "unspecified")
-_QUESTION_DATA = {"tool": str, "args": dict, "repeat": bool, "writes": list, "parameter": str, "guess": object}
+_QUESTION_DATA = {
+    "tool": str,
+    "args": dict,
+    "repeat": bool,
+    "writes": list,
+    "parameter": str,
+    "guess": object,
+    "form": dict,
+}
 """What passes up with a question, besides a plan. The rest refers to the remote run's own events."""
 
 
@@ -83,7 +92,8 @@ def reply_of(received: types.Task | types.Message) -> Reply:
         context_id=received.context_id,
         stamp=digest([state, status.timestamp.ToNanoseconds()]),
         mark=digest(MessageToDict(status.message)) if status.HasField("message") else "",
-        said=text_in(status.message.parts) or as_text(words),
+        # Where to sign in is often in a data part.
+        said=_as_lines(words) if state == "auth_required" else text_in(status.message.parts) or as_text(words),
         output=words if output == "" and state == "completed" else output,
         questions=[replace(question, data=_passed_up(question.data)) for question in questions],
         findings=_records(Finding, from_wire(MessageToDict(received.metadata)).get("findings")),
@@ -100,6 +110,10 @@ def _content(parts: Sequence[types.Part], separator: str) -> Any:
     text = "\n".join(filter(None, [text_in(parts, separator), *files]))
     values = [*([text] if text else []), *data_in(parts)]
     return values if len(values) > 1 else values[0] if values else ""
+
+
+def _as_lines(content: Any) -> str:
+    return "\n".join(map(as_text, content if isinstance(content, list) else [content]))
 
 
 def _records(kind: type, items: Any) -> list[Any]:
@@ -130,8 +144,9 @@ class Delegation:
             try:
                 if reply.state in _AT_WORK:
                     reply = await self._recorded(partial(self._await_change, reply))
-                while reply.state == "input_required":
-                    reply = await self._recorded(partial(self._await_change, reply, await self._put_to_user(reply)))
+                while reply.state in ("input_required", "auth_required"):
+                    answer = await (self._put_to_user if reply.state == "input_required" else self._authorise)(reply)
+                    reply = await self._recorded(partial(self._await_change, reply, self._message(reply, answer)))
             except asyncio.CancelledError:
                 stop = self._scope.state.stop
                 if isinstance(stop, Stopped) and stop.reason != INTERRUPTED:  # Else another process goes on with it.
@@ -183,16 +198,25 @@ class Delegation:
                     raise
         return Reply(state="lost")
 
-    async def _put_to_user(self, reply: Reply) -> types.Message:
+    async def _authorise(self, reply: Reply) -> str:
+        """The user signs in elsewhere. Their words are not passed on, so that nobody types a key into the journal."""
+        text = self._scope.state.say("authorise", agent=self._name, said=reply.said)
+        if await ask_form(self._scope, self._scope.key("authorise"), Form(text, {})) is False:
+            await self._run.record("planrail:a2a-cancel", partial(self._cancel, reply))
+            raise ToolError(f"The user declined to authorise {self._name}. Do not try it again.", code="refused")
+        return "The user has given the authorisation."
+
+    async def _put_to_user(self, reply: Reply) -> Any:
         if reply.questions:
             given = await together(
                 ask_user(self._scope, f"{self._name}: {question.text}", question.kind, question.data)
                 for question in reply.questions
             )
             answers = [{"reject": each.reason} if each.reason else each.answer for each in given]
-            answer = {"answers": {question.id: each for question, each in zip(reply.questions, answers, strict=True)}}
-        else:
-            answer = await self._run.ask(f"{self._name}: {reply.said or 'More input is needed.'}")
+            return {"answers": {question.id: each for question, each in zip(reply.questions, answers, strict=True)}}
+        return await self._run.ask(f"{self._name}: {reply.said or 'More input is needed.'}")
+
+    def _message(self, reply: Reply, answer: Any) -> types.Message:
         return types.Message(
             message_id=digest([self._key, reply.stamp, reply.mark]),
             task_id=reply.task_id,

@@ -89,7 +89,8 @@ def checked_answer(question: Question, answer: Any) -> Any:
         if word in OUTCOMES:
             return word
         raise _misfit(question, answer, '"done", "retry" or "skip"')
-    if question.kind == "value" and "guess" not in question.data:
+    is_refusal = isinstance(answer, Reject) or (isinstance(answer, Mapping) and answer.keys() == {"reject"})
+    if question.kind == "value" and "guess" not in question.data and not (is_refusal and "form" in question.data):
         if isinstance(answer, Reject):
             raise _misfit(question, answer, "the value that it asks for")
         return jsonable(answer)

@@ -18,6 +18,8 @@ OUTCOMES: dict[str, WriteState] = {"done": "done", "retry": "failed", "skip": "r
 """The answers to an `"outcome"` question, and what each makes of the write."""
 LATE_RESULT = "planrail:late"
 """The name under which a run records that an attempt, given up on, returned after all."""
+PAUSED = "planrail:paused"
+"""The name under which a run records that a call stopped short, to ask the user something."""
 _MAX_REMARKS = 10
 _OWN_QUESTIONS = ("approve#", "value#", "outcome#", "earlier#")
 
@@ -131,6 +133,8 @@ class Ledger:
                     self._finish(event)
             case ev.ValueRecorded() if event.name == LATE_RESULT:
                 self._settle(event.value, "done")
+            case ev.ValueRecorded() if event.name == PAUSED:
+                self._writes.pop((event.run_id, event.key.rpartition("/")[0]), None)
             case ev.ValueRecorded():
                 self._forget_enclosing(event)
             case ev.ModelReplied():

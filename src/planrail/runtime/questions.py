@@ -4,18 +4,22 @@ import asyncio
 import inspect
 import math
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from itertools import count
 from typing import Any, TypeVar
 
-from planrail._json import digest, jsonable
+from planrail._json import digest, from_data, jsonable, to_data
 from planrail._secrets import error_message
 from planrail._threads import in_thread
 from planrail.errors import JournalError, PlanError, ToolError
-from planrail.events import QuestionAnswered, QuestionAsked
+from planrail.events import QuestionAnswered, QuestionAsked, ValueRecorded
 from planrail.journal.questions import answer_to, question_id
+from planrail.journal.writes import PAUSED
 from planrail.results import Question, QuestionKind
-from planrail.runtime.scope import Scope, settled
+from planrail.runtime.scope import Scope, settled, together
 from planrail.runtime.session import APPROVALS, withdrawal
 from planrail.runtime.signals import Stopped, Waiting
+from planrail.tools.forms import FilledForms, Form, InputRequired, fill_in
 
 T = TypeVar("T")
 
@@ -49,6 +53,38 @@ async def ask_until_usable(
             tries, name = tries + is_new, answered.question_id
             shown = f"{state.say('bad_answer' if kind == 'value' else 'bad_edit', problem=error)}\n{text}"
             details = data | {"error": str(error), "edit": answered.answer}
+
+
+async def ask_form(scope: Scope, key: str, form: Form) -> Any:
+    """The form's fields, or `False` if the user declines it."""
+    keys = (f"{key}.{number}" for number in count())
+    use = partial(fill_in, form.schema)
+    answered, fields = await ask_until_usable(scope, keys, "value", form.text, {"form": form.schema}, use)
+    return False if answered.reason else fields
+
+
+async def record_pause(scope: Scope, call: str, required: InputRequired) -> None:
+    value = {"forms": {name: to_data(form) for name, form in required.forms.items()}, "state": required.state}
+    key = f"{call}/paused#{len(_pauses(scope, call))}"
+    await scope.state.append(ValueRecorded(key=key, name=PAUSED, value=jsonable(value)), durable=True)
+
+
+async def answer_pause(scope: Scope, call: str) -> FilledForms | None:
+    """The answers that a paused call waits for, or `None` if it has never paused."""
+    if not (pauses := _pauses(scope, call)):
+        return None
+    pause = pauses[-1]
+    forms = {name: from_data(Form, form) for name, form in pause.value["forms"].items()}
+    answers = await together(ask_form(scope, f"{pause.key}:{name}", form) for name, form in forms.items())
+    is_retry = any(intent.seq > pause.seq for intent in scope.state.intents(call))
+    return FilledForms(dict(zip(forms, answers, strict=True)), pause.value["state"], is_retry)
+
+
+def _pauses(scope: Scope, call: str) -> list[ValueRecorded]:
+    pauses: list[ValueRecorded] = []
+    while pause := scope.state.stored(ValueRecorded, f"{call}/paused#{len(pauses)}"):
+        pauses.append(pause)
+    return pauses
 
 
 async def ask(

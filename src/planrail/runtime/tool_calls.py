@@ -17,11 +17,13 @@ from planrail.messages import ToolCall
 from planrail.results import Finding
 from planrail.runtime import outcomes
 from planrail.runtime.approval import Approval, earlier_attempts, is_renamed, is_same_tool, set_args, without_defaults
+from planrail.runtime.questions import answer_pause, record_pause
 from planrail.runtime.scope import Scope, together
 from planrail.runtime.signals import Waiting
 from planrail.runtime.tool_runs import Execution, shut_off
 from planrail.runtime.values import Author, ValueCheck
 from planrail.tools import Tool
+from planrail.tools.forms import InputRequired
 
 _REPEAT_NOTES = {
     "known": "You already made this exact call; this is its result. Do not repeat it: answer, or try something else.",
@@ -201,8 +203,12 @@ class _Call:
             if not self._may_run:
                 raise Waiting
             granted = True
+            filled = await answer_pause(self._scope, record.key)
             try:
-                finished = await Execution(self._scope, tool, record, approval).run()
+                finished = await Execution(self._scope, tool, record, approval, filled).run()
+            except InputRequired as required:
+                await record_pause(self._scope, record.key, required)
+                continue
             except Overtaken:
                 await self._state.family.catch_up()
                 continue

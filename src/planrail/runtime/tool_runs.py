@@ -17,6 +17,7 @@ from planrail.runtime.scope import Scope, start_task
 from planrail.tools import Tool
 from planrail.tools.calling import watch_threads
 from planrail.tools.failures import may_have_arrived
+from planrail.tools.forms import FilledForms, giving
 
 WRITE_GRACE_SECONDS = 2.0
 """How long a cancelled run waits for a write under way, whose outcome would otherwise be unknown."""
@@ -35,9 +36,12 @@ def shut_off(scope: Scope, call: ToolFinished) -> str | None:
 class Execution:
     """One attempt at a call: one intent, and the retries that are safe under it."""
 
-    def __init__(self, scope: Scope, tool: Tool, record: ToolFinished, approval: Approval) -> None:
+    def __init__(
+        self, scope: Scope, tool: Tool, record: ToolFinished, approval: Approval, filled: FilledForms | None
+    ) -> None:
         self._scope, self._state, self._tool, self._approval = scope, scope.state, tool, approval
         self._record = replace(record, retries=[])
+        self._filled = filled
         self._in_gate = False
         self._made_effects = False
 
@@ -104,6 +108,7 @@ class Execution:
             if shut_off(self._scope, record) or (self._write and not await outcomes.has_ended(self._write)):
                 break
             record.retries.append(error.message)
+            self._filled = self._filled and replace(self._filled, is_retry=True)
         if error is not None:
             if in_doubt and self._tool.effect == "write":
                 return None
@@ -158,7 +163,7 @@ class Execution:
             if write and (late := outcomes.late_result(write)):
                 value = late.result()
             else:
-                with watch_threads(outcomes.threads_of(write.id) if write else []):
+                with watch_threads(outcomes.threads_of(write.id) if write else []), giving(self._filled):
                     value = await self._tool.invoke(record.args, key=key, run=run)
             record.value, record.images = self._state.knowledge.pictures.split(value)
         except ToolError as error:

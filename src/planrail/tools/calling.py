@@ -14,6 +14,7 @@ from planrail._secrets import error_message
 from planrail._threads import in_thread
 from planrail.errors import PlanrailError, ToolError, UsageError
 from planrail.tools.failures import as_tool_error
+from planrail.tools.forms import InputRequired
 from planrail.tools.pictures import lift_pictures
 
 _key: ContextVar[str] = ContextVar("planrail_idempotency_key")
@@ -55,7 +56,8 @@ async def call(
     except (Exception, SystemExit) as error:
         if deadline.expired():
             raise ToolError(f"{name} gave no result within {timeout:g} s.", code="timeout", transient=True) from None
-        if drives_run and isinstance(error, PlanrailError) and not isinstance(error, ToolError):
+        is_runs_own = drives_run and isinstance(error, PlanrailError) and not isinstance(error, ToolError)
+        if is_runs_own or isinstance(error, InputRequired):
             raise
         if (failure := as_tool_error(error, fn)) is error:
             raise

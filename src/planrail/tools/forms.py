@@ -1,8 +1,8 @@
 """A call that pauses until a person fills in a form, as an MCP server may ask."""
 
 import json
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
@@ -47,6 +47,16 @@ class FilledForms:
 
 filled_forms: ContextVar[FilledForms | None] = ContextVar("planrail_filled_forms", default=None)
 """Inside a tool that is called again after `InputRequired`."""
+
+
+@contextmanager
+def giving(filled: FilledForms | None) -> Iterator[None]:
+    token = filled_forms.set(filled)
+    try:
+        yield
+    finally:
+        with suppress(ValueError):  # An abandoned coroutine is closed in another context.
+            filled_forms.reset(token)
 
 
 def fill_in(schema: Schema, answer: Any) -> Any:
