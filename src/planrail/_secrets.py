@@ -31,7 +31,7 @@ _VENDOR_KEY = re.compile(r"\b(?:sk-|[sr]k_live_|gh[opsu]_|github_pat_|glpat-|xox
 AUTH_SCHEME = re.compile(r"^(?:Bearer|Basic|Token) +", re.I)
 
 URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/\s]+)@")
-_URL_USER = re.compile(r"(?<=://)(?:[^\s/@:]*:(?!\d+/)\S*|[^\s/]+)@")
+_URL_USER = re.compile(r"(?<=://)(?:[^\s/@:]{0,200}:(?!\d+/)\S{0,200}|[^\s/]{1,400})@")
 _URL_PATH = re.compile(r"(://[^\s/?#]*|\burl[:=] ?'?(?=/))([^\s?#'\"]*)", re.I)
 _URL_QUERY = re.compile(r"""[?&#][^\s=&'"]{1,80}=\S*?(?=['")>\],.]{0,4}(?:\s|$))""")
 _PLAIN_SEGMENT = re.compile(r"(?:[a-z]{1,15}(?:[A-Z][a-z]{2,15}|[_.-][a-z]{1,15})?|v?\d{1,6}(?:\.\d+)?)?[)>\],.:]*")
@@ -39,23 +39,23 @@ _QUOTED_CREDENTIALS = (
     re.compile(r"""(header (?:value|part)[: (]*b?)(?:'[^']*'|"[^"]*")""", re.I),
     re.compile(r"\b((?:Bearer|Basic) +)(?![a-z]{1,15}\b(?![\w.~+/=-]*[\w=]))[\w.~+/=-]{8,}"),
     re.compile(rf"""((?:{_CREDENTIAL})(?:['"] ?: ?|=)b?)(?:'[^']*'|"[^"]*"|[^\s&;,'"]+)""", re.I),
-    re.compile(rf"""((?:{_CREDENTIAL}): +)(?=[^\s,;]*\d)[^\s,;'"]{{8,}}""", re.I),
+    re.compile(rf"""((?:{_CREDENTIAL}): +)(?=[^\s,;]{0, 200}\d)[^\s,;'"]{{8,}}""", re.I),
     re.compile(r"""([?&]key=)[^\s&'"]+""", re.I),
 )
 
 
 def error_message(error: BaseException, source: object = None) -> str:
     """An exception as it may be stored or shown to a model. `source` is the function that raised it."""
-    text = redact(str(error), error, source)
     if isinstance(error, PlanrailError):
-        return text
-    text = clip(text, MAX_ERROR_CHARS)
+        return redact(str(error), error, source)
+    # The first cut leaves room to spare, so that a key which spans the second is still found whole.
+    text = clip(redact(str(error)[: 5 * MAX_ERROR_CHARS], error, source), MAX_ERROR_CHARS)
     return f"{type(error).__name__}: {text}" if text else type(error).__name__
 
 
 def error_trace(error: BaseException) -> str:
     """An exception's traceback as it may be logged."""
-    return redact("".join(traceback.format_exception(error)), error)
+    return redact("".join(clip(part, 5 * MAX_ERROR_CHARS) for part in traceback.format_exception(error)), error)
 
 
 def redact(text: str, error: BaseException, source: object = None) -> str:

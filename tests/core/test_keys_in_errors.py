@@ -118,3 +118,11 @@ async def test_no_code_of_the_users_gets_a_key_stored_or_logged(tmp_path, caplog
     options = {"ask": fail, "on_event": fail if place == "listener" else None}
     traces = await traces_of(tmp_path, caplog, strategy=flow, **options)
     assert "404 Client Error" in traces and "SEKRET98765xyz" not in traces
+
+
+async def test_a_huge_error_is_cut_without_leaving_part_of_a_key():
+    def look_up(*, login):
+        raise RuntimeError(f"{'x' * 1990} {login} {'a://b:' * 1_000_000}")
+
+    message = await message_of(tool(partial(look_up, login="open-sesame-" * 3)))
+    assert len(message) < 2100 and "open" not in message

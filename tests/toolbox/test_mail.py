@@ -1,3 +1,4 @@
+import asyncio
 import email
 import email.policy
 import ssl
@@ -6,6 +7,9 @@ import pytest
 import trustme
 from aiosmtpd.smtp import AuthResult
 
+from planrail import Agent
+from planrail.testing import ScriptedModel, call
+from planrail.toolbox import toolbox
 from tests.toolbox.conftest import caller, failure, sender_settings
 
 LETTER = {"to": ["ann@example.com"], "subject": "Hello", "body": "Hi"}
@@ -88,3 +92,14 @@ async def test_a_login_goes_only_over_verified_tls(serve, scheme, tmp_path, monk
     assert "refused the login" in (await failure(send("wrong"))).message
     await send("hunter2")
     assert [envelope.mail_from for envelope in inbox.received] == ["me@example.com"]
+
+
+async def test_a_server_that_hangs_up_before_the_message_is_no_unknown_outcome():
+    async with await asyncio.start_server(lambda reader, writer: writer.close(), "127.0.0.1", 0) as server:
+        url = f"smtp://127.0.0.1:{server.sockets[0].getsockname()[1]}"
+        model = ScriptedModel(
+            call("send_email", to=["ana@example.com"], subject="Hi", body="Hi"), lambda _: "It failed."
+        )
+        agent = Agent(model, tools=toolbox("email", smtp_url=url, email_from="me@example.com"), strategy="react")
+        result = await agent.run("Greet ana@example.com", ask=lambda question: question.kind == "approve" or None)
+    assert result.questions == [] and "nothing was sent" in result.calls[0].message

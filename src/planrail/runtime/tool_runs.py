@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from planrail._json import digest
+from planrail._secrets import redact
 from planrail.errors import Incomplete, Rejected, ToolError
 from planrail.events import ToolFinished, ToolStarted
 from planrail.guards.loops import is_fault
@@ -170,6 +171,7 @@ class Execution:
             return error
         except Incomplete as error:
             return ToolError(
-                error.output or str(error), code="refused" if isinstance(error, Rejected) else "incomplete"
+                redact(error.output or str(error), error),
+                code="refused" if isinstance(error, Rejected) else "incomplete",
             )
         return None

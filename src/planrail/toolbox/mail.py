@@ -121,7 +121,10 @@ class Mailbox:
                     "The mail server did not confirm the message. It may have been sent: check before sending again.",
                     code="timeout",
                 ) from error
-            raise unreachable(f"the mail server {self._host}, so nothing was sent", error) from error
+            failure = unreachable(f"the mail server {self._host}, so nothing was sent", error)
+        else:
+            return
+        raise failure  # With the lost connection as its cause, it would count as an unknown outcome.
 
     def _connect(self) -> "SMTP":
         import smtplib

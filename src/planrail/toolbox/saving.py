@@ -5,7 +5,7 @@ import os
 import secrets
 import stat
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from planrail.errors import ToolError
@@ -20,11 +20,15 @@ def locked(path: Path) -> Iterator[None]:
     import filelock
 
     path.parent.mkdir(parents=True, exist_ok=True)
+    lock = filelock.FileLock(path.with_name(".planrail.lock"))
+    with suppress(filelock.Timeout):  # As the cause of an error, a timeout would say that the write may have happened.
+        lock.acquire(timeout=LOCK_SECONDS, poll_interval=0.01)
+    if not lock.is_locked:
+        raise ToolError(f"{path.name} is locked by another run. Try again.", code="unavailable")
     try:
-        with filelock.FileLock(path.with_name(".planrail.lock"), timeout=LOCK_SECONDS, poll_interval=0.01):
-            yield
-    except filelock.Timeout:
-        raise ToolError(f"{path.name} is locked by another run. Try again.", code="unavailable") from None
+        yield
+    finally:
+        lock.release()
 
 
 def save(path: Path, data: bytes, *, like: Path | None = None, provided: Callable[[], bool] = lambda: True) -> bool:

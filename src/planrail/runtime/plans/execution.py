@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from planrail._json import as_text
+from planrail._secrets import error_message
 from planrail._text import clip
 from planrail.errors import Incomplete, PlanError, Rejected, ToolError
 from planrail.events import StepChanged, StepState
@@ -139,8 +140,8 @@ class Execution:
             code = (
                 error.code if isinstance(error, ToolError) else "refused" if isinstance(error, Rejected) else "failed"
             )
-            self.reports[step.id] = StepReport(step, "failed", code=code, error=str(error))
-            return await announce("failed", str(error))
+            self.reports[step.id] = StepReport(step, "failed", code=code, error=error_message(error))
+            return await announce("failed", self.reports[step.id].error)
         self.results[step.id] = value
         surprise = self._surprise(step)
         self.reports[step.id] = StepReport(step, "done", plain(value), UNEXPECTED if surprise else "", surprise)
