@@ -152,6 +152,6 @@ def test_a_step_to_review_waits_even_with_yes(planrail, model, exported):
     exported("If roses cost under 15, order 50", "react", *replies)
     waiting = planrail("run", "--plan", "plan.yaml", "--set", "item=lily", "--yes", *model("Ordered.").flags)
     assert (waiting.status, orders()) == (3, ["rose 50"])
-    assert "get_price = 20" in waiting.err
+    assert "get_price = 20" in waiting.err and "=yes" in waiting.err
     assert planrail("resume", "last", "--answer", "yes", "--yes").status == 0
     assert orders() == ["rose 50", "lily 50"]

@@ -94,7 +94,7 @@ def command_line(words: Sequence[str], flags: Mapping[str, Any]) -> str:
 
 
 def _answering(resume: str, question: Question) -> list[str]:
-    samples = _SAMPLE_ANSWERS.get(question.kind, ("yes", "no"))
+    samples = _SAMPLE_ANSWERS.get("review" if "review" in question.data else question.kind, ("yes", "no"))
     return [f"{resume} --answer {shlex.quote(f'{question.id}={answer}')}" for answer in samples]
 
 
