@@ -5,8 +5,10 @@ import os
 import re
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from urllib.parse import parse_qsl, unquote, urlsplit
 
+from planrail._hosts import is_this_machine
 from planrail._secrets import error_message
 from planrail._threads import in_thread
 from planrail.errors import ModelError, UsageError
@@ -36,6 +38,10 @@ class Address:
     key_source: str = ""
     is_token: bool = False
     """Whether the key came from a function."""
+
+    @cached_property
+    def is_local(self) -> bool:
+        return is_this_machine(urlsplit(self.url).hostname or "")
 
     @property
     def shown(self) -> str:

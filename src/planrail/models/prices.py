@@ -5,9 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import TYPE_CHECKING
-from urllib.parse import urlsplit
 
-from planrail._hosts import is_this_machine
 from planrail.errors import UsageError
 from planrail.models.address import Address
 from planrail.models.draft import Draft
@@ -74,8 +72,7 @@ def listed_window(address: Address, model: str) -> int | None:
 
 
 def _listing(address: Address, model: str) -> "tuple[Provider, ModelInfo] | None":
-    remote = address.url and not is_this_machine(urlsplit(address.url).hostname or "")
-    return _look_up(address.provider.price_list, address.shown if remote else "", model)
+    return _look_up(address.provider.price_list, "" if address.is_local else address.url, model)
 
 
 @lru_cache(maxsize=256)

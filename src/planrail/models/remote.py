@@ -69,7 +69,8 @@ class RemoteModel:
         self._address, self._quirks, self._pinned = address, quirks, pinned
         self._api_key, self._needs_key = api_key, http_client is None  # The user's client may have its own auth.
         self._timeout, self._retries, self._prices = timeout, retries, prices
-        self._transport = Transport(http_client)
+        self._transport = Transport(http_client, address)
+        self._wire: Wire | None = None
         self._reached = False
 
     async def complete(self, request: ModelRequest, on_delta: OnDelta | None = None) -> ModelReply:
@@ -143,7 +144,8 @@ class RemoteModel:
             request = as_prompt(request)
         if not quirks.takes_system:
             request = replace(request, messages=without_system(request.messages))
-        wire = WIRES[quirks.api](self._address.provider.name, self._model, quirks)
+        if (wire := self._wire) is None or wire.quirks is not quirks:
+            wire = self._wire = WIRES[quirks.api](self._address.provider.name, self._model, quirks)
         fields, draft = wire.write(request)
         draft.streamed = bool(fields.get("stream"))
         return wire, encode(fields), draft

@@ -1,7 +1,6 @@
 """Tools' names and schemas in a form that every endpoint takes. Arguments are still checked against the original."""
 
 import re
-from functools import lru_cache
 from typing import Any
 
 from planrail._json import digest, dumps
@@ -15,7 +14,6 @@ _PLAIN = {"type", "description", "properties", "required", "items", "enum", "any
 _WORTH_SAYING = ("format", "pattern", "default", "enum", "minItems", "maxItems")
 
 
-@lru_cache(maxsize=4096)
 def wire_name(name: str, reserved: tuple[str, ...] = ()) -> str:
     """Depends on no other tool, so it stays the same as the list grows and after a resume."""
     if _NAME.fullmatch(name) and name not in reserved:

@@ -6,6 +6,7 @@ import re
 import sys
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
+from functools import lru_cache
 from http.cookiejar import CookieJar, DefaultCookiePolicy
 from types import ModuleType
 from typing import Any, NamedTuple
@@ -14,7 +15,6 @@ from urllib.parse import parse_qsl, urlsplit
 import httpx2
 
 from planrail._extras import require_extra
-from planrail._hosts import is_this_machine
 from planrail._secrets import error_message
 from planrail._text import clip
 from planrail.models.address import Address
@@ -35,6 +35,7 @@ class WholeBody(NamedTuple):
     value: Any
 
 
+_parse_url = lru_cache(maxsize=256)(httpx2.URL)
 _decode = json.JSONDecoder(strict=False).decode
 _shared_clients: dict[tuple[asyncio.AbstractEventLoop, bool], tuple[httpx2.AsyncClient, object]] = {}
 
@@ -42,8 +43,8 @@ _shared_clients: dict[tuple[asyncio.AbstractEventLoop, bool], tuple[httpx2.Async
 class Transport:
     """Sends one model's requests through the user's client, or else through the one that all models share."""
 
-    def __init__(self, client: httpx2.AsyncClient | None) -> None:
-        self._client = client
+    def __init__(self, client: httpx2.AsyncClient | None, address: Address) -> None:
+        self._client, self._direct = client, address.is_local
         self._sdk_client: tuple[httpx2.AsyncClient, Address, Any] | None = None
 
     async def events(
@@ -51,7 +52,7 @@ class Transport:
     ) -> AsyncGenerator[Any, None]:
         """Each event of the response, or its one body, with `patience` seconds between bytes. Raises `Failure`."""
         try:
-            client = self._client or await _shared_client(direct=is_this_machine(urlsplit(address.url).hostname or ""))
+            client = self._client or await _shared_client(direct=self._direct)
             timeout = httpx2.Timeout(None, connect=client.timeout.connect, read=patience)
             if address.provider.sdk_class:
                 events = self._post_through_sdk(client, address, path, body, timeout)
@@ -123,7 +124,7 @@ def _new_sdk_client(sdk: ModuleType, client: httpx2.AsyncClient, address: Addres
 async def _post(
     client: httpx2.AsyncClient, address: Address, path: str, body: bytes, timeout: httpx2.Timeout
 ) -> AsyncGenerator[Any, None]:
-    url, headers = address.url_of(path), address.request_headers()
+    url, headers = _parse_url(address.url_of(path)), address.request_headers()
     async with client.stream("POST", url, content=body, headers=headers, timeout=timeout) as response:
         if not response.is_success:
             raise _refusal(address, response, await _body(response))

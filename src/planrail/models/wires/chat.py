@@ -66,7 +66,7 @@ class ChatWire(Wire):
             if parts and message.role != "tool":
                 written.append({"role": "user", "content": parts})
                 parts = []
-            written.append(self._write_message(message))
+            written.append(self._once(message, self._write_message))
             if message.role == "tool" and (message.images or message.documents):
                 parts += self._parts(f"Part of the result of tool call {self._id(message.call_id)}:", message)
         return [*written, {"role": "user", "content": parts}] if parts else written
@@ -98,7 +98,7 @@ class ChatWire(Wire):
         return parts
 
     def _write_call(self, call: ToolCall) -> Fields:
-        function = {"name": self._name(call.name), "arguments": self._arguments(call)}
+        function = {"name": self._name(call.name), "arguments": dumps(call.args)}
         return {"id": self._id(call.id), "type": "function", "function": function} | self._replayed(call.extra)
 
     def read(self, event: dict[str, Any], draft: Draft) -> Any:

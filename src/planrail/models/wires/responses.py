@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from planrail._json import dumps
 from planrail.messages import Message, ModelRequest
 from planrail.models.draft import Draft, DraftCall, count
 from planrail.models.history import mentioning_json
@@ -39,7 +40,7 @@ class ResponsesWire(Wire):
         fields = merge(fields, request.extra)
         # Strict mode is the default here, and would make every optional parameter mandatory.
         tools = [{"type": "function", **self._function(tool), "strict": False} for tool in request.tools]
-        items = [item for message in messages for item in self._items(message)]
+        items = [item for message in messages for item in self._once(message, self._items)]
         return with_tools(fields, tools) | {"input": items}, Draft(count(fields, "max_output_tokens"))
 
     def _items(self, message: Message) -> list[Fields]:
@@ -55,7 +56,7 @@ class ResponsesWire(Wire):
                 "type": "function_call",
                 "call_id": self._id(c.id),
                 "name": self._name(c.name),
-                "arguments": self._arguments(c),
+                "arguments": dumps(c.args),
             }
             for c in message.calls
         ]

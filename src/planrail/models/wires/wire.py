@@ -1,20 +1,23 @@
 """What the three formats share: the settings that depend on a model's quirks."""
 
+import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 from pydantic_core import to_json
 
 from planrail._json import dumps
 from planrail.errors import UsageError
-from planrail.messages import ModelRequest, Thinking, ToolCall, ToolSpec
+from planrail.messages import Message, ModelRequest, Thinking, ToolSpec
 from planrail.models.draft import Draft
 from planrail.models.providers import Quirks, When
 from planrail.models.thinking import Fields, is_below
 from planrail.models.tool_specs import plain_id, tool_schema, wire_name
+
+T = TypeVar("T")
 
 
 def encode(data: Any) -> bytes:
@@ -49,6 +52,7 @@ class Wire(ABC):
         self.quirks = quirks
         self.owner = provider if quirks.api != "responses" else f"{provider}:{model}"
         """The key of this endpoint's fields in a message's `extra`."""
+        self._written: dict[int, tuple[Any, weakref.ref[Message]]] = {}
 
     @abstractmethod
     def write(self, request: ModelRequest) -> tuple[Fields, Draft]:
@@ -61,6 +65,14 @@ class Wire(ABC):
     @abstractmethod
     def finish(self, draft: Draft) -> None:
         """Complete a draft whose last event has come."""
+
+    def _once(self, message: Message, write: Callable[[Message], T]) -> T:
+        """A history is sent again at every turn, so each message's form is kept while the message lives."""
+        key = id(message)
+        if key not in self._written:
+            self._written[key] = write(message), weakref.ref(message, lambda _: self._written.pop(key, None))
+        form: T = self._written[key][0]
+        return form
 
     def _thinking(self, request: ModelRequest) -> Thinking | None:
         """The setting to send, where the model allows the one that was asked for."""
@@ -106,9 +118,6 @@ class Wire(ABC):
 
     def _name(self, name: str) -> str:
         return wire_name(name, self.quirks.reserved_names)
-
-    def _arguments(self, call: ToolCall) -> str:
-        return encode(call.args).decode()
 
     def _id(self, id: str) -> str:
         return plain_id(id) if self.quirks.plain_ids else id
