@@ -20,5 +20,5 @@ def waits(monkeypatch):
     async def sleep(seconds):
         asked.append(seconds)
 
-    monkeypatch.setattr("planrail.models.remote.sleep", sleep)
+    monkeypatch.setattr("asyncio.sleep", sleep)
     return asked

@@ -3,7 +3,6 @@
 import asyncio
 import random
 import time
-from asyncio import sleep
 from contextlib import aclosing
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -57,12 +56,12 @@ class RemoteModel:
         address: Address,
         quirks: Quirks,
         *,
-        api_key: ApiKey | None,
-        http_client: httpx2.AsyncClient | None,
-        pinned: frozenset[str],
         timeout: float,
         retries: int,
-        prices: Prices | None,
+        api_key: ApiKey | None = None,
+        http_client: httpx2.AsyncClient | None = None,
+        pinned: frozenset[str] = frozenset(),
+        prices: Prices | None = None,
     ) -> None:
         """`pinned` names the quirks that the user chose, which no refusal may change."""
         self._name, self._model = name, name.partition(":")[2]
@@ -124,7 +123,7 @@ class RemoteModel:
             delay = None if self._adjust(call, failure) else self._delay(call, failure)
             self._record(describe(call.address, failure), draft)
             if delay is not None:
-                await sleep(delay)
+                await asyncio.sleep(delay)
                 call.retries += 1
             return None
         except UnusableReply as unusable:

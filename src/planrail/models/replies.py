@@ -94,7 +94,9 @@ def _is_quotation(source: str, request: ModelRequest) -> bool:
 
 
 def _ask_again(fault: str, request: ModelRequest) -> str:
-    return f"{fault} {'Call a tool properly, or' if request.tools else 'No tool can be called now, so'} answer."
+    if request.tools:
+        return f"{fault} Call a tool properly, or answer."
+    return f"{fault} Write no tool call now: reply in the form that was asked for."
 
 
 def _read_call(call: DraftCall, id: str, tool: ToolSpec | None, owner: str, *, cut: bool) -> ToolCall:
