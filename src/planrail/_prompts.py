@@ -2,10 +2,13 @@
 
 from planrail._text import is_chinese
 
+FACTS = (
+    "Take facts, such as ids, prices and addresses, from the user or a tool. What you are asked to design, choose or "
+    "write is yours to decide."
+)
 RULES = (
-    "Take facts, such as ids, prices and addresses, from the user or a tool. If one is missing and no tool can find "
-    "it, ask the user. What you are asked to design, choose or write is yours to decide. If something failed, say so "
-    "plainly. Reply in the user's language."
+    f"{FACTS} If a fact is missing and no tool can find it, ask the user. If something failed, say so plainly. "
+    "Reply in the user's language."
 )
 ANSWER = f"Answer the user's request from the results given. {RULES}"
 GO_ON = "Go on: call a tool, or give your final answer in plain words."

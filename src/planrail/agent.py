@@ -29,6 +29,7 @@ from planrail.runtime.observers import OnEvent
 from planrail.runtime.outputs import OutputType
 from planrail.runtime.own_tools import OWN_TOOLS
 from planrail.runtime.plans.checks import plan_problems
+from planrail.runtime.prompts import raise_if_given_up
 from planrail.runtime.run import Run, Strategy, scope_of
 from planrail.runtime.scope import Scope, Setup, settled
 from planrail.runtime.session import earlier_ids
@@ -284,6 +285,7 @@ class Agent:
             await scope.state.report(scope.path, finding)
         if outcome.shortfall:
             raise ToolError(str(outcome.output), code="incomplete")
+        raise_if_given_up(outcome.output)
         return outcome.output
 
     @property

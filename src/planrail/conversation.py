@@ -72,7 +72,9 @@ class _Calls:
         # Reads that overlap are stored in the order in which they end.
         self.finished.sort(key=lambda each: (each.tool in names and names.index(each.tool), len(each.key), each.key))
         # Nine letters or digits is the one form of id that every endpoint takes.
-        calls = tuple(ToolCall(each.tool, each.args, digest([each.run_id, each.key])[:9]) for each in self.finished)
+        calls = tuple(
+            ToolCall(each.tool, each.args, digest([each.run_id, each.key, each.seq])[:9]) for each in self.finished
+        )
         results = [tool_message(call.id, each) for call, each in zip(calls, self.finished, strict=True)]
         return [Message("assistant", self.reply.content, calls), *results]
 

@@ -271,6 +271,12 @@ async def test_a_subtask_that_gives_up_leaves_the_run_partial(shop):
     assert result.status == "partial" and "no tool for it" in result.error
 
 
+async def test_an_agent_that_gives_up_is_a_failed_call():
+    writer = Agent(ScriptedModel("CANNOT: I have no sources."), name="writer")
+    result = await Agent(ScriptedModel(call("writer", task="Write"), "It failed."), tools=[writer]).run("A report")
+    assert (result.calls[0].error, result.calls[0].message) == ("incomplete", "I have no sources.")
+
+
 @pytest.mark.parametrize("strategy", ["auto", "react", "plan", "decompose"])
 async def test_the_model_knows_the_output_type_while_it_works(shop, strategy):
     class Quote(BaseModel):

@@ -72,6 +72,20 @@ async def test_concurrent_runs_keep_their_own_context_with_its_types():
     assert [result.output for result in results] == list(range(1, 9))
 
 
+@pytest.mark.parametrize(("asks_first", "error"), [(False, "timeout"), (True, None)])
+async def test_a_tool_that_takes_the_run_has_a_timeout_until_it_calls_the_run(asks_first, error):
+    @tool(effect="read", timeout=0.02)
+    async def look_up(run: Run) -> str:
+        """Look the user up."""
+        if asks_first:
+            await run.ask("Really?")
+        await asyncio.sleep(0.1 if asks_first else 60)
+        return run.context
+
+    agent = Agent(ScriptedModel(call("look_up"), "Done."), tools=[look_up], guards=Guards(retries=0))
+    assert (await agent.run("Who am I?", context="ana", ask=lambda question: "Yes")).calls[0].error == error
+
+
 class Login(BaseModel):
     token: SecretStr
 

@@ -47,6 +47,15 @@ async def test_reasoning_goes_back_after_a_resume(vendor, tools, done):
 
 
 @every_vendor
+@pytest.mark.parametrize("later", ["react", lambda run, task: run.model(task)], ids=["tools", "no tools"])
+async def test_a_later_turn_is_sent_the_calls_of_an_earlier_one(vendor, later, tools):
+    with vendor(call("get_price", item="rose"), "It is 12.", "Yes.") as server:
+        await Agent(server.model(), tools=tools, strategy="react").run("Price a rose.", session="s")
+        result = await Agent(server.model(), tools=tools, strategy=later).run("Sure?", session="s")
+    assert (result.output, server.refusals) == ("Yes.", [])
+
+
+@every_vendor
 async def test_a_plan_is_read_and_a_step_without_arguments_is_filled(vendor, tools, done):
     plan = {"steps": [{"id": "price", "tool": "get_price"}], "output": "It costs {{price}}."}
     with vendor(plan, call("get_price", item="rose")) as server:
@@ -101,7 +110,9 @@ async def test_an_overflow_is_compacted_and_retried():
     pages = iter([*(call("read_page", page=page) for page in range(1, 7)), "Read."])
 
     def answer(body):
-        return error(400, "maximum context length is 4000") if len(json.dumps(body)) > 14_000 else next(pages)
+        if len(json.dumps(body)) > 14_000:
+            return error(400, "maximum context length is 4000")
+        return next(pages) if "tools" in body else "Notes."
 
     with Endpoint(answer) as endpoint:
         result = await Agent(endpoint.model(), tools=[read_page], strategy="react").run("Read pages 1 2 3 4 5 6.")

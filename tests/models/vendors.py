@@ -296,6 +296,7 @@ class Anthropic(Vendor):
         for tool in body.get("tools", ()):
             require(re.fullmatch(r"[A-Za-z0-9_-]{1,128}", tool["name"]), "Invalid name")
             require(not {"anyOf", "oneOf", "allOf"} & tool["input_schema"].keys(), "No union at the top level")
+        require("tools" in body or '"tool_use"' not in json.dumps(body), "Requests with `tool_use` must define `tools`")
         require(json.dumps(body).count('"cache_control"') <= 4, "Too many cache breakpoints")
         waiting = []
         for position, message in enumerate(body["messages"]):
@@ -315,15 +316,16 @@ class Anthropic(Vendor):
     def check_settings(self, body):
         thinking, manual = body.get("thinking", {}), "4-5" in body["model"]
         kind = thinking.get("type")
+        forces = body.get("tool_choice", {}).get("type") in ("tool", "any")
         if manual:
             require(kind != "adaptive", "adaptive thinking is not supported on this model")
             if kind == "enabled":
                 require(1024 <= thinking["budget_tokens"] < body["max_tokens"], "budget_tokens is out of range")
-                require("tool_choice" not in body, "Thinking may not be enabled when tool_choice forces tool use.")
+                require(not forces, "Thinking may not be enabled when tool_choice forces tool use.")
                 require("temperature" not in body, "`temperature` may only be set to 1 when thinking is enabled")
         else:
             require(kind in (None, "adaptive"), f'"thinking.type.{kind}" is not supported for this model.')
-            require("tool_choice" not in body, 'tool_choice: type "tool" and "any" are not supported for this model')
+            require(not forces, 'tool_choice: type "tool" and "any" are not supported for this model')
             require("temperature" not in body, "`temperature` is deprecated for this model")
         if schema := body.get("output_config", {}).get("format", {}).get("schema"):
             require(schema.get("additionalProperties") is False, "output_config.format.schema: objects must be closed")

@@ -17,6 +17,7 @@ from planrail._json import as_text, digest, from_data, to_data
 from planrail._text import clip
 from planrail.a2a.parts import EXTENSION, data_in, field_in, from_wire, part_of, text_in
 from planrail.a2a.transport import Transport
+from planrail.conversation import describe_call
 from planrail.errors import PlanError, ToolError
 from planrail.plans import Plan
 from planrail.results import Finding, Question
@@ -25,7 +26,6 @@ from planrail.runtime.questions import ask_form, ask_user
 from planrail.runtime.run import Run, scope_of
 from planrail.runtime.scope import together
 from planrail.runtime.signals import Stopped
-from planrail.runtime.views import describe_call
 from planrail.tools import idempotency_key
 from planrail.tools.forms import Form
 

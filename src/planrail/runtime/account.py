@@ -2,9 +2,9 @@
 
 from planrail._json import as_text
 from planrail._text import clip
+from planrail.conversation import describe_call
 from planrail.journal.view import CallView
 from planrail.runtime.state import State
-from planrail.runtime.views import describe_call
 
 _MAX_LINES = 12
 

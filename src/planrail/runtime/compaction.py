@@ -10,10 +10,10 @@ from dataclasses import dataclass, replace
 
 from planrail._json import dumps
 from planrail._prompts import in_language_of
+from planrail.conversation import describe_call
 from planrail.events import ToolFinished
 from planrail.messages import Message, ModelRequest, ToolSpec
-from planrail.runtime.excerpts import Excerpts, chars_for, estimate_tokens
-from planrail.runtime.views import describe_call, fit_lines
+from planrail.runtime.excerpts import Excerpts, chars_for, estimate_tokens, fit_lines
 
 FULL_AT = 0.7
 _MOST = 0.85
@@ -67,7 +67,7 @@ def _total(messages: Sequence[Message]) -> int:
 class Compactor:
     """Follows one scope's conversation as it grows."""
 
-    def __init__(self, excerpts: Excerpts, history: Sequence[Message], instructions: str = "") -> None:
+    def __init__(self, excerpts: Excerpts, history: Sequence[Message], instructions: str) -> None:
         self._excerpts = excerpts
         self._instructions = instructions
         self._history = [message.role for message in history if message.role != "system"]

@@ -7,6 +7,7 @@ from typing import Any
 from planrail._json import as_text, jsonable
 from planrail._prompts import ANSWER, in_language_of
 from planrail._secrets import error_message
+from planrail.conversation import describe_call
 from planrail.errors import Incomplete, ModelError, Rejected
 from planrail.guards.answers import check_answer
 from planrail.guards.claims import Attempt
@@ -21,7 +22,6 @@ from planrail.runtime.prompts import opening
 from planrail.runtime.scope import Scope, settled
 from planrail.runtime.signals import Stopped, Waiting
 from planrail.runtime.turns import run_calls, take_turn
-from planrail.runtime.views import describe_call
 
 CORRECT = (
     "Your answer has problems:\n{problems}\n"

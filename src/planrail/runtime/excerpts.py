@@ -12,6 +12,7 @@ from planrail.tools.pictures import markers_in
 READ_RESULT = "read_result"
 
 _NOTE_CHARS = 140
+_LEAST_CHARS_PER_LINE = 120
 _LEAST_TOKENS = 70
 """The smallest excerpt that says anything beside its note."""
 _MAX_SHARED_DEPTH = 3
@@ -36,6 +37,14 @@ def fair_shares(sizes: Sequence[int], room: int) -> list[int]:
         shares[index] = min(sizes[index], max(room, 0) // (len(sizes) - place))
         room -= shares[index]
     return shares
+
+
+def fit_lines(lines: Sequence[str], chars: int) -> str:
+    """Clip lines to share so many characters. If there are too many for that, the oldest go."""
+    kept = lines[-max(chars // _LEAST_CHARS_PER_LINE, 1) :]
+    shares = fair_shares([len(line) for line in kept], chars)
+    left_out = [f"({len(lines) - len(kept)} earlier lines are left out)"] if len(lines) > len(kept) else []
+    return "\n".join([*left_out, *(clip(line, max(share, 1)) for line, share in zip(kept, shares, strict=True))])
 
 
 class Excerpts:

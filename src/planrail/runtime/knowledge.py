@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Any
 
 from planrail import events as ev
-from planrail._json import as_text, digest, dumps, scalars_in
+from planrail._json import as_text, dumps, scalars_in
 from planrail.conversation import result_value
 from planrail.guards.authorship import ModelWords
 from planrail.guards.evidence.store import Evidence
@@ -21,11 +21,6 @@ COMPUTED = "planrail:computed"
 
 _TOOLS_WITHOUT_NEWS = ("read_result", "find_tools", "update_todos")
 _AGENT = re.compile("/agent#")
-
-
-def result_id(finished: ev.ToolFinished) -> str:
-    """What a model calls a result that it wants more of. Letters only, so that it is never taken for a figure."""
-    return "r" + digest(finished.reused or finished.key)[:6].translate(str.maketrans("0123456789", "ghjkmnpqst"))
 
 
 def literal_text(data: Any) -> str:

@@ -11,11 +11,11 @@ from typing import Any
 
 from planrail._json import dumps
 from planrail._prompts import in_language_of
+from planrail.conversation import describe_call
 from planrail.errors import Incomplete, Rejected
 from planrail.messages import Message
-from planrail.runtime.excerpts import estimate_tokens, fair_shares
+from planrail.runtime.excerpts import estimate_tokens, fair_shares, fit_lines
 from planrail.runtime.scope import Scope
-from planrail.runtime.views import describe_call, fit_lines
 from planrail.tools.pictures import markers_in
 
 CANNOT = "CANNOT:"

@@ -90,7 +90,7 @@ class Scope:
 
     @cached_property
     def compactor(self) -> Compactor:
-        return Compactor(self.excerpts, self.setup.history)
+        return Compactor(self.excerpts, self.setup.history, self.setup.instructions)
 
     @property
     def strategies(self) -> list[str]:

@@ -16,7 +16,7 @@ from planrail.runtime import outcomes
 from planrail.runtime.approval import Approval
 from planrail.runtime.scope import Scope, start_task
 from planrail.tools import Tool
-from planrail.tools.calling import watch_threads
+from planrail.tools.calling import lift_timeout, watch_threads
 from planrail.tools.failures import may_have_arrived
 from planrail.tools.forms import FilledForms, giving
 
@@ -69,6 +69,7 @@ class Execution:
     def _note_effect(self) -> None:
         """A tool that works through the run makes calls of its own, which take the gate themselves."""
         self._made_effects = True
+        lift_timeout()
         self._leave_gate()
 
     async def _protected(self) -> ToolFinished | None:

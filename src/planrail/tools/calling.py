@@ -17,6 +17,7 @@ from planrail.tools.failures import as_tool_error
 from planrail.tools.forms import InputRequired
 from planrail.tools.pictures import lift_pictures
 
+_deadline: ContextVar[asyncio.Timeout | None] = ContextVar("planrail_deadline", default=None)
 _key: ContextVar[str] = ContextVar("planrail_idempotency_key")
 _threads: ContextVar[list["Future[Any]"]] = ContextVar("planrail_tool_threads")
 
@@ -40,11 +41,18 @@ def watch_threads(threads: list["Future[Any]"]) -> Iterator[None]:
             _threads.reset(token)
 
 
+def lift_timeout() -> None:
+    """The tool at work has begun to drive the run. It may now wait for a person, and the run's own limits bound it."""
+    if deadline := _deadline.get():
+        with suppress(RuntimeError):  # It has already run out.
+            deadline.reschedule(None)
+
+
 async def call(
     bound: "partial[Any]", *, name: str, key: str, timeout: float | None, drives_run: bool, fn: object, is_read: bool
 ) -> Any:
-    token = _key.set(key)
     deadline = asyncio.timeout(timeout)
+    key_token, deadline_token = _key.set(key), _deadline.set(deadline)
     try:
         async with deadline:
             return await _result(bound, name, is_read)
@@ -64,7 +72,8 @@ async def call(
         raise failure from error
     finally:
         with suppress(ValueError):  # An abandoned coroutine is closed in another context.
-            _key.reset(token)
+            _key.reset(key_token)
+            _deadline.reset(deadline_token)
 
 
 async def _result(bound: "partial[Any]", name: str, is_read: bool) -> Any:

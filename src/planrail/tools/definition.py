@@ -131,8 +131,7 @@ class Tool:
             self._signature.bind(values, run),
             name=self.name,
             key=key,
-            # A tool that drives the run may wait for a person; the run's own limits bound it.
-            timeout=None if self.takes_run else self.timeout,
+            timeout=None if self.nested else self.timeout,
             drives_run=self.takes_run,
             fn=self.fn,
             is_read=self.effect == "read",

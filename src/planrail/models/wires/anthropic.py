@@ -6,7 +6,7 @@ from zlib import crc32
 
 from planrail._extras import require_extra
 from planrail._json import dumps
-from planrail.messages import Message, ModelRequest
+from planrail.messages import Message, ModelRequest, ToolSpec
 from planrail.models.draft import Draft, DraftCall, count
 from planrail.models.thinking import Fields
 from planrail.models.tool_specs import has_open_object
@@ -46,6 +46,10 @@ class MessagesWire(Wire):
             messages = messages[1:]
         fields = merge(fields, request.extra)
         tools = [self._function(tool, "input_schema") for tool in request.tools]
+        if not tools and "tools" not in fields and (used := sorted({c.name for m in messages for c in m.calls})):
+            # A conversation that holds calls is refused unless it declares tools, so they are declared and forbidden.
+            tools = [self._function(ToolSpec(name, parameters={"type": "object"}), "input_schema") for name in used]
+            fields["tool_choice"] = {"type": "none"}
         turns, prefix = self._write_turns(messages, crc32(b"".join(map(encode, [system, *tools]))))
         draft = Draft(count(fields, "max_tokens"), vendor={"prefix": prefix})
         return with_tools(fields, tools) | {"messages": turns}, draft

@@ -7,6 +7,7 @@ from typing import Any, Literal
 from planrail._json import as_text
 from planrail._secrets import error_message
 from planrail._text import clip
+from planrail.conversation import describe_call
 from planrail.errors import Incomplete, PlanError, Rejected, ToolError
 from planrail.events import StepChanged, StepState
 from planrail.plans import Plan, Step, referenced
@@ -14,7 +15,6 @@ from planrail.runtime.plans.formulas import compute
 from planrail.runtime.plans.steps import StepWork
 from planrail.runtime.scope import Scope, run_graph
 from planrail.runtime.values import Author
-from planrail.runtime.views import describe_call
 from planrail.tools.arithmetic import plain
 
 RECENT_RESULTS = 3

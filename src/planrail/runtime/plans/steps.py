@@ -9,8 +9,9 @@ from itertools import count
 from typing import Any
 
 from planrail._json import as_text, jsonable
-from planrail._prompts import RULES
+from planrail._prompts import FACTS
 from planrail._text import clip
+from planrail.conversation import describe_call
 from planrail.errors import PlanError, ToolError
 from planrail.events import ToolFinished
 from planrail.guards.provenance import trace_expression
@@ -26,10 +27,9 @@ from planrail.runtime.scope import Scope, together
 from planrail.runtime.tool_calls import Repeats, call_tool, call_tools
 from planrail.runtime.turns import send
 from planrail.runtime.values import Author, ValueCheck
-from planrail.runtime.views import describe_call
 from planrail.tools.arithmetic import plain
 
-STEP = f"You carry out one step of a plan. Do that step and nothing else. {RULES}"
+STEP = f"You carry out one step of a plan. Do that step and nothing else, in the user's language. {FACTS}"
 CALL_STEP = "Call {tool} for this step: {description}"
 FIX_CALL = (
     "{call} failed: {error}\nIf the error shows how to correct the arguments, call {tool} again with them. "
