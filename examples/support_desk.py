@@ -8,6 +8,9 @@ The first start creates desk.db and prints a token for each user. Then, with a r
     curl -N localhost:8000/chat -H "Authorization: Bearer ANA" --json '{"text": "Refund my roses, they wilted"}'
     curl localhost:8000/approvals -H "Authorization: Bearer MEI"
     curl localhost:8000/approvals/RUN/QUESTION -H "Authorization: Bearer MEI" --json '{"approved": true}'
+
+A customer's next message withdraws a refund that still waits, since it may say "never mind". The model is told so,
+and asks for it again if it is still wanted.
 """
 
 import hashlib
@@ -105,7 +108,8 @@ def manager(user: Annotated[User, Depends(signed_in)]) -> User:
 def outcome(result: Result) -> dict:
     """What a customer sees. They answer a question about a missing fact with their next message."""
     waits = ["A manager will look at this." if each.kind != "value" else each.text for each in result.questions]
-    text = "\n".join(dict.fromkeys(waits)) or result.output or "Sorry, something went wrong."
+    ending = "This request was withdrawn." if result.status == "cancelled" else "Sorry, something went wrong."
+    text = "\n".join(dict.fromkeys(waits)) or result.output or ending
     return {"run": result.id, "status": result.status, "text": text, "warnings": [f.message for f in result.findings]}
 
 

@@ -67,7 +67,7 @@ def test_a_manager_approves_a_refund_after_a_restart_and_it_runs_as_the_customer
     listed, refunded = "Your order A-1042 was 50 roses, for 175.", "I have refunded 175 for order A-1042."
     endpoint = Endpoint(
         *(["Let me look.", call("list_orders")], listed, call("refund", order_id="A-1042", reason="They wilted.")),
-        *(call("list_orders"), call("refund", order_id="B-2077", reason="Not wanted.")),
+        *(call("list_orders"), *[call("refund", order_id="B-2077", reason="Not wanted.")] * 2),
         *(refunded, "Sorry, the lilies are past the period for returns."),
     )
     tokens = {}
@@ -77,6 +77,7 @@ def test_a_manager_approves_a_refund_after_a_restart_and_it_runs_as_the_customer
         assert (text, end["status"], end["warnings"]) == (listed, "completed", []) and pieces > 1
         assert streamed(send("ana", "POST", "/chat", text="Refund that, they wilted"))[2]["status"] == "waiting"
         assert streamed(send("bo", "POST", "/chat", text="Refund my lilies"))[2]["status"] == "waiting"
+        assert streamed(send("bo", "POST", "/chat", text="Any news?"))[2]["status"] == "waiting"
         assert "A-1042" not in json.dumps(endpoint.requests[-1])
         later = Endpoint(*endpoint.replies)
 

@@ -124,9 +124,11 @@ async def test_data_files_and_images_join_the_task_and_bad_messages_are_refused(
         with pytest.raises(errors.TaskNotFoundError):
             await send(client, "yes", task_id="nothing")
         note = types.Part(raw="玫瑰十二元".encode("utf-16"), media_type="text/plain", filename="note.txt")
-        await send(client, "Look", {"count": 3}, note, types.Part(raw=b"\x89PNG", media_type="image/png"))
+        lease = types.Part(raw=b"%PDF-1.4", media_type="application/pdf", filename="lease.pdf")
+        await send(client, "Look", {"count": 3}, note, lease, types.Part(raw=b"\x89PNG", media_type="image/png"))
     heard = agent.model.requests[0].messages[-1]
     assert '{"count":3}' in heard.content and "玫瑰十二元" in heard.content and len(heard.images) == 1
+    assert [each.name for each in heard.documents] == ["lease.pdf"]
 
 
 async def test_the_task_finishes_and_is_stored_after_its_client_drops():

@@ -115,6 +115,15 @@ async def test_a_refusal_says_why_and_a_missing_setting_is_named():
             await MCPServer(url).list_tools()
 
 
+async def test_a_token_in_a_files_headers_is_used_in_place_of_a_sign_in(tmp_path):
+    async with protected_server() as (accounts, url):
+        accounts.tokens["own"] = AccessToken(token="own", client_id="c", scopes=[], resource=url)
+        entry = {"url": url, "oauth": {}, "headers": {"Authorization": "Bearer own"}}
+        (tmp_path / "mcp.json").write_text(json.dumps({"mcpServers": {"shop": entry}}))
+        async with load_servers(tmp_path / "mcp.json")[0] as server:
+            assert (len(await server.list_tools()), accounts.sign_ins) == (1, 0)
+
+
 async def test_a_files_server_signs_in_once_and_keeps_its_token_private(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path))
     monkeypatch.setattr(webbrowser, "open", lambda url: httpx2.get(url, follow_redirects=True, trust_env=False))

@@ -164,11 +164,11 @@ class Handler(RequestHandler):
         if message.task_id:
             await self._take_answers(message)
             return message.task_id
-        task, images = task_in(message)
+        task, images, documents = task_in(message)
         # The id follows from the message, so that a caller who lost our reply can send it again.
-        run_id = digest([self._served.prefix, message.context_id, message.message_id, task, images])
+        run_id = digest([self._served.prefix, message.context_id, message.message_id, task, images, *documents])
         with suppress(RunConflict):
-            await self._served.submit(task, message.context_id, id=run_id, images=images)
+            await self._served.submit(task, message.context_id, id=run_id, images=images, documents=documents)
         return run_id
 
     async def _take_answers(self, message: types.Message) -> None:
@@ -227,7 +227,7 @@ def _card(served: ServedAgent, url: str, needs_token: bool) -> types.AgentCard:
             for binding, version in _BINDINGS
         ],
         capabilities=types.AgentCapabilities(streaming=True, push_notifications=False, extensions=[extension]),
-        default_input_modes=["text/plain", "application/json", *IMAGE_TYPES],
+        default_input_modes=["text/plain", "application/json", "application/pdf", *IMAGE_TYPES],
         default_output_modes=["text/plain", "application/json"],
         skills=[types.AgentSkill(id="run_task", name=served.name, description=served.description, tags=["planning"])],
     )

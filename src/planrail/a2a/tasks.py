@@ -13,7 +13,7 @@ from planrail._text import decode
 from planrail.a2a.parts import IMAGE_TYPES, data_in, field_in, for_wire, part_of, text_in
 from planrail.errors import UsageError
 from planrail.journal import RunView
-from planrail.messages import Image
+from planrail.messages import Document, Image
 from planrail.results import Question
 from planrail.serving.served_agent import ServedAgent, how_to_answer, in_full, progress_line, read_answer
 
@@ -125,9 +125,9 @@ class Updates:
         )
 
 
-def task_in(message: types.Message) -> tuple[str, list[Image]]:
+def task_in(message: types.Message) -> tuple[str, list[Image], list[Document]]:
     """Text, data and text files make up the task's words. No URL is fetched."""
-    words, images = [], []
+    words, images, documents = [], [], []
     for part in message.parts:
         kind = part.media_type.partition(";")[0].strip().lower()
         if part.HasField("text"):
@@ -136,11 +136,15 @@ def task_in(message: types.Message) -> tuple[str, list[Image]]:
             words.append(dumps(data_in([part])[0]))
         elif part.HasField("raw") and kind in IMAGE_TYPES:
             images.append(Image(f"data:{kind};base64,{base64.b64encode(part.raw).decode()}"))
+        elif part.HasField("raw") and kind == "application/pdf":
+            documents.append(Document.from_bytes(part.raw, name=part.filename or Document.name))
         elif part.HasField("raw") and (kind.startswith("text/") or kind == "application/json"):
             words.append(f"{part.filename or 'File'}:\n{decode(part.raw)}")
         else:
-            raise ContentTypeNotSupportedError("Send text, data, or the bytes of a text file or an image, not a URL.")
-    return "\n\n".join(words), images
+            raise ContentTypeNotSupportedError(
+                "Send text, data, or the bytes of a text file, an image or a PDF, not a URL."
+            )
+    return "\n\n".join(words), images, documents
 
 
 def answers_in(message: types.Message, view: RunView) -> dict[str, Any]:

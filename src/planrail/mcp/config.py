@@ -142,11 +142,10 @@ class _Entry:
         if url:
             if "://" not in url:
                 raise UsageError("its URL has no scheme. Start it with https:// or http://.")
-            oauth = self._settings.get("auth") == "oauth" or self._settings.get("oauth", False) is not False
             return {
                 "server": url,
                 "headers": self._table("headers"),
-                "auth": "oauth" if oauth else None,
+                "auth": "oauth" if self._signs_in() else None,
                 "transport": _TRANSPORTS.get(kind),
             }
         cwd = self._path("cwd") if self._text("cwd") else None
@@ -156,6 +155,12 @@ class _Entry:
             "env": self._env_file() | self._table("environment") | self._table("env"),
             "cwd": cwd,
         }
+
+    def _signs_in(self) -> bool:
+        """A token in the headers wins, since signing in would replace it."""
+        oauth = self._settings.get("oauth", self._settings.get("auth") == "oauth")
+        is_on = oauth.get("enabled", True) if isinstance(oauth, dict) else oauth
+        return is_on is True and "authorization" not in map(str.lower, self._table("headers"))
 
     def _env_file(self) -> dict[str, str]:
         from dotenv import dotenv_values

@@ -14,7 +14,7 @@ from planrail.agent import Agent
 from planrail.errors import RunNotFound, UsageError
 from planrail.journal import RunView
 from planrail.journal.questions import answer_in_words
-from planrail.messages import Image
+from planrail.messages import Document, Image
 from planrail.results import Question
 
 MAX_CONVERSATION_CHARS = 128
@@ -33,13 +33,21 @@ class ServedAgent:
         self.prefix = f"{protocol}:{clip(agent.name or digest(tools)[:8], 60).replace(':', '_')}:"
 
     async def submit(
-        self, task: str, conversation: str | None, *, id: str | None = None, images: Sequence[Image] = ()
+        self,
+        task: str,
+        conversation: str | None,
+        *,
+        id: str | None = None,
+        images: Sequence[Image] = (),
+        documents: Sequence[Document] = (),
     ) -> str:
         conversation = conversation or secrets.token_hex(8)
         if len(conversation) > MAX_CONVERSATION_CHARS or not conversation.isprintable():
             raise UsageError(f"A conversation's id is at most {MAX_CONVERSATION_CHARS} printable characters.")
         session = self.prefix + conversation
-        return await self.agent.submit(task, id=id, session=session, images=images, launch=self._launch)
+        return await self.agent.submit(
+            task, id=id, session=session, images=images, documents=documents, launch=self._launch
+        )
 
     def owns(self, session: str | None) -> bool:
         return session is not None and session.startswith(self.prefix)
