@@ -99,7 +99,7 @@ def test_a_planning_model_and_its_endpoint_leave_an_agent_its_own_model(planrail
     ("flags", "message"),
     [
         ("--thinking 0", "--thinking must be on, off"),
-        ("--planner sly", "'sly' is no planner"),
+        ("--planner sly", "'sly' is unknown"),
         ("--planner mine.py", "mine.py is only a file. Write mine.py:NAME"),
         ("--planner mine.py:Tuned", "Cannot make a Tuned with no arguments"),
         ("--planning-model big", "is not provider:model"),

@@ -57,7 +57,8 @@ def test_runs_are_listed_filtered_and_deleted(planrail, model, ordered):
 def test_a_fork_takes_an_edited_result_and_asks_afresh(planrail, ordered):
     waiting = planrail("fork", "first", "--at", "price", "--result", "10", "--id", "cheaper")
     assert (waiting.status, orders()) == (3, ["rose 50"])
-    assert planrail("resume", "cheaper", "--yes").out == "Ordered for 500\n"
+    assert (planrail("resume", "cheaper", "--yes").status, orders()) == (3, ["rose 50"])  # It would be a repeat.
+    assert planrail("resume", "cheaper", "--answer", "yes").out == "Ordered for 500\n"
     assert planrail("resume", "first").out == "Ordered for 625\n"
 
 

@@ -77,7 +77,7 @@ def test_a_plan_is_edited_in_the_editor_and_a_mistake_keeps_the_draft(terminal, 
         "mended = text.replace('wehn', '# ')\n"
         "file.write_text(mended if mended != text else text.replace('quantity: 50', 'quantity: 7\\n    wehn: x'))\n"
     )
-    flags = [*model(ORDER_PLAN).flags, "--strategy", "plan"]
+    flags = [*model(ORDER_PLAN, "Ordered 7.").flags, "--strategy", "plan"]
     screen = terminal("run", "Order 50 roses", *flags, EDITOR=shlex.join([sys.executable, "editor.py"]))
     screen.expect("[e]dit:", then="e\r")
     screen.expect("Did you mean 'when'?")
