@@ -68,6 +68,7 @@ def test_a_run_waits_until_its_last_question_is_answered():
 def test_a_call_cut_off_by_a_crash_has_an_unknown_outcome():
     view = fold(e.ToolStarted(key="k", tool="pay", effect="write"), e.RunResumed(epoch=2))
     assert view.calls["k"].state == "unknown"
+    assert fold(e.ToolFinished(key="k", tool="pay", error="timeout", in_doubt=True)).calls["k"].state == "unknown"
 
 
 def test_an_event_seen_twice_counts_once_and_the_view_is_json():

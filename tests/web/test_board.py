@@ -7,7 +7,7 @@ from collections import Counter
 
 import pytest
 
-from planrail import Agent, Limits, ToolError, tool
+from planrail import Agent, Guards, Limits, ToolError, tool
 from planrail.errors import ModelError
 from planrail.testing import ScriptedModel
 from tests.web.shop import cut_off
@@ -27,6 +27,7 @@ class World:
             ScriptedModel(self.reply),
             tools=[self.look, self.change],
             strategy=self.strategy,
+            guards=Guards(retries=0),
             limits=Limits(replans=2, model_calls=40),
         )
 
@@ -34,7 +35,7 @@ class World:
         value = None if self.chance.random() < 0.2 else f"{name} result {len(self.ran)}"
         self.ran.append(value)
         if value is None:
-            raise ToolError("It broke.", code="broken")
+            raise ToolError("It broke.", code="broken", transient=self.chance.random() < 0.5)
         return value
 
     @tool(effect="read", free=["name"])
@@ -73,7 +74,7 @@ class World:
         """Through every approval and failure, with idle time before each resume."""
         result, idle = await self.agent.run("Look at things and change one", id=run_id), 0.0
         for _ in range(12):
-            if not result.questions and "endpoint is down" not in (result.error or ""):
+            if result.status == "completed" or (not result.questions and self.chance.random() < 0.3):
                 break
             await asyncio.sleep(0.01)
             idle += 0.01

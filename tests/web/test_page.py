@@ -474,3 +474,76 @@ def test_the_search_finds_a_result_of_a_run_that_is_not_listed(serve, shop, visi
     press(page, "Dates")
     page.get_by_label("To", exact=True).fill("2020-01-01")
     expect(page.get_by_text("No run matches.")).to_be_visible()
+
+
+def test_an_edit_adds_arguments_and_one_that_cannot_be_used_stays_in_its_box(serve, shop, visit):
+    @tool(effect="write")
+    def send(item: str, count: int, note: str | None = None, urgent: bool = False) -> str:
+        """Send stems."""
+        shop.orders.append((item, count, note, urgent))
+        return "sent"
+
+    server = serve(shop.agent(call("send", item="rose", count=50, note=None), "Done.", tools=[send], strategy="react"))
+    page = visit(server, started(server))
+    press(page, "Edit")
+    page.get_by_label("count").fill('"a few"')
+    press(page, "urgent")
+    page.get_by_label("urgent").fill("true")
+    if not page.get_by_label("note").count():
+        press(page, "note")
+    page.get_by_label("note").fill("By noon, please")
+    press(page, "Approve with changes")
+    expect(page.locator(".question :is(.callout.bad, .problem:not(:empty))")).to_contain_text("count")
+    expect(page.get_by_label("count")).to_have_value('"a few"')
+    page.get_by_label("count").fill("5")
+    press(page, "Approve with changes")
+    expect(status(page)).to_have_text("Completed")
+    assert shop.orders == [("rose", 5, "By noon, please", True)]
+
+
+def test_a_plan_that_cannot_run_stays_in_its_box_and_a_rejection_has_a_reason(serve, shop, visit):
+    model = ScriptedModel(PLAN, lambda request: "Understood.")
+    server = serve(shop.agent(model=model, strategy="plan"))
+    page = visit(server, started(server))
+    press(page, "Edit")
+    broken = json.dumps(PLAN).replace("get_price", "get_prize")
+    page.get_by_label("The plan", exact=True).fill(broken)
+    press(page, "Approve with changes")
+    expect(page.locator(".question .callout.bad")).to_contain_text("get_prize")
+    expect(page.get_by_label("The plan", exact=True)).to_have_value(broken)
+    press(page, "Discard changes")
+    press(page, "Reject with a reason")
+    page.keyboard.type("We have enough roses\n")
+    page.get_by_role("tab", name="Activity").click()
+    expect(page.locator(".work")).to_contain_text("Rejected: We have enough roses")
+    expect(page.locator(".question")).to_have_count(0)
+    assert shop.orders == []
+
+
+def test_a_fork_goes_on_as_a_conversation_of_its_own_and_shows_a_tools_retries(serve, shop, visit):
+    errors = [ToolError("The line is busy.", transient=True)]
+
+    @tool(effect="read")
+    def ring() -> str:
+        """Ring the supplier."""
+        if errors:
+            raise errors.pop()
+        return "They answered."
+
+    model = ScriptedModel("First.", call("ring"), "Second.", "Second again.", "Third.")
+    server = serve(shop.agent(model=model, tools=[ring], strategy="react"))
+    server.reach(server.post("runs", task="One", session="s")["id"], "completed")
+    page = visit(server, started(server, "Two", session="s"))
+    expect(status(page)).to_have_text("Completed")
+    page.locator(".row", has_text="2 tries").click()
+    expect(page.locator(".inspector")).to_contain_text("The line is busy.")
+    page.locator(".work .row").last.click()
+    press(page, "Fork from here")
+    press(page, "Fork and run")
+    expect(page.locator(".answer:not([aria-busy]) .prose")).to_have_text(["First.", "Second again."])
+    page.get_by_label("Continue the conversation").fill("Three")
+    press(page, "Send")
+    expect(page.locator(".prose")).to_have_text(["First.", "Second again.", "Third."])
+    said = [message.content for message in model.requests[-1].messages if message.role == "assistant"]
+    assert [words for words in said if words] == ["First.", "Second again."]
+    expect(page.locator(".run-row")).to_have_count(2)

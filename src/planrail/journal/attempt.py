@@ -110,7 +110,7 @@ class Attempt:
                 await self._database.transact(work, "write")
                 self._released = True
         if self._number % search.RUNS_PER_BATCH == 0:
-            await search.index_recent(self._database)
+            await search.index_recent(self._database, self._number)
 
     async def begin(self, *, force: bool) -> None:
         owner = self._heartbeat.owner

@@ -43,12 +43,12 @@ _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7af\U
 _CHARACTERS = re.compile(f"[{_UNSPACED}]+")
 _DECIMAL = re.compile(r"(?<!\d)(?=(\d{1,30})\.(\d{1,30}))")
 _WORD = re.compile(f"[^\\W_{_UNSPACED}]{{1,64}}")
-_POINT = "ˑ"
-"""Stands for a decimal point. It is a letter, so both databases leave the term whole."""
+_POINT = "\ue000"
+"""Stands for a decimal point, so that both databases leave the term whole."""
 _BREAK = re.compile(r"[\s\"，。]")
 
-_SPLIT = "ˑsplit"
-"""A term in every row of a run that has more than one."""
+_SPLIT = "\ue001"
+"""Starts each term of a run that has several rows. Only those runs need the slower search, word by word."""
 _ROWS_PER_RUN = 2**20
 _TERMS_PER_ROW = 3000
 """PostgreSQL allows a row 1 MB, and a write of this size holds up other writers for a few milliseconds."""
@@ -72,20 +72,17 @@ def condition(database: Database, words: str) -> tuple[str, list[str]]:
     if not words.strip():
         return "", []
     dialect, text = database.text_search, _normalised(words)
-    terms = [(dialect.prefix if _is_prefix(word) else dialect.word).format(word) for word in _words(text)]
+    terms = {word: dialect.prefix if _is_prefix(word) else dialect.word for word in _words(text)}
     for characters in _CHARACTERS.findall(text):
-        terms += map(dialect.word.format, _pairs(characters) or characters)
-    terms = list(dict.fromkeys(terms))
+        terms |= dict.fromkeys(_pairs(characters) or characters, dialect.word)
     if len(terms) > MAX_QUERY_TERMS:
         raise UsageError(f"The search has more than {MAX_QUERY_TERMS} words. Use a few of the rarer ones.")
     if not terms:  # Punctuation is not indexed.
         return "AND 1 = 0", []
     select = f"SELECT rowid / {_ROWS_PER_RUN} FROM planrail_words WHERE {dialect.matches}"
-    if len(terms) == 1:
-        return f"AND number IN ({select})", terms
-    across_rows = [dialect.both.join([dialect.word.format(_SPLIT), term]) for term in terms]
-    clause = f"AND number IN ({' INTERSECT '.join([select] * len(terms))} UNION ALL {select})"
-    return clause, [*across_rows, dialect.both.join(terms)]
+    in_any_rows = [form.format(_SPLIT + term) for term, form in terms.items()]
+    in_one_row = dialect.both.join(form.format(term) for term, form in terms.items())
+    return f"AND number IN ({' INTERSECT '.join([select] * len(terms))} UNION ALL {select})", [*in_any_rows, in_one_row]
 
 
 def _is_prefix(word: str) -> bool:
@@ -172,11 +169,11 @@ def _rowids(number: int) -> tuple[int, int]:
     return number * _ROWS_PER_RUN, (number + 1) * _ROWS_PER_RUN - 1
 
 
-async def index_recent(database: Database) -> None:
-    """Index the small runs that ended lately. One transaction for many costs each far less than one of its own."""
+async def index_recent(database: Database, number: int) -> None:
+    """Index the small runs that ended before this one. One transaction for many costs far less than one each."""
 
     def work() -> None:
-        runs = _pending(database, 2**62, 2 * RUNS_PER_BATCH)
+        runs = _pending(database, number - 2 * RUNS_PER_BATCH, number)
         _index(database, [run for run in runs if not run.owner], threading.Event(), large_too=False)
 
     try:
@@ -190,11 +187,12 @@ async def index_all(database: Database) -> None:
     stop = threading.Event()
 
     def work() -> None:
-        before = 2**62
+        [(newest,)] = database.transact_blocking(lambda sql: sql("SELECT max(number) FROM planrail_runs"), "read")
+        done = 0
         with suppress(InterruptedError):
-            while runs := _pending(database, before, _PAGE):
+            while runs := _pending(database, done, newest or 0):
                 _index(database, runs, stop, large_too=True)
-                before = runs[-1].number
+                done = runs[-1].number
 
     try:
         await asyncio.to_thread(work)
@@ -202,12 +200,13 @@ async def index_all(database: Database) -> None:
         stop.set()
 
 
-def _pending(database: Database, before: int, limit: int) -> list[_Pending]:
+def _pending(database: Database, after: int, last: int) -> list[_Pending]:
+    """Oldest first, since FTS5 writes rising rowids in one go."""
     statement = (
         "SELECT number, id, created, unindexed, last_seq, owner FROM planrail_runs WHERE unindexed IS NOT NULL "
-        "AND number < ? AND (unindexed <= last_seq OR owner IS NULL) ORDER BY number DESC LIMIT ?"
+        f"AND number > ? AND number <= ? AND (unindexed <= last_seq OR owner IS NULL) ORDER BY number LIMIT {_PAGE}"
     )
-    return [_Pending(*row) for row in database.transact_blocking(lambda sql: sql(statement, before, limit), "read")]
+    return [_Pending(*row) for row in database.transact_blocking(lambda sql: sql(statement, after, last), "read")]
 
 
 def _index(database: Database, runs: list[_Pending], stop: threading.Event, *, large_too: bool) -> None:
@@ -253,10 +252,11 @@ def _add(run: _Pending, terms: list[str], sql: Sql) -> bool:
     newest = "SELECT rowid, words FROM planrail_words WHERE rowid BETWEEN ? AND ? ORDER BY rowid DESC LIMIT 1"
     for rowid, stored in sql(newest, *_rowids(run.number)):
         old = set(stored.replace("'", "").split())  # PostgreSQL quotes each term.
-        if len(both := old.union(terms)) <= _TERMS_PER_ROW:
+        was_split, marked = _SPLIT in stored, {_SPLIT + term for term in terms}
+        if len(both := old.union(marked if was_split else terms)) <= _TERMS_PER_ROW:
             rows = {rowid: both}
         else:
-            rows = ({} if _SPLIT in old else {rowid: old | {_SPLIT}}) | {rowid + 1: {*terms, _SPLIT}}
+            rows = ({} if was_split else {rowid: {_SPLIT + term for term in old}}) | {rowid + 1: marked}
         if rowid in rows:
             sql("DELETE FROM planrail_words WHERE rowid = ?", rowid)
     for rowid, words in rows.items():

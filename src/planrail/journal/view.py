@@ -80,6 +80,12 @@ class PlanView:
 
     def step_for(self, event: e.StepChanged) -> StepView:
         """Each time that a step runs it has a new scope, and what it came to before stays with that version."""
+        known = [at for at, steps in enumerate(self.reached) if event.step in steps]
+        ran_in = [at for at in known if self.reached[at][event.step].scope == event.scope != ""]
+        if ran_in and ran_in[-1] < len(self.reached) - 1:  # A resume tried it again, so its version is current again.
+            self.versions.append(self.versions.pop(ran_in[0]))
+            self.reached.append(self.reached.pop(ran_in[0]))
+            self.steps = dict(self.reached[-1])
         step = self.steps.setdefault(event.step, StepView(id=event.step))
         if step.scope and event.scope and step.scope != event.scope:
             step = self.steps[event.step] = StepView(id=event.step, step=step.step)
@@ -265,7 +271,7 @@ class RunView:
     def _finish_call(self, event: e.ToolFinished) -> None:
         call = self._call(event)
         original = self.calls.get(event.reused or "")
-        call.state = "failed" if event.error else "done"
+        call.state = "unknown" if event.in_doubt else "failed" if event.error else "done"
         call.value = original.value if original else event.value
         call.error, call.message, call.ran = event.error, event.message, event.ran
         call.reused, call.proposed, call.seconds = event.reused, event.proposed, event.seconds
@@ -292,6 +298,9 @@ class RunView:
         """The run's usage, and that of each step and subtask around an effect."""
         usages = [self.usage]
         while key:
-            usages += [item.usage for item in self._scopes.get(key, ())]
+            for item in self._scopes.get(key, ()):
+                usages.append(item.usage)
+                if item.started and item.ended:  # A resume is trying one of its calls again.
+                    item.usage.seconds = self.clock - item.offset
             key = key.rpartition("/")[0]
         return usages

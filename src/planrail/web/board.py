@@ -34,7 +34,7 @@ class Board:
         self._events: list[e.Event] = []
         self._calls: dict[str, Row] = {}
         self._question_keys: dict[str, str] = {}
-        self._versions: dict[str, list[Row]] = {}
+        self._versions: dict[int, Row] = {}
         self._failed_model_calls = 0
         self._answer: tuple[e.RunEnded, Row | None] | None = None
         self._sent: dict[str, Row] = {}
@@ -64,7 +64,7 @@ class Board:
                 outcome = {"printed": event.printed, "error": event.error, "line": event.line}
                 self._put(program | outcome | {"state": "failed" if event.error else "done", "to": now})
             case e.PlanProposed():
-                self._versions[event.plan_id] = [*self._versions.get(event.plan_id, ()), _version_row(event)]
+                self._versions[event.seq] = _version_row(event)
 
     def changes(self, status: RunState, live: LiveRun) -> dict[str, Any]:
         """Each table's new and changed rows, with `None` for one that is gone. The first time, `whole` is true."""
@@ -91,17 +91,23 @@ class Board:
         }
 
     def _put(self, row: Row) -> None:
+        old = self._calls.get(row["key"], {})
+        if old.get("finished"):  # A resume is making the call again.
+            earlier = f"{old['key']}@{self.view.last_seq}"
+            self._calls[earlier] = self._calls.pop(old["key"]) | {"key": earlier, "finished": False, "clipped": False}
         self._calls[row["key"]] = row
 
     def _tables(self, status: RunState, live: LiveRun) -> dict[str, Row]:
         view = self.view
         asking = [asked.key for asked in open_questions(self._events, view, status)]
+        versions = {plan.id: [self._versions[each.seq] for each in plan.versions] for plan in view.plans.values()}
+        running = [call.key for call in view.calls.values() if call.state == "running" and status == "running"]
 
         def progress(item: Progress, *, current: bool = True, expects: bool = False) -> Row:
             """A later version may keep a step's result and drop the `expect` that it failed."""
             unexpected = item.unexpected if expects else ""
             state: str = "unexpected" if unexpected else item.state
-            if state == "running":
+            if state == "running" or (state == "failed" and any(key.startswith(f"{item.scope}/") for key in running)):
                 state = _unfinished(item.scope, status, asking)
             elif state == "waiting" and (status in OVER or not current):
                 state = "not_run"
@@ -109,12 +115,12 @@ class Board:
 
         return {
             "parts": self.parts(status, live),
-            "plans": {plan_id: {"versions": versions} for plan_id, versions in self._versions.items()},
+            "plans": {name: {"versions": rows} for name, rows in versions.items() if rows},
             "steps": {
                 f"{plan.id} {at} {name}": {"plan": plan.id, "version": at, "id": name}
                 | progress(step, current=steps is plan.reached[-1], expects=name in version["expecting"])
                 for plan in view.plans.values()
-                for at, (steps, version) in enumerate(zip(plan.reached, self._versions.get(plan.id, ()), strict=True))
+                for at, (steps, version) in enumerate(zip(plan.reached, versions[plan.id], strict=True))
                 for name, step in steps.items()
             },
             "subtasks": {
@@ -209,6 +215,7 @@ def _short(value: Any) -> Any:
 
 
 def _tool_row(call: CallView, event: e.ToolStarted | e.ToolFinished, before: Row, now: float) -> Row:
+    before = {} if before.get("finished") else before
     state = "stopped" if call.error and not call.ran else "reused" if call.reused else call.state
     whole: Row = {"args": call.args, "sources": [to_data(source) for source in call.sources]}
     row: Row = _row(call.key, "tool", call.tool, state, now, call.seconds) | {"effect": call.effect}
@@ -227,7 +234,7 @@ def _tool_row(call: CallView, event: e.ToolStarted | e.ToolFinished, before: Row
 def _model_row(event: e.ModelReplied | e.ModelFailed, now: float) -> Row:
     """Only a line of it. The page fetches the whole call when it is opened."""
     row = _row(event.key, "model", event.purpose, "done", now, event.seconds)
-    row |= {"seq": event.seq, "retries": [clip(each.error, PREVIEW_CHARS) for each in event.retries]}
+    row |= {"finished": True, "seq": event.seq, "retries": [clip(each.error, PREVIEW_CHARS) for each in event.retries]}
     if isinstance(event, e.ModelFailed):  # The call may be made again under its key.
         state = "failed" if event.error else "stopped"
         return row | {"key": f"{event.key}@{event.seq}", "state": state, "text": clip(event.error, PREVIEW_CHARS)}

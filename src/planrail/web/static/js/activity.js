@@ -1,6 +1,6 @@
 // The Activity tab: every call, question and thought in order.
 
-import { arrowKeys, fill, h, keeper } from "./dom.js";
+import { arrowKeys, fill, h, memo } from "./dom.js";
 import { argumentList, asText, joined, stateName, tokens, took } from "./format.js";
 import { t } from "./i18n.js";
 import { icon, stateIcon } from "./icons.js";
@@ -74,7 +74,7 @@ export function callRow(call, select) {
 }
 
 export function activity(board, select) {
-  const keep = keeper();
+  const keep = memo();
   const list = h("div.rows", { onkeydown: arrowKeys("button") });
   const search = h("input", { type: "search", placeholder: t("Filter"), "aria-label": t("Filter"), oninput: draw });
   const bar = h("div.filters", null, icon("search"), search);

@@ -2,7 +2,7 @@
 
 import { get } from "./api.js";
 import { composer } from "./composer.js";
-import { fill, h, keeper } from "./dom.js";
+import { fill, h, memo } from "./dom.js";
 import { t } from "./i18n.js";
 import { place } from "./navigation.js";
 import { closedTurn, openTurn } from "./turn.js";
@@ -11,7 +11,7 @@ const TURNS_AT_FIRST = 20;
 const MOST_TURNS = 5000;
 
 export function conversationPage(signal) {
-  const keep = keeper();
+  const keep = memo();
   const column = h("div.column.thread");
   const dock = h("div.dock");
   const page = h("div.page", null, column, dock);

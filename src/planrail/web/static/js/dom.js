@@ -51,7 +51,7 @@ export function fill(node, ...children) {
 export const byId = (root, id) => root.querySelector(`[data-id="${CSS.escape(id)}"]`);
 
 /** A cache of nodes: `keep(name, inputs, make)` calls `make` again only when one of `inputs` has changed. */
-export function keeper() {
+export function memo() {
   const made = new Map();
   return (name, inputs, make) => {
     const old = made.get(name);

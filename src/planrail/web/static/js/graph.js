@@ -1,6 +1,6 @@
 // One version of a plan as boxes and edges.
 
-import { arrowKeys, fill, h, keeper, svg } from "./dom.js";
+import { arrowKeys, fill, h, memo, svg } from "./dom.js";
 import { argumentList, joined, stateName, tokens, took } from "./format.js";
 import { t } from "./i18n.js";
 import { stateIcon } from "./icons.js";
@@ -56,7 +56,7 @@ function boxContent(step, progress, diff, tally) {
 
 /** `name` tells its boxes from those of other plans and versions. */
 export function graph(version, room, name, onSelect) {
-  const keep = keeper();
+  const keep = memo();
   const { size, corners, edges, width } = bestLayout(version.steps, room - MARGIN);
   const steps = new Map(version.steps.map((step) => [step.id, step]));
   const lines = edges.map((edge) => {

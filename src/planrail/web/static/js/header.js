@@ -1,7 +1,7 @@
 // A run's title, its totals, and what can be done to it as a whole.
 
 import { download, get, post, runPath } from "./api.js";
-import { fill, h, keeper } from "./dom.js";
+import { fill, h, memo } from "./dom.js";
 import { forkDialog } from "./fork.js";
 import { duration, fact, moment, number, runState, stateName } from "./format.js";
 import { t } from "./i18n.js";
@@ -69,7 +69,7 @@ function facts(run) {
 }
 
 export function runHeader(id) {
-  const keep = keeper();
+  const keep = memo();
   const node = h("header.run-head");
   const totals = h("dl.facts");
   function draw(run, questions) {

@@ -1,4 +1,4 @@
-import { fill, h, keeper } from "./dom.js";
+import { fill, h, memo } from "./dom.js";
 import { ago, joined } from "./format.js";
 import { t } from "./i18n.js";
 import { icon } from "./icons.js";
@@ -13,7 +13,7 @@ function entryNode(entry) {
 }
 
 export function inboxPage(signal) {
-  const keep = keeper();
+  const keep = memo();
   const list = h("div.stack");
   const empty = h("div.empty", null, icon("inbox"), t("Nothing is waiting for you."));
   function draw() {

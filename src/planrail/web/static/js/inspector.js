@@ -2,7 +2,7 @@
 
 import { progressOf } from "./board.js";
 import { callsUnder, describeCall, describeStep, describeSubtask } from "./details.js";
-import { byId, fill, h, keeper } from "./dom.js";
+import { byId, fill, h, memo } from "./dom.js";
 import { describeSource } from "./evidence.js";
 import { t } from "./i18n.js";
 import { icon } from "./icons.js";
@@ -25,7 +25,7 @@ function rowsBehind(board, { sources, step, subtask, call }) {
 
 /** `page` holds whatever opens it. */
 export function inspector(runId, board, page) {
-  const keep = keeper();
+  const keep = memo();
   const node = h("aside.inspector", { "aria-label": t("Details"), tabindex: "-1", hidden: true });
   let opener = null;
 

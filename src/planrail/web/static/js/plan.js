@@ -2,7 +2,7 @@
 
 import { progressOf } from "./board.js";
 import { callsUnder } from "./details.js";
-import { arrowKeys, fill, h, keeper } from "./dom.js";
+import { arrowKeys, fill, h, memo } from "./dom.js";
 import { asText, joined, stateName, tokens, took } from "./format.js";
 import { graph } from "./graph.js";
 import { t } from "./i18n.js";
@@ -86,7 +86,7 @@ export const hasPlan = (board) =>
   board.plans.size || board.subtasks.size || board.parts.get("todos").length || programsOf(board).length;
 
 function planSection(board, planId, select) {
-  const keep = keeper();
+  const keep = memo();
   const node = h("section.part");
   let chosen = null;
   let lastWidth;
@@ -116,6 +116,7 @@ function planSection(board, planId, select) {
     const picture = keep("graph", [version, width], () =>
       graph(version, width, `${planId} ${at}`, (id) => select({ step: { plan: planId, version: at, id } })),
     );
+    const before = versions.slice(0, at).findLast((other) => other.version === version.version - 1);
     picture.draw(
       (id) => progressOf(board, planId, at, id),
       (progress) => tally(board, progress),
@@ -124,14 +125,14 @@ function planSection(board, planId, select) {
       node,
       keep("head", [at, versions], head),
       picture.node,
-      at > 0 && keep("diff", [version], () => difference(version, versions[at - 1])),
+      before && keep("diff", [version], () => difference(version, before)),
     );
   }
   return { node, draw };
 }
 
 export function planPanel(board, select, signal) {
-  const keep = keeper();
+  const keep = memo();
   const node = h("div");
   const empty = h("div.empty", null, t("This run has no plan. Its calls are under Activity."));
   let width = 0;

@@ -1,4 +1,4 @@
-import { arrowKeys, fill, h, keeper } from "./dom.js";
+import { arrowKeys, fill, h, memo } from "./dom.js";
 import { ago, joined, runState, stateName } from "./format.js";
 import { language, switchLanguage, t } from "./i18n.js";
 import { icon, stateIcon } from "./icons.js";
@@ -67,7 +67,7 @@ function footer(server, showShortcuts) {
 }
 
 export function sidebar(server, showShortcuts, openSession) {
-  const keep = keeper();
+  const keep = memo();
   const count = h("span.count");
   const list = h("div.run-list", { onkeydown: arrowKeys("a") });
   const search = searchBar();

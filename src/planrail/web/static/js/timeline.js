@@ -2,12 +2,14 @@
 
 import { callIcon, callName } from "./activity.js";
 import { stepKey } from "./board.js";
-import { arrowKeys, fill, h, keeper, setStyle } from "./dom.js";
+import { arrowKeys, fill, h, memo, setStyle } from "./dom.js";
 import { duration, stateName, tokens, took } from "./format.js";
 import { t } from "./i18n.js";
 import { stateIcon } from "./icons.js";
 
 const TICK_MS = 500;
+
+const stepName = (versions, { id, version }) => (versions.length > 1 ? `${id} · v${versions[version].version}` : id);
 
 /** Steps, subtasks and calls, each under the scope that holds it. */
 function lanes(board) {
@@ -18,7 +20,7 @@ function lanes(board) {
       row,
       key: row.scope,
       id: `step ${stepKey(row.plan, row.version, row.id)}`,
-      name: board.plans.get(row.plan).versions.length > 1 ? `${row.id} · v${row.version + 1}` : row.id,
+      name: stepName(board.plans.get(row.plan).versions, row),
       target: { step: { plan: row.plan, version: row.version, id: row.id } },
     })),
     ...[...board.subtasks.values()].map((row) => ({
@@ -71,7 +73,7 @@ function laneNode({ row, id, name, target, depth }, start, length, select) {
 }
 
 export function timeline(board, select, signal) {
-  const keep = keeper();
+  const keep = memo();
   const list = h("div.lanes", { onkeydown: arrowKeys("button") });
   const node = h("div.timeline");
   const empty = h("div.empty", null, t("Nothing here yet."));

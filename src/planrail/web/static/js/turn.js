@@ -4,7 +4,7 @@ import { activity } from "./activity.js";
 import { answerCard, draftCard, findingList } from "./answer.js";
 import { get, pagePath } from "./api.js";
 import { followBoard } from "./board.js";
-import { arrowKeys, fill, h, keeper } from "./dom.js";
+import { arrowKeys, fill, h, memo } from "./dom.js";
 import { moment, runState, stateName } from "./format.js";
 import { runHeader, statePill } from "./header.js";
 import { t } from "./i18n.js";
@@ -69,7 +69,7 @@ export function closedTurn(id, onParts) {
 }
 
 export function openTurn(id, signal, onParts) {
-  const keep = keeper();
+  const keep = memo();
   const node = h("article.turn.open.stack");
   const board = followBoard(id, signal, {
     onChange: drawSoon,
