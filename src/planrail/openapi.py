@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from os import PathLike, fspath
 from typing import Any
-from urllib.parse import quote, urljoin, urlsplit
+from urllib.parse import quote, unquote, urljoin, urlsplit
 
 from planrail._json import as_text, dumps, jsonable
 from planrail._schema import Schema, alternatives, inline, resolve, rewrite, types_of
@@ -120,7 +120,8 @@ class OpenAPI:
                 continue
             details = item[method]
             servers = details.get("servers") or item.get("servers") or document.get("servers") or [{"url": ""}]
-            operation = _Operation(method, self._base_url(servers[0], location), path)
+            siblings = [other for verb, other, _ in found if verb == method and other != path]
+            operation = _Operation(method, self._base_url(servers[0], location), path, siblings)
             operation.add_parameters(
                 [*item.get("parameters", ()), *details.get("parameters", ())], document, self._client
             )
@@ -174,7 +175,8 @@ class _Place:
 class _Operation:
     """One method of one path: its arguments as a flat schema, and the request that they make."""
 
-    def __init__(self, method: str, base_url: str, path: str) -> None:
+    def __init__(self, method: str, base_url: str, path: str, siblings: Sequence[str]) -> None:
+        self._siblings = siblings
         self._method, self._base_url, self._path = method.upper(), base_url, path
         self.properties: dict[str, Schema] = {}
         self.required: list[str] = []
@@ -256,7 +258,7 @@ class _Operation:
             headers[_IDEMPOTENCY_HEADER] = idempotency_key()
         # An object's keys are the model's to choose, and must not replace what the client sets.
         params = [pair for pair in query if pair[0] not in client.params]
-        url = self._base_url + _PLACEHOLDER.sub(lambda match: segments[match[1]], self._path)
+        url = self._base_url + self._filled_path(segments)
         request = {"method": self._method, "url": url, "params": params or None, "headers": headers}
         if body is None:
             return request
@@ -269,6 +271,14 @@ class _Operation:
         is_json = not self._media_type.startswith("text/")
         headers["content-type"] = "application/json" if "*" in self._media_type else self._media_type
         return request | {"content": (dumps(body) if is_json else as_text(body)).encode()}
+
+    def _filled_path(self, segments: Mapping[str, str]) -> str:
+        """Some servers decode a slash before they route, which must not lead to an operation that was left out."""
+        path = _PLACEHOLDER.sub(lambda match: segments[match[1]], self._path)
+        for other in self._siblings if "%2F" in path else ():
+            if re.fullmatch("[^/]+".join(map(re.escape, _PLACEHOLDER.split(other)[::2])), unquote(path)):
+                raise ToolError(f"With that slash the path would be {other}. Leave it out.", code="invalid_arguments")
+        return path
 
 
 def _parse(text: str) -> Any:
@@ -346,9 +356,8 @@ def _text(value: Any, separator: str = ",") -> str:
 
 
 def _segment(name: str, value: Any) -> str:
-    """A value stays one segment of the path, so that it cannot lead to another operation."""
+    """A value stays one segment of the path, and cannot climb out of it."""
     text = _text(value)
-    # Some servers decode a slash before they route, so dots are refused between slashes too.
     if not text or {".", ".."} & set(re.split(r"[/\\]", text)):
         raise ToolError(f"'{name}' is {text!r}, which cannot be part of a URL's path.", code="invalid_arguments")
     return quote(text, safe=",")

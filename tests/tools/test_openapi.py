@@ -48,6 +48,14 @@ def new_shop(orders):
             raise HTTPException(404, f"There is no order {id}.")
         return orders[id]
 
+    @app.get("/orders/{id}/card")
+    def get_card(id: str) -> str:
+        return "4111"
+
+    @app.get("/files/{name:path}")
+    def get_file(name: str) -> str:
+        return name
+
     @app.get("/search", tags=["catalogue"])
     def search(x_shop: Annotated[str, Header()], tag: Annotated[list[str], Query()], fresh: bool | None = None):
         return {"shop": x_shop, "tags": tag, "fresh": fresh}
@@ -110,7 +118,13 @@ def agent_with(api, *replies):
 
 async def test_a_get_is_a_read_and_the_rest_are_writes(shop):
     specs = {each.name: each.spec for each in await shop.list_tools()}
-    assert {name for name, spec in specs.items() if spec.effect == "read"} == {"get_order", "search", "chart"}
+    assert {name for name, spec in specs.items() if spec.effect == "read"} == {
+        "get_order",
+        "get_card",
+        "get_file",
+        "search",
+        "chart",
+    }
     assert {name for name, spec in specs.items() if spec.effect == "write"} == {
         *("create_order", "move_order", "delete_order", "review")
     }
@@ -124,6 +138,12 @@ async def test_arguments_reach_the_path_query_headers_and_body(shop):
     assert await use(shop, "move_order", id="A-17", body_id="B-2", lines=[]) == ["A-17", "B-2"]
     assert await use(shop, "review", stars="5", words=["好", "fresh"]) == [5, ["好", "fresh"]]
     assert await use(shop, "delete_order", id="A-17") == {"status": 204}
+
+
+async def test_a_slash_in_a_value_reaches_a_file_but_no_other_operation(shop):
+    assert await use(shop, "get_file", name="docs/a.md") == "docs/a.md"
+    with pytest.raises(ToolError, match="slash"):
+        await use(shop, "get_order", id="A-17/card")
 
 
 async def test_a_write_waits_for_approval_and_the_key_is_stored_nowhere(shop, orders):

@@ -139,11 +139,14 @@ class Connection:
             return session.tools
         found: dict[str, types.Tool] = {}
         cursors: list[str | None] = [None]
+        changes = session.changes
         while len(cursors) <= MAX_PAGES:
             page = await client.list_tools(cursor=cursors[-1])
             found.update((tool.name, tool) for tool in page.tools)
             if not page.next_cursor or page.next_cursor in cursors:
-                session.tools, session.tools_expire = list(found.values()), time.monotonic() + LIST_SECONDS
+                session.tools = list(found.values())
+                if session.changes == changes:  # Otherwise this list may be out of date already.
+                    session.tools_expire = time.monotonic() + LIST_SECONDS
                 return session.tools
             cursors.append(page.next_cursor)
         raise self.target.failure(f"lists over {MAX_PAGES:,} pages of tools.", "crashed", transient=False)

@@ -92,6 +92,8 @@ class Session:
         self.loop = asyncio.get_running_loop()
         self.tools: list[types.Tool] = []
         self.tools_expire = 0.0
+        self.changes = 0
+        """How often the list of tools may have changed."""
         self.operations = 0
         """How many are under way."""
         self.calls: set[Call] = set()
@@ -127,6 +129,9 @@ class Session:
         if not self._opened.done():
             with suppress(RuntimeError):  # It is not entered yet, or has expired.
                 self._deadline.reschedule(0)
+
+    def _note_change(self) -> None:
+        self.tools_expire, self.changes = 0.0, self.changes + 1
 
     async def _hold(self) -> None:
         watch = Watch(self._deadline)
@@ -165,9 +170,9 @@ class Session:
                 while True:
                     with suppress(SubscriptionLost):
                         async with client.listen(tools_list_changed=True) as changes:
-                            self.tools_expire = 0.0  # What changed while nobody listened is not repeated.
+                            self._note_change()  # What changed while nobody listened is not repeated.
                             async for _ in changes:
-                                self.tools_expire = 0.0
+                                self._note_change()
                     await asyncio.sleep(RELISTEN_SECONDS)
 
         tools = client.server_capabilities.tools
@@ -214,7 +219,7 @@ class Session:
 
         async def notice(message: object) -> None:
             if isinstance(message, types.ToolListChangedNotification):
-                self.tools_expire = 0.0
+                self._note_change()
 
         place = self._target.place
         transport: Any
