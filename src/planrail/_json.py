@@ -29,6 +29,13 @@ class NotData(ValueError):
     """A value has no JSON form that keeps its content."""
 
 
+class Large:
+    """A result that carries its JSON and its digest, made in a thread: making them again would stall every run."""
+
+    json: str
+    digest: str
+
+
 @cache
 def _adapter(kind: type) -> "TypeAdapter[Any]":
     from pydantic import TypeAdapter
@@ -76,6 +83,8 @@ def _plain(value: Any, strict: bool, within: set[int]) -> Any:
         return value
     if kind is float:
         return value if math.isfinite(value) else None if math.isnan(value) else json.dumps(value)  # "Infinity"
+    if isinstance(value, Large):  # It is plain already, and may be changed only as a copy.
+        return kind.__bases__[-1](value)
     if id(value) in within:
         return "<a reference to an enclosing value>"
     within.add(id(value))
@@ -178,7 +187,7 @@ def _scalar(value: Any) -> Any:
 
 def dumps(data: Any) -> str:
     """Compact JSON that keeps Chinese readable."""
-    return json.dumps(data, ensure_ascii=False, separators=(",", ":"))
+    return data.json if isinstance(data, Large) else json.dumps(data, ensure_ascii=False, separators=(",", ":"))
 
 
 def as_text(value: Any) -> str:
@@ -187,11 +196,13 @@ def as_text(value: Any) -> str:
         return value
     if isinstance(value, float) and value.is_integer() and abs(value) < 1e15:
         return str(int(value))
-    return json.dumps(value, ensure_ascii=False)
+    return value.json if isinstance(value, Large) else json.dumps(value, ensure_ascii=False)
 
 
 def digest(data: Any) -> str:
     """A short fingerprint of JSON values that ignores the order of keys."""
+    if isinstance(data, Large):
+        return data.digest
     return hashlib.sha256(json.dumps(data, sort_keys=True, default=str).encode()).hexdigest()[:16]
 
 

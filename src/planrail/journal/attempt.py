@@ -13,6 +13,7 @@ from planrail.journal.leases import Heartbeat
 from planrail.journal.requests import RequestWriter
 from planrail.journal.view import RunState
 
+_LARGE_ROW_CHARS = 2_000_000
 _HELD = "id = ? AND epoch = ? AND owner = ?"
 _LOCK_IF_HELD = f"SELECT last_seq, cancelling FROM planrail_runs WHERE {_HELD} {{lock}}"
 
@@ -54,6 +55,8 @@ class Attempt:
         for event in events:
             event.time = event.time or time.time()
         encoded = [rows.encode(event) for event in events]
+        # A durable commit is made in a thread, where a large one does not hold up the loop.
+        durable = durable or any(len(row.text) > _LARGE_ROW_CHARS for row in encoded)
         ended = events[-1] if isinstance(events[-1], RunEnded) else None
         last_seq = 0
 

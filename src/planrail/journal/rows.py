@@ -4,14 +4,14 @@ import json
 import re
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from planrail._json import dumps, from_data, to_data, to_json
+from planrail._json import Large, dumps, from_data, to_data, to_json
 from planrail._phrases import phrase
 from planrail._text import is_chinese
 from planrail.errors import JournalError, RunNotFound
-from planrail.events import Event, ModelReplied, RunEnded, event_from_data
+from planrail.events import Event, ModelReplied, RunEnded, ToolFinished, event_from_data
 from planrail.journal import leases
 from planrail.journal.database import Sql
 from planrail.journal.excerpts import LARGE_CHARS, excerpt_of
@@ -109,6 +109,8 @@ def encode(event: Event) -> EventRow:
 
 
 def _as_json(event: Event) -> str:
+    if isinstance(event, ToolFinished) and isinstance(event.value, Large):
+        return f'{_as_json(replace(event, value=None))[:-1]},"value":{event.value.json}}}'
     try:
         return to_json(event, without={"run_id", "seq"})  # Those are columns.
     except (ValueError, TypeError, RecursionError) as error:

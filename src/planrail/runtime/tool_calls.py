@@ -299,8 +299,8 @@ class _Call:
         if is_meant or tool.polled or not state.knowledge.calls.repeat_of(record.fingerprint):
             return None
         await state.family.catch_up()
-        if any(write.state in ("running", "unknown") or outcomes.is_alive(write) for write in state.ledger):
-            return None  # It may take effect at any moment.
+        if any(write.state == "running" or write.doubted for write in state.ledger):
+            return None  # It may have taken effect at any moment since.
         known = state.knowledge.calls.repeat_of(record.fingerprint)
         return await self._reuse(known.kind, known.earlier) if known else None
 

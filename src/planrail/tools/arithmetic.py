@@ -7,7 +7,7 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import Any
 
-from planrail._json import as_text
+from planrail._json import Large, as_text
 from planrail._text import clip
 
 MAX_DIGITS = 3000
@@ -88,6 +88,8 @@ def plain(value: Any) -> Any:
     """Fractions, at any depth, as ints or floats."""
     if isinstance(value, Fraction):
         return round(value) if value.denominator == 1 or abs(value) > 1e300 else float(value)
+    if isinstance(value, Large):  # A tool's result holds none.
+        return value
     if isinstance(value, list | tuple):
         return [plain(item) for item in value]
     if isinstance(value, dict):

@@ -1,0 +1,99 @@
+"""Measures a large result and writes its JSON a piece at a time. One call of `json.dumps` would hold the GIL."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Sized
+from itertools import islice
+from typing import Any
+
+from planrail._json import Large
+
+MAX_RESULT_BYTES = 100_000_000
+
+_LARGE_CHARS = 500_000
+_CHARS_PER_ITEM = 20
+
+
+class TooLarge(ValueError):
+    """A result's JSON is over `MAX_RESULT_BYTES`."""
+
+
+class _LargeList(Large, list[Any]):
+    pass
+
+
+class _LargeDict(Large, dict[str, Any]):
+    pass
+
+
+class _LargeText(Large, str):
+    pass
+
+
+def is_large(value: Any) -> bool:
+    """A guess, which costs little however large the value is."""
+    room, pending = _LARGE_CHARS, [value]
+    while pending and room > 0:
+        item = pending.pop()
+        if isinstance(item, str | bytes):
+            room -= len(item)
+        elif isinstance(item, Sized) and not isinstance(item, type) and getattr(item, "ndim", 1):
+            room -= len(item) * _CHARS_PER_ITEM
+            if room > 0 and isinstance(item, dict | list | tuple):
+                pending += item.values() if isinstance(item, dict) else item
+    return room <= 0
+
+
+def refuse_if_huge(value: Any) -> None:
+    """Raise `TooLarge` at once where the length alone tells, or a sample of a list's items."""
+    size = len(value) if isinstance(value, str | bytes) else 0
+    if isinstance(value, list | tuple) and len(value) > 100_000:
+        sample = sorted(len(repr(item)) for item in value[:: len(value) // 100])
+        size = sample[len(sample) // 2] * len(value) // 2
+    if size > MAX_RESULT_BYTES:
+        raise TooLarge
+
+
+def measured(data: Any) -> Any:
+    """JSON values as they are or, if they are large, with their JSON attached. Raises `TooLarge`."""
+    if not is_large(data):
+        return data
+    pieces, size, hashed = [], 0, hashlib.sha256()
+    for piece in _pieces(data):
+        encoded = piece.encode()
+        if (size := size + len(encoded)) > MAX_RESULT_BYTES:
+            raise TooLarge
+        pieces.append(piece)
+        hashed.update(encoded)
+    large: Large = {list: _LargeList, dict: _LargeDict, str: _LargeText}[type(data)](data)
+    large.json, large.digest = "".join(pieces), hashed.hexdigest()[:16]
+    return large
+
+
+def _pieces(data: Any) -> Iterator[str]:
+    """What `json.dumps` gives."""
+    if not is_large(data):
+        yield _dumps(data)
+    elif isinstance(data, str):
+        yield '"'
+        yield from (_dumps(data[at : at + _LARGE_CHARS])[1:-1] for at in range(0, len(data), _LARGE_CHARS))
+        yield '"'
+    else:
+        is_dict = isinstance(data, dict)
+        yield "{" if is_dict else "["
+        items, count, separator = iter(data.items() if is_dict else data), 1, ""
+        while batch := list(islice(items, count)):
+            yield separator
+            if count == 1 and is_large(batch):
+                yield f"{_dumps(batch[0][0])}: " if is_dict else ""
+                yield from _pieces(batch[0][1] if is_dict else batch[0])
+            else:
+                yield (piece := _dumps(dict(batch) if is_dict else batch)[1:-1])
+                # The few fields of a record differ in size, and the many items of a collection seldom do.
+                count = 1 if len(data) < 100 else max(min(2 * count, count * _LARGE_CHARS // (len(piece) + 1)), 1)
+            separator = ", "
+        yield "}" if is_dict else "]"
+
+
+def _dumps(data: Any) -> str:
+    return json.dumps(data, ensure_ascii=False)
