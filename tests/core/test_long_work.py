@@ -265,6 +265,14 @@ async def test_a_step_that_the_model_cannot_do_fails_and_leads_to_a_replan(shop,
     assert len(shop.ran) == 2
 
 
+async def test_a_model_with_nothing_to_write_is_not_forced_to_write(shop):
+    agent = shop.agent("CANNOT: there are no findings.")
+    report = plan({"id": "send", "tool": "send_email", "description": "Mail the findings"})
+    result = await agent.run("Mail mei@example.com the findings", plan=report, ask=Asker())
+    assert agent.model.requests[0].force_tool is None and "CANNOT:" in last_words(agent)
+    assert (result.status, shop.ran) == ("partial", []) and "there are no findings" in result.error
+
+
 async def test_a_subtask_that_gives_up_leaves_the_run_partial(shop):
     replies = [{"subtasks": ["Find it"]}, "CANNOT: no tool for it.", {"subtasks": []}, "Not found."]
     result = await shop.agent(*replies, strategy="decompose").run("Find the lost van")

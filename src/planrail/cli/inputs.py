@@ -73,13 +73,10 @@ def read_history(path: str | None) -> Any:
     text = read_text(path)
     if not text.strip():
         raise UsageError(f"{path} is empty. Give a JSON list of messages, or leave --history out.")
-    try:
-        data = _read_json(text, path)
-    except UsageError as error:
-        try:
-            return [_read_json(line, path) for line in text.split("\n") if line.strip()]
-        except UsageError:
-            raise error from None
+    lines = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
+    if len(lines) > 1 and lines[0][1].lstrip().startswith("{") and lines[0][1].rstrip(" ,").endswith("}"):
+        return [_read_json(line, f"Line {number} of {path}") for number, line in lines]
+    data = _read_json(text, path)
     return data.get("messages", [data]) if isinstance(data, dict) else data
 
 

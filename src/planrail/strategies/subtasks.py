@@ -9,6 +9,7 @@ from typing import Any
 from planrail._json import as_text, json_values
 from planrail._phrases import phrase
 from planrail._prompts import ANSWER
+from planrail._secrets import error_message
 from planrail._text import clip, is_chinese
 from planrail.errors import Incomplete, NoProgress, PlanError, Rejected
 from planrail.events import StepState, SubtaskChanged
@@ -43,7 +44,7 @@ class Node:
         try:
             result = await (self._divide(split) if split else self._try_whole())
         except Incomplete as failure:
-            await self._announce("failed", str(failure))
+            await self._announce("failed", error_message(failure))
             raise
         await self._announce("done", as_text(result))
         return result
@@ -60,7 +61,7 @@ class Node:
         except (Rejected, NoProgress):  # Smaller parts would only ask again, or loop again.
             raise
         except Incomplete as failure:
-            if not (subtasks := await self._ask_for_subtasks(failure.output or str(failure))):
+            if not (subtasks := await self._ask_for_subtasks(failure.output or error_message(failure))):
                 raise
             return await self._roll_up(subtasks)
         return await self._divide(outcome) if isinstance(outcome, Split) else outcome
@@ -132,8 +133,8 @@ class Node:
                 node.run.inputs.update(labelled(after[name]))
                 results[name] = await node.solve()
             except Incomplete as failure:
-                failures[name] = phrase("subtask_failed", chinese, task=node.task, why=failure)
-                results[name] = f"FAILED: {failure.output or failure}"
+                failures[name] = phrase("subtask_failed", chinese, task=node.task, why=error_message(failure))
+                results[name] = f"FAILED: {failure.output or error_message(failure)}"
 
         await run.parallel({name: partial(work, name) for name in nodes}, after=after)
         messages = run.prompt(self.task, ANSWER, results=labelled(list(nodes)))

@@ -16,12 +16,12 @@ from planrail.errors import PlanError, ToolError
 from planrail.events import ToolFinished
 from planrail.guards.provenance import trace_expression
 from planrail.journal.questions import answer_in_words
-from planrail.messages import ModelRequest, ToolCall
+from planrail.messages import Message, ModelRequest, ToolCall
 from planrail.plans import ITEM, REFERENCE, Step, referenced, resolve
 from planrail.results import Source
 from planrail.runtime.knowledge import COMPUTED
 from planrail.runtime.plans.formulas import compute
-from planrail.runtime.prompts import MAY_GIVE_UP, opening, require_done
+from planrail.runtime.prompts import MAY_GIVE_UP, opening, raise_if_given_up, require_done
 from planrail.runtime.questions import ask_until_usable, ask_user
 from planrail.runtime.scope import Scope, together
 from planrail.runtime.tool_calls import Repeats, call_tool, call_tools
@@ -150,18 +150,16 @@ class StepWork:
     async def _call(self, tool: str) -> Any:
         step = self.step
         if step.args is None:
-            description, inputs = self._brief()
-            request = self._request(CALL_STEP.format(tool=tool, description=description or self.task), inputs)
-            finished = await self._call_by_model(tool, replace(request, force_tool=tool))
-            if finished is None:
-                raise ToolError(f"The model gave no usable call of {tool}.", code="no_call")
+            finished = await self._work_out_call(tool)
         else:
             call = ToolCall(tool, self._resolve(step.args))
             finished = await call_tool(self.scope, call, self.author, approved=self.approved, repeats=self.repeats)
         if self._may_correct(finished):
             failed = describe_call(tool, finished.args)
             asked = FIX_CALL.format(call=failed, error=finished.message, tool=tool)
-            finished = await self._call_by_model(tool, self._request(asked, dict(self.inputs.values()))) or finished
+            finished = (
+                await self._run_calls(tool, await self._ask_for(tool, asked, dict(self.inputs.values()))) or finished
+            )
         if finished.error:
             # The user reads this, so it leaves out the warning that a repeat carries for the model.
             original = self.scope.state.stored(ToolFinished, finished.reused or finished.key) or finished
@@ -174,12 +172,24 @@ class StepWork:
         # A plan of the user's own calls no model unless it says so, and a small model corrects by replanning.
         return self.step.args is None or (self.author == "plan" and not self.scope.setup.planning_model.takes_grammar)
 
-    async def _call_by_model(self, tool: str, request: ModelRequest) -> ToolFinished | None:
+    async def _work_out_call(self, tool: str) -> ToolFinished:
+        setup, (description, inputs) = self.scope.setup, self._brief()
+        asked = CALL_STEP.format(tool=tool, description=description or self.task)
+        # A model that is forced to write, with nothing to write, saves its apology. A small one needs the force.
+        force = setup.model.takes_grammar or any(each.name == tool and each.effect == "read" for each in setup.tools)
+        said = await self._ask_for(tool, asked if force else f"{asked}\n{MAY_GIVE_UP}", inputs, force=force)
+        if (finished := await self._run_calls(tool, said)) is None:
+            raise_if_given_up(said.content)
+            raise ToolError(f"The model gave no usable call of {tool}.", code="no_call")
+        return finished
+
+    async def _ask_for(self, tool: str, instruction: str, inputs: Mapping[str, Any], *, force: bool = False) -> Message:
         offered = [each.spec for each in self.scope.setup.tools if each.name == tool]
-        reply = await send(self.scope, replace(request, tools=offered))
-        results = await call_tools(
-            self.scope, tuple(call for call in reply.message.calls if call.name == tool), self.repeats
-        )
+        request = replace(self._request(instruction, inputs), tools=offered, force_tool=tool if force else None)
+        return (await send(self.scope, request)).message
+
+    async def _run_calls(self, tool: str, said: Message) -> ToolFinished | None:
+        results = await call_tools(self.scope, tuple(call for call in said.calls if call.name == tool), self.repeats)
         if len(results) > 1 and not any(each.error for each in results):
             return replace(results[0], value=[each.value for each in results])
         return min(results, key=lambda each: not each.error, default=None)
@@ -190,7 +200,7 @@ class StepWork:
         text = reply.message.content.strip()
         if not text or reply.truncated:
             raise ToolError("The model gave no complete answer for this step.", code="no_answer")
-        require_done(self.scope, text)
+        raise_if_given_up(text)
         with suppress(ValueError, RecursionError):
             return jsonable(json.loads(text.strip("`").removeprefix("json")))
         return text
