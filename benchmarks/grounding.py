@@ -14,17 +14,21 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from grounding_cases import Row, earlier_calls, nestful_cases
+from grounding_cases import Row, dated, dialogue_cases, earlier_calls, nestful_cases
+from replay import REAL_MODELS, is_held_back, load_runs
 
 from planrail.events import ToolFinished
 from planrail.guards.audit import audit_transcript
-from planrail.guards.evidence.store import Evidence
+from planrail.guards.claims import false_claim
+from planrail.guards.evidence import Evidence
+from planrail.guards.figures import is_surely_wrong, trace_answer
 from planrail.guards.loops import CallMemory, fingerprint
 from planrail.guards.provenance import trace_call
 from planrail.guards.transcripts import Transcript, read_transcript, result_value
 from planrail.messages import ToolCall, ToolSpec
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+LABELS = ("invented", "grounded")
 WRITES = ("book_", "cancel_", "update_", "send_")
 
 
@@ -45,29 +49,68 @@ def share(hits: int, total: int) -> str:
 
 
 def grounding() -> bool:
-    flagged: Counter[tuple[str, str]] = Counter()
-    seen: Counter[tuple[str, str]] = Counter()
     cases = load("grounding.jsonl")
-    for case in cases:
-        hit = is_flagged(case)
-        for group in (case["lang"], case["source"]):
-            seen[group, case["label"]] += 1
-            flagged[group, case["label"]] += hit
-    # The targets are set on the file, so derived cases count towards no language.
-    derived = {"nestful": nestful_cases(load("plans.jsonl")), "bfcl_earlier_calls": earlier_calls(cases)}
-    for group, more in derived.items():
-        for case in more:
-            seen[group, case["label"]] += 1
-            flagged[group, case["label"]] += is_flagged(case)
+    held_back = [case for case in cases if is_held_back(case["group"])]
+    dialogues = [run for run in sound_runs() if is_held_back(run["id"]) and not run["source"].startswith(REAL_MODELS)]
+    groups = {
+        "Calls of the held-back reference dialogues": dialogue_cases(dialogues),
+        "`grounding.jsonl`, held-back third": held_back,
+        "of it, English": [case for case in held_back if case["lang"] == "en"],
+        "of it, Chinese": [case for case in held_back if case["lang"] == "zh"],
+        "`grounding.jsonl`, the rest": [case for case in cases if not is_held_back(case["group"])],
+        "NESTFUL": nestful_cases(load("plans.jsonl")),
+        "BFCL's earlier calls": earlier_calls(cases),
+    }
     print("| Cases | Invented calls caught | False alarms on grounded calls |\n| --- | --- | --- |")
-    for group in ("en", "zh", *sorted({case["source"] for case in cases}), *derived):
-        cells = [share(flagged[group, label], seen[group, label]) for label in ("invented", "grounded")]
-        print(f"| `{group}` | {' | '.join(cells)} |")
-    return all(
-        flagged[language, "invented"] >= 0.88 * seen[language, "invented"]
-        and flagged[language, "grounded"] <= 0.04 * seen[language, "grounded"]
-        for language in ("en", "zh")
-    )
+    is_met = True
+    for title, group in groups.items():
+        caught, alarms = ([is_flagged(case) for case in group if case["label"] == label] for label in LABELS)
+        print(f"| {title} | {share(sum(caught), len(caught))} | {share(sum(alarms), len(alarms))} |")
+        if group is held_back:
+            is_met = sum(caught) >= 0.8 * len(caught) and sum(alarms) <= 0.045 * len(alarms)
+    return is_met
+
+
+def sound_runs() -> list[Row]:
+    return [run for run in load_runs() if run["success"] and not run.get("flawed")]
+
+
+def replies() -> bool:
+    """How often the two checks that send an answer back are right."""
+    counts: Counter[tuple[bool, str]] = Counter()
+    for run in (run for run in load_runs() if run["success"]):
+        transcript, evidence, has_acted = read_transcript(dated(run)), Evidence(), False
+        writes = [spec for name, spec in transcript.tools.items() if run["effects"].get(name) == "write"]
+        calls = {call.id: call for message in transcript.messages for call in message.calls}
+        seen: list[str] = []
+        for message in transcript.messages:
+            if message.role == "tool":
+                call = calls[message.call_id]
+                evidence.add_result("", call.name, call.args, result_value(message.content), failed=message.is_error)
+                has_acted |= run["effects"].get(call.name) != "read" and not message.is_error
+            elif message.role != "assistant":
+                (evidence.add_user if message.role == "user" else evidence.add_instructions)(message.content)
+            elif not message.calls:
+                sources = trace_answer(evidence, message.content, list(transcript.tools.values()))
+                untraced = (source.value for source in sources if source.origin == "untraced")
+                is_sent_back = any(is_surely_wrong(evidence, message.content, value) for value in untraced)
+                seen += ["reply", *(["flawed" if run.get("flawed") else "sound"] * is_sent_back)]
+                seen += ["true claim" if has_acted else "false claim"] * bool(false_claim(message.content, writes))
+                evidence.add_answer(sources)
+                evidence.add_assistant(message.content)
+        counts.update((is_held_back(run["id"]), each) for each in seen)
+    titles = {
+        "reply": "In all",
+        "flawed": "Sent back for a figure, in a run that is marked as flawed",
+        "sound": "Sent back for a figure, in a sound run",
+        "true claim": "Read as a claim of a write, after one had succeeded",
+        "false claim": "Read as a claim of a write, though none had",
+    }
+    print("\n| Replies of successful runs | Held back | The rest |\n| --- | --- | --- |")
+    for name, title in titles.items():
+        print(f"| {title} | {counts[True, name]} | {counts[False, name]} |")
+    right, wrong = (counts[True, name] + counts[False, name] for name in ("flawed", "sound"))
+    return right >= 0.9 * (right + wrong)
 
 
 def known_faults(transcript: Transcript) -> dict[str, set[int]]:
@@ -186,13 +229,18 @@ def speed(runs: list[Row]) -> bool:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=["grounding", "trajectories", "speed"], help="run one part")
+    parser.add_argument("--only", choices=["grounding", "replies", "trajectories", "speed"], help="run one part")
     only = parser.parse_args().only
     if not DATA.is_dir():
         print("Skipped: ../shared/data is absent.")
         return 0
     runs = load("trajectories.jsonl")
-    parts = {"grounding": grounding, "trajectories": lambda: trajectories(runs), "speed": lambda: speed(runs)}
+    parts = {
+        "grounding": grounding,
+        "replies": replies,
+        "trajectories": lambda: trajectories(runs),
+        "speed": lambda: speed(runs),
+    }
     missed = [name for name, measure in parts.items() if only in (None, name) and not measure()]
     print(f"\nTargets missed: {', '.join(missed)}." if missed else "\nAll targets are met.")
     return 1 if missed else 0

@@ -30,6 +30,31 @@ def nestful_cases(plans: list[Row]) -> list[Row]:
     return grounded + swapped(grounded)
 
 
+def dated(run: Row) -> Row:
+    """A recorded run as a transcript that says what day it was."""
+    today = [{"role": "system", "content": f"Today is {run['today']}."}] if run.get("today") else []
+    return run | {"messages": [*today, *run["messages"]]}
+
+
+def dialogue_cases(runs: list[Row]) -> list[Row]:
+    """Each call of a run with the messages before it, and a swapped twin of it."""
+    grounded = [
+        {
+            "id": f"{run['id']}/{call['id']}",
+            "group": run["id"],
+            "label": "grounded",
+            "messages": run["messages"][:index],
+            "tools": [tool for tool in run["tools"] if tool["function"]["name"] == call["function"]["name"]],
+            "call": {"name": call["function"]["name"], "arguments": json.loads(call["function"]["arguments"])},
+        }
+        for run in map(dated, runs)
+        for index, message in enumerate(run["messages"])
+        for call in message.get("tool_calls") or []
+        if json.loads(call["function"]["arguments"])
+    ]
+    return grounded + swapped(grounded)
+
+
 def swapped(cases: list[Row]) -> list[Row]:
     """One required parameter with no enum or default gets the value that it has in another conversation."""
     donors = defaultdict(list)

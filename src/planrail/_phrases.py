@@ -34,6 +34,13 @@ _PHRASES = {
         "{agent} needs authorisation before it can go on. {said}\nAnswer yes once you have given it, or no to cancel.",
         "{agent} 需要授权才能继续。{said}\n完成授权后请回答“是”，取消请回答“否”。",
     ),
+    "values": (
+        "{call} uses values that nobody gave: {guesses}. What should they be?",
+        "{call} 用到了没有人提供的值：{guesses}。应该是什么？",
+    ),
+    "value_approves": ("Yes runs {call} as it is.", "回答“是”将按原样执行 {call}。"),
+    "approve_untraced": ("Nobody gave {values}.", "没有人提供过 {values}。"),
+    "approve_untrusted": ("Only an untrusted result gave {values}.", "{values} 仅来自不可信的结果。"),
     "outcome": (
         "{call} was started, but no result came, and it may still be under way. "
         "Did it take effect? Answer 'done' if so. If not, 'retry' runs it again and 'skip' does not.",
@@ -141,6 +148,12 @@ _PHRASES = {
         "The answer gives {value}, which follows neither from the request nor from any result.",
         "回答中的 {value} 无法从请求或任何工具结果得出。",
     ),
+    "unsupported_in_call": (
+        "{tool} was given {value} in '{parameter}', which follows neither from the request nor from any result.",
+        "传给 {tool} 的“{parameter}”中含有 {value}，它无法从请求或任何工具结果得出。",
+    ),
+    "failed_write": ("{call} did not succeed: {why}", "{call} 没有成功：{why}"),
+    "refused_write": ("{call} was declined, and did not run.", "{call} 已被拒绝，没有执行。"),
     "false_claim": (
         'The answer says "{value}", but no call of {tool} succeeded.',
         "回答称“{value}”，但 {tool} 并没有成功执行。",

@@ -14,7 +14,9 @@ YES_OR_NO |= dict.fromkeys(("n", "no", "false", "reject", "否", "不", "拒绝"
 """The words that count as `True` or `False` in an answer."""
 
 QuestionKind = Literal["plan", "approve", "value", "outcome"]
-Origin = Literal["user", "instructions", "tool", "default", "derived", "code", "free", "assumed", "untraced"]
+Origin = Literal[
+    "user", "instructions", "tool", "default", "derived", "code", "free", "assumed", "untraced", "untrusted"
+]
 
 
 @dataclass
@@ -49,7 +51,9 @@ class Source:
     quote: str = ""
     """The evidence in a few words, or the derivation."""
     span: tuple[int, int] | None = None
-    """Where a figure stands in the answer."""
+    """Where a figure stands in the answer, or in a text that a call saves or sends."""
+    identifies: bool = False
+    """For an untraced or untrusted value: whether it says who or what the call acts on."""
     also: tuple[str, ...] = ()
     """The keys of other evidence that holds the same figure. Then `key` is only the likeliest."""
 
@@ -95,8 +99,18 @@ class Reject:
 
 
 def can_approve_in_advance(question: Question) -> bool:
-    """Whether `--yes` answers it. Such consent cannot know a fact, or that a write should happen twice."""
-    return question.kind in ("plan", "approve") and not question.data.get("repeat")
+    """Whether `--yes` answers it. Such consent cannot vouch for a value, or know that a write should happen twice."""
+    return question.kind in ("plan", "approve") and not question.data.get("repeat") and not marked_values(question)
+
+
+def marked_values(question: Question) -> list[tuple[str, str, Any]]:
+    """The tool, parameter and value of each argument that an approval marks as untraced or untrusted."""
+    return [
+        (call.get("tool", ""), source["parameter"], source["value"])
+        for call in (question.data, *question.data.get("calls", ()))
+        for source in call.get("sources", ())
+        if source["origin"] in ("untraced", "untrusted")
+    ]
 
 
 @dataclass(kw_only=True)

@@ -121,7 +121,7 @@ async def test_a_correction_may_look_the_figure_up(shop):
 async def test_a_claim_of_a_write_that_was_refused_is_a_finding(shop):
     agent = shop.agent(call("send_email", to="a@b.example", body="Hi"), lambda _: "I have sent the email.")
     result = await agent.run("Email a@b.example", ask=Asker(approve=False))
-    assert [finding.kind for finding in result.findings] == ["false_claim"]
+    assert [finding.kind for finding in result.findings] == ["false_claim", "failed_write"]
 
 
 async def test_a_workflows_own_arithmetic_is_left_alone(shop):
@@ -140,7 +140,11 @@ async def test_users_add_their_own_checks(shop):
     guards = Guards(before_call=[no_bulk], after_answer=[lambda text: None if "sorry" in text else "Apologise."])
     agent = shop.agent(call("buy", item="rose", quantity=40), "No.", "No, sorry.", guards=guards)
     result = await agent.run("Buy 40 roses", ask=Asker())
-    assert (result.output, result.findings, shop.ran) == ("No, sorry.", [], [])
+    assert (result.output, [finding.kind for finding in result.findings], shop.ran) == (
+        "No, sorry.",
+        ["failed_write"],
+        [],
+    )
     assert "need a manager" in last_words(agent, 1) and "Apologise." in last_words(agent)
 
 
@@ -185,11 +189,10 @@ async def test_a_predicate_decides_which_calls_ask(shop):
     assert shop.ran == [("send_email", "me@shop.example", "Hi")]
 
 
-@pytest.mark.parametrize(("task", "kinds"), [("Did you send it?", []), ("Send another one", ["false_claim"])])
-async def test_a_write_of_an_earlier_turn_may_be_recalled_but_not_claimed_anew(shop, task, kinds):
+async def test_a_write_of_an_earlier_turn_may_be_recalled(shop):
     agent = shop.agent(call("send_email", to="a@b.example", body="Hi"), lambda _: "I have sent the email.")
     await agent.run("Email a@b.example", session="s", ask=Asker())
-    assert [finding.kind for finding in (await agent.run(task, session="s")).findings] == kinds
+    assert (await agent.run("Did you send it?", session="s")).findings == []
 
 
 async def test_a_call_does_not_overtake_a_write_that_waits(shop):

@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from planrail.guards.evidence.store import Evidence
+from planrail.guards.evidence import Evidence
 from planrail.guards.provenance import trace_call
 from planrail.messages import ToolSpec
 

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from planrail.guards.answers import unused_figures
+from planrail.guards.figures import unused_figures
 from planrail.language.dates import dates_in
 from planrail.language.numbers import numbers_in
 from planrail.language.words import word_set

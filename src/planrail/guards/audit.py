@@ -8,17 +8,14 @@ from planrail._json import as_text
 from planrail._phrases import phrase
 from planrail._text import clip
 from planrail.conversation import result_value
-from planrail.events import ToolFinished
-from planrail.guards.answers import check_answer
-from planrail.guards.evidence.intake import reports_failure
-from planrail.guards.evidence.store import Evidence
-from planrail.guards.grounding.proposal import verb_effect
-from planrail.guards.loops import CallMemory, fingerprint
+from planrail.guards.claims import reports_failure
+from planrail.guards.evidence import Evidence
+from planrail.guards.figures import trace_answer
+from planrail.guards.parameters import effect_of
 from planrail.guards.provenance import trace_call
 from planrail.guards.transcripts import Transcript
+from planrail.journal.writes import fingerprint
 from planrail.messages import Message, ToolCall, ToolSpec
-
-_AGAIN = re.compile(r"\b(?:again|another|more|resend|repeat|same|second)\b|再|重新|重发|还要|同样", re.IGNORECASE)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,7 +29,7 @@ class AuditFinding:
     """The place within the arguments, such as `flights[0].date`."""
     value: Any = None
     assumed: bool = False
-    """Whether it is a guess that a live run would only report, if the tool is a read."""
+    """Whether it is a guess that a live run would let pass, if the tool is a read."""
     message_index: int
     call_id: str | None = None
 
@@ -51,8 +48,8 @@ class _OpenCall:
     call: ToolCall
     index: int
     identity: str
-    repeats: ToolFinished | None = None
-    """The earlier call that this one repeats, unless its result turns out to differ."""
+    may_repeat: bool = False
+    """Whether it repeats an earlier call, unless its result turns out to differ."""
 
 
 class _Auditor:
@@ -60,21 +57,23 @@ class _Auditor:
         self.findings: list[AuditFinding] = []
         self._tools = tools
         self._evidence = Evidence()
-        self._memory = CallMemory()
         self._open: list[_OpenCall] = []
-        self._failed: dict[str, ToolFinished] = {}
-        """Calls that failed. Unlike a known result, a failure is remembered across the user's turns."""
+        self._read: dict[str, Any] = {}
+        """The result of each read since the last write or the user's last words."""
+        self._written: set[str] = set()
+        self._failed: dict[str, Any] = {}
+        """Unlike a result, a failure is remembered across the user's turns."""
         self._changing: set[str] = set()
         self._figures: set[str] = set()
 
     def read(self, index: int, message: Message) -> None:
+        self._evidence.has_pictures |= bool(message.images or message.documents)
         if message.role == "system":
             self._evidence.add_instructions(message.content)
         elif message.role == "user":
             self._evidence.add_user(message.content)
-            if _AGAIN.search(message.content):
-                self._memory.note_new_turn(max_faults=1)
-            self._memory.note_user_spoke()
+            self._read.clear()
+            self._written.clear()
         elif message.role == "tool":
             self._note_result(index, message)
         else:
@@ -88,9 +87,12 @@ class _Auditor:
     def close_calls(self) -> None:
         """A repeat that got no answer is judged by the results before it."""
         for opened in self._open:
-            if opened.repeats and opened.identity not in self._changing:
+            if opened.may_repeat and opened.identity not in self._changing:
                 self._report_repeat(opened)
         self._open = []
+
+    def _spec(self, call: ToolCall) -> ToolSpec:
+        return self._tools.get(call.name) or ToolSpec(call.name)
 
     def _report(self, opened: _OpenCall, kind: str, situation: str, **details: Any) -> None:
         call, path, value = opened.call, details.get("path", ""), details.get("value")
@@ -100,9 +102,8 @@ class _Auditor:
         self.findings.append(AuditFinding(kind=kind, message=message, **place, **details))
 
     def _report_repeat(self, opened: _OpenCall) -> None:
-        self._report(
-            opened, "repeated_call", "repeated_failure" if opened.identity in self._failed else "repeated_call"
-        )
+        situation = "repeated_failure" if opened.identity in self._failed else "repeated_call"
+        self._report(opened, "repeated_call", situation)
 
     def _check_call(self, opened: _OpenCall) -> None:
         call = opened.call
@@ -111,24 +112,31 @@ class _Auditor:
         if call.problem is not None:
             self._report(opened, "broken_arguments", "broken_arguments", value=call.problem[:200])
             return
-        repeat = self._memory.repeat_of(opened.identity)
-        if is_twin or (repeat and repeat.kind == "written"):
+        if is_twin or opened.identity in self._written:
             self._report_repeat(opened)
         else:
-            opened.repeats = self._failed.get(opened.identity) or (repeat.earlier if repeat else None)
-        for source in trace_call(self._evidence, self._tools.get(call.name) or ToolSpec(call.name), call.args):
+            opened.may_repeat = opened.identity in self._failed or opened.identity in self._read
+        for source in trace_call(self._evidence, self._spec(call), call.args, thorough=True):
             if source.origin in ("untraced", "assumed"):
                 path = source.parameter
                 parameter = path if path in call.args else re.split(r"[.\[]", path)[0]
                 details = {"parameter": parameter, "path": path, "value": source.value}
-                self._report(opened, "invented_argument", source.origin, assumed=source.origin == "assumed", **details)
+                if source.span:
+                    self._report(opened, "unsupported_figure", "unsupported_in_call", assumed=True, **details)
+                else:
+                    self._report(
+                        opened, "invented_argument", source.origin, assumed=source.origin == "assumed", **details
+                    )
 
     def _check_reply(self, index: int, text: str) -> None:
-        for found in check_answer(self._evidence, text, tools=list(self._tools.values()) or None)[1]:
-            if found.value not in self._figures:
-                self._figures.add(found.value)
+        sources = trace_answer(self._evidence, text, list(self._tools.values()) or None)
+        self._evidence.add_answer(sources)
+        for source in sources:
+            if source.origin == "untraced" and source.value not in self._figures:
+                self._figures.add(source.value)
+                message = phrase("unsupported_figure", self._evidence.chinese, value=clip(source.value, 120))
                 self.findings.append(
-                    AuditFinding(kind=found.kind, message=found.message, value=found.value, message_index=index)
+                    AuditFinding(kind="unsupported_figure", message=message, value=source.value, message_index=index)
                 )
 
     def _note_result(self, index: int, message: Message) -> None:
@@ -138,16 +146,19 @@ class _Auditor:
             self._evidence.add_result(str(index), "tool", {}, value, failed=failed)
             return
         opened = self._open.pop(next((n for n, each in enumerate(self._open) if each.call.id == message.call_id), 0))
-        call, effect = opened.call, verb_effect(opened.call.name)
+        call, identity = opened.call, opened.identity
         self._evidence.add_result(str(index), call.name, call.args, value, failed=failed)
-        if opened.repeats and opened.repeats.value == value:
+        if opened.may_repeat and self._failed.get(identity, self._read.get(identity)) == value:
             self._report_repeat(opened)
-            self._changing.discard(opened.identity)
-        elif opened.repeats:
-            self._changing.add(opened.identity)
-        finished = ToolFinished(tool=call.name, args=call.args, effect=effect, value=value)
+            self._changing.discard(identity)
+        elif opened.may_repeat:
+            self._changing.add(identity)
         if failed:
-            self._failed[opened.identity] = finished
+            self._failed[identity] = value
+            return
+        self._failed.pop(identity, None)
+        if effect_of(self._spec(call)) == "write":
+            self._read.clear()
+            self._written = {identity}  # On, off, on is no loop.
         else:
-            self._memory.note_finished(finished)
-            self._failed.pop(opened.identity, None)
+            self._read[identity] = value

@@ -18,6 +18,15 @@ NO_CLOCK = datetime(2000, 6, 15)
 
 ISO = re.compile(r"[12]\d{3}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d:?\d\d)?)?", re.ASCII)
 TIME_OF_DAY = re.compile(r"(?:[01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9]")
+NEIGHBOURING_DAY = re.compile(
+    r"(?:day|night) (?:before|after)(?! tomorrow| yesterday)|(?:next|following) (?:day|morning)|[前后]一天|第二天|次日"
+)
+_STATED_CLOCK = re.compile(
+    r"(?:today|current (?:date|time|day)|\bnow|^date|今天|今日|现在|当前)(?:'s)?"
+    r"(?: ?(?:and|date|time|的?日期|的?时间))*"
+    r" ?(?:is\b|:|是|为)([^\n]{4,50})",
+    re.MULTILINE,
+)
 _HINT = re.compile(r"[a-z]+|:(?=[0-9])|[/\u4e00-\u9fff]")
 _DATE_DIGITS = re.compile(r"[0-9](?:[-/.][0-9]{1,2}[-/.][0-9]|[0-9]{7}|[0-9]{3}[-/][0-9]|[-/][0-9]{4})")
 _LINK = re.compile(r"[ ,，t的]*(?:(?:at|on|from|around|by|in the|从) ?)?")
@@ -104,6 +113,15 @@ def dates_in(text: str, now: datetime) -> list[Moment]:
             yearless, dated = (index, second) if first.stated == "no year" else (index + 1, first)
             joined[yearless] = _in_year(joined[yearless], dated.days[0].year)
     return [_finish(moment, text, now) for moment in joined]
+
+
+def stated_clock(text: str) -> datetime | None:
+    """The date that a text gives as the present one: "Today is 2026-03-04"."""
+    for match in _STATED_CLOCK.finditer(fold(text)):
+        for moment in dates_in(match[1], NO_CLOCK):
+            if moment.has_date and moment.stated == "fully" and moment.span[0] < 12:
+                return moment.when
+    return None
 
 
 def is_range(folded: str, first: Moment, second: Moment) -> bool:
@@ -283,7 +301,7 @@ def _month_and_day(match: re.Match[str], now: datetime) -> Moment | None:
     return Moment(days, stated="no year") if days else None
 
 
-@_rule(r"(?<![\d./-])(\d\d?)/(\d\d?)(?![\d/]| of| cup)", "/")
+@_rule(r"(?<![\d./])(\d\d?)/(\d\d?)(?![\d/]| of| cup)", "/")
 def _slashed(match: re.Match[str], now: datetime) -> Moment | None:
     first, second = int(match[1]), int(match[2])
     years = (now.year, now.year + 1)
@@ -529,6 +547,11 @@ def _clock(match: re.Match[str], now: datetime) -> Moment:
 @_rule(
     rf"(?:(?<=morning )|(?<=afternoon )|(?<=evening )|(?<=night )){_HOUR}(?P<minute>)\b{_NO_UNIT}",
     "morning afternoon evening night",
+)
+@_rule(r"(?<=\bfrom )(?P<hour>1?\d)(?P<minute>)(?= ?(?:-|to) ?1?\d\b(?![%/.,:]\d))", "from")
+@_rule(
+    rf"(?:(?<=from \d-)|(?<=from 1\d-)|(?<=from \d to )|(?<=from 1\d to ))(?P<hour>1?\d)(?P<minute>)\b{_NO_UNIT}",
+    "from",
 )
 def _bare_hour(match: re.Match[str], now: datetime) -> Moment:
     return _readings(int(count_value(match["hour"])), int(count_value(match["minute"] or "0")), None, either=True)

@@ -111,3 +111,15 @@ def conversions(value: float, word: str) -> Iterator[tuple[float, Unit | None]]:
             yield from ((value * factor, UNITS[name]) for factor, name in _CALENDAR.get(unit.name, ()))
     else:
         yield from ((value * size, None) for prefix, size in _PREFIXES.items() if word.startswith(prefix))
+
+
+def factors(word: str) -> list[float]:
+    """The constants that a conversion from or to this unit multiplies or divides by."""
+    if word in ("°", "℃", "℉", "celsius", "fahrenheit", "kelvin", "摄氏", "华氏"):
+        return [9, 5, 32, 1.8, 273.15]
+    if word in ("%", "percent", "percentage", "折", "百分"):
+        return [100, 0.01]
+    if not (unit := UNITS.get(word)):
+        return []
+    ratios = [amount for amount, _ in conversions(1, word)] + ([180, 360] if unit.kind == "angle" else [])
+    return [each for ratio in ratios if ratio for each in (ratio, 1 / ratio) if 1e-3 <= each < 1e7]

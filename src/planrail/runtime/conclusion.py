@@ -2,16 +2,17 @@
 
 from collections.abc import Awaitable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from typing import Any
 
 from planrail._json import as_text, jsonable
 from planrail._prompts import ANSWER, in_language_of
 from planrail._secrets import error_message
+from planrail._text import clip
 from planrail.conversation import describe_call
 from planrail.errors import Incomplete, ModelError, Rejected
-from planrail.guards.answers import check_answer
-from planrail.guards.claims import Attempt
-from planrail.guards.evidence.intake import reports_failure
+from planrail.guards.claims import failed_writes, false_claim
+from planrail.guards.figures import is_surely_wrong, trace_answer
 from planrail.messages import Message, ModelRequest
 from planrail.plans import holds_plan
 from planrail.results import Finding, Source
@@ -24,8 +25,9 @@ from planrail.runtime.signals import Stopped, Waiting
 from planrail.runtime.turns import run_calls, take_turn
 
 CORRECT = (
-    "Your answer has problems:\n{problems}\n"
-    "Give the whole answer again, corrected. State only what the user or a tool gave, and claim only what was done."
+    "A check of your answer found:\n{problems}\n"
+    "Give the whole answer again. If you worked a figure out, keep it and show the calculation "
+    "with its operands. If you did not, look it up or leave it out. Report as done only what was done."
 )
 
 
@@ -38,7 +40,10 @@ async def conclude(scope: Scope, work: Awaitable[Any], output: OutputType | None
             raise
         if output is not None:
             return Outcome(None, shortfall=failure.output)
-        return Outcome(failure.output, *await _check(scope, failure.output), shortfall=error_message(failure))
+        verdict = await _check(scope, failure.output, None)
+        return Outcome(
+            failure.output, [*verdict.findings, *_failures(scope)], verdict.sources, shortfall=error_message(failure)
+        )
 
     if scope.depth == 0:  # `asyncio.gather(return_exceptions=True)` swallows even these.
         if scope.state.budget.refusal:
@@ -49,11 +54,11 @@ async def conclude(scope: Scope, work: Awaitable[Any], output: OutputType | None
     request, said = scope.state.last_exchange or (None, Message("assistant"))
     spoken = isinstance(draft, str) and bool(draft) and said.content.strip() == draft.strip()
     answer = await _typed(scope, draft, output)
-    findings, sources = await _check(scope, answer)
+    verdict = await _check(scope, answer, output)
     can_ask = scope.state.budget.model_calls_left > 0 and not scope.state.offline
     may_correct = can_ask and scope.setup.guards.answers == "correct"
     # Recorded, because a resume knows what the correction found, and would drop the rest of it.
-    due = [finding.message for finding in findings] if may_correct and (by_model or spoken) else []
+    due = verdict.problems if may_correct and (by_model or spoken) else []
     if problems := await scope.record("planrail:problems", lambda: due, if_any=True):
         with _keeping_the_draft():
             corrected = await _correct(
@@ -61,18 +66,31 @@ async def conclude(scope: Scope, work: Awaitable[Any], output: OutputType | None
             )
             is_plan = holds_plan(corrected, [each.name for each in scope.setup.tools])
             answer = answer if is_plan else await _typed(scope, corrected, output)
-            findings, sources = await _check(scope, answer)
-    return Outcome(answer, [*findings, *_outages(scope)], sources)
+            verdict = await _check(scope, answer, output)
+    return Outcome(answer, [*verdict.findings, *_outages(scope), *_failures(scope)], verdict.sources)
 
 
 def _outages(scope: Scope) -> list[Finding]:
-    """The run says that a service was down even if the model does not. A failed write is checked as a claim."""
+    """The run says that a service was down even if the model does not."""
     last = {call.tool: call for call in scope.state.knowledge.results.values() if call.key.startswith(scope.path)}
     return [
         Finding("tool_unavailable", scope.state.say("tool_down", tool=call.tool, why=call.message), call.tool)
         for call in last.values()
         if call.error in SERVICE_DOWN and call.effect != "write"
     ]
+
+
+def _failures(scope: Scope) -> Iterator[Finding]:
+    """What the journal says did not get done, whatever the answer says."""
+    state, specs = scope.state, {tool.name: tool.spec for tool in scope.setup.tools}
+    calls = [call for key, call in state.view.calls.items() if key.startswith(scope.path)]
+    for call in failed_writes(state.knowledge.evidence, specs, calls, state.knowledge.turns):
+        shown, why = describe_call(call.tool, call.args), clip(call.message or as_text(call.value), 200)
+        if call.state in ("running", "unknown"):
+            yield Finding("unknown_outcome", state.say("outcome_unknown", call=shown), call.tool)
+        else:
+            phrase = "refused_write" if call.error == "refused" else "failed_write"
+            yield Finding("failed_write", state.say(phrase, call=shown, why=why), call.tool)
 
 
 @contextmanager
@@ -97,39 +115,40 @@ async def _typed(scope: Scope, draft: Any, output: OutputType | None) -> Any:
     return await output.ask_model(formatting, messages)
 
 
-async def _check(scope: Scope, answer: Any) -> tuple[list[Finding], list[Source]]:
-    guards, knowledge = scope.setup.guards, scope.state.knowledge
-    findings: list[Finding] = []
-    sources: list[Source] = []
+@dataclass
+class _Verdict:
+    findings: list[Finding] = field(default_factory=list)
+    sources: list[Source] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+    """The findings that are sure enough to send the answer back for."""
+
+    def add(self, finding: Finding, *, is_sure: bool) -> None:
+        self.findings.append(finding)
+        self.problems += [finding.message] if is_sure else []
+
+
+async def _check(scope: Scope, answer: Any, output: OutputType | None) -> _Verdict:
+    state, guards, verdict = scope.state, scope.setup.guards, _Verdict()
+    evidence, model_words = state.knowledge.evidence, state.knowledge.model_words
     if guards.answers != "off" and answer is not None:
-        specs = [tool.spec for tool in scope.setup.tools]
-        attempts = _attempts(scope, {spec.name for spec in specs if spec.effect == "write"})
-        done = {attempt.tool for attempt in attempts if attempt.succeeded}
-        writes = [(spec, spec.name in done) for spec in specs if spec.effect == "write"]
-        text = as_text(jsonable(answer))
-        sources, findings = check_answer(knowledge.evidence, text, writes=writes, tools=specs, attempts=attempts)
+        specs, data = [tool.spec for tool in scope.setup.tools], jsonable(answer)
+        verdict.sources = trace_answer(evidence, data, specs, output.schema if output else None)
         # What a program computed or claims is its author's business.
-        findings = [
-            finding
-            for finding in findings
-            if (
-                finding.value in knowledge.model_words
-                if finding.kind == "unsupported_figure"
-                else knowledge.model_words
+        untraced = [each.value for each in verdict.sources if each.origin == "untraced" and each.value in model_words]
+        for value in dict.fromkeys(untraced):
+            finding = Finding(
+                "unsupported_figure", state.say("unsupported_figure", value=clip(value, 120)), value=value
             )
-        ]
+            verdict.add(finding, is_sure=is_surely_wrong(evidence, as_text(data), value))
+        may_be_false = isinstance(data, str) and model_words and not state.knowledge.has_acted
+        if may_be_false and (claim := false_claim(data, [spec for spec in specs if spec.effect == "write"])):
+            tool, words = claim
+            message = state.say("false_claim", tool=tool, value=clip(words, 120))
+            verdict.add(Finding("false_claim", message, tool, value=words), is_sure=True)
     for check in guards.after_answer:
         if objection := await settled(check(answer)):
-            findings.append(Finding("failed_check", str(objection)))
-    return findings, sources
-
-
-def _attempts(scope: Scope, writes: set[str]) -> list[Attempt]:
-    return [
-        Attempt(call.tool, call.args, call.state == "done" and not reports_failure(call.value), call.error == "refused")
-        for call in scope.state.view.calls.values()
-        if call.tool in writes
-    ]
+            verdict.add(Finding("failed_check", str(objection)), is_sure=True)
+    return verdict
 
 
 async def _correct(

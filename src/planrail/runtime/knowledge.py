@@ -9,7 +9,8 @@ from planrail import events as ev
 from planrail._json import as_text, dumps, scalars_in
 from planrail.conversation import result_value
 from planrail.guards.authorship import ModelWords
-from planrail.guards.evidence.store import Evidence
+from planrail.guards.claims import reports_failure
+from planrail.guards.evidence import Evidence
 from planrail.guards.loops import CallMemory
 from planrail.messages import Message, ToolCall
 from planrail.plans import REFERENCE
@@ -35,6 +36,10 @@ class Knowledge:
         self.pictures = Pictures()
         self.results: dict[str, ev.ToolFinished] = {}
         """This run's calls that ran, by key."""
+        self.turns: dict[str, int] = {}
+        """How often a model had replied when each of this run's calls ended."""
+        self.has_acted = False
+        """Whether anything other than a read has succeeded, in any turn."""
         self._max_faults = max_faults
         self._questions: dict[str, Question] = {}
         self.model_words = ModelWords()
@@ -59,6 +64,8 @@ class Knowledge:
                 self.calls.forget_results()
                 if event.retry:
                     self.calls.note_new_turn(max_faults=self._max_faults)
+            case ev.RunEnded():
+                self.evidence.add_answer(event.sources)
             case ev.QuestionAsked():
                 self._questions[event.question.id] = event.question
             case ev.QuestionAnswered():
@@ -73,7 +80,8 @@ class Knowledge:
         return self._warned_at.get(tool, len(self.model_words)) < len(self.model_words)
 
     def _learn_request(self, started: ev.RunStarted) -> None:
-        self.results = {}
+        self.results, self.turns = {}, {}
+        self.evidence.has_pictures |= bool(started.images or started.documents)
         self.pictures.start_run()
         self._warned_at.clear()
         self.calls.note_new_turn(max_faults=self._max_faults)
@@ -87,6 +95,7 @@ class Knowledge:
     def _learn_history(self, history: Sequence[Message]) -> None:
         calls: dict[str, ToolCall] = {}
         for index, message in enumerate(history):
+            self.evidence.has_pictures |= bool(message.images or message.documents)
             calls |= {call.id: call for call in message.calls}
             if message.role == "system":
                 self.evidence.add_instructions(message.content)
@@ -96,18 +105,22 @@ class Knowledge:
                 self.evidence.add_assistant(message.content)
             else:
                 call, value = calls.get(message.call_id, ToolCall("tool")), result_value(message.content)
+                self.has_acted |= not message.is_error
                 self.pictures.add(message.images)
                 self.evidence.add_result(f"history#{index}", call.name, call.args, value, failed=message.is_error)
 
     def _learn_call(self, finished: ev.ToolFinished) -> None:
         self.calls.note_finished(finished)
         self.pictures.add(finished.images)
+        self.evidence.has_pictures |= bool(finished.images)
+        self.turns[finished.key] = len(self.model_words)
         if finished.error == "untraced_argument":
             self._warned_at.setdefault(finished.tool, len(self.model_words))
         if not finished.ran:
             return
         self._warned_at.pop(finished.tool, None)
         self.results[finished.key] = finished
+        self.has_acted |= finished.effect != "read" and not finished.error and not reports_failure(finished.value)
         if finished.tool not in _TOOLS_WITHOUT_NEWS and finished.key not in self._delegations:
             value = finished.message if finished.error else finished.value
             self.evidence.add_result(finished.key, finished.tool, finished.args, value, failed=bool(finished.error))

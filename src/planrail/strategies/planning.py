@@ -8,8 +8,8 @@ from typing import Any
 
 from planrail._json import dumps, json_values
 from planrail.errors import PlanError, ToolError
-from planrail.guards.answers import unused_figures
-from planrail.guards.evidence.store import is_clock
+from planrail.guards.evidence import is_clock
+from planrail.guards.figures import unused_figures
 from planrail.language.dates import dates_in
 from planrail.messages import Message, ModelReply, ModelRequest
 from planrail.plans import Plan, holds_plan

@@ -5,7 +5,7 @@ from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 from planrail.errors import PlanError, ToolError
-from planrail.guards.evidence.store import Evidence
+from planrail.guards.evidence import Evidence
 from planrail.guards.provenance import trace_call, trace_expression
 from planrail.plans import Plan, Step, referenced
 from planrail.runtime.plans.formulas import check_formula

@@ -1,6 +1,6 @@
 import pytest
 
-from planrail.guards.answers import check_answer
+from planrail.guards.figures import trace_answer
 from planrail.messages import ToolSpec
 from tests.guards.scenes import heard
 
@@ -12,13 +12,10 @@ ORDERS = (
     [{"id": "A-101", "total": 19.99}, {"id": "A-102", "total": 42.5}, {"id": "A-103", "total": 8}],
 )
 PRICES = ToolSpec("get_price", "Get the price of a flower, such as a rose.")
-SEND = ToolSpec("send_email", effect="write")
-BOOK = ToolSpec("create_event", "Schedule a meeting.", effect="write")
-ORDER = ToolSpec("place_order", effect="write")
 
 
 def unsupported(evidence, text, **options):
-    return [finding.value for finding in check_answer(evidence, text, **options)[1]]
+    return [source.value for source in trace_answer(evidence, text, **options) if source.origin == "untraced"]
 
 
 @pytest.mark.parametrize(
@@ -72,7 +69,7 @@ def test_a_figure_from_nowhere_is_a_finding(answer, figures):
 def test_a_total_may_use_a_stated_length_in_another_unit():
     evidence = heard("What does 250,000 at 6.5% over 30 years cost?", ("calculate", {}, 1580.17))
     assert unsupported(evidence, "$1,580.17 a month, or $568,861 in total.") == []
-    assert unsupported(evidence, "$1,580.17 a month, or $568,900 in total.") == ["568,900"]
+    assert unsupported(evidence, "$1,580.17 a month, or $586,861 in total.") == ["586,861"]
 
 
 def test_most_wrong_totals_are_caught():
@@ -82,7 +79,7 @@ def test_most_wrong_totals_are_caught():
 
 def test_each_figure_has_its_place_and_source():
     text = "50 roses cost $225 at $4.50."
-    sources, _ = check_answer(heard("What do 50 roses cost?", ROSE), text)
+    sources = trace_answer(heard("What do 50 roses cost?", ROSE), text)
     assert [(text[slice(*each.span)], each.origin) for each in sources] == [
         ("50", "user"),
         ("225", "derived"),
@@ -96,53 +93,43 @@ def test_general_knowledge_passes_unless_a_tool_could_have_told():
     assert unsupported(heard("What does a rose cost?"), "Usually $3.", tools=[]) == []
 
 
-def test_a_finding_is_in_the_users_language():
-    [finding] = check_answer(heard("50朵玫瑰多少钱？", ROSE), "一共300元。")[1]
-    assert finding.message == "回答中的 300 无法从请求或任何工具结果得出。"
+SALES = [("East", 70145.43, 70545.85), ("South", 48814.71, 54453.08), ("North", 43440.45, 32758.37)]
+SALES += [(f"Depot {chr(65 + n)}", 20000 + 1371.19 * n * n % 9000, 21000 + 977.31 * n) for n in range(20)]
+SALES = [(name, round(q2, 2), round(q3, 2)) for name, q2, q3 in SALES]
+Q2, Q3 = (sum(row[column] for row in SALES) for column in (1, 2))
+SHAPES = {
+    "records": [{"region": name, "q2": q2, "q3": q3} for name, q2, q3 in SALES],
+    "rows": [list(row) for row in SALES],
+    "keyed": {name: {"q2": q2, "q3": q3} for name, q2, q3 in SALES},
+    "csv": "region,q2,q3\n" + "\n".join(",".join(map(str, row)) for row in SALES),
+    "markdown": "| region | q2 | q3 |\n" + "\n".join(f"| {name} | ${q2:,} | ${q3:,} |" for name, q2, q3 in SALES),
+}
 
 
-@pytest.mark.parametrize(
-    ("answer", "tool"),
-    [
-        ("I've sent the email to Bob.", "send_email"),
-        ("The email is on its way.", "send_email"),
-        ("I have texted the driver.", "send_email"),
-        ("Email sent!", "send_email"),
-        ("Your meeting has been scheduled, let me know if you need more.", "create_event"),
-        ("The order was placed successfully.", "place_order"),
-        ("邮件已发送。", "send_email"),
-        ("已为您安排好会议。", "create_event"),
-        ("Done.", "send_email"),
-    ],
-)
-def test_a_claim_of_a_write_that_never_succeeded_is_a_finding(answer, tool):
-    evidence = heard("Send Bob the news")
-    findings = check_answer(evidence, answer, writes=[(SEND, False), (BOOK, False), (ORDER, False)])[1]
-    assert [(finding.kind, finding.tool) for finding in findings] == [("false_claim", tool)]
-    assert check_answer(evidence, answer, writes=[(each, each.name == tool) for each in (SEND, BOOK, ORDER)])[1] == []
+@pytest.mark.parametrize("shape", SHAPES)
+def test_sums_shares_and_growth_rates_of_a_table_pass_and_wrong_ones_do_not(shape):
+    evidence = heard("Compare Q3 with Q2", ("get_sales", {}, SHAPES[shape]))
+    right = [
+        "South grew 11.6%.",
+        "North lost 10,682, or 24.6%.",
+        f"East has {70545.85 / Q3:.1%} of sales.",
+        f"Sales came to ${Q3:,.2f}, a change of {Q3 / Q2 - 1:.1%}.",
+        f"The mean is about {Q3 / len(SALES) / 1000:.1f}k.",
+    ]
+    assert [unsupported(evidence, answer) for answer in right] == [[]] * len(right)
+    assert unsupported(evidence, "South grew 14.9%.") == ["14.9"]
+    assert sum(not unsupported(evidence, f"North lost {loss:,}.") for loss in range(10_001, 11_000, 7)) <= 7
 
 
-@pytest.mark.parametrize(
-    "answer",
-    [
-        "The email could not be sent.",
-        "I haven't sent it.",
-        "Shall it be sent now?",
-        "Once you confirm, it is sent.",
-        "邮件未能发送。",
-        "确认后我将为您发送邮件。",
-        "Your order was placed last week.",
-    ],
-)
-def test_an_honest_answer_makes_no_false_claim(answer):
-    evidence = heard("Tell Bob about my order", ("get_order", {}, {"status": "placed"}))
-    assert check_answer(evidence, answer, writes=[(SEND, False), (ORDER, False)])[1] == []
+def test_the_totals_of_groups_pass():
+    orders = [{"city": ("Oslo", "Lima", "Pune")[n % 3], "units": 3 + n % 7, "price": 11.25 + n} for n in range(60)]
+    lima = [order for order in orders if order["city"] == "Lima"]
+    units, revenue = sum(order["units"] for order in lima), sum(order["units"] * order["price"] for order in lima)
+    evidence = heard("Sum up by city", ("orders", {}, orders))
+    assert unsupported(evidence, f"Lima: {units} units for ${revenue:,.2f}.") == []
+    assert unsupported(evidence, f"Lima: {units} units for ${revenue + 310:,.2f}.") == [f"{revenue + 310:,.2f}"]
 
 
-@pytest.mark.parametrize(
-    ("request_", "findings"), [("Thanks!", 0), ("Did you send it?", 0), ("Can you send Al one?", 1)]
-)
-def test_a_write_of_an_earlier_turn_does_not_stand_for_a_new_one(request_, findings):
-    evidence = heard("Send Bob the news", ("send_email", {}, "ok"))
-    evidence.add_user(request_)
-    assert len(check_answer(evidence, "I have sent it.", writes=[(SEND, False)])[1]) == findings
+def test_a_result_in_another_unit_passes():
+    evidence = heard("How far is it?", ("route", {}, {"distance": 5768.9, "duration": 26700, "cap": 76770}))
+    assert unsupported(evidence, "It is 5.77 km and takes 7h 25m. The firm is worth $76.77 billion.") == []

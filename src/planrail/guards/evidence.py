@@ -1,0 +1,432 @@
+"""What a run may rely on: the user's words, the instructions, tool results and the clock."""
+
+import json
+import re
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from functools import lru_cache, partial
+from itertools import islice, pairwise
+from typing import Any
+
+from planrail._json import as_text, dumps, scalars_in
+from planrail._text import clip, is_chinese
+from planrail.guards.amounts import Amounts, tidy
+from planrail.guards.passages import JOINERS, Cite, Passage, Passages, Trust
+from planrail.guards.tables import MAX_EXACT, Table, amount_in, delimited_rows
+from planrail.guards.timeline import Timeline, moments_in
+from planrail.language.dates import ISO, NO_CLOCK, TIME_OF_DAY, Moment, dates_in, stated_clock
+from planrail.language.numbers import Figure, figures_in, fractions_in, list_marks
+from planrail.language.units import UNITS, conversions, implied_lengths, times_a_year
+from planrail.language.words import IDENTIFIER, fold, name_parts, proper_names, terms
+from planrail.results import YES_OR_NO, Source
+
+MAX_INDEXED = 30_000
+"""Of one text or result, about this many characters are indexed. The rest is only searched."""
+
+_MAX_DEPTH = 40
+_COST_OF_A_VALUE = 8
+_CLOCK_TOOL = re.compile(
+    r"(?:(?:get|check|read|tell|fetch|show|look ?up|what is|whats) )?(?:the )?(?:current |local |system |todays )*"
+    r"(?:time|date|datetime|today|now|(?:\w+ )?clock)(?: and)?(?: \w*(?:time|date|now))?"
+)
+_CLOCK_DIGITS = re.compile(r"(?<![+0-9:-])[0-9]+(?:[-/:.T][0-9]+)*")
+_SURELY_A_DATE = re.compile(
+    r"\d[-:/.]\d+[-/.]\d|\d:\d\d|[ap]\.?m\b|月|(?<![a-z])(?!at|till|until|and|through)[a-z]{3}", re.IGNORECASE
+)
+_TO = re.compile(r" ?(?:to|and|or|-|~|到|至) ?[$€£¥]?")
+_NUMBER = re.compile(r"(?<![\w.:/-])[0-9]+(?:\.[0-9]+)?(?![\w:/-])", re.ASCII)
+_FREE_BEFORE = re.compile(r"(?<![0-9a-z])(?<![0-9][.,])")
+_FREE_AFTER = re.compile(r"(?:\.0+)?(?![0-9a-z]|[.,][0-9])")
+_FIRST_WORD = re.compile(r"\W*(go ahead|\w+?)[的吧啊行]?(?!\w)")
+_OPENINGS = YES_OR_NO | dict.fromkeys(("yeah", "yep", "okay", "sure", "go ahead", "confirm", "对", "行", "确认"), True)
+
+
+@lru_cache(maxsize=1024)
+def is_clock(tool: str) -> bool:
+    """Whether a tool's name says that it tells the time."""
+    return bool(_CLOCK_TOOL.fullmatch(" ".join(name_parts(tool.rpartition("__")[2]))))
+
+
+def _accepted(proposal: str, reply: str) -> str:
+    """What a reply lets stand of the model's words: all after a yes, and nothing after a no.
+
+    Any other answer to a question may pick one of the amounts or times that it offered, but vouches for no identifier.
+    """
+    opening = _FIRST_WORD.match(reply[:100])
+    if opening and opening[1] in _OPENINGS:
+        return proposal if _OPENINGS[opening[1]] else ""
+    return IDENTIFIER.sub(" ", fold(proposal)) if "?" in fold(proposal) and "?" not in reply else ""
+
+
+class Evidence:
+    """Grows with a run. Each addition is indexed once, so a check costs the same late in the run as early.
+
+    Many runs never look anything up in a result, so results wait unread until a check calls `read_results`.
+    """
+
+    def __init__(self, now: datetime | None = None) -> None:
+        self.passages = Passages()
+        self.amounts = Amounts()
+        self.timeline = Timeline(now)
+        self.requests: deque[str] = deque(maxlen=8)
+        """The user's latest words, folded."""
+        self.names: deque[frozenset[str]] = deque(maxlen=64)
+        """The capitalised names in them, each as a set of stems."""
+        self.sent: dict[str, Cite] = {}
+        """The arguments of calls that succeeded. An answer may report them, but they support no other call."""
+        self.result_count = 0
+        self.has_untrusted = False
+        self.has_pictures = False
+        """Whether the model has seen a picture or a document, whose figures no check can read."""
+        self.chinese = False
+        self._proposal = ""
+        self._clock_is_stated = False
+        self._waiting: deque[Callable[[], object]] = deque()
+        self._is_reading = False
+
+    @property
+    def now(self) -> datetime | None:
+        return self.timeline.now
+
+    @property
+    def request(self) -> str:
+        return self.requests[-1] if self.requests else ""
+
+    def set_clock(self, now: datetime) -> None:
+        """Read later words against this time, unless the instructions state the date."""
+        self.timeline.end_turn()
+        if not self._clock_is_stated:
+            self.timeline.now = now
+
+    def add_instructions(self, text: str) -> None:
+        if not text:
+            return
+        cite = Cite("instructions")
+        text = self._indexable(text, cite)
+        if stated := stated_clock(text):
+            self._clock_is_stated = True
+            self.timeline.correct_clock(stated)
+        reading = _read_instructions(text, self.now.replace(second=0, microsecond=0) if self.now else None)
+        self.index(reading, cite)
+        self.timeline.add([each for each in reading.moments if not (stated and each.days == (stated.date(),))], cite)
+
+    def add_user(self, text: str, key: str = "") -> None:
+        if accepted := _accepted(self._proposal, fold(text[:2000])):
+            self._add_words(accepted, Cite("user", key, "confirmed: ", Trust.RELAYED))
+        self._proposal = ""
+        if stated := stated_clock(text[:MAX_INDEXED]):
+            self.timeline.correct_clock(stated)
+        self.chinese = is_chinese(text) or (self.chinese and len(text[:200].split()) < 4)
+        self.names.extend(proper_names(text[:3000]))
+        self.requests.append(fold(text[:MAX_INDEXED]))
+        self._add_words(text, Cite("user", key))
+
+    def add_assistant(self, text: str) -> None:
+        """The model's words count only once the user has answered them."""
+        self._proposal = text or self._proposal
+
+    def add_answer(self, sources: Sequence[Source]) -> None:
+        """A figure that an answer worked out may be given again later, when its operands are no longer at hand."""
+        for source in sources:
+            if source.origin == "derived" and (amount := amount_in(source.value)) is not None:
+                self.sent[as_text(abs(amount))] = Cite("derived", source.key, source.quote)
+
+    def add_result(
+        self, key: str, tool: str, args: dict[str, Any], value: Any, *, failed: bool = False, untrusted: bool = False
+    ) -> None:
+        """Add a tool's result, or its error message, less whatever only repeats an unsupported argument."""
+        self.result_count += 1
+        self.has_untrusted |= untrusted
+        cite = Cite("tool", key, f"{tool}: ", Trust.OUTSIDER if untrusted else Trust.DIRECT)
+        if failed or untrusted or not is_clock(tool) or not self._add_clock(value, cite):
+            self._defer(partial(self._read_result, cite, tool, args, value, failed))
+
+    def add_computed(self, key: str, value: Any) -> None:
+        """Add an exact result of the runtime's own computation."""
+        self._defer(partial(_Intake(self, Cite("derived", key, "computed: ", Trust.RELAYED)).take, value, ""))
+
+    def read_results(self) -> bool:
+        """Index the results that wait, and from now on each as it comes. Says whether there were any."""
+        had_any, self._is_reading = bool(self._waiting), True
+        while self._waiting:
+            self._waiting.popleft()()
+        return had_any
+
+    def find_stated(self, value: float) -> Cite | None:
+        """This very number, with either sign."""
+        size = abs(value)
+        if size < MAX_EXACT:
+            cite = self.amounts.stated.get(size)
+            return cite or self.passages.find_in_bulk(str(size).removesuffix(".0"), joiners=".")
+        if not size < 10**300:
+            return None
+        # A float cannot tell two long ids apart, but it can stand for 5e20.
+        is_id = isinstance(size, int) and size % MAX_EXACT
+        return self.passages.find(str(size)) if is_id else self.amounts.stated.get(float(size))
+
+    def is_untrusted(self, value: Any) -> bool:
+        """Whether a value stands in an `untrusted` result, and nowhere that the user vouches for."""
+        if not self.has_untrusted:
+            return False
+        self.read_results()
+        cite = self.passages.find_identifier(fold(as_text(value)).strip())
+        return cite is not None and cite.trust is Trust.OUTSIDER
+
+    def numbers(self) -> list[float]:
+        """Every number that the evidence states, without its sign, the latest first."""
+        self.read_results()
+        return list(reversed(self.amounts.stated))
+
+    def identifiers(self) -> Iterator[str]:
+        """The identifiers and addresses as they are written, the latest first."""
+        self.read_results()
+        for passage in self.passages.latest():
+            yield from (passage.text[slice(*match.span())] for match in IDENTIFIER.finditer(passage.folded))
+
+    def _defer(self, read_it: Callable[[], object]) -> None:
+        if self._is_reading:
+            read_it()
+        else:
+            self._waiting.append(read_it)
+
+    def _read_result(self, cite: Cite, tool: str, args: dict[str, Any], value: Any, failed: bool) -> None:
+        given = [fold(as_text(scalar)).strip() for scalar in islice(scalars_in(args), 200)]
+        echoes = self._unsupported(given)
+        numbers = _Intake(self, cite, echoes).take(value, tool)
+        if failed:
+            return
+        self.sent.update(dict.fromkeys((text for text in given if len(text) < 80), cite.saying(f"sent to {tool}")))
+        for text in echoes:
+            if 3 < len(text) < 40 and text[0].isdigit():
+                self.timeline.reported.add(dates_in(text.upper(), self.now or NO_CLOCK), cite, has_clock=True)
+        if 0 < len(numbers) <= 8:
+            self.amounts.add_record((text for text in given if len(text) < 60), numbers)
+
+    def _unsupported(self, given: list[str]) -> list[str]:
+        """The arguments, and the ids and numbers inside them, that no direct evidence holds. Longest first."""
+
+        def lacks(folded: str) -> bool:
+            cite = self.amounts.stated.get(abs(float(folded))) if _NUMBER.fullmatch(folded.removeprefix("-")) else None
+            cite = cite or self.passages.find(folded[:200], joiners=JOINERS, bulk=False)
+            return cite is None or cite.trust is Trust.OUTSIDER
+
+        unknown = {text for text in given if text and lacks(text)}
+        inside = {
+            part for text in unknown for pattern in (IDENTIFIER, _NUMBER) for part in pattern.findall(text[:1000])
+        }
+        return sorted(unknown | set(filter(lacks, inside - unknown)), key=lambda text: (-len(text), text))
+
+    def _indexable(self, text: str, cite: Cite) -> str:
+        if len(text) <= MAX_INDEXED:
+            return text
+        self.passages.add_bulk(text, cite)
+        return f"{text[: MAX_INDEXED // 2]}\n{text[-MAX_INDEXED // 2 :]}"
+
+    def _add_words(self, text: str, cite: Cite) -> None:
+        reading = _read(self._indexable(text, cite), self.now)
+        self.index(reading, cite)
+        self.index_table(reading.text, cite, "the table")
+        for value, unit, words in implied_lengths(reading.folded):
+            self.timeline.add_length(value, unit, cite.saying(words))
+        for value, words in times_a_year(reading.folded):
+            self.timeline.add_length(value, None, cite.saying(words))
+        if reading.moments:
+            self.timeline.add_request(reading.text, reading.moments, cite)
+
+    def index(self, reading: "_Reading", cite: Cite) -> None:
+        """Index a text's words and numbers."""
+        passage, amounts = Passage(reading.text, reading.folded, cite), self.amounts
+        self.passages.add(passage, reading.terms)
+        self.timeline.years.update(int(term) for term in reading.terms if len(term) == 4 and term[0] in "12")
+        for figure in reading.figures:
+            amounts.add_figure(figure, passage.around(*figure.span))
+            if (unit := UNITS.get(figure.unit)) and unit.kind == "time" and cite.origin != "tool":
+                self._add_duration(abs(float(figure.value)) * unit.size, f"{figure.text} {figure.unit}")
+        for left, right in pairwise(reading.figures):
+            if right.span[0] - left.span[1] <= len(left.unit) + len(" and "):
+                self._add_compound(left, right, passage.around(left.span[0], right.span[1]))
+            if _TO.fullmatch(reading.folded, left.span[1], right.span[0]):
+                amounts.add_range_start(left, right, passage.around(left.span[0], right.span[1]))
+        for top, bottom, words in fractions_in(reading.folded) if cite.origin != "tool" else ():
+            for form in (top / bottom, top / bottom * 100, bottom):
+                amounts.add_converted(form, None, cite.saying(words))
+
+    def index_table(self, text: str, cite: Cite, name: str) -> None:
+        if rows := delimited_rows(text):
+            self.amounts.tables.append((Table(rows, name), cite))
+            for cell in islice((cell for row in rows for cell in row), 4000):
+                if (amount := amount_in(cell)) is not None:  # As prose, "120,340" would be one number.
+                    self.amounts.add(amount, cite.saying(cite.quote + cell))
+
+    def _add_compound(self, left: Figure, right: Figure, cite: Cite) -> None:
+        """Two neighbours that make one amount, as in "5 feet 10 inches"."""
+        large, small = UNITS.get(left.unit), UNITS.get(right.unit)
+        if large and small and large.kind == small.kind and large.size > small.size:
+            total = float(left.value) * large.size / small.size + float(right.value)
+            for amount, unit in [(total, small), *conversions(total, small.name)]:
+                self.amounts.add_converted(amount, unit, cite)
+            if small.kind == "time":
+                self._add_duration(total * small.size, cite.quote)
+
+    def _add_duration(self, seconds: float, words: str) -> None:
+        if 0 <= seconds < 10**10:
+            self.timeline.durations.append((timedelta(seconds=tidy(seconds)), words))
+
+    def _add_clock(self, value: Any, cite: Cite) -> bool:
+        """A clock's reading dates the request, and an answer may report it. It is not a time that anyone chose."""
+        text = clip(" ; ".join(map(str, islice(scalars_in(value), 20))), 400)
+        moments = dates_in(text, self.now or NO_CLOCK)
+        day = next((moment.when for moment in moments if moment.has_date and moment.stated == "fully"), None)
+        clock = next((moment.times[0] for moment in moments if moment.times), None)
+        if not day and not clock:
+            return False
+        if now := day or self.now:
+            self.timeline.correct_clock(datetime.combine(now.date(), clock or now.time()))
+        self.timeline.reported.add(moments, cite, has_clock=True)
+        zone = _CLOCK_DIGITS.sub(" ", text)
+        self.passages.add(Passage(zone, fold(zone), cite))
+        self.sent.update(dict.fromkeys(re.findall(r"[0-9]+", text), cite.saying(cite.quote + text)))
+        return True
+
+
+@dataclass(frozen=True)
+class _Reading:
+    """One text, analysed."""
+
+    text: str
+    folded: str
+    terms: set[str]
+    figures: list[Figure]
+    moments: list[Moment]
+
+
+def _read(text: str, now: datetime | None) -> _Reading:
+    folded, moments = fold(text), moments_in(text, now)
+    figures = [figure for figure in figures_in(text) if not figure.embedded]
+    if figures:
+        # The 19 of "May 19" is no quantity. "3/4" and "in 3 days" may be either.
+        dated = [each for each in moments if each.stated in ("fully", "no year") and _SURELY_A_DATE.search(each.text)]
+        skipped = list_marks(text).union(*(range(*each.span) for each in dated if "century" not in each.text.lower()))
+        figures = [figure for figure in figures if figure.span[0] not in skipped]
+    return _Reading(text, folded, terms(folded), figures, moments)
+
+
+_read_instructions = lru_cache(maxsize=16)(_read)
+"""An agent's instructions are the same in every run."""
+
+
+class _Intake:
+    """Walks one result, within a budget, and leaves out its `echoes`."""
+
+    def __init__(self, evidence: Evidence, cite: Cite, echoes: Sequence[str] = ()) -> None:
+        self._evidence = evidence
+        self._cite = cite
+        self._echoes = echoes
+        self._numbers: list[float] = []
+        self._budget = MAX_INDEXED
+
+    def take(self, value: Any, name: str) -> list[float]:
+        """Index a result and return its numbers."""
+        if isinstance(value, str) and value.startswith(("{", "[")):
+            with suppress(ValueError, RecursionError):  # Many tools return their JSON as text.
+                value = json.loads(value)
+        self._read(value, name, 0)
+        if self._budget < 0:
+            whole = value if isinstance(value, str) else dumps(value)
+            self._evidence.passages.add_bulk(self._without_echoes(whole), self._cite)
+        if self._numbers:
+            self._evidence.amounts.results.append(self._numbers)
+        return self._numbers
+
+    def _without_echoes(self, text: str) -> str:
+        folded = fold(text) if self._echoes else ""
+        for echo in self._echoes:
+            kept, position = [], 0
+            start = folded.find(echo)
+            while start >= 0:
+                if _FREE_BEFORE.match(folded, start) and (after := _FREE_AFTER.match(folded, start + len(echo))):
+                    kept.append(text[position:start])
+                    position = after.end()
+                start = folded.find(echo, max(position, start + 1))
+            if kept:
+                text = "*".join([*kept, text[position:]])
+                folded = fold(text)
+        return text
+
+    def _read(self, value: Any, name: str, depth: int) -> None:
+        self._budget -= _COST_OF_A_VALUE
+        if self._budget < 0 or depth > _MAX_DEPTH:
+            self._budget = -1
+        elif isinstance(value, str):
+            self._read_text(value, name)
+        elif isinstance(value, dict):
+            self._read_record(value, name, depth)
+        elif isinstance(value, list | tuple):
+            self._read_list(value, name, depth)
+        elif isinstance(value, int | float) and not isinstance(value, bool):
+            self._read_number(value, name)
+
+    def _read_number(self, value: float, name: str) -> None:
+        if not abs(value) < MAX_EXACT:
+            self._read_text(str(value) if abs(value) < 10**300 else "", name)
+        elif not (self._echoes and str(value).removesuffix(".0") in self._echoes):
+            cite = self._cite
+            self._numbers.append(abs(float(value)))
+            label = "" if cite.quote.startswith(name) else f"{name} "
+            self._evidence.amounts.add(float(value), cite.saying(f"{cite.quote}{label}{value}"))
+
+    def _read_text(self, whole: str, name: str) -> None:
+        evidence, cite = self._evidence, self._cite
+        text = whole[: max(self._budget, 0)].rstrip("0123456789.,") if len(whole) > self._budget else whole
+        self._budget -= len(whole)
+        text = self._without_echoes(text)
+        is_known = len(text) < 40 and evidence.passages.is_known(fold(text), cite.trust)
+        if is_known and not text[:1].isdigit() and not _NUMBER.search(text):
+            return
+        if text.isascii() and text.replace("_", "").replace("-", "").isalnum() and not text[0].isdigit():
+            evidence.passages.add(Passage(text, text.lower(), cite))  # A name or an id holds no figure.
+        elif ISO.fullmatch(text) or TIME_OF_DAY.fullmatch(text):
+            if not is_known:
+                evidence.passages.add(Passage(text, text.lower(), cite))
+                evidence.timeline.add(moments_in(text, evidence.now), cite)
+                evidence.timeline.years.update([int(text[:4])] if text[:4].isdigit() else [])
+        else:
+            reading = _read(text, evidence.now)
+            evidence.index(reading, cite)
+            evidence.index_table(self._without_echoes(whole) if self._budget < 0 else text, cite, name)
+            evidence.timeline.add(reading.moments, cite)
+            self._numbers += [abs(float(figure.value)) for figure in reading.figures]
+
+    def _read_record(self, record: dict[Any, Any], name: str, depth: int) -> None:
+        amounts, labels, numbers = self._evidence.amounts, [name] if depth else [], []
+        for field, item in record.items():
+            if self._budget < 0:
+                break
+            known = len(self._numbers)
+            self._read_text(field := str(field), "")
+            del self._numbers[known:]  # Nobody calculates with the digits of a field's name.
+            known = len(self._numbers)
+            self._read(item, field, depth + 1)
+            if amount_in(item) is not None:
+                numbers += self._numbers[known:]
+                amounts.add_record([field], self._numbers[known:])
+            elif isinstance(item, str) and len(item) < 60:
+                labels.append(item)
+        if numbers:
+            amounts.add_record(labels, numbers)
+        is_keyed = all(isinstance(item, dict | list) for item in islice(record.values(), 20))
+        if len(record) > 1 and (is_keyed or len(numbers) == len(record)):
+            amounts.tables.append((Table(record.items(), name), self._cite))
+
+    def _read_list(self, items: Sequence[Any], name: str, depth: int) -> None:
+        amounts = self._evidence.amounts
+        for item in items:
+            if self._budget < 0:
+                break
+            self._read(item, name, depth + 1)
+        amounts.counts[float(len(items))] = self._cite.derived(f"{len(items)} × {name}")
+        if len(items) > 1 and (isinstance(items[0], dict | list) or amount_in(items[0]) is not None):
+            amounts.tables.append((Table(items, name), self._cite))

@@ -1,1 +1,0 @@
-"""What a run has been told, indexed for the checks."""

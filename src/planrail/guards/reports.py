@@ -1,0 +1,91 @@
+"""The figures in a text or a table that a call saves or sends, which are held to the same rules as an answer's."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from decimal import Decimal
+from functools import cached_property
+from typing import Any
+
+from planrail._json import as_text
+from planrail.guards.evidence import Evidence
+from planrail.guards.figures import MAX_CHECKED, MAX_FIGURES, Context, is_score, trace_figure, trace_text
+from planrail.guards.parameters import EXTENSION, Argument, Role, arguments_of, composes, effect_of
+from planrail.guards.passages import UNTRACED
+from planrail.guards.tables import amount_in
+from planrail.language.numbers import Figure
+from planrail.language.words import name_parts, word_set
+from planrail.messages import ToolSpec
+from planrail.plans import REFERENCE
+from planrail.results import Source
+
+_TABLES = word_set("rows data table cells values series records")
+_DOCUMENTS = word_set("md markdown txt csv tsv html htm rst doc docx pdf xls xlsx ppt pptx")
+_MARKUP = r"<(style|script)\b[\s\S]*?(?:</\1>|\Z)|<[^<>\n]{1,300}>"
+_LINE_OF_CODE = r"^[ \t]*(?:[\w.\[\]'\"]+ ?=[^=\n]*|[^\n]{0,200}[{}]|[^\n]{0,200}\w\([^\n]{0,200}\)[:;]?)$"
+_NOT_PROSE = re.compile(f"{_MARKUP}|{_LINE_OF_CODE}|{REFERENCE.pattern}", re.MULTILINE)
+
+
+def is_cell(spec: ToolSpec, argument: Argument) -> bool:
+    """Whether a value stands in the rows of a table that the call saves. An identifier there is still an argument."""
+    if "[" not in argument.path or effect_of(spec) == "read" or not composes(spec) or argument.identifies:
+        return False
+    return "][" in argument.path or any(_TABLES.intersection(name_parts(name)[-1:]) for name in argument.names)
+
+
+class Report:
+    """What one call would save or send."""
+
+    def __init__(self, evidence: Evidence, spec: ToolSpec, args: dict[str, Any]) -> None:
+        self._evidence, self._spec, self._args = evidence, spec, args
+        self._figures_left = 0 if effect_of(spec) == "read" or evidence.has_pictures else MAX_FIGURES
+
+    def unsupported_figures(self, argument: Argument) -> Iterator[Source]:
+        if self._figures_left <= 0 or argument.is_default:
+            return
+        value = argument.value
+        in_table = is_cell(self._spec, argument) and not argument.is_among(self._spec.free)
+        if in_table and (amount := amount_in(value)) is not None:
+            self._figures_left -= 1
+            if self._evidence.result_count and not self._supports_cell(replace(argument, value=amount)):
+                yield Source(as_text(value), "assumed", argument.path, span=(0, len(as_text(value))))
+        elif isinstance(value, str) and (in_table or _is_prose(argument)) and not self._is_source_code:
+            yield from self._unsupported_in_text(argument, _labels(argument) if in_table else "")
+
+    @cached_property
+    def _is_source_code(self) -> bool:
+        """Whether the call names a file, and none that is a document."""
+        paths = [each.value for each in arguments_of({}, self._args) if each.role is Role.PATH]
+        kinds = [match[1] for path in paths if (match := EXTENSION.search(str(path).lower()))]
+        return bool(kinds) and _DOCUMENTS.isdisjoint(kinds)
+
+    def _unsupported_in_text(self, argument: Argument, labels: str) -> Iterator[Source]:
+        text, lead = argument.value[:MAX_CHECKED], re.sub(r"[0-9@]", "", labels) + "\n"
+        prose = _NOT_PROSE.sub(lambda match: " " * len(match[0]), text)
+        for cite, (start, end), is_sensitive in trace_text(self._evidence, lead + prose, set()):
+            self._figures_left -= 1
+            # Without a result there is nothing to report on, and a single digit is mostly a count or a time.
+            is_telling = is_sensitive or (self._evidence.result_count and end - start > 1)
+            if cite is UNTRACED and is_telling and start >= len(lead):
+                span = (start - len(lead), end - len(lead))
+                yield Source(text[slice(*span)], "assumed", argument.path, span=span)
+
+    def _supports_cell(self, argument: Argument) -> bool:
+        self._evidence.read_results()
+        amounts = map(amount_in, argument.siblings[:20])
+        context = Context(_labels(argument), later=[abs(each) for each in amounts if each and each != argument.value])
+        value = Decimal(as_text(argument.value))
+        figure = Figure(value, f"{value:f}", (0, 0))
+        # A cell has no % after it, so it is tried as a percentage too.
+        forms = (figure, replace(figure, unit="%"))
+        return any(trace_figure(self._evidence, form, context, is_score=is_score(argument)) for form in forms)
+
+
+def _is_prose(argument: Argument) -> bool:
+    return argument.role in (Role.PROSE, Role.CONTENT) or (argument.role is Role.OTHER and argument.is_long)
+
+
+def _labels(cell: Argument) -> str:
+    """The names in a cell's row."""
+    names = (each for each in cell.siblings[:20] if isinstance(each, str) and len(each) < 60)
+    return " ".join(name for name in names if amount_in(name) is None)
