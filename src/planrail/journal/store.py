@@ -302,8 +302,13 @@ def _delete_named(ids: list[str], sql: Sql) -> int:
 def _delete_old(cutoff: float, position: int, sql: Sql) -> tuple[int, int | None]:
     clause = "WHERE number > ? AND updated <= ? ORDER BY number LIMIT ? {lock}"
     old = rows.select_runs(sql, clause, position, cutoff, _DELETE_BATCH)
-    idle = [row.summary.id for row in old if not row.driver and row.summary.status != "waiting"]
+    idle = [row.summary.id for row in old if not row.driver and not _waits(row.summary)]
     return _delete(sql, idle), old[-1].number if old else None
+
+
+def _waits(run: RunSummary) -> bool:
+    """For an answer or, once it has one, for a process to go on with it."""
+    return run.status == "waiting" or (run.status == "queued" and run.last_seq > 1)
 
 
 def _delete(sql: Sql, ids: list[str]) -> int:

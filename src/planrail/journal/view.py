@@ -125,6 +125,7 @@ class RunView:
 
     def __post_init__(self) -> None:
         self._open: dict[str, Question] = {}
+        self._raised: list[Finding] = []
         self._scopes: dict[str, list[Progress]] = {}
         self._conversation: list[e.Event] = []
 
@@ -245,11 +246,12 @@ class RunView:
             case e.TodosChanged():
                 self.todos = event.items
             case e.FindingRaised():
-                self.findings.append(event.finding)
+                self._raised.append(event.finding)
+                self.findings = list(self._raised)
 
     def _end(self, event: e.RunEnded) -> None:
         self.status, self.ended = event.status, event
-        self.findings = list(event.findings or self.findings)
+        self.findings = list(event.findings or self._raised)
         if event.usage != Usage():
             self.usage = replace(event.usage)
             self.clock = max(self.clock, event.usage.seconds)

@@ -37,7 +37,7 @@ def is_large(value: Any) -> bool:
         item = pending.pop()
         if isinstance(item, str | bytes):
             room -= len(item)
-        elif isinstance(item, Sized) and not isinstance(item, type) and getattr(item, "ndim", 1):
+        elif isinstance(item, Sized) and not isinstance(item, type) and getattr(item, "ndim", None) != 0:
             room -= len(item) * _CHARS_PER_ITEM
             if room > 0 and isinstance(item, dict | list | tuple):
                 pending += item.values() if isinstance(item, dict) else item
@@ -65,7 +65,8 @@ def measured(data: Any) -> Any:
             raise TooLarge
         pieces.append(piece)
         hashed.update(encoded)
-    large: Large = {list: _LargeList, dict: _LargeDict, str: _LargeText}[type(data)](data)
+    kind = _LargeList if isinstance(data, list) else _LargeDict if isinstance(data, dict) else _LargeText
+    large: Large = kind(data)
     large.json, large.digest = "".join(pieces), hashed.hexdigest()[:16]
     return large
 
