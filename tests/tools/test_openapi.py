@@ -107,7 +107,7 @@ async def shop(url):
         yield OpenAPI(f"{url}/openapi.json", client=client)
 
 
-async def use(api, name, **args):
+async def use(api, name, /, **args):
     (found,) = [each for each in await api.list_tools() if each.name == name]
     return await found.invoke(found.validate(args), key="k1")
 
