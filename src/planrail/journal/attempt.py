@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from planrail.errors import RunConflict
 from planrail.events import Event, RunEnded, RunStarted
-from planrail.journal import family, leases, rows, search
+from planrail.journal import family, fulltext, leases, rows
 from planrail.journal.database import Database, Sql
 from planrail.journal.leases import Heartbeat
 from planrail.journal.requests import RequestWriter
@@ -112,8 +112,8 @@ class Attempt:
             if not self._released:
                 await self._database.transact(work, "write")
                 self._released = True
-        if self._number % search.RUNS_PER_BATCH == 0:
-            await search.index_recent(self._database, self._number)
+        if self._number % fulltext.RUNS_PER_BATCH == 0:
+            await fulltext.index_recent(self._database, self._number)
 
     async def begin(self, *, force: bool) -> None:
         owner = self._heartbeat.owner

@@ -18,7 +18,7 @@ from planrail._extras import require_extra
 from planrail._text import clip
 from planrail.errors import RunConflict, RunNotFound, UsageError
 from planrail.events import Event, RunForked, RunStarted
-from planrail.journal import family, leases, rows, search
+from planrail.journal import family, fulltext, leases, rows
 from planrail.journal.attempt import Attempt
 from planrail.journal.database import Database, Sql
 from planrail.journal.forks import KEEP, events_for_fork
@@ -135,7 +135,7 @@ class Journal:
             raise UsageError(f"No run has the status {status!r}. Use one of: {', '.join(_STATES)}.")
         if limit < 0:
             raise UsageError(f"A limit of {limit} runs is negative. Use 0 or more.")
-        holds_words, terms = search.condition(self._database, words)
+        holds_words, terms = fulltext.condition(self._database, words)
 
         def work(sql: Sql) -> list[RunSummary]:
             conditions: dict[str, Any] = {"number < ?": rows.get_run(sql, before).number if before else 2**62}
@@ -171,7 +171,7 @@ class Journal:
         return {session: (task, turns) for session, task, turns in found}
 
     async def _update_index(self) -> None:
-        await search.index_all(self._database)
+        await fulltext.index_all(self._database)
 
     async def answer(self, run_id: str, answers: Mapping[str, Any]) -> None:
         """Store answers, by question id, on a run that nobody drives. With none left open it becomes "queued".
@@ -250,7 +250,7 @@ class Journal:
                 count += deleted
                 await asyncio.sleep(0.005)
         if count:
-            await search.purge(self._database)
+            await fulltext.purge(self._database)
         return count
 
     def close(self) -> None:
@@ -313,7 +313,7 @@ def _waits(run: RunSummary) -> bool:
 
 def _delete(sql: Sql, ids: list[str]) -> int:
     for run_id in ids:
-        search.forget(sql, run_id)
+        fulltext.forget(sql, run_id)
         sql("DELETE FROM planrail_excerpts WHERE run_id = ?", run_id)
         sql("DELETE FROM planrail_events WHERE run_id = ?", run_id)
         sql("DELETE FROM planrail_runs WHERE id = ?", run_id)

@@ -9,7 +9,8 @@ from itertools import takewhile
 from typing import Literal
 
 from planrail._json import digest, from_data, to_data
-from planrail.errors import ContextOverflow, NoProgress, PlanrailError, UsageError
+from planrail._secrets import error_message
+from planrail.errors import ContextOverflow, NoProgress, UsageError
 from planrail.events import ModelFailed, ModelReplied, ModelStarted, TextDelta, Thought, ValueRecorded
 from planrail.messages import ChatModel, FailedTry, Message, ModelReply, ModelRequest, StreamFilter, failed_tries
 from planrail.results import Finding
@@ -179,7 +180,7 @@ async def _complete(scope: Scope, key: str, sent: ModelRequest, model: ChatModel
         failed = ModelFailed(key=key, model=model.name, purpose=sent.purpose, request=state.requests.write(key, sent))
         failed.seconds, failed.retries = round(time.monotonic() - began, 4), tuple(tries)
         if isinstance(error, Exception):
-            failed.error = str(error) if isinstance(error, PlanrailError) else type(error).__name__
+            failed.error = error_message(error)
         state.defer(failed)
         if isinstance(error, Exception):
             await state.flush()

@@ -16,7 +16,15 @@ from planrail.journal import RunSummary, RunView
 from planrail.journal.questions import open_questions
 from planrail.messages import Document
 from planrail.runtime.session import stored_result
-from planrail.web.http import StrictBody, event_stream, json_response, read_body, run_filters, run_id_of, whole_number
+from planrail.web.protocol import (
+    StrictBody,
+    event_stream,
+    json_response,
+    read_body,
+    run_filters,
+    run_id_of,
+    whole_number,
+)
 from planrail.web.runner import Runner
 from planrail.web.streams import run_events
 

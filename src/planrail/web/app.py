@@ -15,8 +15,8 @@ from planrail.agent import Agent
 from planrail.errors import PlanrailError, UsageError
 from planrail.serving.access import App, Guard, Receive, Scope, Send
 from planrail.web.api import Api
-from planrail.web.http import error_response
 from planrail.web.page_api import PageApi
+from planrail.web.protocol import error_response
 from planrail.web.runner import Runner
 
 PAGE_PATHS = ("/", "/static/*")

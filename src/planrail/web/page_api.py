@@ -17,7 +17,15 @@ from planrail.journal import RunSummary
 from planrail.journal.sources import FOUND_AS_WRITTEN, Evidence, Place, evidence_in, places_of
 from planrail.results import Source
 from planrail.web.board import Board
-from planrail.web.http import StrictBody, event_stream, json_response, read_body, run_filters, run_id_of, whole_number
+from planrail.web.protocol import (
+    StrictBody,
+    event_stream,
+    json_response,
+    read_body,
+    run_filters,
+    run_id_of,
+    whole_number,
+)
 from planrail.web.runner import Runner
 from planrail.web.streams import board_changes
 

@@ -6,7 +6,7 @@ from time import monotonic
 
 from planrail.events import Event, event_to_data
 from planrail.web.board import Board
-from planrail.web.http import server_event
+from planrail.web.protocol import server_event
 from planrail.web.runner import Runner
 
 POLL_SECONDS = 0.3

@@ -53,9 +53,9 @@ def show(
     import asyncio
 
     from planrail.cli.building import build_journal
+    from planrail.cli.display.exchanges import model_calls
     from planrail.cli.display.mermaid import flowchart
     from planrail.cli.display.reports import resume_command, run_page
-    from planrail.cli.display.requests import model_calls
     from planrail.cli.display.screen import draw, open_console, print_json
     from planrail.events import event_to_data
     from planrail.journal.view import RunView
