@@ -213,7 +213,7 @@ class Ledger:
     def _answer(self, event: ev.QuestionAnswered) -> None:
         if (question := self._questions.get((event.run_id, event.key))) is None:
             return
-        if question.kind == "approve" and event.answer is not False:
+        if question.kind == "approve" and event.answer is True:
             self.waived.update(question.data.get("earlier", ()))
         elif question.kind == "outcome" and (attempt := self._attempt_of(event)):
             self._settle(attempt, OUTCOMES.get(str(event.answer), "unknown"))
