@@ -9,8 +9,9 @@ from itertools import accumulate
 from typing import Any
 
 from benchmarks.fleet_rig.services import Postgres
+from planrail._json import to_json
 from planrail.events import Event, RunEnded, RunStarted, ToolFinished, ValueRecorded
-from planrail.journal import Journal, open_journal, rows
+from planrail.journal import Journal, open_journal
 from planrail.journal.database import Sql
 
 SEARCHES: dict[str, dict[str, Any]] = {
@@ -44,7 +45,11 @@ def _events(number: int) -> list[Event]:
 def _store(sql: Sql, numbers: range) -> None:
     """As rows, with nothing indexed, which is how a journal of format 1 arrives."""
     runs = [(f"run-{n}", "failed" if n % 1000 == 0 else "completed", "Check", "", n, n, 3) for n in numbers]
-    events = [(f"run-{n}", seq, e.type, rows.encode(e)) for n in numbers for seq, e in enumerate(_events(n), 1)]
+    events = [
+        (f"run-{n}", seq, e.type, to_json(e, without={"run_id", "seq"}))
+        for n in numbers
+        for seq, e in enumerate(_events(n), 1)
+    ]
     for table, values in (
         ("planrail_runs (id, status, task, model, created, updated, last_seq)", runs),
         ("planrail_events (run_id, seq, type, data)", events),
