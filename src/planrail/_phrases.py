@@ -158,10 +158,6 @@ _PHRASES = {
         'The answer says "{value}", but no call of {tool} succeeded.',
         "回答称“{value}”，但 {tool} 并没有成功执行。",
     ),
-    "partly_false_claim": (
-        'The answer says "{value}", but one of those calls of {tool} did not succeed.',
-        "回答称“{value}”，但其中有一次 {tool} 调用并没有成功。",
-    ),
     "repeated_call": (
         "{tool} was called again with the same arguments, although nothing had changed.",
         "在情况没有变化时，再次以相同参数调用了 {tool}。",
@@ -238,6 +234,7 @@ _PHRASES = {
     "origin_code": ("your code", "你的代码"),
     "origin_free": ("written by the model", "模型撰写"),
     "origin_assumed": ("ASSUMED", "模型的假设"),
+    "origin_untrusted": ("UNTRUSTED", "来源不可信"),
     "origin_untraced": ("NO SOURCE", "没有来源"),
     "repeat_warning": ("This write has been asked for before.", "之前已经请求过这项写操作。"),
     "prompt_approve": ("[y]es, [n]o, [e]dit: ", "[y]是 [n]否 [e]编辑："),

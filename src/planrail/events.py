@@ -233,10 +233,12 @@ class ToolFinished(Event, name="tool_finished"):
     ran: bool = True
     in_doubt: bool = False
     """The error came after a request may have left, so the call may have taken effect."""
+    untrusted: bool = False
+    """The result comes from outsiders."""
     excerpt: bool = False
     """`value` holds only the ends of a large result. Later turns of a session read such a copy."""
     faults: int = 0
-    """How many executions failed for a reason other than their arguments."""
+    """How many executions found the tool's service down."""
     retries: list[str] = field(default_factory=list)
     """The error of each execution that was tried again."""
     reused: str | None = None

@@ -103,6 +103,11 @@ def can_approve_in_advance(question: Question) -> bool:
     return question.kind in ("plan", "approve") and not question.data.get("repeat") and not marked_values(question)
 
 
+def takes_a_value(question: Question) -> bool:
+    """Whether a bare value answers an approval: it marks one value, which that replaces."""
+    return question.kind == "approve" and len(marked_values(question)) == 1
+
+
 def marked_values(question: Question) -> list[tuple[str, str, Any]]:
     """The tool, parameter and value of each argument that an approval marks as untraced or untrusted."""
     return [

@@ -170,11 +170,10 @@ async def test_a_transient_error_of_a_read_is_retried_without_the_model():
         ToolError("The service is broken."),
         RuntimeError("Unknown error"),
         ToolError("topic a: 503 Service Unavailable"),
-        FileNotFoundError("index.db"),
     ],
 )
 @pytest.mark.parametrize("effect", ["read", None])
-async def test_a_tool_that_keeps_failing_is_executed_three_times_whatever_the_arguments(error, effect):
+async def test_a_tool_that_keeps_failing_alike_is_executed_three_times_whatever_the_arguments(error, effect):
     ran, queries = [], (f"topic {letter}" for letter in "abcdefgh")
 
     @tool(effect=effect)

@@ -292,7 +292,8 @@ async def test_a_value_invented_for_another_agent_is_still_invented(shop):
     invented = call("buy", item="rose", quantity=73)
     buyer = shop.agent(invented, invented, name="buyer")
     result = await Agent(ScriptedModel(call("buyer", task="Buy 73 roses")), tools=[buyer]).run("Get some roses")
-    assert [question.kind for question in result.questions] == ["value"]
+    assert [question.kind for question in result.questions] == ["approve"]
+    assert result.questions[0].data["sources"][-1]["origin"] == "untraced"
 
 
 async def test_a_tool_can_take_the_run_and_ask():

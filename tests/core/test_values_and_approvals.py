@@ -13,6 +13,14 @@ from tests.core.shop import Asker, last_words, plan, step
 GUESS = call("buy", item="rose", quantity=73)
 
 
+@pytest.fixture
+def quiet_shop(shop):
+    """Its `buy` asks nobody, so a guess cannot be marked in an approval."""
+    shop.buy = tool(shop.buy, approve=False)
+    return shop
+
+
+@pytest.mark.usefixtures("quiet_shop")
 async def test_an_invented_value_is_sent_back_once_and_then_put_to_the_user(shop):
     agent = shop.agent(["How many would you like?", GUESS], GUESS, "Bought.")
     waiting = await agent.run("Buy some roses")
@@ -29,43 +37,49 @@ async def test_an_invented_value_is_sent_back_once_and_then_put_to_the_user(shop
 
 
 @pytest.mark.parametrize(("answer", "ran"), [(True, [("buy", "rose", 73)]), (False, [])])
+@pytest.mark.usefixtures("quiet_shop")
 async def test_the_user_can_accept_or_refuse_a_guess(shop, answer, ran):
     await shop.agent(GUESS, GUESS, "Noted.").run("Buy some roses", ask=Asker(value=answer))
     assert shop.ran == ran
 
 
 async def test_an_answer_replaces_the_guess_even_across_two_resumes(shop):
-    agent = shop.agent(*[call("buy", item="rose", quantity=146)] * 2, "Bought.")
+    agent = shop.agent(call("buy", item="rose", quantity=146), "Bought.")
     result = await agent.run("Buy some roses for 2 tables")
     for answer in ("73", True):  # 146 now follows from 2 and 73, but it is not what the user said.
         result = await agent.resume(result.id, answers={result.questions[0].id: answer})
     assert shop.ran == [("buy", "rose", 73)]
 
 
+@pytest.mark.usefixtures("quiet_shop")
 async def test_nothing_is_asked_that_a_tool_could_answer(shop):
     asker = Asker()
     replies = [call("buy", item="tulip", quantity=73), call("get_order", order_id="A-1042")]
-    await shop.agent(*replies, call("buy", item="tulip", quantity=14), "Bought.").run("Buy order A-1042", ask=asker)
-    assert asker.kinds == ["approve"] and shop.ran[-1] == ("buy", "tulip", 14)
-    sources = {source["parameter"]: source for source in asker.questions[0].data["sources"]}
-    assert sources["quantity"]["origin"] == "tool" and "get_order" in sources["quantity"]["key"]
+    result = await shop.agent(*replies, call("buy", item="tulip", quantity=14), "Bought.").run(
+        "Buy order A-1042", ask=asker
+    )
+    assert asker.kinds == [] and shop.ran[-1] == ("buy", "tulip", 14)
+    quantity = result.calls[-1].sources[-1]
+    assert quantity.origin == "tool" and "get_order" in quantity.key
 
 
+@pytest.mark.usefixtures("quiet_shop")
 async def test_two_guesses_in_one_turn_are_both_sent_back_before_anyone_is_asked(shop):
     result = await shop.agent([GUESS, call("buy", item="lily", quantity=91)], "How many?").run("Buy roses and lilies")
     assert (result.status, result.output) == ("completed", "How many?")
 
 
 @pytest.mark.parametrize("task", ["Schedule a meeting", "帮我安排个会议"])
-@pytest.mark.parametrize("planned", [False, True])
-async def test_a_vague_request_ends_in_a_question(shop, task, planned):
+@pytest.mark.parametrize(("planned", "asks"), [(False, False), (False, True), (True, False)])
+async def test_a_vague_request_ends_in_a_question(shop, task, planned, asks):
     args = {"title": "Meeting", "start": "2031-05-06 15:00"}
     reply = plan(step("e", "create_event", **args), output="Done.") if planned else call("create_event", **args)
-    agent = shop.agent(reply, reply, "Booked.")
+    shop.create_event = tool(shop.create_event, approve=None if asks else False)
+    agent = shop.agent(*[reply] * (1 if asks else 2), "Booked.")
     waiting = await agent.run(task)
     [question] = waiting.questions
-    assert (question.kind, question.data["parameter"]) == ("value", "start")
-    assert ("需要" in question.text) == (task != "Schedule a meeting")
+    assert (question.kind, shop.ran) == ("approve" if asks else "value", []) and "start" in question.text
+    assert ("没有人" in question.text) == (task != "Schedule a meeting")
     await agent.resume(waiting.id, answers={question.id: "明天上午10点"}, ask=Asker())
     assert shop.ran == [("create_event", "Meeting", f"{date.today() + timedelta(1)} 10:00")]
 
@@ -94,6 +108,7 @@ async def test_provenance_can_be_turned_down(shop, policy, kinds):
     assert [finding.kind for finding in result.findings] == kinds and len(shop.ran) == 1
 
 
+@pytest.mark.usefixtures("quiet_shop")
 async def test_a_workflow_may_use_its_own_constants_but_not_a_models_invention(shop):
     async def restock(run, task):
         await run.tool("buy", {"item": "lily", "quantity": 250})

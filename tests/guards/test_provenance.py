@@ -240,6 +240,11 @@ def test_an_echo_is_no_evidence(sent, result, failed):
     assert doubts(evidence, {"account": "ACC-991"}) == {"account": "untraced"}
 
 
+def test_a_short_argument_is_no_echo_within_an_identifier():
+    evidence = heard("Pay the fee", ("read_page", {"number": 1}, "Page 1: FEE-1-7014 is due"))
+    assert doubts(evidence, {"fee_id": "FEE-1-7014"}) == {}
+
+
 def test_an_error_can_name_the_right_value():
     evidence = heard("Order roses")
     evidence.add_result("key", "order", {"sku": "R-1"}, "No R-1. Did you mean R-10? The minimum is 25.", failed=True)

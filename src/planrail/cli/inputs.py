@@ -13,7 +13,7 @@ from planrail._text import MAX_FILE_BYTES, clip, read_text
 from planrail.errors import PlanError, UsageError
 from planrail.journal.questions import answer_in_words
 from planrail.plans import Plan, fill_in, referenced
-from planrail.results import YES_OR_NO, Question
+from planrail.results import YES_OR_NO, Question, takes_a_value
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
@@ -169,7 +169,7 @@ def read_answer(question: Question, text: str) -> Any:
         is_text = isinstance(question.data["guess"], str)
         return (text if is_text else read_value(text)) if text else None
     edit = read_value(text)
-    return edit if isinstance(edit, dict) else None
+    return edit if isinstance(edit, dict) else text if text and takes_a_value(question) else None
 
 
 def answers_from_flags(questions: Sequence[Question], answers: Sequence[str]) -> dict[str, Any]:

@@ -40,6 +40,7 @@ _TO = re.compile(r" ?(?:to|and|or|-|~|到|至) ?[$€£¥]?")
 _NUMBER = re.compile(r"(?<![\w.:/-])[0-9]+(?:\.[0-9]+)?(?![\w:/-])", re.ASCII)
 _FREE_BEFORE = re.compile(r"(?<![0-9a-z])(?<![0-9][.,])")
 _FREE_AFTER = re.compile(r"(?:\.0+)?(?![0-9a-z]|[.,][0-9])")
+_JOINED = re.compile(r"[0-9a-z][-_:/][0-9a-z]")
 _FIRST_WORD = re.compile(r"\W*(go ahead|\w+?)[的吧啊行]?(?!\w)")
 _OPENINGS = YES_OR_NO | dict.fromkeys(("yeah", "yep", "okay", "sure", "go ahead", "confirm", "对", "行", "确认"), True)
 
@@ -347,7 +348,9 @@ class _Intake:
             kept, position = [], 0
             start = folded.find(echo)
             while start >= 0:
-                if _FREE_BEFORE.match(folded, start) and (after := _FREE_AFTER.match(folded, start + len(echo))):
+                after = _FREE_AFTER.match(folded, start + len(echo)) if _FREE_BEFORE.match(folded, start) else None
+                # The 1 of FEE-1-7014 is no echo of page=1.
+                if after and not (len(echo) < 3 and _JOINED.search(folded[max(start - 2, 0) : after.end() + 2])):
                     kept.append(text[position:start])
                     position = after.end()
                 start = folded.find(echo, max(position, start + 1))

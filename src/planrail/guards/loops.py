@@ -5,51 +5,31 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from planrail._json import as_text, digest, strings_in
+from planrail._json import digest
 from planrail.errors import ToolError
 from planrail.events import Progress, ToolFinished, ToolStarted
-from planrail.journal.writes import fingerprint as fingerprint
+from planrail.guards.parameters import Role, Verb, arguments_of, verb_of
+from planrail.journal.writes import fingerprint
 
 PATIENT_POLLS = 10
 """How often a polled read may return the same result before that counts as no progress."""
 
-_NOT_FOUND = re.compile(
-    r"not found|no such|unknown (?!error)|does ?n[o']t exist|\b404\b"
-    r"|\bno (?:\w+ )?(?:found|named|results?|match|record)"
-    r"|\bno \w+ (?:with|for)|(?:cannot|can't|could ?n[o']t) find|invalid (?:\w+ )?(?:id|name|key|number|code)"
-    r"|不存在|未找到|找不到|没有(?:找到|这|该|此|结果)|查无|无此|未知(?!错误|异常)",
-    re.IGNORECASE,
-)
+SERVICE_DOWN = ("unavailable", "timeout", "circuit_open")
+
+# An MCP server's error has no code, so its text is all that there is to go by.
 _OUTAGE = re.compile(
-    r"\b(?:50[0-4]|unavailable|unreachable|offline|is down|timed? ?out|overloaded)\b|不可用|超时|离线|服务异常",
+    r"\b(?:50[0-4]|unavailable|unreachable|offline|is (?:down|broken)|timed? ?out|overloaded)\b"
+    r"|不可用|超时|离线|服务异常",
     re.IGNORECASE,
 )
 
-
-def is_fault(error: ToolError, args: dict[str, Any]) -> bool:
-    """Whether an error says that the tool is unwell, as opposed to these arguments being wrong."""
-    if error.transient or error.code == "refused":
-        return error.transient
-    rest = error.message
-    for value in [*strings_in(args), *(as_text(each) for each in args.values() if isinstance(each, int | float))]:
-        rest = re.sub(rf"(?<![A-Za-z0-9]){re.escape(value[:200])}", " ", rest) if value else rest
-    quotes_argument = rest != error.message
-    if error.message.startswith("FileNotFoundError"):  # A file of the tool's own is missing, unless it was named.
-        return not quotes_argument
-    if error.code == "not_found":
-        return False
-    if _OUTAGE.search(rest):
-        return True
-    return not _NOT_FOUND.search(error.message) and (error.code == "crashed" or not quotes_argument)
+_Tool = tuple[str, str]
+"""The agent that owns a tool, and its name."""
 
 
-def _is_empty(value: Any) -> bool:
-    """Whether a result only says that there is none."""
-    if isinstance(value, dict):
-        return "error" in value or all(item in (None, "", [], {}) for item in value.values())
-    if isinstance(value, str):
-        return len(value) < 100 and (not value.strip() or bool(_NOT_FOUND.search(value) or _OUTAGE.search(value)))
-    return value is None or value == []
+def runs_code(args: dict[str, Any]) -> bool:
+    """Whether a call hands its tool a command, a statement or a script, which may do anything and fail in any way."""
+    return any(isinstance(each.value, str) and each.role is Role.CODE for each in arguments_of({}, args))
 
 
 @dataclass(frozen=True)
@@ -59,8 +39,16 @@ class Repeat:
     `known`: its result is known and nothing has changed since. `stalled`: arguments and result have both repeated.
     """
 
-    kind: Literal["known", "stalled", "written"]
+    kind: Literal["known", "stalled"]
     earlier: ToolFinished
+
+
+@dataclass(frozen=True)
+class _LastResult:
+    digest: str = ""
+    repeats: int = 0
+    changes: int = 0
+    """How many changes the run had made by then."""
 
 
 class CallMemory:
@@ -68,29 +56,28 @@ class CallMemory:
 
     def __init__(self) -> None:
         self._known: dict[str, Repeat] = {}
-        self._written: dict[str, Repeat] = {}
-        """For `audit`. A run asks its ledger."""
-        self._last_result: dict[str, tuple[str, int]] = {}
+        self._stalled = ""
+        self._last_result: dict[str, _LastResult] = {}
         self._seen_results: set[tuple[str, str]] = set()
         self._last_of_tool: dict[str, str] = {}
         self._mistakes: set[tuple[str, str]] = set()
-        self.faults: Counter[tuple[str, str]] = Counter()
-        """Failed executions in a row, by owner and tool."""
+        self._changes = 0
+        """How many new things other than reads have been done."""
+        self._last_failure: dict[_Tool, tuple[str, int]] = {}
+        self.faults: Counter[_Tool] = Counter()
+        """Executions in a row that failed through no fault of their arguments."""
 
     def repeat_of(self, call: str) -> Repeat | None:
         """What is known about the call with this fingerprint."""
-        return self._written.get(call) or self._known.get(call)
+        return self._known.get(call)
 
     def forget_results(self) -> None:
         """The world may have changed: something other than a read has started, the user spoke, or time has passed."""
         self._known.clear()
 
-    note_user_spoke = forget_results
-
     def note_new_turn(self, *, max_faults: int) -> None:
         """A new request may repeat an earlier one on purpose, and a tool that was shut off gets one more try."""
         self.forget_results()
-        self._written.clear()
         self._seen_results.clear()
         self._mistakes.clear()
         self.faults = Counter({tool: min(count, max_faults - 1) for tool, count in self.faults.items()})
@@ -101,14 +88,45 @@ class CallMemory:
             return "none"
         if finished.error and (finished.faults or not finished.ran):
             return "none" if _mistake(finished) in self._mistakes else "neutral"
-        call, result = _identity(finished)
-        reworded = guessing and finished.effect != "write" and self._last_of_tool.get(finished.tool) == result
-        if reworded and (finished.error or _is_empty(finished.value)):
+        if finished.error and self.faults[finished.owner, finished.tool] > 1:
             return "none"
-        last, repeats = self._last_result.get(call, ("", 0))
-        if (call, result) not in self._seen_results or last != result:
+        call, result = _identity(finished)
+        last = self._last_result.get(call, _LastResult())
+        if guessing and self._last_of_tool.get(finished.tool) == result and _is_fruitless(finished):
+            return "none"
+        if (call, result) not in self._seen_results or last.digest != result:
             return "new"
-        return "neutral" if polled and repeats < PATIENT_POLLS else "none"
+        # That a test still fails after an edit is worth knowing.
+        return "neutral" if last.changes < self._changes or (polled and last.repeats < PATIENT_POLLS) else "none"
+
+    def note_execution(self, call: ToolFinished, error: ToolError | None) -> bool:
+        """Count one execution for the circuit breaker, at once, since calls beside it must see that.
+
+        Says whether the error is an outage by its code. Any other counts only while it is the tool that seems
+        unwell: it fails alike, with nothing done in between that a failing test or query would respond to.
+        """
+        tool = (call.owner, call.tool)
+        if error is not None and (error.transient or error.code in SERVICE_DOWN):
+            self.faults[tool] += 1
+            return True
+        if (
+            error is None
+            or runs_code(call.args)
+            or not (error.code == "crashed" or _OUTAGE.search(error.message[:300]))
+        ):
+            self.faults[tool] = 0
+            self._last_failure.pop(tool, None)
+            return False
+        failure = ("" if _OUTAGE.search(error.message[:300]) else error.message, self._changes)
+        self.faults[tool] = self.faults[tool] + 1 if self._last_failure.get(tool, failure) == failure else 1
+        self._last_failure[tool] = failure
+        return False
+
+    def note_health(self, finished: ToolFinished) -> None:
+        """The same for a stored call."""
+        if finished.ran:
+            tool = (finished.owner, finished.tool)
+            self.faults[tool] = self.faults[tool] + finished.faults if finished.faults else 0
 
     def note_started(self, started: ToolStarted) -> None:
         if started.effect != "read":
@@ -117,41 +135,43 @@ class CallMemory:
     def note_finished(self, finished: ToolFinished) -> None:
         if finished.reused:
             return
-        call, result = _identity(finished)
         if finished.error and (finished.faults or not finished.ran):
             self._mistakes.add(_mistake(finished))
         if finished.ran:
-            self._note_result(finished, call, result)
-
-    def note_health(self, finished: ToolFinished) -> None:
-        """For stored calls. A live one counts each execution as it fails, which calls beside it must see at once."""
-        if finished.ran:
-            tool = (finished.owner, finished.tool)
-            self.faults[tool] = self.faults[tool] + finished.faults if finished.faults else 0
+            self._note_result(finished, *_identity(finished))
 
     def _note_result(self, finished: ToolFinished, call: str, result: str) -> None:
-        last, repeats = self._last_result.get(call, ("", 0))
-        unchanged = last == result and (call, result) in self._seen_results
-        self._last_result[call] = (result, repeats + 1 if unchanged else 0)
-        self._seen_results.add((call, result))
-        self._last_of_tool[finished.tool] = result
+        last = self._last_result.get(call, _LastResult())
+        is_new = (call, result) not in self._seen_results
+        unchanged = last.digest == result and not is_new
         if finished.effect != "read":
             self.forget_results()
-        if finished.effect == "write" and not finished.error:
-            self._written[call] = Repeat("written", finished)
-        elif finished.effect is None and unchanged and not finished.in_doubt:
-            self._known[call] = Repeat("stalled", finished)
-        elif finished.effect == "read" and not finished.faults:
+            # An undeclared tool may only read, so it counts once it has been used in more than one way.
+            may_change = finished.effect == "write" or finished.tool in self._last_of_tool
+            self._changes += is_new and may_change and not finished.error
+        elif is_new:  # "Next" gives the same "ok" each time, and yet the page has turned.
+            self._known.pop(self._stalled, None)
+        self._last_result[call] = _LastResult(result, last.repeats + 1 if unchanged else 0, self._changes)
+        self._seen_results.add((call, result))
+        self._last_of_tool[finished.tool] = result
+        if finished.effect is None and unchanged and not finished.in_doubt:
+            self._known[call], self._stalled = Repeat("stalled", finished), call
+        elif finished.effect == "read" and not finished.faults and finished.error != "crashed":
             self._known[call] = Repeat("known", finished)
 
 
-def _call_of(event: ToolStarted | ToolFinished) -> str:
-    return event.fingerprint or fingerprint(event.tool, event.args, event.owner)
+def _is_fruitless(finished: ToolFinished) -> bool:
+    """Whether a call that was only reworded came to nothing again: the same error, or a search with the same result."""
+    if finished.effect == "write" or runs_code(finished.args):
+        return False
+    looks_up = finished.effect == "read" or verb_of(finished.tool) is Verb.LOOKS
+    is_search = any(each.role is Role.QUERY for each in arguments_of({}, finished.args))
+    return bool(finished.error) or (looks_up and (is_search or finished.value in (None, [], {})))
 
 
 def _identity(finished: ToolFinished) -> tuple[str, str]:
     outcome = [finished.error, finished.message] if finished.error else finished.value
-    return _call_of(finished), digest(outcome)
+    return finished.fingerprint or fingerprint(finished.tool, finished.args, finished.owner), digest(outcome)
 
 
 def _mistake(finished: ToolFinished) -> tuple[str, str]:

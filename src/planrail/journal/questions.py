@@ -13,7 +13,7 @@ from planrail.events import Event, QuestionAnswered, QuestionAsked, RunStarted, 
 from planrail.journal.view import RunState, RunView
 from planrail.journal.writes import OUTCOMES, Ledger
 from planrail.plans import Plan
-from planrail.results import YES_OR_NO, Question, Reject
+from planrail.results import YES_OR_NO, Question, Reject, takes_a_value
 
 
 class AlreadyAnswered(UsageError):
@@ -102,7 +102,7 @@ def checked_answer(question: Question, answer: Any) -> Any:
         return answer
     if isinstance(answer, bool) or word in YES_OR_NO:
         return YES_OR_NO.get(word or "", answer)
-    if question.kind == "value":
+    if question.kind == "value" or (takes_a_value(question) and isinstance(answer, str | int | float)):
         return jsonable(answer)
     if question.kind == "plan":
         try:

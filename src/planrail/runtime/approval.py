@@ -1,18 +1,19 @@
 """Who must agree before a call runs, and which earlier attempts they must be told of."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import count
 from typing import Any
 
 from planrail._json import digest, scalars_in, to_data
 from planrail.conversation import describe_call
 from planrail.errors import ToolError
-from planrail.events import QuestionAnswered, ToolFinished
+from planrail.events import QuestionAnswered, QuestionAsked, ToolFinished
 from planrail.journal.writes import Write, canonical, fingerprint
-from planrail.results import Source
+from planrail.results import Source, marked_values
 from planrail.runtime.outcomes import may_yet_happen
 from planrail.runtime.questions import ask_until_usable
 from planrail.runtime.scope import Scope, settled
+from planrail.runtime.values import listed, with_answer
 from planrail.tools import Tool
 
 _CHOSEN_BY_THE_MODEL = ("free", "assumed", "default", "untraced")
@@ -39,10 +40,9 @@ class Approval:
     async def obtain(self, *, granted: bool) -> None:
         """Return once the call may run, or raise `ToolError`. `granted` leaves only a repeat to ask about."""
         state, record = self._scope.state, self._record
-        wanted = not granted and await self._is_wanted()
+        wanted = not granted and (needs_a_person(self.sources) or await is_wanted(self._scope, self._tool, record.args))
         while wanted or self.untold() or any(each.key == self._key() for each in state.questions_under(record.key)):
-            await self._ask()
-            wanted = False
+            wanted = not await self._ask()
             if record.effect == "write":
                 await state.family.catch_up()
 
@@ -58,21 +58,16 @@ class Approval:
         key, self._number = self._key(), self._number + 1
         return key
 
-    async def _is_wanted(self) -> bool:
-        rule = self._tool.effect == "write" if self._tool.approve is None else self._tool.approve
-        if not callable(rule):
-            return rule
-        await self._scope.state.flush()
-        return bool(await settled(rule(dict(self._record.args))))
-
-    async def _ask(self) -> None:
+    async def _ask(self) -> bool:
+        """Says whether the answer was consent. A bare value only fills in a gap, and the call is shown again."""
         state, record, earlier = self._scope.state, self._record, self.untold()
         data = {"tool": record.tool, "args": record.args, "repeat": bool(earlier)}
         data |= {"sources": [to_data(each) for each in self.sources], "parameters": self._tool.spec.parameters}
         if earlier:
             data["earlier"] = [write.id for write in earlier]
         keys = (self._next_key() for _ in count())
-        answered, edited = await ask_until_usable(self._scope, keys, "approve", self._text(earlier), data, self._edited)
+        text = " ".join([self._text(earlier), *self._warnings()])
+        answered, edited = await ask_until_usable(self._scope, keys, "approve", text, data, self._edited)
         if answered.answer is False:
             raise refusal(answered)
         shown = state.view.asked[answered.question_id].data  # On a resume, what was known when it was asked.
@@ -85,10 +80,23 @@ class Approval:
                 *kept,
                 *(Source(edited[name], "user", name, answered.key) for name in changed if name in edited),
             ]
+        return isinstance(answered.answer, bool | dict)
 
     def _edited(self, answer: Any) -> dict[str, Any]:
-        args = self._record.args
-        return args if isinstance(answer, bool) else self._tool.validate(args | answer)
+        state, args = self._scope.state, self._record.args
+        if isinstance(answer, bool):
+            return args
+        key = f"{self._record.key}/approve#{self._number - 1}"
+        asked = state.stored(QuestionAsked, key)
+        marked = [Source(value, "untraced", path) for _, path, value in marked_values(asked.question)] if asked else []
+        return self._tool.validate(
+            with_answer(args, marked, answer, state.knowledge.answered_at.get(key) or state.now)[0]
+        )
+
+    def _warnings(self) -> Iterator[str]:
+        for origin in ("untraced", "untrusted"):
+            if marked := [source for source in self.sources if source.origin == origin]:
+                yield self._scope.state.say(f"approve_{origin}", values=listed(marked))
 
     def _text(self, earlier: Sequence[Write]) -> str:
         say, call = self._scope.state.say, describe_call(self._record.tool, self._record.args)
@@ -98,6 +106,19 @@ class Approval:
         if any(write.fingerprint == self._record.fingerprint for write in tried):
             return say("approve_again", call=call)
         return say("approve_similar", call=call, earlier=describe_call(tried[-1].tool, tried[-1].args))
+
+
+async def is_wanted(scope: Scope, tool: Tool, args: dict[str, Any]) -> bool:
+    """Whether the tool's own rule asks for approval of these arguments."""
+    rule = tool.effect == "write" if tool.approve is None else tool.approve
+    if not callable(rule):
+        return rule
+    await scope.state.flush()
+    return bool(await settled(rule(dict(args))))
+
+
+def needs_a_person(sources: Sequence[Source]) -> bool:
+    return any(source.origin in ("untraced", "untrusted") for source in sources)
 
 
 def refusal(answered: QuestionAnswered) -> ToolError:
@@ -121,7 +142,9 @@ def without_defaults(tool: Tool, args: dict[str, Any]) -> dict[str, Any]:
 
 def earlier_attempts(scope: Scope, call: ToolFinished, sources: Sequence[Source], *, by_code: bool) -> list[Write]:
     """The writes of this run's family that the call would repeat, or that a person has declined."""
-    state, own = scope.state, scope.state.started
+    state, own, tool = scope.state, scope.state.started, scope.setup.find_tool(call.tool)
+    # Its author has said both that a second time does no harm and that nobody need be asked.
+    is_harmless = tool is not None and tool.idempotent and tool.approve is False
 
     def is_repeated(write: Write) -> bool:
         is_own = write.run_id == own.run_id
@@ -130,7 +153,7 @@ def earlier_attempts(scope: Scope, call: ToolFinished, sources: Sequence[Source]
         is_same = write.fingerprint == call.fingerprint or is_renamed(write, call)
         if not (write.may_have_happened or may_yet_happen(write)):
             return is_same and write.state == "refused"
-        if write.effect != "write" and not write.doubted:
+        if (write.effect != "write" or (is_harmless and is_own and write.state != "running")) and not write.doubted:
             return False
         if is_own and write.key in state.retries.keys and write.error == "unavailable" and not write.doubted:
             return False  # The service turned it away, and the user resumed the run to try again.

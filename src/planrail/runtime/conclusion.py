@@ -13,12 +13,12 @@ from planrail.conversation import describe_call
 from planrail.errors import Incomplete, ModelError, Rejected
 from planrail.guards.claims import failed_writes, false_claim
 from planrail.guards.figures import is_surely_wrong, trace_answer
+from planrail.guards.loops import SERVICE_DOWN
 from planrail.messages import Message, ModelRequest
 from planrail.plans import holds_plan
 from planrail.results import Finding, Source
 from planrail.runtime.driver import Outcome
 from planrail.runtime.outputs import OutputType
-from planrail.runtime.plans.steps import SERVICE_DOWN
 from planrail.runtime.prompts import opening
 from planrail.runtime.scope import Scope, settled
 from planrail.runtime.signals import Stopped, Waiting

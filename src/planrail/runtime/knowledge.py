@@ -14,8 +14,9 @@ from planrail.guards.evidence import Evidence
 from planrail.guards.loops import CallMemory
 from planrail.messages import Message, ToolCall
 from planrail.plans import REFERENCE
-from planrail.results import Question
+from planrail.results import Question, marked_values
 from planrail.tools.pictures import Pictures
+from planrail.tools.registry import Registry
 
 COMPUTED = "planrail:computed"
 """The name under which the runtime records its own arithmetic."""
@@ -30,7 +31,7 @@ def literal_text(data: Any) -> str:
 
 
 class Knowledge:
-    def __init__(self, *, max_faults: int) -> None:
+    def __init__(self, tools: Registry, *, max_faults: int) -> None:
         self.evidence = Evidence()
         self.calls = CallMemory()
         self.pictures = Pictures()
@@ -40,6 +41,14 @@ class Knowledge:
         """How often a model had replied when each of this run's calls ended."""
         self.has_acted = False
         """Whether anything other than a read has succeeded, in any turn."""
+        self.accepted: dict[tuple[str, str, str], str] = {}
+        """The key of the answer in which a person accepted a marked value, by tool, parameter and value."""
+        self.answered_at: dict[str, datetime | None] = {}
+        """What time it was at each answer, by its key."""
+        self._tools = tools
+        self._clock_set_at: datetime | None = None
+        self._over_untrusted: set[str] = set()
+        """The scopes in which an untrusted result came. A tool that works through the run may pass it on."""
         self._max_faults = max_faults
         self._questions: dict[str, Question] = {}
         self.model_words = ModelWords()
@@ -80,12 +89,13 @@ class Knowledge:
         return self._warned_at.get(tool, len(self.model_words)) < len(self.model_words)
 
     def _learn_request(self, started: ev.RunStarted) -> None:
-        self.results, self.turns = {}, {}
+        self.results, self.turns, self.accepted = {}, {}, {}
+        self._clock_set_at = datetime.fromisoformat(started.now)
         self.evidence.has_pictures |= bool(started.images or started.documents)
         self.pictures.start_run()
         self._warned_at.clear()
         self.calls.note_new_turn(max_faults=self._max_faults)
-        self.evidence.set_clock(datetime.fromisoformat(started.now))
+        self.evidence.set_clock(self._clock_set_at)
         self.evidence.add_instructions(started.instructions)
         self._learn_history(started.history)
         self.evidence.add_user(started.task, started.key)
@@ -105,9 +115,11 @@ class Knowledge:
                 self.evidence.add_assistant(message.content)
             else:
                 call, value = calls.get(message.call_id, ToolCall("tool")), result_value(message.content)
-                self.has_acted |= not message.is_error
+                tool = self._tools.get(call.name)
+                self.has_acted |= not message.is_error and not (tool and tool.effect == "read")
                 self.pictures.add(message.images)
-                self.evidence.add_result(f"history#{index}", call.name, call.args, value, failed=message.is_error)
+                flags = {"failed": message.is_error, "untrusted": bool(tool and tool.untrusted)}
+                self.evidence.add_result(f"history#{index}", call.name, call.args, value, **flags)
 
     def _learn_call(self, finished: ev.ToolFinished) -> None:
         self.calls.note_finished(finished)
@@ -121,18 +133,36 @@ class Knowledge:
         self._warned_at.pop(finished.tool, None)
         self.results[finished.key] = finished
         self.has_acted |= finished.effect != "read" and not finished.error and not reports_failure(finished.value)
+        tool, key = self._tools.get(finished.tool), finished.key
+        untrusted = finished.untrusted or key in self._over_untrusted or bool(tool and tool.untrusted)
+        while untrusted and (key := key.rpartition("/")[0]):
+            self._over_untrusted.add(key)
         if finished.tool not in _TOOLS_WITHOUT_NEWS and finished.key not in self._delegations:
             value = finished.message if finished.error else finished.value
-            self.evidence.add_result(finished.key, finished.tool, finished.args, value, failed=bool(finished.error))
+            flags = {"failed": bool(finished.error), "untrusted": untrusted}
+            self.evidence.add_result(finished.key, finished.tool, finished.args, value, **flags)
+
+    def _move_clock(self, answered: ev.QuestionAnswered) -> None:
+        """An answer that comes on a later day means that day's "tomorrow"."""
+        if (now := self.evidence.now) and (before := self._clock_set_at):
+            # A tool's clock may differ from the machine's, so it is moved by the time that has passed.
+            then = datetime.fromtimestamp(answered.time, before.tzinfo)
+            if (later := now + (then - before)).date() > now.date():
+                self.evidence.set_clock(later)
+                self._clock_set_at = then
+        self.answered_at[answered.key] = self.evidence.now
 
     def _learn_answer(self, answered: ev.QuestionAnswered) -> None:
         question, answer = self._questions[answered.question_id], answered.answer
+        marked = marked_values(question) if answer is True else []
+        self.accepted |= {(tool, parameter, as_text(value)): answered.key for tool, parameter, value in marked}
+        self._move_clock(answered)
         if question.kind == "value":
             self.calls.forget_results()
             if "guess" not in question.data:
                 self.evidence.add_assistant(question.text)
             elif answer is True:
-                answer = question.data["guess"]
+                answer = [value for _, _, value in marked] or question.data["guess"]
         if answered.reason:
             self.evidence.add_user(answered.reason, answered.key)
         elif question.kind != "outcome" and not isinstance(answer, bool):

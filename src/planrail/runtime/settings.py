@@ -13,10 +13,10 @@ Objection = str | None | Awaitable[str | None]
 class Limits:
     """One budget for a run and everything nested in it. `None` lifts one of the first five."""
 
-    model_calls: int | None = 40
-    tool_calls: int | None = 200
+    model_calls: int | None = 200
+    tool_calls: int | None = 1000
     """Calls that a guard answers or stops count too."""
-    tokens: int | None = 1_000_000
+    tokens: int | None = 6_000_000
     seconds: float | None = 3600
     """Time at work. Waiting for a person does not count."""
     cost: float | None = None
@@ -57,7 +57,7 @@ class Guards:
     provenance: Literal["ask", "report", "off"] = "ask"
     """What an argument that traces to no evidence leads to: a question, only a finding, or nothing."""
     answers: Literal["correct", "report", "off"] = "correct"
-    """What an unsupported claim in the answer leads to: one chance at correction, only a finding, or nothing."""
+    """What a figure from nowhere leads to: a finding and, in a short answer, a correction; a finding; or nothing."""
     result_chars: int | Literal["auto"] | None = "auto"
     """The most characters of one result that a model sees at a time. `"auto"` follows its context window."""
     compaction: bool = True

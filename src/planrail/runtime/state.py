@@ -76,7 +76,7 @@ class State:
         self.ledger = Ledger(started.run_id)
         self.family = Family(attempt, earlier, self.ledger, on_news=lambda: self.knowledge.calls.forget_results())
         self.view = RunView()
-        self.knowledge = Knowledge(max_faults=guards.tool_failures or 1)
+        self.knowledge = Knowledge(tools, max_faults=guards.tool_failures or 1)
         for turn in earlier:
             for event in turn.events:
                 self.knowledge.learn(replace(event, key=f"{event.run_id}/{event.key}"), stored=True)

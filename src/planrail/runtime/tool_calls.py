@@ -10,18 +10,28 @@ from planrail._json import digest, dumps
 from planrail.conversation import describe_call
 from planrail.errors import ToolError
 from planrail.events import QuestionAsked, ToolFinished, ToolStarted
+from planrail.guards.loops import runs_code
 from planrail.guards.provenance import trace_call
 from planrail.journal.family import Overtaken
 from planrail.journal.writes import Write
 from planrail.messages import ToolCall
 from planrail.results import Finding
 from planrail.runtime import outcomes
-from planrail.runtime.approval import Approval, earlier_attempts, is_renamed, is_same_tool, set_args, without_defaults
+from planrail.runtime.approval import (
+    Approval,
+    earlier_attempts,
+    is_renamed,
+    is_same_tool,
+    is_wanted,
+    needs_a_person,
+    set_args,
+    without_defaults,
+)
 from planrail.runtime.questions import answer_pause, record_pause
 from planrail.runtime.scope import Scope, together
 from planrail.runtime.signals import Waiting
 from planrail.runtime.tool_runs import Execution, shut_off
-from planrail.runtime.values import Author, ValueCheck
+from planrail.runtime.values import Author, ValueCheck, report_assumptions
 from planrail.tools import Tool
 from planrail.tools.forms import InputRequired
 
@@ -42,10 +52,19 @@ Repeats = Literal["after_another", "never", "meant"]
 
 
 async def call_tool(
-    scope: Scope, call: ToolCall, author: Author, *, approved: bool = False, repeats: Repeats = "after_another"
+    scope: Scope,
+    call: ToolCall,
+    author: Author,
+    *,
+    approved: bool = False,
+    marks: bool = True,
+    repeats: Repeats = "after_another",
 ) -> ToolFinished:
-    """Make one call. `approved` says that the user has seen and approved exactly these arguments in a plan."""
-    return await _Call(scope, call, author, approved, repeats).finish()
+    """Make one call. `approved` says that the user has seen and approved exactly these arguments in a plan.
+
+    Without `marks`, an untraced quantity or date gets a `"value"` question, as an identifier does.
+    """
+    return await _Call(scope, call, author, approved, repeats, marks).finish()
 
 
 async def call_tools(
@@ -81,9 +100,12 @@ async def would_repeat(scope: Scope, name: str, args: dict[str, Any]) -> bool:
 
 
 class _Call:
-    def __init__(self, scope: Scope, call: ToolCall, author: Author, approved: bool, repeats: Repeats) -> None:
+    def __init__(
+        self, scope: Scope, call: ToolCall, author: Author, approved: bool, repeats: Repeats, marks: bool = True
+    ) -> None:
         self._scope, self._state, self._call = scope, scope.state, call
         self._author, self._approved, self._repeats, self._may_run = author, approved, repeats, True
+        self._marks = marks
         self._tool = tool = scope.setup.find_tool(call.name)
         self._record = ToolFinished(
             key=scope.key(f"tool:{call.name}"),
@@ -181,16 +203,18 @@ class _Call:
         if finished := await self._settle_earlier(tool):
             return finished
         trace = partial(trace_call, self._state.knowledge.evidence, tool.spec)
-        args, sources = await ValueCheck(self._scope, record.key, tool.name, self._author, trace).settle(proposed)
+        check = ValueCheck(self._scope, record.key, tool.name, self._author, trace, tool.validate)
+        check.marks, check.approved = self._marks, self._approved
+        check.is_put_to_user = lambda: self._approved or is_wanted(self._scope, tool, proposed)
+        args, sources = await check.settle(proposed)
         if args != proposed:
-            self._approved = False
-            set_args(record, tool, _validated_answer(tool, args))
+            set_args(record, tool, tool.validate(args))
             self._note_edit(without_defaults(tool, proposed))
             if finished := await self._answer_repeat(tool):
                 return finished
         approval = Approval(self._scope, tool, record, sources, by_code=self._author == "code")
         await approval.run_checks()
-        return await self._run(tool, approval, granted=self._approved)
+        return await self._run(tool, approval, granted=check.approved and not needs_a_person(sources))
 
     async def _run(self, tool: Tool, approval: Approval, *, granted: bool) -> ToolFinished:
         record = self._record
@@ -203,6 +227,7 @@ class _Call:
             if not self._may_run:
                 raise Waiting
             granted = True
+            await report_assumptions(self._scope, record.key, tool.name, approval.sources)
             filled = await answer_pause(self._scope, record.key)
             try:
                 finished = await Execution(self._scope, tool, record, approval, filled).run()
@@ -305,9 +330,15 @@ class _Call:
         return await self._reuse(known.kind, known.earlier) if known else None
 
     def _means_again(self, earlier: ToolFinished) -> bool:
-        """A plan means each of its steps. On, off, on is no loop, and nor is press, look, press."""
+        """A plan means each of its steps. On, off, on is no loop, and nor is press, look, press.
+
+        A command may as well be a check as a change, so the user is asked about one that is sent again at once.
+        """
         if self._repeats != "after_another":
             return self._repeats == "meant"
+        write = self._state.ledger.get(earlier.run_id, earlier.key)
+        if write and write.seen and runs_code(earlier.args):
+            return True
         return self._author == "plan" or self._state.ledger.last_ran.get(earlier.run_id) != earlier.key
 
     async def _reuse(self, kind: str, earlier: ToolFinished) -> ToolFinished:
@@ -324,11 +355,3 @@ class _Call:
 def _owner(scope: Scope, tool: Tool) -> str:
     own = scope.state.tools.get(tool.name)
     return "" if own is not None and own.fn == tool.fn else scope.setup.name
-
-
-def _validated_answer(tool: Tool, args: dict[str, Any]) -> dict[str, Any]:
-    try:
-        return tool.validate(args)
-    except ToolError as error:
-        message = f"The user's answer makes the arguments {dumps(args)}. Put it in the right form. {error.message}"
-        raise ToolError(message, code=error.code) from error

@@ -9,7 +9,6 @@ from planrail._json import digest
 from planrail._secrets import redact
 from planrail.errors import Incomplete, Rejected, ToolError
 from planrail.events import ToolFinished, ToolStarted
-from planrail.guards.loops import is_fault
 from planrail.journal.family import Overtaken
 from planrail.journal.writes import Write
 from planrail.runtime import outcomes
@@ -41,7 +40,7 @@ class Execution:
         self, scope: Scope, tool: Tool, record: ToolFinished, approval: Approval, filled: FilledForms | None
     ) -> None:
         self._scope, self._state, self._tool, self._approval = scope, scope.state, tool, approval
-        self._record = replace(record, retries=[])
+        self._record = replace(record, retries=[], untrusted=tool.untrusted)
         self._filled = filled
         self._in_gate = False
         self._made_effects = False
@@ -88,7 +87,7 @@ class Execution:
             raise
 
     async def _attempt(self) -> ToolFinished | None:
-        record, guards, faults = self._record, self._scope.setup.guards, self._state.knowledge.calls.faults
+        record, guards = self._record, self._scope.setup.guards
         self._scope.require_live(record.tool)
         if not self._state.intents(record.key) and (reason := shut_off(self._scope, record)):
             raise ToolError(reason, code="circuit_open")  # It broke while this call waited at the gate.
@@ -99,10 +98,9 @@ class Execution:
             error = await self._invoke()
             if error and self._write and may_have_arrived(error, is_write=self._tool.effect == "write"):
                 in_doubt = True
-            if error is None or not is_fault(error, record.args):
-                faults[record.owner, record.tool] = record.faults = 0
+            if not self._state.knowledge.calls.note_execution(record, error) or error is None:
+                record.faults = 0
                 break
-            faults[record.owner, record.tool] += 1
             record.faults += 1
             if not self._worth_retrying(error):
                 break

@@ -1,104 +1,185 @@
-"""Enforces provenance: a value that traces to nothing is sent back to the model, or put to the user."""
+"""Enforces provenance: a value that traces to nothing is marked for approval, sent back, or put to the user."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from copy import deepcopy
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from itertools import islice
 from typing import Any, Literal
 
-from planrail._json import as_text, dumps
+from planrail._json import as_text, dumps, to_data
 from planrail._text import clip
+from planrail.conversation import describe_call
 from planrail.errors import ToolError
+from planrail.events import QuestionAsked
 from planrail.language.dates import dates_in
 from planrail.language.numbers import numbers_in
-from planrail.results import Finding, Source
-from planrail.runtime.questions import ask
-from planrail.runtime.scope import Scope
+from planrail.results import Finding, Question, Source, marked_values
+from planrail.runtime.questions import ask_until_usable
+from planrail.runtime.scope import Scope, settled
 
 Author = Literal["model", "plan", "code"]
 """Who wrote a call: a model in a conversation, a model's plan, or the user, in a program or a plan of their own."""
 
-Trace = Callable[[dict[str, Any]], list[Source]]
-
 _ISO_MOMENT = re.compile(r"\d{4}-\d\d-\d\d(?:([T ])\d\d:\d\d)?")
+_SEVERAL_WORDS = re.compile(r"[\s,;\u3000-\u9fff]")
+_MAX_FINDINGS = 20
 
 
+@dataclass
 class ValueCheck:
-    """The provenance of one call's arguments. Its questions are keyed under the call."""
+    """The provenance of one call's arguments. Its question is keyed under the call."""
 
-    def __init__(
-        self, scope: Scope, key: str, tool: str, author: Author, trace: Trace, *, lenient: bool = False
-    ) -> None:
-        """With `lenient`, a guess is only reported."""
-        self._lenient = lenient
-        self._scope, self._key, self._tool, self._author, self._trace = scope, key, tool, author, trace
+    scope: Scope
+    key: str
+    tool: str
+    author: Author
+    trace: Callable[[dict[str, Any]], list[Source]]
+    validate: Callable[[dict[str, Any]], object] = dict
+    """Raises `ToolError` for arguments that the tool would not take."""
+    is_put_to_user: Callable[[], bool | Awaitable[bool]] = lambda: False
+    """Whether the call asks for approval anyway, which can then mark a quantity or a date."""
+    marks: bool = True
+    """Without it, every guess gets a question of its own kind."""
+    approved: bool = False
+    """Whether the user has agreed to the call as it is: in a plan, or by accepting its guesses."""
+    lenient: bool = False
+    """Whether a guess is only reported."""
+    _asked: int = 0
+    _given: dict[tuple[str, str], Source] = field(default_factory=dict)
 
     async def settle(self, args: dict[str, Any]) -> tuple[dict[str, Any], list[Source]]:
         """The arguments with the user's corrections, and their sources. Raises `ToolError` if the call must not run."""
-        state = self._scope.state
-        given: dict[tuple[str, str], Source] = {}
-        # Questions that were asked stand, even if later evidence would now let the guess pass.
-        asked = [event.question.data for event in state.questions_under(self._key) if event.question.kind == "value"]
-        guesses = [Source(data["guess"], "untraced", data["parameter"]) for data in asked if "guess" in data]
-        for number in range(len(guesses) + 50):
-            if number >= len(guesses):
-                sources = [given.get(_identity(source), source) for source in self._sources(args)]
-                untraced = [source for source in sources if source.origin == "untraced"]
-                if not untraced:
-                    await self._report_assumptions(sources)
-                    return args, sources
-                if self._author == "model" and not guesses and not state.knowledge.insists(self._tool):
-                    raise ToolError(_warning(untraced), code="untraced_argument")
-                guesses.append(untraced[0])
-            args, source = await self._ask_for(guesses[number], args, number)
-            given[_identity(source)] = source
-        raise ToolError("Too many of the arguments trace to nothing.", code="untraced_argument")
+        state = self.scope.state
+        while True:
+            sources = self._sources(args)
+            guesses = [source for source in sources if source.origin == "untraced"]
+            # A question that was asked stands, even if later evidence would now let the guess pass.
+            if asked := state.stored(QuestionAsked, self._question_key()):
+                guesses = guesses_in(asked.question)
+            elif not guesses or await self._can_mark(guesses):
+                return args, sources
+            elif self.author == "model" and not self._asked and not state.knowledge.insists(self.tool):
+                raise ToolError(_warning(guesses), code="untraced_argument")
+            args = await self._ask_for(guesses, args, sources)
+
+    async def _can_mark(self, guesses: list[Source]) -> bool:
+        return self.marks and not any(each.identifies for each in guesses) and await settled(self.is_put_to_user())
+
+    def _question_key(self) -> str:
+        return f"{self.key}/value#{self._asked}"
+
+    def _question_keys(self) -> Iterator[str]:
+        while True:
+            key = self._question_key()
+            self._asked += 1
+            yield key
 
     def _sources(self, args: dict[str, Any]) -> list[Source]:
-        policy, knowledge = self._scope.setup.guards.provenance, self._scope.state.knowledge
-
-        def judged(source: Source) -> Source:
-            if source.origin not in ("untraced", "assumed"):
-                return source
-            if self._author == "code" and source.value not in knowledge.model_words:
-                return replace(source, origin="code")
-            return replace(source, origin="assumed") if policy == "report" or self._lenient else source
-
-        return [] if policy == "off" else [judged(source) for source in self._trace(args)]
-
-    async def _report_assumptions(self, sources: list[Source]) -> None:
-        state = self._scope.state
-        for source in sources:
-            if source.origin == "assumed":
-                text = state.say("assumption", tool=self._tool, parameter=source.parameter, value=_shown(source.value))
-                await state.report(self._key, Finding("assumption", text, self._tool, source.parameter, source.value))
-
-    async def _ask_for(self, guess: Source, args: dict[str, Any], number: int) -> tuple[dict[str, Any], Source]:
-        scope = self._scope
-        phrase = "value_in_formula" if guess.parameter == "expression" else "value"
-        text = scope.state.say(phrase, tool=self._tool, parameter=guess.parameter, guess=_shown(guess.value))
-        data = {"tool": self._tool, "args": args, "parameter": guess.parameter, "guess": guess.value}
-        answered = await ask(scope, f"{self._key}/value#{number}", "value", text, data)
-        if answered.answer is False:
-            raise ToolError(f"The user gave no value for '{guess.parameter}' and declined the call.", code="refused")
-        value = guess.value if answered.answer is True else self._in_form_of(guess.value, answered.answer)
-        source = Source(value, "user", guess.parameter, answered.key, clip(as_text(answered.answer), 80))
-        return _with_value(args, guess, value), source
-
-    def _in_form_of(self, guess: Any, answer: Any) -> Any:
-        """People answer "tomorrow at 3pm" or "fifty" where the tool takes a timestamp or a number."""
-        if not isinstance(answer, str):
-            return answer
-        if isinstance(guess, int | float) and len(numbers := numbers_in(answer)) == 1:
-            return int(numbers[0]) if numbers[0] == int(numbers[0]) else float(numbers[0])
-        form = _ISO_MOMENT.match(guess) if isinstance(guess, str) else None
-        if form and not _ISO_MOMENT.match(answer):
-            moments = dates_in(answer, self._scope.state.knowledge.evidence.now or self._scope.state.now)
-            if len(moments) == 1 and moments[0].has_date and (moments[0].has_time or not form[1]):
-                return (
-                    moments[0].when.strftime(f"%Y-%m-%d{form[1]}%H:%M" if form[1] else "%Y-%m-%d") + guess[form.end() :]
+        guards, knowledge = self.scope.setup.guards, self.scope.state.knowledge
+        if guards.provenance == guards.answers == "off" and not knowledge.evidence.has_untrusted:
+            return []
+        sources = []
+        for source in self.trace(args):
+            is_doubtful = source.origin in ("untraced", "assumed")
+            is_own = is_doubtful and self.author == "code" and source.value not in knowledge.model_words
+            given = self._given.get(_identity(source))
+            if self.approved and (key := knowledge.accepted.get((self.tool, *_identity(source)))):
+                given = given or Source(source.value, "user", source.parameter, key)
+            if source.span:  # A figure in a report.
+                sources += [] if is_own or guards.answers == "off" else [source]
+            elif given:
+                sources.append(given)
+            elif guards.provenance != "off" or source.origin == "untrusted":
+                is_reported = is_doubtful and (guards.provenance == "report" or self.lenient)
+                sources.append(
+                    replace(source, origin="code" if is_own else "assumed" if is_reported else source.origin)
                 )
+        return sources
+
+    async def _ask_for(self, guesses: list[Source], args: dict[str, Any], sources: list[Source]) -> dict[str, Any]:
+        """One question for all the guesses of a call."""
+        state, first, call = self.scope.state, guesses[0], describe_call(self.tool, args)
+        phrase = "values" if len(guesses) > 1 else "value_in_formula" if first.parameter == "expression" else "value"
+        about = {"tool": self.tool, "parameter": first.parameter}
+        text = state.say(phrase, **about, guess=_shown(first.value), call=call, guesses=listed(guesses))
+        if shows_call := await settled(self.is_put_to_user()):
+            text += f" {state.say('value_approves', call=call)}"
+        data = about | {"args": args, "guess": first.value, "sources": [to_data(each) for each in sources]}
+
+        def is_for_the_model(answer: Any) -> bool:
+            """Which of several words give which value is for a model to read."""
+            is_prose = isinstance(answer, str) and bool(_SEVERAL_WORDS.search(answer))
+            return is_prose and len(guesses) > 1 and self.author == "model"
+
+        def use(answer: Any) -> tuple[dict[str, Any], list[tuple[str, Any]]]:
+            if isinstance(answer, bool) or is_for_the_model(answer):
+                return args, [(guess.parameter, guess.value) for guess in guesses]
+            now = state.knowledge.answered_at.get(f"{self.key}/value#{self._asked - 1}") or state.now
+            changed, given = with_answer(args, guesses, answer, now)
+            self.validate(changed)
+            return changed, given
+
+        answered, (changed, given) = await ask_until_usable(self.scope, self._question_keys(), "value", text, data, use)
+        if answered.answer is False:
+            said = f' They said: "{answered.reason}"' if answered.reason else ""
+            raise ToolError(
+                f"The user gave no value for '{first.parameter}' and declined the call.{said}", code="refused"
+            )
+        if is_for_the_model(answered.answer):
+            message = f'The call did not run. Asked about {listed(guesses)}, the user said: "{answered.answer}".'
+            raise ToolError(f"{message} Make it again with those values.", code="untraced_argument")
+        # A fork inherits no approval, and a question that is stored without sources did not show the whole call.
+        stands = "sources" in state.view.asked[answered.question_id].data and not state.predates_fork(answered)
+        self.approved = answered.answer is True and shows_call and stands
+        for parameter, value in given:
+            source = Source(value, "user", parameter, answered.key, clip(as_text(answered.answer), 80))
+            self._given[_identity(source)] = source
+        return changed
+
+
+def with_answer(
+    args: dict[str, Any], guesses: list[Source], answer: Any, now: datetime
+) -> tuple[dict[str, Any], list[tuple[str, Any]]]:
+    """The arguments after a bare value for the first guess or a mapping for any, and the values that are settled."""
+    given = []
+    edits = dict(answer) if isinstance(answer, dict) else {guesses[0].parameter: answer}
+    for guess in guesses if isinstance(answer, dict) else guesses[:1]:
+        if isinstance(answer, dict) and args.get(guess.parameter, guess.value) != guess.value:
+            continue  # The guess is a number within a formula, which the mapping replaces whole.
+        value = _in_form_of(guess.value, edits.pop(guess.parameter, guess.value), now)
+        args = _with_value(args, guess, value)
+        given.append((guess.parameter, value))
+    return args | edits, given
+
+
+def _in_form_of(guess: Any, answer: Any, now: datetime) -> Any:
+    """People answer "tomorrow at 3pm" or "fifty" where the tool takes a timestamp or a number."""
+    if not isinstance(answer, str):
         return answer
+    if isinstance(guess, int | float) and len(numbers := numbers_in(answer)) == 1:
+        return int(numbers[0]) if numbers[0] == int(numbers[0]) else float(numbers[0])
+    form = _ISO_MOMENT.match(guess) if isinstance(guess, str) else None
+    if form and not _ISO_MOMENT.match(answer):
+        moments = dates_in(answer, now)
+        if len(moments) == 1 and moments[0].has_date and (moments[0].has_time or not form[1]):
+            return moments[0].when.strftime(f"%Y-%m-%d{form[1]}%H:%M" if form[1] else "%Y-%m-%d") + guess[form.end() :]
+    return answer
+
+
+async def report_assumptions(scope: Scope, key: str, tool: str, sources: Sequence[Source]) -> None:
+    """Say what a call that is about to run rests on."""
+    for source in islice((each for each in sources if each.origin == "assumed"), _MAX_FINDINGS):
+        kind, phrase = ("unsupported_figure", "unsupported_in_call") if source.span else ("assumption", "assumption")
+        shown = clip(source.value, 120) if source.span else _shown(source.value)
+        text = scope.state.say(phrase, tool=tool, parameter=source.parameter, value=shown)
+        await scope.state.report(key, Finding(kind, text, tool, source.parameter, source.value))
+
+
+def guesses_in(question: Question) -> list[Source]:
+    marked = [Source(value, "untraced", parameter) for _, parameter, value in marked_values(question)]
+    return marked or [Source(question.data["guess"], "untraced", question.data["parameter"])]
 
 
 def _identity(source: Source) -> tuple[str, str]:
@@ -109,10 +190,13 @@ def _shown(value: Any) -> str:
     return clip(dumps(value), 120)
 
 
+def listed(sources: Sequence[Source]) -> str:
+    return ", ".join(f"{source.parameter}={_shown(source.value)}" for source in sources[:10])
+
+
 def _warning(untraced: list[Source]) -> str:
-    values = ", ".join(f"{source.parameter}={_shown(source.value)}" for source in untraced[:10])
     return (
-        f"The call did not run. Neither the user nor any tool result gave {values}. "
+        f"The call did not run. Neither the user nor any tool result gave {listed(untraced)}. "
         "Look the value up with a tool, leave it out if it is optional, or ask the user. Do not guess."
     )
 

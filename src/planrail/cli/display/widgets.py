@@ -42,6 +42,7 @@ _ORIGIN_STYLES = {
     "free": "dim",
     "assumed": "bold yellow",
     "untraced": "bold red",
+    "untrusted": "bold red",
 }
 
 

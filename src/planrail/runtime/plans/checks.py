@@ -47,6 +47,8 @@ def guessed_values(plan: Plan, tools: Registry, evidence: Evidence) -> list[tupl
     for step in plan.steps:
         if step.args and (called := tools.get(step.tool or "")):
             sources = trace_call(evidence, called.spec, step.args)
+            if called.effect == "write" and called.approve in (None, True):  # Its approval marks a quantity or a date.
+                sources = [source for source in sources if source.identifies]
         else:
             sources = trace_expression(evidence, step.expr) if step.expr else []
         guesses += [(step.id, source.value) for source in sources if source.origin == "untraced"]

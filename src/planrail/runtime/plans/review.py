@@ -117,7 +117,7 @@ class Review:
         return diff
 
     async def _with_missing_values(self, plan: Plan) -> Plan:
-        """Ask first for what no step could find out, so that nobody is asked to approve a guess."""
+        """Ask first for what no step could find out, and what the approval cannot just mark."""
         steps = list(plan.steps)
         for index, step in enumerate(steps):
             tool = self._scope.setup.tools.get(step.tool or "")
@@ -125,6 +125,9 @@ class Review:
                 break
             trace = partial(trace_call, self._scope.state.knowledge.evidence, tool.spec)
             check = ValueCheck(self._scope, self._scope.key(f"values:{step.id}"), tool.name, "plan", trace)
+            check.is_put_to_user = partial(self._writes, step)
+            if not referenced(step.args):
+                check.validate = tool.validate
             try:
                 steps[index] = replace(step, args=(await check.settle(step.args))[0])
             except ToolError as error:

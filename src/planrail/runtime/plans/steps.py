@@ -14,6 +14,7 @@ from planrail._text import clip
 from planrail.conversation import describe_call
 from planrail.errors import PlanError, ToolError
 from planrail.events import ToolFinished
+from planrail.guards.loops import SERVICE_DOWN
 from planrail.guards.provenance import trace_expression
 from planrail.journal.questions import answer_in_words
 from planrail.messages import Message, ModelRequest, ToolCall
@@ -26,7 +27,7 @@ from planrail.runtime.questions import ask_until_usable, ask_user
 from planrail.runtime.scope import Scope, together
 from planrail.runtime.tool_calls import Repeats, call_tool, call_tools
 from planrail.runtime.turns import send
-from planrail.runtime.values import Author, ValueCheck
+from planrail.runtime.values import Author, ValueCheck, report_assumptions
 from planrail.tools.arithmetic import plain
 
 STEP = f"You carry out one step of a plan. Do that step and nothing else, in the user's language. {FACTS}"
@@ -39,7 +40,6 @@ THINK_STEP = "Step: {description}\nReply with the result alone, as JSON if it is
 
 _INLINE_CHARS = 200
 
-SERVICE_DOWN = ("unavailable", "timeout", "circuit_open")
 _BEYOND_ARGUMENTS = (*SERVICE_DOWN, "refused", "blocked", "crashed", "incomplete")
 
 
@@ -142,7 +142,9 @@ class StepWork:
             # A word problem needs common knowledge, but a nested one must not launder a guess for another step.
             lenient = self.reasoning_only and self.scope.depth == 0
             check = ValueCheck(self.scope, self.scope.key("expr"), "expr", self.author, trace, lenient=lenient)
-            formula = (await check.settle({"expression": formula}))[0]["expression"]
+            args, sources = await check.settle({"expression": formula})
+            await report_assumptions(self.scope, check.key, "expr", sources)
+            formula = args["expression"]
         value = compute(formula, self.results)
         await self.scope.record(COMPUTED, lambda: plain(value))
         return value
