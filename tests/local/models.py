@@ -7,7 +7,7 @@ from planrail.errors import PlanrailError
 from planrail.models.local import find_weights
 
 TINY = "HuggingFaceTB/SmolLM2-135M-Instruct"
-SMALL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+SMALL = "HuggingFaceTB/SmolLM3-3B"
 
 
 def weights_or_skip(name):

@@ -11,7 +11,6 @@ import pytest
 from planrail.errors import ContextOverflow, ModelError
 from planrail.messages import Message, ModelRequest
 from planrail.models.local import LocalModel
-from planrail.models.local.calls import WordsOnly, read_calls
 from planrail.models.local.engine import engine_for
 from tests.local.models import TINY
 from tests.local.museum import TOOLS, list_halls
@@ -112,20 +111,3 @@ def test_a_prefix_outlasts_other_prompts_and_its_process_and_the_engine_does_not
         for _ in range(300):
             HTTPConnection(urlsplit(url).netloc).connect()
             time.sleep(0.1)
-
-
-def test_a_call_that_was_cut_off_never_runs():
-    [call] = read_calls(Message("assistant", '<tool_call>[{"name": "pay", "arguments": {"amount": 10')).calls
-    assert (call.name, call.args, bool(call.problem)) == ("pay", {}, True)
-
-
-@pytest.mark.parametrize(
-    ("reply", "words"), [('One moment.<tool_call>[{"name"', "One moment."), ("1 <2 <to", "1 <2 <to")]
-)
-def test_only_words_are_streamed_however_the_reply_is_split(reply, words):
-    pieces = []
-    stream = WordsOnly(lambda _, text: pieces.append(text))
-    for character in reply:
-        stream("text", character)
-    stream.finish()
-    assert "".join(pieces) == words

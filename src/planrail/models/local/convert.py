@@ -13,7 +13,13 @@ _FORMAT = 1
 """Part of a converted file's name. Raise it when the same weights would convert differently."""
 _SMALL_BYTES = 2_000_000_000
 """Below this size four bits a weight ruin a model, and eight cost little."""
-_SPLITTERS = {("Digits", "ByteLevel"): "smollm", ("ByteLevel",): "gpt-2"}
+_ARCHITECTURES = ("llama", "smollm3")
+_LLAMA_3_WORDS = (
+    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}"
+    r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
+_SPLITTERS = {("Digits", "ByteLevel"): "smollm", ("ByteLevel",): "gpt-2", (_LLAMA_3_WORDS, "ByteLevel"): "llama-bpe"}
+"""llama.cpp's name for each way of splitting text before it is tokenised."""
 
 
 def convert(folder: Path, name: str, cache: Path) -> Path:
@@ -48,8 +54,10 @@ def read_config(folder: Path, name: str) -> dict[str, Any]:
     """The model's settings, or an error if they are not ones that convert."""
     config = _read_json(folder / "config.json")
     rope = config.get("rope_parameters") or config.get("rope_scaling") or {}
-    if config.get("model_type") != "llama":
-        raise _unsupported(name, f"its architecture is {config.get('model_type')!r}, and only 'llama' converts")
+    if (architecture := config.get("model_type")) not in _ARCHITECTURES:
+        raise _unsupported(name, f"its architecture is {architecture!r}, and only 'llama' and 'smollm3' convert")
+    if config.get("no_rope_layer_interval", 4) != 4:
+        raise _unsupported(name, "llama.cpp expects every fourth layer, and no other, to have no rotary embeddings")
     if rope.get("rope_type", rope.get("type", "default")) != "default":
         raise _unsupported(name, "it scales its rotary embeddings")
     if config.get("quantization_config"):
@@ -70,7 +78,7 @@ def _read_json(file: Path) -> dict[str, Any]:
 
 def _write(file: Path, folder: Path, name: str, config: dict[str, Any], shards: list[Path], quant: str) -> None:
     gguf = require_extra("gguf", "local")
-    writer = gguf.GGUFWriter(file, "llama")
+    writer = gguf.GGUFWriter(file, config["model_type"])
     heads = config["num_attention_heads"]
     head_size = config.get("head_dim") or config["hidden_size"] // heads
     writer.add_name(name)
@@ -103,7 +111,8 @@ def _add_vocabulary(writer: Any, folder: Path, name: str, size: int) -> None:
     token_type = require_extra("gguf", "local").TokenType
     tokenizer, settings = _read_json(folder / "tokenizer.json"), _read_json(folder / "tokenizer_config.json")
     splitting = tokenizer.get("pre_tokenizer") or {}
-    splitter = _SPLITTERS.get(tuple(part.get("type") for part in splitting.get("pretokenizers", [splitting])))
+    parts = splitting.get("pretokenizers", [splitting])
+    splitter = _SPLITTERS.get(tuple(part.get("pattern", {}).get("Regex") or part.get("type") for part in parts))
     if not splitter or tokenizer["model"].get("type") != "BPE":
         raise _unsupported(name, "its tokenizer is not a plain byte-level BPE")
     entries = {number: (text, token_type.NORMAL) for text, number in tokenizer["model"]["vocab"].items()}

@@ -138,7 +138,9 @@ class Engine:
     def prepare(self, prefix: list[dict[str, str]]) -> None:
         """Have the model's state after these messages ready: from disk, or else computed now and saved there."""
         about = self.weights.stat()
-        file = self._prefixes / f"{digest([str(self.weights), about.st_mtime_ns, prefix])}.bin"
+        chat = {"messages": prefix, "chat_template_kwargs": {"enable_thinking": False}}
+        prompt = self._ask("/apply-template", chat)  # A template may add the date, which outdates a saved state.
+        file = self._prefixes / f"{digest([str(self.weights), about.st_mtime_ns, prompt])}.bin"
         with self._preparing:
             if file.name in self._known:
                 return
@@ -148,7 +150,7 @@ class Engine:
                 self._ask("/completion", {"prompt": ".", "n_predict": 1})
                 if file.exists() and self._slot("restore", file):
                     file.touch()
-                elif self._ask("/v1/chat/completions", {"messages": prefix, "max_tokens": 1}):
+                elif self._ask("/v1/chat/completions", {**chat, "max_tokens": 1}):
                     self._save(file)
 
     def _save(self, file: Path) -> None:

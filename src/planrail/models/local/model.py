@@ -7,7 +7,8 @@ from planrail._json import dumps
 from planrail._threads import in_thread
 from planrail.errors import ModelError
 from planrail.messages import Message, ModelReply, ModelRequest, OnDelta, Thinking
-from planrail.models.local.calls import WordsOnly, call_grammar, plain_messages, read_calls, schema_grammar
+from planrail.models.local.grammars import call_grammar, schema_grammar
+from planrail.models.prompted import as_prompt
 
 if TYPE_CHECKING:
     from planrail.models.local.engine import Engine
@@ -22,7 +23,7 @@ _PREFIX_WORTH_SAVING = 600
 class LocalModel:
     """A model that runs on this machine. It loads at the first call, once for the whole process.
 
-    A request may say where its unchanging beginning ends, with `extra={"fixed_until": CHARACTERS}` on a message.
+    A request may say where its unchanging beginning ends, with `extra={"ends_prefix": True}` on a user message.
     The model's state at that point, or else after the system message, is kept on disk for later processes.
     """
 
@@ -49,15 +50,14 @@ class LocalModel:
         if any(message.images for message in request.messages):
             raise ModelError(f"{self.name} cannot see images. Use a hosted model, or read the image with a tool.")
         prompted = self._prompted(request)
-        prefix = _fixed_prefix(request, list(prompted.messages))
+        prefix = _fixed_prefix(prompted)
         engine, failure = await in_thread(lambda: self._ready(prefix), "local")
         if failure:
             raise failure
         if prompted.grammar:
             prompted = replace(prompted, grammar=engine.with_ending(prompted.grammar))
-        words = WordsOnly(on_delta) if on_delta and request.tools else None
         try:
-            reply = await self._client(engine).complete(prompted, words or on_delta)
+            reply = await self._client(engine).complete(prompted, on_delta)
         except ModelError as error:
             if engine.alive:
                 raise
@@ -69,12 +69,10 @@ class LocalModel:
             raise ModelError(
                 f"{self.name} cannot decode under this grammar: {problem}. Simplify it, or the tools' types."
             )
-        if words:
-            words.finish()
-        return replace(reply, message=read_calls(reply.message) if request.tools else reply.message, model=self.name)
+        return replace(reply, model=self.name, cost=0.0)
 
     def _prompted(self, request: ModelRequest) -> ModelRequest:
-        """The request as text and a grammar alone."""
+        """The request with a grammar that enforces its tools or its schema."""
         grammar = request.grammar
         if request.tools:
             grammar = call_grammar(request.tools, request.force_tool)
@@ -85,9 +83,6 @@ class LocalModel:
                 request = replace(request, messages=[*request.messages, shape])
         return replace(
             request,
-            messages=plain_messages(request),
-            tools=(),
-            force_tool=None,
             schema=None,
             grammar=grammar,
             # A grammar holds from the first token, which leaves no room to think.
@@ -115,14 +110,15 @@ class LocalModel:
                 context_tokens=self.context_tokens,
                 timeout=3600,  # A full context takes many minutes to read on a small machine.
                 retries=0,
+                tool_calling="prompted",
             )
         return self._clients[engine]
 
 
-def _fixed_prefix(request: ModelRequest, sent: list[Message]) -> list[Message]:
+def _fixed_prefix(request: ModelRequest) -> list[Message]:
     """The opening messages that later requests share, ending in a user's turn as chat templates require."""
-    for n, message in enumerate(request.messages):
-        if length := message.extra.get("fixed_until"):
-            opening = [*request.messages[:n], replace(message, content=message.content[:length])]
-            return plain_messages(replace(request, messages=opening))
-    return [sent[0], Message("user", ".")] if sent and sent[0].role == "system" else []
+    for count, message in enumerate(request.messages, 1):
+        if message.extra.get("ends_prefix"):
+            return list(as_prompt(replace(request, messages=request.messages[:count])).messages)
+    first = as_prompt(request).messages[0]
+    return [first, Message("user", ".")] if first.role == "system" else []

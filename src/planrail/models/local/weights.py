@@ -9,7 +9,7 @@ from planrail._extras import require_extra
 from planrail.errors import ModelError, UsageError
 
 DEFAULT = "Qwen/Qwen3-4B-GGUF"
-FALLBACK = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+FALLBACK = "HuggingFaceTB/SmolLM3-3B"
 
 _QUANTS = ("Q4_K_M", "Q4_0", "Q5_K_M", "Q8_0")
 _REPOSITORY = re.compile(r"(?P<repository>\w[\w.-]*/\w[\w.-]*)(?::(?P<quant>[\w.-]+))?")
