@@ -50,6 +50,14 @@ _PHRASES = {
     "plan": ("Run this plan?", "是否执行这个计划？"),
     "replan": ("The plan changed and now holds a new write. Run it?", "计划有变，新增了写操作。是否执行？"),
     # How a run ended
+    "program": ("Run this program?", "是否执行这个程序？"),
+    "program_write": ("Let the program make this write?", "是否允许程序执行这个写操作？"),
+    "program_writes": ("Let the program make these {count} writes?", "是否允许程序执行这 {count} 个写操作？"),
+    "program_rejected": ("The program was rejected, so its writes did not run.", "程序已被拒绝，其写操作没有执行。"),
+    "program_assumption": (
+        "The program calculated with {value}, which nobody gave.",
+        "程序的计算用到了 {value}，但没有人提供这个数。",
+    ),
     "plan_rejected": ("The plan was rejected, so it did not run.", "计划已被拒绝，没有执行。"),
     "cancelled": ("The run was cancelled.", "运行已取消。"),
     "superseded": (
@@ -121,6 +129,7 @@ _PHRASES = {
     "subtask_skipped": ("it needs '{task}', which failed.", "它依赖的“{task}”失败了。"),
     # Why a strategy was chosen
     "chose_answer": ("The request needs no tool.", "这个请求不需要工具。"),
+    "chose_program": ("Code can work through the results.", "可以用代码处理工具的结果。"),
     "chose_plan": ("The steps are known in advance.", "所需步骤可以事先确定。"),
     "chose_react": ("The path depends on what the tools find.", "下一步取决于工具的结果。"),
     "chose_decompose": ("The request has several large parts.", "这个请求包含几个较大的部分。"),

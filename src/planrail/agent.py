@@ -46,7 +46,8 @@ MAX_TASK_CHARS = 1_000_000
 _STRATEGY_VERSION = 1
 """Of the built-in strategies. It goes up when the keys of their effects change, and the old code then stays."""
 _STRATEGIES: dict[str, Strategy] = {
-    each.__name__: each for each in (builtin.auto, builtin.react, builtin.plan, builtin.decompose, builtin.solve)
+    each.__name__: each
+    for each in (builtin.auto, builtin.react, builtin.plan, builtin.program, builtin.decompose, builtin.solve)
 }
 
 

@@ -155,3 +155,15 @@ class Result:
     """The whole conversation, with earlier turns and without the instructions: the `history=` of a next run."""
     calls: list[CallView] = field(default_factory=list, repr=False)
     """Every call of this run, in order, those that a guard answered or stopped included."""
+
+
+@dataclass(frozen=True)
+class ProgramResult:
+    """What one program came to."""
+
+    output: str
+    """For the model: what it printed, the writes that it made, and its error with the line."""
+    error: str | None = None
+    """The code of the failed call that ended it, `"refused"` after a `Reject`, or `"mistake"` for any other error."""
+    answered: bool = False
+    answer: Any = None

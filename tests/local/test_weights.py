@@ -106,7 +106,7 @@ def test_a_cached_repository_gives_the_usual_or_the_named_quantisation(tmp_path)
 def test_the_cached_fallback_is_used_with_a_warning(tmp_path, caplog):
     make_model(in_hub_cache(tmp_path, weights.FALLBACK))
     with caplog.at_level(logging.WARNING, "planrail"):
-        assert find_weights().name.startswith("SmolLM2-1.7B-Instruct")
+        assert find_weights().name.startswith("SmolLM3-3B")
     assert weights.DEFAULT in caplog.text
 
 

@@ -5,7 +5,7 @@ from copy import deepcopy
 from dataclasses import replace
 from datetime import datetime
 from inspect import Parameter, signature
-from typing import Any, TypeVar, overload
+from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from planrail._json import jsonable
 from planrail._prompts import RULES
@@ -24,6 +24,9 @@ from planrail.runtime.scope import Scope, branch, run_graph, settled
 from planrail.runtime.settings import Limits
 from planrail.runtime.tool_calls import call_tool
 from planrail.runtime.turns import Hide, run_calls, send, take_turn
+
+if TYPE_CHECKING:
+    from planrail.runtime.programs.execution import Sandbox
 
 T = TypeVar("T")
 Branch = Callable[..., Awaitable[Any]] | Awaitable[Any]
@@ -100,6 +103,11 @@ class Run:
         return self._scope.strategies
 
     @property
+    def takes_grammar(self) -> bool:
+        """Whether the model that plans can decode under `ModelRequest.grammar`, as a local one does."""
+        return self._scope.setup.planning_model.takes_grammar
+
+    @property
     def inputs(self) -> dict[str, Any]:
         """What a nested task builds on, by label. Add to it, and every `prompt` here and in new children shows it."""
         return scope_of(self).inputs
@@ -155,6 +163,15 @@ class Run:
         """What runs a plan for this task. With `common_knowledge`, its formulas may hold numbers that nobody gave."""
         scope = scope_of(self)
         return PlanExecutor(scope if scope.path else scope.child("plan"), task, common_knowledge=common_knowledge)
+
+    def sandbox(self, *, variables: Mapping[str, Any] | None = None, strict: bool = False) -> "Sandbox":
+        """What runs a model's programs: `async with run.sandbox() as sandbox`, then `await sandbox.run(source)`.
+
+        With `strict`, any value that nobody gave goes back to the model and then to the user, and is never just marked.
+        """
+        from planrail.runtime.programs.execution import Sandbox  # Most runs never need to load the interpreter.
+
+        return Sandbox(scope_of(self), variables or {}, strict=strict)
 
     def require_done(self, answer: Any) -> None:
         """Raise `Incomplete` if a subtask's answer says that it gave up, or if the last write made here failed."""

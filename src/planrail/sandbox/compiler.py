@@ -6,7 +6,7 @@ from copy import deepcopy
 from dataclasses import dataclass
 
 MAX_SOURCE_CHARS = 100_000
-BUILT_IN = ("answer", "ask", "print")
+BUILT_IN = ("answer", "ask", "find_tools", "print")
 SHOW = "<show>"
 """The call that hands the host the value of a program's last expression."""
 
@@ -62,6 +62,12 @@ def compile_program(source: str, tools: Collection[str], sites: list[Site]) -> C
     except (ValueError, RecursionError, SyntaxError) as error:
         raise ProgramError("The program is nested too deeply. Write a simpler one.") from error
     return Compiled(tree, code, {new.lineno: old.lineno for new, old in pairs})
+
+
+def compile_variable(name: str, sites: list[Site]) -> Compiled:
+    """A program that shows one variable, even if a tool has its name."""
+    sites.append(Site(SHOW, 1, (ast.Name(name),)))
+    return Compiled(ast.Module([], []), f"__call({len(sites) - 1}, {name})", {})
 
 
 def _statements(tree: ast.AST) -> list[ast.stmt]:

@@ -115,6 +115,8 @@ class Dataflow:
                 return [(test, "choice"), (one, "whole"), (other, "whole")]
             case ast.Dict(keys, values):
                 return [*((each, "choice") for each in keys if each), *((each, "whole") for each in values)]
+            case ast.BinOp(left, operator, ast.Constant(int() as number)) if _is_structural(operator, number):
+                return [(left, "part")]
             case ast.FormattedValue(value):
                 return [(value, "whole")]
             case ast.Call():
@@ -132,6 +134,13 @@ class Dataflow:
         inputs: list[tuple[ast.AST, Use]] = [(call.func, "part" if name in ("format", "join") else "whole")]
         inputs += [(each, "choice" if _LAYOUTS.get(name) == at else use) for at, each in enumerate(call.args)]
         return inputs + [(each.value, "choice" if each.arg in ("key", "ndigits") else use) for each in call.keywords]
+
+
+def _is_structural(operator: ast.operator, number: int) -> bool:
+    """The 100 of a percentage, a small power, or the count of an average's terms, none of which states a fact."""
+    if isinstance(operator, ast.Div | ast.Pow):
+        return number == 100 or number <= 5
+    return isinstance(operator, ast.Mult) and number == 100
 
 
 def _within(outer: Use, inner: Use) -> Use:

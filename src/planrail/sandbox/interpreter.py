@@ -1,30 +1,49 @@
 """A Monty worker that runs one program after another, and pauses at each call that a program makes."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import Awaitable, Callable, Collection
+from contextlib import ExitStack
 from dataclasses import dataclass
 from datetime import datetime
+from decimal import Decimal
+from functools import partial
 from importlib.resources import files
-from typing import Any
+from typing import Any, TypeVar
 
 import pydantic_monty as monty
 
 from planrail._text import clip
-from planrail.sandbox.compiler import Compiled, ProgramError, Site, compile_program
+from planrail._threads import in_thread
+from planrail.sandbox.compiler import Compiled, ProgramError, Site, compile_program, compile_variable
+
+T = TypeVar("T")
 
 MAX_SECONDS = 10
 """Of one program's own computing. The time that its tools take does not count."""
 MAX_BYTES = 512_000_000
+MAX_CALLS = 20_000
+"""Of one program, with those of `print`."""
 PENDING = ...
 """What a rehearsal gives a program as the result of a write."""
 
 _PENDING_AS_TEXT = "\ufdd0"
-_MAX_PAUSES = 200_000
+_MAX_CAUGHT_HALTS = 20
 _LIMITS: monty.ResourceLimits = {
     "max_feed_duration_secs": MAX_SECONDS,
     "max_memory": MAX_BYTES,
-    "max_suspensions": _MAX_PAUSES,
+    "max_suspensions": 10**9,  # Monty counts them for a whole session, and `_drive` for each program.
 }
+
+
+class UnknownName(ProgramError):
+    """A mistake that no result can be the cause of."""
+
+
+class Halt(Exception):
+    """Raised by a handler to end the program where it stands. Its variables stay."""
+
+
+class _Exhausted(ProgramError):
+    """The worker stopped in mid-operation, so its variables cannot be trusted."""
 
 
 @dataclass(frozen=True)
@@ -34,7 +53,7 @@ class Call:
     site: Site
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
-    _snapshot: monty.AsyncFunctionSnapshot
+    _snapshot: monty.FunctionSnapshot
 
     @property
     def uses_pending(self) -> bool:
@@ -44,68 +63,94 @@ class Call:
 
 
 Handler = Callable[[Call], Awaitable[Any]]
-"""Gives a call's result. A `ProgramError` is raised inside the program, and anything else ends it."""
+"""Gives a call's result. A `ProgramError` is raised inside the program, which may catch it."""
 
 
 class Interpreter:
-    """Variables last from one program to the next. The clock stands still and `random` is seeded, for replay."""
+    """Variables last from one program to the next. The clock stands still and `random` is seeded, for replay.
 
-    def __init__(self, tools: Collection[str], now: datetime, seed: str) -> None:
-        self._tools = tools
+    It uses Monty's blocking API in threads, because the async one can abort the process as Python exits.
+    """
+
+    def __init__(self, tools: Collection[str], now: datetime, seed: str, variables: dict[str, Any]) -> None:
+        self._tools, self._variables = tools, variables
         self._policy: monty.OSPolicy = {"datetime": now, "sleep": "zero", "random_start": {"seed": seed}}
         self._sites: list[Site] = []
-        self._exits = AsyncExitStack()
-        self._session: monty.AsyncMontySession | None = None
+        self._exits = ExitStack()
+        self._session: monty.MontySession | None = None
         self._feeds = 0
         self._lines: dict[int, int] = {}
 
     def compile(self, source: str) -> Compiled:
         return compile_program(source, self._tools, self._sites)
 
+    def compile_variable(self, name: str) -> Compiled:
+        return compile_variable(name, self._sites)
+
     async def run(self, program: Compiled, handle: Handler) -> None:
         """Run a program to its end. Raises `ProgramError`."""
         if self._session is None:
-            self._session = await self._exits.enter_async_context(self._worker())
-            await self._session.feed_run(files(__package__).joinpath("prelude.txt").read_text("utf-8"))
-            self._feeds = 0
+            self._session, self._feeds = await _off_loop(self._start), 0
         self._feeds, self._lines = self._feeds + 1, program.lines
         try:
-            await self._drive(self._session.feed_start(program.code, print_callback=_ignore), handle)
+            await self._drive(partial(self._session.feed_start, program.code, print_callback=_ignore), handle)
         except _Exhausted:
-            await self.close()  # A limit stops the worker in mid-operation, so its variables cannot be trusted.
+            await self.close()
             raise
 
     async def rehearse(self, call: Call, handle: Handler) -> None:
         """Run a copy of the program from this call on. The program itself stays where it is."""
-        async with self._worker() as session:
-            await self._drive(session.load_snapshot(call._snapshot.dump(), print_callback=_ignore), handle)
+        exits = ExitStack()
+        try:
+            await self._drive(
+                lambda: self._worker(exits).load_snapshot(call._snapshot.dump(), print_callback=_ignore), handle
+            )
+        finally:
+            await _off_loop(exits.close)
 
     async def close(self) -> None:
-        self._session = None
-        await self._exits.aclose()
+        if self._session is not None:
+            self._session = None
+            await _off_loop(self._exits.close)
 
-    @asynccontextmanager
-    async def _worker(self) -> AsyncIterator[monty.AsyncMontySession]:
-        async with (
-            monty.AsyncMonty(max_processes=1) as pool,
-            pool.checkout(limits=_LIMITS, os_policy=self._policy) as session,
-        ):
-            yield session
+    def _start(self) -> monty.MontySession:
+        session = self._worker(self._exits)
+        session.feed_run(files(__package__).joinpath("prelude.txt").read_text("utf-8"), inputs=self._variables)
+        return session
 
-    async def _drive(self, going: Awaitable[Any], handle: Handler) -> None:
-        try:
-            while not isinstance(paused := await going, monty.MontyComplete):
-                if isinstance(paused, monty.AsyncFunctionSnapshot) and paused.function_name == "__host":
-                    site, args, kwargs = paused.args
-                    try:
-                        result = await handle(Call(self._sites[site], args, kwargs, paused))
-                        going = paused.resume({"return_value": result})
-                    except ProgramError as error:
-                        going = paused.resume({"exception": RuntimeError(str(error))})
-                else:  # An unknown name, a file or the environment: with nothing to serve it, it is an error.
-                    going = paused.resume_auto()
-        except monty.MontyError as error:
-            raise self._explained(error) from error
+    def _worker(self, exits: ExitStack) -> monty.MontySession:
+        pool = exits.enter_context(monty.Monty(max_processes=1))
+        return exits.enter_context(pool.checkout(limits=_LIMITS, os_policy=self._policy))
+
+    async def _drive(self, go_on: Callable[[], Any], handle: Handler) -> None:
+        halts = 0
+        for _ in range(MAX_CALLS):
+            try:
+                paused = await _off_loop(go_on)
+            except monty.MontyError as error:
+                if halts and isinstance(error.exception(), SystemExit):
+                    return
+                raise self._explained(error) from error
+            if isinstance(paused, monty.MontyComplete):
+                return
+            if not (isinstance(paused, monty.FunctionSnapshot) and paused.function_name == "__host"):
+                go_on = paused.resume_auto  # An unknown name, a file or the environment. Nothing serves it.
+                continue
+            if halts > _MAX_CAUGHT_HALTS:
+                break
+            try:
+                if halts:  # A bare `except` caught the last one.
+                    raise Halt
+                site, args, kwargs = paused.args
+                go_on = partial(
+                    paused.resume, {"return_value": await handle(Call(self._sites[site], args, kwargs, paused))}
+                )
+            except ProgramError as error:
+                go_on = partial(paused.resume, {"exception": RuntimeError(str(error))})
+            except Halt:
+                halts += 1
+                go_on = partial(paused.resume, {"exception": SystemExit()})
+        raise _Exhausted(f"A program can make {MAX_CALLS:,} calls, with those of print. Its variables are lost.")
 
     def _explained(self, error: monty.MontyError) -> ProgramError:
         frames = error.traceback() if isinstance(error, monty.MontyRuntimeError | monty.MontySyntaxError) else []
@@ -116,15 +161,27 @@ class Interpreter:
             limits = f"{MAX_SECONDS} seconds and {MAX_BYTES // 1_000_000} MB"
             return _Exhausted(f"{type(cause).__name__}: a program gets {limits}. Its variables are lost.", line)
         kind = UnknownName if isinstance(cause, NameError) else ProgramError
-        return kind(clip(str(error), 2000), line)
+        return kind(clip(str(error).removeprefix("RuntimeError: "), 2000), line)
 
 
-class UnknownName(ProgramError):
-    """A mistake that no result can be the cause of."""
+def plain(value: Any) -> Any:
+    """A program's value with its own objects as mappings, and its decimals as numbers."""
+    if isinstance(value, monty.MontyClassProxy):
+        value = value.attributes
+    if isinstance(value, dict):
+        return {name: plain(item) for name, item in value.items()}
+    if isinstance(value, list | tuple | set | frozenset):
+        items = sorted(value, key=repr) if isinstance(value, set | frozenset) else value  # The same in every process.
+        return [plain(item) for item in items]
+    return float(value) if isinstance(value, Decimal) else value
 
 
-class _Exhausted(ProgramError):
-    """The program ran out of time or memory."""
+async def _off_loop(work: Callable[[], T]) -> T:
+    value, error = await in_thread(work, "sandbox")
+    if error is not None:
+        raise error
+    result: T = value
+    return result
 
 
 def _ignore(stream: str, text: str) -> None:

@@ -50,6 +50,21 @@ def bind(spec: ToolSpec, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict
     return bound
 
 
+def describe_functions(tools: Iterable[ToolSpec], offered: Sequence[ToolSpec]) -> str:
+    """The stubs of the tools on offer, with that of `find_tools` if it is among them."""
+    names = {spec.name: name for name, spec in functions_of(tools).items()}
+    return "Functions:\n" + ("\n".join(stub(names.get(spec.name, spec.name), spec) for spec in offered) or "(none)")
+
+
+def describe_returns(tools: Iterable[ToolSpec], offered: Sequence[ToolSpec]) -> str:
+    """What a model that has the tools' schemas still lacks to call them from Python."""
+    return "\n".join(
+        f"{name}(...) -> {_type(spec.returns, spec.returns or {})}"
+        for name, spec in functions_of(tools).items()
+        if spec in offered and (spec.returns or name != spec.name)
+    )
+
+
 def stub(name: str, spec: ToolSpec) -> str:
     """A function's signature with its types, and what the tool's author says of it."""
     required, parts, notes = spec.parameters.get("required") or (), [], []
@@ -71,7 +86,8 @@ def _literal(value: Any) -> str:
 def _type(schema: Any, root: dict[str, Any], depth: int = 0) -> str:
     if not isinstance(schema, dict) or depth > _MAX_DEPTH:
         return "Any"
-    return " | ".join(dict.fromkeys(_one_type(each, root, depth) for each in alternatives(schema, root))) or "Any"
+    kinds = dict.fromkeys(_one_type(each, root, depth) for each in alternatives(schema, root))
+    return " | ".join(kind for kind in kinds if kind != "Any") or "Any"
 
 
 def _one_type(schema: dict[str, Any], root: dict[str, Any], depth: int) -> str:

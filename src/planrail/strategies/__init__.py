@@ -4,9 +4,10 @@
 from planrail.strategies.auto import auto
 from planrail.strategies.decompose import decompose
 from planrail.strategies.plan import plan
+from planrail.strategies.program import program
 from planrail.strategies.react import react
 from planrail.strategies.route import route
 from planrail.strategies.solve import solve
 from planrail.strategies.todos import update_todos
 
-__all__ = ["auto", "decompose", "plan", "react", "route", "solve", "update_todos"]
+__all__ = ["auto", "decompose", "plan", "program", "react", "route", "solve", "update_todos"]

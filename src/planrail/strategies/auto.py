@@ -10,12 +10,14 @@ from planrail.events import StrategyChosen
 from planrail.messages import Message, ModelRequest
 from planrail.plans import Plan
 from planrail.runtime.run import Run
+from planrail.sandbox.stubs import describe_returns
 from planrail.strategies.plan import follow, planner_role
 from planrail.strategies.planning import (
     PLAN_FORMAT,
     Answer,
     Decision,
     Explore,
+    Program,
     Split,
     decide,
     is_for_the_strategy,
@@ -23,7 +25,9 @@ from planrail.strategies.planning import (
     read_clock,
     split_in,
 )
+from planrail.strategies.program import PYTHON, ProgramPrompt, marked_program, write_programs
 from planrail.strategies.react import converse
+from planrail.strategies.small_model import SmallModelPrompt
 from planrail.strategies.subtasks import Node
 
 AUTO = f"""\
@@ -32,13 +36,16 @@ In your first reply, choose how to handle the request:
 2. The next call depends on what you find: say why in a sentence, and call tools until you can answer.
 3. It has several large parts: reply only with \
 {{"reason": "...", "subtasks": [{{"id": "a", "task": "...", "after": []}}]}}
-4. The calls are known in advance (the best choice when it fits): reply only with a plan in JSON:
+4. Rows must be filtered, counted, summed or acted on one by one: reply only with a Python program, in a block that \
+opens with ```python run. Such a block is executed, so code that the user wants to see goes in a plain ```python block.
+{PYTHON}
+5. The calls are known in advance (the best choice when it fits): reply only with a plan in JSON:
 {PLAN_FORMAT}
 {RULES}"""
 
 
 async def auto(run: Run, task: str) -> Any:
-    """One call answers, writes a plan, starts calling tools or splits the task. The choice costs no call of its own."""
+    """One call answers, writes a plan or a program, starts calling tools or splits the task."""
     run = run.child("auto")
     outcome = await attempt(run, task)
     return await Node(run.child("decompose"), task, attempt).solve(outcome) if isinstance(outcome, Split) else outcome
@@ -52,8 +59,9 @@ async def attempt(run: Run, task: str) -> Any:
         await run.emit(StrategyChosen(strategy=strategy, reason=reason))
 
     await read_clock(run)
-    messages = run.prompt(task, f"{AUTO}\n\n{nestable(run)}".strip())
-    request = ModelRequest(messages=messages, tools=run.tools_for(task))
+    # Programs suit a small model best, so it chooses only between one and an answer.
+    small = await SmallModelPrompt.prepare(run, task) if run.takes_grammar else None
+    request = small.request([]) if small else _first_request(run, task)
     is_plan = partial(is_for_the_strategy, run)
     match await decide(run, task, run.executor(task), request, partial(_read, run)):
         case Answer(text):
@@ -63,6 +71,10 @@ async def attempt(run: Run, task: str) -> Any:
             await choose("plan")
             run = run.child("plan")
             return await follow(run, task, run.executor(task), plan, planner_role(run, task))
+        case Program(reply):
+            await choose("program")
+            prompt = small or ProgramPrompt(run, task, marked=True)
+            return await write_programs(run.child("program"), prompt, marked_program, reply)
         case Split(reason) as split if run.depth < run.limits.depth:
             await choose("decompose", reason)
             return split
@@ -75,7 +87,16 @@ async def attempt(run: Run, task: str) -> Any:
             return await converse(run.child("react"), task, hide=is_plan)
 
 
+def _first_request(run: Run, task: str) -> ModelRequest:
+    tools = run.tools_for(task)
+    returns = describe_returns(run.tools, tools)
+    role = "\n\n".join(filter(None, [AUTO, nestable(run), returns and f"What the tools return:\n{returns}"]))
+    return ModelRequest(messages=run.prompt(task, role), tools=tools)
+
+
 def _read(run: Run, text: str) -> Decision:
+    if marked_program(text):
+        return Program(text)
     if is_for_the_strategy(run, text):
         return split_in(run, text) or Plan.parse(text)
     return Answer(text) if text else Explore()

@@ -14,6 +14,7 @@ from planrail.language.dates import dates_in
 from planrail.messages import Message, ModelReply, ModelRequest
 from planrail.plans import Plan, holds_plan
 from planrail.runtime.run import PlanExecutor, Run
+from planrail.strategies.program import marked_program
 
 PLAN_FORMAT = """\
 {"goal": "...", "steps": [{"id": "a", "tool": "TOOL", "args": {"NAME": "VALUE"}}, {"id": "b", "expr": "{{a}} * 3"}], \
@@ -55,7 +56,15 @@ class Split:
     subtasks: Sequence[Any] = ()
 
 
-Decision = Plan | Answer | Explore | Split
+@dataclass(frozen=True)
+class Program:
+    """The reply holds code to run."""
+
+    reply: str
+    reason: str = ""
+
+
+Decision = Plan | Answer | Explore | Split | Program
 
 
 def split_in(run: Run, text: str) -> Split | None:
@@ -69,7 +78,7 @@ def split_in(run: Run, text: str) -> Split | None:
 
 def is_for_the_strategy(run: Run, text: str) -> bool:
     """Whether a reply is in one of our own formats, which no answer may hold."""
-    return holds_plan(text, [spec.name for spec in run.tools]) or split_in(run, text) is not None
+    return bool(holds_plan(text, [spec.name for spec in run.tools]) or split_in(run, text) or marked_program(text))
 
 
 def nestable(run: Run) -> str:
@@ -140,6 +149,8 @@ def _judge(
             return {"plan": decision.to_dict(), "doubts": _doubts(decision, executor, task) if doubt else []}
         case Answer():
             return {}
+        case Program():
+            return {"program": True}
         case Explore(reason):
             return {"explore": reason}
         case Split(reason, subtasks):
@@ -149,6 +160,8 @@ def _judge(
 def _without_plan(verdict: dict[str, Any], reply: ModelReply) -> Decision:
     if "split" in verdict:
         return Split(verdict["split"], verdict["subtasks"])
+    if "program" in verdict:
+        return Program(reply.message.content)
     if "explore" in verdict:
         return Explore(verdict["explore"])
     if reply.unfinished:

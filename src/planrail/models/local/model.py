@@ -7,12 +7,14 @@ from planrail._json import dumps
 from planrail._threads import in_thread
 from planrail.errors import ModelError
 from planrail.messages import Message, ModelReply, ModelRequest, OnDelta, Thinking
+from planrail.models.address import find_address
 from planrail.models.local.grammars import call_grammar, schema_grammar
 from planrail.models.prompted import as_prompt
+from planrail.models.providers import PROVIDERS
+from planrail.models.remote import RemoteModel
 
 if TYPE_CHECKING:
     from planrail.models.local.engine import Engine
-    from planrail.models.model import Model
 
 CONTEXT_TOKENS = 8192
 MAX_TOKENS = 1024
@@ -44,7 +46,7 @@ class LocalModel:
         self._temperature = temperature or 0.0
         self._max_tokens = max_tokens or MAX_TOKENS
         self._thinking = thinking or Thinking(enabled=False)
-        self._clients: dict[Engine, Model] = {}
+        self._clients: dict[Engine, RemoteModel] = {}
 
     async def complete(self, request: ModelRequest, on_delta: OnDelta | None = None) -> ModelReply:
         if any(message.images for message in request.messages):
@@ -85,6 +87,8 @@ class LocalModel:
             request,
             schema=None,
             grammar=grammar,
+            temperature=self._temperature if request.temperature is None else request.temperature,
+            max_tokens=min(request.max_tokens or self._max_tokens, self._max_tokens),
             # A grammar holds from the first token, which leaves no room to think.
             thinking=Thinking(enabled=False) if grammar else request.thinking or self._thinking,
         )
@@ -97,20 +101,16 @@ class LocalModel:
             engine.prepare([{"role": message.role, "content": message.content} for message in prefix])
         return engine
 
-    def _client(self, engine: "Engine") -> "Model":
-        from planrail.models.model import Model
-
+    def _client(self, engine: "Engine") -> RemoteModel:
         if engine not in self._clients:
-            self._clients[engine] = Model(
+            provider = PROVIDERS["compatible"]
+            self._clients[engine] = RemoteModel(
                 "compatible:local",
-                base_url=f"{engine.url}/v1",
+                find_address(provider, f"{engine.url}/v1", {}),
+                replace(provider.quirks, native_tools=False, takes_grammar=True),
                 api_key=engine.key,
-                temperature=self._temperature,
-                max_tokens=self._max_tokens,
-                context_tokens=self.context_tokens,
                 timeout=3600,  # A full context takes many minutes to read on a small machine.
                 retries=0,
-                tool_calling="prompted",
             )
         return self._clients[engine]
 

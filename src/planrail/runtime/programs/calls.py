@@ -1,0 +1,109 @@
+"""A program's calls as effects of the run, which its rehearsal and its real pass share."""
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from planrail._json import as_text, digest, jsonable
+from planrail.errors import ToolError
+from planrail.events import Progress, ToolFinished
+from planrail.messages import ToolCall
+from planrail.runtime.programs.computed import Computed
+from planrail.runtime.questions import ask_user
+from planrail.runtime.scope import Scope
+from planrail.runtime.tool_calls import Repeats, call_tool
+from planrail.runtime.values import Author
+from planrail.sandbox.compiler import ProgramError
+from planrail.sandbox.interpreter import Call, plain
+from planrail.sandbox.stubs import bind, functions_of, stub
+from planrail.tools import Tool
+
+_FOUND_TOOLS = 8
+
+
+class Calls:
+    def __init__(self, scope: Scope, variables: Collection[str], *, strict: bool) -> None:
+        """With `strict`, a number that nobody gave is sent back even where it could be marked or reported."""
+        self._tools = scope.setup.tools
+        tools = {each.name: each for each in scope.setup.tools}
+        self.functions = {name: tools[spec.name] for name, spec in functions_of(t.spec for t in tools.values()).items()}
+        untrusted = [name for name, tool in self.functions.items() if tool.untrusted]
+        # Nothing says where a given variable came from, so it counts as the least trusted of the tools.
+        self.computed = Computed(scope, [*self.functions, *variables, "ask"], untrusted and [*untrusted, *variables])
+        self.checks_values = scope.setup.guards.provenance != "off"
+        self.strict = strict and scope.setup.guards.provenance == "ask"
+        self.told: set[str] = set()
+        """The guesses that were sent back to the model. One that it makes again goes to the user."""
+        self._made: set[str] = set()
+        self._made_before_error: set[str] = set()
+        self._outputs: set[str] = set()
+
+    @staticmethod
+    def asks_approval(tool: Tool) -> bool:
+        """A tool with a rule of its own asks for itself."""
+        return tool.effect == "write" if tool.approve is None else tool.approve is True
+
+    @staticmethod
+    def only_argument(call: Call) -> Any:
+        values = [*call.args, *call.kwargs.values()]
+        if len(values) != 1:
+            raise ProgramError(f"{call.site.function} takes one argument.")
+        return values[0]
+
+    def bind(self, call: Call) -> tuple[Tool, dict[str, Any]]:
+        tool = self.functions[call.site.function]
+        return tool, jsonable(plain(bind(tool.spec, call.args, call.kwargs)))
+
+    def find(self, query: str) -> str:
+        """The stubs of the tools that best match a query."""
+        found = [each.name for each in self._tools.search(query, _FOUND_TOOLS)]
+        return "".join(f"{stub(name, tool.spec)}\n" for name, tool in self.functions.items() if tool.name in found)
+
+    def identify(self, tool: Tool, args: dict[str, Any]) -> str:
+        """The same for a call and for its row in an approval, which shows the arguments as the tool will get them."""
+        try:
+            return digest([tool.name, tool.validate(args)])
+        except ToolError:
+            return digest([tool.name, args])
+
+    async def objection_to(self, scope: Scope, guesses: Sequence[float]) -> str | None:
+        """What to tell the model about a calculation with numbers that nobody gave, if it has not been told."""
+        if not self.strict:
+            return None
+        # Recorded, because a resume may know these numbers from a later result.
+        untold = [text for text in map(as_text, guesses) if text not in self.told]
+        if not (untold := await scope.record("planrail:guesses", lambda: untold, if_any=True)):
+            return None
+        self.told.update(untold)
+        return guess_notice(untold)
+
+    async def ask(self, scope: Scope, text: str) -> Any:
+        return jsonable((await ask_user(scope, text, "value", {})).answer)
+
+    async def make(self, scope: Scope, tool: Tool, args: dict[str, Any], *, approved: bool = False) -> ToolFinished:
+        name = self.identify(tool, args)
+        # After an error, a model sends the whole program again, with the writes that were made before it.
+        repeats: Repeats = (
+            "meant" if name in self._made else "never" if name in self._made_before_error else "after_another"
+        )
+        await self.computed.store(scope)
+        # A rehearsal has already told the model of the guesses in a write.
+        author: Author = "plan" if self.asks_approval(tool) else "model"
+        finished = await call_tool(scope, ToolCall(tool.name, args), author, approved=approved, repeats=repeats)
+        if not finished.error and name not in self._made_before_error:
+            self._made.add(name)
+        return finished
+
+    def close_program(self, output: str, *, failed: bool) -> Progress:
+        """Whether the program taught the model anything."""
+        self._made_before_error = self._made_before_error | self._made if failed else set()
+        self._made = set()
+        is_new = output not in self._outputs
+        self._outputs.add(output)
+        return "none" if not is_new else "neutral" if failed else "new"
+
+
+def guess_notice(guesses: Sequence[str]) -> str:
+    return (
+        f"Neither the user nor any result gave {', '.join(guesses[:10])}. "
+        'Do not guess: look it up with a function, or get it from the user with ask("...").'
+    )

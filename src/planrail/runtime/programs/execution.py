@@ -1,0 +1,216 @@
+"""`Sandbox`: runs programs whose tool calls are the run's own effects, and puts their writes to the user at once."""
+
+import ast
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any, Self
+
+from planrail._json import as_text, digest, jsonable
+from planrail._text import clip
+from planrail.conversation import describe_call
+from planrail.errors import Rejected
+from planrail.events import ProgramEnded, ProgramStarted, ToolFinished
+from planrail.results import Finding, ProgramResult
+from planrail.runtime.excerpts import chars_for
+from planrail.runtime.programs.calls import Calls
+from planrail.runtime.programs.rehearsal import Rehearsed, rehearse
+from planrail.runtime.prompts import now_of
+from planrail.runtime.questions import ask
+from planrail.runtime.scope import Scope
+from planrail.runtime.signals import Stopped
+from planrail.sandbox.compiler import SHOW, ProgramError
+from planrail.sandbox.interpreter import Call, Halt, Interpreter, plain
+
+_MAX_PRINTED_CHARS = 100_000
+_PRINTED_TOKENS = 4_000
+_VARIABLE_CHARS = 600
+_MAX_VARIABLES = 8
+_MAX_LISTED_WRITES = 20
+
+
+class Sandbox:
+    """Variables last from one program to the next. A resume runs the programs again on the journal's results."""
+
+    def __init__(self, scope: Scope, variables: Mapping[str, Any], *, strict: bool) -> None:
+        self._scope = scope
+        self._calls = Calls(scope, variables, strict=strict)
+        seed = digest([scope.state.started.now, scope.path])  # A fork keeps both, and so its random numbers.
+        self._interpreter = Interpreter(self._calls.functions, now_of(scope), seed, jsonable(dict(variables)))
+        self._must_review = scope.state.started.review_plan and scope.depth == 0
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *error: object) -> None:
+        await self._interpreter.close()
+
+    async def run(self, source: str) -> ProgramResult:
+        """Run one program. Its mistakes are not raised, but are in the result."""
+        scope = self._scope.child("code")
+        await scope.state.append_once(ProgramStarted(key=scope.path, source=source))
+        program = _Program(scope, source, self._interpreter, self._calls)
+        await program.run(review=self._must_review)
+        self._must_review = self._must_review and program.error is not None
+        result = program.result()
+        ended = ProgramEnded(key=scope.path, printed=program.printed)
+        if error := program.error:
+            ended.error, ended.line = str(error), error.line
+        await scope.state.append_once(ended)
+        self._scope.turn.add(self._calls.close_program(result.output, failed=error is not None))
+        return result
+
+
+class _Program:
+    def __init__(self, scope: Scope, source: str, interpreter: Interpreter, calls: Calls) -> None:
+        self._scope, self._source, self._interpreter, self._calls = scope, source, interpreter, calls
+        self.printed = ""
+        self.error: ProgramError | None = None
+        self._code = "mistake"
+        self._answer: list[Any] = []
+        self._written: list[str] = []
+        self._failed: ToolFinished | None = None
+        self._rehearsed: Counter[str] = Counter()
+        """The writes that a rehearsal has seen and the program has not made yet."""
+        self._approved: Counter[str] = Counter()
+        self._answers: list[tuple[str, Any]] = []
+        """What the user told a rehearsal, and need not be asked again."""
+
+    async def run(self, *, review: bool) -> None:
+        try:
+            program = self._interpreter.compile(self._source)
+            self._calls.computed.add_program(program.tree)
+            if review:
+                await self._get_approval([])
+            await self._interpreter.run(program, self._handle)
+            if not (self.printed or self.error or self._answer):
+                await self._show_variables(program.tree)
+        except ProgramError as error:
+            self.error = self.error or error
+            if self._failed and self._failed.error and clip(self._failed.message, 100)[:-1] in str(error):
+                self._code = self._failed.error
+        except Halt:
+            pass
+        await self._calls.computed.store(self._scope)
+
+    def result(self) -> ProgramResult:
+        lines = [self._shown(self.printed.rstrip("\n"))]
+        lines += self._written[:_MAX_LISTED_WRITES]
+        if (more := len(self._written) - _MAX_LISTED_WRITES) > 0:
+            lines.append(f"Done: {more} more writes")
+        if self.error:
+            lines.append(f"Error in line {self.error.line}: {self.error}" if self.error.line else str(self.error))
+        output = "\n".join(filter(None, lines))
+        if self.error is None and self._answer:
+            return ProgramResult(output, answered=True, answer=self._answer[0])
+        return ProgramResult(output, self._code if self.error else None)
+
+    def _shown(self, printed: str) -> str:
+        """Both ends of a long output. The model gets at the rest through the program's variables."""
+        room = chars_for(printed, min(_PRINTED_TOKENS, self._scope.excerpts.result_tokens))
+        if len(printed) <= max(room, _VARIABLE_CHARS):
+            return printed
+        note = f"[{len(printed) - room} characters are left out. Work on the variables, and print less.]"
+        return f"{printed[: room * 2 // 3]}\n{note}\n{printed[-(room // 3) :]}"
+
+    async def _handle(self, call: Call) -> Any:
+        function, line = call.site.function, call.site.line
+        if function in ("print", SHOW):
+            if len(self.printed) < _MAX_PRINTED_CHARS and (function == "print" or call.args != (None,)):
+                await self._note(call, reported=False)
+                text = str(call.kwargs.get("sep", " ")).join(as_text(jsonable(plain(each))) for each in call.args)
+                self.printed = clip(f"{self.printed}{text}{call.kwargs.get('end', chr(10))}", _MAX_PRINTED_CHARS)
+            return None
+        if function == "answer":
+            await self._note(call, reported=True)
+            answer = jsonable(plain(Calls.only_argument(call)))
+            is_text = self._scope.depth == 0 and self._scope.setup.output_schema is None
+            self._answer.append(as_text(answer) if is_text else answer)
+            raise Halt
+        if function == "find_tools":
+            self.printed += self._calls.find(as_text(jsonable(Calls.only_argument(call))))
+            return None
+        scope = self._scope.child(f"line:{line}")
+        if function == "ask":
+            text = as_text(jsonable(plain(Calls.only_argument(call))))
+            if self._answers and self._answers[0][0] == text:
+                return self._answers.pop(0)[1]
+            return await self._calls.ask(scope, text)
+        return await self._call_tool(scope, call)
+
+    async def _call_tool(self, scope: Scope, call: Call) -> Any:
+        tool, args = self._calls.bind(call)
+        name = self._calls.identify(tool, args)
+        if Calls.asks_approval(tool) and not self._rehearsed[name]:
+            await self._review(call)
+        approved = self._approved[name] > 0
+        self._rehearsed -= Counter([name])
+        self._approved -= Counter([name])
+        await self._note(call, reported=tool.effect == "write")
+        finished = await self._calls.make(scope, tool, args, approved=approved)
+        if finished.error:
+            self._failed = finished
+            if finished.error == "refused":  # A program must not catch a person's no, and go on to the next write.
+                self._code = "refused"
+                self._halt(finished.message, call.site.line)
+            raise ProgramError(f"{tool.name} failed: {finished.message}")
+        if tool.effect == "write":
+            self._written.append(f"Done: {describe_call(finished.tool, finished.args)} {finished.message}".strip())
+        return finished.value
+
+    async def _note(self, call: Call, *, reported: bool) -> None:
+        guesses = self._calls.computed.note(call)
+        if problem := await self._calls.objection_to(self._scope, guesses):
+            self._halt(problem, call.site.line)
+        for guess in guesses if (reported or self._calls.strict) and self._calls.checks_values else ():
+            text = self._scope.state.say("program_assumption", value=as_text(guess))
+            await self._scope.state.report(self._scope.path, Finding("assumption", text, value=guess))
+
+    def _halt(self, problem: str, line: int | None) -> None:
+        self.error = ProgramError(problem, line)
+        raise Halt
+
+    async def _review(self, call: Call) -> None:
+        """Rehearse the rest of the program from this write, and ask once for all that it would write."""
+        scope = self._scope.child("rehearsal")
+        # Recorded, because a resume knows more than this moment did and might judge the values otherwise.
+        found: Rehearsed = await scope.record(
+            "planrail:rehearsal", lambda: rehearse(scope, self._interpreter, self._calls, call)
+        )
+        self._answers = [(text, answer) for text, answer in found["answers"]]
+        if found["problem"]:
+            self._calls.told.update(found["guesses"])
+            self._halt(found["problem"], found["line"])
+        self._rehearsed = Counter(found["seen"])
+        if found["calls"] and await self._get_approval(found["calls"]):
+            self._approved = Counter(digest([each["tool"], each["args"]]) for each in found["calls"])
+
+    async def _get_approval(self, calls: list[dict[str, Any]]) -> bool:
+        """Whether the approval stands. A fork inherits none, so its writes ask for themselves."""
+        scope, state = self._scope, self._scope.state
+        text = state.say(
+            "program" if not calls else "program_write" if len(calls) == 1 else "program_writes", count=len(calls)
+        )
+        answered = await ask(scope, scope.key("review"), "plan", text, {"program": self._source, "calls": calls})
+        if answered.answer is True:
+            return not state.predates_fork(answered)
+        if answered.reason:
+            self._code = "refused"
+            self._halt(f'The user declined these writes, so none of them ran. They said: "{answered.reason}"', None)
+        if scope.depth == 0 and not any(write.may_have_happened for write in state.ledger.of_run(state.started.run_id)):
+            raise Stopped(state.say("program_rejected"), cancelled=True)
+        raise Rejected(state.say("program_rejected"))
+
+    async def _show_variables(self, tree: ast.Module) -> None:
+        """A program that printed nothing shows the start of each variable that it set, as a notebook would."""
+        targets = [each.targets[0] for each in tree.body if isinstance(each, ast.Assign)]
+        names = list(dict.fromkeys(each.id for each in targets if isinstance(each, ast.Name)))
+        for name in names[-_MAX_VARIABLES:]:
+
+            async def show(call: Call, name: str = name) -> None:
+                await self._note(call, reported=False)
+                self.printed += f"{name} = {clip(as_text(jsonable(plain(call.args[0]))), _VARIABLE_CHARS)}\n"
+
+            await self._interpreter.run(self._interpreter.compile_variable(name), show)
+            if self.error:
+                self.error.line, self.printed = None, ""
+                return

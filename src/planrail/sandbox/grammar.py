@@ -1,0 +1,73 @@
+"""A GBNF grammar for short programs, in which every call names a real function with the parameters that it has."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from planrail._json import dumps
+from planrail._schema import alternatives
+from planrail.messages import ToolSpec
+from planrail.sandbox.stubs import identifier, parameters_of
+
+_MAX_LINES = 12
+_PYTHON_FUNCTIONS = (
+    "abs all any ask dict enumerate float int len list max min next print range reversed round set sorted str sum zip "
+    "date datetime timedelta"
+)
+
+_RULES = rf"""
+program ::= (comment "\n"){{0,2}} statement end (("\n" | indent comment "\n")? indent statement end){{0,{_MAX_LINES}}}
+end ::= (" " " "? comment)? "\n"
+indent ::= "    "{{0,3}}
+comment ::= "#" [^\n`]{{1,200}}
+statement ::= (target (" = " | " " [-+*/] "= "))? expression | ("if " | "elif ") expression ":" | "else:" | (
+    "for " names " in " expression ":") | "break" | imports
+imports ::= "from datetime import " names | "import " ("datetime" | "math" | "re")
+target ::= names | name "[" expression "]"
+names ::= name (", " name)?
+name ::= [a-zA-Z_] [a-zA-Z0-9_]{{0,40}}
+expression ::= term (operator term)*
+operator ::= " "? ([-+*/%<>] | "**" | "//" | [=!<>] "=") " "? | " " (
+    "and" | "or" | "in" | "not in" | "is" | "is not" | "if" | "else" | "for " names " in") " "
+term ::= ("-" | "not " | "lambda " name ": ")? (atom | tool) ("." name ("(" arguments ")")? | "[" index "]")*
+index ::= expression | expression? ":" expression?
+atom ::= name | number | string | python "(" arguments ")" | "(" items ")" | "[" items? "]" | "{{" pairs? "}}"
+items ::= expression (", " expression)*
+pairs ::= expression ": " expression (", " expression ": " expression)*
+arguments ::= ((name "=")? expression (", " (name "=")? expression)*)?
+number ::= [0-9]{{1,16}} ("." [0-9]{{1,10}})?
+string ::= "f"? ("\"" ([^"\\\n] | "\\" [^\n])* "\"" | "'" ([^'\\\n] | "\\" [^\n])* "'")
+variable ::= name ("." name | "[" index "]")*
+python ::= {" | ".join(map(dumps, _PYTHON_FUNCTIONS.split()))}
+"""
+
+
+def program_rules(functions: Mapping[str, ToolSpec]) -> str:
+    """The rule `program` and those that it needs."""
+    calls = [f'{dumps(name + "(")} {_arguments(spec)} ")"' for name, spec in functions.items()]
+    return f"{_RULES}tool ::= {' | '.join(calls) or 'name'}\n"
+
+
+def _arguments(spec: ToolSpec) -> str:
+    """The required ones in their order, and then any of the others."""
+    required, parameters = spec.parameters.get("required") or (), parameters_of(spec)
+    if not parameters:
+        return "arguments" if spec.parameters.get("additionalProperties") else ""
+    each = {
+        name: f"{dumps(identifier(name) + '=')}? {_value(schema, spec.parameters)}"
+        for name, schema in parameters.items()
+    }
+    first = ' ", " '.join(rule for name, rule in each.items() if name in required)
+    others = [rule for name, rule in each.items() if name not in required]
+    if not others:
+        return first
+    other = f"({' | '.join(others)})"
+    more = f'(", " {other}){{0,{len(others) - (0 if first else 1)}}}'
+    return f"{first} {more}" if first else f"({other} {more})?"
+
+
+def _value(schema: Any, root: dict[str, Any]) -> str:
+    kinds = [each for each in alternatives(schema, root) if each.get("type") not in (None, "null")]
+    choices = [choice for each in kinds for choice in each.get("enum") or [None]]
+    if not choices or not all(isinstance(choice, str) for choice in choices):
+        return "expression"
+    return f"({' | '.join(dumps(dumps(choice)) for choice in choices)} | variable)"
