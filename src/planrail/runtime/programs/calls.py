@@ -88,7 +88,9 @@ class Calls:
         await self.computed.store(scope)
         # A rehearsal has already told the model of the guesses in a write.
         author: Author = "plan" if self.asks_approval(tool) else "model"
-        finished = await call_tool(scope, ToolCall(tool.name, args), author, approved=approved, repeats=repeats)
+        finished = await call_tool(
+            scope, ToolCall(tool.name, args), author, approved=approved, repeats=repeats, marks=not self.strict
+        )
         if not finished.error and name not in self._made_before_error:
             self._made.add(name)
         return finished
