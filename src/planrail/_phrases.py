@@ -184,6 +184,13 @@ _PHRASES = {
     "title_plan_version": ("Plan, version {version}", "计划（第 {version} 版）"),
     "title_todos": ("To do", "待办"),
     "title_calls": ("Calls", "调用"),
+    "derived_today": ("today's date", "今天的日期"),
+    "derived_now": ("the clock", "当前时间"),
+    "derived_end_of_day": ("the end of the day", "当天结束时"),
+    "derived_next_day": ("a neighbouring day", "相邻的一天"),
+    "derived_count": ("a count", "计数"),
+    "derived_initials": ("initials", "首字母缩写"),
+    "derived_pinyin": ("pinyin", "拼音"),
     "likeliest": ("probably {where}, of {count} possible sources", "可能是{where}，共 {count} 个可能的来源"),
     "title_model_call": ("Model call {number}", "第 {number} 次模型调用"),
     "request_not_kept": (

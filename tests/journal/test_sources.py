@@ -1,3 +1,6 @@
+import re
+from datetime import date
+
 import pytest
 
 from planrail import Agent, tool
@@ -41,3 +44,13 @@ async def test_chinese_labels_and_the_fields_of_a_record_tell_places_apart():
 
 async def test_a_figure_with_one_source_names_no_other():
     assert await credited("A lily costs 12.5.", {"rose": "112.5, 12.55 or 0.12.5", "lily": 12.5}) == [("lily", 0)]
+
+
+async def test_a_chinese_task_gets_its_derivations_and_skip_reasons_without_english():
+    plan = {"steps": [{"id": "甲", "expr": "10 / 3"}, {"id": "乙", "expr": "1", "when": "{{甲}} > 5"}]}
+    model = ScriptedModel(f"今天是 {date.today()}，每人约 3.33 个。")
+    agent = Agent(model, journal=":memory:")
+    view = RunView.fold(await agent.journal.events((await agent.run("把 10 个分给 3 人", plan=plan)).id))
+    [steps] = [each.steps for each in view.plans.values()]
+    said = [steps["乙"].detail, *(source.quote for source in view.sources if source.origin == "derived")]
+    assert len(said) == 3 and not re.search("[A-Za-z]", "".join(said))

@@ -174,7 +174,7 @@ class Amounts:
         index = bisect_left(self._ordered, value - tolerance)
         if index < len(self._ordered) and self._ordered[index] <= value + tolerance:
             cite = self.stated[self._ordered[index]]
-            return cite.derived(f"rounded from {cite.quote}")
+            return cite.derived(f"≈ {cite.quote}")
         return None
 
     def near_converted(self, value: float, tolerance: float, wanted: Unit | None) -> Cite | None:

@@ -121,6 +121,7 @@ class Evidence:
         if stated := stated_clock(text[:MAX_INDEXED]):
             self.timeline.correct_clock(stated)
         self.chinese = is_chinese(text) or (self.chinese and len(text[:200].split()) < 4)
+        self.timeline.chinese = self.chinese
         self.names.extend(proper_names(text[:3000]))
         self.requests.append(fold(text[:MAX_INDEXED]))
         self._add_words(text, Cite("user", key))
@@ -147,7 +148,7 @@ class Evidence:
 
     def add_computed(self, key: str, value: Any) -> None:
         """Add an exact result of the runtime's own computation."""
-        self._defer(partial(_Intake(self, Cite("derived", key, "computed: ", Trust.RELAYED)).take, value, ""))
+        self._defer(partial(_Intake(self, Cite("derived", key, "= ", Trust.RELAYED)).take, value, ""))
 
     def read_results(self) -> bool:
         """Index the results that wait, and from now on each as it comes. Says whether there were any."""

@@ -8,6 +8,7 @@ from math import isclose
 from typing import Any
 
 from planrail._json import as_text, scalars_in
+from planrail._phrases import phrase
 from planrail.guards.amounts import Target, find_sum
 from planrail.guards.evidence import Evidence
 from planrail.guards.parameters import Argument, Role, arguments_of
@@ -241,7 +242,7 @@ def trace_figure(evidence: Evidence, figure: Figure, context: Context, *, is_sco
         return cite or (FREE if value == 0 else None)
     most = min(max(*evidence.amounts.counts, context.listed, evidence.result_count, 1), 20)
     if value == 0 or (figure.unit != "%" and value % 1 == 0 and value <= most):
-        return Cite("derived", quote="a count")
+        return Cite("derived", quote=phrase("derived_count", evidence.chinese))
     return _find_in_time(evidence, figure) or _find_digits(evidence, figure) or find_constant(evidence, value)
 
 

@@ -8,6 +8,7 @@ from importlib.resources import files
 
 from anyascii import anyascii
 
+from planrail._phrases import phrase
 from planrail.guards.evidence import Evidence
 from planrail.guards.passages import Cite, Trust, first
 from planrail.language.units import UNITS
@@ -56,10 +57,10 @@ def find_alias(evidence: Evidence, text: str) -> Cite | None:
     may_be_initials = len(parts) == 1 and 2 < len(letters) < 7 and (text.isupper() or not re.search("[aeiou]", letters))
     for request in evidence.requests:
         if may_be_initials and letters in _initials(request):
-            return Cite("derived", quote="initials")
+            return Cite("derived", quote=phrase("derived_initials", evidence.chinese))
         # A Chinese name may have its family name last.
         if len(letters) > 3 and not request.isascii() and {letters, "".join(parts[::-1])} & _pinyin(request):
-            return Cite("derived", quote="pinyin")
+            return Cite("derived", quote=phrase("derived_pinyin", evidence.chinese))
     return None
 
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 from datetime import MAXYEAR, MINYEAR, date, datetime, time, timedelta
 from itertools import combinations, pairwise, permutations
 
+from planrail._phrases import phrase
 from planrail.guards.amounts import tidy
 from planrail.guards.passages import Cite, first
 from planrail.language.dates import NEIGHBOURING_DAY, NO_CLOCK, Moment, add_months, dates_in, is_range
@@ -78,6 +79,7 @@ class Timeline:
     """The clock, and every mention of time as it reads against that clock."""
 
     def __init__(self, now: datetime | None) -> None:
+        self.chinese = False
         self.now = now
         self.turn = Mentions()
         """Those in the user's words of this turn, which are read again if a tool gives another clock."""
@@ -126,7 +128,7 @@ class Timeline:
         elif moment.days:
             cite = first(self._find_day(day, moment, loose) for day in moment.days)
             if not cite and today and self.now and self.now.date() in moment.days:
-                cite = Cite("derived", quote="today")
+                cite = self._derived("today")
             if not cite and moment.times and (clock := self._find_time(moment.times[0], loose=False)):
                 # "At three" alone means the next three o'clock.
                 named_day = self.turn.recent_days or self.turn.periods
@@ -158,7 +160,7 @@ class Timeline:
             )
         if moment.times:
             is_now = self.now and time(self.now.hour, self.now.minute) in moment.times
-            clock = Cite("derived", quote="the clock") if is_now else first(map(self.reported.times.get, moment.times))
+            clock = self._derived("now") if is_now else first(map(self.reported.times.get, moment.times))
             parts.append(clock or self.find(replace(moment, days=()), loose=False))
         return parts[0] if parts and all(parts) else None
 
@@ -196,7 +198,7 @@ class Timeline:
                 if actual == value or (part == "hour" and isinstance(point, time) and point.hour - 12 == value):
                     return cite.derived()
         if self.now and part in ("year", "month") and getattr(self.now, part) == value:
-            return Cite("derived", quote=f"the current {part}")
+            return self._derived("today")
         return None
 
     def find_timestamp(self, value: float) -> Cite | None:
@@ -225,11 +227,14 @@ class Timeline:
             gap = (end - start).days
             in_days = value - gap in (0, 1) and (not unit or unit.name == "day")
             if in_days or (unit and unit.size > 86400 and 0 <= gap * 86400 / unit.size - value < 1):
-                return Cite("derived", quote=f"from {start} to {end}")
+                return Cite("derived", quote=f"{start} → {end}")
         for begins, ends in combinations(sorted(times), 2):
             if _between(begins, ends).total_seconds() in ([value * unit.size] if unit else [value * 60, value * 3600]):
-                return Cite("derived", quote=f"from {begins:%H:%M} to {ends:%H:%M}")
+                return Cite("derived", quote=f"{begins:%H:%M} → {ends:%H:%M}")
         return None
+
+    def _derived(self, how: str) -> Cite:
+        return Cite("derived", quote=phrase(f"derived_{how}", self.chinese))
 
     def _find_day(self, day: date, moment: Moment, loose: bool) -> Cite | None:
         lines = (self.turn, self.earlier)
@@ -248,12 +253,12 @@ class Timeline:
             if cite := first(within) or self._find_shifted_day(line, day, any_year) or line.unanchored:
                 return cite
         if (day.month, day.day) in ((1, 1), (12, 31)) and day.year in self.years:
-            return Cite("derived", quote=f"the year {day.year}")
+            return Cite("derived", quote=str(day.year))
         gaps = {(day - known).days for known in self.turn.recent_days}
         if loose and 1 in gaps and moment.times == (time(0),):
-            return Cite("derived", quote="the end of the day")
+            return self._derived("end_of_day")
         if gaps & {1, -1} and any(NEIGHBOURING_DAY.search(text.lower()) for text, _ in self._turn_texts):
-            return Cite("derived", quote="a neighbouring day")
+            return self._derived("next_day")
         return None
 
     def _find_shifted_day(self, line: Mentions, day: date, any_year: bool) -> Cite | None:
@@ -266,13 +271,13 @@ class Timeline:
                 gap = abs((day - start).days)
                 # The first day may count as one of them: three days from Friday end on Sunday.
                 if length.days and (gap in (length.days, length.days - 1) or _ends_months(start, length, day)):
-                    return Cite("derived", quote=f"{words} from {start}") if gap or start != today else None
+                    return Cite("derived", quote=f"{start} ± {words}") if gap or start != today else None
         return None
 
     def _find_period(self, moment: Moment, loose: bool) -> Cite | None:
         start, end = moment.days[0], moment.until or moment.days[0]
         if loose and self.now and start <= self.now.date() <= end:
-            return Cite("derived", quote="today")
+            return self._derived("today")
         for day in (*self.turn.recent_days, *self.earlier.recent_days):
             if day.month == start.month and (day.year == start.year or moment.stated != "fully"):
                 return Cite("derived", quote=str(day))
@@ -286,7 +291,7 @@ class Timeline:
                 gap = _between(start, clock)
                 for length, words in self.durations:
                     if length in (gap, timedelta(1) - gap) and length < timedelta(1):
-                        return Cite("derived", quote=f"{words} from {start:%H:%M}")
+                        return Cite("derived", quote=f"{start:%H:%M} ± {words}")
             for (begins, ends), cite in line.parts_of_day if loose else ():
                 if begins <= clock.hour <= ends:
                     return cite.derived()
