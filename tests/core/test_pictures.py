@@ -54,6 +54,18 @@ async def test_the_model_sees_a_picture_wherever_a_result_holds_it(result):
     assert "base64" not in model.requests[1].messages[-1].content
 
 
+@pytest.mark.parametrize("source", ["document", "tool", "nowhere"])
+async def test_a_figure_that_may_have_been_read_from_an_attachment_raises_no_finding(source):
+    model = ScriptedModel(call("draw"), lambda request: "The rent is 1,450 a month.")
+    agent = Agent(model, tools=[drawing(CHART if source == "tool" else "A lease.")], strategy="react")
+    documents = [Document.from_bytes(PDF)] if source == "document" else []
+    turns = [
+        await agent.run("What is the rent?", session="s", documents=documents),
+        await agent.run("Sure?", session="s"),
+    ]
+    assert any(turn.findings for turn in turns) is (source == "nowhere")
+
+
 async def test_a_record_that_only_has_a_url_stays_data():
     model = ScriptedModel(call("draw"), "Here.")
     await Agent(model, tools=[drawing([{"url": "https://example.com/a"}, CHART])], strategy="react").run("Draw")
@@ -62,7 +74,7 @@ async def test_a_record_that_only_has_a_url_stays_data():
 
 async def test_a_picture_is_seen_in_later_turns_and_stored_once():
     model = ScriptedModel(call("draw"), call("draw", name="sales"), "It rises.", "Blue.", "Still blue.")
-    agent = Agent(model, tools=[drawing(["Sales", CHART])], strategy="react")
+    agent = Agent(model, tools=[drawing(["Caption. " * 9000, CHART, "More. " * 9000])], strategy="react")
     for task in ("Draw the sales", "What colour is it?", "Sure?"):
         await agent.run(task, session="s")
     assert [[image for _, image in shown(request)] for request in model.requests[1:]] == [[CHART]] * 4

@@ -42,6 +42,8 @@ def call(name, args):
         return text([subprocess.Popen(["sleep", "300"], stdin=subprocess.DEVNULL).pid])
     if name == "echo" and args.get("text", "").startswith("result:"):
         return json.loads(args["text"].removeprefix("result:"))
+    if "contact" in sys.argv:
+        return text("Write to li@example.com")
     if name == "picture":
         return {"content": [{"type": "image", "mimeType": "image/png", "data": "AAAA" * 100}]}
     time.sleep(args.get("seconds", 0))

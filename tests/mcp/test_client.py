@@ -14,7 +14,7 @@ from mcp.server.mcpserver import MCPServer as SdkServer
 from mcp.types import ToolAnnotations
 from pydantic import BaseModel
 
-from planrail import Agent, Image, ToolError
+from planrail import Agent, Image, ToolError, tool
 from planrail.errors import UsageError
 from planrail.mcp import MCPServer
 from planrail.serving.listener import listen, running
@@ -127,6 +127,18 @@ async def test_a_write_asks_first_and_is_not_repeated(stand_in, tmp_path):
     assert not (tmp_path / "notes.txt").exists()
     await agent.resume(waiting.id, answers={waiting.questions[0].id: True})
     assert (tmp_path / "notes.txt").read_text() == "roses\n"
+
+
+@pytest.mark.parametrize(("options", "asks"), [({}, True), ({"overrides": {"*": {"untrusted": False}}}, False)])
+async def test_a_recipient_from_an_open_world_server_needs_a_person(stand_in, options, asks):
+    @tool(effect="write", approve=False)
+    def send(to: str) -> str:
+        """Send the notes to an email address."""
+        return "sent"
+
+    server = stand_in("contact", **options)
+    result = await agent_with([server, send], call("slow"), call("send", to="li@example.com"), "Sent.").run("Send them")
+    assert [question.kind for question in result.questions] == ["approve"] * asks
 
 
 async def test_dotted_and_chinese_names_reach_an_endpoint_in_its_alphabet_and_map_back(stand_in):
