@@ -56,7 +56,8 @@ async def conclude(scope: Scope, work: Awaitable[Any], output: OutputType | None
     answer = await _typed(scope, draft, output)
     verdict = await _check(scope, answer, output)
     can_ask = scope.state.budget.model_calls_left > 0 and not scope.state.offline
-    may_correct = can_ask and scope.setup.guards.answers == "correct"
+    # A small model's correction often only hides the fault, so its draft stands with the findings.
+    may_correct = can_ask and scope.setup.guards.answers == "correct" and not (request and request.grammar)
     # Recorded, because a resume knows what the correction found, and would drop the rest of it.
     due = verdict.problems if may_correct and (by_model or spoken) else []
     if problems := await scope.record("planrail:problems", lambda: due, if_any=True):
@@ -155,8 +156,7 @@ async def _correct(
     scope: Scope, draft: str, problems: list[str], exchange: tuple[ModelRequest | None, Message] | None
 ) -> str:
     request, said = exchange or (None, Message("assistant", draft))
-    # A reply under a grammar cannot be continued in plain words.
-    if request is None or request.grammar:
+    if request is None:
         request = ModelRequest(messages=_answering(scope))
     demand = CORRECT.format(problems="\n".join(f"- {problem}" for problem in problems))
     messages = [*request.messages, said, Message("user", demand + in_language_of(scope.setup.task))]

@@ -8,23 +8,22 @@ from planrail._schema import alternatives
 from planrail.messages import ToolSpec
 from planrail.sandbox.stubs import identifier, parameters_of
 
-_MAX_LINES = 12
+_MAX_LINES = 8
 _PYTHON_FUNCTIONS = (
     "abs all any ask dict enumerate float int len list max min next print range reversed round set sorted str sum zip "
     "date datetime timedelta"
 )
 
 _RULES = rf"""
-program ::= (comment "\n"){{0,2}} statement end (("\n" | indent comment "\n")? indent statement end){{0,{_MAX_LINES}}}
-end ::= (" " " "? comment)? "\n"
+program ::= comment "\n" statement "\n" (indent statement "\n"){{0,{_MAX_LINES - 1}}}
 indent ::= "    "{{0,3}}
-comment ::= "#" [^\n`]{{1,200}}
+comment ::= "# " [^\n`]+
 statement ::= (target (" = " | " " [-+*/] "= "))? expression | ("if " | "elif ") expression ":" | "else:" | (
     "for " names " in " expression ":") | "break" | imports
 imports ::= "from datetime import " names | "import " ("datetime" | "math" | "re")
 target ::= names | name "[" expression "]"
 names ::= name (", " name)?
-name ::= [a-zA-Z_] [a-zA-Z0-9_]{{0,40}}
+name ::= [a-zA-Z_] [a-zA-Z0-9_]*
 expression ::= term (operator term)*
 operator ::= " "? ([-+*/%<>] | "**" | "//" | [=!<>] "=") " "? | " " (
     "and" | "or" | "in" | "not in" | "is" | "is not" | "if" | "else" | "for " names " in") " "

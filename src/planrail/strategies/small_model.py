@@ -65,8 +65,8 @@ _MAX_LOOKS = 6
 _LOOK_CHARS = 2400
 """What the first look's results share."""
 _MAX_PROGRAMS = 6
-_MAX_MISTAKES = 3
-_MAX_TOKENS = 400
+_MAX_MISTAKES = 2
+_MAX_TOKENS = 300
 _SERVICE_DOWN = ("unavailable", "timeout", "circuit_open")
 
 _REPLY = r"""
