@@ -17,6 +17,7 @@ from typing import Any
 from grounding_cases import Row, dated, dialogue_cases, earlier_calls, nestful_cases
 from replay import REAL_MODELS, is_held_back, load_runs
 
+from planrail.conversation import result_value
 from planrail.events import ToolFinished
 from planrail.guards.audit import audit_transcript
 from planrail.guards.claims import false_claim
@@ -24,7 +25,7 @@ from planrail.guards.evidence import Evidence
 from planrail.guards.figures import is_surely_wrong, trace_answer
 from planrail.guards.loops import CallMemory, fingerprint
 from planrail.guards.provenance import trace_call
-from planrail.guards.transcripts import Transcript, read_transcript, result_value
+from planrail.guards.transcripts import Transcript, read_transcript
 from planrail.messages import ToolCall, ToolSpec
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
