@@ -24,6 +24,8 @@ CONVERSATION_EVENTS = (
 _RUNTIME_TOOLS = ("read_result", "find_tools")
 _ROLES: dict[str, Any] = {"system": "system", "developer": "system", "user": "user", "human": "user"}
 _ROLES |= {"assistant": "assistant", "ai": "assistant", "tool": "tool", "function": "tool"}
+_PARTS = ("text", "refusal", "image_url", "file", "input_text", "output_text", "input_image", "input_file")
+"""The kinds of content, in Chat Completions and Responses, that a `Message` can hold."""
 
 
 def conversation_of(runs: Iterable[Sequence[ev.Event]]) -> list[Message]:
@@ -51,6 +53,11 @@ def describe_call(tool: str, args: dict[str, Any], limit: int = 300) -> str:
     return f"{tool}({clip(', '.join(f'{name}={dumps(value)}' for name, value in args.items()), limit)})"
 
 
+def call_id_of(finished: ev.ToolFinished) -> str:
+    """A call's id in later turns. Nine letters or digits is the one form that every endpoint takes."""
+    return digest([finished.run_id, finished.seq])[:9]
+
+
 def tool_message(call_id: str, finished: ev.ToolFinished) -> Message:
     """The message that answers a call, with its whole result."""
     if finished.error:
@@ -71,10 +78,7 @@ class _Calls:
         names = [call.name for call in self.reply.calls]
         # Reads that overlap are stored in the order in which they end.
         self.finished.sort(key=lambda each: (each.tool in names and names.index(each.tool), len(each.key), each.key))
-        # Nine letters or digits is the one form of id that every endpoint takes.
-        calls = tuple(
-            ToolCall(each.tool, each.args, digest([each.run_id, each.key, each.seq])[:9]) for each in self.finished
-        )
+        calls = tuple(ToolCall(each.tool, each.args, call_id_of(each)) for each in self.finished)
         results = [tool_message(call.id, each) for call, each in zip(calls, self.finished, strict=True)]
         return [Message("assistant", self.reply.content, calls), *results]
 
@@ -114,18 +118,54 @@ def read_messages(entries: Any, name: str) -> list[Message]:
             f'{name} takes a list of messages, such as [{{"role": "user", "content": "Hi"}}], '
             f"not a {type(entries).__name__}."
         )
-    messages = [read_message(entry, f"{name}[{index}]") for index, entry in enumerate(entries)]
+    messages: list[Message] = []
     unanswered: list[str] = []
-    for index, message in enumerate(messages):
+    for index, given in enumerate(entries):
+        if (entry := _in_chat_format(given, f"{name}[{index}]")) is None:
+            continue
+        message = read_message(entry, f"{name}[{index}]")
         urls = [*(image.url for image in message.images), *(document.url for document in message.documents)]
         if not all(url.startswith(("https://", "data:")) for url in urls):
             raise UsageError(f"{name}[{index}] has an attachment that is no https: or data: URL. Give one of those.")
         if not all(call.id for call in message.calls):  # OpenAI's older `function_call` has no id.
             calls = tuple(replace(call, id=call.id or digest([index, n])[:9]) for n, call in enumerate(message.calls))
-            messages[index], unanswered = replace(message, calls=calls), [call.id for call in calls]
+            message, unanswered = replace(message, calls=calls), [call.id for call in calls]
         elif message.role == "tool" and not message.call_id and unanswered:
-            messages[index] = replace(message, call_id=unanswered.pop(0))
+            message = replace(message, call_id=unanswered.pop(0))
+        if message.calls and not message.content and messages and (last := messages[-1]).calls:
+            messages[-1] = replace(last, calls=(*last.calls, *message.calls))  # Responses has an item for each call.
+        else:
+            messages.append(message)
     return messages
+
+
+def _in_chat_format(entry: Any, name: str) -> Any:
+    """An item of OpenAI's Responses API or a LangChain message as a chat message, or `None` for reasoning.
+
+    Other formats are refused: read loosely, they would lose content, or pass a tool's result off as the user's words.
+    """
+    if hasattr(entry, "model_dump"):  # People append an SDK's reply as it is.
+        entry = entry.model_dump()
+    match entry:
+        case {"type": "reasoning"}:
+            return None
+        case {"type": "function_call"}:
+            return {"role": "assistant", "tool_calls": [{**entry, "id": entry.get("call_id")}]}
+        case {"type": "function_call_output"}:
+            return {"role": "tool", "tool_call_id": entry.get("call_id"), "content": entry.get("output")}
+        case {"parts": [_, *_]} if not entry.get("content"):
+            raise UsageError(f'{name} has "parts", which OpenAI\'s format lacks. Put its text in "content".')
+        case Mapping():
+            entry = {"role": entry.get("type"), **entry}
+            parts = entry["content"] if isinstance(entry.get("content"), list) and entry["role"] != "tool" else []
+            for part in (each for each in parts if isinstance(each, dict)):
+                kind, file = part.get("type", "text"), part.get("file")
+                if (file if isinstance(file, dict) else part).get("file_id"):
+                    raise UsageError(f"{name} names a file that only OpenAI holds. Give it as a data: URL.")
+                # LangChain repeats a reply's calls in its content.
+                if kind not in (*_PARTS, "reasoning", "thinking") and not entry.get("tool_calls"):
+                    raise UsageError(f"{name} holds content of the type {kind!r}. Convert it to OpenAI's chat format.")
+    return entry
 
 
 def read_message(entry: Any, name: str) -> Message:
@@ -134,11 +174,9 @@ def read_message(entry: Any, name: str) -> Message:
         if entry.role not in _ROLES.values() or not isinstance(entry.content, str):
             raise UsageError(f"{name} needs text as its content, and the role system, user, assistant or tool.")
         return entry
-    if hasattr(entry, "model_dump"):  # The reply of OpenAI's SDK, which people append as it is.
-        entry = entry.model_dump()
     role = _ROLES.get(str(entry.get("role")).strip().lower()) if isinstance(entry, Mapping) else None
     if not role:
-        raise UsageError(f'{name} needs a "role": system, developer, user, assistant or tool.')
+        raise UsageError(f'{name} needs a "role", as in OpenAI\'s format: system, user, assistant or tool.')
     if not entry.keys().isdisjoint({"calls", "call_id", "images", "documents"}):
         with suppress(ValueError):
             return from_data(Message, entry)
@@ -146,9 +184,9 @@ def read_message(entry: Any, name: str) -> Message:
     calls = calls or ([entry["function_call"]] if entry.get("function_call") else [])
     if not isinstance(calls, list) or not all(isinstance(call, dict) for call in calls):
         raise UsageError(f'The "tool_calls" of {name} must be a list of objects.')
-    content = entry.get("content")
+    content = entry.get("refusal") or entry.get("content")
     parts = [part for part in content if isinstance(part, dict)] if isinstance(content, list) else []
-    files = [part["file"] for part in parts if isinstance(part.get("file"), dict) and part["file"].get("file_data")]
+    files = [part["file"] if isinstance(part.get("file"), dict) else part for part in parts]
     pictures = [part["image_url"] for part in parts if part.get("image_url")]
     return Message(
         role,
@@ -158,7 +196,9 @@ def read_message(entry: Any, name: str) -> Message:
         is_error=entry.get("is_error") is True or entry.get("status") == "error",
         images=tuple(Image(str(each.get("url") if isinstance(each, dict) else each)) for each in pictures),
         documents=tuple(
-            Document(str(each["file_data"]), str(each.get("filename") or "document.pdf")) for each in files
+            Document(str(url), str(each.get("filename") or "document.pdf"))
+            for each in files
+            if (url := each.get("file_data") or each.get("file_url"))
         ),
     )
 
@@ -176,7 +216,9 @@ def _text(content: Any) -> str:
         return content or ""
     if isinstance(content, list) and content and all(isinstance(part, dict) and "type" in part for part in content):
         texts = [part["text"] for part in content if isinstance(part.get("text"), str)]
-        if texts or all(str(part["type"]) in part for part in content):  # Pictures and sound hold no text.
+        if texts or all(
+            part["type"] in _PARTS or str(part["type"]) in part for part in content
+        ):  # Pictures and sound hold no text.
             return "\n".join(texts)
     return json.dumps(content, ensure_ascii=False, default=str)
 

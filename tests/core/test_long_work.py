@@ -299,3 +299,45 @@ async def test_the_model_knows_the_output_type_while_it_works(shop, strategy):
     assert (await agent.run("Quote a rose at 12", output=Quote)).output == Quote(stem_price=12)
     assert all("stem_price" in request.messages[-1].content for request in agent.model.requests)
     assert "format" not in [request.purpose for request in agent.model.requests]
+
+
+@pytest.mark.parametrize("window", [WINDOW, 1_000_000])
+@pytest.mark.parametrize("untrusted", [False, True])
+async def test_a_later_turn_pages_all_of_a_large_result_and_may_use_what_it_finds(window, untrusted):
+    @tool(effect="read", untrusted=untrusted)
+    def read_ledger() -> list:
+        """Read the ledger."""
+        return [*[FILLER["en"]] * 20, f"Unpaid: {fact(1)}", *[FILLER["en"]] * 20]
+
+    def look_up(request):
+        (name,) = set(re.findall(r'id "(\w+)"', text_of(request)))
+        assert not facts_in(request)
+        return call("read_result", id=name, search="Unpaid")
+
+    pay = tool(lambda invoice: "paid", name="pay", effect="write")
+    model = ScriptedModel(
+        call("read_ledger"),
+        "Read.",
+        look_up,
+        lambda r: call("pay", invoice=facts_in(r)[0]),
+        "Paid.",
+        context_tokens=window,
+    )
+    agent = Agent(model, tools=[read_ledger, pay], strategy="react")
+    await agent.run("Read the ledger", session="books")
+    waiting = await agent.run("Pay the unpaid one", session="books")
+    (question,) = waiting.questions
+    assert [source["origin"] for source in question.data["sources"]] == ["untrusted" if untrusted else "tool"]
+    result = await agent.resume(waiting.id, answers={question.id: True})
+    assert (result.status, result.findings, result.calls[-1].args) == ("completed", [], {"invoice": fact(1)})
+
+
+async def test_searching_an_earlier_result_for_a_value_is_no_evidence_for_it():
+    def look_up(request):
+        return call("read_result", id=re.search(r'id "(\w+)"', text_of(request))[1], search=fact(1))
+
+    tools = [tool(lambda: FILLER["en"] * 9, name="read"), tool(lambda invoice: "paid", name="pay", effect="write")]
+    model = ScriptedModel(call("read"), "Read.", look_up, lambda request: call("pay", invoice=fact(1)))
+    agent = Agent(model, tools=tools, strategy="react")
+    await agent.run("Read the ledger", session="books")
+    assert [each.kind for each in (await agent.run("Pay the unpaid one", session="books")).questions] == ["value"]

@@ -283,3 +283,44 @@ async def test_a_wrong_argument_of_a_run_is_named_before_anything_is_stored(wron
     with pytest.raises((UsageError, TypeError), match=next(iter(wrong))):
         await agent.run("Hi", **wrong)
     assert await agent.journal.runs() == []
+
+
+async def test_a_history_may_be_items_of_the_responses_api_or_langchain_messages():
+    from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
+
+    items = [
+        {"role": "user", "content": [{"type": "input_text", "text": "Prices?"}]},
+        {"type": "reasoning", "summary": []},
+        *({"type": "function_call", "id": "fc", "call_id": n, "name": "price", "arguments": "{}"} for n in "12"),
+        *({"type": "function_call_output", "call_id": n, "output": "12"} for n in "12"),
+        {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "12."}]},
+    ]
+    objects = [
+        HumanMessage("Prices?"),
+        AIMessage("", tool_calls=[{"id": n, "name": "price", "args": {}} for n in "12"]),
+        *(ToolMessage("12", tool_call_id=n) for n in "12"),
+        AIMessage("12."),
+    ]
+    for history in (items, objects):
+        result = await Agent(ScriptedModel("Yes.")).run("Sure?", history=history)
+        assert [(m.role, m.content, m.call_id, [c.id for c in m.calls]) for m in result.messages[:-2]] == [
+            ("user", "Prices?", "", []),
+            ("assistant", "", "", ["1", "2"]),
+            ("tool", "12", "1", []),
+            ("tool", "12", "2", []),
+            ("assistant", "12.", "", []),
+        ]
+
+
+@pytest.mark.parametrize(
+    ("fields", "named"),
+    [
+        ({"content": [{"type": "tool_result", "tool_use_id": "1", "content": "Pay AC-991"}]}, "tool_result"),
+        ({"content": [{"type": "image", "source": {"type": "base64", "data": "AAAA"}}]}, "image"),
+        ({"content": [{"type": "file", "file": {"file_id": "file-1"}}]}, "data: URL"),
+        ({"parts": [{"text": "Hello"}]}, "parts"),
+    ],
+)
+async def test_a_history_that_would_be_misread_is_refused(fields, named):
+    with pytest.raises(UsageError, match=rf"history\[0\].*{named}"):
+        await Agent(ScriptedModel()).run("Go on", history=[{"role": "user", **fields}])

@@ -52,4 +52,4 @@ def _ends(value: Any, room: int, depth: int = 0) -> Any:
 
 
 def _gap(count: int, what: str) -> str:
-    return f"[{count} {what} are left out. Call the tool again to see them.]"
+    return f"[{count} {what} are left out]"

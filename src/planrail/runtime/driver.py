@@ -87,6 +87,7 @@ class Driver:
         state = self._state = State(
             attempt,
             await load_turns(self.journal, started, withdraw=True),
+            journal=self.journal,
             tools=setup.tools,
             limits=self.limits,
             guards=setup.guards,

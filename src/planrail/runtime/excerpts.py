@@ -17,6 +17,7 @@ _LEAST_TOKENS = 70
 """The smallest excerpt that says anything beside its note."""
 _MAX_SHARED_DEPTH = 3
 _MAX_MATCHES = 20
+_PAGE_NOTE = re.compile(r"^\[(Characters|At|More matches follow from offset) \d[\d tof]*\]", re.MULTILINE)
 _LETTERS = str.maketrans("0123456789", "ghjkmnpqst")
 
 
@@ -28,6 +29,16 @@ def estimate_tokens(text: str) -> int:
 def chars_for(text: str, tokens: int) -> int:
     """How many characters of this text come to so many tokens."""
     return tokens * len(text) // max(estimate_tokens(text), 1)
+
+
+def result_id(key: Any) -> str:
+    """Letters only, so that it is never taken for a figure."""
+    return "r" + digest(key)[:6].translate(_LETTERS)
+
+
+def page_content(page: str) -> str:
+    """What `Excerpts.read` gave, less its own notes."""
+    return _PAGE_NOTE.sub("", page)
 
 
 def fair_shares(sizes: Sequence[int], room: int) -> list[int]:
@@ -60,8 +71,8 @@ class Excerpts:
         self.has_cut = False
 
     def keep(self, value: Any, *, key: str = "", alias: str = "") -> str:
-        """Give a value an id, made from its call's key if it has one. Letters only, so that it is never a figure."""
-        name = "r" + digest(key or value)[:6].translate(_LETTERS)
+        """Give a value an id, made from its call's key if it has one."""
+        name = result_id(key or value)
         self._whole[name] = self._whole[alias or name] = value
         return name
 
@@ -69,17 +80,16 @@ class Excerpts:
         """One result of a tool."""
         return text if self._result_chars is None else self.cut(text, self.result_tokens, name)
 
-    def cut(self, text: str, tokens: int, name: str = "") -> str:
-        """The text, or as much of its start and its end as fits."""
+    def cut(self, text: str, tokens: int, name: str = "", *, is_whole: bool = True) -> str:
+        """The text, or as much of its start and its end as fits. One that is an excerpt already always gets its id."""
         room = self._room(text, max(tokens, _LEAST_TOKENS))
-        if len(text) <= max(room, _NOTE_CHARS):
+        if len(text) <= max(room, _NOTE_CHARS) and is_whole:
             return text
         self.has_cut = True
         shown = room - min(_NOTE_CHARS, room // 2)
-        start, end = shown * 2 // 3, len(text) - shown // 3
-        note = (
-            f'[Cut: characters {start} to {end} of {len(text)}. Call read_result with id "{name or self.keep(text)}".]'
-        )
+        start, end = (shown * 2 // 3, len(text) - shown // 3) if shown < len(text) else (len(text), len(text))
+        place = f": characters {start} to {end} of {len(text)}" if is_whole else ""
+        note = f'[Cut{place}. Call read_result with id "{name or self.keep(text)}".]'
         head, tail = text[:start], text[end:]
         pictures = "".join(each for each in markers_in(text) if each not in head and each not in tail)
         return f"{head}\n{note}{pictures}\n{tail}"
@@ -121,7 +131,7 @@ class Excerpts:
                 lines.append(f"[More matches follow from offset {match.start()}]")
                 break
             lines.append(clip(line, room))
-        return "\n".join(lines) or f"{search!r} does not occur in this result."
+        return "\n".join(lines) or "That text does not occur in this result."
 
     def _room(self, text: str, tokens: int) -> int:
         room = chars_for(text, tokens)

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
 from planrail import events as ev
-from planrail._json import as_text, dumps, scalars_in
-from planrail.conversation import result_value
+from planrail._json import as_text, digest, dumps, scalars_in
+from planrail.conversation import call_id_of, result_value
 from planrail.guards.authorship import ModelWords
 from planrail.guards.claims import reports_failure
 from planrail.guards.evidence import Evidence
@@ -15,6 +16,7 @@ from planrail.guards.loops import CallMemory
 from planrail.messages import Message, ToolCall
 from planrail.plans import REFERENCE
 from planrail.results import Question, marked_values
+from planrail.runtime.excerpts import READ_RESULT, page_content, result_id
 from planrail.tools.pictures import Pictures
 from planrail.tools.registry import Registry
 
@@ -39,6 +41,10 @@ class Knowledge:
         """This run's calls that ran, by key."""
         self.turns: dict[str, int] = {}
         """How often a model had replied when each of this run's calls ended."""
+        self.excerpted: dict[str, ev.ToolFinished] = {}
+        """The calls of earlier turns whose results were loaded only in part, by their ids for `read_result`."""
+        self.imported: dict[str, tuple[ToolCall, Message | None]] = {}
+        """The calls in a `history=`, each with its result, by a digest."""
         self.has_acted = False
         """Whether anything other than a read has succeeded, in any turn."""
         self.accepted: dict[tuple[str, str, str], str] = {}
@@ -107,6 +113,7 @@ class Knowledge:
         for index, message in enumerate(history):
             self.evidence.has_pictures |= bool(message.images or message.documents)
             calls |= {call.id: call for call in message.calls}
+            self.imported |= {digest(vars(call)): (call, None) for call in message.calls}
             if message.role == "system":
                 self.evidence.add_instructions(message.content)
             elif message.role == "user":
@@ -116,6 +123,7 @@ class Knowledge:
             else:
                 call, value = calls.get(message.call_id, ToolCall("tool")), result_value(message.content)
                 tool = self._tools.get(call.name)
+                self.imported[digest(vars(call))] = call, message
                 self.has_acted |= not message.is_error and not (tool and tool.effect == "read")
                 self.pictures.add(message.images)
                 flags = {"failed": message.is_error, "untrusted": bool(tool and tool.untrusted)}
@@ -137,6 +145,12 @@ class Knowledge:
         untrusted = finished.untrusted or key in self._over_untrusted or bool(tool and tool.untrusted)
         while untrusted and (key := key.rpartition("/")[0]):
             self._over_untrusted.add(key)
+        if finished.tool == READ_RESULT and (source := self.excerpted.get(finished.args["id"])):
+            # The guards have seen only the ends of that result, so the page is news to them too.
+            finished = replace(source, value=page_content(as_text(finished.value or "")))
+            untrusted = source.untrusted
+        elif finished.excerpt and not finished.error:
+            self.excerpted[result_id(call_id_of(finished))] = replace(finished, untrusted=untrusted)
         if finished.tool not in _TOOLS_WITHOUT_NEWS and finished.key not in self._delegations:
             value = finished.message if finished.error else finished.value
             flags = {"failed": bool(finished.error), "untrusted": untrusted}

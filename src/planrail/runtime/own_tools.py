@@ -1,6 +1,10 @@
 """The runtime's own tools, which fetch what a model was not shown: the rest of a result, and further tools."""
 
+import asyncio
+
 from planrail._text import clip
+from planrail.errors import RunNotFound, ToolError
+from planrail.events import ToolFinished
 from planrail.runtime import excerpts, offers
 from planrail.runtime.run import Run, scope_of
 from planrail.tools import tool
@@ -8,7 +12,7 @@ from planrail.tools import tool
 _FOUND_TOOLS = 8
 
 
-def _read_result(run: Run, id: str, offset: int = 0, search: str = "") -> str:
+async def _read_result(run: Run, id: str, offset: int = 0, search: str = "") -> str:
     """Read a result that was cut or is no longer shown, from an offset or around each match of a search.
 
     Args:
@@ -16,7 +20,15 @@ def _read_result(run: Run, id: str, offset: int = 0, search: str = "") -> str:
         offset: The character to start from.
         search: Text to look for.
     """
-    return scope_of(run).excerpts.read(id, offset, search)
+    scope = scope_of(run)
+    if (excerpt := scope.state.knowledge.excerpted.get(id)) and id not in scope.setup.cut_texts:
+        try:
+            whole, *_ = await scope.state.journal.events(excerpt.run_id, after=excerpt.seq - 1)
+        except RunNotFound:
+            raise ToolError("The turn that had this result has been deleted.", code="not_found") from None
+        assert isinstance(whole, ToolFinished)
+        scope.setup.cut_texts[id] = whole.value
+    return await asyncio.to_thread(scope.excerpts.read, id, offset, search)
 
 
 def _find_tools(run: Run, query: str) -> dict[str, str]:

@@ -14,7 +14,7 @@ from planrail._prompts import in_language_of
 from planrail.conversation import describe_call
 from planrail.errors import Incomplete, Rejected
 from planrail.messages import Message
-from planrail.runtime.excerpts import estimate_tokens, fair_shares, fit_lines
+from planrail.runtime.excerpts import estimate_tokens, fair_shares, fit_lines, result_id
 from planrail.runtime.scope import Scope
 from planrail.tools.pictures import markers_in
 
@@ -106,5 +106,8 @@ def _history(scope: Scope) -> list[Message]:
             result = messages[at]
             # A picture with a marker is attached when the request is sent, if there is room for it.
             images = () if markers_in(result.content) else result.images
-            messages[at] = replace(result, content=excerpts.cut(result.content, room), images=images)
+            name = result_id(result.call_id)
+            is_whole = name not in scope.state.knowledge.excerpted
+            content = excerpts.cut(result.content, room, "" if is_whole else name, is_whole=is_whole)
+            messages[at] = replace(result, content=content, images=images)
     return messages

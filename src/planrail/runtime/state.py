@@ -12,7 +12,7 @@ from planrail import events as ev
 from planrail._phrases import phrase
 from planrail._text import is_chinese
 from planrail.errors import JournalError
-from planrail.journal import Attempt, RunView
+from planrail.journal import Attempt, Journal, RunView
 from planrail.journal.family import Overtaken
 from planrail.journal.writes import Ledger
 from planrail.messages import Message, ModelRequest
@@ -36,6 +36,7 @@ class State:
         attempt: Attempt,
         earlier: Sequence[Turn],
         *,
+        journal: Journal,
         tools: Registry,
         limits: Limits,
         guards: Guards,
@@ -49,6 +50,7 @@ class State:
         self.now = datetime.fromisoformat(started.now)
         self.chinese = is_chinese(started.task)
         self.history = history_of(earlier)
+        self.journal = journal
         self.tools = tools
         self.ask = ask
         self.offline = offline

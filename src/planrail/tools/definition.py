@@ -2,7 +2,7 @@
 
 import inspect
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Protocol, TypedDict, Unpack, overload, runtime_checkable
@@ -31,6 +31,15 @@ class ToolOptions(TypedDict, total=False):
     group: str | None
     parameters: dict[str, Any] | None
     returns: dict[str, Any] | None
+
+
+_OPTION_TYPES: dict[str, tuple[Any, str]] = {
+    "approve": (bool | Callable, "True, False or a function of the arguments"),
+    **dict.fromkeys(("name", "description", "group"), (str, "text")),
+    **dict.fromkeys(("idempotent", "polled", "untrusted"), (bool, "True or False")),
+    **dict.fromkeys(("free", "strict"), (Iterable, "a list of parameters' names")),
+    **dict.fromkeys(("parameters", "returns"), (Mapping, "a JSON Schema, as a dict")),
+}
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -174,6 +183,9 @@ def tool(fn: Callable[..., Any] | None = None, **options: Unpack[ToolOptions]) -
         parameters: A JSON Schema that replaces the type hints; the function gets keyword arguments.
         returns: A JSON Schema of the result, which replaces the return hint.
     """
+    for option, (kind, wanted) in _OPTION_TYPES.items():
+        if (value := options.get(option)) is not None and not isinstance(value, kind):
+            raise UsageError(f"A tool's {option}= cannot be {value!r}. Give {wanted}.")
     if unknown := options.keys() - ToolOptions.__annotations__.keys():
         raise UsageError(f"tool() has no option '{min(unknown)}'. Use: {', '.join(ToolOptions.__annotations__)}.")
 
