@@ -4,6 +4,7 @@ import hashlib
 import json
 import math
 import re
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Set, ValuesView
 from contextlib import suppress
@@ -92,7 +93,7 @@ def _plain(value: Any, strict: bool, within: set[int]) -> Any:
         if len(within) > _MAX_NESTING:
             raise NotData(f"data nested more than {_MAX_NESTING} levels deep")
         if kind is list or kind is tuple:
-            return [_plain(item, strict, within) for item in value]
+            return [_plain(item, strict, within) for item in (sharing_gil(value) if len(value) > 5000 else value)]
         if kind is not dict:
             return _plain(_unwrapped(value), strict, within)
         plain = {as_text(_plain(key, strict, within)): _plain(item, strict, within) for key, item in value.items()}
@@ -104,6 +105,14 @@ def _plain(value: Any, strict: bool, within: set[int]) -> Any:
         return f"<{error}, not shown>"
     finally:
         within.discard(id(value))
+
+
+def sharing_gil(items: Iterable[T], every: int = 40) -> Iterator[T]:
+    """For long work in a thread. Otherwise the event loop waits 5 ms for the GIL after each of its system calls."""
+    for number, item in enumerate(items, 1):
+        yield item
+        if number % every == 0:
+            time.sleep(0)
 
 
 def _unwrapped(value: Any) -> Any:

@@ -112,7 +112,7 @@ class Passages:
 
     def add_bulk(self, text: str, cite: Cite) -> None:
         """Keep a text that is too long to index. It is scanned only for what the index lacks."""
-        self._bulk.appendleft(Passage(text, text.replace("İ", "i").lower(), cite))
+        self._bulk.appendleft(Passage(text, (text if text.isascii() else text.replace("İ", "i")).lower(), cite))
         while len(self._bulk) > 1 and sum(len(passage.text) for passage in self._bulk) > _MAX_BULK_CHARACTERS:
             self._bulk.pop()
 

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import partial
 
 from planrail.errors import RunConflict
 from planrail.events import Event, RunEnded, RunStarted
@@ -13,7 +14,6 @@ from planrail.journal.leases import Heartbeat
 from planrail.journal.requests import RequestWriter
 from planrail.journal.view import RunState
 
-_LARGE_ROW_CHARS = 2_000_000
 _HELD = "id = ? AND epoch = ? AND owner = ?"
 _LOCK_IF_HELD = f"SELECT last_seq, cancelling FROM planrail_runs WHERE {_HELD} {{lock}}"
 
@@ -55,8 +55,6 @@ class Attempt:
         for event in events:
             event.time = event.time or time.time()
         encoded = [rows.encode(event) for event in events]
-        # A durable commit is made in a thread, where a large one does not hold up the loop.
-        durable = durable or any(len(row.text) > _LARGE_ROW_CHARS for row in encoded)
         ended = events[-1] if isinstance(events[-1], RunEnded) else None
         last_seq = 0
 
@@ -85,6 +83,8 @@ class Attempt:
             return bool(cancelling)
 
         async with self._turn:
+            for piece in (piece for row in encoded for piece in row.pieces):
+                await self._database.transact(partial(rows.insert_piece, run_id=self.run_id, piece=piece), "durable")
             if ended:
                 self._stop_listening()
             cancelling = await self._database.transact(work, "durable" if durable else self._heartbeat.write_mode)

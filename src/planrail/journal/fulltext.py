@@ -16,8 +16,8 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice
-from operator import add
+from itertools import groupby, islice
+from operator import add, itemgetter
 
 from planrail.errors import JournalError, UsageError
 from planrail.journal.database import Database, Sql
@@ -217,7 +217,8 @@ def _index(database: Database, runs: list[_Pending], stop: threading.Event, *, l
     def read_small(sql: Sql) -> None:
         for run in runs:
             [(size,)] = sql(f"SELECT sum(length(data)) {_EVENTS}", run.id, run.first_seq, run.last_seq)
-            run.events = _read(run, sql) if (size or 0) <= _SMALL_CHARS else None
+            is_huge = sql("SELECT 1 FROM planrail_pieces WHERE run_id = ? LIMIT 1", run.id)
+            run.events = _read(run, sql) if (size or 0) <= _SMALL_CHARS and not is_huge else None
 
     def finish(sql: Sql) -> None:
         for run, row in last_rows:
@@ -240,7 +241,9 @@ def _index(database: Database, runs: list[_Pending], stop: threading.Event, *, l
 
 
 def _read(run: _Pending, sql: Sql) -> list[tuple[str, str]]:
-    return sql(f"SELECT type, data {_EVENTS}", run.id, run.first_seq, run.last_seq)
+    pieces = sql("SELECT name, data FROM planrail_pieces WHERE run_id = ? ORDER BY name, start", run.id)
+    huge = [("tool_finished", "".join(data for _, data in own)) for _, own in groupby(pieces, key=itemgetter(0))]
+    return [*sql(f"SELECT type, data {_EVENTS}", run.id, run.first_seq, run.last_seq), *huge]
 
 
 def _add(run: _Pending, terms: list[str], sql: Sql) -> bool:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from planrail._json import Large, dumps, from_data, to_data, to_json
+from planrail._json import Large, digest, dumps, from_data, to_data, to_json
 from planrail._phrases import phrase
 from planrail._text import is_chinese
 from planrail.errors import JournalError, RunNotFound
@@ -19,6 +19,7 @@ from planrail.journal.view import RunState, RunView
 from planrail.journal.writes import Ledger, own_up
 from planrail.results import Usage
 
+_PIECE_CHARS = 2_000_000
 _UNSTORABLE = re.compile(r"[\x00\ud800-\udfff]")
 
 
@@ -99,13 +100,40 @@ def storable(text: str) -> str:
 class EventRow:
     kind: str
     text: str
-    excerpt: str | None
+    excerpt: str | None = None
+    pieces: list[tuple[str, int, str]] = field(default_factory=list)
+    """A huge result, whose `text` is then its excerpt. In one commit it would keep other runs from the database."""
 
 
 def encode(event: Event) -> EventRow:
     text = _as_json(event)
     excerpt = excerpt_of(event) if len(text) > LARGE_CHARS else None
-    return EventRow(event.type, text, _as_json(excerpt) if excerpt else None)
+    if excerpt is None:
+        return EventRow(event.type, text)
+    if len(text) <= _PIECE_CHARS or not isinstance(event, ToolFinished):
+        return EventRow(event.type, text, _as_json(excerpt))
+    name, starts = _name_of_pieces(event), range(0, len(text), _PIECE_CHARS)
+    return EventRow(event.type, _as_json(excerpt), pieces=[(name, at, text[at : at + _PIECE_CHARS]) for at in starts])
+
+
+def _name_of_pieces(event: Event) -> str:
+    return digest([event.key, event.time])
+
+
+def insert_piece(sql: Sql, run_id: str, piece: tuple[str, int, str]) -> None:
+    sql(
+        "INSERT INTO planrail_pieces (run_id, name, start, data) VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING",
+        run_id,
+        *piece,
+    )
+
+
+def _whole(sql: Sql, event: Event) -> Event:
+    if not (isinstance(event, ToolFinished) and event.excerpt):
+        return event
+    name = _name_of_pieces(event)
+    pieces = sql("SELECT data FROM planrail_pieces WHERE run_id = ? AND name = ? ORDER BY start", event.run_id, name)
+    return _decode(event.run_id, event.seq, event.type, "".join(piece for (piece,) in pieces))
 
 
 def _as_json(event: Event) -> str:
@@ -127,7 +155,7 @@ def read_events(sql: Sql, run_id: str, after: int = 0) -> list[Event]:
     )
     if len(rows) < last_seq - max(after, 0):  # Going on without a write's intent could repeat the write.
         raise JournalError(f"The run {run_id!r} is damaged: events are missing. Restore the journal from a backup.")
-    return [_decode(run_id, *row) for row in rows]
+    return [_whole(sql, _decode(run_id, *row)) for row in rows]
 
 
 def read_excerpts(sql: Sql, run_id: str, after: int = 0, kinds: Sequence[type[Event]] = ()) -> list[Event]:

@@ -44,6 +44,13 @@ MIGRATIONS: dict[int, list[str]] = {
         "ALTER TABLE planrail_runs ADD COLUMN family TEXT",
         "UPDATE planrail_runs SET family = coalesce('session:' || session, 'run:' || id)",
         "CREATE INDEX planrail_runs_by_family ON planrail_runs (family, number)",
+        """CREATE TABLE planrail_pieces (
+            run_id TEXT NOT NULL,
+            name TEXT NOT NULL,
+            start INTEGER NOT NULL,
+            data TEXT NOT NULL,
+            PRIMARY KEY (run_id, name, start)
+        )""",
         """CREATE TABLE planrail_excerpts (
             run_id TEXT NOT NULL,
             seq INTEGER NOT NULL,

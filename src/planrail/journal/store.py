@@ -288,6 +288,8 @@ class Journal:
             inserted = True
             for seq, row in enumerate(encoded, 1):
                 rows.insert_event(sql, run_id, seq, row)
+                for piece in row.pieces:
+                    rows.insert_piece(sql, run_id, piece)
 
         await self._database.transact(work, self._heartbeat.write_mode)
 
@@ -314,8 +316,8 @@ def _waits(run: RunSummary) -> bool:
 def _delete(sql: Sql, ids: list[str]) -> int:
     for run_id in ids:
         fulltext.forget(sql, run_id)
-        sql("DELETE FROM planrail_excerpts WHERE run_id = ?", run_id)
-        sql("DELETE FROM planrail_events WHERE run_id = ?", run_id)
+        for table in ("planrail_events", "planrail_excerpts", "planrail_pieces"):
+            sql(f"DELETE FROM {table} WHERE run_id = ?", run_id)
         sql("DELETE FROM planrail_runs WHERE id = ?", run_id)
     return len(ids)
 

@@ -6,11 +6,12 @@ from collections.abc import Iterator, Sized
 from itertools import islice
 from typing import Any
 
-from planrail._json import Large
+from planrail._json import Large, sharing_gil
 
 MAX_RESULT_BYTES = 100_000_000
 
 _LARGE_CHARS = 500_000
+_PIECE_CHARS = 20_000
 _CHARS_PER_ITEM = 20
 
 
@@ -59,7 +60,7 @@ def measured(data: Any) -> Any:
     if not is_large(data):
         return data
     pieces, size, hashed = [], 0, hashlib.sha256()
-    for piece in _pieces(data):
+    for piece in sharing_gil(_pieces(data), every=1):
         encoded = piece.encode()
         if (size := size + len(encoded)) > MAX_RESULT_BYTES:
             raise TooLarge
@@ -77,7 +78,7 @@ def _pieces(data: Any) -> Iterator[str]:
         yield _dumps(data)
     elif isinstance(data, str):
         yield '"'
-        yield from (_dumps(data[at : at + _LARGE_CHARS])[1:-1] for at in range(0, len(data), _LARGE_CHARS))
+        yield from (_dumps(data[at : at + _PIECE_CHARS])[1:-1] for at in range(0, len(data), _PIECE_CHARS))
         yield '"'
     else:
         is_dict = isinstance(data, dict)
@@ -91,7 +92,7 @@ def _pieces(data: Any) -> Iterator[str]:
             else:
                 yield (piece := _dumps(dict(batch) if is_dict else batch)[1:-1])
                 # The few fields of a record differ in size, and the many items of a collection seldom do.
-                count = 1 if len(data) < 100 else max(min(2 * count, count * _LARGE_CHARS // (len(piece) + 1)), 1)
+                count = 1 if len(data) < 100 else max(min(2 * count, count * _PIECE_CHARS // (len(piece) + 1)), 1)
             separator = ", "
         yield "}" if is_dict else "]"
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass, is_dataclass, replace
 from hashlib import sha256
 from typing import Any
 
+from planrail._json import sharing_gil
 from planrail.messages import Image, Message
 
 _MARKER = re.compile(r"\[image [a-t]{8}\]")
@@ -51,7 +52,7 @@ def lift_pictures(returned: Any, data: Any) -> Any:
 
 def _images_in(value: Any) -> list[Image]:
     found, pending, seen = [], [value], set()
-    while pending:
+    for _ in sharing_gil(iter(pending.__len__, 0), every=500):
         item = pending.pop()
         if item is None or isinstance(item, str | int | float) or id(item) in seen:
             continue
