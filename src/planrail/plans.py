@@ -62,7 +62,17 @@ def resolve(value: Any, results: Mapping[str, Any]) -> Any:
 
 def fill_in(goal: str, inputs: Mapping[str, Any]) -> str:
     """A plan's goal with the values of its inputs. Any other reference stays as it is."""
-    return REFERENCE.sub(lambda found: as_text(look_up(found, inputs)) if found[1] in inputs else found[0], goal)
+    return REFERENCE.sub(lambda found: as_written(look_up(found, inputs)) if found[1] in inputs else found[0], goal)
+
+
+class Spelled(float):
+    """A number as a person wrote it, where that holds more than its value does: `1.10`."""
+
+    text: str
+
+
+def as_written(value: Any) -> str:
+    return value.text if isinstance(value, Spelled) else as_text(value)
 
 
 ITEM = "item"
@@ -159,10 +169,11 @@ _FIELDS = ("id", "args", "after", "for_each", *_TEXT_FIELDS)
 _SHAPE = 'Write one JSON object: {"goal": "...", "steps": [{"id": "...", "tool": "...", "args": {...}}]}.'
 
 
-def read_plan(source: object) -> Plan:
+def read_plan(source: object, *, is_plain: bool = False) -> Plan:
+    """`is_plain` takes the source as JSON values without a copy, which keeps each `Spelled`."""
     data = _find_plan(source) if isinstance(source, str) else source
     _refuse_oversized(data)
-    data = _unwrapped(jsonable(dict(data) if isinstance(data, Mapping) else data))
+    data = _unwrapped(data if is_plain else jsonable(dict(data) if isinstance(data, Mapping) else data))
     if isinstance(data, list):
         data = {"steps": data}
     if not isinstance(data, dict) or not isinstance(data.get("steps"), list):

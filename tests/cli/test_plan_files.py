@@ -7,10 +7,11 @@ import yaml
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from planrail import Agent
+from planrail import Agent, tool
 from planrail.errors import PlanError, UsageError
 from planrail.export import export_plan, load_plan
 from planrail.testing import ScriptedModel
+from tests.cli.conftest import orders
 
 STEP = "steps:\n  - id: a\n    tool: t\n"
 
@@ -75,6 +76,28 @@ def test_a_mistake_names_its_line(text, line, cause):
     with pytest.raises(PlanError, match=f"plan.yaml, line {line}: ") as caught:
         load(text)
     assert cause in str(caught.value)
+
+
+async def test_a_number_keeps_its_spelling_only_where_a_tool_takes_text():
+    @tool(effect="read")
+    def release(version: str, older: list[str] | None, tag: str, price: float, extra: dict) -> list:
+        return [version, older, tag, price, extra]
+
+    args = "{version: 1.10, older: [2.0], tag: v{{next}}, price: 12.50, extra: {fee: 0.50, tax: {{tax}}}}"
+    plan = load(
+        f"goal: Ship {{{{next}}}}\ninputs: {{next: 1.20, tax: 0.10}}\noutput: '{{{{a}}}}'\n"
+        f"steps:\n  - {{id: a, tool: release, args: {args}}}"
+    )
+    agent = Agent(ScriptedModel(), tools=[release])
+    result = await agent.run("", plan=plan)
+    assert result.calls[0].value == ["1.10", ["2.0"], "v1.20", 12.5, {"fee": 0.5, "tax": 0.1}]
+    assert (await agent.journal.runs())[0].task == "Ship 1.20"
+
+
+def test_set_keeps_the_spelling_of_a_number_that_a_tool_takes_as_text(planrail, model):
+    load("inputs: {phone: null}\nsteps: [{tool: place_order, args: {item: rose, quantity: 2, phone: {{phone}}}}]")
+    planrail("run", "--plan", "plan.yaml", "--set", "phone=555.1230", "--yes", *model("Done.").flags)
+    assert "555.1230" in str(orders())
 
 
 def test_aliases_work_but_bombs_and_deep_nesting_are_refused():

@@ -87,6 +87,18 @@ def test_a_plan_is_edited_in_the_editor_and_a_mistake_keeps_the_draft(terminal, 
     assert "✓ order:" in screen.text
 
 
+def test_chat_recalls_earlier_conversations_but_not_a_deleted_one(terminal, model, planrail):
+    endpoint = model("One.", "Two.", "Three.")
+    planrail("run", "Keep this", "--session", "a", *endpoint.flags)
+    secret = planrail("run", "A secret", "--session", "b", "--json", *endpoint.flags).json["id"]
+    planrail("delete", secret)
+    screen = terminal("chat", *endpoint.flags)
+    screen.expect(">", then="\x1b[A\r")
+    screen.expect("completed")
+    screen.expect(">", then="\x04")
+    assert screen.status() == 0 and endpoint.requests[-1]["messages"][-1]["content"].startswith("Keep this")
+
+
 def test_chat_completes_recalls_and_survives_ctrl_c(terminal, model):
     release = threading.Event()
     order = call("place_order", item="rose", quantity=50)

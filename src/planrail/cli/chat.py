@@ -30,7 +30,6 @@ from planrail.messages import Document, Image
 
 if TYPE_CHECKING:
     from prompt_toolkit import PromptSession
-    from prompt_toolkit.history import History
 
 
 _RECALLED_TURNS = 3
@@ -104,6 +103,11 @@ class Conversation:
             answer = as_text(result.output) if result and result.output is not None else f"({turn.status})"
             draw(self.console, text(f"> {one_line(turn.task, 200)}\n{one_line(answer, 400)}", "dim"))
 
+    async def earlier_input(self) -> list[str]:
+        """What the arrow keys recall, oldest first. It comes from the journal, so a deleted run leaves no copy."""
+        turns = [run for run in await self.agent.journal.runs(limit=1000) if run.session]
+        return [run.task for run in reversed(turns) if not run.task.endswith("…")]  # A listing cuts a long task.
+
     async def latest_turns(self) -> dict[str, RunSummary]:
         latest: dict[str, RunSummary] = {}
         for run in await self.agent.journal.runs(limit=1000):
@@ -121,7 +125,7 @@ def chat_loop(chat: Conversation, session: str | None, *, latest: bool) -> int:
     # Each turn is a run of its own, so that Ctrl-C cancels that turn and not the conversation.
     with asyncio.Runner() as runner:
         is_stored = chat.agent.journal.name != ":memory:"
-        prompt = _prompt(keep_history=is_stored) if chat.keyboard.is_terminal else None
+        prompt = _prompt(runner.run(chat.earlier_input())) if chat.keyboard.is_terminal else None
         if prompt:
             draw(chat.console, text(f"Planrail · {chat.agent.model.name} · /help for commands", "dim"))
         if session or latest:
@@ -147,31 +151,20 @@ async def _read(keyboard: Keyboard, prompt: "PromptSession[str] | None") -> str 
     return line and line.strip()
 
 
-def _prompt(*, keep_history: bool) -> "PromptSession[str]":
+def _prompt(earlier: list[str]) -> "PromptSession[str]":
     from prompt_toolkit.auto_suggest import AutoSuggestFromHistory
     from prompt_toolkit.completion import WordCompleter
     from prompt_toolkit.filters import Condition
+    from prompt_toolkit.history import InMemoryHistory
 
     meanings = {name: meaning for name, (_, meaning) in _usages().items()}
     session = prompt_session(
-        history=_stored_history() if keep_history else None,
+        history=InMemoryHistory(earlier),
         auto_suggest=AutoSuggestFromHistory(),
         completer=WordCompleter(list(meanings), meta_dict=meanings, sentence=True),
         complete_while_typing=Condition(lambda: session.default_buffer.text.startswith("/")),
     )
     return session
-
-
-def _stored_history() -> "History | None":
-    from platformdirs import user_data_path
-    from prompt_toolkit.history import FileHistory
-
-    try:
-        path = user_data_path("planrail", appauthor=False, ensure_exists=True) / "chat-history"
-        path.touch(mode=0o600)
-    except OSError:
-        return None
-    return FileHistory(path)
 
 
 async def _handle_line(chat: Conversation, line: str) -> None:

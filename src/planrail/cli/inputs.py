@@ -12,7 +12,7 @@ from planrail._json import as_text
 from planrail._text import MAX_FILE_BYTES, clip, read_text
 from planrail.errors import PlanError, UsageError
 from planrail.journal.questions import answer_in_words
-from planrail.plans import Plan, fill_in, referenced
+from planrail.plans import Plan, as_written, fill_in, referenced
 from planrail.results import YES_OR_NO, Question, takes_a_value
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
@@ -119,7 +119,7 @@ def task_of(plan: Plan) -> str:
     """A saved plan's goal as a request, naming every input's value."""
     goal = fill_in(plan.goal, plan.inputs) or "Run the plan."
     others = [
-        f"{name}: {clip(as_text(value), 200)}"
+        f"{name}: {clip(as_written(value), 200)}"
         for name, value in plan.inputs.items()
         if name not in referenced(plan.goal)
     ]
@@ -140,6 +140,8 @@ def read_value(text: str) -> Any:
 
 def _like(example: Any, text: str, name: str) -> Any:
     """A value of the type that the file gives this input, so that a phone number stays text."""
+    from planrail.export.yaml_dialect import with_spelling
+
     if isinstance(example, str):
         return text
     if isinstance(example, bool) and text.lower() in YES_OR_NO:
@@ -147,12 +149,12 @@ def _like(example: Any, text: str, name: str) -> Any:
     value = read_value(text.strip())
     if example is not None and _kind(value) != _kind(example):
         raise UsageError(f"--set {name}={text} must be {_kind(example)}, like {as_text(example)}.")
-    return value
+    return with_spelling(value, text.strip())
 
 
 def _kind(value: Any) -> str:
     kinds = {bool: "true or false", int: "a number", float: "a number", list: "a JSON list", dict: "a JSON object"}
-    return kinds.get(type(value), "text")
+    return next((name for kind, name in kinds.items() if isinstance(value, kind)), "text")
 
 
 def read_answer(question: Question, text: str) -> Any:

@@ -9,7 +9,7 @@ from planrail._json import as_text
 from planrail._text import read_text
 from planrail.errors import PlanError
 from planrail.export.yaml_dialect import Location, YamlProblem, read_yaml
-from planrail.plans import SYNONYMS, Plan, Step
+from planrail.plans import SYNONYMS, Plan, Step, read_plan
 
 FORMAT_VERSION = 1
 MAX_PLAN_BYTES = 1_000_000
@@ -49,7 +49,7 @@ class PlanFile:
         for index, step in enumerate(steps):
             self._check_fields(step, self._step(index), _STEP_FIELDS)
         try:
-            return Plan.parse(data)
+            return read_plan(data, is_plain=True)
         except PlanError as error:
             raise self.locate(error) from error
 

@@ -6,6 +6,9 @@ from typing import Any
 
 import yaml
 
+from planrail._json import as_text
+from planrail.plans import Spelled
+
 MAX_DEPTH = 40
 MAX_EXPANDED_SIZE = 2_000_000
 
@@ -64,6 +67,15 @@ def read_scalar(text: str) -> Any:
         value = float(text) if number[1] else int(text)
         return value if math.isfinite(value) else text
     return text
+
+
+def with_spelling(value: Any, text: str) -> Any:
+    """The value, which remembers its text if it is a number that would be written another way."""
+    if not isinstance(value, float) or as_text(value) == text:
+        return value
+    spelled = Spelled(value)
+    spelled.text = text
+    return spelled
 
 
 def _explain(error: yaml.MarkedYAMLError, text: str) -> YamlProblem:
@@ -146,7 +158,7 @@ class _Builder:
             return _join_surrogates(node.value)
         if re.match(r" +#\d", self.text[node.end_mark.index : node.end_mark.index + 20]):
             raise YamlProblem("'#' starts a comment here, which would cut the text short. Put it in quotes.", line)
-        return read_scalar(node.value)
+        return with_spelling(read_scalar(node.value), node.value)
 
     def _mapping(self, node: yaml.MappingNode, location: Location) -> dict[str, Any]:
         merged: dict[str, Any] = {}
