@@ -26,9 +26,11 @@ from planrail.runtime.conclusion import conclude
 from planrail.runtime.context import load_context, store_context
 from planrail.runtime.driver import Driver, Job, Outcome
 from planrail.runtime.observers import OnEvent
+from planrail.runtime.outcomes import settle_orphans
 from planrail.runtime.outputs import OutputType
 from planrail.runtime.own_tools import OWN_TOOLS
 from planrail.runtime.plans.checks import plan_problems
+from planrail.runtime.plans.spelling import as_meant
 from planrail.runtime.prompts import raise_if_given_up
 from planrail.runtime.run import Run, Strategy, scope_of
 from planrail.runtime.scope import Scope, Setup, settled
@@ -314,7 +316,9 @@ class Agent:
         return Registry(each for group in groups for each in group)
 
     async def _checked(self, plan: Plan) -> Plan:
-        if problems := plan_problems(plan, await self._load_tools(), [*_STRATEGIES, *self.strategies]):
+        tools = await self._load_tools()
+        plan = as_meant(plan, tools)
+        if problems := plan_problems(plan, tools, [*_STRATEGIES, *self.strategies]):
             raise PlanError(" ".join(map(str, problems[:10])), step=problems[0].step)
         return plan
 
@@ -360,6 +364,7 @@ class Agent:
         strategy = self._find_strategy(started.strategy)
 
         async def work(scope: Scope) -> Any:
+            await settle_orphans(scope)
             await self._compute_instructions(scope)
             if started.plan is not None:
                 run = Run(scope).child("plan")

@@ -3,9 +3,10 @@
 import asyncio
 import socket
 import threading
+import time
 import urllib.request
 from contextlib import closing
-from datetime import timedelta
+from datetime import date, timedelta
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import httpx2
@@ -93,6 +94,32 @@ async def test_a_reworded_retry_of_a_doubted_write_is_a_repeat_and_another_payme
     assert till.paid == [500, 70] and result.questions[0].data["repeat"] and "Rent" in result.questions[0].text
 
 
+async def test_a_program_that_catches_a_crash_and_pays_in_other_words_is_making_a_repeat():
+    till = Till(RuntimeError("The receipt could not be printed."))
+    program = "```python\ntry:\n    pay(500, 'Rent')\nexcept RuntimeError:\n    pay(500, 'Flat')\n```"
+    result = await Agent(ScriptedModel(program), tools=[till.pay], strategy="program").run("Pay 500", ask=blindly)
+    assert till.paid == [500] and result.questions[0].data["repeat"]
+
+
+@pytest.mark.parametrize(("second", "paid"), [(500, [500]), (70, [500, 70])])
+async def test_a_subtask_that_makes_anothers_payment_in_other_words_is_making_a_repeat(second, paid):
+    till = Till()
+    parts = {"subtasks": [{"id": "a", "task": "The rent"}, {"id": "b", "task": "The rest", "after": ["a"]}]}
+    replies = [parts, call("pay", amount=500, note="Rent"), "Paid.", call("pay", amount=second, note="Flat")]
+    agent = Agent(ScriptedModel(*replies, "Paid.", "Paid."), tools=[till.pay], strategy="decompose")
+    result = await agent.run("Pay 500 and 70", ask=blindly)
+    assert till.paid == paid and [question.data["repeat"] for question in result.questions] == [True] * (second == 500)
+
+
+async def test_subtasks_that_each_write_a_text_of_their_own_repeat_nothing():
+    notes = []
+    note = tool(lambda text: notes.append(text), name="note", effect="write", free=["text"])
+    parts = {"subtasks": [{"id": "a", "task": "On roses"}, {"id": "b", "task": "On lilies", "after": ["a"]}]}
+    model = ScriptedModel(parts, call("note", text="Red"), "Noted.", call("note", text="White"), "Noted.", "Noted.")
+    await Agent(model, tools=[note], strategy="decompose").run("Make notes on flowers", ask=blindly)
+    assert notes == ["Red", "White"]
+
+
 @pytest.mark.parametrize(
     ("answer", "paid", "told"), [("done", 1, "took effect"), ("retry", 2, "paid"), ("skip", 1, "not to be run")]
 )
@@ -137,6 +164,15 @@ async def test_a_renamed_tool_does_not_make_its_write_again(by_code):
     answers = {waiting.questions[0].id: "done"}
     result = await agent("transfer", call("transfer", amount=50)).resume(waiting.id, answers=answers, ask=blindly)
     assert till.paid == [50] and result.questions[0].data["repeat"]
+
+
+@pytest.mark.parametrize("strategy", ["plan", "program"])
+async def test_a_write_in_doubt_is_asked_about_though_no_replay_reaches_it(strategy):
+    till = Till(TimeoutError())
+    first = plan(step("s", "pay", amount=50)) if strategy == "plan" else "```python\npay(50)\n```"
+    waiting = await Agent(ScriptedModel(first), tools=[till.pay], strategy=strategy).run("Pay 50", ask=blindly)
+    result = await Agent(ScriptedModel(lambda _: "I cannot pay."), strategy=strategy).resume(waiting.id)
+    assert [question.kind for question in result.questions] == ["outcome"] and till.paid == [50]
 
 
 @pytest.mark.parametrize("answer", ["retry", "skip"])
@@ -335,6 +371,26 @@ async def test_unusable_edits_leave_the_question_open_and_are_no_refusal(shop, f
     assert (await agent.resume(result.id, answers={question.id: True})).status == "completed" and len(shop.ran) == 1
 
 
+@pytest.mark.parametrize("planned", [False, True])
+async def test_a_value_that_does_not_fit_leaves_its_question_open(shop, planned):
+    guess = plan(step("s", "buy", item="rose", quantity=37)) if planned else call("buy", item="rose", quantity=37)
+    agent = Agent(ScriptedModel(guess, guess, "Done."), tools=[tool(shop.buy, approve=False)])
+    result = await agent.run("Buy roses", ask=Asker(value="a few"))
+    [question] = result.questions
+    assert question.kind == "value" and "quantity" in question.data["error"]
+    await agent.resume(result.id, answers={question.id: "12"})
+    assert shop.ran == [("buy", "rose", 12)]
+
+
+async def test_tomorrow_in_an_answer_counts_from_the_day_of_the_answer(shop, monkeypatch):
+    guess = call("create_event", title="Lunch", start="2033-05-05 09:00")
+    agent = Agent(ScriptedModel(guess, guess, "Booked."), tools=[tool(shop.create_event, approve=False)])
+    waiting, later = await agent.run("Book a lunch"), time.time() + 3 * 86400
+    monkeypatch.setattr(time, "time", lambda: later)
+    await agent.resume(waiting.id, answers={waiting.questions[0].id: "tomorrow at 3pm"})
+    assert shop.ran == [("create_event", "Lunch", f"{date.fromtimestamp(later) + timedelta(1)} 15:00")]
+
+
 @pytest.mark.parametrize("rejection", [Reject("Only 25 are needed."), {"reject": "Only 25 are needed."}])
 @pytest.mark.parametrize("planned", [False, True])
 async def test_the_model_hears_why_the_user_said_no_and_may_use_it(shop, planned, rejection):
@@ -462,3 +518,13 @@ async def test_a_result_over_the_limit_is_refused_but_a_write_still_counts_as_do
     agent = Agent(ScriptedModel(call("dump"), "Too much."), tools=[dump])
     result = await agent.run("Dump it")
     assert result.calls[0].error == ("too_large" if effect == "read" else None) and "100 MB" in last_words(agent)
+
+
+async def test_a_huge_result_can_be_searched_forked_and_deleted():
+    value = f"{'start ' * 300_000}needle{' end' * 300_000}"
+    agent = Agent(ScriptedModel(call("dump"), "Read."), tools=[tool(lambda: value, name="dump", effect="read")])
+    run_id = (await agent.run("Read it")).id
+    assert [run.id for run in await agent.journal.runs(words="needle")] == [run_id]
+    fork = await agent.journal.fork(run_id)
+    await agent.journal.delete([run_id])
+    assert (await agent.resume(fork)).calls[0].value == value

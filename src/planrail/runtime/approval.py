@@ -159,14 +159,28 @@ def earlier_attempts(scope: Scope, call: ToolFinished, sources: Sequence[Source]
             return False  # The service turned it away, and the user resumed the run to try again.
         if is_same:
             return True
-        if write.id in state.ledger.waived or (is_own and (by_code or not write.seen)):
+        in_one_reply = not write.seen and write.key.rpartition("/")[0] == call.key.rpartition("/")[0]
+        if write.id in state.ledger.waived or (is_own and (by_code or (in_one_reply and write.tool == call.tool))):
             return False
         # A model words a call anew when it retries, or when it never saw the first one succeed.
-        unseen = not is_own and (write.run_id not in own.earlier or write.time > own.time or write.state == "running")
-        redone = is_own and bool(state.retries.keys) and write.time < state.retries.time
-        return (write.doubted or write.error == "crashed" or unseen or redone) and _is_reworded(write, call, sources)
+        may_retry = write.doubted or write.error == "crashed" or _is_out_of_sight(scope, write, call)
+        return may_retry and _is_reworded(write, call, sources)
 
     return [write for write in state.ledger if is_repeated(write)] if call.effect != "read" else []
+
+
+def _is_out_of_sight(scope: Scope, write: Write, call: ToolFinished) -> bool:
+    """Whether the model that makes the call may never have been shown the write."""
+    own, retries = scope.state.started, scope.state.retries
+    if write.run_id != own.run_id:
+        return write.run_id not in own.earlier or write.time > own.time or write.state == "running"
+    if write.tool != call.tool or (write.seen and retries.keys and write.time < retries.time):
+        return True
+    # Subtasks often make like calls that differ only in text, a file each, so it takes a given number in common.
+    is_of_another_task = bool(scope.nesting) and not write.key.startswith(f"{scope.nesting[-1]}/")
+    return is_of_another_task and any(
+        type(source.value) in (int, float) and source.origin not in _CHOSEN_BY_THE_MODEL for source in write.sources
+    )
 
 
 def is_same_tool(scope: Scope, write: Write, call: ToolFinished) -> bool:

@@ -52,6 +52,18 @@ async def has_ended(write: Write) -> bool:
     return not is_alive(write)
 
 
+def question_key(scope: Scope, call: str) -> str:
+    """One question for each intent: a crash after "retry" leaves a new intent, and so a new question."""
+    return f"{call}/outcome#{len(scope.state.intents(call)) - 1}"
+
+
+async def settle_orphans(scope: Scope) -> None:
+    """Ask about the writes that were under way when their tool went away. A plan or a program never reaches them."""
+    for write in scope.state.ledger.of_run(scope.state.started.run_id):
+        if write.state == "unknown" and not (write.error or write.owner or scope.setup.find_tool(write.tool)):
+            await ask_outcome(scope, question_key(scope, write.key), write)
+
+
 async def ask_outcome(scope: Scope, key: str, write: Write) -> str:
     """Gives `"done"`, `"retry"` or `"skip"`. While its thread lives, nobody can know that a write did not happen."""
     state, call = scope.state, describe_call(write.tool, write.args)

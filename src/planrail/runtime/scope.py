@@ -66,13 +66,20 @@ class Setup:
 
 class Scope:
     def __init__(
-        self, state: State, setup: Setup, path: str = "", *, depth: int = 0, inputs: Mapping[str, Any] | None = None
+        self,
+        state: State,
+        setup: Setup,
+        path: str = "",
+        *,
+        nesting: tuple[str, ...] = (),
+        inputs: Mapping[str, Any] | None = None,
     ) -> None:
         self.state = state
         self.setup = setup
         self.path = path
-        self.depth = depth
-        """How many plans, subtasks and agents enclose this scope."""
+        self.nesting = nesting
+        """The paths of the plans, subtasks and agents that enclose this scope, outermost first."""
+        self.depth = len(nesting)
         self.inputs = dict(inputs or {})
         """The results that a nested task builds on, by label."""
         self.found_tools: list[str] = []
@@ -109,12 +116,12 @@ class Scope:
         return self.at(self.key(name))
 
     def at(self, path: str) -> "Scope":
-        return Scope(self.state, self.setup, path, depth=self.depth, inputs=self.inputs)
+        return Scope(self.state, self.setup, path, nesting=self.nesting, inputs=self.inputs)
 
     def nested(self, name: str, setup: Setup | None = None) -> "Scope":
         """A scope for a task inside this one. Another agent, with a `setup` of its own, sees none of the inputs."""
-        inputs = None if setup else self.inputs
-        return Scope(self.state, setup or self.setup, self.key(name), depth=self.depth + 1, inputs=inputs)
+        inputs, path = None if setup else self.inputs, self.key(name)
+        return Scope(self.state, setup or self.setup, path, nesting=(*self.nesting, path), inputs=inputs)
 
     def require_live(self, what: str) -> None:
         """Called before anything that the journal cannot serve."""

@@ -264,8 +264,7 @@ class _Call:
         return await self._finish_as_done(write) if outcomes.late_result(write) else None
 
     def _outcome_key(self) -> str:
-        # One question for each intent: a crash after "retry" leaves a new intent, and so a new question.
-        return f"{self._record.key}/outcome#{len(self._state.intents(self._record.key)) - 1}"
+        return outcomes.question_key(self._scope, self._record.key)
 
     async def _ask_outcome(self) -> ToolFinished | None:
         """`None` means that the user wants it run again."""
