@@ -18,7 +18,7 @@ playwright = pytest.importorskip("playwright.sync_api")
 expect = playwright.expect
 expect.set_options(timeout=PATIENCE * 1000)
 
-QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+QUIET = "--disable-background-networking --disable-component-update --disable-sync --disable-quic --no-first-run"
 LOOPBACK_ONLY = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
 READS = {"steps": PLAN["steps"][:2], "output": PLAN["output"]}
 
@@ -28,7 +28,7 @@ def browser():
     if not (path := shutil.which("chromium") or shutil.which("chromium-browser")):
         pytest.skip("chromium is not on PATH")
     with playwright.sync_playwright() as driver:
-        browser = driver.chromium.launch(executable_path=path, args=[*QUIET, LOOPBACK_ONLY, "--disable-gpu"])
+        browser = driver.chromium.launch(executable_path=path, args=[*QUIET.split(), LOOPBACK_ONLY, "--disable-gpu"])
         yield browser
         browser.close()
 
