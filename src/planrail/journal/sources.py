@@ -15,10 +15,15 @@ from typing import Any
 from planrail import events as e
 from planrail._json import as_text, strings_in
 from planrail._text import clip
+from planrail.conversation import result_value
+from planrail.messages import Message, ToolCall
 from planrail.results import Origin, Source
 
 FOUND_AS_WRITTEN = ("user", "instructions", "tool", "untrusted")
 """The origins of a value that stands somewhere, as against one that was worked out or chosen."""
+
+COMPUTED = "planrail:computed"
+"""The name under which the runtime records its own arithmetic."""
 
 _MAX_PLACES_IN_A_RESULT = 50
 _MAX_LABEL_CHARS = 60
@@ -79,11 +84,30 @@ def evidence_in(events: Iterable[e.Event], prefix: str = "") -> Iterator[Evidenc
                 yield Evidence("user", prefix, event.task)
                 if event.instructions and not prefix:
                     yield Evidence("instructions", "", event.instructions)
+                if event.plan:
+                    yield Evidence("user", prefix, event.plan)
+                yield from _evidence_in_history(event.history, prefix)
+            case e.QuestionAnswered() if event.reason:
+                yield Evidence("user", prefix + event.key, event.reason)
             case e.QuestionAnswered() if not isinstance(event.answer, bool):
                 yield Evidence("user", prefix + event.key, event.answer)
             case e.ToolFinished() if event.ran:
                 said = event.message if event.error else event.value
                 yield Evidence("tool", prefix + event.key, said, event.tool, event.args)
+            case e.ValueRecorded() if event.name == COMPUTED:
+                yield Evidence("derived", prefix + event.key, event.value)
+            case e.ValueRecorded() if not event.name.startswith("planrail:"):
+                yield Evidence("tool", prefix + event.key, event.value, event.name)
+
+
+def _evidence_in_history(history: Sequence[Message], prefix: str) -> Iterator[Evidence]:
+    calls = {call.id: call for message in history for call in message.calls}
+    for index, message in enumerate(history):
+        if message.role == "tool":
+            call = calls.get(message.call_id, ToolCall("tool"))
+            yield Evidence("tool", f"{prefix}history#{index}", result_value(message.content), call.name, call.args)
+        elif message.role != "assistant":
+            yield Evidence("user" if message.role == "user" else "instructions", prefix, message.content)
 
 
 def places_of(source: Source, evidence: Sequence[Evidence], sentence: str, span: tuple[int, int] | None) -> list[Place]:
@@ -91,12 +115,16 @@ def places_of(source: Source, evidence: Sequence[Evidence], sentence: str, span:
     pattern = _pattern(as_text(source.value))
 
     def is_recorded(each: Evidence) -> bool:
+        if not source.key and source.origin not in FOUND_AS_WRITTEN:
+            return False
         return each.key == source.key and (each.origin == "instructions") == (source.origin == "instructions")
 
-    places: list[Place] = []
-    for each in sorted(evidence, key=lambda each: not is_recorded(each)):
-        found = list(islice(_places_in(each, pattern), _MAX_PLACES_IN_A_RESULT))
-        places += found or ([_recorded_place(each, source)] if is_recorded(each) else [])
+    recorded = [each for each in evidence if is_recorded(each)]
+    # A derivation rests on the one place that it names.
+    is_stated = source.origin in FOUND_AS_WRITTEN
+    others = [each for each in evidence if is_stated and each.origin != "derived" and not is_recorded(each)]
+    places = _places_in_all(recorded, pattern) or [_recorded_place(each, source) for each in recorded[:1]]
+    places += _places_in_all(others, pattern)
     return _ranked(places, sentence.casefold(), span, pattern) if span and len(places) > 1 else places
 
 
@@ -123,6 +151,10 @@ def _pattern(value: str) -> re.Pattern[str]:
     decimals = (number[2] or "").rstrip("0")
     fraction = rf"\.{decimals}0*" if decimals else r"(?:\.0+)?"
     return re.compile(rf"{first}(?<![0-9A-Za-z].)(?<![0-9]\..){whole}{fraction}(?!\.?[0-9])")
+
+
+def _places_in_all(evidence: Iterable[Evidence], pattern: re.Pattern[str]) -> list[Place]:
+    return [place for each in evidence for place in islice(_places_in(each, pattern), _MAX_PLACES_IN_A_RESULT)]
 
 
 def _places_in(evidence: Evidence, pattern: re.Pattern[str]) -> Iterator[Place]:

@@ -35,7 +35,7 @@ class Board:
         self._calls: dict[str, Row] = {}
         self._question_keys: dict[str, str] = {}
         self._versions: dict[int, Row] = {}
-        self._failed_model_calls = 0
+        self._failed_model_calls = self._programs = 0
         self._answer: tuple[e.RunEnded, Row | None] | None = None
         self._sent: dict[str, Row] = {}
 
@@ -57,12 +57,16 @@ class Board:
                 self._question_keys[question.id] = event.key
                 self._put(_row(event.key, "question", question.kind, "asking", now) | {"text": question.text})
             case e.QuestionAnswered() if key := self._question_keys.get(event.question_id):
-                self._put(self._calls[key] | {"state": "done", "answer": event.answer, "reason": event.reason})
+                self._take_answer(self._calls[key], event)
             case e.ProgramStarted():
-                self._put(_row(event.key, "program", "", "running", now) | {"source": event.source, "to": None})
-            case e.ProgramEnded() if program := self._calls.get(event.key):
+                self._programs += 1
+                program = {"number": self._programs, "source": event.source, "to": None}
+                self._put(_row(event.key, "program", "", "running", now) | program)
+            case e.ProgramEnded() if self._calls[event.key]["state"] == "rejected":  # Its error is only for the model.
+                self._put(self._calls[event.key] | {"printed": event.printed, "to": now})
+            case e.ProgramEnded():
                 outcome = {"printed": event.printed, "error": event.error, "line": event.line}
-                self._put(program | outcome | {"state": "failed" if event.error else "done", "to": now})
+                self._put(self._calls[event.key] | outcome | {"state": "failed" if event.error else "done", "to": now})
             case e.PlanProposed():
                 self._versions[event.seq] = _version_row(event)
 
@@ -96,6 +100,12 @@ class Board:
             earlier = f"{old['key']}@{self.view.last_seq}"
             self._calls[earlier] = self._calls.pop(old["key"]) | {"key": earlier, "finished": False, "clipped": False}
         self._calls[row["key"]] = row
+
+    def _take_answer(self, question: Row, event: e.QuestionAnswered) -> None:
+        self._put(question | {"state": "done", "answer": event.answer, "reason": event.reason})
+        owner = self._calls.get(question["key"].rpartition("/")[0], {})
+        if owner.get("kind") == "program" and event.answer is False:
+            self._put(owner | {"state": "rejected", "to": self.view.clock})
 
     def _tables(self, status: RunState, live: LiveRun) -> dict[str, Row]:
         view = self.view

@@ -14,7 +14,7 @@ from planrail._json import as_text, dumps, to_data
 from planrail.errors import RunNotFound
 from planrail.events import RunStarted
 from planrail.journal import RunSummary
-from planrail.journal.sources import FOUND_AS_WRITTEN, Evidence, Place, evidence_in, places_of
+from planrail.journal.sources import Place, evidence_in, places_of
 from planrail.results import Source
 from planrail.web.board import Board
 from planrail.web.protocol import (
@@ -102,14 +102,8 @@ class PageApi:
         else:
             sentence, written = dumps(body.args), as_text(body.source.value)
             span = (start := max(sentence.find(written), 0), start + len(written))
-        places = await asyncio.to_thread(_find, body.source, evidence, sentence, span)
+        places = await asyncio.to_thread(places_of, body.source, evidence, sentence, span)
         return json_response({"places": [_place_row(place, started.earlier) for place in places]})
-
-
-def _find(source: Source, evidence: list[Evidence], sentence: str, span: tuple[int, int] | None) -> list[Place]:
-    if source.origin not in FOUND_AS_WRITTEN:  # A derivation rests on the one place that it names.
-        evidence = [each for each in evidence if source.key and each.key == source.key]
-    return places_of(source, evidence, sentence, span)
 
 
 def _place_row(place: Place, earlier: tuple[str, ...]) -> dict[str, Any]:

@@ -15,7 +15,6 @@ const PURPOSES = {
   split: t("Model splits the task"),
   format: t("Model formats the result"),
   summary: t("Model writes notes"),
-  program: t("Model writes a program"),
 };
 const QUESTIONS = {
   plan: t("Plan approval"),
@@ -25,11 +24,12 @@ const QUESTIONS = {
 };
 const OUTCOMES = { done: t("It took effect"), retry: t("It did not: run it again"), skip: t("It did not: skip it") };
 const KIND_ICONS = { model: "model", thought: "model", question: "user", program: "tool" };
+const REHEARSAL = t("Made before the approval, to find out what the program would write.");
 const LINE_CHARS = 200;
 
 export function callName(call) {
   if (call.kind === "model") return PURPOSES[call.name] ?? t("Model");
-  if (call.kind === "program") return t("Program");
+  if (call.kind === "program") return t("Program {number}", { number: call.number });
   return call.kind === "question" ? QUESTIONS[call.name] : call.name;
 }
 
@@ -59,6 +59,7 @@ export function callRow(call, select) {
     call.effect === "write" && h("span.tag.write", null, t("write")),
     ["reused", "stopped"].includes(call.state) && h("span.tag", null, stateName(call.state)),
     call.state === "failed" && call.kind === "model" && h("span.tag.bad", null, stateName(call.state)),
+    call.key.includes("/rehearsal#") && h("span.tag", { title: REHEARSAL }, t("rehearsal")),
     tries > 1 && h("span.tag.write", null, t("{count} tries", { count: tries })),
     doubt && originTag(doubt.origin),
     h("span.line.muted", null, (call.kind === "question" ? call.text : argumentList(call.args)).slice(0, LINE_CHARS)),

@@ -1,6 +1,7 @@
 // The page in Chinese, by its English text.
 
 export const CHINESE = {
+  " and {count} more": " 等，另有 {count} 个",
   "A fleet drives this run. Answers are stored here, and a worker goes on with them.":
     "此运行由集群执行。回答会保存在这里，随后由工作进程继续。",
   "A new run keeps everything before {name} and goes on from there.":
@@ -8,11 +9,13 @@ export const CHINESE = {
   "A new run starts again from the task. To fork from a step or a call, select it first.":
     "新的运行会从任务重新开始。若要从某个步骤或调用分叉，请先选中它。",
   "A picture": "图片",
+  "A program computed it.": "它由程序算出。",
   "A step of the plan computed it.": "它由计划中的一个步骤算出。",
   "A value is missing": "缺少一项信息",
   Activity: "活动",
   Agent: "智能体",
   All: "全部",
+  "An earlier turn computed it.": "它由之前的一轮算出。",
   "Another program started this run. Answers are stored here; resume it from that program.":
     "此运行由其他程序启动。回答会保存在这里，请回到那个程序继续运行。",
   Answer: "回答",
@@ -24,6 +27,7 @@ export const CHINESE = {
   "Approve with changes": "修改并批准",
   "Approve?": "批准吗？",
   Approved: "已批准",
+  "Are these values right?": "这些值对吗？",
   Arguments: "参数",
   Asks: "提问",
   Attached: "附件",
@@ -81,8 +85,8 @@ export const CHINESE = {
   "It appears in what you wrote.": "它出现在你的原话中。",
   "It appears in {count} places, and could come from any of them. The likeliest is first.":
     "它出现在 {count} 处，可能来自其中任何一处。最可能的排在最前。",
-  "It appears nowhere as it is, but follows from known values. This is one way.":
-    "它没有原样出现过，但可以由已知的值推出。以下是一种推法。",
+  "It appears nowhere as it is. This calculation fits, which may be by chance.":
+    "它没有原样出现过。下面的算式与它相符，但也可能只是巧合。",
   "It appears only in text from outsiders, such as a web page or incoming mail.":
     "它只出现在外部来源的文字中，例如网页或收到的邮件。",
   "It did not: run it again": "未生效：重新执行",
@@ -94,6 +98,8 @@ export const CHINESE = {
   "Keyboard shortcuts": "键盘快捷键",
   "Leave it empty to run the call again.": "留空则重新调用。",
   "Light or dark": "浅色或深色",
+  "Made before the approval, to find out what the program would write.":
+    "在审批之前调用，用来查明程序将执行哪些写操作。",
   "Messages sent ({count})": "发送的消息（{count}）",
   Model: "模型",
   "Model answers": "模型作答",
@@ -104,7 +110,6 @@ export const CHINESE = {
   "Model plans": "模型制定计划",
   "Model splits the task": "模型拆分任务",
   "Model works on a step": "模型处理步骤",
-  "Model writes a program": "模型编写程序",
   "Model writes notes": "模型整理笔记",
   "Move within a list or a graph": "在列表或图中移动",
   "Needs you": "等你处理",
@@ -151,6 +156,7 @@ export const CHINESE = {
     "继续运行没有带来任何变化。请分叉，或在新的一轮中继续。",
   Reused: "沿用结果",
   "Review the plan first": "先审阅计划",
+  "Run this program?": "运行这个程序吗？",
   "Run this step": "执行这一步",
   "Run this step?": "执行这一步吗？",
   Running: "运行中",
@@ -218,15 +224,15 @@ export const CHINESE = {
   "What if it had returned": "假如它返回的是",
   "What should the agent do?": "想让智能体做什么？",
   "What should {agent} do?": "想让 {agent} 做什么？",
+  "What you wrote": "你的原话",
   "Where this came from": "这个值的来源",
   "Why? The model will read this.": "理由是什么？模型会看到这段话。",
   Working: "执行中",
-  "Writes ({count})": "写操作（{count}）",
+  "Writes: {calls}": "写操作：{calls}",
   Writing: "正在作答",
   "You will see its plan, each step as it runs, and where every value came from.":
     "你会看到它的计划、每一步的进展，以及每个值的来源。",
   "Your answer": "你的回答",
-  "Your task": "你的任务",
   "ask you": "向你提问",
   assumed: "假设",
   changed: "已修改",
@@ -244,6 +250,7 @@ export const CHINESE = {
   "no source": "无来源",
   "not reported": "未提供",
   program: "程序",
+  rehearsal: "预演",
   "several possible sources": "有多个可能的来源",
   "tool result": "工具结果",
   write: "写操作",

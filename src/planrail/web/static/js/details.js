@@ -10,8 +10,9 @@ import { statePill } from "./header.js";
 import { t } from "./i18n.js";
 import { icon, stateIcon } from "./icons.js";
 import { modelCall } from "./model.js";
-import { acting } from "./notices.js";
+import { acting, explain } from "./notices.js";
 import { callsOf, failedFirst, programBody } from "./program.js";
+import { subjectOf } from "./questions.js";
 import { argumentTable, withReferences } from "./sources.js";
 import { block, firstOf, indented, part, pictures } from "./text.js";
 
@@ -29,13 +30,25 @@ const STEP_FIELDS = {
 const standing = (row) =>
   h("div.bar", null, statePill(row?.state ?? "waiting"), h("small", null, joined(took(row), tokens(row?.tokens))));
 
+const eventsAt = async (runId, key) => (await get(runPath(runId, `/events?${new URLSearchParams({ key })}`))).events;
+
+/** A question with what it was about, such as the writes that an approval listed, and its answer. */
+function question({ runId, select }, row) {
+  const subject = h("div.stack");
+  const trace = (selection) => select({ ...selection, call: row.key });
+  eventsAt(runId, row.key).then(
+    ([asked]) => fill(subject, subjectOf(asked.question, trace)),
+    (error) => fill(subject, h("p.problem", null, explain(error))),
+  );
+  return [part(t("Question"), block(row.text)), part(t("Your answer"), block(indented(answerText(row)))), subject];
+}
+
 /** A tool's call. Its row holds only the start of long texts, and a button fetches the rest. */
 function toolCall({ runId, board, select }, row) {
   const node = h("div.stack");
-  const eventsAt = async (key) => (await get(runPath(runId, `/events?${new URLSearchParams({ key })}`))).events;
   const showAll = acting(async () => {
-    const own = Object.assign({}, ...(await eventsAt(row.key)).filter((event) => event.tool));
-    const { value } = row.reused && board.calls.has(row.reused) ? (await eventsAt(row.reused)).at(-1) : own;
+    const own = Object.assign({}, ...(await eventsAt(runId, row.key)).filter((event) => event.tool));
+    const { value } = row.reused && board.calls.has(row.reused) ? (await eventsAt(runId, row.reused)).at(-1) : own;
     draw({ ...row, ...own, text: row.text == null ? null : asText(value), clipped: false });
   });
   function draw(call) {
@@ -107,7 +120,7 @@ export function describeCall(context, key) {
     model: () => [modelCall(context.runId, call), call.seq && forkButton(context, call.seq, callName(call))],
     program: () => programBody(call, callsOf(context.board, call), context.select),
     thought: () => block(call.text),
-    question: () => [part(t("Question"), block(call.text)), part(t("Your answer"), block(indented(answerText(call))))],
+    question: () => question(context, call),
   };
   return [callName(call), [standing(call), bodies[call.kind]()]];
 }

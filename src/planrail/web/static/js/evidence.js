@@ -9,30 +9,41 @@ import { argumentList, asText } from "./format.js";
 import { t } from "./i18n.js";
 import { go, runLink } from "./navigation.js";
 import { explain } from "./notices.js";
+import { lineOf, listing } from "./program.js";
 import { isDoubtful, originMeaning, originTag, withReferences } from "./sources.js";
 import { block, firstOf, part } from "./text.js";
 
 const PLACES_SHOWN = 5;
 const UNSOURCED = ["default", "code", "free", "assumed", "untraced"];
 
-/** For a figure that a step computed: the formula, and the steps whose results it used. */
-function computation(context, source) {
-  const owner = [...context.board.steps.values()].findLast((row) => within(source.key ?? "", row.scope));
-  const step = owner && findStep(context.board, owner);
-  if (!step?.expr || context.board.calls.has(source.key)) return null;
+/** For a value that the runtime itself computed: the step's formula and what it used, or the program. */
+function computation(context, place) {
+  const { board, select } = context;
+  if (place.run) return [h("p.muted", null, t("An earlier turn computed it.")), earlierTurn(place.run)];
+  const program = [...board.calls.values()].findLast((row) => row.kind === "program" && within(place.key, row.key));
+  if (program) {
+    const source = listing(program.source, null, [lineOf(program, place.key)]);
+    return [h("p.muted", null, t("A program computed it.")), h("div.rows", null, callRow(program, select)), source];
+  }
+  const owner = [...board.steps.values()].findLast((row) => within(place.key, row.scope));
+  const step = owner && findStep(board, owner);
   return [
     h("p.muted", null, t("A step of the plan computed it.")),
-    part(t("Derivation"), block([`${step.id} = `, withReferences(step.expr)])),
-    part(t("Uses"), stepList(context, owner, step.uses)),
+    step?.expr && part(t("Derivation"), block([`${step.id} = `, withReferences(step.expr)])),
+    step && part(t("Uses"), stepList(context, owner, step.uses)),
   ];
+}
+
+function earlierTurn(run, key) {
+  const onclick = () => go(runLink(run), { selection: key ? { call: key } : null, depth: 1 });
+  return h("button.link", { onclick }, t("Open that earlier turn"));
 }
 
 function placeNode({ board, select }, place) {
   const [before, value, after] = place.excerpt;
   const marked = [before, value && h("mark", null, value), after];
   const call = !place.run && board.calls.get(place.key);
-  const said = place.origin === "instructions" ? t("Instructions") : place.key ? t("Your answer") : t("Your task");
-  const open = () => go(runLink(place.run), { selection: place.key ? { call: place.key } : null, depth: 1 });
+  const said = place.origin === "instructions" ? t("Instructions") : place.key ? t("Your answer") : t("What you wrote");
   return h(
     "section.place-found",
     null,
@@ -43,23 +54,35 @@ function placeNode({ board, select }, place) {
         : h("h3.label", null, said),
     place.path && h("code.muted.words", null, place.path),
     block(marked, place.tool ? "pre" : "blockquote.words"),
-    place.run && h("button.link", { onclick: open }, t("Open that earlier turn")),
+    place.run && earlierTurn(place.run, place.key),
   );
+}
+
+/** What the runtime computed is a fact. Any other calculation was only found to fit, and is worded so. */
+function derivation(context, source, places) {
+  const computed = places.find((place) => place.origin === "derived");
+  if (computed?.excerpt[1]) return computation(context, computed);
+  return [
+    h("p.muted", null, originMeaning("derived")),
+    part(t("Derivation"), block(source.quote, "p.words")),
+    !computed && places.slice(0, 1).map((place) => placeNode(context, place)),
+  ];
 }
 
 /** Every place where the value stands. Which of them the model read it from is a guess, and is worded as one. */
 function places(context, source, { call, args }) {
   const node = h("div.stack");
   function draw({ places }) {
+    if (source.origin === "derived") return fill(node, derivation(context, source, places));
     const count = places.length;
     const several = t("It appears in {count} places, and could come from any of them. The likeliest is first.", {
       count,
     });
-    const words = source.origin !== "derived" && h("p.muted", null, count > 1 ? several : originMeaning(source.origin));
-    const quote = !places.some((place) => place.excerpt[1]) && source.origin !== "derived" && source.quote;
+    const words = (count > 1 || !isDoubtful(source)) && (count > 1 ? several : originMeaning(source.origin));
+    const quote = !places.some((place) => place.excerpt[1]) && source.quote;
     fill(
       node,
-      words,
+      block(words, "p.muted"),
       part(t("Evidence"), block(quote, "p.words")),
       firstOf(places, PLACES_SHOWN, (place) => placeNode(context, place)),
     );
@@ -73,8 +96,6 @@ function places(context, source, { call, args }) {
 
 export function describeSource(context, source, selection) {
   const meaning = h(isDoubtful(source) ? "p.callout" : "p.muted", null, originMeaning(source.origin));
-  const derived = source.origin === "derived";
-  const quote = part(derived ? t("Derivation") : t("Evidence"), block(source.quote, "p.words"));
   return [
     h(
       "div.traced-value",
@@ -83,9 +104,8 @@ export function describeSource(context, source, selection) {
       h("b.words", null, asText(source.value)),
       originTag(source.origin),
     ),
-    computation(context, source) ??
-      (UNSOURCED.includes(source.origin)
-        ? [meaning, quote]
-        : [(derived || isDoubtful(source)) && meaning, derived && quote, places(context, source, selection)]),
+    UNSOURCED.includes(source.origin)
+      ? [meaning, part(t("Evidence"), block(source.quote, "p.words"))]
+      : [isDoubtful(source) && meaning, places(context, source, selection)],
   ];
 }

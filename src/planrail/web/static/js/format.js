@@ -21,6 +21,7 @@ const STATES = {
   done: t("Done"),
   skipped: t("Skipped"),
   stopped: t("Stopped"),
+  rejected: t("Rejected"),
   not_run: t("Not run"),
   unexpected: t("Not as expected"),
   reused: t("Reused"),

@@ -44,6 +44,7 @@ const STATE_ICONS = {
   interrupted: "partial",
   unknown: "partial",
   stopped: "skipped",
+  rejected: "skipped",
   reused: "done",
   not_run: "skipped",
   unexpected: "partial",

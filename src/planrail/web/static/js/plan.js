@@ -144,9 +144,9 @@ export function planPanel(board, select, signal) {
       keep("todos", [todos], () => todoList(todos)),
       keep("tree", [board.revision.subtasks], () => subtaskTree(board.subtasks, select)),
       ...plans.map((plan) => plan.node),
-      ...programsOf(board).map((program, at) => {
+      ...programsOf(board).map((program) => {
         const calls = callsOf(board, program);
-        return keep(program.key, [program, ...calls], () => programSection(program, at + 1, calls, select));
+        return keep(program.key, [program, ...calls], () => programSection(program, calls, select));
       }),
     ].filter(Boolean);
     fill(node, parts.length ? parts : empty);

@@ -1,9 +1,9 @@
 // A program's source, with each call at the line that made it, and what it printed.
 
-import { callRow } from "./activity.js";
+import { callName, callRow } from "./activity.js";
 import { within } from "./board.js";
 import { h } from "./dom.js";
-import { took, unmasked } from "./format.js";
+import { joined, stateName, took, unmasked } from "./format.js";
 import { t } from "./i18n.js";
 import { stateIcon } from "./icons.js";
 import { block, firstOf, part } from "./text.js";
@@ -36,8 +36,11 @@ export const callsOf = (board, program) =>
 
 export const failedFirst = (calls) => calls.toSorted((a, b) => !!b.error - !!a.error);
 
+/** The line at which a program made the effect with this key. Its approvals have none, which is 0. */
+export const lineOf = (program, key) => Number(key.slice(program.key.length).match(/\/line:(\d+)#/)?.[1] ?? 0);
+
 export function programBody(program, calls, select) {
-  const byLine = Map.groupBy(calls, (call) => Number(call.key.slice(program.key.length).match(/\/line:(\d+)#/)?.[1]));
+  const byLine = Map.groupBy(calls, (call) => lineOf(program, call.key));
   const beside = (line) => {
     const made = byLine.get(line) ?? [];
     const rows = firstOf(made.length > CALLS_PER_LINE ? failedFirst(made) : made, CALLS_PER_LINE, (call) =>
@@ -48,17 +51,19 @@ export function programBody(program, calls, select) {
   const where = program.line ? t("Error at line {line}", { line: program.line }) : t("Error");
   return [
     listing(program.source, beside, [program.line]),
+    beside(0),
     part(t("Printed"), block(program.printed)),
     part(where, block(program.error, "pre.problem")),
   ];
 }
 
-export function programSection(program, number, calls, select) {
-  const title = h("h3.line", null, t("Program {number}", { number }));
+export function programSection(program, calls, select) {
+  const title = h("h3.line", null, callName(program));
+  const about = joined(program.state !== "done" && stateName(program.state), took(program));
   return h(
     "section.part.program",
     null,
-    h("header", null, stateIcon(program.state), title, h("small", null, took(program))),
+    h("header", null, stateIcon(program.state), title, h("small", null, about)),
     h("div.stack", null, programBody(program, calls, select)),
   );
 }

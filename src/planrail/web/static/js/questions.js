@@ -12,6 +12,9 @@ import { draftOf, keepDraft } from "./preferences.js";
 import { listing } from "./program.js";
 import { argumentTable, isDoubtful, originMeaning, withReferences } from "./sources.js";
 
+const DOUBTS_NAMED = 10;
+const WRITES_UNSCROLLED = 5;
+
 const TITLES = {
   plan: t("Approve this plan?"),
   approve: t("Approve this call?"),
@@ -28,6 +31,8 @@ export function driverNote(driver) {
 
 const literal = (value) => (/^\{\{[^{}]+\}\}$/.test(asText(value)) ? value : JSON.stringify(value));
 const warning = (text, style = "") => h(`p.callout${style}`, null, icon("warning"), h("span.words", null, text));
+
+const guessCount = ({ sources = [] }) => sources.filter(({ origin }) => origin === "untraced").length;
 
 function stepLine(step, { diff, writes }) {
   const call = step.tool ? `${step.tool}(${argumentList(step.args, literal)})` : (step.expr ?? step.ask);
@@ -58,7 +63,9 @@ function doubts(calls) {
   const doubtful = calls.flatMap((call) => call.sources ?? []).filter(isDoubtful);
   return [...Map.groupBy(doubtful, (source) => source.origin)].map(([origin, sources]) => {
     const values = new Set(sources.map((source) => `${source.parameter} = ${asText(source.value).slice(0, 80)}`));
-    return warning(`${[...values].join(", ")}\n${originMeaning(origin)}`, origin === "assumed" ? "" : ".bad");
+    const named = [...values].slice(0, DOUBTS_NAMED).join(", ");
+    const rest = values.size > DOUBTS_NAMED ? t(" and {count} more", { count: values.size - DOUBTS_NAMED }) : "";
+    return warning(`${named}${rest}\n${originMeaning(origin)}`, origin === "assumed" ? "" : ".bad");
   });
 }
 
@@ -75,12 +82,23 @@ function planSummary(data, select) {
 
 function programSummary({ program, calls }, select) {
   const lines = calls.map((call) => call.line);
+  const byTool = [...Map.groupBy(calls, (call) => call.tool)].map(([tool, all]) => `${all.length} × ${tool}`);
+  const tables = calls.map((call) => callTable(call, select));
   return [
-    h("h3.label", null, t("Writes ({count})", { count: calls.length })),
-    calls.map((call) => callTable(call, select)),
-    h("h3.label", null, t("Program")),
+    calls.length > 0 && [
+      h("h3.label", null, t("Writes: {calls}", { calls: byTool.join(", ") })),
+      h("div.stack.writes", { "data-long": calls.length > WRITES_UNSCROLLED, tabindex: "0" }, tables),
+      h("h3.label", null, t("Program")),
+    ],
     listing(program, null, lines),
   ];
+}
+
+/** The program, plan or call that a question is about, if any. */
+export function subjectOf({ data }, select) {
+  if (typeof data.program === "string" && data.calls) return programSummary(data, select);
+  if (data.plan?.steps) return planSummary(data, select);
+  return !!data.tool && callTable(data, select);
 }
 
 /** Approve, edit or reject. `card.name` keys the draft, and stays the same when a question comes back with an error. */
@@ -121,7 +139,7 @@ function approval(card, summary, makeEditor) {
   }
   const draft = draftOf(name);
   if (makeEditor && draft?.edit && (!draft.sent || data.error)) edit(draft.edit);
-  else if (makeEditor && data.edit) edit(makeEditor.typedFor(data.edit));
+  else if (makeEditor && data.edit instanceof Object) edit(makeEditor.typedFor(data.edit));
   else if (draft?.reason && !draft.sent) reject(draft.reason);
   else show();
   return body;
@@ -145,6 +163,18 @@ function valueForm({ name, text, data, answer, button, select }) {
   return [data.tool && callTable({ ...data, sources }, select), form];
 }
 
+/** The fields that a tool, such as an MCP server's, wants filled in. */
+function toolForm({ name, data, button }) {
+  const draft = draftOf(name);
+  const empty = Object.fromEntries(Object.keys(data.form.properties ?? {}).map((field) => [field, ""]));
+  const typed = draft && (!draft.sent || data.error) ? draft.edit : empty;
+  const editor = argumentEditor({ args: {}, parameters: data.form }, typed);
+  editor.node.addEventListener("input", () => keepDraft(name, { edit: editor.typed() }));
+  const read = () => (editor.read() === true ? {} : editor.read());
+  const buttons = [button(t("Answer"), read, ".primary"), button(t("Refuse the call"), () => ({ reject: "" }))];
+  return [editor.node, h("div.buttons", null, buttons)];
+}
+
 function controlsFor(card) {
   const { kind, text, data, button, select } = card;
   const words = h("p.words", null, text);
@@ -152,7 +182,9 @@ function controlsFor(card) {
     const choices = [button(t("Run this step"), () => "yes"), button(t("Skip it"), () => "no")];
     return [words, h("div.buttons", null, choices)];
   }
-  if (kind === "value") return [words, valueForm(card)];
+  if (kind === "value" && data.form) return [words, toolForm(card)];
+  // One box cannot say which of several values it replaces, so such a call is edited like any other.
+  if (kind === "value" && guessCount(data) <= 1) return [words, valueForm(card)];
   if (kind === "outcome") {
     // None is the main button: only the person can know.
     const choices = [
@@ -168,10 +200,16 @@ function controlsFor(card) {
     data.repeat && warning(text),
     doubts(data.calls ?? [data]),
   ];
-  if (kind === "plan" && data.program) return [cautions, approval(card, programSummary(data, select))];
-  if (kind === "plan" && data.plan) return [cautions, approval(card, planSummary(data, select), planEditor)];
-  if (kind === "approve" && data.args) return [cautions, approval(card, callTable(data, select), argumentEditor)];
+  const subject = subjectOf(card, select);
+  if (subject) return [cautions, approval(card, subject, data.plan ? planEditor : data.args && argumentEditor)];
   return approval(card, [words, Object.keys(data).length > 0 && argumentTable(data)]); // A strategy's own question.
+}
+
+function titleOf({ kind, data }) {
+  if (data.program) return data.calls?.length ? t("Approve these writes?") : t("Run this program?");
+  if (data.review) return t("Run this step?");
+  if (kind === "value" && guessCount(data) > 1) return t("Are these values right?");
+  return kind === "approve" && !data.tool ? t("Approve?") : TITLES[kind];
 }
 
 /** `select` is given where a value's source can be opened. */
@@ -193,8 +231,7 @@ export function questionCard(runId, question, { driver, select }) {
     h(`button${style}`, { type: "button", onclick: answer(read) }, h("span.line", null, label));
   fill(controls, controlsFor({ ...question, name, problem, answer, button, select }));
 
-  const special = data.program ? t("Approve these writes?") : kind === "approve" && !data.tool && t("Approve?");
-  const title = special || (data.review && t("Run this step?")) || TITLES[kind];
+  const title = titleOf(question);
   const note = driverNote(driver) && h("small", null, driverNote(driver));
   return h(
     "section.card.question",

@@ -9,7 +9,7 @@ const ORIGINS = {
   instructions: [t("instructions"), t("It appears in the agent's instructions.")],
   tool: [t("tool result"), t("It appears in a tool's result.")],
   default: [t("default"), t("It is a default or a choice that the tool itself offers.")],
-  derived: [t("derived"), t("It appears nowhere as it is, but follows from known values. This is one way.")],
+  derived: [t("derived"), t("It appears nowhere as it is. This calculation fits, which may be by chance.")],
   code: [t("program"), t("The program set it, not the model.")],
   free: [t("free choice"), t("This value may be chosen freely, so it needs no source.")],
   assumed: [t("assumed"), t("The model assumed it. Nothing that you or a tool said backs it.")],
@@ -59,8 +59,9 @@ export function argumentTable(args, sources, select) {
 
 export function figure(source, children, select, index) {
   const title = source.also?.length ? t("several possible sources") : originName(source.origin);
+  const onlyFits = source.origin === "derived" && !source.key.includes("record:computed#");
   const props = {
-    "data-several": source.also?.length > 0,
+    "data-unsure": source.also?.length > 0 || onlyFits,
     "data-origin": source.origin,
     "data-id": `figure ${index}`,
     title,
