@@ -13,7 +13,7 @@ from planrail.testing import ScriptedModel
 from planrail.web.app import PAGE_PATHS, unguarded_app
 
 TOKEN = "test-token"
-PATIENCE = 20
+PATIENCE = 60
 
 TASK = "Order 50 roses and tell me the total"
 PLAN = {

@@ -302,3 +302,18 @@ def test_the_command_serves_until_it_is_stopped(tmp_path, token, stop):
     assert (url.host, bool(url.query), process.returncode) == ("127.0.0.1", not token, 0)
     assert secret not in rest
     assert "Traceback" not in rest
+
+
+def test_a_value_is_found_in_brought_history_and_in_the_reason_for_a_rejection(serve, shop):
+    orders = [call("place_order", item="rose", count=count) for count in (50, 35)]
+    server = serve(shop.agent(*orders, "I ordered 35.", strategy="react"))
+    history = [{"role": "user", "content": "The shelf holds 35."}, {"role": "assistant", "content": "Is it 35?"}]
+    run_id = server.post("runs", task=TASK, history=history)["id"]
+    for answer in ({"reject": "Only 35 fit"}, True):
+        [question] = server.reach(run_id, "waiting")["questions"]
+        server.post(f"runs/{run_id}/answers", answers={question["id"]: answer})
+    [source] = server.reach(run_id, "completed")["sources"]
+
+    places = server.post(f"page/runs/{run_id}/places", source=source)["places"]
+
+    assert sorted("".join(place["excerpt"]) for place in places) == ["Only 35 fit", "The shelf holds 35."]

@@ -3,14 +3,16 @@
 import asyncio
 import json
 import random
+import re
 from collections import Counter
 
 import pytest
 
-from planrail import Agent, Guards, Limits, ToolError, tool
+from planrail import Agent, Guards, Limits, Reject, ToolError, tool
 from planrail.errors import ModelError
+from planrail.messages import ToolCall
 from planrail.testing import ScriptedModel
-from tests.web.shop import cut_off
+from tests.web.shop import TASK, cut_off
 
 SLACK = 1e-6
 
@@ -22,7 +24,7 @@ class World:
         self.chance = random.Random(seed)
         self.ran = []
         self.replies = self.failures = self.plans = 0
-        self.strategy = self.chance.choice(["plan", "plan", "decompose"])
+        self.strategy = self.chance.choice(["plan", "plan", "decompose", "program"])
         self.agent = Agent(
             ScriptedModel(self.reply),
             tools=[self.look, self.change],
@@ -61,6 +63,12 @@ class World:
         self.plans += 1
         return {"steps": steps}
 
+    def program(self):
+        self.plans += 1
+        lines = [f"look(name='a v{self.plans}')", f"change(name='c v{self.plans}')", "print(look(name='b'))", "[][0]"]
+        ending = self.chance.choice(["", "answer('That is all.')"])
+        return "\n".join(["```python", *self.chance.sample(lines, 3), ending, "```"])
+
     def reply(self, request):
         if self.chance.random() < 0.12:
             self.failures += 1
@@ -68,7 +76,12 @@ class World:
         self.replies += 1
         if request.purpose == "split":
             return {"subtasks": [{"id": name, "task": f"Do part {name} of it"} for name in "xy"]}
+        if self.strategy == "program" and self.plans < 3:
+            return self.program()
         return self.plan() if request.purpose == "plan" else "That is all."
+
+    def refusal(self):
+        return self.chance.choice([False, Reject("Not that one.")])
 
     async def run(self, run_id):
         """Through every approval and failure, with idle time before each resume."""
@@ -78,7 +91,7 @@ class World:
                 break
             await asyncio.sleep(0.01)
             idle += 0.01
-            answers = {question.id: self.chance.random() < 0.85 for question in result.questions}
+            answers = {question.id: self.chance.random() < 0.8 or self.refusal() for question in result.questions}
             result = await self.agent.resume(run_id, answers=answers)
         return result, idle
 
@@ -110,8 +123,20 @@ def check_the_steps(steps, calls):
             assert own[-1]["error"]
         elif step["state"] in ("skipped", "not_run"):
             assert not (step["scope"] and own)
+    scopes = [row["key"] for row in calls if row["kind"] == "program"] + [step["scope"] for step in steps]
     tools = [call for call in calls if call["kind"] == "tool"]
-    assert all(any(call["key"].startswith(f"{step['scope']}/") for step in steps if step["scope"]) for call in tools)
+    assert all(any(call["key"].startswith(f"{scope}/") for scope in scopes if scope) for call in tools)
+
+
+def check_the_programs(calls):
+    """Each call stands at a line that makes it, and a program that was rejected wrote nothing."""
+    for program in (row for row in calls if row["kind"] == "program"):
+        own = [call for call in calls if call["kind"] == "tool" and call["key"].startswith(f"{program['key']}/")]
+        for call in own:
+            line = program["source"].splitlines()[int(re.search(r"/line:(\d+)#", call["key"])[1]) - 1]
+            assert f"{call['name']}(name='{call['args']['name']}')" in line
+        assert (program["state"] == "failed") == bool(program.get("error"))
+        assert program["state"] != "rejected" or "change" not in [call["name"] for call in own]
 
 
 @pytest.fixture
@@ -121,7 +146,7 @@ def server(serve):
 
 def test_the_board_tells_what_happened(server):
     seen = Counter()
-    for seed in range(25):
+    for seed in range(32):
         world, run_id = World(seed), f"run{seed}"
         result, idle = asyncio.run(world.run(run_id))
         run, steps, subtasks, calls = board_of(server, run_id)
@@ -136,6 +161,9 @@ def test_the_board_tells_what_happened(server):
         assert result.usage.seconds <= run["clock"] <= events[-1]["time"] - events[0]["time"] - idle + 0.01, seed
         check_the_clock(run, [*steps, *subtasks], calls)
         check_the_steps(steps, calls)
+        check_the_programs(calls)
+        seen.update(step["state"] for step in steps)
+        seen.update(f"program {call['state']}" for call in calls if call["kind"] == "program")
         if result.status == "completed" and world.strategy == "plan":
             last = max(step["version"] for step in steps)
             assert {step["state"] for step in steps if step["version"] == last} <= {"done", "unexpected"}, seed
@@ -145,10 +173,21 @@ def test_the_board_tells_what_happened(server):
         run, steps, subtasks, calls = board_of(server, f"cut{seed}")
         assert "running" not in {row["state"] for row in [*steps, *subtasks, *calls]}, seed
         check_the_clock(run, [*steps, *subtasks], calls)
-        seen.update(step["state"] for step in board_of(server, run_id)[1])
         seen.update(replanned=world.plans > 1, resumed=idle > 0, failures=world.failures, subtasks=len(subtasks))
 
-    assert all(
-        seen[kind]
-        for kind in ["done", "failed", "unexpected", "skipped", "replanned", "resumed", "failures", "subtasks"]
-    )
+    states = ["done", "failed", "unexpected", "skipped", "program done", "program failed", "program rejected"]
+    assert {*states, "replanned", "resumed", "failures", "subtasks"} <= set(+seen)
+
+
+@pytest.mark.parametrize("decision", ["answers", "cancel"])
+def test_the_time_after_a_crash_is_not_time_at_work(server, shop, decision):
+    theirs = shop.agent(ToolCall("place_order", {"item": "rose", "count": 50}), "Done.", strategy="react")
+    asyncio.run(cut_off(theirs.journal, theirs.run_sync(TASK, ask=lambda _: True).id, "cut", after="tool_started"))
+    [entry] = server.get("questions")["questions"]
+    before = server.get("runs/cut")
+
+    server.post(f"runs/cut/{decision}", answers={entry["question"]["id"]: "done"})
+
+    after = server.get("runs/cut")
+    assert after["last_seq"] > before["last_seq"]
+    assert (after["clock"], after["usage"]["seconds"]) == (before["clock"], before["usage"]["seconds"])

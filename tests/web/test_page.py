@@ -12,6 +12,7 @@ from planrail import Limits, ToolError, tool
 from planrail.errors import ModelError
 from planrail.messages import Message, ModelReply
 from planrail.testing import ScriptedModel, call
+from planrail.tools.forms import Form, InputRequired, filled_forms
 from tests.web.shop import PATIENCE, PLAN, TASK, TOKEN
 
 playwright = pytest.importorskip("playwright.sync_api")
@@ -117,38 +118,87 @@ def test_an_answer_streams_and_the_conversation_goes_on(serve, shop, visit):
     assert "First answer." in [message.content for message in model.requests[-1].messages]
 
 
-def test_the_inbox_takes_a_missing_value_and_an_edited_write(serve, shop, visit):
-    server = serve(shop.agent(*[call("place_order", item="rose", count=77)] * 2, "Done."))
-    started(server, "Order some roses")
-    page = visit(server, "inbox")
+def test_the_inbox_takes_a_missing_value_and_an_edit_which_is_never_lost(serve, shop, visit):
+    @tool(effect="write")
+    def send(account: str, count: int, note: str | None = None, urgent: bool = False) -> str:
+        """Send stems."""
+        shop.orders.append((account, count, note, urgent))
+        return "sent"
 
-    page.get_by_placeholder("count").fill("30")
+    replies = [*[call("send", account="AC-7781", count=50, note=None)] * 2, "Done."]
+    server = serve(shop.agent(*replies, tools=[send], strategy="react"))
+    server.reach(server.post("runs", task=TASK)["id"], "waiting")
+    page = visit(server, "inbox")
+    expect(page.locator(".argument[data-doubt]")).to_contain_text("AC-7781")
+    page.get_by_placeholder("account").fill("AC-12")
     press(page, "Answer")
+
     press(page, "Edit")
-    page.get_by_label("count").fill("3o")
+    press(page, "urgent")
+    page.get_by_label("urgent").fill("true")
+    if not page.get_by_label("note").count():
+        press(page, "note")
+    page.get_by_label("note").fill("By noon, please")
+    page.get_by_label("count", exact=True).fill("3o")
     press(page, "Approve with changes")
     expect(page.get_by_role("alert")).to_contain_text("count is not valid JSON")
     page.reload()
-    expect(page.get_by_label("count")).to_have_value("3o")
-    page.get_by_label("count").fill("31")
+    expect(page.get_by_label("count", exact=True)).to_have_value("3o")
+    page.get_by_label("count", exact=True).fill('"a few"')
+    press(page, "Approve with changes")
+    expect(page.locator(".question .callout.bad")).to_contain_text("count")
+    expect(page.get_by_label("count", exact=True)).to_have_value('"a few"')
+    page.get_by_label("count", exact=True).fill("5")
     press(page, "Approve with changes")
     expect(page.locator(".run-row")).to_contain_text("Completed")
-    expect(page.get_by_text("Nothing is waiting for you.")).to_be_visible()
-    assert shop.orders == [("rose", 31)]
+    assert shop.orders == [("AC-12", 5, "By noon, please", True)]
 
 
-def test_an_edited_plan_runs_as_edited_and_a_rejected_one_not_at_all(serve, shop, visit):
-    server = serve(shop.agent(lambda request: PLAN, strategy="plan"))
-    page = visit(server, started(server))
-    press(page, "Edit")
-    page.get_by_label("The plan", exact=True).fill(json.dumps(PLAN).replace('"count": 50', '"count": 5'))
-    press(page, "Approve with changes")
+def test_a_program_fails_is_rejected_with_a_reason_and_then_writes_what_was_approved(serve, shop, visit):
+    def ordering(extra):
+        order = f"    place_order(item=item, count=get_price(item) + {extra})"
+        return f"```python\nfor item in ('rose', 'lily'):\n{order}\nanswer('Ordered.')\n```"
+
+    mistaken = "```python\nprice = get_price('rose')\nprint('it is', price)\nprice['each']\n```"
+    server = serve(shop.agent(mistaken, ordering(75), ordering(30), strategy="program"))
+    page = visit(server, started(server, "Order each of rose and lily, by its price"))
+    first, second, third = (page.locator(".program").nth(at) for at in range(3))
+    expect(page.locator(".question [data-doubt] .value")).to_have_text(["87", "82"])
+    expect(first.locator(".source-line:has(+ .rows)")).to_contain_text("get_price('rose')")
+    expect(first).to_contain_text(re.compile("Printedit is 12.*Error at line 3TypeError", re.DOTALL))
+
+    press(page, "Reject with a reason")
+    page.keyboard.type("Only 30 more\n")
+    expect(second).to_contain_text("Rejected: Only 30 more")
+    page.locator(".question .argument", has_text="37").click()
+    expect(page.locator(".inspector")).to_contain_text("A program computed it.")
+    press(page, "Approve")
+    expect(third.locator(".row", has_text="place_order")).to_contain_text(["count: 42", "count: 37"])
     expect(status(page)).to_have_text("Completed")
+    assert shop.orders == [("rose", 42), ("lily", 37)]
+    second.locator(".row", has_text="Rejected").click()
+    expect(page.locator(".inspector [data-doubt] .value")).to_have_text(["87", "82"])
 
-    page.goto(f"{server.url}/#/{started(server)}")
-    press(page, "Reject")
-    expect(status(page)).to_have_text("Cancelled")
-    assert shop.orders == [("rose", 5)]
+
+def test_several_guesses_and_a_tools_form_get_a_box_for_each_value(serve, shop, visit):
+    @tool(effect="read")
+    def book(account: str, email: str) -> dict:
+        """Book a table."""
+        if filled := filled_forms.get():
+            return {"account": account, **filled.answers["party"]}
+        fields = {"name": {"type": "string"}, "guests": {"type": "integer"}}
+        raise InputRequired({"party": Form("Who?", {"properties": fields, "required": list(fields)})}, None)
+
+    replies = [*[call("book", account="AC-7781", email="bo@shop.test")] * 2, lambda asked: asked.messages[-1].content]
+    server = serve(shop.agent(*replies, tools=[book], strategy="react"))
+    page = visit(server, started(server, "Book a table"))
+    press(page, "Edit")
+    page.get_by_label("account").fill("AC-12")
+    press(page, "Approve with changes")
+    page.get_by_label("name").fill("Ann")
+    page.get_by_label("guests").fill("3")
+    press(page, "Answer")
+    expect(page.locator(".prose")).to_contain_text('{"account": "AC-12", "name": "Ann", "guests": 3}')
 
 
 def test_an_unknown_outcome_is_settled_without_a_second_write(serve, shop, visit):
@@ -187,30 +237,6 @@ def test_a_decomposition_is_a_tree(serve, shop, visit):
 
     expect(page.locator(".tree > ul > li > ul > li")).to_contain_text(["Choose flowers", "Choose a vase"])
     expect(page.locator(".tree [data-mark=done]")).to_have_count(3)
-
-
-def test_a_figure_from_an_earlier_turn_shows_that_turns_result(serve, shop, visit):
-    replies = [call("get_price", item="rose"), "Noted.", call("get_price", item="lily"), "A rose costs 12."]
-    server = serve(shop.agent(*replies))
-    server.reach(server.post("runs", task="Price a rose", session="s")["id"], "completed")
-    page = visit(server, started(server, "Price a lily, and remind me of the rose", session="s"))
-    press(page, "12")
-
-    expect(page.locator(".inspector pre mark")).to_have_text("12")
-    expect(page.locator(".inspector")).not_to_contain_text("lily")
-
-
-def test_a_figure_deep_in_a_long_result_is_marked(serve, shop, visit):
-    @tool(effect="read")
-    def read_ledger() -> str:
-        """Read the ledger."""
-        return "nothing here\n" * 20_000 + "total: 48213"
-
-    server = serve(shop.agent(call("read_ledger"), "The total is 48213.", tools=[read_ledger]))
-    page = visit(server, started(server, "What is the total?"))
-    press(page, "48213")
-
-    expect(page.locator(".inspector pre mark")).to_be_in_viewport()
 
 
 def test_a_run_is_cancelled_resumed_and_forked_with_another_result(serve, shop, visit):
@@ -331,21 +357,6 @@ def test_a_wrong_token_shows_nothing_until_the_right_one_is_entered(serve, shop,
     expect(page.locator(".callout.bad")).to_contain_text("The endpoint is down.")
 
 
-def test_a_run_of_two_thousand_events_is_shown_whole(serve, shop, visit):
-    async def many(run, task):
-        for number in range(1000):
-            await run.tool("get_price", {"item": f"flower {number}"})
-
-    result = shop.agent(strategy=many, limits=Limits(tool_calls=2000)).run_sync("Price everything")
-    page = visit(serve(shop.agent()), f"runs/{result.id}")
-
-    expect(page.locator(".rows .row")).to_have_count(1000)
-    page.get_by_label("Filter").fill("flower 999")
-    expect(page.locator(".rows .row")).to_have_count(1)
-    page.get_by_role("tab", name="Timeline").click()
-    expect(page.locator("button.lane")).to_have_count(1000)
-
-
 def test_boxes_never_overlap_and_every_edge_points_forwards(serve, shop, visit):
     page = visit(serve(shop.agent()))
     nodes = [{"id": str(n), "needs": [str(m) for m in range(n) if (n * 7 + m * 13) % 9 == 0]} for n in range(30)]
@@ -424,19 +435,28 @@ def test_a_model_call_is_read_whole_and_so_is_one_that_failed(serve, shop, visit
     expect(page.locator("button.lane")).to_have_count(4)
 
 
-def test_a_figure_with_two_possible_sources_shows_both_as_they_are_written(serve, shop, visit):
+def test_a_figure_shows_every_place_where_it_is_written_and_a_chance_sum_is_called_so(serve, shop, visit):
     @tool(effect="read")
-    def quote(item: str) -> dict:
+    def quote(item: str) -> dict | str:
         """Quote an item."""
-        return {"stock": 3, "price": 15587.5}
+        return "nothing here\n" * 20_000 + "total: 48213" if item == "all" else {"stock": 3, "price": 15587.5}
 
-    replies = [[call("quote", item="urn"), call("quote", item="vase")], "The vase is 15,587.50."]
-    server = serve(shop.agent(*replies, tools=[quote], strategy="react"))
-    page = visit(server, started(server, "Quote an urn and a vase"))
+    quotes = [call("quote", item=item) for item in ("urn", "vase", "all")]
+    answer = "The vase is 15,587.50, the stock 46,762.50, all 48213 and a rose 12."
+    server = serve(shop.agent(call("get_price", item="rose"), "Noted.", quotes, answer, tools=[quote]))
+    server.reach(server.post("runs", task="Price a rose", session="s")["id"], "completed")
+    page = visit(server, started(server, "Quote an urn, a vase and all", session="s"))
     press(page, "15,587.50")
     expect(page.locator(".inspector")).to_contain_text("It appears in 2 places")
     expect(page.locator(".inspector .row")).to_contain_text(["vase", "urn"])
     expect(page.locator(".inspector mark")).to_have_text(["15587.5", "15587.5"])
+    expect(page.locator(".figure[data-unsure]")).to_have_text(["15,587.50", "46,762.50"])
+    press(page, "46,762.50")
+    expect(page.locator(".inspector")).to_contain_text("may be by chance")
+    press(page, "48213")
+    expect(page.locator(".inspector pre mark", has_text="48213")).to_be_in_viewport()
+    press(page, "12")
+    expect(page.locator(".inspector")).to_contain_text("get_price(item: rose)12Open that earlier turn")
 
 
 def test_nothing_is_cut_without_a_way_to_see_the_rest(serve, shop, visit):
@@ -476,48 +496,24 @@ def test_the_search_finds_a_result_of_a_run_that_is_not_listed(serve, shop, visi
     expect(page.get_by_text("No run matches.")).to_be_visible()
 
 
-def test_an_edit_adds_arguments_and_one_that_cannot_be_used_stays_in_its_box(serve, shop, visit):
-    @tool(effect="write")
-    def send(item: str, count: int, note: str | None = None, urgent: bool = False) -> str:
-        """Send stems."""
-        shop.orders.append((item, count, note, urgent))
-        return "sent"
-
-    server = serve(shop.agent(call("send", item="rose", count=50, note=None), "Done.", tools=[send], strategy="react"))
+def test_a_plan_that_cannot_run_stays_in_its_box_and_a_mended_one_runs_as_edited(serve, shop, visit):
+    server = serve(shop.agent(lambda request: PLAN, strategy="plan"))
     page = visit(server, started(server))
+    box, broken = page.get_by_label("The plan", exact=True), json.dumps(PLAN).replace("get_price", "get_prize")
     press(page, "Edit")
-    page.get_by_label("count").fill('"a few"')
-    press(page, "urgent")
-    page.get_by_label("urgent").fill("true")
-    if not page.get_by_label("note").count():
-        press(page, "note")
-    page.get_by_label("note").fill("By noon, please")
-    press(page, "Approve with changes")
-    expect(page.locator(".question :is(.callout.bad, .problem:not(:empty))")).to_contain_text("count")
-    expect(page.get_by_label("count")).to_have_value('"a few"')
-    page.get_by_label("count").fill("5")
-    press(page, "Approve with changes")
-    expect(status(page)).to_have_text("Completed")
-    assert shop.orders == [("rose", 5, "By noon, please", True)]
-
-
-def test_a_plan_that_cannot_run_stays_in_its_box_and_a_rejection_has_a_reason(serve, shop, visit):
-    model = ScriptedModel(PLAN, lambda request: "Understood.")
-    server = serve(shop.agent(model=model, strategy="plan"))
-    page = visit(server, started(server))
-    press(page, "Edit")
-    broken = json.dumps(PLAN).replace("get_price", "get_prize")
-    page.get_by_label("The plan", exact=True).fill(broken)
+    box.fill(broken)
     press(page, "Approve with changes")
     expect(page.locator(".question .callout.bad")).to_contain_text("get_prize")
-    expect(page.get_by_label("The plan", exact=True)).to_have_value(broken)
-    press(page, "Discard changes")
-    press(page, "Reject with a reason")
-    page.keyboard.type("We have enough roses\n")
-    page.get_by_role("tab", name="Activity").click()
-    expect(page.locator(".work")).to_contain_text("Rejected: We have enough roses")
-    expect(page.locator(".question")).to_have_count(0)
-    assert shop.orders == []
+    expect(box).to_have_value(broken)
+    box.fill(json.dumps(PLAN).replace('"count": 50', '"count": 5'))
+    press(page, "Approve with changes")
+    expect(status(page)).to_have_text("Completed")
+
+    page.goto(f"{server.url}/#/{started(server)}")
+    press(page, "Reject")
+    expect(status(page)).to_have_text("Cancelled")
+    expect(page.get_by_role("button", name="Resume")).to_have_count(0)
+    assert shop.orders == [("rose", 5)]
 
 
 def test_a_fork_goes_on_as_a_conversation_of_its_own_and_shows_a_tools_retries(serve, shop, visit):

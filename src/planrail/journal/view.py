@@ -14,7 +14,8 @@ from planrail.results import Finding, Question, Result, Source, Status, Usage
 RunState = Status | Literal["queued", "running", "interrupted"]
 
 _NEVER_STORED = (e.TextDelta, e.ModelStarted)
-_AFTER_A_BREAK = (e.RunResumed, e.RunForked)
+_AFTER_A_BREAK = (e.RunResumed, e.RunForked, e.RunEnded)
+"""These, and a question about a write's outcome, may be stored long after the run's process died."""
 _TIMED = (e.ModelReplied, e.ModelFailed, e.ToolFinished)
 
 
@@ -203,7 +204,8 @@ class RunView:
 
     def _tick(self, event: e.Event) -> None:
         passed = max(event.time - self.updated, 0.0)
-        if self.status != "running" or self._open or isinstance(event, _AFTER_A_BREAK):
+        is_outcome = isinstance(event, e.QuestionAsked) and event.question.kind == "outcome"
+        if self.status != "running" or self._open or is_outcome or isinstance(event, _AFTER_A_BREAK):
             # Nothing says when the work began, but for an event that knows how long it took.
             passed = min(passed, event.seconds) if isinstance(event, _TIMED) else 0.0
         self.clock += passed

@@ -102,10 +102,11 @@ class Board:
         self._calls[row["key"]] = row
 
     def _take_answer(self, question: Row, event: e.QuestionAnswered) -> None:
-        self._put(question | {"state": "done", "answer": event.answer, "reason": event.reason})
+        state = "rejected" if event.answer is False else "done"
+        self._put(question | {"state": state, "answer": event.answer, "reason": event.reason})
         owner = self._calls.get(question["key"].rpartition("/")[0], {})
-        if owner.get("kind") == "program" and event.answer is False:
-            self._put(owner | {"state": "rejected", "to": self.view.clock})
+        if owner.get("kind") == "program" and state == "rejected":
+            self._put(owner | {"state": state, "to": self.view.clock})
 
     def _tables(self, status: RunState, live: LiveRun) -> dict[str, Row]:
         view = self.view
@@ -169,7 +170,7 @@ class Board:
     def _plan_was_rejected(self) -> bool:
         """Then a resume would only meet the same answer."""
         last = next(reversed(self._calls.values()), {})
-        return (last.get("kind"), last.get("name")) == ("question", "plan") and last.get("answer") is False
+        return (last.get("name"), last.get("state")) == ("plan", "rejected")
 
     def _run_row(self, status: RunState, live: LiveRun) -> Row:
         view, started = self.view, self.view.started

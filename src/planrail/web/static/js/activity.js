@@ -37,15 +37,14 @@ export const callIcon = (call) =>
   call.state === "done" && call.kind in KIND_ICONS ? icon(KIND_ICONS[call.kind]) : stateIcon(call.state);
 
 export function answerText(call) {
-  if (call.state !== "done") return stateName(call.state);
-  if (call.reason) return `${t("Rejected")}: ${call.reason}`;
+  if (call.state !== "done") return stateName(call.state) + (call.reason ? `: ${call.reason}` : "");
   if (call.name === "outcome") return OUTCOMES[call.answer];
-  return call.answer === true ? t("Approved") : call.answer === false ? t("Rejected") : asText(call.answer);
+  return call.answer === true ? t("Approved") : asText(call.answer);
 }
 
 function outcome(call) {
   if (call.kind === "question") return answerText(call);
-  if (call.kind === "program") return call.error || call.printed || stateName(call.state);
+  if (call.kind === "program") return call.error || (call.state === "done" && call.printed) || stateName(call.state);
   if (call.error) return `${call.error}: ${call.message}`;
   if (call.kind !== "tool") return call.text || stateName(call.state);
   return call.text == null ? stateName(call.state) : `→ ${call.text}`;

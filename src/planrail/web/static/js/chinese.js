@@ -215,7 +215,6 @@ export const CHINESE = {
   "Tool result": "工具结果",
   Tools: "工具",
   "Tools offered ({count})": "提供的工具（{count}）",
-  "Use “{guess}”": "使用“{guess}”",
   User: "用户",
   Uses: "用到的结果",
   Versions: "版本",
@@ -230,6 +229,7 @@ export const CHINESE = {
   Working: "执行中",
   "Writes: {calls}": "写操作：{calls}",
   Writing: "正在作答",
+  "Yes, use “{guess}”": "是，就用“{guess}”",
   "You will see its plan, each step as it runs, and where every value came from.":
     "你会看到它的计划、每一步的进展，以及每个值的来源。",
   "Your answer": "你的回答",

@@ -155,7 +155,7 @@ function valueForm({ name, text, data, answer, button, select }) {
     value: !draft?.sent || data.error ? draft?.value : null,
     oninput: () => keepDraft(name, { value: input.value }),
   });
-  const guessed = data.guess != null && button(t("Use “{guess}”", { guess: asText(data.guess) }), () => true);
+  const guessed = data.guess != null && button(t("Yes, use “{guess}”", { guess: asText(data.guess) }), () => true);
   const refuse = data.tool && button(t("Refuse the call"), () => false);
   const buttons = [h("button.primary", null, t("Answer")), guessed, refuse];
   const form = h("form.buttons", { onsubmit: answer(() => input.value.trim()) }, input, buttons);

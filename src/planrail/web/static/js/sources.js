@@ -37,6 +37,7 @@ function leaves(value, path = "") {
 
 export function argumentTable(args, sources, select) {
   const byPath = Map.groupBy(sources ?? [], (source) => source.parameter); // An expression has one for each number.
+  const call = asText(args).slice(0, 300); // Tells its rows from those of the other writes in a list.
   const rows = leaves(args).map(([path, value]) => {
     const all = byPath.get(path) ?? [];
     const source = all.find(isDoubtful) ?? all.find(({ origin }) => origin === "tool") ?? all[0];
@@ -48,11 +49,8 @@ export function argumentTable(args, sources, select) {
     const doubt = { "data-doubt": source && isDoubtful(source) && source.origin };
     if (!source || !select)
       return h("div.argument", doubt, cells, source?.quote && h("small.line", { title: source.quote }, source.quote));
-    return h(
-      "button.argument",
-      { type: "button", "data-id": `argument ${path}`, onclick: () => select({ sources: all, args }), ...doubt },
-      cells,
-    );
+    const onclick = () => select({ sources: all, args });
+    return h("button.argument", { type: "button", "data-id": `argument ${path} ${call}`, onclick, ...doubt }, cells);
   });
   return h("div.arguments", null, rows.length ? rows : h("div.argument.muted", null, t("No arguments")));
 }

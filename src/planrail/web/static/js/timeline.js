@@ -66,7 +66,7 @@ function laneNode({ row, id, name, target, depth }, start, length, select) {
   const cells = [
     label,
     h("span.track", null, bar),
-    h("small", null, took(row) || (row.answer === false ? t("Rejected") : stateName(row.state))),
+    h("small", null, took(row) || stateName(row.state)),
     h("small", null, tokens(row.tokens)),
   ];
   return h("button.lane", { "data-id": id, onclick: () => select(target) }, cells);
