@@ -22,9 +22,9 @@ from benchmarks.worker import Worker, WorkerStalledError
 
 SHAPES = {"20": (1, 20), "200": (1, 200), "2000": (1, 2000), "200x5": (200, 5)}
 """Concurrent runs, and the turns of each. A turn is one model call; all but the last also call the tool."""
-CPU_BUDGET = 40.0
-SDK_SHAPE = "200"
-"""Where a target compares Planrail with the loop on the SDK."""
+COMPARED = [*(name for name, product in PRODUCTS.items() if product.persists), *BASELINES]
+CPU_BUDGET = 15.0
+"""The seconds after which a single run is ended. A turn costs more as the history grows, so this favours the slow."""
 LAST_PAGE = "This is the last page."
 ANSWER = "The report is read."
 WORDS = "the quarterly report lists orders by region and notes which of them were late "
@@ -77,23 +77,13 @@ async def spend(product: Product, *, base_url: str, runs: int, turns: int, store
     return {"turns": len(pages_read) + runs, "cpu_seconds": round(cpu, 4), "wall_seconds": round(wall, 3)}
 
 
-def contenders(names: list[str]) -> Iterator[tuple[str, Product, bool]]:
-    """Each product without and with persistence, as far as it has both."""
-    for name in names:
-        product = (PRODUCTS | BASELINES)[name]
-        if name != "planrail":
-            yield name, product, False
-        if product.persists:
-            yield name, product, True
-
-
-def sample(worker: Worker, shape: str, persisted: bool) -> Row:
+def sample(worker: Worker, shape: str) -> Row:
     runs, turns = SHAPES[shape]
     if runs > 1:  # In a process that still held an earlier round's connections, peers stalled until their timeout.
         worker.restart()
     model = Reader()
     with endpoint.serve(model.complete) as base_url, tempfile.TemporaryDirectory(dir=CACHE) as folder:
-        store = str(Path(folder, "store.db")) if persisted else None
+        store = str(Path(folder, "store.db")) if worker.product.persists else None
         result = worker.call(spend, base_url=base_url, runs=runs, turns=turns, store=store)
     return {
         **result,
@@ -102,23 +92,17 @@ def sample(worker: Worker, shape: str, persisted: bool) -> Row:
     }
 
 
-def measure(names: list[str], shapes: list[str], rounds: int, *, timeout: float, targets_only: bool) -> Iterator[Row]:
+def measure(names: list[str], shapes: list[str], rounds: int, *, timeout: float) -> Iterator[Row]:
     """Products take turns within each round, so that a change in the machine's load falls on all of them."""
     with ExitStack() as stack:
-        workers = {
-            (name, persisted): stack.enter_context(Worker(product, timeout))
-            for name, product, persisted in contenders(names)
-            if persisted or name == "openai-sdk" or not targets_only
-        }
+        workers = {name: stack.enter_context(Worker((PRODUCTS | BASELINES)[name], timeout)) for name in names}
         for shape in shapes:
             # The shortest run varies most and costs least.
             for _ in range({"20": 4 * rounds, "2000": 1}.get(shape, rounds)):
-                for (name, persisted), worker in workers.items():
-                    if targets_only and not persisted and shape != SDK_SHAPE:
-                        continue
+                for name, worker in workers.items():
                     try:
-                        row = sample(worker, shape, persisted)
+                        row = sample(worker, shape)
                     except WorkerStalledError as error:
                         print(f"Left out a sample of {name} in the shape {shape}: {error}", file=sys.stderr)
                     else:
-                        yield {"product": name, "persisted": persisted, "shape": shape, **row}
+                        yield {"product": name, "shape": shape, **row}

@@ -47,8 +47,6 @@ class Product:
     """A key of REQUIREMENTS, or None for the interpreter that runs the harness."""
     variant: str = ""
     persists: bool = True
-    task_step: int = 1
-    """With a real model it runs every Nth task, where the whole set would take hours."""
 
 
 PRODUCTS = {
@@ -58,11 +56,11 @@ PRODUCTS = {
     "openai-agents": Product("openai_agents", "openai-agents"),
     "agno": Product("agno", "agno"),
     "smolagents": Product("smolagents", "smolagents", persists=False),
-    "smolagents-code": Product("smolagents", "smolagents", "code", persists=False, task_step=6),
+    "smolagents-code": Product("smolagents", "smolagents", "code", persists=False),
 }
 BASELINES = {
     "openai-sdk": Product("by_hand", "openai-agents", persists=False),
-    "socket": Product("by_hand", None, "socket", persists=False),
+    "httpx2": Product("by_hand", None, "httpx2", persists=False),
 }
 
 

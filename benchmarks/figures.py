@@ -27,13 +27,6 @@ def total(found: Iterable[Row], *fields: str) -> int:
     return sum(row[field] for row in found for field in fields)
 
 
-def task_rows(results: Path, task_set: str) -> dict[str, list[Row]]:
-    latest = {
-        (row["product"], row["task"]): row for row in rows.read(results / "tasks.jsonl") if row["set"] == task_set
-    }
-    return grouped(latest.values(), "product")
-
-
 def per_turn(samples: list[Row]) -> float:
     return float(median(1000 * sample["cpu_seconds"] / sample["turns"] for sample in samples))
 

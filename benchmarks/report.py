@@ -6,42 +6,18 @@ from pathlib import Path
 from statistics import mean
 
 from benchmarks import chart, cost, rows, targets
-from benchmarks.environments import PRODUCTS, REQUIREMENTS
-from benchmarks.figures import Table, grouped, misbehaviour_rows, per_turn, task_rows, total
+from benchmarks.environments import BASELINES, REQUIREMENTS
+from benchmarks.figures import Table, grouped, misbehaviour_rows, per_turn, total
 from benchmarks.misbehaviour import SCENES
 from benchmarks.rows import Row
-from benchmarks.small_model import tables
-
-
-def tasks_table(results: Path, task_set: str) -> Table:
-    products = task_rows(results, task_set)
-    ours = {row["task"]: row["solved"] for row in products.get("planrail", [])}
-    writes = ["Tasks with a wrong write", "With a repeated write"]
-    table: Table = [
-        ["Product", "Solved", "Planrail on the same tasks", *writes, "Calls a task", "Tokens a solved task"]
-    ]
-    for name, found in products.items():
-        solved = total(found, "solved")
-        table.append(
-            [
-                name,
-                f"{solved} of {len(found)}",
-                sum(ours[row["task"]] for row in found) if all(row["task"] in ours for row in found) else "not run",
-                sum(row["wrong_writes"] > 0 for row in found),
-                sum(row["repeated_writes"] > 0 for row in found),
-                f"{total(found, 'model_calls') / len(found):.1f}",
-                f"{total(found, 'input_tokens', 'output_tokens') / solved:,.0f}" if solved else "none solved",
-            ]
-        )
-    return [*table, *([name, "not run", *[""] * 5] for name in PRODUCTS if name not in products)]
 
 
 def latency_table(results: Path) -> Table:
     """Means over the graphs that every product finished, so that a run that stopped early flatters nobody."""
     found = rows.read(results / "latency.jsonl")
     unfinished = {row["task"] for row in found if not row["right"]}
-    table: Table = [["Depth", "Product", "Finished", "Model calls", "Tokens", "Seconds", "Tool time / critical path"]]
-    for (depth, name), tried in sorted(grouped(found, "depth", "product").items(), key=lambda item: item[0][0]):
+    table: Table = [["Product", "Finished", "Model calls", "Tokens", "Seconds", "Tool time / critical path"]]
+    for name, tried in grouped(found, "product").items():
         figures = [""] * 4
         if runs := [run for run in tried if run["task"] not in unfinished]:
             figures = [
@@ -50,7 +26,7 @@ def latency_table(results: Path) -> Table:
                 f"{mean(run['seconds'] for run in runs):.2f}",
                 f"{total(runs, 'tool_seconds') / total(runs, 'critical_path'):.2f}",
             ]
-        table.append([depth, name, f"{total(tried, 'right')} of {len(tried)}", *figures])
+        table.append([name, f"{total(tried, 'right')} of {len(tried)}", *figures])
     return table
 
 
@@ -62,12 +38,10 @@ def cost_table(results: Path) -> Table:
         reached = min(sample["turns"] for sample in samples)
         return f"{per_turn(samples):.2f}" + (f" (to turn {reached:,})" if reached < runs * turns else "")
 
-    table: Table = [
-        ["Product", "Kept in SQLite", "20 turns", "200 turns", "2,000 turns", "200 runs of 5 turns at once"]
-    ]
-    for (name, persisted), found in grouped(rows.read(results / "cost.jsonl"), "product", "persisted").items():
+    table: Table = [["Product", "20 turns", "200 turns", "2,000 turns", "200 runs of 5 turns at once"]]
+    for name, found in grouped(rows.read(results / "cost.jsonl"), "product").items():
         shapes = grouped(found, "shape")
-        table.append([name, "yes" if persisted else "no", *(cell(shape, shapes[shape]) for shape in cost.SHAPES)])
+        table.append([name, *(cell(shape, shapes[shape]) for shape in cost.SHAPES)])
     return table
 
 
@@ -105,10 +79,6 @@ def setting_table(results: Path) -> Table:
 TABLES: dict[str, Callable[[Path], Table]] = {
     "targets": targets.table,
     "setting": setting_table,
-    "errands": lambda results: tasks_table(results, "errands"),
-    "sets": tables.sets,
-    "ablation": tables.ablation,
-    "gsm8k": tables.gsm8k,
     "latency": latency_table,
     "cost": cost_table,
     "footprint": footprint_table,
@@ -121,25 +91,19 @@ def panels(results: Path) -> list[chart.Panel]:
     def shares(products: dict[str, list[Row]], field: str) -> list[tuple[str, float, str]]:
         return [(name, total(r, field) / len(r), f"{total(r, field)} of {len(r)}") for name, r in products.items()]
 
-    persisted = [row for row in rows.read(results / "cost.jsonl") if row["shape"] == "200" and row["persisted"]]
-    cpu = {name: per_turn(samples) for name, samples in grouped(persisted, "product").items()}
+    def cpu(shape: str) -> list[tuple[str, float, str]]:
+        found = grouped((row for row in rows.read(results / "cost.jsonl") if row["shape"] == shape), "product")
+        return [(name, per_turn(r), f"{per_turn(r):.1f} ms") for name, r in found.items() if name not in BASELINES]
+
     footprints = grouped(rows.read(results / "footprint.jsonl"), "product")
     start = {name: found[-1]["first_answer"]["cpu"] for name, found in footprints.items()}
     return [
-        chart.Panel(
-            "Errands solved by a 1.7B model",
-            "Share of the tasks run; more is better",
-            shares(task_rows(results, "errands"), "solved"),
-        ),
+        chart.Panel("CPU a turn, in a long run", "200 turns, kept in SQLite; less is better", cpu("200")),
+        chart.Panel("CPU a turn, under load", "200 runs at once, kept in SQLite; less is better", cpu("200x5")),
         chart.Panel(
             "Misbehaviour handled",
             "Peers with their opt-in settings; more is better",
             shares(misbehaviour_rows(results, tuned=True), "handled"),
-        ),
-        chart.Panel(
-            "CPU a turn",
-            "200 turns, kept in SQLite; less is better",
-            [(name, ms, f"{ms:.1f} ms") for name, ms in cpu.items()],
         ),
         chart.Panel(
             "From start to first answer",
@@ -160,7 +124,7 @@ def write(results: Path, page: Path | None) -> Path:
         page = results / "report.md"
         page.write_text("".join(f"## {name}\n\n<!-- table: {name} -->\n<!-- end -->\n\n" for name in TABLES))
     text = re.sub(
-        r"(<!-- table: (\w+) -->\n).*?(<!-- end -->)",
+        rf"(<!-- table: ({'|'.join(TABLES)}) -->\n).*?(<!-- end -->)",
         lambda match: f"{match[1]}\n{markdown(TABLES[match[2]](results))}\n{match[3]}",
         page.read_text(encoding="utf-8"),
         flags=re.DOTALL,

@@ -90,4 +90,4 @@ def test_the_published_tables_and_chart_are_those_of_the_stored_results(bench, t
 def test_an_unknown_part_is_refused_with_the_choices(bench):
     done = bench("speed")
     assert done.returncode == 2
-    assert "no part is named speed; choose from tasks" in done.stderr
+    assert "no part is named speed; choose from latency" in done.stderr

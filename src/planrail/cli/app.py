@@ -1,11 +1,15 @@
 """The list of commands."""
 
-from typing import Annotated
+import inspect
+from collections.abc import Callable
+from dataclasses import fields
+from functools import wraps
+from typing import Annotated, Any
 
 import typer
 
 from planrail.cli.commands import checks, fleet, history, run, servers
-from planrail.cli.options import expand_options
+from planrail.cli.options import AgentOptions
 
 _COMMANDS = (
     *(run.run, run.chat, run.resume, run.fork, run.cancel),
@@ -32,6 +36,29 @@ def _planrail(
     """Run LLM agents that plan. Try: planrail run "What is (3 + 5) * 2^3?" """
 
 
+def _expand_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Wrap a command for typer: load `.env` first, and spread an `AgentOptions` parameter into its flags."""
+    own = inspect.signature(command, eval_str=True).parameters
+    holder = next((name for name, parameter in own.items() if parameter.annotation is AgentOptions), None)
+    shared = [field for field in fields(AgentOptions) if holder and field.name not in own]
+    keyword = inspect.Parameter.KEYWORD_ONLY
+    parameters = [parameter.replace(kind=keyword) for name, parameter in own.items() if name != holder]
+    parameters += [inspect.Parameter(field.name, keyword, default=None, annotation=field.type) for field in shared]
+
+    @wraps(command)
+    def expanded(**values: Any) -> Any:
+        from planrail.cli.settings import load_env_file
+
+        load_env_file()
+        if holder:
+            values[holder] = AgentOptions(**{field.name: values.pop(field.name) for field in shared})
+        return command(**values)
+
+    vars(expanded)["__signature__"] = inspect.Signature(parameters)
+    expanded.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return expanded
+
+
 def build_app() -> typer.Typer:
     # Help is plain text, because importing rich would double the time that it takes.
     app = typer.Typer(
@@ -43,5 +70,5 @@ def build_app() -> typer.Typer:
     )
     app.callback()(_planrail)
     for command in _COMMANDS:
-        app.command()(expand_options(command))
+        app.command()(_expand_options(command))
     return app

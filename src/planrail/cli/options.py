@@ -1,9 +1,6 @@
 """The options that commands share, written once."""
 
-import inspect
-from collections.abc import Callable
-from dataclasses import dataclass, fields
-from functools import wraps
+from dataclasses import dataclass
 from typing import Annotated, Any
 
 from typer import Argument, Option
@@ -86,26 +83,3 @@ class AgentOptions:
     def given(self) -> dict[str, Any]:
         """The options that have a value."""
         return {name: value for name, value in vars(self).items() if value not in (None, [])}
-
-
-def expand_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Wrap a command for typer: load `.env` first, and spread an `AgentOptions` parameter into its flags."""
-    own = inspect.signature(command, eval_str=True).parameters
-    holder = next((name for name, parameter in own.items() if parameter.annotation is AgentOptions), None)
-    shared = [field for field in fields(AgentOptions) if holder and field.name not in own]
-    keyword = inspect.Parameter.KEYWORD_ONLY
-    parameters = [parameter.replace(kind=keyword) for name, parameter in own.items() if name != holder]
-    parameters += [inspect.Parameter(field.name, keyword, default=None, annotation=field.type) for field in shared]
-
-    @wraps(command)
-    def expanded(**values: Any) -> Any:
-        from planrail.cli.settings import load_env_file
-
-        load_env_file()
-        if holder:
-            values[holder] = AgentOptions(**{field.name: values.pop(field.name) for field in shared})
-        return command(**values)
-
-    vars(expanded)["__signature__"] = inspect.Signature(parameters)
-    expanded.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return expanded
