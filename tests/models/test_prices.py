@@ -33,6 +33,7 @@ UPSTREAM = {"cost_details": {"upstream_inference_cost": 2.5}}
         ("openrouter:a/b", {"cost": 0.25, "is_byok": True, **UPSTREAM}, None, 2.75),
         ("openrouter:a/b", {"cost": 0, **UPSTREAM}, None, 2.5),
         ("openrouter:a/b:free", {"cost": 0}, None, 0),
+        ("openrouter:a/b:free", {"cost": 0, "is_byok": False, **UPSTREAM}, None, 0),
         ("openai:unheard-of", {}, None, None),
         ("compatible:gpt-4.1", {}, None, None),
     ],

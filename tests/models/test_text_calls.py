@@ -67,6 +67,10 @@ FORMS = {
     "cohere": f'<|START_ACTION|>[{{"tool_call_id": "0", "tool_name": "order", "parameters": {ARGUMENTS}}}]'
     "<|END_ACTION|>",
     "internlm": f"<|action_start|><|plugin|>{CALL}<|action_end|>",
+    "lm studio": f"[TOOL_REQUEST]{CALL}[END_TOOL_REQUEST]",
+    "named tag": f'<tool_call name="order">{ARGUMENTS}</tool_call>',
+    "grok": XML.replace("invoke", "xai:function_call"),
+    "code tag": '<tool_code>\norder(item="007", count=2)\n</tool_code>',
     "bare": CALL,
     "bare tool": json.dumps({"tool": "order", "args": ARGS}),
     "bare openai": json.dumps({"type": "function", "function": {"name": "order", "arguments": ARGUMENTS}}),
@@ -83,6 +87,35 @@ async def test_a_call_written_as_text_is_recovered_and_what_follows_it_is_cut(fo
     reply = await reply_to(spelled(before + FORMS[form] + made_up), on_delta=screen)
     assert calls_of(reply) == [("order", ARGS)] and not reply.message.calls[0].problem
     assert reply.message.content == screen.ever.strip() == before.strip()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"<tools>{CALL}</tools>",
+        f"<tools>\n{CALL}\n</tools>",
+        f"functools[{CALL}]",
+        f">>>order\n{ARGUMENTS}",
+        f"✿FUNCTION✿: order\n✿ARGS✿: {ARGUMENTS}",
+        f"<function>order</function>{ARGUMENTS}",
+        '<function name="order"><param name="item">007</param><param name="count">2</param></function>',
+        "<order>\n<item>007</item>\n<count>2</count>\n</order>",
+        '<order item="007" count="2"/>',
+        f"<order>{ARGUMENTS}</order>",
+        'order(item="007", count=2)',
+        f"functions.order({ARGUMENTS})",
+        f"order\n{ARGUMENTS}",
+    ],
+)
+async def test_a_call_that_only_its_tools_name_marks_is_recovered(text):
+    screen = Screen()
+    reply = await reply_to(spelled(text), on_delta=screen)
+    assert (calls_of(reply), reply.message.content, screen.text) == ([("order", ARGS)], "", "")
+
+
+async def test_a_tag_that_names_a_tool_and_cannot_be_read_is_no_answer():
+    with Endpoint('<function name="order" item="007"/>', "Done.") as endpoint:
+        assert (await ask(endpoint.model(), tools=TOOLS)).message.content == "Done."
 
 
 @pytest.mark.parametrize(
@@ -161,8 +194,15 @@ PLAN = json.dumps({"goal": "Order", "steps": [STEP], "output": "{{a}}"}, indent=
         "[order(s)](https://example.com/orders) are listed there, with some analysis to follow.",
         "```python\nprint(order(item='rose'))\n```",
         "Action: none needed.\nObservation: roses are cheap.",
+        "<order>\n<customer>Ann</customer>\n<item>rose</item>\n</order>",
+        "<order>Two roses</order>\n<order/>",
+        "```xml\n<order><item>rose</item></order>\n```",
+        '<function name="area"><param name="r">2</param></function>',
+        "order(s) placed today: 3",
+        'order(item="rose") is how you would call it.',
+        ">>> order(item='rose')",
     ],
-    ids=range(15),
+    ids=range(22),
 )
 async def test_plans_and_talk_about_markup_pass_through_untouched(text, tools):
     screen = Screen()

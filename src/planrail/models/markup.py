@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 from planrail._json import dumps, end_of_json, read_json
@@ -14,13 +15,15 @@ from planrail.models.draft import DraftCall
 
 # DeepSeek's DSML is Claude's XML with a prefix, whose bars come in several widths.
 _PREFIX = r"(?:[｜|‖]{1,2}\s?DSML\s?[｜|‖]{1,2}\s?|[a-z]{1,8}:)?"
+_INVOKE = "(?:invoke|tool_call|tool_use|function_call)"
 _CALL_WORDS = "name|tool|tool_name|action|function|tool_calls?|type|arguments|parameters"
 
 # Each family of models has its own tags around calls. Those with bars are special tokens, which are never prose.
-_CALL_TAG = r"</?(?i:(?:[a-z]{1,8}[:_])?(?:tool_?(?:calls?|use)|function_?calls?)|(?:start|end)_function_call)>"
+_CALL_TAG = r"</?(?i:(?:[a-z]{1,8}[:_])?(?:tool_?(?:calls?|use|code)|function_?calls?)|(?:start|end)_function_call)>"
 _CALL_TOKEN = (
     r"<[｜|](?i:/?tools?[_▁]?(?:call|prefix|suffix)[\w▁]{0,20}|function_call|python_(?:tag|start|end)"
-    r"|(?:start|end)_action|action_(?:start|end)|plugin)[｜|]?>|<tool_call\|>|\[TOOL_CALLS\]"
+    r"|(?:start|end)_action|action_(?:start|end)|plugin)[｜|]?>|<tool_call\|>"
+    r"|\[(?:/|END_)?TOOL_(?:CALLS?|REQUEST)\]|✿FUNCTION✿:?"
 )
 # Harmony, the format of gpt-oss, heads each message with a channel and, on a call, a recipient.
 _HEADER = r"(?:<\|start\|>assistant|<\|channel\|>)(?:<\|(?:channel|constrain)\|>|[\w .=/-]){0,160}<\|message\|>"
@@ -33,7 +36,7 @@ THOUGHT_START = re.compile(r"\s*(?:<(?:think|thought)>|<\|channel>thought)")
 THOUGHT_END = re.compile(r"(?<!`)(?:</(?:think|thought)>|<channel\|>)")
 MARKUP = re.compile(
     rf"(?<!`)(?:(?!</){_CALL_TAG}(?=\s*(?:[{{\[<`]|[\w.:-]+\s*(?:[<{{(]|\Z)|\Z))|{_CALL_TOKEN}|<function=|```tool_(?:code|call)"
-    rf"|<{_PREFIX}(?:(?:function|tool)_calls>|invoke\s+name=)|<[｜|‖]{{1,2}}\s?(?:DSML|tool▁call)"
+    rf"|<{_PREFIX}(?:(?:function|tool)_calls>|{_INVOKE}\s+name=)|<[｜|‖]{{1,2}}\s?(?:DSML|tool▁call)"
     rf"|(?<![^\n])(?!</){_CALL_TAG}(?=[^<]{{0,2000}}</)"
     rf"|<\|(?:(?:end\|><\|)?start\|>assistant|channel\|>)|{_BARE_HARMONY_CALL})"
 )
@@ -48,18 +51,24 @@ _ACTION = re.compile(
     r"^[ \t]*Action[ \t]*[:：][ \t`]*([^\s`]+)[\s`]*Action Input[ \t]*[:：]\s*(?:```\w*\s*)?", re.MULTILINE
 )
 _WRAPPING = re.compile(
-    rf"(?:[\s,;]|```\w*|</?{_PREFIX}(?:function_calls|tool_calls?)>|{_CALL_TAG}|{_CALL_TOKEN}|<\|call\|>)*"
+    rf"(?:[\s,;]|```\w*|</?{_PREFIX}(?:function_calls|tool_calls?)>|{_CALL_TAG}|{_CALL_TOKEN}|<\|call\|>"
+    r"|</?(?:tools?|function)>|>>>(?=\w)|functools(?=\[))*"
 )
-_ELEMENT = re.compile(rf"""<(?:function=|{_PREFIX}invoke\s+name=)["']?([^"'<>\s]+)["']?\s*>""")
-_ELEMENT_END = re.compile(rf"</(?:function|{_PREFIX}invoke)>|(?=</tool_call>)")
+_LOOSE_START = re.compile(r"(?m)^[ \t]*(?=<\w|>>>\w|functools\[)|\A\s*(?=[\w.-]+\s*[({])")
+_ELEMENT = re.compile(rf"""<(?:function=|{_PREFIX}(?:{_INVOKE}|function|tool)\s+name=)["']?([^"'<>\s]+)["']?\s*(>)?""")
+_ELEMENT_END = re.compile(rf"(?=</tool_call>)|</{_PREFIX}(?:{_INVOKE}|function|tool)>")
+_OPENING_TAG = re.compile(r"""<([\w.-]+)((?:\s+[\w.-]+=(?:"[^"]*"|'[^']*'))*)\s*(/?)>""")
+_ATTRIBUTE = re.compile(r"""(?s)([\w.-]+)=(["'])(.*?)\2""")
+_CHILD = re.compile(r"(?s)\s*<([\w.-]+)>(.*?)</\1>\s*")
 _PARAMETER = re.compile(
-    rf"""<(?:parameter=|{_PREFIX}parameter\s+name=)["']?([^"'<>\s]+)["']?[^<>]{{0,40}}>(.*?)"""
-    rf"(?:</{_PREFIX}parameter>|(?=<parameter=)|\Z)",
+    rf"""<(?:parameter=|{_PREFIX}param(?:eter)?\s+name=)["']?([^"'<>\s]+)["']?[^<>]{{0,40}}>(.*?)"""
+    rf"(?:</{_PREFIX}param(?:eter)?>|(?=<parameter=)|\Z)",
     re.DOTALL,
 )
 _NAMED = re.compile(
     r"(?:function<｜tool▁sep｜>|functions\.|call:)?([\w.-]+)(?::\d+)?\s*"
-    r"(?:\[ARGS\]|<｜tool▁sep｜>|<\|tool_call_argument_begin\|>|```json)?\s*(?=\{|<arg_key>|</tool_call>)"
+    r"(?:\[ARGS\]|✿ARGS✿:?|</function>|<｜tool▁sep｜>|<\|tool_call_argument_begin\|>|```json)?"
+    r"\s*(?=\{|<arg_key>|</tool_call>)"
 )
 _HARMONY_CALL = re.compile(
     r"(?:<\|\w+\|>|[\w ]){0,40}?to=(?:functions\.)?([\w.-]+)"
@@ -71,6 +80,7 @@ _GEMMA_END = re.compile(r"<tool_call\|>|<end_function_call>")
 _GEMMA_STRING = re.compile(r'(?s)(<\|"\|>|<escape>)(.*?)\1')
 _KEY_AND_VALUE = re.compile(r"\s*<arg_key>([^<]*)</arg_key>\s*<arg_value>(.*?)</arg_value>", re.DOTALL)
 _MADE_UP_RESULT = re.compile(r"^[ \t]*(?:Observation[ \t]*[:：]|<tool_response\b)", re.MULTILINE)
+_MAX_LOOSE_STARTS = 50
 _MAX_PYTHON_CHARACTERS = 200_000
 _TYPES_BEFORE_TEXT = {type(None): "null", list: "array", dict: "object"}
 _ARGUMENT_KEYS = ("arguments", "parameters", "args", "input", "action_input", "tool_input")
@@ -147,7 +157,7 @@ def find_calls(text: str, tools: Mapping[str, ToolSpec]) -> TextCalls | None:
 
 
 def _find_plain_calls(text: str, limit: int, tools: Mapping[str, ToolSpec]) -> TextCalls | None:
-    """Calls that start before `limit` and have no markup, so that only an offered tool's name marks them."""
+    """Calls that start before `limit` and have no markup of their own, so that only an offered tool marks them."""
     if (action := _ACTION.search(text, 0, limit)) and action[1] in tools:
         arguments, end = _action_input(text, action.end(), tools[action[1]])
         before = text[: action.start()].strip().removeprefix("Thought:").lstrip()
@@ -156,6 +166,12 @@ def _find_plain_calls(text: str, limit: int, tools: Mapping[str, ToolSpec]) -> T
         calls, end = _read_python_calls(text, len(text) - len(text.lstrip()))
         if calls and all(call.name in tools for call in calls):
             return TextCalls("", calls, text[:end].strip())
+    for loose in islice(_LOOSE_START.finditer(text, 0, limit), _MAX_LOOSE_STARTS):
+        calls, end = _read_calls(text, loose.end(), tools, marked=True)
+        opening = _ELEMENT.match(text, loose.end())
+        names = [call.name for call in calls] or ([opening[1]] if opening else [])
+        if names and all(name in tools for name in names) and not _is_quoted(text, loose.end()):
+            return TextCalls(text[: loose.start()].rstrip(), calls, text[loose.end() : end if calls else None].strip())
     # Only the first JSON value can be a call, so the steps inside a plan are never taken for calls.
     if start := _JSON_START.search(text, 0, limit):
         calls, end = _read_calls(text, start.end(), tools, marked=False)
@@ -185,6 +201,8 @@ def _read_calls(
         found, end = _read_json_calls(text, start, marked=marked)
         if marked and not found:
             found, end = _read_element(text, start, tools)
+        if marked and not found:
+            found, end = _read_tool_tag(text, start, tools)
         if marked and not found:
             found, end = _read_python_calls(text, start)
         if not found:
@@ -231,7 +249,7 @@ def _as_call(item: Any, name_keys: tuple[str, ...], *, marked: bool) -> Iterator
 
 
 def _read_element(text: str, start: int, tools: Mapping[str, ToolSpec]) -> tuple[list[DraftCall], int]:
-    if opening := _ELEMENT.match(text, start):
+    if (opening := _ELEMENT.match(text, start)) and opening[2]:
         name, closing = opening[1], _ELEMENT_END.search(text, opening.end())
         if not closing:
             return [DraftCall(name, '{"')], len(text)
@@ -252,6 +270,25 @@ def _read_element(text: str, start: int, tools: Mapping[str, ToolSpec]) -> tuple
         end = pair.end()
     closed = text[end:].lstrip().startswith("</tool_call>")
     return [DraftCall(name, _typed(tools.get(name), pairs) if closed else '{"')], end
+
+
+def _read_tool_tag(text: str, start: int, tools: Mapping[str, ToolSpec]) -> tuple[list[DraftCall], int]:
+    """`<get_tide><harbour>Brest</harbour></get_tide>`. Only the tool's own parameters tell it from other XML."""
+    if not (tag := _OPENING_TAG.match(text, start)) or not (tool := tools.get(tag[1])):
+        return [], start
+    body, closing, _ = ("", "", "") if tag[3] else text[tag.end() :].partition(f"</{tag[1]}>")
+    end, body = tag.end() + len(body) + len(closing), body.strip()
+    if not (tag[3] or closing):
+        return [], start
+    if body.startswith("{"):
+        return [DraftCall(tag[1], body)], end
+    pairs, read = [(name, value) for name, _, value in _ATTRIBUTE.findall(tag[2])], 0
+    while child := _CHILD.match(body, read):
+        pairs.append((child[1], child[2]))
+        read = child.end()
+    declared = tool.parameters.get("properties") or {}
+    fits = read == len(body) and all(name in declared for name, _ in pairs) and (pairs or not declared)
+    return ([DraftCall(tag[1], _typed(tool, pairs))], end) if fits else ([], start)
 
 
 def _read_gemma_call(name: str, text: str, start: int) -> tuple[list[DraftCall], int]:
@@ -280,9 +317,11 @@ def _read_python_calls(text: str, start: int) -> tuple[list[DraftCall], int]:
 def _python_call(node: ast.AST) -> DraftCall:
     if not isinstance(node, ast.Call):
         raise ValueError("not a call")
-    name = ast.unparse(node.func).removeprefix("default_api.")
+    name = ast.unparse(node.func).removeprefix("default_api.").removeprefix("functions.")
     if name == "print" and len(node.args) == 1:  # Gemini's habit.
         return _python_call(node.args[0])
+    if len(node.args) == 1 and isinstance(node.args[0], ast.Dict) and not node.keywords:
+        return DraftCall(name, ast.unparse(node.args[0]))
     if node.args or not all(keyword.arg for keyword in node.keywords):
         raise ValueError("an argument has no name")
     return DraftCall(name, dumps({keyword.arg: _literal(keyword.value) for keyword in node.keywords}))

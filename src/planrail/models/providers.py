@@ -117,6 +117,7 @@ _OPENAI = Provider(
         r"^gpt.*-pro": {"least_effort": "medium"},
         r"^gpt-5-pro": {"least_effort": "high"},
         r"^gpt-[34]|-chat\b": {"thinking_switch": thinking.no_switch, "context_tokens": 128_000},
+        r"^gpt-5\.\d+-chat": {"temperature": "never"},
         # Azure's name for GPT-3.5 looks like a version of two digits.
         r"^gpt-35": {"api": "chat", "thinks": "on_request", "thinks_beside_tools": True},
     },

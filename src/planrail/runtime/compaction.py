@@ -73,6 +73,9 @@ class Compactor:
         self._history = [message.role for message in history if message.role != "system"]
         self._current: Compaction | None = None
         self._last_replaced: Message | None = None
+        self._kept_from = 0
+        self._system_at: list[int] = []
+        """Where the system's messages stand before `_kept_from`."""
         self._opening: list[Message] = []
         self._results: dict[tuple[str, str], tuple[str, str]] = {}
         self._seen: set[str] = set()
@@ -84,14 +87,14 @@ class Compactor:
         """The tokens by which the endpoint's last count exceeded the estimate, as it does with a long PDF."""
 
     def shortened(self, messages: Sequence[Message]) -> Sequence[Message]:
-        """The messages to send."""
+        """The messages to send. Those that were dropped are not looked at, so a turn's cost does not grow."""
         if self._current is None:
             return messages
-        system, body = _split(messages)
-        if body[self._current.end - 1 : self._current.end] != [self._last_replaced]:  # It is another conversation.
-            self._current = None
+        if len(messages) < self._kept_from or messages[self._kept_from - 1] != self._last_replaced:
+            self._current = None  # It is another conversation.
             return messages
-        return [*system, *self._opening, *body[self._current.end :]]
+        system, kept = _split(messages[self._kept_from :])
+        return [*(messages[index] for index in self._system_at), *system, *self._opening, *kept]
 
     def estimate(self, request: ModelRequest) -> int:
         """The tokens of a request as it is sent. A conversation that only grows is counted once."""
@@ -187,6 +190,8 @@ class Compactor:
             if not body[compaction.end :] or body[compaction.end].role != "user":
                 opening.append(Message("user", "Go on from your notes."))
         self._current, self._opening, self._last_replaced = compaction, opening, body[compaction.end - 1]
+        self._kept_from = [index + 1 for index, m in enumerate(messages) if m.role != "system"][compaction.end - 1]
+        self._system_at = [index for index in range(self._kept_from) if messages[index].role == "system"]
         self._counted, self._excerpts.has_cut = (0, None, 0), True
 
     def _request_in(self, body: Sequence[Message]) -> int:

@@ -50,11 +50,13 @@ async def call_model(
         scope.require_live(f"a model's reply at {key}")
         filters = [make for make in (getattr(planner, "stream", None), speak) if callable(make)]
         stream = _Stream(scope, key, filters, speak=bool(speak) and scope.depth == 0)
-        replied = await _complete_within_window(scope, key, request, model or scope.setup.model, stream)
+        replied, sent = await _complete_within_window(scope, key, request, model or scope.setup.model, stream)
+    else:
+        sent = _as_sent(scope, request)
     reply = planner.process(replied.reply) if planner else replied.reply
     for section, text in reply.thoughts:
         await scope.emit(Thought(section=section, text=text))
-    state.last_exchange = _as_sent(scope, request), reply.message
+    state.last_exchange = sent, reply.message
     return reply
 
 
@@ -85,17 +87,21 @@ def _as_sent(scope: Scope, request: ModelRequest) -> ModelRequest:
 
 async def _complete_within_window(
     scope: Scope, key: str, request: ModelRequest, model: ChatModel, stream: "_Stream"
-) -> ModelReplied:
+) -> tuple[ModelReplied, ModelRequest]:
+    """The reply, and the request as it was shortened to fit."""
     compactor, planner, allowed = scope.compactor, scope.setup.planner, scope.setup.guards.compaction
     window, overflows = model.context_tokens, 0
     while True:
-        tokens = compactor.estimate(_as_sent(scope, request)) + compactor.uncounted
+        sent = _as_sent(scope, request)
+        tokens = compactor.estimate(sent) + compactor.uncounted
         try:
-            if allowed and tokens > window * FULL_AT and not await _compact(scope, key, request, model, window):
-                allowed = not overflows  # The same request would overflow again.
+            if allowed and tokens > window * FULL_AT:
+                if await _compact(scope, key, request, model, window):
+                    sent = _as_sent(scope, request)
+                else:
+                    allowed = not overflows  # The same request would overflow again.
             if overflows and not allowed:
                 break
-            sent = _as_sent(scope, request)
             tokens = compactor.estimate(sent)
             replied = await _complete(scope, key, planner.prepare(sent) if planner else sent, model, stream)
         except ContextOverflow as error:  # The window is smaller than the model was said to have.
@@ -106,7 +112,7 @@ async def _complete_within_window(
         stream.close()
         compactor.uncounted = max((replied.reply.input_tokens or 0) - tokens, 0)
         await _store(scope, replied, request, model, tokens)
-        return replied
+        return replied, sent
     raise overflow
 
 

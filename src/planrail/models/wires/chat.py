@@ -152,7 +152,7 @@ def _read_usage(usage: dict[str, Any], draft: Draft) -> None:
     if isinstance(cost := usage.get("cost"), int | float):
         # With the user's own key for the upstream, OpenRouter's cost is only its fee.
         upstream = (usage.get("cost_details") or {}).get("upstream_inference_cost")
-        draft.cost = cost + (upstream or 0) if usage.get("is_byok") or not cost else cost
+        draft.cost = cost + (upstream or 0) if usage.get("is_byok", not cost) else cost
 
 
 def _read_delta(delta: dict[str, Any], draft: Draft, *, whole: bool) -> None:
