@@ -63,7 +63,7 @@ class MessagesWire(Wire):
         turns: list[Fields] = []
         for message in messages:
             role = "assistant" if message.role == "assistant" else "user"
-            blocks = self._blocks(message) or _text_blocks("(empty)")
+            blocks = list(self._once(message, self._blocks)) or _text_blocks("(empty)")
             if self.quirks.binds_thinking and self._replayed(message.extra).get("prefix", prefix) != prefix:
                 blocks = [block for block in blocks if block["type"] not in _THOUGHTS]
             prefix = crc32(role.encode() + encode(blocks)[1:-1], prefix)  # Journals hold it, so it must not change.

@@ -18,6 +18,7 @@ from planrail.models.thinking import Fields, is_below
 from planrail.models.tool_specs import plain_id, tool_schema, wire_name
 
 T = TypeVar("T")
+Part = TypeVar("Part", Message, ToolSpec)
 
 
 def encode(data: Any) -> bytes:
@@ -52,7 +53,7 @@ class Wire(ABC):
         self.quirks = quirks
         self.owner = provider if quirks.api != "responses" else f"{provider}:{model}"
         """The key of this endpoint's fields in a message's `extra`."""
-        self._written: dict[int, tuple[Any, weakref.ref[Message]]] = {}
+        self._written: dict[int, tuple[Any, weakref.ref[Any]]] = {}
 
     @abstractmethod
     def write(self, request: ModelRequest) -> tuple[Fields, Draft]:
@@ -66,11 +67,11 @@ class Wire(ABC):
     def finish(self, draft: Draft) -> None:
         """Complete a draft whose last event has come."""
 
-    def _once(self, message: Message, write: Callable[[Message], T]) -> T:
-        """A history is sent again at every turn, so each message's form is kept while the message lives."""
-        key = id(message)
+    def _once(self, part: Part, write: Callable[[Part], T]) -> T:
+        """The history and the tools are sent again at every turn, so the form of each is kept while it lives."""
+        key = id(part)
         if key not in self._written:
-            self._written[key] = write(message), weakref.ref(message, lambda _: self._written.pop(key, None))
+            self._written[key] = write(part), weakref.ref(part, lambda _: self._written.pop(key, None))
         form: T = self._written[key][0]
         return form
 
@@ -126,7 +127,7 @@ class Wire(ABC):
         name = self._name(tool.name)
         # Prompts and plans use the real name, so the model must be able to connect the two.
         description = tool.description if name == tool.name else f"{tool.name}: {tool.description}"
-        schema = tool_schema(tool.parameters, plain=self.quirks.plain_schemas)
+        schema = self._once(tool, lambda tool: tool_schema(tool.parameters, plain=self.quirks.plain_schemas))
         return {"name": name, "description": description, schema_field: schema}
 
     def _replayed(self, extra: Mapping[str, Any]) -> Fields:
