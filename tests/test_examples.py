@@ -122,4 +122,4 @@ def test_the_readmes_example_runs(page, flower, monkeypatch, capsys):
         monkeypatch.setenv("PLANRAIL_BASE_URL", endpoint.url)
         exec(source.replace('Agent("qwen:qwen-plus", tools=[', "Agent(tools=["), {})
     answer, question = capsys.readouterr().out.splitlines()
-    assert answer == "175" and "kind='value'" in question
+    assert answer == "175" and "kind='approve'" in question and "'untraced'" in question

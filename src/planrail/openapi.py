@@ -21,7 +21,7 @@ from planrail.messages import Image
 from planrail.tools import Tool, idempotency_key, tool
 from planrail.tools.definition import ToolOptions
 from planrail.tools.failures import as_tool_error
-from planrail.tools.selection import Selection
+from planrail.tools.registry import Selection
 
 __all__ = ["OpenAPI"]
 

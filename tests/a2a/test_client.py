@@ -8,6 +8,7 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 from types import SimpleNamespace
 
+import httpx2
 import pytest
 from a2a import types
 from a2a.helpers import new_data_part, new_task_from_user_message, new_text_message
@@ -16,18 +17,16 @@ from a2a.server.request_handlers import DefaultRequestHandler
 from a2a.server.routes import create_agent_card_routes, create_jsonrpc_routes
 from a2a.server.tasks import InMemoryTaskStore, TaskUpdater
 from starlette.applications import Starlette
-from starlette.responses import Response
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route
 
 from planrail import ToolError
 from planrail.a2a import RemoteAgent, serve
-from planrail.a2a import handler as routes
-from planrail.a2a.delegation import reply_of
 from planrail.errors import UsageError
-from planrail.runtime.driver import INTERRUPTED
-from planrail.serving.listener import listen, running
 from planrail.testing import call, replay
 from tests import endpoint as wire
-from tests.a2a.rig import Van
+from tests.a2a.rig import Van, sdk_client, send
+from tests.asgi import Port
 from tests.mcp.rig import PATIENCE, PLAN, agent_with, journal_bytes, ordering
 
 
@@ -68,14 +67,12 @@ class Grower(AgentExecutor):
 
 @asynccontextmanager
 async def sdk_server(token=None):
-    grower, listener = Grower(), listen(token=token)
+    grower, port = Grower(), Port(token=token)
     card = types.AgentCard(
         name="The Grower",
         description="Grows flowers.",
         version="1",
-        supported_interfaces=[
-            types.AgentInterface(url=listener.url, protocol_binding="JSONRPC", protocol_version="1.0")
-        ],
+        supported_interfaces=[types.AgentInterface(url=port.url, protocol_binding="JSONRPC", protocol_version="1.0")],
         capabilities=types.AgentCapabilities(streaming=True),
         default_input_modes=["text/plain"],
         default_output_modes=["text/plain"],
@@ -83,9 +80,9 @@ async def sdk_server(token=None):
     )
     handler = DefaultRequestHandler(grower, InMemoryTaskStore(), card)
     app = Starlette(routes=[*create_agent_card_routes(card), *create_jsonrpc_routes(handler, "/")])
-    async with running(losing_replies(app, grower), listener):
+    async with port.serving(losing_replies(app, grower)):
         try:
-            yield grower, listener.url
+            yield grower, port.url
         finally:
             grower.van.arrived.set()
             await handler.aclose()
@@ -168,14 +165,22 @@ async def test_auth_required_waits_for_the_user_and_goes_on_with_the_same_task(a
     assert (made.error, grower.cancelled.is_set()) == ((None, False) if answer == "yes" else ("refused", True))
 
 
-def test_an_old_status_that_has_lost_its_question_is_not_a_new_question():
+async def test_an_old_status_that_has_lost_its_question_is_not_a_new_question():
     """The SDK 0.3 replies so to an answer, when it is asked to reply at once."""
-    task = types.Task(id="t", status={"state": "TASK_STATE_INPUT_REQUIRED", "message": new_text_message("Colour?")})
-    asked = reply_of(task)
-    task.status.ClearField("message")
-    assert not reply_of(task).is_news(asked) and not reply_of(task).still_asks(asked)
-    task.status.message.CopyFrom(new_text_message("Size?"))
-    assert reply_of(task).is_news(asked)
+    waiting = {"state": "TASK_STATE_INPUT_REQUIRED"}
+    colour, size = ({**waiting, "message": {"parts": [{"text": text}]}} for text in ("Colour?", "Size?"))
+    statuses, port, asked = [colour, colour, waiting, size, size, {"state": "TASK_STATE_COMPLETED"}], Port(), []
+
+    async def reply(request):
+        body, task = await request.json(), {"id": "t", "status": statuses.pop(0)}
+        result = task if body["method"] == "GetTask" else {"task": task}
+        return JSONResponse({"jsonrpc": "2.0", "id": body["id"], "result": result})
+
+    card = types.AgentCard(name="The Grower", supported_interfaces=[{"url": port.url, "protocol_binding": "JSONRPC"}])
+    card.supported_interfaces[0].protocol_version = "1.0"
+    async with port.serving(Starlette(routes=[*create_agent_card_routes(card), Route("/", reply, methods=["POST"])])):
+        await caller(port.url, "order").run("Ask", ask=lambda question: asked.append(question.text) or "any")
+    assert (asked, statuses) == (["the_grower: Colour?", "the_grower: Size?"], [])
 
 
 async def test_a_planrail_agents_approvals_pass_up_with_their_kind():
@@ -216,30 +221,35 @@ async def test_a_task_whose_reply_was_lost_is_sent_again_only_by_a_decision(deci
     assert grower.heard == heard
 
 
-async def test_a_planrail_agent_whose_reply_was_lost_is_asked_again_and_works_once(monkeypatch):
-    gateway, new_app = SimpleNamespace(lost_replies=1), routes.new_app
-    monkeypatch.setattr(routes, "new_app", lambda *args, **options: losing_replies(new_app(*args, **options), gateway))
+async def test_a_planrail_agent_whose_reply_was_lost_is_asked_again_and_works_once():
+    async def forward(request):
+        async with httpx2.AsyncClient(base_url=url, trust_env=False) as http:
+            headers, body = request.headers.raw, await request.body()
+            reply = await http.request(request.method, request.url.path, headers=headers, content=body)
+        return JSONResponse(reply.json(), reply.status_code)
+
+    gateway, port = SimpleNamespace(lost_replies=1), Port()
+    proxy = Starlette(routes=[Route("/{path:path}", forward, methods=["GET", "POST"])])
     florist = agent_with([], "Hello.", name="florist", journal=":memory:")
-    async with serve(florist) as url:
-        await (agent := caller(url, "Hi", "florist")).run("Ask")
+    async with serve(florist) as url, port.serving(losing_replies(proxy, gateway)):
+        await (agent := caller(port.url, "Hi", "florist")).run("Ask")
     assert (told(agent), gateway.lost_replies, len(await florist.journal.runs())) == ("Hello.", 0, 1)
 
 
-async def test_an_interrupted_caller_picks_up_the_same_task():
+async def test_a_caller_whose_server_was_stopped_picks_up_the_same_task():
     async with sdk_server() as (grower, url):
         agent = caller(url, "wait")
-        working = asyncio.create_task(agent.run("Ask the grower", id="mine"))
-        await handed_over(agent, grower)
-        working.cancel(INTERRUPTED)
-        await asyncio.wait([working])
+        async with serve(agent) as own_url, sdk_client(own_url, polling=True) as client:
+            task = await send(client, "Ask the grower")
+            await handed_over(agent, grower, task.id)
         grower.van.arrived.set()
-        await agent.resume("mine")
+        await agent.resume(task.id)
     assert grower.heard == ["wait"] and '"colour": "wait"' in told(agent)
 
 
-async def handed_over(agent, grower):
+async def handed_over(agent, grower, run_id="mine"):
     await grower.van.awaited.wait()
-    async for event in agent.journal.watch("mine"):
+    async for event in agent.journal.watch(run_id):
         if "a2a-reply" in event.key:
             return
 

@@ -17,9 +17,9 @@ from pydantic import BaseModel
 from planrail import Agent, Image, ToolError, tool
 from planrail.errors import UsageError
 from planrail.mcp import MCPServer
-from planrail.serving.listener import listen, running
 from planrail.testing import call
 from tests import endpoint as wire
+from tests.asgi import Port
 from tests.mcp.rig import agent_with, eventually, is_alive, journal_bytes, use
 
 KEY = "k3y-of-the-shop"
@@ -286,15 +286,15 @@ def sdk_app():
 
 async def test_http_with_a_token_against_the_sdk_server(caplog):
     caplog.set_level(logging.DEBUG)
-    listener = listen(token=KEY)
-    async with running(sdk_app(), listener):
-        async with MCPServer(f"{listener.url}/mcp?api_key=in-the-query", token=KEY) as server:
+    port = Port(token=KEY)
+    async with port.serving(sdk_app()):
+        async with MCPServer(f"{port.url}/mcp?api_key=in-the-query", token=KEY) as server:
             assert await use(server, "price", item="rose") == 12.5
             assert await use(server, "stems", count=1) == ["rose"]
         with pytest.raises(UsageError, match=r"HTTP 401\. Check its token"):
-            await MCPServer(f"{listener.url}/mcp", token="a-wrong-one").list_tools()
+            await MCPServer(f"{port.url}/mcp", token="a-wrong-one").list_tools()
         with pytest.raises(ToolError, match="HTTP 404"):
-            await MCPServer(f"{listener.url}/elsewhere", token=KEY).list_tools()
+            await MCPServer(f"{port.url}/elsewhere", token=KEY).list_tools()
     assert "api_key=[hidden]" in caplog.text
     assert KEY not in caplog.text and "in-the-query" not in caplog.text
 
@@ -318,9 +318,9 @@ async def florist(path="/mcp"):
         await context.notify_tools_changed()
         return ["grown"]
 
-    listener = listen()
+    port = Port()
     app = sdk.streamable_http_app() if path == "/mcp" else sdk.sse_app(sse_path=path)
-    async with running(app, listener), MCPServer(listener.url + path, name="florist") as server:
+    async with port.serving(app), MCPServer(port.url + path, name="florist") as server:
         yield server
 
 
@@ -349,13 +349,13 @@ async def test_a_server_of_the_older_transport_is_found_at_any_path():
 
 
 async def test_a_write_that_never_left_is_a_plain_failure():
-    listener = listen()
-    async with MCPServer(f"{listener.url}/mcp", overrides={"stems": {"approve": False}}) as server:
-        async with running(sdk_app(), listener):
+    port = Port()
+    async with MCPServer(f"{port.url}/mcp", overrides={"stems": {"approve": False}}) as server:
+        async with port.serving(sdk_app()):
             tools = await server.list_tools()
         with socket.socket() as holder:  # Keeps the port ours, and refuses connections.
             holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-            holder.bind(("127.0.0.1", int(listener.url.rpartition(":")[2])))
+            holder.bind(("127.0.0.1", int(port.url.rpartition(":")[2])))
             agent = agent_with(tools, call("stems", count=2), "It is down.")
             result = await agent.run("Get 2 stems")
     assert not result.questions

@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import subprocess
 import sys
 
@@ -9,8 +10,7 @@ from hypothesis import strategies as st
 
 from planrail import Agent
 from planrail.errors import UsageError
-from planrail.mcp import load_servers
-from planrail.mcp.program import Program
+from planrail.mcp import MCPServer, load_servers
 from planrail.testing import ScriptedModel
 from tests.endpoint import Endpoint, call
 from tests.mcp.rig import COMMAND, PATIENCE, STAND_IN, is_alive, journal_bytes, use
@@ -70,11 +70,13 @@ async def test_copilots_list_of_tools_leaves_out_the_others(tmp_path, listed, na
         assert [each.name for each in await server.list_tools()] == names
 
 
-def test_a_windows_command_line_loses_its_quotes_and_keeps_its_backslashes(monkeypatch):
+async def test_a_windows_command_line_loses_its_quotes_and_keeps_its_backslashes(tmp_path, monkeypatch):
+    shutil.copy(STAND_IN, tmp_path / r"Li's files\a#b.py")
     with monkeypatch.context() as patch:
         patch.setattr(os, "name", "nt")
-        program = Program(r""""C:\Program Files\node.exe" --root="D:\Li's files" C:\a#b""", (), None, None)
-    assert [program.command, *program.args] == [r"C:\Program Files\node.exe", r"--root=D:\Li's files", r"C:\a#b"]
+        server = MCPServer(rf'''"{sys.executable}" -S "Li's files"\a#b.py''', cwd=tmp_path, name="shop")
+    async with server:
+        assert await use(server, "echo") == {}
 
 
 async def test_variables_and_env_files_reach_the_server(tmp_path, monkeypatch):

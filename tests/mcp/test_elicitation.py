@@ -7,8 +7,8 @@ import pytest
 
 from planrail import Reject
 from planrail.mcp import MCPServer
-from planrail.serving.listener import listen, running
 from planrail.testing import call, replay
+from tests.asgi import Port
 from tests.mcp import asking
 from tests.mcp.rig import agent_with
 
@@ -23,9 +23,9 @@ def notes(tmp_path, monkeypatch):
 
 @asynccontextmanager
 async def newest():
-    listener = listen()
-    server = MCPServer(f"{listener.url}/mcp", name="florist", overrides=UNASKED)
-    async with running(asking.new_server().streamable_http_app(), listener), server:
+    port = Port()
+    server = MCPServer(f"{port.url}/mcp", name="florist", overrides=UNASKED)
+    async with port.serving(asking.new_server().streamable_http_app()), server:
         yield server
 
 

@@ -19,8 +19,8 @@ from mcp.types import ToolAnnotations
 
 from planrail.errors import UsageError
 from planrail.mcp import MCPServer, load_servers
-from planrail.serving.listener import listen, running
 from planrail.testing import call
+from tests.asgi import Port
 from tests.mcp.rig import agent_with, use
 
 
@@ -59,10 +59,10 @@ class Accounts:
 
 @asynccontextmanager
 async def protected_server():
-    accounts, listener = Accounts(), listen()
-    url, registration = f"{listener.url}/mcp", ClientRegistrationOptions(enabled=True)
+    accounts, port = Accounts(), Port()
+    url, registration = f"{port.url}/mcp", ClientRegistrationOptions(enabled=True)
     settings = AuthSettings(
-        issuer_url=listener.url,
+        issuer_url=port.url,
         resource_server_url=url,
         client_registration_options=registration,
         validate_token_resource=True,
@@ -73,7 +73,7 @@ async def protected_server():
     def whoami() -> str:
         return f"Li, with {get_access_token().token}"
 
-    async with running(sdk.streamable_http_app(), listener):
+    async with port.serving(sdk.streamable_http_app()):
         yield accounts, url
 
 

@@ -7,7 +7,7 @@ import pytest
 from planrail import ToolError
 from planrail.errors import UsageError
 from planrail.toolbox import calculate, get_current_time, toolbox
-from planrail.tools.lint import weaknesses
+from tests.tools.test_registry import listed_by_the_command
 
 
 @pytest.mark.parametrize(
@@ -52,10 +52,12 @@ def test_an_unknown_zone_gets_a_suggestion():
         get_current_time("Europe/Londn")
 
 
-def test_every_tool_is_well_described_and_only_three_write(tmp_path):
-    tools = toolbox(smtp_url="smtp://127.0.0.1", email_from="me@example.com")
-    assert {tool.name: weaknesses(tool.spec) for tool in tools if weaknesses(tool.spec)} == {}
-    writes = {tool.name for tool in tools if tool.effect != "read"}
+def test_every_tool_is_well_described_and_only_three_write(tmp_path, monkeypatch):
+    monkeypatch.setenv("PLANRAIL_SMTP_URL", "smtp://127.0.0.1")
+    monkeypatch.setenv("PLANRAIL_EMAIL_FROM", "me@example.com")
+    tools = listed_by_the_command("toolbox")
+    assert {tool["name"]: tool["weaknesses"] for tool in tools if tool["weaknesses"]} == {}
+    writes = {tool["name"] for tool in tools if tool["effect"] != "read"}
     assert writes == {"create_calendar_event", "write_file", "send_email"}
     assert list(tmp_path.iterdir()) == []
 

@@ -52,11 +52,9 @@ async def test_tomorrow_at_ten_is_booked_on_the_right_day_after_approval(tmp_pat
     assert (event["SUMMARY"], event["LOCATION"]) == ("项目复盘会", "3楼会议室")
 
 
-async def test_a_wrong_day_is_never_booked(tmp_path):
-    booker = agent(books(5))
-    result = await booker.run(MEETING, ask=lambda question: question.kind == "approve" or None)
-    assert result.status != "completed"
-    assert "untraced_argument" in booker.model.requests[2].messages[-1].content
+async def test_a_wrong_day_is_marked_in_the_approval(tmp_path):
+    (question,) = (await agent(books(5)).run(MEETING)).questions
+    assert "start" in [source["parameter"] for source in question.data["sources"] if source["origin"] == "untraced"]
     assert not (tmp_path / "workspace").exists()
 
 

@@ -9,7 +9,7 @@ import httpx2
 import pytest
 
 from planrail import ToolError, idempotency_key, tool
-from planrail.errors import JournalError, UsageError
+from planrail.errors import UsageError
 
 
 def http_error(status):
@@ -109,25 +109,6 @@ async def test_generators_are_collected():
         yield {3}
 
     assert [await tool(count).invoke({}), await tool(stream).invoke({})] == [[1, 2], [[3]]]
-
-
-class Suspended(BaseException):
-    pass
-
-
-class FakeRun:
-    _injected_into_tools = True
-
-
-@pytest.mark.parametrize("signal", [Suspended(), JournalError("full")])
-async def test_a_tool_that_drives_the_run_has_no_timeout_and_passes_its_signals(signal):
-    @tool(timeout=0.001)
-    async def nested(run: FakeRun):
-        await asyncio.sleep(0.02)
-        raise signal
-
-    with pytest.raises(type(signal)):
-        await nested.invoke({}, run=FakeRun())
 
 
 async def test_binary_data_in_a_result_leaves_the_rest_usable():

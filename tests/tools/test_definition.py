@@ -279,3 +279,11 @@ def test_a_schema_demands_a_unions_tag_as_validation_does(item, valid):
     assert jsonschema.Draft202012Validator(post.spec.parameters).is_valid(args) is valid
     with nullcontext() if valid else pytest.raises(ToolError):
         post.validate(args)
+
+
+@pytest.mark.parametrize(
+    "wrong", [{"approve": "no"}, {"untrusted": "no"}, {"free": 3}, {"parameters": "x"}, {"name": 3}]
+)
+def test_an_option_of_the_wrong_type_is_named(wrong):
+    with pytest.raises(UsageError, match=f"{next(iter(wrong))}="):
+        tool(lambda: None, **{"name": "ping", **wrong})

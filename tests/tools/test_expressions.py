@@ -4,11 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from planrail import ToolError
-from planrail.tools.arithmetic import plain
-from planrail.tools.expressions import check_syntax, evaluate
-
-NAMES = {"price": 0.1, "count": "3", "rows": [{"n": 1.5}], "库存": 5, "state": "ok", "nothing": None}
+from planrail import Agent, ToolError
+from planrail.errors import PlanError
+from planrail.testing import ScriptedModel
+from planrail.toolbox import calculate
 
 
 @pytest.mark.parametrize(
@@ -31,18 +30,18 @@ NAMES = {"price": 0.1, "count": "3", "rows": [{"n": 1.5}], "库存": 5, "state":
         ("round(1000 * (1 + 0.05/365)^(365*30), 2)", 4481.23),
         ("sum([1, 2], 3) + avg(1, 2) + min([4, 5]) + MAX(1, 2) + len('ab')", 15.5),
         ("floor(-1.5) + ceil(1.2) + abs(-1)", 1),
-        ("price * count == 0.3", True),
-        ("rows[0]['n'] * 库存", 7.5),
-        ("1 < count <= 3 and state in ['ok', '^'] and not nothing", True),
-        ("nothing == null || 1 / 0", True),
+        ("0.1 * '3' == 0.3", True),
+        ("[1.5, 2][0] * 5", 7.5),
+        ("1 < 3 <= 3 and 'ok' in ['ok', '^'] and not null", True),
+        ("none == null || 1 / 0", True),
         ("'007' == '7'", False),
         ("'2030-01-02' < '2030-02-01'", True),
-        ("1 if 库存 > 9 else 2", 2),
+        ("1 if 5 > 9 else 2", 2),
         ("+".join(["1"] * 900), 900),
     ],
 )
 def test_expressions_are_exact(text, value):
-    result = plain(evaluate(text, NAMES))
+    result = calculate(text)
     assert (result, type(result)) == (value, type(value))
 
 
@@ -67,7 +66,7 @@ def test_expressions_are_exact(text, value):
         ("'a' * 9", "not a number"),
         ("true + 1", "not a number"),
         ("open('x')", "no function 'open'"),
-        ("state.upper", "not allowed"),
+        ("'a'.upper", "not allowed"),
         ("total", "no value"),
         ("max([])", "empty"),
         ("", "not a complete"),
@@ -75,14 +74,20 @@ def test_expressions_are_exact(text, value):
 )
 def test_what_cannot_be_computed_is_refused_with_the_reason(text, words):
     with pytest.raises(ToolError, match=words) as caught:
-        evaluate(text, NAMES)
+        calculate(text)
     assert caught.value.code == "invalid_arguments"
 
 
-def test_checking_the_syntax_evaluates_nothing():
-    check_syntax("unknown / 0 + 9^9^9")
-    with pytest.raises(ToolError):
-        check_syntax("1 +")
+async def test_a_plans_formula_reads_its_inputs_and_is_checked_without_being_evaluated():
+    def plan(formula):
+        inputs = {"price": 0.1, "count": "3", "rows": [{"n": 1.5}]}
+        return {"inputs": inputs, "steps": [{"id": "sum", "expr": formula}], "output": "{{sum}}"}
+
+    agent = Agent(ScriptedModel())
+    assert (await agent.run("Add", plan=plan("{{price}} * {{count}} + {{rows}}[0]['n']"))).output == "1.8"
+    await agent.submit("Add", plan=plan("{{price}} / 0 + 9^9^9"))
+    with pytest.raises(PlanError):
+        await agent.submit("Add", plan=plan("1 +"))
 
 
 def combine(parts):
@@ -95,16 +100,16 @@ literals = st.decimals(-1000, 1000, places=3).map(lambda value: (str(value), Fra
 
 @given(st.recursive(literals, lambda inner: st.tuples(inner, st.sampled_from("+-*"), inner).map(combine), max_leaves=8))
 def test_arithmetic_agrees_with_fractions(case):
-    assert evaluate(case[0]) == case[1]
+    assert calculate(f"({case[0]}) == {case[1]}") is True
 
 
-PIECES = [*"19.^*/%-()[],<'", "**", "==", " in ", " not ", " if ", " else ", "rows", "state", "len(", "round(", "null"]
+PIECES = [*"19.^*/%-()[],<'", "**", "==", " in ", " not ", " if ", " else ", "[1]", "'ok'", "len(", "round(", "null"]
 
 
 @given(st.lists(st.lists(st.sampled_from(PIECES), max_size=7).map("".join) | st.text(max_size=8), min_size=20))
 def test_any_text_gives_a_json_value_or_a_tool_error(texts):
     for text in texts:
         try:
-            assert isinstance(plain(evaluate(text, NAMES)), int | float | str | list | dict | None)
+            assert isinstance(calculate(text), int | float | str | list | dict | None)
         except ToolError as error:
             assert error.code == "invalid_arguments"

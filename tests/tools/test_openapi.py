@@ -16,8 +16,8 @@ from pydantic import BaseModel, Field
 from planrail import Agent, Image, ToolError
 from planrail.errors import UsageError
 from planrail.openapi import OpenAPI
-from planrail.serving.listener import listen, running
 from planrail.testing import ScriptedModel, call
+from tests.asgi import Port
 
 KEY = "sk-shop-0123456789abcdef"
 PNG = b"\x89PNG\r\n\x1a\n"
@@ -96,9 +96,9 @@ def orders():
 
 @pytest.fixture
 async def url(orders):
-    listener = listen()
-    async with running(new_shop(orders), listener):
-        yield listener.url
+    port = Port()
+    async with port.serving(new_shop(orders)):
+        yield port.url
 
 
 @pytest.fixture

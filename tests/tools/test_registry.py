@@ -1,29 +1,30 @@
+import json
+import subprocess
+import sys
+
 import pytest
 
-from planrail import tool
+from planrail import Agent, tool
 from planrail.errors import UsageError
-from planrail.messages import ToolSpec
-from planrail.tools.lint import weaknesses
-from planrail.tools.registry import Registry
+from planrail.testing import ScriptedModel, call
 
 
 def made(name, description="", **options):
     return tool(lambda: None, name=name, description=description, **options)
 
 
-@pytest.fixture(scope="module")
-def registry():
-    filler = [made(f"get_metric_{n}", f"Get the value of metric {n}.") for n in range(300)]
-    return Registry(
-        [
-            *filler,
-            made("getUnitPrice", "Get what one stem costs."),
-            made("cancel_order", "Cancel an order and refund its price."),
-            made("tianqi", "查询城市的天气预报。"),
-            made("kucun", "查询商品的库存数量。"),
-            made("open_ticket", "Report a fault.", group="helpdesk"),
-        ]
-    )
+TOOLS = [
+    *(made(f"get_metric_{n}", f"Get the value of metric {n}.") for n in range(300)),
+    made("getUnitPrice", "Get what one stem costs."),
+    made("cancel_order", "Cancel an order and refund its price."),
+    made("tianqi", "查询城市的天气预报。"),
+    made("kucun", "查询商品的库存数量。"),
+    made("open_ticket", "Report a fault.", group="helpdesk"),
+]
+
+
+async def outcome_of(proposed):
+    return (await Agent(ScriptedModel(proposed, "Done."), tools=TOOLS, strategy="react").run("Go")).calls[0]
 
 
 @pytest.mark.parametrize(
@@ -37,47 +38,44 @@ def registry():
         ("get_metric_7", "get_metric_7"),
     ],
 )
-def test_search_puts_the_relevant_tool_first(registry, query, best):
-    found = registry.search(query, 3)
-    assert found[0].name == best
-    assert len(found) <= 3
+async def test_search_puts_the_relevant_tool_first(query, best):
+    assert next(iter((await outcome_of(call("find_tools", query=query))).value)) == best
 
 
-def test_search_gives_nothing_when_nothing_matches(registry):
-    assert registry.search("what is the zebra", 5) == []
+async def test_search_gives_nothing_when_nothing_matches():
+    assert (await outcome_of(call("find_tools", query="what is the zebra"))).value == {}
 
 
-def test_an_unknown_tool_gets_close_matches_and_a_bounded_list(registry):
-    message = registry.unknown("cancel_orders")
+async def test_an_unknown_tool_gets_close_matches_and_a_bounded_list():
+    message = (await outcome_of(call("cancel_orders"))).message
     assert "Did you mean cancel_order?" in message
     assert message.endswith("and 265 more.")
 
 
-def test_a_clash_names_both_tools_but_a_repeat_is_no_clash():
+async def test_a_clash_names_both_tools_but_a_repeat_is_no_clash():
     def find(): ...
 
-    assert len(Registry([tool(find), tool(find)])) == 1
+    assert len(await Agent(ScriptedModel(), tools=[tool(find), tool(find)]).list_tools()) == 1
     with pytest.raises(UsageError, match=r"\.find and .*group 'crm'.*name="):
-        Registry([tool(find), made("find", group="crm")])
+        Agent(ScriptedModel(), tools=[tool(find), made("find", group="crm")])
 
 
-@pytest.mark.parametrize(
-    ("description", "expected"),
-    [
-        ("", ["No description"]),
-        ("Order data.", ["the input", "the output", "when to use"]),
-        ("Weather stuff", ["No verb", "the input", "the output", "when to use"]),
-        ("天气", ["No verb", "the input", "the output", "when to use"]),
-        ("Gets the weather of a city.", ["when to use"]),
-        ("This tool retrieves a city's weather. Use it when asked about rain.", []),
-        ("查询 city 的天气，返回气温。当用户问到天气时使用。", []),
-    ],
-)
-def test_lint_names_each_weakness(description, expected):
-    found = weaknesses(ToolSpec("weather", description, {"properties": {"city": {"type": "string"}}}))
-    assert len(found) == len(expected)
-    assert all(words in sentence for words, sentence in zip(expected, found, strict=True))
+def listed_by_the_command(source):
+    command = [sys.executable, "-m", "planrail", "tools", "--tools", source, "--json", "--journal", ":memory:"]
+    return json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
 
 
-def test_lint_points_out_a_name_that_endpoints_refuse():
-    assert "name" in weaknesses(ToolSpec("查天气", "查询天气。用于出行。"))[0]
+def test_the_command_names_each_weakness_of_a_description(tmp_path):
+    cases = [
+        ("a", "", ["No description"]),
+        ("b", "Order data.", ["the input", "the output", "when to use"]),
+        ("c", "Weather stuff", ["No verb", "the input", "the output", "when to use"]),
+        ("d", "天气", ["No verb", "the input", "the output", "when to use"]),
+        ("e", "Gets the weather of a city.", ["when to use"]),
+        ("f", "This tool retrieves a city's weather. Use it when asked about rain.", []),
+        ("查天气", "查询 city 的天气，返回气温。当用户问到天气时使用。", ["refuse this name"]),
+    ]
+    tools = f"tools = [tool(lambda city: 0, name=name, description=text) for name, text, _ in {cases}]"
+    (tmp_path / "weather.py").write_text(f"from planrail import tool\n{tools}", "utf-8")
+    for listed, (_, _, expected) in zip(listed_by_the_command(tmp_path / "weather.py"), cases, strict=True):
+        assert all(words in sentence for words, sentence in zip(expected, listed["weaknesses"], strict=True))

@@ -15,7 +15,7 @@ from google.protobuf.json_format import MessageToDict
 
 from planrail._json import as_text, digest, from_data, to_data
 from planrail._text import clip
-from planrail.a2a.parts import EXTENSION, data_in, field_in, from_wire, part_of, text_in
+from planrail.a2a.conversion import EXTENSION, data_in, field_in, from_wire, part_of, text_in
 from planrail.a2a.transport import Transport
 from planrail.conversation import describe_call
 from planrail.errors import PlanError, ToolError

@@ -23,9 +23,8 @@ from starlette.routing import Route
 
 from planrail._json import digest
 from planrail._secrets import error_trace
-from planrail.a2a.parts import EXTENSION, IMAGE_TYPES
+from planrail.a2a.conversion import EXTENSION, IMAGE_TYPES, STATES, Updates, answers_in, task_in, task_of
 from planrail.a2a.runs import Runs
-from planrail.a2a.tasks import STATES, Updates, answers_in, task_in, task_of
 from planrail.errors import RunConflict, RunNotFound, UsageError
 from planrail.journal import RunView
 from planrail.serving.served_agent import ServedAgent

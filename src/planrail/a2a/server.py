@@ -5,8 +5,8 @@ from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING, Any
 
 from planrail._extras import require_extra
-from planrail.serving.endpoint import Endpoint
 from planrail.serving.listener import LOOPBACK, listen, running
+from planrail.serving.remote import Endpoint
 
 if TYPE_CHECKING:
     from planrail.agent import Agent

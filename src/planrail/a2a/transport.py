@@ -16,8 +16,7 @@ from a2a.utils.errors import A2AError, InternalError, TaskNotFoundError
 from planrail._hosts import is_this_machine
 from planrail._text import clip
 from planrail.errors import ToolError
-from planrail.serving.endpoint import Endpoint, never_left
-from planrail.serving.redaction import Secrets
+from planrail.serving.remote import Endpoint, Secrets, never_left
 
 T = TypeVar("T")
 

@@ -4,7 +4,6 @@ import asyncio
 import re
 import weakref
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from os import PathLike, fspath
 from pathlib import Path
@@ -14,15 +13,15 @@ from planrail._extras import require_extra
 from planrail._text import clip
 from planrail.errors import ToolError, UsageError
 from planrail.mcp.connection import Connection
-from planrail.mcp.program import Program
 from planrail.mcp.results import value_of, value_schema
 from planrail.mcp.session import CLOSE_SECONDS, SIGN_IN_SECONDS, Target
-from planrail.serving.endpoint import Endpoint, checked_seconds
-from planrail.serving.redaction import Secrets
-from planrail.tools import Tool, idempotency_key, tool
+from planrail.mcp.stdio import Command
+from planrail.serving.remote import Endpoint, Secrets, checked_seconds
+from planrail.tools import Tool, tool
+from planrail.tools.calling import current_key
 from planrail.tools.definition import ToolOptions
 from planrail.tools.forms import filled_forms
-from planrail.tools.selection import Selection
+from planrail.tools.registry import Selection
 
 if TYPE_CHECKING:
     import httpx2
@@ -73,7 +72,7 @@ class MCPServer:
         start_timeout: float = 60,
     ) -> None:
         server = fspath(server)
-        place: Program | Endpoint
+        place: Command | Endpoint
         if re.match(r"\s*[A-Za-z][\w+.-]+://", server):
             if args or env or cwd:
                 raise UsageError("A server at a URL takes no args, env or cwd. Use headers or token.")
@@ -89,7 +88,7 @@ class MCPServer:
                 raise UsageError(
                     "Only a server at a URL takes headers, a token, auth or a transport. Add https://, or env."
                 )
-            place = Program(server, args, env, cwd)
+            place = Command(server, args, env, cwd)
             self.name = name or Path(place.command).name
         self._target = Target(
             name=self.name,
@@ -158,12 +157,8 @@ class MCPServer:
         target, hints = self._target, listed.annotations
 
         async def call(**arguments: Any) -> Any:
-            key = ""
-            with suppress(UsageError):  # The tool was called as a plain function.
-                key = idempotency_key()
-            return value_of(
-                await self._connection.call_tool(listed.name, arguments, key, filled_forms.get()), target.secrets
-            )
+            result = await self._connection.call_tool(listed.name, arguments, current_key(), filled_forms.get())
+            return value_of(result, target.secrets)
 
         name = self._prefix + listed.name
         if self._owners.setdefault(name, self.name) != self.name:

@@ -12,9 +12,9 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from planrail.errors import ToolError
-from planrail.mcp.calls import HOLD_SECONDS, Call, current_call
+from planrail.mcp.elicitation import HOLD_SECONDS, Call, current_call
 from planrail.mcp.session import CLOSE_SECONDS, Session, Target, Watch, open_sessions
-from planrail.serving.endpoint import Endpoint, never_left
+from planrail.serving.remote import Endpoint, never_left
 from planrail.tools.forms import FilledForms, InputRequired
 
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ T = TypeVar("T")
 LIST_SECONDS = 60
 """How long a list of tools is trusted. Not every server says when it changes."""
 MAX_PAGES = 1000
-MAX_SILENCES = 2
+MAX_TIMEOUTS = 2
 """After this many deadlines in a row a server counts as stuck, and is started again."""
 
 _loops: dict[int, asyncio.AbstractEventLoop] = {}
@@ -130,7 +130,7 @@ class Connection:
             result = await call.send(client)
         finally:
             session.calls.discard(call)
-        session.silences = 0
+        session.timeouts_in_a_row = 0
         return result
 
     async def _list(self, session: Session, client: "Client", watch: Watch) -> "list[types.Tool]":
@@ -205,8 +205,8 @@ class Connection:
         if isinstance(error, ToolError):
             return error
         if isinstance(error, TimeoutError):
-            session.silences += 1
-            if session.silences >= MAX_SILENCES and not session.operations:
+            session.timeouts_in_a_row += 1
+            if session.timeouts_in_a_row >= MAX_TIMEOUTS and not session.operations:
                 session.end()
             return target.failure(f"gave no reply within {target.timeout:g} s.", "timeout")
         if refusal := target.refusal(error, status):
@@ -218,8 +218,8 @@ class Connection:
             if session.sse or not isinstance(target.place, Endpoint):
                 session.end()
                 await asyncio.wait([session.task], timeout=1)  # For the rest of its stderr.
-            return target.failure(f"went away before it replied.{session.stderr.last_words()}", "timeout")
-        session.silences = 0
+            return target.failure(f"went away before it replied.{session.stderr.tail()}", "timeout")
+        session.timeouts_in_a_row = 0
         # The SDK reports a broken or oversized event stream under a code that servers use as well.
         if isinstance(error, MCPError) and error.code != types.PARSE_ERROR and not str(error).startswith("SSE stream"):
             code = "invalid_arguments" if error.code == types.INVALID_PARAMS else "tool_error"

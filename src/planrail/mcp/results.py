@@ -10,7 +10,7 @@ from planrail._schema import Schema, inline, types_of
 from planrail._text import clip
 from planrail.errors import ToolError
 from planrail.messages import Image
-from planrail.serving.redaction import Secrets
+from planrail.serving.remote import Secrets
 
 if TYPE_CHECKING:
     from mcp import types

@@ -10,10 +10,9 @@ from typing import TYPE_CHECKING, Any, Literal
 from planrail._text import MAX_FILE_BYTES, clip
 from planrail._threads import first_error
 from planrail.errors import ToolError
-from planrail.mcp.calls import Call, current_call
-from planrail.mcp.program import Program, Stderr
-from planrail.serving.endpoint import Endpoint
-from planrail.serving.redaction import Secrets
+from planrail.mcp.elicitation import Call, current_call
+from planrail.mcp.stdio import Command, Stderr
+from planrail.serving.remote import Endpoint, Secrets
 
 if TYPE_CHECKING:
     import httpx2
@@ -34,7 +33,7 @@ class Target:
     """A server, and how to reach it."""
 
     name: str
-    place: Program | Endpoint
+    place: Command | Endpoint
     transport: Literal["http", "sse"] | None
     """For a URL, `None` means whichever the server speaks."""
     auth: "httpx2.Auth | Literal['oauth'] | None"
@@ -98,8 +97,7 @@ class Session:
         """How many are under way."""
         self.calls: set[Call] = set()
         self._unplaced_questions = 0
-        self.silences = 0
-        """How many in a row got no reply."""
+        self.timeouts_in_a_row = 0
         self.stderr = Stderr(target.name, target.secrets, self.end_soon)
         self._target = target
         self._token = ""
@@ -150,7 +148,7 @@ class Session:
         except Exception as error:
             failure = first_error(error)
             self._target.secrets.log(self._target.name, repr(error))
-            if isinstance(self._target.place, Program) and not isinstance(error, ToolError):
+            if isinstance(self._target.place, Command) and not isinstance(error, ToolError):
                 with suppress(TimeoutError):
                     await asyncio.wait_for(self._ending.wait(), 1)  # For the rest of its stderr.
         finally:
@@ -223,7 +221,7 @@ class Session:
 
         place = self._target.place
         transport: Any
-        if isinstance(place, Program):
+        if isinstance(place, Command):
             transport = place.started(self.stderr)
         else:
             http = place.client(auth=_as_auth(self._target.auth), event_hooks={"response": [self._note_reply]})
@@ -259,13 +257,13 @@ class Session:
             return refusal
         if self._deadline.expired():
             problem = f"did not start within {target.start_timeout:g} s. Raise start_timeout if it is only slow."
-        elif isinstance(target.place, Program):
+        elif isinstance(target.place, Command):
             problem = f"stopped while starting ({error}). Run its command by hand to see why."
         elif status:
             problem = f"at {target.place.host} did not answer as MCP does (HTTP {status}). Check the URL's path."
         else:
             problem = f"at {target.place.host} cannot be reached ({error}). Check that it is running."
-        return target.failure(problem + self.stderr.last_words(), "unavailable")
+        return target.failure(problem + self.stderr.tail(), "unavailable")
 
 
 def _as_auth(auth: "httpx2.Auth | Literal['oauth'] | None") -> "httpx2.Auth | None":

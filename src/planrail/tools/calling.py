@@ -31,6 +31,11 @@ def idempotency_key() -> str:
         raise UsageError("idempotency_key() has a value only inside a tool that an agent is calling.") from None
 
 
+def current_key() -> str:
+    """As `idempotency_key`, but empty where a tool is called as a plain function."""
+    return _key.get("")
+
+
 @contextmanager
 def watch_threads(threads: list["Future[Any]"]) -> Iterator[None]:
     """A sync tool called here adds a future to the list. It ends with the thread, which may outlive the call."""

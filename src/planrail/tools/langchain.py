@@ -10,7 +10,7 @@ from typing import Any
 from planrail._json import as_text
 from planrail.errors import ToolError, UsageError
 from planrail.messages import Image
-from planrail.tools.calling import idempotency_key
+from planrail.tools.calling import current_key
 
 _ONE_TEXT = {"properties": {"input": {"type": "string"}}, "required": ["input"]}
 
@@ -71,10 +71,7 @@ def _input(original: Any, args: dict[str, Any]) -> dict[str, Any]:
     handles_errors = original.handle_tool_error or original.handle_validation_error
     if not (handles_errors or any(map(_is_call_id, _injected(original).values()))):
         return args
-    call_id = "call"
-    with suppress(UsageError):  # The tool was called as a plain function.
-        call_id = idempotency_key() or call_id
-    return {"type": "tool_call", "name": original.name, "args": args, "id": call_id}
+    return {"type": "tool_call", "name": original.name, "args": args, "id": current_key() or "call"}
 
 
 @contextmanager

@@ -1,17 +1,18 @@
-"""An agent's tools by name, and a search over them for when there are too many to offer at once."""
+"""An agent's tools: which of a server's it gets, and a search for when there are too many to offer at once."""
 
 import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from difflib import get_close_matches
+from fnmatch import fnmatchcase
 from functools import cached_property, lru_cache
 from operator import attrgetter
 
 from planrail._text import clip
 from planrail.errors import UsageError
 from planrail.language.words import keywords, words
-from planrail.tools.definition import Tool
+from planrail.tools.definition import Tool, ToolOptions
 from planrail.tools.signatures import name_of, underlying
 
 MAX_LISTED_NAMES = 40
@@ -146,3 +147,38 @@ def _origin(tool: Tool) -> str:
     fn = underlying(tool.fn)
     place = f"{getattr(fn, '__module__', '?')}.{getattr(fn, '__qualname__', None) or name_of(fn)}"
     return f"{place} (group '{tool.group}')" if tool.group else place
+
+
+class Selection:
+    """`include`, `exclude` and the keys of `overrides` are names or patterns, such as `read_*`."""
+
+    def __init__(
+        self, include: Sequence[str] | None, exclude: Sequence[str], overrides: Mapping[str, ToolOptions] | None
+    ) -> None:
+        self._include = None if include is None else _patterns(include)
+        self._exclude = _patterns(exclude)
+        self._overrides = dict(overrides or {})
+
+    def check(self, owner: str, names: Sequence[str]) -> None:
+        """Refuse a pattern that matches nothing, which is probably misspelt."""
+        for pattern in [*(self._include or ()), *self._overrides]:
+            if pattern != "*" and not any(fnmatchcase(name, pattern) for name in names):
+                raise UsageError(f"{owner} has no tool '{pattern}'. Use: {', '.join(names[:50]) or '(none)'}.")
+
+    def keeps(self, name: str) -> bool:
+        return (self._include is None or _matches(name, self._include)) and not _matches(name, self._exclude)
+
+    def options(self, name: str, defaults: ToolOptions) -> ToolOptions:
+        options = defaults.copy()
+        for pattern, changes in self._overrides.items():
+            if fnmatchcase(name, pattern):
+                options.update(changes)
+        return options
+
+
+def _patterns(given: Sequence[str]) -> tuple[str, ...]:
+    return (given,) if isinstance(given, str) else tuple(given)
+
+
+def _matches(name: str, patterns: Iterable[str]) -> bool:
+    return any(fnmatchcase(name, pattern) for pattern in patterns)

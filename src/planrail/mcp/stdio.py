@@ -14,13 +14,15 @@ from typing import Any
 
 from planrail._text import clip, printable
 from planrail.errors import ToolError, UsageError
-from planrail.serving.redaction import Secrets
+from planrail.serving.remote import Secrets
 
 _WATCHDOG = str(Path(__file__).with_name("watchdog.py"))
 _MAX_LINE_BYTES = 65_536
 
 
-class Program:
+class Command:
+    """The command line, environment and folder that start a server."""
+
     def __init__(
         self,
         command: str,
@@ -109,7 +111,7 @@ class Stderr:
         threading.Thread(target=self._drain, args=(reading,), name="planrail-mcp-stderr", daemon=True).start()
         return writing
 
-    def last_words(self) -> str:
+    def tail(self) -> str:
         return " Its last output:\n" + "\n".join(self._lines.copy()) if self._lines else ""
 
     def _drain(self, descriptor: int) -> None:
