@@ -19,6 +19,10 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+# `json.dumps` with options would build an encoder at every call.
+_compact = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+_sorted = json.JSONEncoder(sort_keys=True, default=str).encode
+
 _MAX_NESTING = 120
 _MAX_ITEMS = 5_000_000
 """Where reading an iterator stops, since it may never end."""
@@ -196,7 +200,7 @@ def _scalar(value: Any) -> Any:
 
 def dumps(data: Any) -> str:
     """Compact JSON that keeps Chinese readable."""
-    return data.json if isinstance(data, Large) else json.dumps(data, ensure_ascii=False, separators=(",", ":"))
+    return data.json if isinstance(data, Large) else _compact(data)
 
 
 def as_text(value: Any) -> str:
@@ -212,7 +216,7 @@ def digest(data: Any) -> str:
     """A short fingerprint of JSON values that ignores the order of keys."""
     if isinstance(data, Large):
         return data.digest
-    return hashlib.sha256(json.dumps(data, sort_keys=True, default=str).encode()).hexdigest()[:16]
+    return hashlib.sha256(_sorted(data).encode()).hexdigest()[:16]
 
 
 MAX_DEPTH = 40

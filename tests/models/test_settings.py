@@ -118,6 +118,11 @@ def test_the_default_model_is_the_embedded_one():
     assert default_model().name == "local" and default_model().takes_grammar
 
 
+def test_importing_an_agent_loads_no_large_library():
+    code = "import sys; from planrail import Agent; print({'pydantic', 'pydantic_monty', 'httpx2'} & {*sys.modules})"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"
+
+
 def test_building_a_model_imports_no_sdk():
     code = (
         "import sys, planrail; planrail.Model('anthropic:m'); print({'openai', 'anthropic', 'httpx2'} & {*sys.modules})"

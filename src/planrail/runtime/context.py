@@ -1,25 +1,28 @@
 """A run's `context`: what the program knows about a request, such as who made it. No model sees it."""
 
 from collections.abc import Iterator
-from typing import Any
-
-from pydantic import BaseModel, ConfigDict, JsonValue, TypeAdapter, ValidationError
+from functools import cache
+from typing import TYPE_CHECKING, Any
 
 from planrail._json import dumps
 from planrail.errors import UsageError
 from planrail.events import RunStarted
 
-_JSON: TypeAdapter[Any] = TypeAdapter(JsonValue, config=ConfigDict(allow_inf_nan=False, defer_build=True))
-_classes: dict[str, type[BaseModel]] = {}
+if TYPE_CHECKING:
+    from pydantic import BaseModel, TypeAdapter
+
+_classes: "dict[str, type[BaseModel]]" = {}
 
 
 def store_context(context: Any) -> tuple[Any, str]:
     """The context as JSON values and, for a pydantic model, the name by which another process finds its class."""
     if context is None:
         return None, ""
+    from pydantic import BaseModel, ValidationError
+
     if not isinstance(context, BaseModel):
         try:
-            return _JSON.validate_python(context), ""
+            return _json_adapter().validate_python(context), ""
         except ValidationError as error:
             raise UsageError(
                 f"context holds a {type(error.errors()[0]['input']).__name__} that JSON cannot hold. It is stored with "
@@ -45,6 +48,8 @@ def load_context(started: RunStarted) -> Any:
     """A run's context: of its pydantic class if this process has defined that, and otherwise as JSON values."""
     if not (name := started.context_type):
         return started.context
+    from pydantic import BaseModel, ValidationError
+
     kind = _classes.get(name) or next((each for each in _subclasses(BaseModel) if _name_of(each) == name), None)
     try:
         return _validate(kind, started.context) if kind else started.context
@@ -56,16 +61,23 @@ def load_context(started: RunStarted) -> Any:
         ) from None
 
 
-def _validate(kind: type[BaseModel], data: Any) -> BaseModel:
+@cache
+def _json_adapter() -> "TypeAdapter[Any]":
+    from pydantic import JsonValue, TypeAdapter
+
+    return TypeAdapter(JsonValue, config={"allow_inf_nan": False})
+
+
+def _validate(kind: "type[BaseModel]", data: Any) -> "BaseModel":
     return kind.model_validate_json(dumps(data), by_name=True)
 
 
-def _name_of(kind: type[BaseModel]) -> str:
+def _name_of(kind: "type[BaseModel]") -> str:
     """Without its module, which is `__main__` in a script and has another name in a worker."""
     return f"{kind.__qualname__}({', '.join(name for name, each in kind.model_fields.items() if each.is_required())})"
 
 
-def _subclasses(kind: type[BaseModel]) -> Iterator[type[BaseModel]]:
+def _subclasses(kind: "type[BaseModel]") -> "Iterator[type[BaseModel]]":
     for each in reversed(kind.__subclasses__()):
         yield each
         yield from _subclasses(each)
