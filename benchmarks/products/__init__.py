@@ -7,6 +7,8 @@ from typing import Any
 
 MODEL = "bench"
 KEY = "unused"
+TIMEOUT = 600
+"""For connecting too: with 200 runs at once, the SDK's own five seconds end in retries that would count as cost."""
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from agno.agent import Agent
 from agno.models.openai.like import OpenAILike
 from agno.run.base import RunStatus
 
-from benchmarks.products import KEY, MODEL, Outcome, Runner, Setup
+from benchmarks.products import KEY, MODEL, TIMEOUT, Outcome, Runner, Setup
 
 
 async def build(setup: Setup) -> Runner:
@@ -19,7 +19,7 @@ async def build(setup: Setup) -> Runner:
         from agno.db.sqlite import SqliteDb
 
         options |= {"db": SqliteDb(db_file=setup.store), "checkpoint": "tool-batch"}
-    model = OpenAILike(id=MODEL, base_url=setup.base_url, api_key=KEY)
+    model = OpenAILike(id=MODEL, base_url=setup.base_url, api_key=KEY, timeout=TIMEOUT)
     agent = Agent(model=model, tools=setup.tools, telemetry=False, **options)
 
     async def run(request: str | None, run_id: str) -> Outcome:

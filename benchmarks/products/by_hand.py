@@ -4,7 +4,7 @@ import json
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from benchmarks.products import KEY, MODEL, Outcome, Runner, Setup
+from benchmarks.products import KEY, MODEL, TIMEOUT, Outcome, Runner, Setup
 
 Send = Callable[[dict[str, Any]], Awaitable[dict[str, Any]]]
 
@@ -24,7 +24,7 @@ def over_httpx2(base_url: str) -> Send:
 def over_sdk(base_url: str) -> Send:
     from openai import AsyncOpenAI
 
-    client = AsyncOpenAI(base_url=base_url, api_key=KEY)
+    client = AsyncOpenAI(base_url=base_url, api_key=KEY, timeout=TIMEOUT)
 
     async def send(request: dict[str, Any]) -> dict[str, Any]:
         reply = await client.chat.completions.create(**request)

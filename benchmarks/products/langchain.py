@@ -12,7 +12,7 @@ from langchain.agents.middleware import (
 from langchain_core.tools import StructuredTool
 from langchain_openai import ChatOpenAI
 
-from benchmarks.products import KEY, MODEL, Outcome, Runner, Setup, describe
+from benchmarks.products import KEY, MODEL, TIMEOUT, Outcome, Runner, Setup, describe
 
 
 async def build(setup: Setup) -> Runner:
@@ -32,7 +32,7 @@ async def build(setup: Setup) -> Runner:
 
         checkpointer = AsyncSqliteSaver(await aiosqlite.connect(setup.store))
     agent = create_agent(
-        ChatOpenAI(model=MODEL, base_url=setup.base_url, api_key=KEY),
+        ChatOpenAI(model=MODEL, base_url=setup.base_url, api_key=KEY, timeout=TIMEOUT),
         [StructuredTool.from_function(fn, parse_docstring=True) for fn in setup.tools],
         middleware=middleware,
         checkpointer=checkpointer,

@@ -6,7 +6,7 @@ import agents
 from agents.run_config import ToolExecutionConfig
 from openai import AsyncOpenAI
 
-from benchmarks.products import KEY, MODEL, Outcome, Runner, Setup, describe
+from benchmarks.products import KEY, MODEL, TIMEOUT, Outcome, Runner, Setup, describe
 
 
 async def build(setup: Setup) -> Runner:
@@ -21,7 +21,9 @@ async def build(setup: Setup) -> Runner:
         )
     agent = agents.Agent(
         name="assistant",
-        model=agents.OpenAIChatCompletionsModel(MODEL, AsyncOpenAI(base_url=setup.base_url, api_key=KEY)),
+        model=agents.OpenAIChatCompletionsModel(
+            MODEL, AsyncOpenAI(base_url=setup.base_url, api_key=KEY, timeout=TIMEOUT)
+        ),
         tools=[agents.function_tool(fn, **tool_options) for fn in setup.tools],
     )
     limit = {"max_turns": setup.max_calls} if setup.max_calls else {}

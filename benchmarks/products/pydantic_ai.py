@@ -8,7 +8,7 @@ from pydantic_ai.exceptions import ToolFailed
 from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.providers.openai import OpenAIProvider
 
-from benchmarks.products import KEY, MODEL, Outcome, Runner, Setup, describe
+from benchmarks.products import KEY, MODEL, TIMEOUT, Outcome, Runner, Setup, describe
 
 
 class ReportToolErrors(AbstractCapability):  # type: ignore[misc]
@@ -32,7 +32,9 @@ async def build(setup: Setup) -> Runner:
         store = SqliteStepStore(database=setup.store)
         capabilities.append(StepPersistence(store=store))
     agent = Agent(
-        OpenAIChatModel(MODEL, provider=OpenAIProvider(base_url=setup.base_url, api_key=KEY)),
+        OpenAIChatModel(
+            MODEL, provider=OpenAIProvider(base_url=setup.base_url, api_key=KEY), settings={"timeout": TIMEOUT}
+        ),
         tools=[Tool(fn, sequential=setup.tuned and fn in setup.writes) for fn in setup.tools],
         capabilities=capabilities,
         **({"retries": 3} if setup.tuned else {}),
