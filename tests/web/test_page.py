@@ -396,6 +396,10 @@ def test_a_conversation_is_one_row_and_one_thread_that_is_typed_without_a_mouse(
     expect(page.locator(".turn.open .step")).to_have_count(2)
     expect(page.locator(".turn.open ~ .turn")).to_have_count(2)
 
+    session, first = (server.get("runs")["runs"][-1][name] for name in ("session", "id"))
+    started(server, "Once more", session=session, strategy="react")
+    expect(visit(server, f"runs/{first}").get_by_label("Strategy")).to_have_value("react")
+
 
 def test_a_task_whose_reply_was_lost_starts_once_and_a_draft_outlasts_a_reload(serve, shop, visit):
     server = serve(shop.agent("Hello."))

@@ -19,6 +19,7 @@ export function conversationPage(signal) {
   const runs = new Map(); // What each loaded turn says of itself.
   const sent = []; // Turns typed here, which the list may not have yet.
   let listed = [];
+  let isListed = false;
   let [open, leaving, session] = [];
   let shown = TURNS_AT_FIRST;
   let following = true;
@@ -33,7 +34,7 @@ export function conversationPage(signal) {
   async function list() {
     if (!session) return;
     const reply = await get(`runs?${new URLSearchParams({ session, limit: MOST_TURNS })}`).catch(() => null);
-    listed = reply?.runs.toReversed() ?? listed;
+    if (reply) [listed, isListed] = [reply.runs.toReversed(), true];
     draw();
   }
 
@@ -49,7 +50,7 @@ export function conversationPage(signal) {
   const composerAfter = (turn) => keep("composer", [], () => composer(turn, (id) => sent.push(id)));
 
   function drawComposer(newest) {
-    if (!newest) return;
+    if (!newest || (session && !isListed)) return; // The box takes its settings from the last turn.
     if (!session || newest.driver !== "here") return fill(dock);
     const box = composerAfter(newest);
     box.setBusy(["running", "queued"].includes(newest.status));

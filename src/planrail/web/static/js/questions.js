@@ -95,10 +95,10 @@ function programSummary({ program, calls }, select) {
 }
 
 /** The program, plan or call that a question is about, if any. */
-export function subjectOf({ data }, select) {
-  if (typeof data.program === "string" && data.calls) return programSummary(data, select);
-  if (data.plan?.steps) return planSummary(data, select);
-  return !!data.tool && callTable(data, select);
+export function subjectOf({ kind, data }, select) {
+  if (kind === "plan" && data.program) return programSummary(data, select);
+  if (kind === "plan" && data.plan) return planSummary(data, select);
+  return !!data.args && callTable(data, select);
 }
 
 /** Approve, edit or reject. `card.name` keys the draft, and stays the same when a question comes back with an error. */

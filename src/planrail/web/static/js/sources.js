@@ -24,7 +24,7 @@ export const originTag = (origin) => h("span.tag", { "data-origin": origin }, or
 
 /** A plan's text with each `{{reference}}` set apart by style rather than by braces. */
 export const withReferences = (text) =>
-  text.split(/\{\{\s*([\w-][^{}]*?)\s*\}\}/).map((piece, at) => (at % 2 ? h("var", null, piece) : piece));
+  text.split(/\{\{\s*([^\s{}"'][^{}]*?)\s*\}\}/).map((piece, at) => (at % 2 ? h("var", null, piece) : piece));
 
 /** Each scalar of the arguments with its path, written as `Source.parameter` writes it. */
 function leaves(value, path = "") {
