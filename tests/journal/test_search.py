@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from planrail import Agent, tool
+from planrail import Agent, Reject, tool
 from planrail.errors import UsageError
 from planrail.testing import ScriptedModel, call
 
@@ -50,6 +50,18 @@ async def test_words_are_found_anywhere_in_a_run_in_english_and_chinese(journal)
         "?!": [],
     }.items():
         assert await found(journal, words) == ids, words
+
+
+async def test_a_run_is_found_by_the_call_that_waits_for_approval_and_by_the_reason_for_a_no(journal):
+    @tool(effect="write", free=["note"])
+    def send(note: str) -> None:
+        """Send a note."""
+
+    agent = Agent(ScriptedModel(call("send", note="marigolds"), "No."), tools=[send], strategy="react", journal=journal)
+    [question] = (await agent.run("Send a note", id="r")).questions
+    assert (await found(journal, "marigolds"), await found(journal, "parameters")) == (["r"], [])
+    await journal.answer("r", {question.id: Reject("Out of season")})
+    assert await found(journal, "season") == ["r"]
 
 
 async def test_a_search_keeps_the_filters_and_pages(journal):

@@ -15,7 +15,7 @@ import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 from itertools import groupby, islice
 from operator import add, itemgetter
 
@@ -31,7 +31,8 @@ _SEARCHED = {
     "model_failed": ("error",),
     "tool_started": ("tool", "args"),
     "tool_finished": ("tool", "args", "value", "error", "message"),
-    "question_answered": ("answer",),
+    "question_asked": ("question.text", "question.data.args", "question.data.plan"),
+    "question_answered": ("answer", "reason"),
     "step_changed": ("detail",),
     "subtask_changed": ("task", "detail"),
     "program_started": ("source",),
@@ -139,9 +140,9 @@ def _pieces(texts: Iterable[str]) -> Iterator[str]:
 def _texts(run_id: str, events: Iterable[tuple[str, str]]) -> Iterator[str]:
     yield run_id
     for kind, stored in events:
-        with suppress(ValueError, AttributeError):  # A damaged run must not keep the others from being found.
+        with suppress(ValueError, TypeError):  # A damaged run must not keep the others from being found.
             data = json.loads(stored)
-            pending = [data.get(name) for name in _SEARCHED[kind]]
+            pending = [reduce(dict.get, path.split("."), data) for path in _SEARCHED[kind]]
             while pending:
                 value = pending.pop()
                 if isinstance(value, dict):
