@@ -26,8 +26,10 @@ _sorted = json.JSONEncoder(sort_keys=True, default=str).encode
 _MAX_NESTING = 120
 _MAX_ITEMS = 5_000_000
 """Where reading an iterator stops, since it may never end."""
-_DATA_METHODS = ("to_dicts", "to_pylist", "tolist", "to_list", "_asdict")
+_DATA_METHODS = ("to_dicts", "to_pylist", "as_py", "tolist", "to_list", "_asdict")
 """How polars, Arrow, NumPy and SQLAlchemy hand over their data."""
+_QUERY_METHODS = {"polars": "collect", "sqlalchemy": "all", "pyarrow": "read_all"}
+"""How a query that has not run yet gives its rows. Its `str()` would pass for a result."""
 
 
 class NotData(ValueError):
@@ -127,7 +129,8 @@ def _unwrapped(value: Any) -> Any:
             return str(value, "utf-8")
         except UnicodeDecodeError:
             return f"<{len(value):,} bytes of binary data>"
-    if kind.__module__.partition(".")[0] == "pandas" or hasattr(kind, "iloc"):
+    library = kind.__module__.partition(".")[0]
+    if library == "pandas" or hasattr(kind, "iloc"):
         return _from_pandas(value)
     if hasattr(kind, "__pydantic_serializer__"):
         try:
@@ -138,8 +141,15 @@ def _unwrapped(value: Any) -> Any:
         return {field.name: getattr(value, field.name) for field in fields(kind)}
     if isinstance(value, Enum):
         return value.value
-    if hasattr(kind, "fetchall") and getattr(value, "description", True) is None:  # A cursor that selected nothing.
-        return {name: getattr(value, name, None) for name in ("rowcount", "lastrowid")}
+    if hasattr(kind, "fetchall") and not getattr(value, "description", getattr(value, "returns_rows", True)):
+        return {name: getattr(value, name, None) for name in ("rowcount", "lastrowid")}  # It selected nothing.
+    if hasattr(kind, method := _QUERY_METHODS.get(library, "")) and not hasattr(kind, "dtype"):
+        return getattr(value, method)()
+    # Their own methods keep only the last of two columns with one name, as a join's ids have.
+    if library == "sqlalchemy" and hasattr(kind, "_fields"):
+        return _pairs(value._fields, value)
+    if library == "pyarrow" and hasattr(kind, "column_names"):
+        return [_pairs(value.column_names, row) for row in zip(*map(_unwrapped, value.columns), strict=True)]
     if hasattr(kind, "dtype") and getattr(value.dtype, "kind", "") in ("m", "M"):  # `tolist` may give nanoseconds.
         return value.astype(str).tolist()
     for method in _DATA_METHODS:

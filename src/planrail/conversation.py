@@ -61,7 +61,9 @@ def call_id_of(finished: ev.ToolFinished) -> str:
 def tool_message(call_id: str, finished: ev.ToolFinished) -> Message:
     """The message that answers a call, with its whole result."""
     if finished.error:
-        content = dumps({"error": finished.error, "message": finished.message})
+        # The advice is added here because a partial run's report quotes the message to the user.
+        advice = " Go another way, or say that it is unavailable." if finished.error == "circuit_open" else ""
+        content = dumps({"error": finished.error, "message": finished.message + advice})
         return Message("tool", content, call_id=call_id, is_error=True)
     note = f"\n[{finished.message}]" if finished.message else ""
     return Message("tool", as_text(finished.value) + note, call_id=call_id, images=finished.images)

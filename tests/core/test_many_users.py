@@ -8,7 +8,7 @@ from datetime import date
 import pytest
 from pydantic import BaseModel, Field, SecretStr
 
-from planrail import Agent, Guards, Message, Run, tool
+from planrail import Agent, Guards, Limits, Message, Run, tool
 from planrail.errors import ModelError, UsageError
 from planrail.events import RunEnded, TextDelta, ToolStarted
 from planrail.testing import ScriptedModel, call, replay
@@ -324,3 +324,33 @@ async def test_a_history_may_be_items_of_the_responses_api_or_langchain_messages
 async def test_a_history_that_would_be_misread_is_refused(fields, named):
     with pytest.raises(UsageError, match=rf"history\[0\].*{named}"):
         await Agent(ScriptedModel()).run("Go on", history=[{"role": "user", **fields}])
+
+
+async def test_the_report_of_a_partial_run_quotes_no_advice_meant_for_the_model(shop):
+    replies = [call("get_price", item="rose"), call("send_email", to="mei@example.com", body="Hi")]
+    agent = shop.agent(*replies, strategy="react", limits=Limits(model_calls=2))
+    result = await agent.run("Mail mei@example.com about the rose", ask=lambda question: False)
+    assert result.status == "partial" and "declined" in result.output and "try it again" not in result.output
+
+
+@pytest.mark.parametrize("in_an_earlier_turn", [False, True])
+@pytest.mark.parametrize(("item", "repeats"), [("rose", [True]), ("lily", [])])
+async def test_a_write_in_an_imported_chat_is_not_repeated_unasked(item, repeats, in_an_earlier_turn):
+    @tool(effect="write", approve=False)
+    def order(item: str, stems: int, wrapped: bool = False) -> str:
+        """Order stems."""
+        return "ordered"
+
+    function = {"name": "order", "arguments": '{"item": "rose", "stems": "5", "wrapped": false}'}
+    chat = [
+        {"role": "user", "content": "Order 5 of the rose"},
+        {"role": "assistant", "tool_calls": [{"id": "1", "type": "function", "function": function}]},
+        {"role": "tool", "tool_call_id": "1", "content": "ordered"},
+    ]
+    agent, asked = Agent(ScriptedModel(call("order", item=item, stems=5), "Done."), tools=[order]), []
+    if in_an_earlier_turn:
+        await agent.replace(model=ScriptedModel("Hello.")).run("Hello", history=chat, session="ana")
+    history = None if in_an_earlier_turn else chat
+    result = await agent.run(f"And the {item}?", history=history, session="ana", ask=lambda q: not asked.append(q))
+    assert [question.data["repeat"] for question in asked] == repeats
+    assert (result.status, result.findings, result.calls[0].value) == ("completed", [], "ordered")

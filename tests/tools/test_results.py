@@ -11,10 +11,14 @@ from types import MappingProxyType
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
+import sqlalchemy as sa
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import BaseModel
+from sqlalchemy.orm import Session
 
 from planrail import Agent, ToolError, tool
 from planrail.testing import ScriptedModel
@@ -42,15 +46,30 @@ def database(*, named=False):
     return connection
 
 
+def session():
+    opened = Session(sa.create_engine("sqlite://"))
+    opened.execute(sa.text("create table stock as select 'rose' item, 3 stems"))
+    return opened
+
+
 def result_of(make, effect="read"):
     return tool(lambda: make(), name="get", effect=effect).invoke({})
 
 
+ROWS = [{"item": "rose", "stems": 3}]
 BINARY = "<1 bytes of binary data>"
 CASES = {
-    "rows": (lambda: database(named=True).execute("select * from stock").fetchall(), [{"item": "rose", "stems": 3}]),
+    "rows": (lambda: database(named=True).execute("select * from stock").fetchall(), ROWS),
     "cursor": (lambda: database().execute("select * from stock"), [["rose", 3]]),
     "same column twice": (lambda: database(named=True).execute("select 1 a, 2 a").fetchone(), [["a", 1], ["a", 2]]),
+    "SQLAlchemy result": (lambda: session().execute(sa.text("select * from stock")), ROWS),
+    "SQLAlchemy query": (lambda: session().query(sa.table("stock", sa.column("item"), sa.column("stems"))), ROWS),
+    "SQLAlchemy join": (lambda: session().execute(sa.text("select 1 id, 2 id")).one(), [["id", 1], ["id", 2]]),
+    "SQLAlchemy update": (lambda: session().execute(sa.text("delete from stock")), {"rowcount": 1, "lastrowid": 0}),
+    "polars": (lambda: [pl.DataFrame(ROWS), pl.LazyFrame(ROWS), pl.Series([3, None])], [ROWS, ROWS, [3, None]]),
+    "Arrow": (lambda: [table := pa.Table.from_pylist(ROWS), table.to_reader(), table["stems"]], [ROWS, ROWS, [3]]),
+    "Arrow scalars": (lambda: [pa.scalar(3), pa.scalar(None), pa.scalar([1, 2])], [3, None, [1, 2]]),
+    "Arrow join": (lambda: pa.table([[1], [2]], names=["id", "id"]), [[["id", 1], ["id", 2]]]),
     "long frame": (lambda: pd.DataFrame({"id": range(500)}), [{"id": n} for n in range(500)]),
     "frame with gaps": (
         lambda: pd.DataFrame({"n": pd.array([1, None]), "at": pd.to_datetime(["2030-01-05", None]), "x": [0.5, None]}),

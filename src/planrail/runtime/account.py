@@ -26,7 +26,9 @@ def give_account(state: State, stuck: str, needed: str, *, under: str = "") -> s
 
 def _tried(state: State, call: CallView) -> str:
     if call.error:
-        return state.say("call_failed", call=_named(call), why=clip(call.message, 200))
+        # Where the runtime stopped a call, its message goes on to tell the model what to do instead.
+        why = call.message if call.ran else call.message.partition(". ")[0]
+        return state.say("call_failed", call=_named(call), why=clip(why, 200))
     return (
         state.say("call_unknown", call=_named(call)) if call.state != "done" and call.effect != "read" else _named(call)
     )

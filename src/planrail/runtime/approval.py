@@ -5,7 +5,7 @@ from itertools import count
 from typing import Any
 
 from planrail._json import digest, scalars_in, to_data
-from planrail.conversation import describe_call
+from planrail.conversation import describe_call, result_value
 from planrail.errors import ToolError
 from planrail.events import QuestionAnswered, QuestionAsked, ToolFinished
 from planrail.journal.writes import Write, canonical, fingerprint
@@ -166,7 +166,33 @@ def earlier_attempts(scope: Scope, call: ToolFinished, sources: Sequence[Source]
         may_retry = write.doubted or write.error == "crashed" or _is_out_of_sight(scope, write, call)
         return may_retry and _is_reworded(write, call, sources)
 
-    return [write for write in state.ledger if is_repeated(write)] if call.effect != "read" else []
+    return [*_imported_attempts(scope, call), *filter(is_repeated, state.ledger)] if call.effect != "read" else []
+
+
+def _imported_attempts(scope: Scope, call: ToolFinished) -> Iterator[Write]:
+    """The same write in a `history=`. It counts as it would in an earlier turn of a session."""
+    tool = scope.setup.find_tool(call.tool)
+    for name, (earlier, result) in scope.state.knowledge.imported.items():
+        if tool is None or call.effect != "write" or earlier.name != call.tool:
+            continue
+        try:
+            args = tool.validate(earlier.args)
+        except ToolError:
+            continue
+        if fingerprint(tool.name, without_defaults(tool, args), call.owner) == call.fingerprint:
+            said = result_value(result.content) if result and result.is_error else None
+            was_declined = isinstance(said, dict) and said.get("error") == "refused"
+            yield Write(
+                run_id="",
+                key="",
+                id=name,
+                tool=tool.name,
+                args=args,
+                effect="write",
+                owner=call.owner,
+                fingerprint=call.fingerprint,
+                state="refused" if was_declined else "done",
+            )
 
 
 def _is_out_of_sight(scope: Scope, write: Write, call: ToolFinished) -> bool:

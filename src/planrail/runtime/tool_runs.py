@@ -30,7 +30,7 @@ def shut_off(scope: Scope, call: ToolFinished) -> str | None:
     limit = scope.setup.guards.tool_failures
     if limit is None or scope.state.knowledge.calls.faults[call.owner, call.tool] < limit:
         return None
-    return f"{call.tool} failed {limit} times in a row and is shut off. Go another way, or say that it is unavailable."
+    return f"{call.tool} failed {limit} times in a row and is shut off."
 
 
 class Execution:

@@ -9,14 +9,11 @@ from contextvars import ContextVar
 from functools import partial
 from typing import Any
 
-from planrail._json import NotData, jsonable
-from planrail._secrets import error_message
 from planrail._threads import in_thread
 from planrail.errors import PlanrailError, ToolError, UsageError
 from planrail.tools.failures import as_tool_error
 from planrail.tools.forms import InputRequired
-from planrail.tools.large_results import MAX_RESULT_BYTES, TooLarge, is_large, measured, refuse_if_huge
-from planrail.tools.pictures import lift_pictures
+from planrail.tools.results import as_data, is_large
 
 _deadline: ContextVar[asyncio.Timeout | None] = ContextVar("planrail_deadline", default=None)
 _key: ContextVar[str] = ContextVar("planrail_idempotency_key")
@@ -88,7 +85,7 @@ async def _result(bound: "partial[Any]", name: str, is_read: bool) -> Any:
         value = bound()
         if _is_pending(value):
             return value
-        return _as_data(list(value) if inspect.isgenerator(value) else value, name, is_read)
+        return as_data(list(value) if inspect.isgenerator(value) else value, name, is_read)
 
     if inspect.iscoroutinefunction(bound):
         value = bound()
@@ -106,8 +103,8 @@ async def _result(bound: "partial[Any]", name: str, is_read: bool) -> Any:
     if inspect.isasyncgen(value):
         value = [item async for item in value]
     if not is_large(value):
-        return _as_data(value, name, is_read)
-    data, error = await in_thread(partial(_as_data, value, name, is_read), f"tool-{name}")
+        return as_data(value, name, is_read)
+    data, error = await in_thread(partial(as_data, value, name, is_read), f"tool-{name}")
     if error is not None:
         raise error
     return data
@@ -128,22 +125,3 @@ def _reporting(work: Callable[[], Any], thread: "Future[Any]") -> Any:
 
 def _is_pending(value: Any) -> bool:
     return inspect.isawaitable(value) or inspect.isasyncgen(value)
-
-
-def _as_data(value: Any, name: str, is_read: bool) -> Any:
-    """A read is of no use without its data. Any other tool that returned has done its work, so it never fails here."""
-    try:
-        refuse_if_huge(value)
-        return lift_pictures(value, measured(jsonable(value, strict=is_read)))
-    except TooLarge:
-        problem = f"is over the limit of {MAX_RESULT_BYTES // 10**6} MB"
-        if is_read:
-            raise ToolError(f"The result of {name} {problem}. Ask for less at a time.", code="too_large") from None
-        return f"<{name} succeeded, but what it returned {problem} and was not kept.>"
-    except NotData as error:
-        advice = "The tool must return dicts, lists, dataclasses or text."
-        raise ToolError(f"{name} returned {error}, which JSON cannot hold. {advice}", code="unsupported") from None
-    except Exception as error:
-        if is_read:
-            raise
-        return f"<{name} succeeded, but what it returned cannot be read. {error_message(error)}>"

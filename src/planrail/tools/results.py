@@ -1,4 +1,4 @@
-"""Measures a large result and writes its JSON a piece at a time. One call of `json.dumps` would hold the GIL."""
+"""What a tool returned, as the JSON values that the journal keeps."""
 
 import hashlib
 import json
@@ -6,7 +6,10 @@ from collections.abc import Iterator, Sized
 from itertools import islice
 from typing import Any
 
-from planrail._json import Large, sharing_gil
+from planrail._json import Large, NotData, jsonable, sharing_gil
+from planrail._secrets import error_message
+from planrail.errors import ToolError
+from planrail.tools.pictures import lift_pictures
 
 MAX_RESULT_BYTES = 100_000_000
 
@@ -15,7 +18,7 @@ _PIECE_CHARS = 20_000
 _CHARS_PER_ITEM = 20
 
 
-class TooLarge(ValueError):
+class _TooLarge(ValueError):
     """A result's JSON is over `MAX_RESULT_BYTES`."""
 
 
@@ -29,6 +32,25 @@ class _LargeDict(Large, dict[str, Any]):
 
 class _LargeText(Large, str):
     pass
+
+
+def as_data(value: Any, name: str, is_read: bool) -> Any:
+    """A read is of no use without its data. Any other tool that returned has done its work, so it never fails here."""
+    try:
+        _refuse_if_huge(value)
+        return lift_pictures(value, _measured(jsonable(value, strict=is_read)))
+    except _TooLarge:
+        problem = f"is over the limit of {MAX_RESULT_BYTES // 10**6} MB"
+        if is_read:
+            raise ToolError(f"The result of {name} {problem}. Ask for less at a time.", code="too_large") from None
+        return f"<{name} succeeded, but what it returned {problem} and was not kept.>"
+    except NotData as error:
+        advice = "The tool must return dicts, lists, dataclasses or text."
+        raise ToolError(f"{name} returned {error}, which JSON cannot hold. {advice}", code="unsupported") from None
+    except Exception as error:
+        if is_read:
+            raise
+        return f"<{name} succeeded, but what it returned cannot be read. {error_message(error)}>"
 
 
 def is_large(value: Any) -> bool:
@@ -45,25 +67,25 @@ def is_large(value: Any) -> bool:
     return room <= 0
 
 
-def refuse_if_huge(value: Any) -> None:
-    """Raise `TooLarge` at once where the length alone tells, or a sample of a list's items."""
+def _refuse_if_huge(value: Any) -> None:
+    """Raise `_TooLarge` at once where the length alone tells, or a sample of a list's items."""
     size = len(value) if isinstance(value, str | bytes) else 0
     if isinstance(value, list | tuple) and len(value) > 100_000:
         sample = sorted(len(repr(item)) for item in value[:: len(value) // 100])
         size = sample[len(sample) // 2] * len(value) // 2
     if size > MAX_RESULT_BYTES:
-        raise TooLarge
+        raise _TooLarge
 
 
-def measured(data: Any) -> Any:
-    """JSON values as they are or, if they are large, with their JSON attached. Raises `TooLarge`."""
+def _measured(data: Any) -> Any:
+    """JSON values as they are or, if they are large, with their JSON attached. Raises `_TooLarge`."""
     if not is_large(data):
         return data
     pieces, size, hashed = [], 0, hashlib.sha256()
     for piece in sharing_gil(_pieces(data), every=1):
         encoded = piece.encode()
         if (size := size + len(encoded)) > MAX_RESULT_BYTES:
-            raise TooLarge
+            raise _TooLarge
         pieces.append(piece)
         hashed.update(encoded)
     kind = _LargeList if isinstance(data, list) else _LargeDict if isinstance(data, dict) else _LargeText
@@ -73,7 +95,7 @@ def measured(data: Any) -> Any:
 
 
 def _pieces(data: Any) -> Iterator[str]:
-    """What `json.dumps` gives."""
+    """What `json.dumps` gives, in pieces: one call of it would hold the GIL."""
     if not is_large(data):
         yield _dumps(data)
     elif isinstance(data, str):
