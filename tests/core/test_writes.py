@@ -391,6 +391,18 @@ async def test_tomorrow_in_an_answer_counts_from_the_day_of_the_answer(shop, mon
     assert shop.ran == [("create_event", "Lunch", f"{date.fromtimestamp(later) + timedelta(1)} 15:00")]
 
 
+async def test_a_workflows_clock_stays_where_it_was_read_and_moves_on_after_a_late_answer(shop, monkeypatch):
+    async def workflow(run, task):
+        await run.tool("create_event", {"title": "Lunch", "start": f"{run.now:%Y-%m-%d} 12:00"})
+        return f"{run.now:%Y-%m-%d}"
+
+    agent, today = Agent(ScriptedModel(), tools=[shop.create_event], strategy=workflow), date.today()
+    waiting, later = await agent.run("Book a lunch today"), time.time() + 3 * 86400
+    monkeypatch.setattr(time, "time", lambda: later)
+    result = await agent.resume(waiting.id, answers={waiting.questions[0].id: True})
+    assert shop.ran == [("create_event", "Lunch", f"{today} 12:00")] and result.output == str(today + timedelta(3))
+
+
 @pytest.mark.parametrize("rejection", [Reject("Only 25 are needed."), {"reject": "Only 25 are needed."}])
 @pytest.mark.parametrize("planned", [False, True])
 async def test_the_model_hears_why_the_user_said_no_and_may_use_it(shop, planned, rejection):

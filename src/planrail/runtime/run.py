@@ -11,7 +11,7 @@ from planrail._json import jsonable
 from planrail._prompts import RULES
 from planrail.conversation import read_messages
 from planrail.errors import ToolError, UsageError
-from planrail.events import StrategyChosen, SubtaskChanged, Thought, TodosChanged
+from planrail.events import StrategyChosen, SubtaskChanged, Thought, TodosChanged, ValueRecorded
 from planrail.messages import Document, Image, Message, ModelReply, ModelRequest, ToolCall, ToolSpec
 from planrail.results import QuestionKind
 from planrail.runtime.model_calls import call_model
@@ -84,8 +84,15 @@ class Run:
 
     @property
     def now(self) -> datetime:
-        """The date and time that the model is given."""
-        return now_of(self._scope)
+        """The date and time that the model is given. A resume gets the same at each place, even on a later day."""
+        scope = self._scope
+        if scope.on_effect:  # A tool does not become a workflow by reading the clock.
+            return now_of(scope)
+        key = scope.key("record:now")
+        if recorded := scope.state.stored(ValueRecorded, key):
+            return datetime.fromisoformat(recorded.value)
+        scope.state.defer(ValueRecorded(key=key, name="planrail:now", value=now_of(scope).isoformat()))
+        return now_of(scope)
 
     @property
     def key(self) -> str:
@@ -207,7 +214,7 @@ class Run:
         """
         scope = scope_of(self)
         # A program's prompt may be a text to translate, so the date does not join it.
-        today = f"Today is {self.now:%Y-%m-%d, %A}."
+        today = f"Today is {now_of(scope):%Y-%m-%d, %A}."
         messages = with_history(scope, today, prompt) if isinstance(prompt, str) else read_messages(prompt, "prompt")
         if output is not str:
             return await OutputType(output).ask_model(scope, messages, purpose="step")
