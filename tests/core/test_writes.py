@@ -217,6 +217,15 @@ async def test_of_two_turns_that_make_one_write_at_once_the_second_is_a_repeat(s
     assert len(shop.ran) == 1 and [each.data["repeat"] for result in results for each in result.questions] == [True]
 
 
+@pytest.mark.parametrize("quantity", [40, 12])
+async def test_two_agents_that_share_a_tool_know_each_others_write(shop, quantity):
+    clerk = Agent(ScriptedModel(BUY, "Bought."), tools=[shop.buy], name="clerk")
+    aide = Agent(ScriptedModel(call("buy", item="rose", quantity=quantity), "Bought."), tools=[shop.buy], name="aide")
+    model = ScriptedModel(call("clerk", task="Buy roses"), call("aide", task="Buy roses"), "Done.")
+    result = await Agent(model, tools=[clerk, aide]).run("Buy 40 roses, and 12", ask=blindly)
+    assert (len(shop.ran), result.status) == ((1, "waiting") if quantity == 40 else (2, "completed"))
+
+
 async def test_other_sessions_share_nothing(shop):
     results = [
         await shop.agent(buyer).run("Buy 40 roses", session=name, ask=blindly) for name in ("a", "b", None, None)

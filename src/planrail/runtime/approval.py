@@ -148,9 +148,13 @@ def earlier_attempts(scope: Scope, call: ToolFinished, sources: Sequence[Source]
 
     def is_repeated(write: Write) -> bool:
         is_own = write.run_id == own.run_id
-        if (is_own and write.key == call.key) or not is_same_tool(scope, write, call):
+        # Two nested agents may have been given one tool.
+        is_twin = (
+            write.owner != call.owner and write.tool == call.tool and canonical(write.args) == canonical(call.args)
+        )
+        if (is_own and write.key == call.key) or not (is_twin or is_same_tool(scope, write, call)):
             return False
-        is_same = write.fingerprint == call.fingerprint or is_renamed(write, call)
+        is_same = is_twin or write.fingerprint == call.fingerprint or is_renamed(write, call)
         if not (write.may_have_happened or may_yet_happen(write)):
             return is_same and write.state == "refused"
         if (write.effect != "write" or (is_harmless and is_own and write.state != "running")) and not write.doubted:
