@@ -38,6 +38,8 @@ class Reader:
     last_request: endpoint.Json = field(default_factory=dict)
 
     def complete(self, request: endpoint.Json) -> endpoint.Json:
+        if not (script.offered(request) or script.wants_code(request)):  # Notes for a compaction are no turn.
+            return script.completion(request, "The pages so far list late orders by region.")
         asked = re.search(r"Read report (\w+) up to page (\d+)", json.dumps(request["messages"][:3]))
         assert asked, "the product dropped the request from its prompt"
         report, pages = asked[1], int(asked[2])
