@@ -32,6 +32,13 @@ _CLIENTS_HEADERS = ("accept", "authorization", "content-type", "cookie", "host")
 _IDEMPOTENCY_HEADER = "idempotency-key"
 _FORM, _MULTIPART = "application/x-www-form-urlencoded", "multipart/form-data"
 _SEPARATORS = {"spaceDelimited": " ", "pipeDelimited": "|"}
+_YAML_SCALARS = {
+    "null": "~|null|Null|NULL|",
+    "bool": "true|True|TRUE|false|False|FALSE",
+    "int": "[-+]?(0|[1-9][0-9]*)",
+    "float": r"[-+]?(0|[1-9][0-9]*|(?=\.[0-9]))(\.[0-9]*)?([eE][-+]?[0-9]+)?",
+    "merge": "<<",
+}
 _PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
 
 
@@ -284,8 +291,14 @@ class _Operation:
 def _parse(text: str) -> Any:
     import yaml
 
+    class Loader(yaml.SafeLoader):
+        """OpenAPI is YAML 1.2. PyYAML's 1.1 would read the country `NO` as false and `12:30` as 750."""
+
+    Loader.yaml_implicit_resolvers = {}
+    for tag, pattern in _YAML_SCALARS.items():
+        Loader.add_implicit_resolver(f"tag:yaml.org,2002:{tag}", re.compile(f"(?:{pattern})$"), None)
     try:
-        return json.loads(text) if text.lstrip().startswith("{") else yaml.safe_load(text)
+        return json.loads(text) if text.lstrip().startswith("{") else yaml.load(text, Loader)
     except (ValueError, yaml.YAMLError, RecursionError) as error:
         problem = clip(" ".join(str(error).split()), 300)
         raise UsageError(f"The OpenAPI document is neither JSON nor YAML: {problem}. Mend it there.") from None

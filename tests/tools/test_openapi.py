@@ -258,3 +258,19 @@ async def test_a_document_that_cannot_be_used_says_why(tmp_path, text, message):
     (tmp_path / "api.json").write_text(text)
     with pytest.raises(UsageError, match=message):
         await OpenAPI(tmp_path / "api.json", client=httpx2.Client()).list_tools()
+
+
+async def test_unquoted_words_in_yaml_stay_text(tmp_path):
+    (tmp_path / "api.yaml").write_text("""
+openapi: 3.0.3
+x-query: &query {in: query}
+paths:
+  /stock:
+    get:
+      parameters:
+        - {<<: *query, name: on, schema: {enum: [NO, 12:30, 010, 2030-01-02, 7, 1e3, .5, true, null]}}
+""")
+    (found,) = await OpenAPI(tmp_path / "api.yaml", client=httpx2.Client(base_url="http://shop")).list_tools()
+    assert found.spec.parameters["properties"] == {
+        "on": {"enum": ["NO", "12:30", "010", "2030-01-02", 7, 1000.0, 0.5, True, None]}
+    }
