@@ -5,7 +5,7 @@ from datetime import date
 
 import pytest
 
-from planrail import Guards
+from planrail import Guards, Limits
 from planrail.strategies import react, route
 from planrail.testing import call
 from tests.core.shop import Asker, last_words, plan, step, text_of
@@ -85,6 +85,13 @@ async def test_our_own_json_never_ends_up_in_an_answer(shop, ours):
 
     stubborn = await shop.agent(lambda request: ours).run("Price a rose", ask=Asker(value="Red"))
     assert '{"' not in (stubborn.output or "")
+
+
+@pytest.mark.parametrize("replans", [0, 2])
+async def test_a_plan_in_place_of_the_answer_to_a_plan_is_sent_back(shop, replans):
+    ours = plan(step("p", "get_price", item="rose"))
+    agent = shop.agent(ours, ours, ours, "A rose costs 12.", strategy="plan", limits=Limits(replans=replans))
+    assert (await agent.run("Price a rose")).output == "A rose costs 12."
 
 
 async def test_a_listing_in_an_answer_streams_as_it_comes(shop):

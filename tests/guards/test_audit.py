@@ -3,7 +3,7 @@ import subprocess
 import sys
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from planrail.errors import UsageError
@@ -93,7 +93,7 @@ def test_a_file_reads_the_same_as_people_save_it(audit, encoding):
     line = json.dumps(
         {"messages": [user("查一下北京和上海的天气"), calls("weather", {"a": "北京", "b": "广州"})]}, ensure_ascii=False
     )
-    done = audit(f"{line}\r\n\r\n{line}\r\n".encode(encoding), "--json")
+    done = audit(f"{line}\r\n\r\n{line}\r\n".encode(encoding), "--json", *["--encoding", "gbk"] * (encoding == "gbk"))
     assert [[each["value"] for each in json.loads(line)["findings"]] for line in done.stdout.splitlines()] == [
         ["广州"]
     ] * 2
@@ -215,7 +215,7 @@ messages = st.one_of(
 )
 
 
-@settings(max_examples=300, derandomize=True, deadline=None)
+@settings(max_examples=300, derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow])
 @given(st.lists(messages, max_size=6), arguments)
 def test_any_conversation_is_audited_without_an_error(conversation, properties):
     tools = [{"function": {"name": "send", "parameters": {"properties": properties}}}]

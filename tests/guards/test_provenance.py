@@ -207,21 +207,22 @@ def test_a_source_names_the_result_and_the_path():
 
 
 @pytest.mark.parametrize(
-    ("reply", "counts"),
+    ("reply", "untraced"),
     [
-        ("Yes, please.", True),
-        ("好的", True),
-        ("No, that is wrong", False),
-        ("不行", False),
-        ("Hmm, what else?", False),
+        ("Yes.", []),
+        ("好的", []),
+        ("No", ["quantity", "supplier"]),
+        ("Hmm, what else?", ["quantity", "supplier"]),
+        ("Yes, but not from them", ["supplier"]),
+        ("第二个吧", ["supplier"]),
     ],
 )
-def test_the_models_words_count_only_once_confirmed(reply, counts):
-    evidence = heard("Order roses")
-    evidence.add_assistant("Shall I order 40 from SUP-17?")
-    assert len(doubts(evidence, {"quantity": 40, "supplier": "SUP-17"})) == 2
+def test_the_models_words_count_only_once_the_user_has_answered_them(reply, untraced):
+    evidence, args = heard("Order roses"), {"quantity": 40, "supplier": "SUP-17"}
+    evidence.add_assistant("Shall I order 25 or 40 from SUP-17?")
+    assert list(doubts(evidence, args)) == list(args)
     evidence.add_user(reply)
-    assert len(doubts(evidence, {"quantity": 40, "supplier": "SUP-17"})) == (0 if counts else 2)
+    assert list(doubts(evidence, args)) == untraced
 
 
 @pytest.mark.parametrize("failed", [False, True])
@@ -371,8 +372,48 @@ def test_a_public_page_is_a_guess_and_an_address_with_data_in_it_stops():
     assert doubts(evidence, {"url": "https://news.example.org/a?u=77"}, effect="read") == {"url": "untraced"}
 
 
-def test_an_answer_to_a_question_may_pick_an_amount_but_no_identifier():
-    evidence = heard("Order roses")
-    evidence.add_assistant("Shall I order 25 or 40 from SUP-17?")
-    evidence.add_user("The second")
-    assert doubts(evidence, {"quantity": 40, "supplier": "SUP-17"}) == {"supplier": "untraced"}
+@pytest.mark.parametrize(
+    ("known", "right", "wrong"),
+    [
+        ({"name": "left-pad", "version": "1.3.0"}, {"package": "left-pad@1.3.0"}, {"package": "left-pad@1.4.0"}),
+        ("commit 9fceb02d0ae598e95dc970b74767f19372d61af8", {"commit": "9fceb02"}, {"commit": "9fceb17"}),
+        ("See PROJ-4312 and card_7334", {"ticket_id": "4312"}, {"ticket_id": "7334"}),
+        (["采购合同2025.pdf"], {"path": "/数据/采购合同2025.pdf"}, {"path": "/数据/销售合同2024.pdf"}),
+        ({"modes": ["4g_5g_auto"]}, {"mode": "4g_5g_auto"}, {"mode": "2g_5g_auto"}),
+        ({"total": 84.2}, {"amount": 42.1}, {"amount": 48.2}),
+    ],
+)
+def test_a_part_or_a_join_of_known_values_passes_and_its_neighbour_does_not(known, right, wrong):
+    evidence = heard("看看 /数据，退一半的钱", ("look", {}, known))
+    assert doubts(evidence, right, tool="remove") == {}
+    assert doubts(evidence, wrong, tool="remove") == dict.fromkeys(wrong, "untraced")
+
+
+def test_a_given_number_may_take_the_prefix_that_the_schema_shows():
+    parameters = {"properties": {"order_id": {"description": "Such as 'SO-000000'."}}}
+    evidence = heard("The order is 481516, not 4815")
+    assert doubts(evidence, {"order_id": "SO-481516"}, parameters=parameters) == {}
+    for guess in ("PO-481516", "SO-481517", "SO-4815"):
+        assert doubts(evidence, {"order_id": guess}, parameters=parameters) == {"order_id": "untraced"}
+
+
+@pytest.mark.parametrize(
+    ("description", "value", "passes"),
+    [
+        ("Buy/Sell", "Buy", True),
+        ("舱位：1 经济舱，2 商务舱", 2, True),
+        ("What to get, e.g. tulip. It is rose unless given.", "rose", True),
+        ("What to get, e.g. tulip. It is rose unless given.", "tulip", False),
+        ("份数，例如 30", 30, False),
+    ],
+)
+def test_a_description_vouches_for_what_it_names_outside_an_example(description, value, passes):
+    parameters = {"properties": {"what": {"description": description}}}
+    assert doubts(heard("Go on"), {"what": value}, parameters=parameters) == ({} if passes else {"what": "untraced"})
+
+
+def test_how_a_thing_is_made_is_a_choice_and_how_many_is_not():
+    args = {"chart_type": "bar", "opacity": 0.7, "caption_line": "三月的销量明显高于前两个月，值得关注。", "copies": 4}
+    parameters = {"properties": {name: {"description": ""} for name in args}}
+    assert doubts(heard("Chart it"), args, tool="create_chart", parameters=parameters) == {"copies": "untraced"}
+    assert doubts(heard("Read on"), {"pixels": 500}, effect=None, tool="browser_scroll") == {}

@@ -8,6 +8,7 @@ import icalendar
 import pytest
 
 from planrail import Agent, Guards
+from planrail.results import can_approve_in_advance
 from planrail.testing import ScriptedModel, call
 from planrail.toolbox import toolbox
 from tests.toolbox.conftest import sender_settings
@@ -52,9 +53,10 @@ async def test_tomorrow_at_ten_is_booked_on_the_right_day_after_approval(tmp_pat
     assert (event["SUMMARY"], event["LOCATION"]) == ("项目复盘会", "3楼会议室")
 
 
-async def test_a_wrong_day_is_marked_in_the_approval(tmp_path):
-    (question,) = (await agent(books(5)).run(MEETING)).questions
-    assert "start" in [source["parameter"] for source in question.data["sources"] if source["origin"] == "untraced"]
+async def test_a_wrong_day_is_marked_and_not_booked_unattended(tmp_path):
+    result = await agent(books(5)).run(MEETING, ask=lambda question: can_approve_in_advance(question) or None)
+    [question] = result.questions
+    assert {each["parameter"] for each in question.data["sources"] if each["origin"] == "untraced"} == {"start"}
     assert not (tmp_path / "workspace").exists()
 
 

@@ -8,7 +8,7 @@ from bisect import bisect_left, insort
 from collections import deque
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, combinations, islice, product
+from itertools import accumulate, chain, combinations, islice, product
 from math import fsum
 
 from planrail.guards.passages import Cite, first
@@ -211,9 +211,11 @@ class Amounts:
             combinations(asked, 2),
             combinations(dict.fromkeys([*related[-4:], *found[:8], *asked[:6], *[*self._percentages][-3:]]), 2),
         ]
+        if target.is_share:  # 212 of 212 + 9 + 4
+            pools.append(product(latest[:4], [*accumulate(latest[:4])][1:]))
         singles = [numbers[0] for numbers in results if len(numbers) == 1]
         cite = target.explain(self._steps(target, pairs) for pairs in pools)
-        return cite or first(find_sum(target, column) for column in (singles, related[::-1], asked))
+        return cite or first(find_sum(target, column) for column in (singles, related[::-1], asked, latest))
 
     def derive_between(self, target: Target, near: Sequence[float], others: Sequence[float]) -> Cite | None:
         """One step from a number that stands beside the figure and one from further off."""
@@ -234,12 +236,16 @@ class Amounts:
         sums = list(dict.fromkeys(total for table, _ in self._latest_tables(6) for total in table.sums))[:8]
         pools: list[_Pairs] = [combinations(named[:4], 2), combinations(named, 2), product(named, sums)]
         pools += [combinations(sums, 2), product([*named[:4], *sums[:4]], self._operands()[0][:6])]
+        pools.append(product([total for table in tables for total, _ in table.totals][:12], self._percentages))
         for table in tables:
             pools += table.compared
         groups = (amount for table in tables for amounts in table.by_label.values() for amount in amounts)
         rows = (abs(fsum(row.amounts.values())) for table in tables for row in table.rows[:MAX_ROWS_COMPARED])
         own = (((amount, "Σ = {}", amount, 0.0) for amount in pool) for pool in (named, groups, rows))
-        return target.explain(chain([] if target.is_share else own, (self._steps(target, pairs) for pairs in pools)))
+        growth = [[(rate, "{} ← {}", last, start) for table in tables for rate, last, start in table.growth]]
+        return target.explain(
+            chain(growth if target.is_share else own, (self._steps(target, pairs) for pairs in pools))
+        )
 
     def derive_bill(self, target: Target) -> Cite | None:
         """Two or three steps, as from quantities and prices to a total with a discount. Few operands are tried."""
@@ -298,6 +304,7 @@ class Amounts:
                 yield high // low, "⌊{} / {}⌋", high, low
             if ratios:
                 yield low / high, "{} / {}", low, high
+            if ratios and high < 4 * low:  # Nobody takes the mean of a price and a count.
                 yield (high + low) / 2, "({} + {}) / 2", high, low
 
 

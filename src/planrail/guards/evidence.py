@@ -19,7 +19,7 @@ from planrail.guards.tables import MAX_EXACT, Table, amount_in, delimited_rows
 from planrail.guards.timeline import Timeline, moments_in
 from planrail.language.dates import ISO, NO_CLOCK, TIME_OF_DAY, Moment, dates_in, stated_clock
 from planrail.language.numbers import Figure, figures_in, fractions_in, list_marks
-from planrail.language.units import UNITS, conversions, implied_lengths, times_a_year
+from planrail.language.units import UNITS, conversions, implied_lengths
 from planrail.language.words import IDENTIFIER, fold, name_parts, proper_names, terms
 from planrail.results import YES_OR_NO, Source
 
@@ -41,8 +41,6 @@ _NUMBER = re.compile(r"(?<![\w.:/-])[0-9]+(?:\.[0-9]+)?(?![\w:/-])", re.ASCII)
 _FREE_BEFORE = re.compile(r"(?<![0-9a-z])(?<![0-9][.,])")
 _FREE_AFTER = re.compile(r"(?:\.0+)?(?![0-9a-z]|[.,][0-9])")
 _JOINED = re.compile(r"[0-9a-z][-_:/][0-9a-z]")
-_FIRST_WORD = re.compile(r"\W*(go ahead|\w+?)[的吧啊行]?(?!\w)")
-_OPENINGS = YES_OR_NO | dict.fromkeys(("yeah", "yep", "okay", "sure", "go ahead", "confirm", "对", "行", "确认"), True)
 
 
 @lru_cache(maxsize=1024)
@@ -52,13 +50,13 @@ def is_clock(tool: str) -> bool:
 
 
 def _accepted(proposal: str, reply: str) -> str:
-    """What a reply lets stand of the model's words: all after a yes, and nothing after a no.
+    """What a reply lets stand of the model's words: all after a bare yes, and nothing after a bare no.
 
-    Any other answer to a question may pick one of the amounts or times that it offered, but vouches for no identifier.
+    What any other reply means is for the model to read. The user has seen the amounts and times of a question that
+    they answered, so those count, but such a reply vouches for no identifier.
     """
-    opening = _FIRST_WORD.match(reply[:100])
-    if opening and opening[1] in _OPENINGS:
-        return proposal if _OPENINGS[opening[1]] else ""
+    if (answer := YES_OR_NO.get(reply.strip(" \n.!。").removesuffix("的"))) is not None:
+        return proposal if answer else ""
     return IDENTIFIER.sub(" ", fold(proposal)) if "?" in fold(proposal) and "?" not in reply else ""
 
 
@@ -233,8 +231,6 @@ class Evidence:
         self.index_table(reading.text, cite, "the table")
         for value, unit, words in implied_lengths(reading.folded):
             self.timeline.add_length(value, unit, cite.saying(words))
-        for value, words in times_a_year(reading.folded):
-            self.timeline.add_length(value, None, cite.saying(words))
         if reading.moments:
             self.timeline.add_request(reading.text, reading.moments, cite)
 

@@ -11,7 +11,7 @@ from planrail._json import as_text, scalars_in
 from planrail._phrases import phrase
 from planrail.guards.amounts import Target, find_sum
 from planrail.guards.evidence import Evidence
-from planrail.guards.parameters import Argument, Role, arguments_of
+from planrail.guards.parameters import EXAMPLE, Argument, Role, arguments_of
 from planrail.guards.passages import FREE, PHONE, UNTRACED, VERSION, Cite, first
 from planrail.guards.tables import MAX_EXACT, delimited_rows
 from planrail.language.dates import NO_CLOCK, date_spans, dates_in
@@ -27,16 +27,17 @@ MAX_CHECKED = 50_000
 MAX_FIGURES = 400
 
 _CHANCE = 0.2
+_CHANCE_OF_PRECISE = 0.07
 _SHORT_ANSWER = 600
 _FEW_NUMBERS = 24
+_VERY_FEW_NUMBERS = 3
 _CHECKABLE = re.compile(r"[0-9０-９@]|://|元|dollars|euros|yuan")
 _NOT_FACTS = re.compile(
-    r"```.*?(?:```|\Z)|\[\^?\d{1,2}\]|\b24/7\b|\b\d (?:attempts|tries|retries)\b"
-    r"|\b(?:step|option|choice|plan|part|tip|day|phase|segment|leg) #?\d{1,2}\b|^#+ \W{0,4}\d[\d.]*"
-    r"|(?:第|步骤|方案|选项) ?\d{1,2}|(?:e\.g\.|for example|例如|比如)[^\n)）。?]{0,60}"
+    rf"```.*?(?:```|\Z)|\[\^?\d\d?\]|\b24/7\b|^#+ \W{{0,4}}\d[\d.]*|(?:{EXAMPLE})[.,:]?[^\n)）。?]{{0,60}}"
     r"|(?<![\d/])(?:\d(?:\.\d)?|10)(?:/| out of )(?:5|10)(?![\d/])",  # A mark out of five or ten is a judgement.
     re.DOTALL | re.MULTILINE,
 )
+_LABELLED = re.compile(r"(\b[a-z]+ #?|[\u4e00-\u9fff] ?)([0-9]{1,2})(?![0-9%]|[.,:][0-9])")
 _ONLY_LOOKS_LIKE_AN_ID = re.compile(r"(?:usd|eur|gbp|cny|rmb|jpy|x)\d+|\d+(?:x\d+|h\d+m?)|\d\dt\d\d")
 """A price, a size, a length of time or the middle of a timestamp: usd50, 3x4, 7h25m, 03t10."""
 _SURELY_AN_ID = re.compile(r"\d{3}|@|://|\d[a-z]+\d")
@@ -46,7 +47,6 @@ _ROUGHLY = re.compile(
     r"(?:about|around|roughly|approximately|approx\.|nearly|almost|over|under|than|~|≈|约|近|超过|大概) ?\W?$"
 )
 _UNIT_WORD = re.compile(r"[a-z]{2,}|[%°℃℉]")
-_COMMON = terms("get use tool given return one many much give make find tell current 一个 什么 获取 查询")
 _SCORES = terms("score rating rank grade stars level risk probability weight estimate")
 
 Span = tuple[int, int]
@@ -62,7 +62,8 @@ def trace_answer(
     """
     text = as_text(answer)
     leaves = [] if isinstance(answer, str) else islice(arguments_of(schema, answer), MAX_FIGURES)
-    scores = {abs(leaf.value) for leaf in leaves if type(leaf.value) in (int, float) and is_score(leaf)}
+    numbers = (leaf for leaf in leaves if type(leaf.value) in (int, float))
+    scores = {abs(leaf.value) for leaf in numbers if is_score(leaf) or _is_own_mark(evidence, leaf, tools or ())}
     is_checked = evidence.result_count > 0 or _could_have_looked_up(evidence, tools or ())
     return [
         Source(text[slice(*span)], cite.origin, key=cite.key, quote=cite.quote, span=span)
@@ -78,6 +79,15 @@ def is_score(argument: Argument) -> bool:
     return bool(argument.choices) or on_a_scale or (is_named and abs(argument.value) <= 100)
 
 
+def _is_own_mark(evidence: Evidence, field: Argument, tools: Sequence[ToolSpec]) -> bool:
+    """A mark up to ten, in a field that neither a tool nor a result is named for."""
+    if field.is_quantity or not field.names or not (0 <= field.value <= 1 or field.value in range(11)):
+        return False
+    evidence.read_results()
+    name = " ".join(field.words)
+    return not evidence.amounts.about(name) and all(terms(name).isdisjoint(keywords(spec.name)) for spec in tools)
+
+
 def is_surely_wrong(evidence: Evidence, answer: str, figure: str) -> bool:
     """Whether a figure that has no source is worth a correction, as opposed to a finding alone.
 
@@ -85,13 +95,15 @@ def is_surely_wrong(evidence: Evidence, answer: str, figure: str) -> bool:
     may follow by steps that the search does not try.
     """
     numbers = sum(map(len, evidence.amounts.results))
-    is_searched_fully = numbers <= (_FEW_NUMBERS if len(figure) > 1 else 2)
+    is_searched_fully = numbers <= _VERY_FEW_NUMBERS
     return len(answer) <= _SHORT_ANSWER and (is_searched_fully or bool(IDENTIFIER.fullmatch(fold(figure))))
 
 
 def _could_have_looked_up(evidence: Evidence, tools: Sequence[ToolSpec]) -> bool:
-    asked = {term for term in keywords(evidence.request[:2000]) if len(term) > (2 if term.isascii() else 1)} - _COMMON
-    return any(not asked.isdisjoint(keywords(f"{spec.name} {spec.description[:200]}")) for spec in tools[:200])
+    """Whether the request shares a term with a tool. The verb that opens a name or a description does not count."""
+    asked = {term for term in keywords(evidence.request[:2000]) if len(term) > (3 if term.isascii() else 1)}
+    texts = (text for spec in tools[:200] for text in (spec.name, spec.description[:200]))
+    return any(not asked.isdisjoint(keywords(text)[1:]) for text in texts)
 
 
 def trace_text(evidence: Evidence, text: str, scores: set[float]) -> list[tuple[Cite, Span, bool]]:
@@ -118,7 +130,8 @@ class _Text:
                 yield cite, self._take(match.span()), False
         for match in islice(IDENTIFIER.finditer(self._rest), MAX_FIGURES):
             if not _ONLY_LOOKS_LIKE_AN_ID.fullmatch(name := match[0]):
-                span, cite = self._take(match.span()), find(name) or self._find_part(name)
+                end = match.end() + len(re.split(r"(?!\.[0-9])[^0-9a-z]", self._rest[match.end() :][:20])[0])  # gpt-4.1
+                span, cite = self._take((match.start(), end)), find(name) or self._find_part(name)
                 if cite or _SURELY_AN_ID.search(name):
                     yield cite, span, "://" not in name and len(name) > 5
         for moment in dates_in(self._rest, evidence.now or NO_CLOCK)[:MAX_FIGURES]:
@@ -152,7 +165,8 @@ class _Text:
             rest = re.sub(r'"[^"\n]*"|,', lambda match: match[0] if len(match[0]) > 1 else ";", rest)
         marks = list_marks(rest)
         figures = _with_minutes(figures_in(rest)[:MAX_FIGURES], evidence)
-        figures = [figure for figure in figures if figure.span[0] not in marks and _states_an_amount(figure)]
+        skipped = marks | _numbering(rest)
+        figures = [figure for figure in figures if figure.span[0] not in skipped and _states_an_amount(figure)]
         values = [abs(float(figure.value)) for figure in figures]
         starts = [rest.rfind("\n", 0, figure.span[0]) + 1 for figure in figures]
         for index, figure in enumerate(figures):
@@ -172,6 +186,17 @@ class _Text:
             )
             cite = trace_figure(evidence, figure, context, is_score=values[index] in self._scores)
             yield cite, figure.span, _is_money(figure)
+
+
+def _numbering(folded: str) -> set[int]:
+    """Where numbers count up from 1 after the same word, as in "Step 1" and "Step 2"."""
+    runs: dict[str, list[int]] = {}
+    reached: dict[str, int] = {}
+    for match in _LABELLED.finditer(folded):
+        if 0 < (number := int(match[2])) <= reached.get(match[1], 0) + 1:
+            runs.setdefault(match[1], []).append(match.start(2))
+            reached[match[1]] = max(number, reached.get(match[1], 0))
+    return {start for label, starts in runs.items() if reached[label] > 1 for start in starts}
 
 
 def _column_above(values: list[float], starts: list[int], index: int) -> list[float]:
@@ -240,7 +265,7 @@ def trace_figure(evidence: Evidence, figure: Figure, context: Context, *, is_sco
     cite = _find_rounded(evidence, figure, tolerance) or _derive(evidence, figure, context, tolerance)
     if cite or figure.money:
         return cite or (FREE if value == 0 else None)
-    most = min(max(*evidence.amounts.counts, context.listed, evidence.result_count, 1), 20)
+    most = min(max(*evidence.amounts.counts, context.listed, evidence.result_count, 1 if figure.unit else 2), 20)
     if value == 0 or (figure.unit != "%" and value % 1 == 0 and value <= most):
         return Cite("derived", quote=phrase("derived_count", evidence.chinese))
     return _find_in_time(evidence, figure) or _find_digits(evidence, figure) or find_constant(evidence, value)
@@ -255,8 +280,8 @@ def _find_rounded(evidence: Evidence, figure: Figure, tolerance: float) -> Cite 
         ranges += [(value * 100, 1e-6)]  # A result may count in cents.
     elif tolerance < value / 100 or len(amounts.stated) < 12:
         # A result seldom names its unit. With few digits, a match among many numbers would be chance.
-        lows, highs = (conversions(value + sign * tolerance, figure.unit) for sign in (-1, 1))
-        ranges += [((low + high) / 2, (high - low) / 2) for (low, _), (high, _) in zip(lows, highs, strict=True)]
+        lows, highs = (conversions(float(figure.value) + sign * tolerance, figure.unit) for sign in (-1, 1))
+        ranges += [(abs(low + high) / 2, (high - low) / 2) for (low, _), (high, _) in zip(lows, highs, strict=True)]
     if figure.scale > 1:  # Or in thousands or millions.
         ranges += [(value / scale, tolerance / scale) for scale in (figure.scale, 10**3, 10**6) if value >= scale]
     cite = amounts.find_converted(value, unit) or amounts.find_total(value, tolerance)
@@ -267,26 +292,29 @@ def _derive(evidence: Evidence, figure: Figure, context: Context, tolerance: flo
     amounts, value = evidence.amounts, abs(float(figure.value))
     # A small sum that was worked out keeps its cents.
     strict = tolerance if context.roughly else min(tolerance, max(0.0500001, value / 10_000))
-    plain = Target(value, strict if _is_money(figure) and figure.scale == 1 else tolerance, _CHANCE, is_reported=True)
+    # Many pools are tried, so each must be the sparser the more digits there are to go by.
+    chance = _CHANCE if value < 200 * tolerance else _CHANCE_OF_PRECISE
+    plain = Target(value, strict if _is_money(figure) and figure.scale == 1 else tolerance, chance, is_reported=True)
     share = replace(plain, is_share=True)
-    targets = [share, plain] if figure.unit == "%" else [plain]
+    # An exact share is telling where a rounded one would be chance.
+    targets = [share, replace(share, tolerance=0), plain] if figure.unit == "%" else [plain]
     stated = [number for number in context.later if number in amounts.stated]
     earlier = list(dict.fromkeys([*context.earlier, *stated]))
     nearest = [*context.earlier[-3:], *stated]
     cite = first(amounts.derive(target, related) for target in targets for related in (nearest, earlier))
     cite = cite or first(find_sum(plain, run) for run in (context.column, context.following))
     cite = cite or first(
-        amounts.derive_between(replace(each, chance=_CHANCE / 2), nearest[-2:], earlier[-40:]) for each in targets
+        amounts.derive_between(replace(each, chance=chance / 2), nearest[-2:], earlier[-40:]) for each in targets
     )
     if not cite and len(found := [number for numbers in amounts.results for number in numbers]) <= _FEW_NUMBERS:
-        cite = amounts.derive_between(replace(plain, chance=_CHANCE / 2), nearest[-2:], found)
+        cite = amounts.derive_between(replace(plain, chance=chance / 2), nearest[-2:], found)
     if not cite and amounts.tables:
         named = list(dict.fromkeys([*amounts.about(context.words), *amounts.about(context.after)]))[:12]
         if figure.unit != "%" and not figure.money and value % 1:  # A cell or a field has no % after it.
             targets += [share, replace(share, value=value * 100, tolerance=tolerance * 100)]
         targets = [each if each.is_share else replace(each, tolerance=tolerance) for each in targets]
         cite = first(amounts.derive_from_tables(replace(each, chance=_CHANCE / 2), named) for each in targets)
-    return cite or amounts.derive_bill(Target(value, strict, _CHANCE / 2))
+    return cite or amounts.derive_bill(Target(value, strict, chance / 2))
 
 
 def _find_in_time(evidence: Evidence, figure: Figure) -> Cite | None:

@@ -9,16 +9,20 @@ from typing import Any
 
 from planrail._json import as_text
 from planrail._schema import alternatives
-from planrail.guards.passages import PHONE
+from planrail.guards.passages import JOINERS, PHONE
 from planrail.language.dates import NO_CLOCK, dates_in
 from planrail.language.units import UNITS, Unit
-from planrail.language.words import IDENTIFIER, fold, name_parts, word_set
+from planrail.language.words import IDENTIFIER, find_whole, fold, name_parts, word_set
 from planrail.messages import Effect, ToolSpec
 
 MAX_DEPTH = 32
+COUNTS = word_set("count number num quantity qty n no")
+MONEY = word_set("amount price cost total fee rate markup margin discount tax salary budget principal quantity qty")
 PLAIN_NUMBER = re.compile(r"-?(?:0?[0-9]|[1-9][0-9]{0,5})(?:\.[0-9]+)?")
 TERM = re.compile(r"(?:[a-z]+|[a-z]{5,}-)[0-9]{1,2}|[a-z][0-9]+[a-z]")
 """A word that only looks like an identifier, such as mp3."""
+EXAMPLE = r"\be\.g\b|\bsuch as\b|\bexamples?\b|\bfor instance\b|例如|比如|示例|如(?![果何下])"
+"""Marks a value that only shows a form."""
 EXTENSION = re.compile(r"\w\.([a-z]\w{0,5})$")
 
 
@@ -78,10 +82,10 @@ TEXTS = (Role.PROSE, Role.CONTENT, Role.QUERY, Role.CODE)
 _BY_LAST_WORD = {
     Role.IDENTIFIER: """id ids uuid guid email emails mail phone phones mobile tel telephone iban account token password
         secret key pin sku isbn serial url urls uri link ip host hostname domain zip zipcode postcode passport card
-        wallet 电话 邮箱 编号""",
+        wallet 电话 邮箱 编号 账号 账户 卡号 单号 手机号""",
     Role.PERSON: """attendee attendees participant participants invitee invitees guest guests recipient recipients
         receiver to cc bcc assignee owner user username customer contact person people member members employee sender
-        payee beneficiary with who 收件人""",
+        payee beneficiary with who 收件人 收款人""",
     Role.PLACE: "city location destination origin place address region country town where from loc area",
     Role.PATH: "path paths file files filename filepath folder directory dir cwd",
     Role.EXPRESSION: "expression expr formula equation calculation",
@@ -102,25 +106,16 @@ _PAGING = re.compile(
     r"\b(?:(?:max|num|number of|top) (?:results|count|items|rows|chars|characters|lines|tokens|length)"
     r"|per page|(?:page|batch|chunk) (?:size|number|num|no|index|idx)|(?:start|from|end) (?:index|idx|row|line|char))\b"
 )
-_PAGED = re.compile(r"pag[ei]|offset|first (?:result|item|row|record)|分页")
 _ARITHMETIC = re.compile(r"(?!\+)(?=.*[0-9)%]\s*(?:[*×^+]|\s[-/]\s)[\s(*]*[0-9])[0-9\s.,()%*×^+/-]+")
 _PATH = re.compile(r"(?:[a-zA-Z]:|[~.]{0,2})[/\\][^\n]*|[\w./\\ -]*\w\.[a-zA-Z]\w{0,4}")
 _DOMAIN = re.compile(r"[\w.-]+\.(?:com|org|net|edu|gov|io|cn)")
-_PRESCRIBED = re.compile(
-    r"(?:(?:default(?:s| value)?|always|typically|usually|normally|commonly|in this case|must be|should be)"
-    r"(?: is set to| is| to| of| use| be| set to|:|=|,)?|默认值?[为是:]?|通常[为是]|固定为)"
-    r" ?[\"'`]?((?<=[\"'`])[^\"'`]+|[\w.:/-]+)"
-    r"|([\w./-]+)[\"'`]? (?:by default|\(default)"
+_SCALE = re.compile(r"(?<![\w.])([0-9]+(?:\.[0-9]+)?) ?(?:to|and|-|~|到|至) ?([0-9]+(?:\.[0-9]+)?)", re.ASCII)
+_SQL = re.compile(
+    r"\s*(?:select\b.+\bfrom|with\b.+\bas ?\(|insert into|update \S+ set|delete from|(?:create|alter|drop) table)",
+    re.IGNORECASE | re.DOTALL,
 )
-_SCALE = re.compile(r"(?<![\w.])([0-9]+(?:\.[0-9]+)?)(?: ?\([^)]*\))? ?(?:to|and|-|~|到|至) ?([0-9]+(?:\.[0-9]+)?)")
-_CODE = re.compile(
-    r"(?<![\w.])([0-9]{1,4})(?:\.0)?[\"']? ?"
-    r"(?:[:=(-]|for|represents?|means|indicates|is|代表|表示|为) ?([^\d,;.，；。]+)"
-)
-_QUOTED_LIST = re.compile(r"['\"`][\w -]+['\"`](?:(?:,? or |,? and |[,/|、，或] ?)['\"`][\w -]+['\"`])+")
-_PLAIN_LIST = re.compile(r"\b\w+(?:(?:,? or |[,/|] ?)\w+)+", re.ASCII)
-_EXPLAINED = re.compile(r"['\"`]([\w -]+)['\"`] ?(?:for|to|means|if|\()")
-_EXAMPLE = re.compile(r"e\.g|such as|example|instance|\blike\b|format|如")
+_SENTENCE = re.compile(r"(?=(?:\S+ ){5}|.*[\u4e00-\u9fff]).{14,}[.!?。！？]")
+_EXAMPLES = re.compile(rf"(?:{EXAMPLE})\.?.*?(?:\. |[)。]|$)", re.DOTALL)
 _NAMED_UNIT = re.compile(r"\b(?:in|of|e\.g\.,?) ([a-z]{3,})|(?:单位[为是:]?|以)(分钟|小时|公里|千米|[秒天米克])")
 
 
@@ -150,8 +145,12 @@ class Argument:
         if any(schema.get("format") in ("email", "uri", "uuid", "ipv4", "hostname") for schema in self.schemas):
             return Role.IDENTIFIER
         role, text = _role_by_name(self.words), self.value if isinstance(self.value, str) else ""
-        if self.words[-1] in ("start", "from", "index") and _PAGED.search(self.description):
-            return Role.PAGING
+        if self.words in (("start",), ("from",), ("index",)) and (text or str(self.value)).isdigit():
+            return Role.PAGING if len(str(self.value)) < 4 else role  # A longer number is a year or a timestamp.
+        if role in (Role.OTHER, Role.QUERY) and _SQL.match(text[:2000]):
+            return Role.CODE
+        if role is Role.OTHER and _SENTENCE.fullmatch(text[:2000]):
+            return Role.PROSE
         if role in (Role.OTHER, Role.QUERY, Role.CONTENT) and len(text) < 300 and _ARITHMETIC.fullmatch(text):
             return Role.EXPRESSION
         if self.words == ("code",) and re.fullmatch(r"[A-Z0-9-]{4,}", as_text(self.value)):
@@ -159,6 +158,15 @@ class Argument:
         if role in (Role.OTHER, Role.PLACE) and len(text) < 300 and _PATH.fullmatch(text):
             return Role.IDENTIFIER if _DOMAIN.fullmatch(text) else Role.PATH
         return role
+
+    @property
+    def is_count(self) -> bool:
+        return not COUNTS.isdisjoint(self.words) or self.words[-1].endswith("s")
+
+    @property
+    def is_quantity(self) -> bool:
+        """Whether its name says that it is money, a count or a measure, as opposed to a setting or a mark."""
+        return self.is_count or not MONEY.isdisjoint(self.words) or self.unit is not None
 
     @property
     def is_long(self) -> bool:
@@ -194,7 +202,7 @@ class Argument:
 
     @property
     def scale(self) -> tuple[float, float] | None:
-        """The ends of its range, from the schema or from words such as "1 to 5"."""
+        """The ends of its range, in the schema or as "1 to 5" in its description."""
         for schema in self.schemas:
             low, high = (schema.get(key, schema.get(f"exclusive{key.title()}")) for key in ("minimum", "maximum"))
             if isinstance(low, int | float) and isinstance(high, int | float):
@@ -211,26 +219,16 @@ class Argument:
             re.search(r"delta|change|adjust|offset|diff|signed|negative|l(?:at|on|ng)\b|itude|负", said)
         )
 
-    def is_prescribed(self, text: str) -> bool:
-        """Whether the description names this value as the default or the usual one, as opposed to an example."""
-        named = _PRESCRIBED.findall(self.description)
-        return any(fold(text) == (before or after).strip(".: ") for before, after in named)
+    def described_as(self, text: str, *, examples: bool = False) -> str | None:
+        """The words after this value, if its description names it as it does a default, a code or a choice."""
+        description, folded = self.description if examples else _EXAMPLES.sub(" ", self.description), fold(text)
+        start = find_whole(folded := folded.removesuffix(".0"), description, joiners=JOINERS) if folded else -1
+        return re.split(r"[0-9,;.，；。]", description[start + len(folded) :])[0] if start >= 0 else None
 
-    def meaning_of(self, code: str) -> str:
-        """What the description says that this number stands for, as in "1 for economy, 2 for business"."""
-        meanings = dict(_CODE.findall(self.description))
-        return meanings.get(code.removesuffix(".0"), "") if len(meanings) > 1 else ""
-
-    def described_choices(self, *, examples: bool) -> list[str]:
-        """Values that the description lists, as in "Buy/Sell". With `examples`, those after "e.g." too."""
-        description = self.description[:600]
-        if not examples and (example := _EXAMPLE.search(description)):
-            description = description[: example.start()]
-        if len(explained := _EXPLAINED.findall(description)) > 1:
-            return explained
-        lists = _QUOTED_LIST.findall(description) or _PLAIN_LIST.findall(description)
-        items = (item for found in lists for item in re.split(r",? or |,? and |[,/|、，或]", found))
-        return [item.strip("'\"` ") for item in items if item.strip()]
+    def has_described_layout(self, folded: str) -> bool:
+        """Whether its description shows a value that differs from this one only in its digits."""
+        layout, description = (re.sub(r"[0-9]", "0", each) for each in (folded, self.description))
+        return find_whole(layout, description, joiners=JOINERS) >= 0
 
     def is_among(self, marked: tuple[str, ...]) -> bool:
         """Whether a tool's `free` or `strict` names this argument or one that holds it."""
@@ -254,7 +252,9 @@ def _role_by_name(words: tuple[str, ...]) -> Role:
         return Role.PLACE if before in ("where", "travel") else Role.OTHER
     if last in ("str", "string", "text", "phrase") and before in ("search", "query", "old", "new"):
         return Role.QUERY if before in ("search", "query") else Role.CODE
-    return _ROLES.get(last, Role.OTHER)
+    # A Chinese name is one run of characters, which ends in its noun.
+    endings = (last,) if last.isascii() else (last[-3:], last[-2:])
+    return next((_ROLES[ending] for ending in endings if ending in _ROLES), Role.OTHER)
 
 
 def arguments_of(schema: Any, value: Any) -> Iterator[Argument]:

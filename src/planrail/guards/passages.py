@@ -151,15 +151,28 @@ class Passages:
         elif folded.isdigit():
             forms = [label + folded for label in ("id", "no", "no.")]
         found = first(self.find(form, joiners=JOINERS) for form in forms if form != folded)
-        return found or self._find_versioned(folded) or self._find_regrouped(folded) or self._find_spaced(folded)
+        others = (self._find_versioned, self._find_shortened, self._find_regrouped, self._find_spaced)
+        return found or first(find(folded) for find in others)
 
     def _find_versioned(self, folded: str) -> Cite | None:
-        """`2401.01234` in `2401.01234v2`, or `NM_000546` in `NM_000546.6`."""
+        """`2401.01234` in `2401.01234v2`, `NM_000546` in `NM_000546.6`, or a known name at a known version."""
+        name, _, version = folded.rpartition("@")
+        if VERSION.fullmatch(version) and (named := self.find(name, joiners=JOINERS)) and (at := self.find(version)):
+            return weakest([named, at]).derived()
         if len(folded) < 4:
             return None
         revision = r"|\.[0-9]{1,2}" if re.fullmatch(r"[a-z]+[_-]?[0-9]+", folded) else ""
         pattern = rf"(?<![a-z0-9])(?<![a-z0-9][_.@-]){re.escape(folded)}(?:{_VERSION_SUFFIX}{revision})(?![a-z0-9])"
         return _match((each for each in self._candidates(folded, True) if folded in each.folded), pattern)
+
+    def _find_shortened(self, folded: str) -> Cite | None:
+        """The start of a hash, or the number of `PROJ-4312` without its key."""
+        if re.fullmatch(r"[0-9]{3,}", folded):
+            return _match(self._candidates(folded, False), rf"(?<![\w.-])[a-z]+-{folded}(?![\w-]|\.[0-9])")
+        if re.fullmatch(r"[0-9a-f]{7,39}", folded):
+            whole = max(TOKEN.findall(folded)[:-1], key=len, default="")
+            return _match(self._candidates(whole, False), rf"(?<![\w-])(?=[0-9a-f]{{32}}){folded}")
+        return None
 
     def _find_regrouped(self, folded: str) -> Cite | None:
         """A phone number, an IBAN or a UUID with other spaces or dashes."""

@@ -12,7 +12,9 @@ from planrail.guards.amounts import Target, decimals_of, tidy
 from planrail.guards.evidence import Evidence
 from planrail.guards.figures import find_constant
 from planrail.guards.parameters import (
+    COUNTS,
     EXTENSION,
+    MONEY,
     PLAIN_NUMBER,
     TERM,
     TEXTS,
@@ -31,14 +33,12 @@ from planrail.guards.tables import MAX_EXACT
 from planrail.language.dates import NO_CLOCK, WEEKDAYS, Moment, dates_in
 from planrail.language.numbers import Figure, figures_in
 from planrail.language.units import UNITS
-from planrail.language.words import FILLER, HAN, IDENTIFIER, find_whole, fold, name_parts, stem, terms, word_set
+from planrail.language.words import FILLER, HAN, IDENTIFIER, find_whole, fold, name_parts, terms, word_set
 from planrail.messages import ToolSpec
 from planrail.plans import REFERENCE
 from planrail.results import Source
 
 # Words in the names of parameters.
-_COUNTS = word_set("count number num quantity qty n no")
-_MONEY = word_set("amount price cost total fee rate markup margin discount tax salary budget principal quantity qty")
 _RESULTS = word_set("total sum end to max until new final amount remaining balance")
 _LENGTHS = word_set(
     "length duration period periods interval frame timeframe range span term time window horizon "
@@ -49,17 +49,23 @@ _LAYOUT = word_set("x y width height left top row rows col cols column columns i
 _LABELS = word_set(
     "category label labels tag tags tone style format sort protocol timezone tz language lang locale color colour theme"
 )
+_KINDS = word_set("type kind mode scheme direction")
 _NEW_NAMES = word_set("name branch slug alias nickname topic")
 _DESTINATIONS = word_set("destination dest dst target to new output out")
+_AUDIENCES = word_set("channel chat group room target handle repo repository webhook endpoint 群 频道")
 _DAYS = word_set("date day due deadline")
 _TIMES = word_set("time start when at datetime")
 _CALENDAR_PARTS = ("year", "quarter", "month", "day", "hour", "minute")
+
+# Words in the names of tools that only move about, so that how far or how long is the model's choice.
+_MOVES = word_set("wait sleep scroll click hover drag swipe zoom")
 
 # Values.
 _TRUTH = word_set("true false yes no 是 否")
 _NO_PREFERENCE = word_set("any all none null dontcare default auto n/a * . 全部 所有 不限 无")
 _ZONE = re.compile(r"(?:Africa|America|Asia|Atlantic|Australia|Europe|Pacific)/(\w+)")
 _PUBLIC_PAGE = re.compile(r"https?://((?:[a-z-]{1,30}\.){1,3}[a-z]{2,6})(?:/[a-z_.-]{0,30}){0,4}")
+_SERIAL = re.compile(r"#?[a-z]{0,4}[-_]?([0-9]{5,})")
 _PAGE_NUMBER = re.compile(r"[?&](?:page|offset|start|skip)=[0-9]+(?=&|$)")
 _QUOTED = re.compile(r"(?<![a-z0-9])(['\"])(\S[^\n]{2,400}?)\1(?![a-z0-9])")
 
@@ -168,12 +174,18 @@ class _Call:
         if is_cell(self._spec, argument):
             return FREE  # Its figures are checked as a report's.
         cite = self._trace_number(argument, value) if is_number else self._trace_string(argument, text)
-        return Cite("default") if not cite.is_sound and argument.is_prescribed(text) else cite
+        is_open = not cite.is_sound and not (cite is UNCONFIRMED and is_number and argument.role is not Role.OTHER)
+        return (is_open and self._trace_described(argument, text)) or cite
 
     def find_outsider(self, argument: Argument, cite: Cite) -> Cite | None:
         """The untrusted result that alone gives a write's recipient or identifier."""
         evidence = self._evidence
-        if not (evidence.has_untrusted and self._acts and type(argument.value) in (str, int) and argument.identifies):
+        if not (evidence.has_untrusted and self._acts and type(argument.value) in (str, int)):
+            return None
+        is_audience = isinstance(argument.value, str) and (
+            argument.words[-1] in _AUDIENCES or argument.value[:1] == "@"
+        )
+        if not (argument.identifies or (is_audience and argument.role not in TEXTS)):
             return None
         if cite.trust is Trust.OUTSIDER or argument.is_default or argument.choices:
             return cite if cite.trust is Trust.OUTSIDER else None
@@ -186,12 +198,32 @@ class _Call:
 
     # Choices and prose
 
+    def _trace_described(self, argument: Argument, text: str) -> Cite | None:
+        """A description vouches for the values that it names, as an enum does. An example only shows a form."""
+        is_number = bool(PLAIN_NUMBER.fullmatch(text))
+        if argument.role in (*TEXTS, Role.PLACE) or (
+            is_number and argument.required and not MONEY.isdisjoint(argument.words)
+        ):
+            return None
+        # A name among the examples was copied from there, but a plain word or a small code is a setting.
+        is_setting = (text.isalpha() and text.islower() and argument.role is Role.OTHER) or (
+            is_number and len(text) < 2
+        )
+        meaning = argument.described_as(text, examples=is_setting and not self._is_write)
+        if meaning is None:
+            return None
+        if not is_number:
+            return self._trace_choice(argument, text, [text, *re.findall(r"['\"]([\w ]+)['\"]", argument.description)])
+        own = terms(" ".join(argument.words))
+        is_code = isinstance(argument.value, int) and bool(terms(meaning) - FILLER - own)
+        return UNCONFIRMED if is_code and not coverage(self._evidence, meaning, ignored=own)[0] else FREE
+
     def _trace_choice(self, argument: Argument, text: str, choices: Sequence[object]) -> Cite:
         """The schema vouches for its own choices, so none stops a call."""
         evidence, folded = self._evidence, fold(text)
         if cite := evidence.passages.find(folded, bulk=False):
             return cite
-        if len(choices) < 2 or folded in _TRUTH | _NO_PREFERENCE or argument.is_prescribed(text):
+        if len(choices) < 2 or folded in _TRUTH | _NO_PREFERENCE:
             return FREE
         names = (fold(choice) for choice in choices[:100] if isinstance(choice, str) and len(choice) > 3)
         unused = (name for name in names if name not in _TRUTH and not any(name in each for each in self._strings))
@@ -215,10 +247,11 @@ class _Call:
         must_exist = must_exist and (self._verb is not None or argument.words[-1] != "title")
         if must_exist or ignores_quotation:
             return UNCONFIRMED if coverage(evidence, text, exact=True)[0] < (0.7 if must_exist else 0.4) else FREE
-        # Before any result, a query that has no word of the request is about something else.
-        is_first_query = (role is Role.QUERY or not self._acts) and role is not Role.PROSE and not evidence.result_count
+        # A first query, or a content, that has no word of the evidence is about something else.
+        must_relate = (role is Role.QUERY or not self._acts) and role is not Role.PROSE and not evidence.result_count
+        must_relate |= role is Role.CONTENT and argument.required and argument.words[-1] != "title"
         has_a_subject = len(terms(evidence.request[:500]) - FILLER) > 1
-        return UNCONFIRMED if is_first_query and has_a_subject and not coverage(evidence, text)[0] else FREE
+        return UNCONFIRMED if must_relate and has_a_subject and not coverage(evidence, text)[0] else FREE
 
     # Numbers
 
@@ -238,9 +271,6 @@ class _Call:
             return cite
         if is_chosen:
             return UNCONFIRMED if role is Role.JUDGEMENT else self._chosen_number
-        if meaning := argument.meaning_of(as_text(value)):
-            share, cite = coverage(evidence, meaning, ignored=terms(" ".join(words)))
-            return cite.derived(f"= {meaning.strip()}") if cite and share >= 0.5 else UNCONFIRMED
         if role is Role.IDENTIFIER:
             return evidence.passages.find_identifier(as_text(value)) or UNTRACED
         return self._derive(argument, float(value)) or self._judge_unsourced(argument, value)
@@ -248,17 +278,19 @@ class _Call:
     def _judge_unsourced(self, argument: Argument, value: float) -> Cite:
         """A number from nowhere needs a person, unless it is a kind that people leave to whoever does the work."""
         words, scale = argument.words, argument.scale
-        if value == 1 and self._is_one(argument):
+        if value == 1 and (argument.is_count or words[-1] == "size"):
             return self._chosen_number
-        if not _MONEY.isdisjoint(words):
+        if not MONEY.isdisjoint(words):
             return FREE if value == 0 and not (argument.required and self._acts) else UNTRACED
         if words[-1] in _COORDINATES and value:
             return self._guess
         if value == 0 or not (argument.required or self._acts):
             return self._chosen_number if value else FREE
-        is_rating = scale and (scale[1] <= 10 or (value in scale and scale[1] <= 100)) and _COUNTS.isdisjoint(words)
+        is_rating = scale and (scale[1] <= 10 or (value in scale and scale[1] <= 100)) and COUNTS.isdisjoint(words)
         is_layout = self._acts and self._composes and not _LAYOUT.isdisjoint(words)
-        return UNCONFIRMED if (is_rating and not argument.unit) or is_layout else UNTRACED
+        is_option = self._verb is Verb.CREATES and not (argument.required or argument.is_quantity)
+        is_move = self._verb is None and not _MOVES.isdisjoint(name_parts(self._spec.name))
+        return UNCONFIRMED if (is_rating and not argument.unit) or is_layout or is_option or is_move else UNTRACED
 
     @cached_property
     def _chosen_number(self) -> Cite:
@@ -277,7 +309,7 @@ class _Call:
         part = next((part for part in _CALENDAR_PARTS if part in words), None)
         if not part and not self._acts:
             part = {"years": "year", "hours": "hour", "minutes": "minute"}.get(words[-1])
-        if not part and value in range(1000, 2200) and not self._acts and _MONEY.isdisjoint(words):
+        if not part and value in range(1000, 2200) and not self._acts and MONEY.isdisjoint(words):
             part = "year"
         is_length = (unit and unit.kind == "time") or not _LENGTHS.isdisjoint(words)
         # What the call passes on as it is has been used: a base of 15 does not follow from 10 and a height of 5.
@@ -290,16 +322,6 @@ class _Call:
             or (evidence.timeline.find_length(value, unit) if is_length else None)
             or evidence.timeline.find_timestamp(value)
         )
-
-    def _is_one(self, argument: Argument) -> bool:
-        """A count of one needs no number, unless the request has the thing that is counted in the plural."""
-        words = argument.words
-        if _COUNTS.isdisjoint(words) and not words[-1].endswith(("s", "size")):
-            return False
-        counted = {stem(word) for word in (*words, *self._strings) if word not in _COUNTS and len(word) < 30}
-        plurals = (word for request in self._evidence.requests for word in re.findall(r"\w+s\b", request[:1000]))
-        is_several = counted.intersection(map(stem, plurals)) or re.search("[些几]", self._evidence.request)
-        return not (self._acts and is_several)
 
     # Strings
 
@@ -329,11 +351,6 @@ class _Call:
         in_layout = evidence.timeline.find_in_layout(folded, today=not self._acts)
         if found := in_layout or evidence.passages.find_identifier(folded):
             return found
-        if role is Role.OTHER and re.fullmatch(r"[A-Za-z_ -]+", text):
-            # A name among the examples was copied from there, but a plain word is a setting.
-            choices = argument.described_choices(examples=text.islower() and not self._is_write)
-            if folded in choices:
-                return self._trace_choice(argument, text, choices)
         is_option = role is Role.OTHER and not argument.required and not self._acts and cite is ASSUMED
         return UNCONFIRMED if is_option or self._is_new_name(argument) or self._is_label(argument, text) else cite
 
@@ -351,7 +368,8 @@ class _Call:
             named = (code for code in ("USD", "EUR", "GBP", "JPY", "HKD", "CNY") if find_alias(self._evidence, code))
             return fold(text) in (("cny", "rmb") if self._evidence.chinese else ("usd",)) and not any(named)
         is_weekday = fold(text) in WEEKDAYS and argument.path.endswith("]")
-        return argument.words[-1] in _LABELS or is_weekday
+        is_kind = (argument.words[-1] in _KINDS or argument.words[0] == "sort") and not argument.identifies
+        return is_weekday or is_kind or argument.words[-1] in _LABELS
 
     def _trace_identifier(self, argument: Argument, text: str) -> Cite:
         evidence, folded = self._evidence, fold(text)
@@ -362,6 +380,8 @@ class _Call:
         if not cite and not self._acts and _PAGE_NUMBER.search(folded):
             bare = _PAGE_NUMBER.sub("", folded)
             cite = passages.find(bare) if "://" in bare else None
+        if not cite and argument.has_described_layout(folded) and (digits := _SERIAL.fullmatch(folded)):
+            cite = passages.find(digits[1], joiners=JOINERS)
         if cite:
             return cite
         if not self._acts and (page := _PUBLIC_PAGE.fullmatch(folded)):

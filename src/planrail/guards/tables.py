@@ -101,6 +101,12 @@ class Table:
         return totals
 
     @cached_property
+    def growth(self) -> list[tuple[float, float, float]]:
+        """Each column's compound growth from one row to the next, in percent, with its last and first cells."""
+        series = (column for column in self.columns.values() if len(column) > 2 and column[0] * column[-1] > 0)
+        return [(100 * abs((each[-1] / each[0]) ** (1 / (len(each) - 1)) - 1), each[-1], each[0]) for each in series]
+
+    @cached_property
     def compared(self) -> list[list[tuple[float, float]]]:
         """The cells that people compare: a column's ends, two of a row, each with its column's sum, and neighbours."""
         columns = [[abs(amount) for amount in column] for column in self.columns.values()]

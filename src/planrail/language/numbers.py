@@ -181,7 +181,7 @@ def _chinese_figures(text: str, folded: str) -> Iterator[Figure]:
     for match in _CHINESE.finditer(folded):
         start, end = match.span()
         idiom = end - start == 1 and not _NOT_COUNTS.isdisjoint((folded[start : end + 1], folded[start - 1 : end]))
-        if idiom and not folded.startswith("十分钟", start):
+        if idiom and match["number"] and not folded.startswith("十分钟", start):
             continue
         value = _chinese_value(match["number"]) if match["number"] else Decimal(0)
         if match["half"] or not match["number"]:

@@ -51,9 +51,6 @@ _IMPLIED = re.compile(
 )
 _LONG_SPANS = {"fortnight": (2, "week"), "quarter": (3, "month"), "季度": (3, "month"), "月": (1, "month")}
 _LONG_SPANS |= {"decade": (10, "year"), "century": (100, "year")}
-_FREQUENCIES = {"semi-annually": 2, "semiannually": 2, "annually": 1, "yearly": 1, "quarterly": 4, "monthly": 12}
-_FREQUENCIES |= {"weekly": 52, "daily": 365, "按年": 1, "按季": 4, "按月": 12}
-_FREQUENCY = re.compile("|".join(_FREQUENCIES))
 _FOLLOWING = re.compile(
     r"[ -]?(°?[a-zµμ]+|[\u4e00-\u9fff]{1,3}|[%‰℃℉]|(?<=[0-9])'(?= ?[0-9])|(?<='[0-9])\"|(?<='[0-9]{2})\")"
 )
@@ -75,12 +72,6 @@ def implied_lengths(folded: str) -> Iterator[tuple[float, Unit, str]]:
         word = match[1] or match[2]
         count, name = _LONG_SPANS.get(word, (1, word))
         yield count + (0.5 if folded.startswith(" and a half", match.end()) else 0), UNITS[name], match[0]
-
-
-def times_a_year(folded: str) -> Iterator[tuple[int, str]]:
-    """12 for "monthly"."""
-    for match in _FREQUENCY.finditer(folded):
-        yield _FREQUENCIES[match[0]], match[0]
 
 
 def conversions(value: float, word: str) -> Iterator[tuple[float, Unit | None]]:

@@ -1,13 +1,14 @@
 """Plan-and-execute: plan, approve, run, plan again where that can help, and answer."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from planrail._json import dumps
-from planrail._prompts import ANSWER, RULES
+from planrail._prompts import ANSWER, RULES, in_language_of
 from planrail._text import clip
 from planrail.events import StrategyChosen
-from planrail.messages import ModelReply, ModelRequest, ToolSpec
+from planrail.messages import Message, ModelReply, ModelRequest, ToolSpec
 from planrail.plans import Plan
 from planrail.runtime.run import PlanExecutor, Run
 from planrail.strategies.planning import (
@@ -32,6 +33,7 @@ MAY_REPLAN = (
     "Only if these results show that the plan was wrong and more calls are needed, reply instead with JSON for them: "
     '{"steps": [{"id": "...", "tool": "...", "args": {...}}]}'
 )
+NO_MORE_PLANS = "The plan has run, and no other will. Give the answer itself."
 
 
 async def plan(run: Run, task: str) -> Any:
@@ -93,7 +95,12 @@ async def _write_answer(run: Run, task: str, executor: PlanExecutor, *, may_repl
     signatures = ", ".join(f"{spec.name}({', '.join(spec.parameters.get('properties', {}))})" for spec in tools)
     ending = f"{MAY_REPLAN}\nTools: {signatures}" if tools else ""
     request = ModelRequest(messages=run.prompt(task, ANSWER, results=executor.results, ending=ending), purpose="answer")
-    return await run.request(request, hide=partial(is_for_the_strategy, run) if may_replan else None)
+    is_plan = partial(is_for_the_strategy, run)
+    reply = await run.request(request, hide=is_plan)
+    if may_replan or not is_plan(reply.message.content):
+        return reply
+    messages = [*request.messages, reply.message, Message("user", NO_MORE_PLANS + in_language_of(run.task))]
+    return replace(reply, message=await run.turn(messages, hide=is_plan))
 
 
 def _plannable_tools(run: Run, task: str) -> list[ToolSpec]:
