@@ -54,6 +54,10 @@ _PHRASES = {
     "program_write": ("Let the program make this write?", "是否允许程序执行这个写操作？"),
     "program_writes": ("Let the program make these {count} writes?", "是否允许程序执行这 {count} 个写操作？"),
     "program_rejected": ("The program was rejected, so its writes did not run.", "程序已被拒绝，其写操作没有执行。"),
+    "program_declined": (
+        "The user declined the program's calls of {tool}, so they did not run.",
+        "用户拒绝了程序对 {tool} 的调用，因此没有执行。",
+    ),
     "program_assumption": (
         "The program calculated with {value}, which nobody gave.",
         "程序的计算用到了 {value}，但没有人提供这个数。",
@@ -139,6 +143,10 @@ _PHRASES = {
         "It may have depended on an earlier result. If so, give the step a 'when'.",
         "这一步可能取决于之前的结果。如果是，请为它加上 when。",
     ),
+    "review_request": (
+        "The request alone does not say what the exported run did.",
+        "仅凭这个请求，无法确定被导出的那次运行做了什么。",
+    ),
     "review_row": ("{reference} takes a row by its position.", "{reference} 是按位置取的一行。"),
     "review_date": ("It holds {date}, a date of the exported run.", "其中的日期 {date} 来自被导出的那次运行。"),
     "review_edited": ("Some of its calls were edited or refused.", "它的部分调用曾被修改或拒绝。"),
@@ -182,6 +190,8 @@ _PHRASES = {
     # The terminal
     "title_plan": ("Plan", "计划"),
     "title_plan_version": ("Plan, version {version}", "计划（第 {version} 版）"),
+    "title_program": ("Program", "程序"),
+    "at_line": ("line {line}", "第 {line} 行"),
     "title_todos": ("To do", "待办"),
     "title_calls": ("Calls", "调用"),
     "derived_today": ("today's date", "今天的日期"),
@@ -254,6 +264,7 @@ _PHRASES = {
     "origin_untraced": ("NO SOURCE", "没有来源"),
     "repeat_warning": ("This write has been asked for before.", "之前已经请求过这项写操作。"),
     "prompt_approve": ("[y]es, [n]o, [e]dit: ", "[y]是 [n]否 [e]编辑："),
+    "prompt_program": ("[y]es, [n]o, or no: REASON: ", "[y]是 [n]否，或“否：理由”："),
     "prompt_outcome": ("It was [d]one, [r]etry it, or [s]kip it: ", "[d]已生效 [r]重试 [s]跳过："),
     "prompt_value": ("Your answer: ", "你的回答："),
     "prompt_guess": (

@@ -104,6 +104,8 @@ def checked_answer(question: Question, answer: Any) -> Any:
         return YES_OR_NO.get(word or "", answer)
     if question.kind == "value" or (takes_a_value(question) and isinstance(answer, str | int | float)):
         return jsonable(answer)
+    if "program" in question.data:
+        raise _misfit(question, answer, "True, False or a Reject that says what to change. A program cannot be edited")
     if question.kind == "plan":
         try:
             return Plan.parse(answer).to_dict()

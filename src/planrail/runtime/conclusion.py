@@ -23,6 +23,7 @@ from planrail.runtime.prompts import opening
 from planrail.runtime.scope import Scope, settled
 from planrail.runtime.signals import Stopped, Waiting
 from planrail.runtime.turns import run_calls, take_turn
+from planrail.sandbox.blocks import any_program, marked_program
 
 CORRECT = (
     "A check of your answer found:\n{problems}\n"
@@ -66,7 +67,9 @@ async def conclude(scope: Scope, work: Awaitable[Any], output: OutputType | None
                 scope.child("correct"), as_text(draft), problems, (request, said) if spoken else None
             )
             is_plan = holds_plan(corrected, [each.name for each in scope.setup.tools])
-            answer = answer if is_plan else await _typed(scope, corrected, output)
+            # Code may be what the user asked for, but then the draft had some too.
+            is_program = marked_program(corrected) or (any_program(corrected) and not any_program(as_text(draft)))
+            answer = answer if is_plan or is_program else await _typed(scope, corrected, output)
             verdict = await _check(scope, answer, output)
     return Outcome(answer, [*verdict.findings, *_outages(scope), *_failures(scope)], verdict.sources)
 

@@ -5,20 +5,25 @@ from collections.abc import Collection
 from copy import deepcopy
 from dataclasses import dataclass
 
+from planrail.sandbox.idioms import Idioms, call_of, expression, names_in, parameters_in
+
 MAX_SOURCE_CHARS = 100_000
 BUILT_IN = ("answer", "ask", "find_tools", "print")
 SHOW = "<show>"
 """The call that hands the host the value of a program's last expression."""
+SLEEP = "<sleep>"
 
-_SIGNS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/"}
+_UNWATCHED = ast.Break | ast.Continue | ast.FunctionDef | ast.Global | ast.Nonlocal | ast.Pass | ast.Try
+_SIGNS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.FloorDiv: "//", ast.Mod: "%", ast.Pow: "**"}
 
 
 class ProgramError(Exception):
     """A mistake in a program, for its author to mend."""
 
-    def __init__(self, message: str, line: int | None = None) -> None:
+    def __init__(self, message: str, line: int | None = None, *, code: str = "mistake") -> None:
+        """`code` is that of the tool's error, where a call failed."""
         super().__init__(message)
-        self.line = line
+        self.line, self.code = line, code
 
 
 @dataclass(frozen=True)
@@ -54,10 +59,12 @@ def compile_program(source: str, tools: Collection[str], sites: list[Site]) -> C
     """Adds the program's calls to `sites`, by whose index the code names them."""
     tree = parse(source)
     try:
-        rewriter = _Rewriter({*tools, *BUILT_IN}, _assigned(tree), sites)
+        functions = {*tools, *BUILT_IN}
+        rewriter = _Rewriter(functions, tree, sites)
         changed = rewriter.visit(deepcopy(tree))
         rewriter.show_last_value(tree, changed)
-        code = ast.unparse(ast.fix_missing_locations(changed))
+        changed = _Watcher().visit(ast.fix_missing_locations(Idioms(functions, tree).visit(changed)))
+        code = ast.unparse(changed)
         pairs = zip(_statements(ast.parse(code)), _statements(changed), strict=True)
     except (ValueError, RecursionError, SyntaxError) as error:
         raise ProgramError("The program is nested too deeply. Write a simpler one.") from error
@@ -74,19 +81,12 @@ def _statements(tree: ast.AST) -> list[ast.stmt]:
     return [node for node in ast.walk(tree) if isinstance(node, ast.stmt)]
 
 
-def _assigned(tree: ast.AST) -> set[str]:
-    nodes = list(ast.walk(tree))
-    stored = {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
-    return stored | {node.arg for node in nodes if isinstance(node, ast.arg)}
-
-
-def _call(name: str, *args: ast.expr, keywords: Collection[ast.keyword] = ()) -> ast.Call:
-    return ast.Call(ast.Name(name, ast.Load()), list(args), list(keywords))
-
-
 class _Rewriter(ast.NodeTransformer):
-    def __init__(self, functions: set[str], assigned: set[str], sites: list[Site]) -> None:
-        self._functions, self._assigned, self._sites = functions, assigned, sites
+    """Sends calls to the host, and makes arithmetic exact."""
+
+    def __init__(self, functions: set[str], tree: ast.Module, sites: list[Site]) -> None:
+        self._functions, self._sites = functions, sites
+        self._assigned = names_in(tree, ast.Store)
 
     def _site(self, site: Site) -> ast.Constant:
         self._sites.append(site)
@@ -96,17 +96,19 @@ class _Rewriter(ast.NodeTransformer):
         """As a notebook does."""
         match original.body[-1:], changed.body[-1:]:
             case [ast.Expr(written)], [ast.Expr() as last]:
-                last.value = _call("__call", self._site(Site(SHOW, written.lineno, (written,))), last.value)
+                last.value = call_of("__call", self._site(Site(SHOW, written.lineno, (written,))), last.value)
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
-        written = deepcopy((*node.args, *(each.value for each in node.keywords)))
         callee = node.func
+        # So `today = today()` does not put the tool out of reach.
+        function = callee.id if isinstance(callee, ast.Name) and callee.id in self._functions else None
+        written = deepcopy((*node.args, *(each.value for each in node.keywords))) if function else ()
         node.args = [self.visit(each) for each in node.args]
         node.keywords = [self.visit(each) for each in node.keywords]
-        # So `today = today()` does not put the tool out of reach.
-        if isinstance(callee, ast.Name) and callee.id in self._functions:
-            site = self._site(Site(callee.id, node.lineno, written))
-            return _call("__call", site, *node.args, keywords=node.keywords)
+        if function:
+            return call_of(
+                "__call", self._site(Site(function, node.lineno, written)), *node.args, keywords=node.keywords
+            )
         if isinstance(callee, ast.Attribute):
             callee.value = self.visit(callee.value)
         else:
@@ -119,12 +121,20 @@ class _Rewriter(ast.NodeTransformer):
         if node.id not in self._functions or node.id in self._assigned:
             return node
         site = self._site(Site(node.id, node.lineno, ())).value
-        return ast.parse(f"lambda *args, **kwargs: __call({site!r}, *args, **kwargs)", mode="eval").body
+        return expression(f"lambda *args, **kwargs: __call({site!r}, *args, **kwargs)")
 
-    def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
+    def visit_FunctionDef(self, node: ast.FunctionDef | ast.AsyncFunctionDef) -> ast.AST:
         if node.name in self._functions:
             raise ProgramError(f"{node.name} exists already. Call it, and do not define it.", node.lineno)
-        return self.generic_visit(node)
+        return self.visit_Lambda(node)
+
+    visit_AsyncFunctionDef = visit_FunctionDef
+
+    def visit_Lambda(self, node: ast.Lambda | ast.FunctionDef | ast.AsyncFunctionDef) -> ast.AST:
+        outside, self._functions = self._functions, self._functions - parameters_in(node.args)
+        self.generic_visit(node)
+        self._functions = outside
+        return node
 
     def visit_Await(self, node: ast.Await) -> ast.AST:
         raise ProgramError("Tools are plain functions here. Call them without await.", node.lineno)
@@ -133,21 +143,49 @@ class _Rewriter(ast.NodeTransformer):
         return node  # A pattern cannot hold a call.
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
-        if getattr(node.value, "id", "") == "str":  # The interpreter has no unbound methods, as in `key=str.lower`.
-            return ast.parse(f"lambda text: text.{node.attr}()", mode="eval").body
         self.generic_visit(node)
-        return _call("__field", node.value, ast.Constant(node.attr)) if isinstance(node.ctx, ast.Load) else node
+        return call_of("__field", node.value, ast.Constant(node.attr)) if isinstance(node.ctx, ast.Load) else node
 
     def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
         self.generic_visit(node)
         sign = _SIGNS.get(type(node.op))
-        return _call("__exact", node.left, ast.Constant(sign), node.right) if sign else node
+        return call_of("__exact", node.left, ast.Constant(sign), node.right) if sign else node
 
     def visit_AugAssign(self, node: ast.AugAssign) -> ast.AST:
-        # The target is evaluated twice below, so one that holds a call keeps Python's own arithmetic.
-        is_plain = not any(isinstance(part, ast.Call | ast.NamedExpr) for part in ast.walk(node.target))
         self.generic_visit(node)
-        if not is_plain or (sign := _SIGNS.get(type(node.op))) is None:
+        if type(node.op) not in _SIGNS:
             return node
-        value = _call("__exact_in_place", deepcopy(node.target), ast.Constant(sign), node.value)
-        return ast.copy_location(ast.Assign([node.target], value), node)
+        sign = ast.Constant(_SIGNS[type(node.op)])
+        match node.target:
+            case ast.Subscript(holder, key) if not isinstance(key, ast.Slice):
+                return ast.copy_location(ast.Expr(call_of("__update_item", holder, key, sign, node.value)), node)
+            case ast.Name() | ast.Attribute(ast.Name()):  # These can be evaluated twice.
+                value = call_of("__exact_in_place", deepcopy(node.target), sign, node.value)
+                return ast.copy_location(ast.Assign([node.target], value), node)
+        return node
+
+
+class _Watcher(ast.NodeTransformer):
+    """Has each statement report its line when it fails, since the interpreter loses that at any `try`.
+
+    A rehearsal passes over a statement that cannot work without a write's result, such as `json.dumps(sent)`.
+    """
+
+    def visit(self, node: ast.AST) -> ast.AST:
+        if isinstance(node, ast.ClassDef | ast.expr):
+            return node
+        has_elif = isinstance(node, ast.If) and [type(each) for each in node.orelse] == [ast.If]
+        self.generic_visit(node)
+        match node:
+            case ast.If(orelse=[ast.Try(body)]) if has_elif:  # A long chain would nest too deeply.
+                node.orelse = body
+        if not isinstance(node, ast.stmt) or isinstance(node, _UNWATCHED):
+            return node
+        is_simple = isinstance(node, ast.Assign | ast.Expr)
+        names = sorted(name for each in getattr(node, "targets", ()) for name in names_in(each, ast.Store))
+        handling = f"if not __passes_over(__error, {node.lineno}, {is_simple}): raise\n"
+        handling += " = ".join([*names, "__Pending()"])
+        handler = ast.ExceptHandler(ast.Name("Exception"), "__error", ast.parse(handling).body)
+        for part in ast.walk(handler):
+            ast.copy_location(part, node)
+        return ast.copy_location(ast.Try([node], [handler], [], []), node)

@@ -1,10 +1,9 @@
 """What a value in a program can be made of: which tools' results, and which literals that the model typed.
 
-It ignores the order of statements and the scope of names, so it errs towards naming too many literals.
+Within a program it ignores the order of statements and the scope of names, so it errs towards too many literals.
 """
 
 import ast
-from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from typing import Literal
@@ -16,10 +15,11 @@ _PASS_ON = {"abs", "dict", "enumerate", "float", "int", "list", "max", "min", "n
 _PASS_ON |= {"str", "tuple", "zip"}
 _STORING_METHODS = {"add", "append", "extend", "insert", "setdefault", "update"}
 _SELECTING_METHODS = {"count", "endswith", "find", "index", "lstrip", "most_common", "partition", "quantize", "rsplit"}
-_SELECTING_METHODS |= {"rstrip", "split", "startswith", "strip", "weekday", "zfill"}
+_SELECTING_METHODS |= {"rstrip", "split", "startswith", "strip", "weekday", "zfill", "center", "ljust", "rjust"}
 _LAYOUTS = {"findall": 0, "fullmatch": 0, "get": 0, "match": 0, "pop": 0, "search": 0, "strftime": 0, "group": 0}
 _LAYOUTS |= {"round": 1, "strptime": 1}
 """Functions with an argument that selects or lays out and adds nothing, and that argument's place."""
+_OPTIONS = ("indent", "key", "ndigits")
 
 
 @dataclass
@@ -32,25 +32,34 @@ class Origins:
     is_computed: bool = False
 
 
+_Flows = list[tuple[ast.AST, Use, "dict[str, _Flows]"]]
+"""What reaches one variable: each expression, how, and the variables as its program knew them."""
+
+
 class Dataflow:
     def __init__(self, tools: Collection[str]) -> None:
         self._tools = tools
-        self._flows: defaultdict[str, list[tuple[ast.AST, Use]]] = defaultdict(list)
+        self._flows: dict[str, _Flows] = {}
         self._parameters: dict[str, list[str]] = {}
         self._calls: list[ast.Call] = []
 
     def add(self, program: ast.Module) -> None:
-        """Variables last, so each program adds to what the earlier ones assigned."""
+        """Variables last, so a program adds to what the earlier ones assigned, unless it starts one afresh."""
+        self._flows = self._flows | {name: [] for name in _set_afresh(program.body, set())}
         self._read(program, [], "")
         for call in self._calls:
             for name in self._parameters.get(getattr(call.func, "id", ""), ()):
-                self._flows[name] += [(each, "whole") for each in _arguments(call)]
+                self._add_flows(name, _arguments(call), "whole")
         self._calls = []
+
+    def _add_flows(self, name: str, values: Iterable[ast.AST | None], use: Use) -> None:
+        self._flows.setdefault(name, []).extend((each, use, self._flows) for each in values if each)
 
     def _read(self, node: ast.AST, conditions: list[ast.expr], function: str) -> None:
         def flow(target: ast.AST, value: ast.AST, use: Use = "whole") -> None:
             for name in _targets(target):
-                self._flows[name] += [(value, use), *((each, "choice") for each in conditions)]
+                self._add_flows(name, [value], use)
+                self._add_flows(name, conditions, "choice")
 
         match node:
             case ast.Assign(targets, value):
@@ -69,9 +78,7 @@ class Dataflow:
             case ast.FunctionDef(function, arguments):
                 self._parameters[function] = [each.arg for each in ast.walk(arguments) if isinstance(each, ast.arg)]
                 for name in self._parameters[function]:
-                    self._flows[name] += [
-                        (each, "whole") for each in [*arguments.defaults, *arguments.kw_defaults] if each
-                    ]
+                    self._add_flows(name, [*arguments.defaults, *arguments.kw_defaults], "whole")
             case ast.Return(ast.expr() as value):
                 flow(ast.Name(function), value)
             case ast.Call(ast.Attribute(receiver, method)) if method in _STORING_METHODS:
@@ -84,26 +91,27 @@ class Dataflow:
 
     def origins(self, expressions: Iterable[ast.expr]) -> Origins:
         found = Origins()
-        pending: list[tuple[ast.AST, Use]] = [(each, "whole") for each in expressions]
-        seen: set[tuple[str, Use]] = set()
+        pending: _Flows = [(each, "whole", self._flows) for each in expressions]
+        seen: set[tuple[int, Use]] = set()
         while pending:
-            node, use = pending.pop()
+            node, use, flows = pending.pop()
             match node:
                 case ast.Constant(str() | int() | float() as value) if use != "choice" and not isinstance(value, bool):
                     (found.whole if use == "whole" else found.parts).add(value)
                 case ast.Call(ast.Name(name)) if name in self._tools:
                     found.tools.add(name)
-                case ast.Name(name) if (name, use) not in seen:
-                    seen.add((name, use))
-                    found.tools.update({name} if name in self._tools and name not in self._flows else ())
-                    pending += [(value, _within(use, how)) for value, how in self._flows.get(name, ())]
+                case ast.Name(name) if name not in flows:
+                    found.tools.update({name} if name in self._tools else ())
+                case ast.Name(name) if (id(flows[name]), use) not in seen:
+                    seen.add((id(flows[name]), use))
+                    pending += [(value, _within(use, how), known) for value, how, known in flows[name]]
                 case ast.Name():
                     pass
                 case _:
                     inputs = self._inputs(node)
                     mixes = isinstance(node, ast.Call) or any(how == "part" for _, how in inputs)
                     found.is_computed |= mixes and use != "choice"
-                    pending += [(value, _within(use, how)) for value, how in inputs]
+                    pending += [(value, _within(use, how), flows) for value, how in inputs]
             found.is_computed |= use == "part"
         return found
 
@@ -117,6 +125,10 @@ class Dataflow:
                 return [*((each, "choice") for each in keys if each), *((each, "whole") for each in values)]
             case ast.BinOp(left, operator, ast.Constant(int() as number)) if _is_structural(operator, number):
                 return [(left, "part")]
+            case ast.BinOp(ast.Constant(100), ast.Mult(), right):
+                return [(right, "part")]
+            case ast.BinOp(ast.Constant(str()) as text, ast.Mult(), width):  # A rule under a heading.
+                return [(text, "part"), (width, "choice")]
             case ast.FormattedValue(value):
                 return [(value, "whole")]
             case ast.Call():
@@ -133,14 +145,28 @@ class Dataflow:
             use = "choice"
         inputs: list[tuple[ast.AST, Use]] = [(call.func, "part" if name in ("format", "join") else "whole")]
         inputs += [(each, "choice" if _LAYOUTS.get(name) == at else use) for at, each in enumerate(call.args)]
-        return inputs + [(each.value, "choice" if each.arg in ("key", "ndigits") else use) for each in call.keywords]
+        return inputs + [(each.value, "choice" if each.arg in _OPTIONS else use) for each in call.keywords]
 
 
 def _is_structural(operator: ast.operator, number: int) -> bool:
     """The 100 of a percentage, a small power, or the count of an average's terms, none of which states a fact."""
-    if isinstance(operator, ast.Div | ast.Pow):
+    if isinstance(operator, ast.Div | ast.FloorDiv | ast.Mod | ast.Pow):
         return number == 100 or number <= 5
     return isinstance(operator, ast.Mult) and number == 100
+
+
+def _set_afresh(statements: list[ast.stmt], read: set[str]) -> set[str]:
+    """The variables that are assigned before anything can have `read` them."""
+    fresh: set[str] = set()
+    for statement in statements:
+        match statement:
+            case ast.Assign([ast.Name(name)], value) | ast.For(ast.Name(name), value):
+                read |= {each.id for each in ast.walk(value) if isinstance(each, ast.Name)}
+                fresh |= {name} - read
+                fresh |= _set_afresh(getattr(statement, "body", []), read)
+            case _:
+                read |= {each.id for each in ast.walk(statement) if isinstance(each, ast.Name)}
+    return fresh
 
 
 def _within(outer: Use, inner: Use) -> Use:

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Collection
 from contextlib import ExitStack
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from decimal import Decimal
 from functools import partial
 from importlib.resources import files
@@ -11,17 +11,22 @@ from typing import Any, TypeVar
 
 import pydantic_monty as monty
 
+from planrail._json import dumps, jsonable
 from planrail._text import clip
 from planrail._threads import in_thread
-from planrail.sandbox.compiler import Compiled, ProgramError, Site, compile_program, compile_variable
+from planrail.sandbox.compiler import SLEEP, Compiled, ProgramError, Site, compile_program, compile_variable
 
 T = TypeVar("T")
 
 MAX_SECONDS = 10
 """Of one program's own computing. The time that its tools take does not count."""
+MAX_SLEEP = 30
+"""The seconds that one program may sleep."""
 MAX_BYTES = 512_000_000
 MAX_CALLS = 20_000
 """Of one program, with those of `print`."""
+MAX_VALUE_CHARS = 20_000_000
+"""Of a value that leaves the sandbox."""
 PENDING = ...
 """What a rehearsal gives a program as the result of a write."""
 
@@ -58,8 +63,7 @@ class Call:
     @property
     def uses_pending(self) -> bool:
         """Whether an argument rests on a write that has only been rehearsed."""
-        text = repr((self.args, self.kwargs))
-        return "__Pending" in text or repr(_PENDING_AS_TEXT).strip("'") in text
+        return _PENDING_AS_TEXT in dumps(plain([self.args, self.kwargs]))
 
 
 Handler = Callable[[Call], Awaitable[Any]]
@@ -74,12 +78,13 @@ class Interpreter:
 
     def __init__(self, tools: Collection[str], now: datetime, seed: str, variables: dict[str, Any]) -> None:
         self._tools, self._variables = tools, variables
-        self._policy: monty.OSPolicy = {"datetime": now, "sleep": "zero", "random_start": {"seed": seed}}
+        self._policy: monty.OSPolicy = {"datetime": now, "sleep": "call_host", "random_start": {"seed": seed}}
         self._sites: list[Site] = []
         self._exits = ExitStack()
         self._session: monty.MontySession | None = None
         self._feeds = 0
         self._lines: dict[int, int] = {}
+        self._failed_at: int | None = None
 
     def compile(self, source: str) -> Compiled:
         return compile_program(source, self._tools, self._sites)
@@ -93,7 +98,7 @@ class Interpreter:
             self._session, self._feeds = await _off_loop(self._start), 0
         self._feeds, self._lines = self._feeds + 1, program.lines
         try:
-            await self._drive(partial(self._session.feed_start, program.code, print_callback=_ignore), handle)
+            await self._drive(partial(self._session.feed_start, program.code, print_callback=self._note_line), handle)
         except _Exhausted:
             await self.close()
             raise
@@ -103,7 +108,7 @@ class Interpreter:
         exits = ExitStack()
         try:
             await self._drive(
-                lambda: self._worker(exits).load_snapshot(call._snapshot.dump(), print_callback=_ignore), handle
+                lambda: self._worker(exits).load_snapshot(call._snapshot.dump(), print_callback=self._note_line), handle
             )
         finally:
             await _off_loop(exits.close)
@@ -123,17 +128,20 @@ class Interpreter:
         return exits.enter_context(pool.checkout(limits=_LIMITS, os_policy=self._policy))
 
     async def _drive(self, go_on: Callable[[], Any], handle: Handler) -> None:
-        halts = 0
+        halts, thrown, self._failed_at = 0, None, None
         for _ in range(MAX_CALLS):
             try:
                 paused = await _off_loop(go_on)
             except monty.MontyError as error:
-                if halts and isinstance(error.exception(), SystemExit):
+                cause = error.exception()
+                if isinstance(cause, SystemExit) and not str(cause):
                     return
+                if thrown and type(cause) is RuntimeError and cause.args == thrown.args:  # The program let it through.
+                    raise thrown from error
                 raise self._explained(error) from error
             if isinstance(paused, monty.MontyComplete):
                 return
-            if not (isinstance(paused, monty.FunctionSnapshot) and paused.function_name == "__host"):
+            if (call := self._call_at(paused)) is None:
                 go_on = paused.resume_auto  # An unknown name, a file or the environment. Nothing serves it.
                 continue
             if halts > _MAX_CAUGHT_HALTS:
@@ -141,16 +149,26 @@ class Interpreter:
             try:
                 if halts:  # A bare `except` caught the last one.
                     raise Halt
-                site, args, kwargs = paused.args
-                go_on = partial(
-                    paused.resume, {"return_value": await handle(Call(self._sites[site], args, kwargs, paused))}
-                )
+                go_on = partial(paused.resume, {"return_value": await handle(call)})
             except ProgramError as error:
+                thrown, error.line = error, call.site.line or None
                 go_on = partial(paused.resume, {"exception": RuntimeError(str(error))})
             except Halt:
                 halts += 1
                 go_on = partial(paused.resume, {"exception": SystemExit()})
         raise _Exhausted(f"A program can make {MAX_CALLS:,} calls, with those of print. Its variables are lost.")
+
+    def _note_line(self, stream: str, text: str) -> None:
+        if (words := text.split()) and words[-1].isdecimal():
+            self._failed_at = int(words[-1][:9])
+
+    def _call_at(self, paused: Any) -> Call | None:
+        match isinstance(paused, monty.FunctionSnapshot) and (paused.function_name, *paused.args):
+            case "__host", int(site), tuple(args), dict(kwargs) if 0 <= site < len(self._sites):
+                return Call(self._sites[site], args, kwargs, paused)
+            case "time.sleep" | "asyncio.sleep", seconds:
+                return Call(Site(SLEEP, 0, ()), (seconds,), {}, paused)
+        return None
 
     def _explained(self, error: monty.MontyError) -> ProgramError:
         frames = error.traceback() if isinstance(error, monty.MontyRuntimeError | monty.MontySyntaxError) else []
@@ -160,20 +178,31 @@ class Interpreter:
         if isinstance(error, monty.MontyCrashedError) or isinstance(cause, TimeoutError | MemoryError):
             limits = f"{MAX_SECONDS} seconds and {MAX_BYTES // 1_000_000} MB"
             return _Exhausted(f"{type(cause).__name__}: a program gets {limits}. Its variables are lost.", line)
-        kind = UnknownName if isinstance(cause, NameError) else ProgramError
-        return kind(clip(str(error).removeprefix("RuntimeError: "), 2000), line)
+        kind = UnknownName if isinstance(cause, NameError | ImportError) else ProgramError
+        return kind(clip(str(error).removeprefix("RuntimeError: "), 2000), self._failed_at or line)
 
 
 def plain(value: Any) -> Any:
-    """A program's value with its own objects as mappings, and its decimals as numbers."""
+    """A program's value as JSON values, with its own objects as mappings and its decimals as numbers."""
+    try:
+        data = jsonable(_unwrapped(value))
+        size = len(dumps(data))
+    except (RecursionError, ValueError) as error:
+        raise ProgramError("That value is nested too deeply, or holds a number that is too long.") from error
+    if size > MAX_VALUE_CHARS:
+        raise ProgramError(f"That value is over {MAX_VALUE_CHARS:,} characters. Pass on a part of it.")
+    return data
+
+
+def _unwrapped(value: Any) -> Any:
     if isinstance(value, monty.MontyClassProxy):
-        value = value.attributes
+        value = _PENDING_AS_TEXT if value.name == "__Pending" else value.attributes
     if isinstance(value, dict):
-        return {name: plain(item) for name, item in value.items()}
+        return {name: _unwrapped(item) for name, item in value.items()}
     if isinstance(value, list | tuple | set | frozenset):
         items = sorted(value, key=repr) if isinstance(value, set | frozenset) else value  # The same in every process.
-        return [plain(item) for item in items]
-    return float(value) if isinstance(value, Decimal) else value
+        return [_unwrapped(item) for item in items]
+    return float(value) if isinstance(value, Decimal) else str(value) if isinstance(value, type | timedelta) else value
 
 
 async def _off_loop(work: Callable[[], T]) -> T:
@@ -182,7 +211,3 @@ async def _off_loop(work: Callable[[], T]) -> T:
         raise error
     result: T = value
     return result
-
-
-def _ignore(stream: str, text: str) -> None:
-    """`print` is a call to the host. What reaches the worker's own output in another way is dropped."""

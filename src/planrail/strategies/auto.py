@@ -10,6 +10,7 @@ from planrail.events import StrategyChosen
 from planrail.messages import Message, ModelRequest
 from planrail.plans import Plan
 from planrail.runtime.run import Run
+from planrail.sandbox.blocks import marked_program
 from planrail.sandbox.stubs import describe_returns
 from planrail.strategies.plan import follow, planner_role
 from planrail.strategies.planning import (
@@ -25,7 +26,7 @@ from planrail.strategies.planning import (
     read_clock,
     split_in,
 )
-from planrail.strategies.program import PYTHON, ProgramPrompt, marked_program, write_programs
+from planrail.strategies.program import PYTHON, ProgramPrompt, write_programs
 from planrail.strategies.react import converse
 from planrail.strategies.small_model import SmallModelPrompt
 from planrail.strategies.subtasks import Node
@@ -33,13 +34,15 @@ from planrail.strategies.subtasks import Node
 AUTO = f"""\
 In your first reply, choose how to handle the request:
 1. It needs no tool: answer it, in whatever form the user asks for.
-2. The next call depends on what you find: say why in a sentence, and call tools until you can answer.
+2. You must read one result to choose the next call: say why in a sentence, and call tools until you can answer.
 3. It has several large parts: reply only with \
 {{"reason": "...", "subtasks": [{{"id": "a", "task": "...", "after": []}}]}}
-4. Rows must be filtered, counted, summed or acted on one by one: reply only with a Python program, in a block that \
-opens with ```python run. Such a block is executed, so code that the user wants to see goes in a plain ```python block.
+4. Results must be searched, filtered, counted, summed or acted on one by one, and code can do that: reply only with \
+a Python program, in a block that opens with ```python run. Such a block is executed, so code that the user wants to \
+see goes in a plain ```python block.
 {PYTHON}
-5. The calls are known in advance (the best choice when it fits): reply only with a plan in JSON:
+5. The calls are known in advance, and their results need no searching (the best choice when it fits): reply only \
+with a plan in JSON:
 {PLAN_FORMAT}
 {RULES}"""
 
@@ -96,7 +99,7 @@ def _first_request(run: Run, task: str) -> ModelRequest:
 
 def _read(run: Run, text: str) -> Decision:
     if marked_program(text):
-        return Program(text)
+        return Program()
     if is_for_the_strategy(run, text):
         return split_in(run, text) or Plan.parse(text)
     return Answer(text) if text else Explore()

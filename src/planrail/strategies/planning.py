@@ -14,7 +14,7 @@ from planrail.language.dates import dates_in
 from planrail.messages import Message, ModelReply, ModelRequest
 from planrail.plans import Plan, holds_plan
 from planrail.runtime.run import PlanExecutor, Run
-from planrail.strategies.program import marked_program
+from planrail.sandbox.blocks import marked_program
 
 PLAN_FORMAT = """\
 {"goal": "...", "steps": [{"id": "a", "tool": "TOOL", "args": {"NAME": "VALUE"}}, {"id": "b", "expr": "{{a}} * 3"}], \
@@ -60,7 +60,7 @@ class Split:
 class Program:
     """The reply holds code to run."""
 
-    reply: str
+    reply: ModelReply | None = None
     reason: str = ""
 
 
@@ -161,7 +161,7 @@ def _without_plan(verdict: dict[str, Any], reply: ModelReply) -> Decision:
     if "split" in verdict:
         return Split(verdict["split"], verdict["subtasks"])
     if "program" in verdict:
-        return Program(reply.message.content)
+        return Program(reply)
     if "explore" in verdict:
         return Explore(verdict["explore"])
     if reply.unfinished:

@@ -7,6 +7,7 @@ from planrail._json import as_text, digest, jsonable
 from planrail.errors import ToolError
 from planrail.events import Progress, ToolFinished
 from planrail.messages import ToolCall
+from planrail.runtime.approval import is_wanted
 from planrail.runtime.programs.computed import Computed
 from planrail.runtime.questions import ask_user
 from planrail.runtime.scope import Scope
@@ -33,25 +34,29 @@ class Calls:
         self.strict = strict and scope.setup.guards.provenance == "ask"
         self.told: set[str] = set()
         """The guesses that were sent back to the model. One that it makes again goes to the user."""
+        self.declined: set[str] = set()
+        """The tools whose writes the user rejected, and which have not written since."""
         self._made: set[str] = set()
         self._made_before_error: set[str] = set()
         self._outputs: set[str] = set()
 
     @staticmethod
-    def asks_approval(tool: Tool) -> bool:
-        """A tool with a rule of its own asks for itself."""
-        return tool.effect == "write" if tool.approve is None else tool.approve is True
+    async def asks_approval(scope: Scope, tool: Tool, args: dict[str, Any]) -> bool:
+        try:
+            return await is_wanted(scope, tool, tool.validate(args) if callable(tool.approve) else args)
+        except ToolError:
+            return False  # Its rule cannot judge these arguments, and the call will fail on them.
 
     @staticmethod
     def only_argument(call: Call) -> Any:
         values = [*call.args, *call.kwargs.values()]
         if len(values) != 1:
             raise ProgramError(f"{call.site.function} takes one argument.")
-        return values[0]
+        return plain(values[0])
 
     def bind(self, call: Call) -> tuple[Tool, dict[str, Any]]:
         tool = self.functions[call.site.function]
-        return tool, jsonable(plain(bind(tool.spec, call.args, call.kwargs)))
+        return tool, plain(bind(tool.spec, call.args, call.kwargs))
 
     def find(self, query: str) -> str:
         """The stubs of the tools that best match a query."""
@@ -79,7 +84,10 @@ class Calls:
     async def ask(self, scope: Scope, text: str) -> Any:
         return jsonable((await ask_user(scope, text, "value", {})).answer)
 
-    async def make(self, scope: Scope, tool: Tool, args: dict[str, Any], *, approved: bool = False) -> ToolFinished:
+    async def make(
+        self, scope: Scope, tool: Tool, args: dict[str, Any], *, rehearsed: bool = False, approved: bool = False
+    ) -> ToolFinished:
+        """Raises `ProgramError` if the call fails."""
         name = self.identify(tool, args)
         # After an error, a model sends the whole program again, with the writes that were made before it.
         repeats: Repeats = (
@@ -87,11 +95,13 @@ class Calls:
         )
         await self.computed.store(scope)
         # A rehearsal has already told the model of the guesses in a write.
-        author: Author = "plan" if self.asks_approval(tool) else "model"
+        author: Author = "plan" if rehearsed else "model"
         finished = await call_tool(
             scope, ToolCall(tool.name, args), author, approved=approved, repeats=repeats, marks=not self.strict
         )
-        if not finished.error and name not in self._made_before_error:
+        if finished.error:
+            raise ProgramError(f"{tool.name} failed: {finished.message}", code=finished.error)
+        if name not in self._made_before_error:
             self._made.add(name)
         return finished
 

@@ -2,9 +2,10 @@
 
 import ast
 from collections.abc import Collection, Sequence
+from itertools import islice
 from typing import Any
 
-from planrail._json import jsonable, scalars_in
+from planrail._json import scalars_in
 from planrail.guards.provenance import trace_literal
 from planrail.language.numbers import numbers_in
 from planrail.runtime.knowledge import COMPUTED
@@ -15,6 +16,8 @@ from planrail.tools.arithmetic import is_numeric
 
 _MAX_NAME_CHARS = 200
 """A longer text is prose, of which only the figures count."""
+_MAX_SCALARS = 2_000
+_MAX_PROSE_CHARS = 30_000
 
 
 class Computed:
@@ -43,7 +46,7 @@ class Computed:
             if expressions not in self._origins:
                 self._origins[expressions] = self._flow.origins(expressions)
             if (origins := self._origins[expressions]).is_computed:
-                guesses += self._note(jsonable(plain(value)), origins)
+                guesses += self._note(plain(value), origins)
         return list(dict.fromkeys(guesses))
 
     async def store(self, scope: Scope) -> None:
@@ -64,11 +67,11 @@ class Computed:
         # An address joined from a result and a typed domain is still the model's guess.
         is_pure = not any(isinstance(each, str) and any(map(str.isalnum, each)) for each in origins.parts)
         is_pure = is_pure and bool(origins.tools) and origins.tools.isdisjoint(self._untrusted)
-        for scalar in scalars_in(value):
+        for scalar in islice(scalars_in(value), _MAX_SCALARS):
             if isinstance(scalar, str) and is_pure and len(scalar) <= _MAX_NAME_CHARS and scalar not in texts:
                 self._values[scalar] = None
                 continue
-            for number in map(float, numbers_in(scalar)) if isinstance(scalar, str) else [scalar]:
+            for number in map(float, numbers_in(scalar[:_MAX_PROSE_CHARS])) if isinstance(scalar, str) else [scalar]:
                 if number not in typed and (number < 0 or self._evidence.find_stated(number) is None):
                     self._values[number] = None
         return []

@@ -1,31 +1,34 @@
 """`Sandbox`: runs programs whose tool calls are the run's own effects, and puts their writes to the user at once."""
 
 import ast
+import asyncio
 from collections import Counter
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, Self
 
-from planrail._json import as_text, digest, jsonable
+from planrail._json import as_text, digest, dumps, jsonable
 from planrail._text import clip
 from planrail.conversation import describe_call
 from planrail.errors import Rejected
-from planrail.events import ProgramEnded, ProgramStarted, ToolFinished
+from planrail.events import ProgramEnded, ProgramStarted
 from planrail.results import Finding, ProgramResult
 from planrail.runtime.excerpts import chars_for
 from planrail.runtime.programs.calls import Calls
-from planrail.runtime.programs.rehearsal import Rehearsed, rehearse
+from planrail.runtime.programs.rehearsal import Answers, Rehearsed, rehearse, take_answer
 from planrail.runtime.prompts import now_of
 from planrail.runtime.questions import ask
 from planrail.runtime.scope import Scope
 from planrail.runtime.signals import Stopped
-from planrail.sandbox.compiler import SHOW, ProgramError
-from planrail.sandbox.interpreter import Call, Halt, Interpreter, plain
+from planrail.sandbox.compiler import SHOW, SLEEP, ProgramError
+from planrail.sandbox.interpreter import MAX_SLEEP, Call, Halt, Interpreter, plain
 
 _MAX_PRINTED_CHARS = 100_000
 _PRINTED_TOKENS = 4_000
 _VARIABLE_CHARS = 600
 _MAX_VARIABLES = 8
 _MAX_LISTED_WRITES = 20
+_SAMPLE_CHARS = 300
 
 
 class Sandbox:
@@ -41,8 +44,13 @@ class Sandbox:
     async def __aenter__(self) -> Self:
         return self
 
-    async def __aexit__(self, *error: object) -> None:
+    async def __aexit__(self, kind: object, *error: object) -> None:
         await self._interpreter.close()
+        state = self._scope.state
+        for tool in sorted(self._calls.declined) if kind is None else ():
+            await state.report(
+                self._scope.path, Finding("failed_write", state.say("program_declined", tool=tool), tool)
+            )
 
     async def run(self, source: str) -> ProgramResult:
         """Run one program. Its mistakes are not raised, but are in the result."""
@@ -65,15 +73,16 @@ class _Program:
         self._scope, self._source, self._interpreter, self._calls = scope, source, interpreter, calls
         self.printed = ""
         self.error: ProgramError | None = None
-        self._code = "mistake"
         self._answer: list[Any] = []
         self._written: list[str] = []
-        self._failed: ToolFinished | None = None
+        self._samples: dict[str, Any] = {}
+        """The latest result of each tool that it read from."""
+        self._slept = 0.0
+        self._rehearsals = 0
         self._rehearsed: Counter[str] = Counter()
         """The writes that a rehearsal has seen and the program has not made yet."""
         self._approved: Counter[str] = Counter()
-        self._answers: list[tuple[str, Any]] = []
-        """What the user told a rehearsal, and need not be asked again."""
+        self._answers: Answers = []
 
     async def run(self, *, review: bool) -> None:
         try:
@@ -85,9 +94,7 @@ class _Program:
             if not (self.printed or self.error or self._answer):
                 await self._show_variables(program.tree)
         except ProgramError as error:
-            self.error = self.error or error
-            if self._failed and self._failed.error and clip(self._failed.message, 100)[:-1] in str(error):
-                self._code = self._failed.error
+            self.error = self.error or (None if self._answer else error)
         except Halt:
             pass
         await self._calls.computed.store(self._scope)
@@ -97,12 +104,15 @@ class _Program:
         lines += self._written[:_MAX_LISTED_WRITES]
         if (more := len(self._written) - _MAX_LISTED_WRITES) > 0:
             lines.append(f"Done: {more} more writes")
+        if self.error and self.error.code == "mistake" and not self._calls.strict:  # Often it guessed a field's name.
+            samples = list(self._samples.items())[-_MAX_VARIABLES:]
+            lines += [f"{name} returned {clip(dumps(value), _SAMPLE_CHARS)}" for name, value in samples]
         if self.error:
             lines.append(f"Error in line {self.error.line}: {self.error}" if self.error.line else str(self.error))
         output = "\n".join(filter(None, lines))
         if self.error is None and self._answer:
             return ProgramResult(output, answered=True, answer=self._answer[0])
-        return ProgramResult(output, self._code if self.error else None)
+        return ProgramResult(output, self.error.code if self.error else None)
 
     def _shown(self, printed: str) -> str:
         """Both ends of a long output. The model gets at the rest through the program's variables."""
@@ -117,43 +127,56 @@ class _Program:
         if function in ("print", SHOW):
             if len(self.printed) < _MAX_PRINTED_CHARS and (function == "print" or call.args != (None,)):
                 await self._note(call, reported=False)
-                text = str(call.kwargs.get("sep", " ")).join(as_text(jsonable(plain(each))) for each in call.args)
-                self.printed = clip(f"{self.printed}{text}{call.kwargs.get('end', chr(10))}", _MAX_PRINTED_CHARS)
+                layout = {"sep": " ", "end": "\n"} | {k: v for k, v in call.kwargs.items() if isinstance(v, str)}
+                text = layout["sep"].join(as_text(plain(each)) for each in call.args) + layout["end"]
+                self.printed = clip(self.printed + text, _MAX_PRINTED_CHARS)
             return None
         if function == "answer":
+            answer = Calls.only_argument(call)
             await self._note(call, reported=True)
-            answer = jsonable(plain(Calls.only_argument(call)))
             is_text = self._scope.depth == 0 and self._scope.setup.output_schema is None
             self._answer.append(as_text(answer) if is_text else answer)
             raise Halt
         if function == "find_tools":
-            self.printed += self._calls.find(as_text(jsonable(Calls.only_argument(call))))
+            self.printed += self._calls.find(as_text(Calls.only_argument(call)))
             return None
+        if function == SLEEP:
+            return await self._sleep(call.args[0])
         scope = self._scope.child(f"line:{line}")
         if function == "ask":
-            text = as_text(jsonable(plain(Calls.only_argument(call))))
-            if self._answers and self._answers[0][0] == text:
-                return self._answers.pop(0)[1]
-            return await self._calls.ask(scope, text)
+            text = as_text(Calls.only_argument(call))
+            known = take_answer(self._answers, text)
+            return known[0] if known else await self._calls.ask(scope, text)
         return await self._call_tool(scope, call)
+
+    async def _sleep(self, seconds: float) -> None:
+        """A program sleeps to keep to a rate limit, or to poll, so what it reads next is read afresh."""
+        self._slept += seconds
+        if self._slept > MAX_SLEEP:
+            self._halt(f"A program can sleep for {MAX_SLEEP} seconds in all.", None)
+        await self._scope.record("planrail:sleep", lambda: asyncio.sleep(seconds))
+        self._scope.state.knowledge.calls.forget_results()
 
     async def _call_tool(self, scope: Scope, call: Call) -> Any:
         tool, args = self._calls.bind(call)
         name = self._calls.identify(tool, args)
-        if Calls.asks_approval(tool) and not self._rehearsed[name]:
+        asks = await Calls.asks_approval(scope, tool, args)
+        if asks and not self._rehearsed[name]:
             await self._review(call)
         approved = self._approved[name] > 0
         self._rehearsed -= Counter([name])
         self._approved -= Counter([name])
         await self._note(call, reported=tool.effect == "write")
-        finished = await self._calls.make(scope, tool, args, approved=approved)
-        if finished.error:
-            self._failed = finished
-            if finished.error == "refused":  # A program must not catch a person's no, and go on to the next write.
-                self._code = "refused"
-                self._halt(finished.message, call.site.line)
-            raise ProgramError(f"{tool.name} failed: {finished.message}")
-        if tool.effect == "write":
+        try:
+            finished = await self._calls.make(scope, tool, args, rehearsed=asks, approved=approved)
+        except ProgramError as error:
+            if error.code == "refused":  # A program must not catch a person's no, and go on to the next write.
+                self._halt(str(error), call.site.line, code="refused")
+            raise
+        if tool.effect != "write":
+            self._samples[call.site.function] = finished.value
+        else:
+            self._calls.declined.discard(tool.name)
             self._written.append(f"Done: {describe_call(finished.tool, finished.args)} {finished.message}".strip())
         return finished.value
 
@@ -165,24 +188,29 @@ class _Program:
             text = self._scope.state.say("program_assumption", value=as_text(guess))
             await self._scope.state.report(self._scope.path, Finding("assumption", text, value=guess))
 
-    def _halt(self, problem: str, line: int | None) -> None:
-        self.error = ProgramError(problem, line)
+    def _halt(self, problem: str, line: int | None, *, code: str = "mistake") -> None:
+        self.error = ProgramError(problem, line, code=code)
         raise Halt
 
     async def _review(self, call: Call) -> None:
         """Rehearse the rest of the program from this write, and ask once for all that it would write."""
         scope = self._scope.child("rehearsal")
         # Recorded, because a resume knows more than this moment did and might judge the values otherwise.
-        found: Rehearsed = await scope.record(
-            "planrail:rehearsal", lambda: rehearse(scope, self._interpreter, self._calls, call)
-        )
+        work = partial(rehearse, scope, self._interpreter, self._calls, call, self._answers)
+        found: Rehearsed = await scope.record("planrail:rehearsal", partial(work, is_first=not self._rehearsals))
+        self._rehearsals += 1
         self._answers = [(text, answer) for text, answer in found["answers"]]
         if found["problem"]:
             self._calls.told.update(found["guesses"])
             self._halt(found["problem"], found["line"])
-        self._rehearsed = Counter(found["seen"])
-        if found["calls"] and await self._get_approval(found["calls"]):
-            self._approved = Counter(digest([each["tool"], each["args"]]) for each in found["calls"])
+        self._rehearsed |= Counter(found["seen"])
+        wanted: Counter[str] = Counter()
+        new = []
+        for each in found["calls"]:
+            wanted[name := digest([each["tool"], each["args"]])] += 1
+            new += [each] if wanted[name] > self._approved[name] else []
+        if new and await self._get_approval(new):
+            self._approved |= wanted
 
     async def _get_approval(self, calls: list[dict[str, Any]]) -> bool:
         """Whether the approval stands. A fork inherits none, so its writes ask for themselves."""
@@ -194,8 +222,10 @@ class _Program:
         if answered.answer is True:
             return not state.predates_fork(answered)
         if answered.reason:
-            self._code = "refused"
-            self._halt(f'The user declined these writes, so none of them ran. They said: "{answered.reason}"', None)
+            self._calls.declined.update(each["tool"] for each in calls)
+            shown = [describe_call(each["tool"], each["args"]) for each in calls[:_MAX_LISTED_WRITES]]
+            problem = f"The user declined {', '.join(shown) or 'the program'}, so none of that ran."
+            self._halt(f'{problem} They said: "{answered.reason}"', None, code="refused")
         if scope.depth == 0 and not any(write.may_have_happened for write in state.ledger.of_run(state.started.run_id)):
             raise Stopped(state.say("program_rejected"), cancelled=True)
         raise Rejected(state.say("program_rejected"))
@@ -208,7 +238,7 @@ class _Program:
 
             async def show(call: Call, name: str = name) -> None:
                 await self._note(call, reported=False)
-                self.printed += f"{name} = {clip(as_text(jsonable(plain(call.args[0]))), _VARIABLE_CHARS)}\n"
+                self.printed += f"{name} = {clip(as_text(plain(call.args[0])), _VARIABLE_CHARS)}\n"
 
             await self._interpreter.run(self._interpreter.compile_variable(name), show)
             if self.error:

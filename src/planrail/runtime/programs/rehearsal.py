@@ -1,17 +1,23 @@
 """Runs a copy of a program with its reads but without its writes, to find out which writes it would make."""
 
+from collections import Counter
 from typing import Any, TypedDict
 
-from planrail._json import as_text, dumps, jsonable, to_data
+from planrail._json import as_text, dumps, to_data
 from planrail._text import clip
 from planrail.errors import ToolError
 from planrail.guards.provenance import trace_call
 from planrail.runtime.programs.calls import Calls, guess_notice
 from planrail.runtime.scope import Scope
 from planrail.runtime.tool_calls import would_repeat
-from planrail.sandbox.compiler import SHOW, ProgramError
-from planrail.sandbox.interpreter import PENDING, Call, Halt, Interpreter, UnknownName, plain
+from planrail.sandbox.compiler import SHOW, SLEEP, ProgramError
+from planrail.sandbox.interpreter import PENDING, Call, Halt, Interpreter, UnknownName
 from planrail.tools import Tool
+
+_MAX_SAME_READS = 5
+
+Answers = list[tuple[str, Any]]
+"""What the user told a rehearsal, by the question, and need not be asked again."""
 
 
 class Rehearsed(TypedDict):
@@ -21,52 +27,85 @@ class Rehearsed(TypedDict):
     """The writes to approve, each with its `tool`, `args`, `sources` and `line`."""
     seen: list[str]
     """All the writes that were reached, with those that will ask a question of their own."""
-    answers: list[tuple[str, Any]]
+    answers: Answers
     problem: str
     """A mistake that the model should mend before anything is written."""
     line: int | None
     guesses: list[str]
 
 
-async def rehearse(scope: Scope, interpreter: Interpreter, calls: Calls, first: Call) -> Rehearsed:
-    """It ends early where an argument needs the result of a write. The program is rehearsed again from there."""
-    rehearsal = _Rehearsal(scope, calls)
+async def rehearse(
+    scope: Scope, interpreter: Interpreter, calls: Calls, first: Call, answers: Answers, *, is_first: bool
+) -> Rehearsed:
+    """A call that needs the result of a write is left for another rehearsal, when the program gets there.
+
+    The first rehearsal goes on past such a call. A later one ends at it, or a loop of them would take quadratic time.
+    `answers` are those that an earlier rehearsal got and the program has not used yet.
+    """
+    rehearsal = _Rehearsal(scope, calls, answers, goes_on=is_first)
     try:
         await interpreter.rehearse(first, rehearsal.handle)
     except UnknownName as error:
-        rehearsal.found.update({"problem": f"{error} Nothing from its first write on was run.", "line": error.line})
+        rehearsal.found.update({"problem": f"{error}. Nothing from line {first.site.line} on was run."})
+        rehearsal.found["line"] = error.line
     except ProgramError:
         pass  # It may have failed only because the writes before it were not made.
     return rehearsal.found
 
 
+def take_answer(answers: Answers, text: str) -> list[Any]:
+    """The first answer to this question, if there is one. It is removed."""
+    found = next((each for each in answers if each[0] == text), None)
+    return [answers.pop(answers.index(found))[1]] if found else []
+
+
 class _Rehearsal:
-    def __init__(self, scope: Scope, calls: Calls) -> None:
-        self._scope, self._calls = scope, calls
-        self.found = Rehearsed(calls=[], seen=[], answers=[], problem="", line=None, guesses=[])
+    def __init__(self, scope: Scope, calls: Calls, answers: Answers, *, goes_on: bool) -> None:
+        self._scope, self._calls, self._unused, self._goes_on = scope, calls, list(answers), goes_on
+        self.found = Rehearsed(calls=[], seen=[], answers=list(answers), problem="", line=None, guesses=[])
+        self._reads: Counter[str] = Counter()
+        """Those since the latest write."""
+        self._read_count = 0
+        self._written_at: dict[str, int] = {}
+        """How many reads had been made at each write."""
 
     async def handle(self, call: Call) -> Any:
         function = call.site.function
-        if function in ("print", "find_tools", SHOW):
+        if function in ("print", "find_tools", SHOW, SLEEP):
             return None
-        if function == "answer" or call.uses_pending:
+        if function == "answer" or (call.uses_pending and (function == "ask" or not self._goes_on)):
             raise Halt
+        if call.uses_pending:
+            self._halt_if_stuck(str(call.site.line), is_read=True)
+            return PENDING
         scope = self._scope.child(f"line:{call.site.line}")
         if function == "ask":
-            text = as_text(jsonable(plain(Calls.only_argument(call))))
+            text = as_text(Calls.only_argument(call))
+            if known := take_answer(self._unused, text):
+                return known[0]
             self.found["answers"].append((text, await self._calls.ask(scope, text)))
             return self.found["answers"][-1][1]
         tool, args = self._calls.bind(call)
-        guesses = self._calls.computed.note(call)
-        if tool.effect == "read" and not Calls.asks_approval(tool):
-            finished = await self._calls.make(scope, tool, args)
-            if finished.error:
-                raise ProgramError(f"{tool.name} failed: {finished.message}")
-            return finished.value
-        if Calls.asks_approval(tool):
+        guesses, asks = self._calls.computed.note(call), await Calls.asks_approval(scope, tool, args)
+        self._halt_if_stuck(self._calls.identify(tool, args), is_read=tool.effect != "write" and not asks)
+        if tool.effect == "read" and not asks:
+            return (await self._calls.make(scope, tool, args)).value
+        if asks:
             await self._calls.computed.store(scope)
             await self._collect(tool, args, call.site.line, [*map(as_text, guesses)] if self._calls.strict else [])
         return PENDING
+
+    def _halt_if_stuck(self, name: str, *, is_read: bool) -> None:
+        """A loop that waits for a read to show the effect of a write would never end here."""
+        if is_read:
+            self._reads[name] += 1
+            self._read_count += 1
+            is_stuck = self._reads[name] > _MAX_SAME_READS
+        else:
+            self._reads.clear()
+            is_stuck = self._written_at.setdefault(name, self._read_count) < self._read_count
+        if is_stuck:
+            raise Halt
 
     async def _collect(self, tool: Tool, args: dict[str, Any], line: int, operands: list[str]) -> None:
         found, calls, limit = self.found, self._calls, self._scope.state.budget.limits.tool_calls
