@@ -58,6 +58,10 @@ _PHRASES = {
         "The user declined the program's calls of {tool}, so they did not run.",
         "用户拒绝了程序对 {tool} 的调用，因此没有执行。",
     ),
+    "program_unmade": (
+        "A program stopped before its call of {tool}, and no later one made it.",
+        "程序在调用 {tool} 之前停止了，之后也没有再调用它。",
+    ),
     "program_assumption": (
         "The program calculated with {value}, which nobody gave.",
         "程序的计算用到了 {value}，但没有人提供这个数。",

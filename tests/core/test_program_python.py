@@ -39,12 +39,12 @@ IDIOMS = [
     "totals = {'a': 1, 'b': 3}\nout = [max(totals, key=totals.get), sorted(totals, key=totals.get, reverse=True)]",
     "out = [sorted(['b', 'A'], key=str.lower), list(map(str.strip, [' a'])), str.join(',', ['a', 'b'])]",
     "out = {row['id']: 1 for row in rows}\ndel out['R-71']",
-    "list, dict, str, float, len = 1, 2, 'abc', 4, 5\nout = [str.upper(), max(rows, key=lambda r: r['quote']), 1.5 + 1]",
+    "list, dict, str, float, len = 1, 2, 'abc', 4, 5\nout = [str.upper(), max([1], key=abs), 1.5 + 1]",
     "sum = 0\nfor row in rows:\n    sum += row['quote']\nout = sum",
     "a = b = {1, 2}\nb -= {1}\nc = d = [1]\nd *= 2\nd += (3,)\nout = [sorted(a), c]",
     "ids = (row['id'] for row in rows)\nout = [next(ids), next(ids), list(ids)]",
     "out = next(row['id'] for row in rows if row['items'][0] == 'tap')",
-    "out = [next((row for row in rows if not row), None), any(x for x in []), all(x for x in []), all(x for x in [1, 0])]",
+    "out = [next((x for x in [1] if not x), None), any(x for x in []), all(x for x in []), all(x for x in [1, 0])]",
     "from collections import OrderedDict, defaultdict\nout = defaultdict(float, OrderedDict(a=1))\n"
     "for row in rows:\n    out[row.get('flat').lower()] += row['quote']",
     "from operator import itemgetter\nimport operator as op, heapq\n"

@@ -167,7 +167,7 @@ async def test_review_plan_shows_a_program_before_even_its_reads(books):
 
 
 async def test_a_no_cancels_the_run_and_cannot_be_caught(books):
-    source = 'for name in ["INV-102", "INV-103"]:\n    try:\n        archive(name)\n    except:\n        pass\nanswer("Done.")'
+    source = 'for n in ["INV-102", "INV-103"]:\n  try:\n    archive(n)\n  except:\n    pass\nanswer("Done.")'
     result = await books.agent(code(source)).run("Archive INV-102 and INV-103", ask=Asker(plan=False))
     assert (result.status, result.output, books.written) == ("cancelled", None, [])
 
@@ -229,7 +229,7 @@ async def test_an_error_goes_back_with_its_line_and_a_sample_of_the_results(book
     agent = books.agent(code(wrong), code("answer(sum(each['amount'] for each in invoices))"))
     seen = []
     result = await agent.run("What is the total?", on_event=seen.append)
-    assert last_words(agent).endswith("Error in line 4: KeyError: price")
+    assert last_words(agent).endswith("Error in line 4: KeyError: price (the fields are id, customer, amount, paid)")
     assert '"amount"' in last_words(agent)
     assert (result.output, books.reads) == ("393", 1)
     assert [each.line for each in seen if isinstance(each, e.ProgramEnded)] == [4, None]
@@ -263,9 +263,16 @@ async def test_a_mistake_is_the_models_to_mend(books, source, told):
 @pytest.mark.parametrize("mistake", ["refund('INV-102', 'a lot')", "tell_ana()"])
 async def test_a_mistake_that_a_rehearsal_finds_stops_the_writes_before_it(books, mistake):
     agent = books.agent(code(f"archive('INV-102')\n{mistake}"), "I could not.")
-    await agent.run("Archive INV-102", ask=(asker := Asker()))
+    result = await agent.run("Archive INV-102", ask=(asker := Asker()))
     assert (asker.kinds, books.written) == ([], [])
+    assert ("failed_write", "archive") in [(each.kind, each.tool) for each in result.findings]
     assert "line 2" in last_words(agent)
+
+
+async def test_approved_writes_that_an_error_cut_off_are_a_finding(books):
+    source = 'archive("INV-102")["number"]\nsend_email("ana@example.com", "It is archived.")'
+    result = await books.agent(code(source), "All set.").run("Archive INV-102, tell ana@example.com", ask=Asker())
+    assert [(each.kind, each.tool) for each in result.findings] == [("failed_write", "send_email")]
 
 
 async def test_a_program_may_catch_a_failed_read(books):

@@ -196,6 +196,13 @@ async def _plan(chat: Conversation, task: str) -> None:
     await chat.turn(task, "plan")
 
 
+async def _program(chat: Conversation, task: str) -> None:
+    """TASK: Work through rows with a program, whose writes you approve together."""
+    if not task:
+        raise UsageError("Write the task after /program.")
+    await chat.turn(task, "program")
+
+
 async def _image(chat: Conversation, path: str) -> None:
     """FILE: Attach a picture to your next message."""
     if not path:
@@ -275,6 +282,7 @@ async def _help(chat: Conversation, _: str) -> None:
 # Each one's docstring is its help: `ARGUMENTS: Meaning.`
 _COMMANDS: dict[str, Callable[[Conversation, str], Awaitable[None]]] = {
     "plan": _plan,
+    "program": _program,
     "image": _image,
     "document": _document,
     "resume": _resume,

@@ -170,7 +170,7 @@ def read_answer(question: Question, text: str) -> Any:
     if question.kind == "value":
         is_text = isinstance(question.data["guess"], str)
         return (text if is_text else read_value(text)) if text else None
-    edit = read_value(text)
+    edit = None if "program" in question.data else read_value(text)
     return edit if isinstance(edit, dict) else text if text and takes_a_value(question) else None
 
 
@@ -194,7 +194,7 @@ def answers_from_flags(questions: Sequence[Question], answers: Sequence[str]) ->
 
 
 def _flag_answer(question: Question, text: str) -> Any:
-    if question.kind == "plan" and text.startswith("@"):
+    if question.kind == "plan" and "program" not in question.data and text.startswith("@"):
         return plan_with_inputs(text[1:], ()).to_dict()
     if (answer := read_answer(question, text)) is not None:
         return answer
@@ -204,4 +204,5 @@ def _flag_answer(question: Question, text: str) -> Any:
         "outcome": "done, retry or skip",
         "value": "the value",
     }
-    raise UsageError(f"'{text}' does not answer question {question.id}. Give {expected[question.kind]}.")
+    wanted = "yes, no, or 'no: REASON'" if "program" in question.data else expected[question.kind]
+    raise UsageError(f"'{text}' does not answer question {question.id}. Give {wanted}.")

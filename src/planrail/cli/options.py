@@ -63,7 +63,8 @@ class AgentOptions:
         str | None, Option(metavar="FILE.py[:NAME]", help="Use your own Agent. Other flags change it.")
     ] = None
     strategy: Annotated[
-        str | None, Option(metavar="NAME", help="auto (default), react, plan, decompose, solve, or FILE.py:FUNCTION.")
+        str | None,
+        Option(metavar="NAME", help="auto (default), react, plan, program, decompose, solve, or FILE.py:FUNCTION."),
     ] = None
     instructions: Annotated[str | None, Option(metavar="TEXT|@FILE", help="Standing instructions.")] = None
     planner: Annotated[str | None, Option(metavar="NAME", help="tagged, builtin, or FILE.py:NAME.")] = None

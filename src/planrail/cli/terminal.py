@@ -51,7 +51,9 @@ class Terminal:
         finally:
             with suppress(NotImplementedError):
                 loop.remove_signal_handler(signal.SIGTERM)
-        report(result, self.as_json, say=progress.say, resume=resume, quiet=self.quiet)
+        report(
+            result, self.as_json, say=progress.say, resume=resume, quiet=self.quiet, shown_program=progress.last_program
+        )
         return result
 
 
@@ -91,7 +93,8 @@ class Asker:
     async def _converse(self, question: Question, keyboard: Keyboard) -> Any:
         say = self.progress.say
         while (line := await keyboard.read(_prompt(question, say))) is not None:
-            if question.kind in ("plan", "approve") and line.strip().lower() in EDIT:
+            can_edit = question.kind in ("plan", "approve") and "program" not in question.data
+            if can_edit and line.strip().lower() in EDIT:
                 answer = await self._edit(question, say)
             elif (answer := read_answer(question, line)) is None and line.strip():
                 note(say("not_a_choice"))
@@ -132,4 +135,6 @@ def _prompt(question: Question, say: Phrases) -> str:
     if question.kind == "value" and "guess" in question.data:
         guess = json.dumps(question.data["guess"], ensure_ascii=False)
         return say("prompt_guess", guess=guess)
+    if "program" in question.data:
+        return say("prompt_program")
     return say("prompt_approve" if question.kind == "plan" else f"prompt_{question.kind}")

@@ -59,7 +59,8 @@ class _Export:
     def plan(self) -> Plan:
         started, templates = self._view.started, self._templates
         planned = self._governing_plan()
-        plan = self._from_plan(planned) if planned else self._from_calls()
+        has_programs = bool(self._view.programs and self._calls)
+        plan = self._from_plan(planned) if planned else self._from_request() if has_programs else self._from_calls()
         goal = plan.goal if started.plan and plan.goal else templates.prose(started.task, results=False)
         if self._overruled:
             goal, plan = "", replace(plan, output=None)
@@ -101,6 +102,19 @@ class _Export:
 
     def _follows_earlier_turns(self) -> bool:
         return bool(self._view.started.earlier or self._view.started.history)
+
+    def _from_request(self) -> Plan:
+        """A program's calls, without the loops and conditions that chose them, would be wrong for any other data."""
+        self.notes.append("The run's work was done by a program, which a plan cannot hold. The model writes a new one.")
+        self.notes.append(f"To see the one that ran: planrail show {self._view.id}")
+        for call in self._calls:  # What they took from the request becomes an input.
+            self._templates.arguments(call.args, call.sources)
+        task = self._templates.prose(self._view.started.task, results=False)
+        is_unclear = self._overruled or self._follows_earlier_turns()
+        step = Step(
+            "work", strategy="program", description=task, review=self._say("review_request") if is_unclear else None
+        )
+        return Plan((step,), output="{{work}}")
 
     def _from_calls(self) -> Plan:
         templates = self._templates

@@ -95,6 +95,13 @@ class PlanView:
         return step
 
 
+@dataclass(kw_only=True)
+class ProgramView:
+    key: str
+    source: str
+    ended: e.ProgramEnded | None = None
+
+
 @dataclass
 class RunView:
     """`RunView.fold(await journal.events(id))` reads a run, and `apply` keeps up with a live one."""
@@ -110,6 +117,7 @@ class RunView:
     strategies: list[e.StrategyChosen] = field(default_factory=list)
     plans: dict[str, PlanView] = field(default_factory=dict)
     subtasks: dict[str, SubtaskView] = field(default_factory=dict)
+    programs: dict[str, ProgramView] = field(default_factory=dict)
     calls: dict[str, CallView] = field(default_factory=dict)
     thoughts: list[e.Thought] = field(default_factory=list)
     todos: list[dict[str, str]] = field(default_factory=list)
@@ -163,9 +171,9 @@ class RunView:
         return replace(result, messages=messages, calls=list(self.calls.values()))
 
     def to_data(self) -> dict[str, Any]:
-        """The view as JSON values, with lists in place of the mappings of plans, steps, subtasks and calls."""
+        """The view as JSON values, with lists in place of the mappings of plans, steps, calls and the like."""
         data: dict[str, Any] = to_data(self)
-        for name in ("plans", "subtasks", "calls", "asked"):
+        for name in ("plans", "subtasks", "programs", "calls", "asked"):
             data[name] = list(data[name].values())
         for plan in data["plans"]:
             plan["steps"] = list(plan["steps"].values())
@@ -241,6 +249,10 @@ class RunView:
             case e.SubtaskChanged():
                 subtask = SubtaskView(task=event.task, parent=event.parent)
                 self._move(self.subtasks.setdefault(event.scope, subtask), event)
+            case e.ProgramStarted():
+                self.programs[event.key] = ProgramView(key=event.key, source=event.source)
+            case e.ProgramEnded() if event.key in self.programs:
+                self.programs[event.key].ended = event
             case e.StrategyChosen():
                 self.strategies.append(event)
             case e.Thought():

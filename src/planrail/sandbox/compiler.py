@@ -146,6 +146,13 @@ class _Rewriter(ast.NodeTransformer):
         self.generic_visit(node)
         return call_of("__field", node.value, ast.Constant(node.attr)) if isinstance(node.ctx, ast.Load) else node
 
+    def visit_Subscript(self, node: ast.Subscript) -> ast.AST:
+        self.generic_visit(node)
+        match node:
+            case ast.Subscript(holder, ast.Constant(str()) as name, ast.Load()):
+                return call_of("__item", holder, name)
+        return node
+
     def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
         self.generic_visit(node)
         sign = _SIGNS.get(type(node.op))

@@ -92,9 +92,13 @@ class Dataflow:
     def origins(self, expressions: Iterable[ast.expr]) -> Origins:
         found = Origins()
         pending: _Flows = [(each, "whole", self._flows) for each in expressions]
-        seen: set[tuple[int, Use]] = set()
+        seen: set[tuple[ast.AST, Use, int]] = set()
+        followed: set[tuple[int, Use]] = set()
         while pending:
             node, use, flows = pending.pop()
+            if (node, use, id(flows)) in seen:
+                continue
+            seen.add((node, use, id(flows)))
             match node:
                 case ast.Constant(str() | int() | float() as value) if use != "choice" and not isinstance(value, bool):
                     (found.whole if use == "whole" else found.parts).add(value)
@@ -102,8 +106,8 @@ class Dataflow:
                     found.tools.add(name)
                 case ast.Name(name) if name not in flows:
                     found.tools.update({name} if name in self._tools else ())
-                case ast.Name(name) if (id(flows[name]), use) not in seen:
-                    seen.add((id(flows[name]), use))
+                case ast.Name(name) if (id(flows[name]), use) not in followed:
+                    followed.add((id(flows[name]), use))
                     pending += [(value, _within(use, how), known) for value, how, known in flows[name]]
                 case ast.Name():
                     pass

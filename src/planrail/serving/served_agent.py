@@ -92,6 +92,12 @@ def in_full(question: Question) -> str:
             lines.append(f"- {step.get('id')}: {detail}")
         if plan.get("inputs"):
             lines.append(f"inputs: {dumps(plan['inputs'])}")
+    elif "program" in question.data:
+        for call in question.data["calls"]:
+            marks = [each for each in call["sources"] if each["origin"] in ("untraced", "untrusted")]
+            notes = "".join(f" ({each['parameter']} is {each['origin']})" for each in marks)
+            lines.append(f"- {call['tool']} {dumps(call['args'])}{notes}")
+        lines += [] if question.data["calls"] else [question.data["program"].rstrip()]
     elif question.kind == "approve" and "…" in question.text and question.data.get("args"):
         lines.append(dumps(question.data["args"]))  # The text has cut them short.
     return "\n".join(lines)
@@ -108,6 +114,8 @@ def progress_line(event: ev.Event) -> str | None:
     match event:
         case ev.PlanProposed():
             return f"Planned {len(event.plan.get('steps', ()))} step(s)"
+        case ev.ProgramStarted():
+            return "Running a program"
         case ev.StepChanged() if event.state != "waiting":
             return f"Step {event.step}: {event.state}"
         case ev.ToolStarted():

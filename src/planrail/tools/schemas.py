@@ -1,8 +1,10 @@
 """JSON Schemas from type hints, kept short: every word of one is sent with every model call."""
 
 from collections.abc import Callable
-from functools import lru_cache, partial
-from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, get_args, get_origin
+from functools import lru_cache, partial, reduce
+from operator import or_
+from types import UnionType
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, get_args, get_origin, get_type_hints, is_typeddict
 
 from planrail._json import dumps
 from planrail._schema import Schema, resolve, rewrite
@@ -54,8 +56,22 @@ def _build_result_schema(hint: Any) -> Schema | None:
 
     if hint in (Any, None, type(None)):
         return None
-    schema = _shorten(TypeAdapter(hint).json_schema(mode="serialization"))
+    schema = _shorten(TypeAdapter(_portable(hint)).json_schema(mode="serialization"))
     return None if schema in ({}, {"type": "object", "additionalProperties": True}) else schema
+
+
+def _portable(hint: Any) -> Any:
+    """On Python 3.11 pydantic takes a `TypedDict` only from typing_extensions."""
+    import typing_extensions
+
+    if is_typeddict(hint):
+        fields = {name: _portable(each) for name, each in get_type_hints(hint, include_extras=True).items()}
+        make: Any = typing_extensions.TypedDict
+        return make(hint.__name__, fields, total=hint.__total__)
+    parts = tuple(map(_portable, get_args(hint)))
+    if parts == get_args(hint):
+        return hint
+    return reduce(or_, parts) if get_origin(hint) is UnionType else get_origin(hint)[parts if parts[1:] else parts[0]]
 
 
 shape_of: Callable[[Any], Shape] = _cached(_build_shape)

@@ -20,6 +20,8 @@ from planrail.cli.display.widgets import (
     RUNNING,
     call_line,
     marked,
+    program_listing,
+    program_outcome,
     proposed_plan,
     question_parts,
     run_trees,
@@ -46,6 +48,8 @@ class Progress:
         self._thinking: dict[str, str] = {}
         self._streamed: dict[str, str] = {}
         self._reasoning = ""
+        self.last_program = ""
+        """The source that was shown last."""
         self._unshown: e.PlanProposed | None = None
         self._held: list[RenderableType] | None = None
         self._printed = Printed(self.console)
@@ -62,7 +66,7 @@ class Progress:
     def __exit__(self, *_: object) -> None:
         self._stop()
         was_live = self.console.is_terminal and not self._quiet
-        if was_live and not any(question.kind == "plan" for question in self.view.questions):
+        if was_live and not any("plan" in question.data for question in self.view.questions):
             draw(self.console, *run_trees(self.view, self.say))
 
     @contextmanager
@@ -71,7 +75,8 @@ class Progress:
         self._stop()
         if question.kind == "plan":
             self._unshown = None
-        draw(self.console, *question_parts(question, self.say))
+        is_shown = question.data.get("program") == self.last_program
+        draw(self.console, *question_parts(question, self.say, program_is_shown=is_shown))
         self._held = []
         try:
             with redirect_stdout(sys.stderr):
@@ -128,6 +133,11 @@ class Progress:
                     return [text(one_line(aside, 400), "dim")]
             case e.Thought():
                 return [text(f"{event.section}: {one_line(event.text, 400)}", "dim")]
+            case e.ProgramStarted():
+                self.last_program = event.source
+                return [program_listing(event.source, self.say)]
+            case e.ProgramEnded():
+                return [*program_outcome(event, self.say)]
             case e.StrategyChosen() if event.reason and not self.view.subtasks:
                 return [text(self.say("strategy", strategy=f"{event.strategy} ({one_line(event.reason, 200)})"), "dim")]
             case e.ToolFinished() if not enclosing(event.key, self._scopes_shown_elsewhere()):

@@ -17,7 +17,16 @@ from planrail._json import as_text, to_data
 from planrail._phrases import Phrases
 from planrail._text import printable
 from planrail.cli.display.screen import draw, is_styled, markdown, one_line, open_console, print_json, text
-from planrail.cli.display.widgets import call_line, question_parts, run_trees, source_table, status_style, usage_line
+from planrail.cli.display.widgets import (
+    call_line,
+    program_listing,
+    program_outcome,
+    question_parts,
+    run_trees,
+    source_table,
+    status_style,
+    usage_line,
+)
 from planrail.cli.exits import note
 from planrail.cli.options import AgentOptions
 from planrail.cli.settings import journal_location, without_credentials
@@ -38,6 +47,7 @@ def report(
     say: Phrases = _ENGLISH,
     resume: str | None = None,
     quiet: bool = False,
+    shown_program: str = "",
 ) -> None:
     """Print a result. `resume` is the command that goes on with the run."""
     if as_json:
@@ -45,7 +55,7 @@ def report(
     elif result.output not in (None, ""):
         print_answer(result.output)
     sys.stdout.flush()
-    parts = remarks(result, say, resume)
+    parts = remarks(result, say, resume, [shown_program])
     if not quiet or result.status != "completed":
         parts.append(usage_line(result.id, result.status, result.usage, say))
     draw(open_console(sys.stderr), *parts)
@@ -60,7 +70,9 @@ def print_answer(output: Any) -> None:
         print(printable(as_text(output)))
 
 
-def remarks(result: Result, say: Phrases, resume: str | None) -> list[RenderableType]:
+def remarks(
+    result: Result, say: Phrases, resume: str | None, shown_programs: Sequence[str] = ()
+) -> list[RenderableType]:
     """The findings, the error, and each open question with the command that answers it."""
     parts: list[RenderableType] = [
         text(say("warning", message=finding.message), "yellow") for finding in result.findings
@@ -68,7 +80,7 @@ def remarks(result: Result, say: Phrases, resume: str | None) -> list[Renderable
     if result.error and result.status != "cancelled":
         parts.append(text(say("error", message=result.error), "red"))
     for question in result.questions:
-        parts += question_parts(question, say)
+        parts += question_parts(question, say, program_is_shown=question.data.get("program") in shown_programs)
         if resume:
             parts += [text(say("to_answer")), *(text(f"  {line}", "cyan") for line in _answering(resume, question))]
     if resume and not result.questions and result.status in ("cancelled", "failed"):
@@ -133,6 +145,9 @@ def run_page(view: RunView, resume: str | None) -> list[RenderableType]:
     parts: list[RenderableType] = [text(started.task, "bold"), text(" · ".join(filter(None, facts)), "dim")]
     for tree in run_trees(view, say):
         parts += [Text(), tree]
+    for program in view.programs.values():
+        parts += [Text(), program_listing(program.source, say)]
+        parts += program_outcome(program.ended, say) if program.ended else []
     if view.calls:
         parts += _heading(say("title_calls"))
     for number, call in enumerate(view.calls.values(), 1):
@@ -150,7 +165,7 @@ def run_page(view: RunView, resume: str | None) -> list[RenderableType]:
         parts.append(source_table(view.sources, say))
     parts.append(Text())
     if result:
-        parts += remarks(result, say, resume)
+        parts += remarks(result, say, resume, [each.source for each in view.programs.values()])
     elif resume and view.status == "interrupted":
         parts.append(text(say("to_resume", command=resume), "dim"))
     return [*parts, usage_line(view.id, view.status, view.usage, say)]

@@ -11,7 +11,7 @@ from rich.tree import Tree
 from planrail._json import as_text, from_data
 from planrail._phrases import Phrases
 from planrail.cli.display.screen import one_line, text
-from planrail.events import enclosing
+from planrail.events import ProgramEnded, enclosing
 from planrail.journal.view import CallView, PlanView, RunView
 from planrail.plans import fill_in
 from planrail.results import Question, Source, Usage
@@ -130,6 +130,22 @@ def proposed_plan(plan: Mapping[str, Any], diff: Mapping[str, Sequence[str]], sa
     return tree
 
 
+def program_listing(source: str, say: Phrases) -> Text:
+    lines = source.rstrip().split("\n")
+    width = len(str(len(lines))) + 2
+    numbered = (Text.assemble(text(f"{at:{width}}  ", "dim"), text(line)) for at, line in enumerate(lines, 1))
+    return Text("\n").join([text(say("title_program"), "bold"), *numbered])
+
+
+def program_outcome(ended: ProgramEnded, say: Phrases) -> list[Text]:
+    """What it printed, in brief, and its error."""
+    parts = [text(f"→ {one_line(ended.printed, 400)}", "dim")] if ended.printed.strip() else []
+    if ended.error:
+        where = f"{say('at_line', line=ended.line)}: " if ended.line else ""
+        parts.append(marked("failed", text(where + one_line(ended.error, 400), "red")))
+    return parts
+
+
 def run_trees(view: RunView, say: Phrases) -> list[Tree]:
     """The plans, subtasks and to-do list of a run, each nested in the scope that started it."""
     roots: list[Tree] = []
@@ -228,14 +244,18 @@ def _column(cells: list[Text]) -> list[Text]:
     return [cell + " " * (max(width - cell.cell_len, 0) + 2) for cell in cells]
 
 
-def question_parts(question: Question, say: Phrases) -> list[RenderableType]:
+def question_parts(question: Question, say: Phrases, *, program_is_shown: bool = False) -> list[RenderableType]:
     """A question with everything that is needed to answer it."""
     data = question.data
     parts: list[RenderableType] = []
     if question.kind == "plan" and "plan" in data:
         parts.append(proposed_plan(data["plan"], data.get("diff") or {}, say))
-        for call in data.get("calls", ()):
-            parts.append(text(f"  {call['tool']}", "bold"))
+    if "program" in data and not program_is_shown:
+        parts.append(program_listing(data["program"], say))
+    for call in data.get("calls", ()) if question.kind == "plan" else ():
+        where = f" ({say('at_line', line=call['line'])})" if "line" in call else ""
+        parts.append(Text.assemble(text(f"  {call['tool']}", "bold"), text(where, "dim")))
+        if call["args"]:
             parts.append(source_table([from_data(Source, each) for each in call["sources"]], say, call["args"]))
     parts.append(text(f"? {question.text}", "bold yellow"))
     if question.kind != "plan" and data.get("args"):

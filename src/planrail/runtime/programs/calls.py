@@ -34,8 +34,8 @@ class Calls:
         self.strict = strict and scope.setup.guards.provenance == "ask"
         self.told: set[str] = set()
         """The guesses that were sent back to the model. One that it makes again goes to the user."""
-        self.declined: set[str] = set()
-        """The tools whose writes the user rejected, and which have not written since."""
+        self.unmade: dict[str, str] = {}
+        """The tools whose rehearsed writes were rejected or stopped, with the phrase for that, until they write."""
         self._made: set[str] = set()
         self._made_before_error: set[str] = set()
         self._outputs: set[str] = set()

@@ -47,10 +47,8 @@ class Sandbox:
     async def __aexit__(self, kind: object, *error: object) -> None:
         await self._interpreter.close()
         state = self._scope.state
-        for tool in sorted(self._calls.declined) if kind is None else ():
-            await state.report(
-                self._scope.path, Finding("failed_write", state.say("program_declined", tool=tool), tool)
-            )
+        for tool, phrase in self._calls.unmade.items() if kind is None else ():
+            await state.report(self._scope.path, Finding("failed_write", state.say(phrase, tool=tool), tool))
 
     async def run(self, source: str) -> ProgramResult:
         """Run one program. Its mistakes are not raised, but are in the result."""
@@ -82,6 +80,8 @@ class _Program:
         self._rehearsed: Counter[str] = Counter()
         """The writes that a rehearsal has seen and the program has not made yet."""
         self._approved: Counter[str] = Counter()
+        self._writers: dict[str, str] = {}
+        """The tool of each approved write."""
         self._answers: Answers = []
 
     async def run(self, *, review: bool) -> None:
@@ -97,6 +97,8 @@ class _Program:
             self.error = self.error or (None if self._answer else error)
         except Halt:
             pass
+        if self.error and self.error.code != "refused":
+            self._calls.unmade |= {self._writers[name]: "program_unmade" for name in self._approved}
         await self._calls.computed.store(self._scope)
 
     def result(self) -> ProgramResult:
@@ -104,7 +106,7 @@ class _Program:
         lines += self._written[:_MAX_LISTED_WRITES]
         if (more := len(self._written) - _MAX_LISTED_WRITES) > 0:
             lines.append(f"Done: {more} more writes")
-        if self.error and self.error.code == "mistake" and not self._calls.strict:  # Often it guessed a field's name.
+        if self.error and self.error.code == "mistake":  # Often it guessed a field's name.
             samples = list(self._samples.items())[-_MAX_VARIABLES:]
             lines += [f"{name} returned {clip(dumps(value), _SAMPLE_CHARS)}" for name, value in samples]
         if self.error:
@@ -176,7 +178,7 @@ class _Program:
         if tool.effect != "write":
             self._samples[call.site.function] = finished.value
         else:
-            self._calls.declined.discard(tool.name)
+            self._calls.unmade.pop(tool.name, None)
             self._written.append(f"Done: {describe_call(finished.tool, finished.args)} {finished.message}".strip())
         return finished.value
 
@@ -202,12 +204,14 @@ class _Program:
         self._answers = [(text, answer) for text, answer in found["answers"]]
         if found["problem"]:
             self._calls.told.update(found["guesses"])
+            self._calls.unmade |= dict.fromkeys(found["tools"], "program_unmade")
             self._halt(found["problem"], found["line"])
         self._rehearsed |= Counter(found["seen"])
         wanted: Counter[str] = Counter()
         new = []
         for each in found["calls"]:
             wanted[name := digest([each["tool"], each["args"]])] += 1
+            self._writers[name] = each["tool"]
             new += [each] if wanted[name] > self._approved[name] else []
         if new and await self._get_approval(new):
             self._approved |= wanted
@@ -222,7 +226,7 @@ class _Program:
         if answered.answer is True:
             return not state.predates_fork(answered)
         if answered.reason:
-            self._calls.declined.update(each["tool"] for each in calls)
+            self._calls.unmade |= {each["tool"]: "program_declined" for each in calls}
             shown = [describe_call(each["tool"], each["args"]) for each in calls[:_MAX_LISTED_WRITES]]
             problem = f"The user declined {', '.join(shown) or 'the program'}, so none of that ran."
             self._halt(f'{problem} They said: "{answered.reason}"', None, code="refused")

@@ -27,6 +27,8 @@ class Rehearsed(TypedDict):
     """The writes to approve, each with its `tool`, `args`, `sources` and `line`."""
     seen: list[str]
     """All the writes that were reached, with those that will ask a question of their own."""
+    tools: list[str]
+    """Those of the writes that were reached, with one that was sent back."""
     answers: Answers
     problem: str
     """A mistake that the model should mend before anything is written."""
@@ -62,7 +64,7 @@ def take_answer(answers: Answers, text: str) -> list[Any]:
 class _Rehearsal:
     def __init__(self, scope: Scope, calls: Calls, answers: Answers, *, goes_on: bool) -> None:
         self._scope, self._calls, self._unused, self._goes_on = scope, calls, list(answers), goes_on
-        self.found = Rehearsed(calls=[], seen=[], answers=list(answers), problem="", line=None, guesses=[])
+        self.found = Rehearsed(calls=[], seen=[], tools=[], answers=list(answers), problem="", line=None, guesses=[])
         self._reads: Counter[str] = Counter()
         """Those since the latest write."""
         self._read_count = 0
@@ -109,6 +111,7 @@ class _Rehearsal:
 
     async def _collect(self, tool: Tool, args: dict[str, Any], line: int, operands: list[str]) -> None:
         found, calls, limit = self.found, self._calls, self._scope.state.budget.limits.tool_calls
+        found["tools"] += [tool.name] if tool.effect == "write" and tool.name not in found["tools"] else []
         try:
             args = tool.validate(args)
         except ToolError as error:
