@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 import icalendar
 import pytest
 
-from planrail import Agent, Guards
+from planrail import Agent, Guards, tool
 from planrail.results import can_approve_in_advance
 from planrail.testing import ScriptedModel, call
 from planrail.toolbox import toolbox
@@ -135,3 +135,12 @@ async def test_an_email_that_may_have_gone_is_not_sent_again_without_a_decision(
     mailer = agent(call("send_email", to=["ann@example.com"], subject="Hi", body="Hi"), **sender_settings(address))
     result = await mailer.run("Say hi to ann@example.com", ask=lambda question: question.kind == "approve" or None)
     assert ([question.kind for question in result.questions], len(inbox.received)) == (["outcome"], 1)
+
+
+@pytest.mark.parametrize(("args", "origin"), [({"invoice": "A-17"}, "tool"), ({}, "untraced")])
+async def test_the_date_of_something_is_not_a_clocks_reading(args, origin):
+    get_date = tool(lambda invoice="": "2024-03-02 09:30", name="get_date", effect="read")
+    remind = tool(lambda start: "set", name="remind", effect="write")
+    model = ScriptedModel(call("get_date", **args), lambda request: call("remind", start="2024-03-02 09:30"))
+    result = await Agent(model, tools=[get_date, remind], strategy="react").run("Set a reminder for invoice A-17")
+    assert [source["origin"] for source in result.questions[0].data["sources"]] == [origin]

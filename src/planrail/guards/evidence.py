@@ -141,7 +141,9 @@ class Evidence:
         self.result_count += 1
         self.has_untrusted |= untrusted
         cite = Cite("tool", key, f"{tool}: ", Trust.OUTSIDER if untrusted else Trust.DIRECT)
-        if failed or untrusted or not is_clock(tool) or not self._add_clock(value, cite):
+        # Asked about something, as `get_date(invoice=...)` is, a tool gives that thing's date.
+        tells_time = is_clock(tool) and (not args or "current" in name_parts(tool))
+        if failed or untrusted or not tells_time or not self._add_clock(value, cite):
             self._defer(partial(self._read_result, cite, tool, args, value, failed))
 
     def add_computed(self, key: str, value: Any) -> None:
