@@ -385,6 +385,24 @@ async def test_test_edit_and_test_again_is_progress_with_nobody_to_ask(error):
     assert (result.status, result.usage.tool_calls, last_words(coder)) == ("completed", 20, "all passed")
 
 
+@pytest.mark.parametrize(("failures", "status"), [(1, "completed"), (99, "failed")])
+async def test_a_read_that_failed_gets_one_more_try(failures, status):
+    tries = []
+
+    @tool(effect="read")
+    def get_report() -> str:
+        tries.append(1)
+        if len(tries) <= failures:
+            raise ToolError("请稍后再试")
+        return "ready"
+
+    reader = agent(
+        lambda request: "Done." if request.messages[-1].content == "ready" else call("get_report"), tools=[get_report]
+    )
+    result = await reader.run("Get the report")
+    assert (result.status, len(tries)) == (status, 2) and result.usage.model_calls <= 4
+
+
 async def test_the_same_click_is_no_loop_while_the_page_turns():
     pages = []
     click = tool(lambda: pages.append(len(pages)), name="click_next")

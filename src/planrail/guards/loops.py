@@ -157,7 +157,9 @@ class CallMemory:
         if finished.effect is None and unchanged and not finished.in_doubt:
             self._known[call], self._stalled = Repeat("stalled", finished), call
         elif finished.effect == "read" and not finished.faults and finished.error != "crashed":
-            self._known[call] = Repeat("known", finished)
+            # An error that does not say whose fault it is may pass, so the read gets one more try.
+            if unchanged or finished.error in (None, "not_found", "invalid_arguments"):
+                self._known[call] = Repeat("known", finished)
 
 
 def _is_fruitless(finished: ToolFinished) -> bool:
