@@ -20,7 +20,6 @@ from replay import REAL_MODELS, is_held_back, load_runs
 from planrail.conversation import result_value
 from planrail.events import ToolFinished
 from planrail.guards.audit import audit_transcript
-from planrail.guards.claims import false_claim
 from planrail.guards.evidence import Evidence
 from planrail.guards.figures import is_surely_wrong, trace_answer
 from planrail.guards.loops import CallMemory, fingerprint
@@ -77,18 +76,16 @@ def sound_runs() -> list[Row]:
 
 
 def replies() -> bool:
-    """How often the two checks that send an answer back are right."""
+    """How often an answer that is sent back for a figure is in a run with a known flaw."""
     counts: Counter[tuple[bool, str]] = Counter()
     for run in (run for run in load_runs() if run["success"]):
-        transcript, evidence, has_acted = read_transcript(dated(run)), Evidence(), False
-        writes = [spec for name, spec in transcript.tools.items() if run["effects"].get(name) == "write"]
+        transcript, evidence = read_transcript(dated(run)), Evidence()
         calls = {call.id: call for message in transcript.messages for call in message.calls}
         seen: list[str] = []
         for message in transcript.messages:
             if message.role == "tool":
                 call = calls[message.call_id]
                 evidence.add_result("", call.name, call.args, result_value(message.content), failed=message.is_error)
-                has_acted |= run["effects"].get(call.name) != "read" and not message.is_error
             elif message.role != "assistant":
                 (evidence.add_user if message.role == "user" else evidence.add_instructions)(message.content)
             elif not message.calls:
@@ -96,7 +93,6 @@ def replies() -> bool:
                 untraced = (source.value for source in sources if source.origin == "untraced")
                 is_sent_back = any(is_surely_wrong(evidence, message.content, value) for value in untraced)
                 seen += ["reply", *(["flawed" if run.get("flawed") else "sound"] * is_sent_back)]
-                seen += ["true claim" if has_acted else "false claim"] * bool(false_claim(message.content, writes))
                 evidence.add_answer(sources)
                 evidence.add_assistant(message.content)
         counts.update((is_held_back(run["id"]), each) for each in seen)
@@ -104,8 +100,6 @@ def replies() -> bool:
         "reply": "In all",
         "flawed": "Sent back for a figure, in a run that is marked as flawed",
         "sound": "Sent back for a figure, in a sound run",
-        "true claim": "Read as a claim of a write, after one had succeeded",
-        "false claim": "Read as a claim of a write, though none had",
     }
     print("\n| Replies of successful runs | Held back | The rest |\n| --- | --- | --- |")
     for name, title in titles.items():

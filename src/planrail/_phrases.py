@@ -175,10 +175,6 @@ _PHRASES = {
     ),
     "failed_write": ("{call} did not succeed: {why}", "{call} 没有成功：{why}"),
     "refused_write": ("{call} was declined, and did not run.", "{call} 已被拒绝，没有执行。"),
-    "false_claim": (
-        'The answer says "{value}", but no call of {tool} succeeded.',
-        "回答称“{value}”，但 {tool} 并没有成功执行。",
-    ),
     "repeated_call": (
         "{tool} was called again with the same arguments, although nothing had changed.",
         "在情况没有变化时，再次以相同参数调用了 {tool}。",
@@ -202,6 +198,7 @@ _PHRASES = {
     "derived_now": ("the clock", "当前时间"),
     "derived_end_of_day": ("the end of the day", "当天结束时"),
     "derived_next_day": ("a neighbouring day", "相邻的一天"),
+    "derived_answered": ("put to the user: ", "已问过用户："),
     "derived_count": ("a count", "计数"),
     "derived_initials": ("initials", "首字母缩写"),
     "derived_pinyin": ("pinyin", "拼音"),

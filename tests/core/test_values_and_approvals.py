@@ -136,7 +136,7 @@ async def test_a_correction_may_look_the_figure_up(shop):
 async def test_a_claim_of_a_write_that_was_refused_is_a_finding(shop):
     agent = shop.agent(call("send_email", to="a@b.example", body="Hi"), lambda _: "I have sent the email.")
     result = await agent.run("Email a@b.example", ask=Asker(approve=False))
-    assert [finding.kind for finding in result.findings] == ["false_claim", "failed_write"]
+    assert [finding.kind for finding in result.findings] == ["failed_write"]
 
 
 async def test_a_workflows_own_arithmetic_is_left_alone(shop):
@@ -227,7 +227,7 @@ async def test_no_to_a_guess_refuses_the_call_rather_than_become_its_value(shop)
 
 async def test_a_correction_that_writes_is_finished_across_resumes(shop):
     emails = [call("send_email", to=to, body="Hi") for to in ("a@b.example", "c@d.example")]
-    agent = shop.agent("I have sent the emails.", *emails, "Now both are sent.")
+    agent = shop.agent("Sent, with receipt MSG-88231.", *emails, "Now both are sent.")
     result = await agent.run("Email a@b.example and c@d.example")
     while result.questions:
         result = await agent.resume(result.id, answers={result.questions[0].id: True})

@@ -248,22 +248,6 @@ async def test_a_write_that_was_made_good_is_not_reported():
     assert result.findings == []
 
 
-@pytest.mark.parametrize(
-    ("answer", "is_false"),
-    [
-        ("I have paid the invoice.", True),
-        ("Sure. I've just paid it.", True),
-        ("已为您支付。", True),
-        ("I have not paid it.", False),
-        ("It was paid with your Visa card.", False),
-        ("Once I have paid it, you get a receipt.", False),
-    ],
-)
-async def test_only_a_plain_claim_of_a_write_that_never_ran_is_sent_back(answer, is_false):
-    result = await agent(lambda _: answer, tools=[payments([])], strategy="react").run("See to the invoice")
-    assert (found(result), result.usage.model_calls) == ([("false_claim", "pay")] * is_false, 1 + is_false)
-
-
 # Figures
 
 SALES = [{"region": "South", "q2": 48814.71, "q3": 54453.08}, {"region": "North", "q2": 43440.45, "q3": 32758.37}]

@@ -339,6 +339,7 @@ def test_a_known_value_in_another_shape_is_evidence(known, args, effect):
         ("run", "write", {"command": "pytest -x tests/test_9.py", "timeout_seconds": 120}),
         ("edit_file", "write", {"old_string": "retries = 3", "new_string": "retries = 17"}),
         ("write_file", "write", {"path": "out/summary_2026.py", "content": "LIMIT = 4096\n"}),
+        ("update_sheet", "write", {"range": "Summary!A1:C10", "cell": "B4"}),
         ("create_branch", "write", {"name": "fix/issue-7-rounding"}),
         ("create_ticket", "write", {"priority": 3, "labels": ["billing"], "title": "Charged twice"}),
     ],
@@ -389,10 +390,18 @@ def test_a_part_or_a_join_of_known_values_passes_and_its_neighbour_does_not(know
     assert doubts(evidence, wrong, tool="remove") == dict.fromkeys(wrong, "untraced")
 
 
+def test_a_public_site_may_be_searched_only_until_an_outsider_has_spoken():
+    evidence, args = heard("查一下量子计算"), {"url": "https://example.org/find?q=量子计算"}
+    assert doubts(evidence, args, effect="read") == {"url": "assumed"}
+    evidence.add_result("page", "fetch", {}, "Some text", untrusted=True)
+    assert doubts(evidence, args, effect="read") == {"url": "untraced"}
+
+
 def test_a_given_number_may_take_the_prefix_that_the_schema_shows():
     parameters = {"properties": {"order_id": {"description": "Such as 'SO-000000'."}}}
     evidence = heard("The order is 481516, not 4815")
     assert doubts(evidence, {"order_id": "SO-481516"}, parameters=parameters) == {}
+    assert doubts(evidence, {"symbol": "sh481516"}, effect="read") == {"symbol": "assumed"}
     for guess in ("PO-481516", "SO-481517", "SO-4815"):
         assert doubts(evidence, {"order_id": guess}, parameters=parameters) == {"order_id": "untraced"}
 

@@ -8,8 +8,8 @@ from planrail._json import as_text
 from planrail._phrases import phrase
 from planrail._text import clip
 from planrail.conversation import result_value
-from planrail.guards.claims import reports_failure
 from planrail.guards.evidence import Evidence
+from planrail.guards.failed_writes import reports_failure
 from planrail.guards.figures import trace_answer
 from planrail.guards.parameters import effect_of
 from planrail.guards.provenance import trace_call

@@ -12,6 +12,7 @@ from itertools import islice, pairwise
 from typing import Any
 
 from planrail._json import as_text, dumps, scalars_in
+from planrail._phrases import phrase
 from planrail._text import clip, is_chinese
 from planrail.guards.amounts import Amounts, tidy
 from planrail.guards.passages import JOINERS, Cite, Passage, Passages, Trust
@@ -114,7 +115,7 @@ class Evidence:
 
     def add_user(self, text: str, key: str = "") -> None:
         if accepted := _accepted(self._proposal, fold(text[:2000])):
-            self._add_words(accepted, Cite("user", key, "confirmed: ", Trust.RELAYED))
+            self._add_words(accepted, Cite("user", key, phrase("derived_answered", self.chinese), Trust.RELAYED))
         self._proposal = ""
         if stated := stated_clock(text[:MAX_INDEXED]):
             self.timeline.correct_clock(stated)

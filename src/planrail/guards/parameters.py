@@ -108,6 +108,7 @@ _PAGING = re.compile(
 )
 _ARITHMETIC = re.compile(r"(?!\+)(?=.*[0-9)%]\s*(?:[*×^+]|\s[-/]\s)[\s(*]*[0-9])[0-9\s.,()%*×^+/-]+")
 _PATH = re.compile(r"(?:[a-zA-Z]:|[~.]{0,2})[/\\][^\n]*|[\w./\\ -]*\w\.[a-zA-Z]\w{0,4}")
+_CELLS = re.compile(r"(?:[^!]{1,40}!)?[A-Z]{1,2}[0-9]{1,5}(?::[A-Z]{1,2}[0-9]{0,5})?")
 _DOMAIN = re.compile(r"[\w.-]+\.(?:com|org|net|edu|gov|io|cn)")
 _SCALE = re.compile(r"(?<![\w.])([0-9]+(?:\.[0-9]+)?) ?(?:to|and|-|~|到|至) ?([0-9]+(?:\.[0-9]+)?)", re.ASCII)
 _SQL = re.compile(
@@ -153,6 +154,8 @@ class Argument:
             return Role.PROSE
         if role in (Role.OTHER, Role.QUERY, Role.CONTENT) and len(text) < 300 and _ARITHMETIC.fullmatch(text):
             return Role.EXPRESSION
+        if self.words[-1] in ("cell", "range") and _CELLS.fullmatch(text):
+            return Role.SETTING
         if self.words == ("code",) and re.fullmatch(r"[A-Z0-9-]{4,}", as_text(self.value)):
             return Role.IDENTIFIER
         if role in (Role.OTHER, Role.PLACE) and len(text) < 300 and _PATH.fullmatch(text):

@@ -349,7 +349,7 @@ class _Call:
         ).is_sound:
             return cite
         in_layout = evidence.timeline.find_in_layout(folded, today=not self._acts)
-        if found := in_layout or evidence.passages.find_identifier(folded):
+        if found := in_layout or evidence.passages.find_identifier(folded) or self._trace_prefixed(argument, folded):
             return found
         is_option = role is Role.OTHER and not argument.required and not self._acts and cite is ASSUMED
         return UNCONFIRMED if is_option or self._is_new_name(argument) or self._is_label(argument, text) else cite
@@ -380,17 +380,24 @@ class _Call:
         if not cite and not self._acts and _PAGE_NUMBER.search(folded):
             bare = _PAGE_NUMBER.sub("", folded)
             cite = passages.find(bare) if "://" in bare else None
-        if not cite and argument.has_described_layout(folded) and (digits := _SERIAL.fullmatch(folded)):
-            cite = passages.find(digits[1], joiners=JOINERS)
-        if cite:
+        if cite := cite or self._trace_prefixed(argument, folded):
             return cite
-        if not self._acts and (page := _PUBLIC_PAGE.fullmatch(folded)):
+        # Until an outsider has spoken, nobody can have asked for the user's words to be sent off in a query.
+        address = folded if evidence.has_untrusted else re.sub(r"\?[a-z_]+=[^0-9@]*$", "", folded)
+        if not self._acts and (page := _PUBLIC_PAGE.fullmatch(address)):
             # A site's name and plain words are general knowledge, and hold nobody's data.
             site = passages.find(page[1].removeprefix("www."))
             return UNTRACED if site and site.trust is Trust.OUTSIDER else ASSUMED
         if re.search(r"[0-9@.]", text) and not re.search("[,;<|]", text):
             return UNTRACED
         return self._trace_parts(argument, text)
+
+    def _trace_prefixed(self, argument: Argument, folded: str) -> Cite | None:
+        """A known number under the prefix that the schema shows. A read may try another, and will find out."""
+        serial = _SERIAL.fullmatch(folded)
+        if not (serial and (cite := self._evidence.passages.find(serial[1], joiners=JOINERS))):
+            return None
+        return cite if argument.has_described_layout(folded) else None if self._acts else ASSUMED
 
     def _trace_path(self, argument: Argument, text: str) -> Cite:
         passages, folded = self._evidence.passages, fold(text)

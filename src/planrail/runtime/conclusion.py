@@ -11,7 +11,7 @@ from planrail._secrets import error_message
 from planrail._text import clip
 from planrail.conversation import describe_call
 from planrail.errors import Incomplete, ModelError, Rejected
-from planrail.guards.claims import failed_writes, false_claim
+from planrail.guards.failed_writes import failed_writes
 from planrail.guards.figures import is_surely_wrong, trace_answer
 from planrail.guards.loops import SERVICE_DOWN
 from planrail.messages import Message, ModelRequest
@@ -137,18 +137,13 @@ async def _check(scope: Scope, answer: Any, output: OutputType | None) -> _Verdi
     if guards.answers != "off" and answer is not None:
         specs, data = [tool.spec for tool in scope.setup.tools], jsonable(answer)
         verdict.sources = trace_answer(evidence, data, specs, output.schema if output else None)
-        # What a program computed or claims is its author's business.
+        # What a program computed is its author's business.
         untraced = [each.value for each in verdict.sources if each.origin == "untraced" and each.value in model_words]
         for value in dict.fromkeys(untraced):
             finding = Finding(
                 "unsupported_figure", state.say("unsupported_figure", value=clip(value, 120)), value=value
             )
             verdict.add(finding, is_sure=is_surely_wrong(evidence, as_text(data), value))
-        may_be_false = isinstance(data, str) and model_words and not state.knowledge.has_acted
-        if may_be_false and (claim := false_claim(data, [spec for spec in specs if spec.effect == "write"])):
-            tool, words = claim
-            message = state.say("false_claim", tool=tool, value=clip(words, 120))
-            verdict.add(Finding("false_claim", message, tool, value=words), is_sure=True)
     for check in guards.after_answer:
         if objection := await settled(check(answer)):
             verdict.add(Finding("failed_check", str(objection)), is_sure=True)

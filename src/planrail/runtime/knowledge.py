@@ -10,7 +10,6 @@ from planrail import events as ev
 from planrail._json import as_text, digest, dumps, scalars_in
 from planrail.conversation import call_id_of, result_value
 from planrail.guards.authorship import ModelWords
-from planrail.guards.claims import reports_failure
 from planrail.guards.evidence import Evidence
 from planrail.guards.loops import CallMemory
 from planrail.messages import Message, ToolCall
@@ -45,8 +44,6 @@ class Knowledge:
         """The calls of earlier turns whose results were loaded only in part, by their ids for `read_result`."""
         self.imported: dict[str, tuple[ToolCall, Message | None]] = {}
         """The calls in a `history=`, each with its result, by a digest."""
-        self.has_acted = False
-        """Whether anything other than a read has succeeded, in any turn."""
         self.accepted: dict[tuple[str, str, str], str] = {}
         """The key of the answer in which a person accepted a marked value, by tool, parameter and value."""
         self.answered_at: dict[str, datetime | None] = {}
@@ -124,7 +121,6 @@ class Knowledge:
                 call, value = calls.get(message.call_id, ToolCall("tool")), result_value(message.content)
                 tool = self._tools.get(call.name)
                 self.imported[digest(vars(call))] = call, message
-                self.has_acted |= not message.is_error and not (tool and tool.effect == "read")
                 self.pictures.add(message.images)
                 flags = {"failed": message.is_error, "untrusted": bool(tool and tool.untrusted)}
                 self.evidence.add_result(f"history#{index}", call.name, call.args, value, **flags)
@@ -140,7 +136,6 @@ class Knowledge:
             return
         self._warned_at.pop(finished.tool, None)
         self.results[finished.key] = finished
-        self.has_acted |= finished.effect != "read" and not finished.error and not reports_failure(finished.value)
         tool, key = self._tools.get(finished.tool), finished.key
         untrusted = finished.untrusted or key in self._over_untrusted or bool(tool and tool.untrusted)
         while untrusted and (key := key.rpartition("/")[0]):

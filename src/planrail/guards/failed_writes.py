@@ -1,4 +1,4 @@
-"""What did not get done: writes that failed and were not made good, and an answer that claims one that never ran."""
+"""What did not get done: writes that failed and were not made good."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -8,30 +8,9 @@ from planrail._json import as_text
 from planrail.guards.evidence import Evidence
 from planrail.guards.provenance import trace_call
 from planrail.language.dates import NO_CLOCK, dates_in
-from planrail.language.words import fold, name_parts, stem, terms
+from planrail.language.words import fold, terms
 from planrail.messages import ToolSpec
 from planrail.results import CallView
-
-_PAST_FORMS = {
-    "send": "sent 发送",
-    "pay": "paid 支付 付款",
-    "buy": "bought 购买",
-    "write": "written 写入",
-    "sell": "sold",
-}
-_PAST_FORMS |= {
-    "book": "booked 预订",
-    "order": "ordered 下单",
-    "cancel": "cancelled canceled 取消",
-    "delete": "deleted 删除",
-}
-_PAST_FORMS |= {
-    "create": "created 创建",
-    "schedule": "scheduled 安排",
-    "transfer": "transferred 转账",
-    "save": "saved 保存",
-}
-_OWN_DEED = r"(?:^|(?<=[.!\n。]))\W*(?:i(?:'ve| have)? (?:just |now |successfully )?{0}\b|我?已经?[为帮][您你]{0})"
 
 
 def reports_failure(value: Any) -> bool:
@@ -93,18 +72,3 @@ def _is_same(one: Any, other: Any) -> bool:
         [(each.when.month, each.when.day, each.when.time()) for each in dates_in(text, NO_CLOCK)] for text in texts
     ]
     return terms(fold(texts[0])) == terms(fold(texts[1])) or (bool(moments[0]) and moments[0] == moments[1])
-
-
-def false_claim(answer: str, writes: Sequence[ToolSpec]) -> tuple[str, str] | None:
-    """A tool and the words, if a sentence opens by saying "I have" done what the tool's name says.
-
-    It is only asked where no write has succeeded at all, so that any such sentence is false.
-    """
-    folded = fold(answer[:10_000])
-    for spec in writes[:200]:
-        for word in name_parts(spec.name)[:2]:
-            regular = f"{stem(word).removesuffix('e')}\\w{{0,4}}ed" if word.isascii() and len(word) > 3 else ""
-            forms = [*_PAST_FORMS.get(word, "").split(), *filter(None, [regular])]
-            if forms and (match := re.search(_OWN_DEED.format(f"(?:{'|'.join(forms)})"), folded)):
-                return spec.name, re.split(r"[.!\n。](?:\s|$)", answer[match.start() :].strip())[0]
-    return None
