@@ -1,1 +1,1 @@
-"""Planrail on a real small model: two sets of errands, GSM8K, and what each mechanism is worth."""
+"""Whole tasks on a real small model: Planrail on its defaults, and pydantic-ai beside it."""

@@ -1,95 +1,64 @@
-"""`python -m benchmarks.small_model [PART ...]`. It measures only the rows that the results do not hold yet."""
+"""Run sets of tasks on a real small model, and print their totals. It goes on from the last finished task."""
 
 import argparse
 import asyncio
-from collections import Counter
-from collections.abc import Awaitable, Callable, Iterable
+import sys
+from collections import defaultdict
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any
-from unittest.mock import patch
 
 from benchmarks import rows
 from benchmarks.environments import CACHE, SHARED
-from benchmarks.small_model import ablations, errands, gsm8k, tables
-from benchmarks.small_model.replies import RememberingModel
-from benchmarks.tasks import ERRANDS, load_set
-from planrail.models.local import engine, find_weights
-from planrail.models.local.weights import FALLBACK
+from benchmarks.small_model import ours, peer, task_sets
+from planrail.models.local import find_weights
 
-HERE = Path(__file__).parent
-SETS = {name: HERE / f"{name}.py" for name in tables.SETS} | {"errands": ERRANDS}
-PARTS = [*SETS, "ablation", "gsm8k"]
-_SUMMED = ("solved", "solved_without_working", "wrong_writes", "repeated_writes", "input_tokens", "output_tokens")
-
-Job = Callable[[], Awaitable[rows.Row]]
+Attempt = Callable[[str, int], tuple[rows.Row, rows.Row]]
 
 
-async def fill(file: Path, label: rows.Row, jobs: dict[Any, Job], at_once: int = 1) -> None:
-    """Run the jobs whose task has no row under this label yet, and print the label's totals."""
-
-    def measured() -> Iterable[rows.Row]:
-        return {row["task"]: row for row in rows.read(file) if label.items() <= row.items()}.values()
-
-    async def work() -> None:
-        for job in pending:
-            rows.append(file, label | await job())
-
-    done = {row["task"] for row in measured()}
-    pending = (job for task, job in jobs.items() if task not in done)
-    await asyncio.gather(*(work() for _ in range(at_once)))
-    totals: Counter[str] = Counter()
-    for row in measured():
-        totals.update({"tasks": 1, **{name: int(row[name]) for name in _SUMMED if name in row}})
-    print(*label.values(), dict(totals), flush=True)
+def runner(product: str, model: str) -> Attempt:
+    if product == "pydantic-ai":
+        return partial(peer.attempt, model=peer.load_model(find_weights(model)))
+    remembering = ours.RememberingModel(model)
+    return lambda name, number: asyncio.run(ours.attempt(name, number, remembering))
 
 
-def errand_jobs(name: str, model: RememberingModel, variant: str = "") -> dict[int, Job]:
-    task_set = load_set(SETS[name])
-
-    async def job(number: int) -> rows.Row:
-        figures, transcript = await errands.attempt(task_set, number, model)
-        rows.append(CACHE / "planrail-transcripts.jsonl", {"set": name, "without": variant, **figures, **transcript})
-        return figures
-
-    return {number: partial(job, number) for number in range(len(task_set.TASKS))}
+def measure(label: rows.Row, attempt: Attempt, file: Path) -> None:
+    done = {row["task"] for row in rows.read(file) if label.items() <= row.items()}
+    for number in range(len(task_sets.load(label["set"]).TASKS)):
+        if number not in done:
+            figures, transcript = attempt(label["set"], number)
+            rows.append(file, label | {"task": number} | figures)
+            rows.append(CACHE / "transcripts.jsonl", label | {"task": number} | figures | transcript)
 
 
-async def measure(part: str, model: RememberingModel, options: argparse.Namespace) -> None:
-    results = options.results
-    if not SETS.get(part, SHARED).exists():
-        print(f"{part}: skipped, because {SHARED} is absent")
-    elif part in SETS:
-        await fill(results / "tasks.jsonl", {"product": "planrail", "set": part}, errand_jobs(part, model))
-    elif part == "ablation":
-        for mechanism in options.without or ablations.SWITCHES:
-            with ablations.without(mechanism):
-                sample = dict(list(errand_jobs(options.on, model, mechanism).items())[:: options.every])
-                await fill(results / "ablation.jsonl", {"without": mechanism, "set": options.on}, sample)
-    else:
-        chosen = gsm8k.questions(SHARED / "data" / "plans.jsonl", options.questions)
-        for way in gsm8k.WAYS:
-            jobs: dict[str, Job] = {each["id"]: partial(gsm8k.attempt, way, each, model) for each in chosen}
-            await fill(results / "gsm8k.jsonl", {"way": way}, jobs, gsm8k.AT_ONCE)
+def table(file: Path) -> str:
+    groups = defaultdict(list)
+    for row in rows.read(file):
+        groups[row["set"], row["product"], row["model"].rpartition("/")[2]].append(row)
+    head = ["Set", "Product", "Model", "Solved", "Wrong, with no warning", "Wrong writes", "Repeated", "Calls a task"]
+    lines = [head, ["---"] * len(head)]
+    for label, found in sorted(groups.items()):
+        fields = ("solved", "silently_wrong", "wrong_writes", "repeated_writes", "model_calls")
+        solved, *counts, calls = (sum(row[field] for row in found) for field in fields)
+        lines.append([*label, f"{solved} of {len(found)}", *map(str, counts), f"{calls / len(found):.1f}"])
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.small_model", description=__doc__)
-    parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}; by default all")
-    parser.add_argument("--gguf", help=f"the model's file; by default {FALLBACK}, converted")
-    parser.add_argument("--results", type=Path, default=CACHE / "results", help="the folder for the result files")
-    parser.add_argument("--questions", type=int, default=100, help="how many GSM8K questions, from the first")
-    parser.add_argument("--without", action="append", choices=ablations.SWITCHES, help="ablate only this mechanism")
-    parser.add_argument("--on", choices=SETS, default="errands", help="the set to ablate on")
-    parser.add_argument("--every", type=int, default=1, metavar="N", help="ablate on every Nth task")
+    parser.add_argument("--sets", nargs="*", choices=task_sets.WORLDS, default=list(task_sets.WORLDS))
+    parser.add_argument("--product", choices=["planrail", "pydantic-ai"], default="planrail")
+    parser.add_argument("--model", default="HuggingFaceTB/SmolLM3-3B", help="a hub repository, a folder or a GGUF file")
+    parser.add_argument("--results", type=Path, default=CACHE / "results", help="the folder for tasks.jsonl")
     options = parser.parse_args()
-    if unknown := set(options.parts) - set(PARTS):
-        parser.error(f"unknown part {unknown.pop()!r}; choose from {', '.join(PARTS)}")
-    source = options.gguf or str(find_weights(FALLBACK))
-    for part in options.parts or PARTS:
-        slots = gsm8k.AT_ONCE if part == "gsm8k" else 1
-        with patch.object(engine, "SLOTS", slots):
-            asyncio.run(measure(part, RememberingModel(source, CACHE / "planrail-replies.jsonl", slots), options))
+    file = options.results / "tasks.jsonl"
+    if options.sets and not SHARED.exists():
+        sys.exit(f"Skipped: the sets' judge is read from {SHARED}, which is absent.")
+    attempt = runner(options.product, options.model) if options.sets else None
+    for name in options.sets:
+        measure({"product": options.product, "model": options.model, "set": name}, attempt, file)
+    print(table(file))
 
 
 if __name__ == "__main__":

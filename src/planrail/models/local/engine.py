@@ -10,11 +10,11 @@ import sys
 import tempfile
 import threading
 from contextlib import suppress
-from http.client import HTTPConnection
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
+
+import httpx2
 
 from planrail._extras import require_extra
 from planrail._json import digest
@@ -24,9 +24,6 @@ from planrail.models.local.weights import cache_folder, find_weights
 
 MAX_SAVED_BYTES = 1_000_000_000
 """The most disk that saved prefixes take; the least recently used go first."""
-
-SLOTS = 1
-"""Requests served at once. With one, a reply never depends on what else is running."""
 
 _engines: dict[tuple[str | None, int], "Engine"] = {}
 _starting = threading.Lock()
@@ -66,7 +63,7 @@ class Engine:
             "hostnames": ["127.0.0.1"],
             "api_keys": [self.key],
             "n_ctx": context_tokens,
-            "n_parallel": SLOTS,
+            "n_parallel": 1,  # So a reply never depends on what else is running.
             "cache_ram_mib": 2048,  # Holds the planner's prefix while another prompt has the slot.
             "slot_save_path": f"{self._prefixes}{os.sep}",
             "warmup": False,
@@ -94,6 +91,8 @@ class Engine:
                 f"llama.cpp cannot load {weights}: {self.last_words()}. "
                 "Check that the file is whole and that there is memory for it."
             )
+        headers = {"Authorization": f"Bearer {self.key}"}
+        self._http = httpx2.Client(base_url=self.url, headers=headers, timeout=None, trust_env=False)
         ending = {"content": self._ask("/props")["eos_token"], "parse_special": True}
         self._end_tokens: list[int] = self._ask("/tokenize", ending)["tokens"]
 
@@ -145,7 +144,7 @@ class Engine:
             if file.name in self._known:
                 return
             self._known.add(file.name)
-            with suppress(OSError):  # Without a saved state the prompt is read as usual.
+            with suppress(OSError, httpx2.HTTPError):  # Without a saved state the prompt is read as usual.
                 # A restore overwrites the slot, whereas a short request moves what it holds to the memory cache.
                 self._ask("/completion", {"prompt": ".", "n_predict": 1})
                 if file.exists() and self._slot("restore", file):
@@ -168,14 +167,8 @@ class Engine:
 
     def _ask(self, path: str, body: dict[str, Any] | None = None) -> Any:
         """The server's answer, or `None` if it refuses."""
-        connection = HTTPConnection(urlsplit(self.url).netloc)
-        try:
-            headers = {"Authorization": f"Bearer {self.key}"}
-            connection.request("POST" if body else "GET", path, json.dumps(body) if body else None, headers)
-            response = connection.getresponse()
-            return json.load(response) if response.status == 200 else None
-        finally:
-            connection.close()
+        response = self._http.request("POST" if body else "GET", path, json=body)
+        return response.json() if response.is_success else None
 
 
 def _threads() -> int:
