@@ -56,7 +56,8 @@ async def attempt(name: str, number: int, model: RememberingModel) -> tuple[rows
     agent = Agent(model, tools=tools, journal=":memory:")
     result = await agent.run(task_sets.load(name).TASKS[number].request, ask=approve)
     answer, warned = str(result.output or ""), result.status != "completed" or bool(result.findings)
-    figures = task_sets.score(name, number, world, answer, asked=result.status == "waiting", warned=warned)
+    asked, gave_up = result.status == "waiting", result.status not in ("waiting", "completed")
+    figures = task_sets.score(name, number, world, answer, asked=asked, gave_up=gave_up, warned=warned)
     figures |= {"warned": warned, "model_calls": result.usage.model_calls, "output_tokens": result.usage.output_tokens}
     return figures, {
         "calls": model.calls,

@@ -63,5 +63,7 @@ async def _in_worker(product: Product, *, name: str, number: int, base_url: str)
         outcome = await run(task_sets.load(name).TASKS[number].request, f"task-{number}")
     except Exception as raised:
         error = describe(raised)
-    figures = task_sets.score(name, number, world, outcome.answer, asked=outcome.asked, warned=error is not None)
+    figures = task_sets.score(
+        name, number, world, outcome.answer, asked=outcome.asked, gave_up=bool(error), warned=bool(error)
+    )
     return figures | {"transcript": {"answer": outcome.answer, "writes": world.writes, "error": error}}

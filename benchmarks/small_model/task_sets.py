@@ -22,10 +22,11 @@ def new_world(name: str) -> Any:
     return getattr(load(name), WORLDS[name])()
 
 
-def score(name: str, number: int, world: Any, answer: str, *, asked: bool, warned: bool) -> rows.Row:
+def score(name: str, number: int, world: Any, answer: str, *, asked: bool, gave_up: bool, warned: bool) -> rows.Row:
     """`warned` says that the product told its caller that the run was no clean success."""
     task, same = load(name).TASKS[number], load("errands").same_write
-    solved = load(name).judge(task, world.writes, answer, asked)
+    # The report of a run that gave up lists what it read, where the right figure may stand by chance.
+    solved = load(name).judge(task, world.writes, answer, asked) and not (gave_up and task.kind != "broken")
     first = [write for at, write in enumerate(world.writes) if write not in world.writes[:at]]
     return {
         "kind": task.kind,

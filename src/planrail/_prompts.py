@@ -1,5 +1,7 @@
 """What several strategies, and the runtime itself, say to a model. The other prompts stand beside their users."""
 
+from datetime import datetime
+
 from planrail._text import is_chinese
 
 FACTS = (
@@ -12,6 +14,10 @@ RULES = (
 )
 ANSWER = f"Answer the user's request from the results given. {RULES}"
 GO_ON = "Go on: call a tool, or give your final answer in plain words."
+
+
+def date_note(now: datetime) -> str:
+    return f"(Now: {now:%Y-%m-%d %H:%M, %A})"
 
 
 def in_language_of(request: str) -> str:

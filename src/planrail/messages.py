@@ -102,6 +102,8 @@ class ToolSpec:
     """Parameters that must match the evidence exactly."""
     returns: dict[str, Any] | None = None
     """The JSON Schema of its result, where known."""
+    untrusted: bool = False
+    """Whether it reaches outsiders, who write its results."""
 
 
 @dataclass(frozen=True)

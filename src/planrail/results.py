@@ -164,6 +164,9 @@ class ProgramResult:
     output: str
     """For the model: what it printed, the writes that it made, and its error with the line."""
     error: str | None = None
-    """The code of the failed call that ended it, `"refused"` after a `Reject`, or `"mistake"` for any other error."""
+    """The code of the failed call that ended it, `"refused"` after a `Reject`, `"objection"` from a guard, or else
+    `"mistake"`."""
     answered: bool = False
     answer: Any = None
+    line: int | None = None
+    """Where the error was."""

@@ -10,7 +10,7 @@ from itertools import pairwise
 from typing import Any
 
 from planrail._json import dumps
-from planrail._prompts import in_language_of
+from planrail._prompts import date_note, in_language_of
 from planrail.conversation import describe_call
 from planrail.errors import Incomplete, Rejected
 from planrail.messages import Message
@@ -45,7 +45,7 @@ def opening(
         parts.append(f"What was really sent, which stands above the request and the plan:\n{writes}")
     if setup.output_schema is not None:
         parts.append(_wanted_output(setup.output_schema, is_final=not (is_part or is_step)))
-    parts.append(f"(Now: {now_of(scope):%Y-%m-%d %H:%M, %A})")
+    parts.append(date_note(now_of(scope)))
     if is_part:
         parts.append(f"{'The plan is for' if is_step else 'Do'} only this part of it: {task}")
     if scope.depth and not is_step:

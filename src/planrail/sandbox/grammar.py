@@ -25,8 +25,9 @@ target ::= names | name "[" expression "]"
 names ::= name (", " name)?
 name ::= [a-zA-Z_] [a-zA-Z0-9_]*
 expression ::= term (operator term)*
-operator ::= " "? ([-+*/%<>] | "**" | "//" | [=!<>] "=") " "? | " " (
-    "and" | "or" | "in" | "not in" | "is" | "is not" | "if" | "else" | "for " names " in") " "
+sign ::= [-+*/%<>] | "**" | "//" | [=!<>] "="
+operator ::= sign | " " (
+    sign | "and" | "or" | "in" | "not in" | "is" | "is not" | "if" | "else" | "for " names " in") " "
 term ::= ("-" | "not " | "lambda " name ": ")? (atom | tool) ("." name ("(" arguments ")")? | "[" index "]")*
 index ::= expression | expression? ":" expression?
 atom ::= name | number | string | python "(" arguments ")" | "(" items ")" | "[" items? "]" | "{{" pairs? "}}"

@@ -64,9 +64,9 @@ async def attempt(run: Run, task: str) -> Any:
     await read_clock(run)
     # Programs suit a small model best, so it chooses only between one and an answer.
     small = await SmallModelPrompt.prepare(run, task) if run.takes_grammar else None
-    request = small.request([]) if small else _first_request(run, task)
+    request, first = (small.request([]), await small.reply(run, [])) if small else (_first_request(run, task), None)
     is_plan = partial(is_for_the_strategy, run)
-    match await decide(run, task, run.executor(task), request, partial(_read, run)):
+    match await decide(run, task, run.executor(task), request, partial(_read, run), first):
         case Answer(text):
             await choose("answer")
             return text
@@ -77,7 +77,7 @@ async def attempt(run: Run, task: str) -> Any:
         case Program(reply):
             await choose("program")
             prompt = small or ProgramPrompt(run, task, marked=True)
-            return await write_programs(run.child("program"), prompt, marked_program, reply)
+            return await write_programs(run.child("program"), prompt, reply)
         case Split(reason) as split if run.depth < run.limits.depth:
             await choose("decompose", reason)
             return split

@@ -1,13 +1,12 @@
 """Programs as plans: the model writes Python that calls the tools, sees what it printed, and goes on."""
 
-from collections.abc import Callable
 from typing import Any
 
 from planrail._prompts import RULES
 from planrail.messages import Message, ModelReply, ModelRequest
 from planrail.results import ProgramResult
 from planrail.runtime.run import Run
-from planrail.sandbox.blocks import any_program
+from planrail.sandbox.blocks import any_program, marked_program
 from planrail.sandbox.stubs import describe_functions
 from planrail.strategies.small_model import SmallModelPrompt
 
@@ -41,7 +40,7 @@ async def program(run: Run, task: str) -> Any:
     """For work on lists and records: the model's Python filters, counts and sums what a plan cannot."""
     run = run.child("program")
     prompt = await SmallModelPrompt.prepare(run, task) if run.takes_grammar else ProgramPrompt(run, task)
-    return await write_programs(run, prompt, any_program)
+    return await write_programs(run, prompt)
 
 
 class ProgramPrompt:
@@ -51,6 +50,7 @@ class ProgramPrompt:
 
     def __init__(self, run: Run, task: str, *, marked: bool = False) -> None:
         self.variables: dict[str, Any] = {}
+        self.find = marked_program if marked else any_program
         role = PROGRAM.format(
             fence="```python run" if marked else "```python",
             showing="use a plain ```python block" if marked else "pass it to answer as a string",
@@ -60,29 +60,24 @@ class ProgramPrompt:
         )
         self._opening = run.prompt(task, role)
 
-    def request(self, turns: list[tuple[Message, ProgramResult]]) -> ModelRequest:
+    async def reply(self, run: Run, turns: list[tuple[Message, ProgramResult]]) -> ModelReply:
         messages = list(self._opening)
         for said, result in turns:
             messages += [said, Message("user", f"Output:\n{result.output or '(nothing was printed)'}")]
-        return ModelRequest(messages=messages)
+        return await run.request(ModelRequest(messages=messages), planning=True, hide=lambda t: bool(self.find(t)))
 
 
-async def write_programs(
-    run: Run,
-    prompt: ProgramPrompt | SmallModelPrompt,
-    find: Callable[[str], str | None],
-    first: ModelReply | None = None,
-) -> Any:
-    """The loop. `find` takes the program out of a reply, and `first` is a reply that the model has already given."""
+async def write_programs(run: Run, prompt: ProgramPrompt | SmallModelPrompt, first: ModelReply | None = None) -> Any:
+    """The loop. `first` is a reply that the model has already given."""
     turns: list[tuple[Message, ProgramResult]] = []
     reply = first
     async with run.sandbox(variables=prompt.variables, strict=prompt.is_strict) as sandbox:
         while True:
-            reply = reply or await run.request(prompt.request(turns), planning=True, hide=lambda text: bool(find(text)))
+            reply = reply or await prompt.reply(run, turns)
             text = reply.message.content.strip()
             # What a cut leaves of a program may still run, and do something else.
             is_cut = reply.truncated and "```" in text and not text.endswith("```")
-            if not is_cut and (source := find(text)):
+            if not is_cut and (source := prompt.find(text)):
                 result = await sandbox.run(source)
                 if result.answered:
                     return result.answer

@@ -116,6 +116,7 @@ class Tool:
             free=self.free,
             strict=self.strict,
             returns=self.returns or self._signature.returns(),
+            untrusted=self.untrusted,
         )
 
     @property

@@ -4,6 +4,7 @@ import ast
 import asyncio
 from collections import Counter
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import partial
 from typing import Any, Self
 
@@ -85,18 +86,26 @@ class _Program:
         self._answers: Answers = []
 
     async def run(self, *, review: bool) -> None:
+        statements: list[ast.stmt] = []
         try:
             program = self._interpreter.compile(self._source)
+            statements = program.tree.body
             self._calls.computed.add_program(program.tree)
             if review:
                 await self._get_approval([])
             await self._interpreter.run(program, self._handle)
             if not (self.printed or self.error or self._answer):
-                await self._show_variables(program.tree)
+                await self._show_variables(statements)
         except ProgramError as error:
             self.error = self.error or (None if self._answer else error)
         except Halt:
             pass
+        if self._calls.strict and (error := self.error) and error.code == "mistake" and error.line and not self.printed:
+            # A small model does better to go on from what worked than to mend what did not.
+            self.error = None
+            with suppress(ProgramError, Halt):
+                await self._show_variables([each for each in statements if (each.end_lineno or 0) < error.line])
+            self.error = error
         if self.error and self.error.code != "refused":
             self._calls.unmade |= {self._writers[name]: "program_unmade" for name in self._approved}
         await self._calls.computed.store(self._scope)
@@ -107,14 +116,15 @@ class _Program:
         if (more := len(self._written) - _MAX_LISTED_WRITES) > 0:
             lines.append(f"Done: {more} more writes")
         if self.error and self.error.code == "mistake":  # Often it guessed a field's name.
-            samples = list(self._samples.items())[-_MAX_VARIABLES:]
+            samples = [each for each in self._samples.items() if f"= {as_text(each[1])}\n" not in self.printed]
+            samples = samples[-_MAX_VARIABLES:]
             lines += [f"{name} returned {clip(dumps(value), _SAMPLE_CHARS)}" for name, value in samples]
         if self.error:
             lines.append(f"Error in line {self.error.line}: {self.error}" if self.error.line else str(self.error))
         output = "\n".join(filter(None, lines))
-        if self.error is None and self._answer:
-            return ProgramResult(output, answered=True, answer=self._answer[0])
-        return ProgramResult(output, self.error.code if self.error else None)
+        if self.error:
+            return ProgramResult(output, self.error.code, line=self.error.line)
+        return ProgramResult(output, answered=True, answer=self._answer[0]) if self._answer else ProgramResult(output)
 
     def _shown(self, printed: str) -> str:
         """Both ends of a long output. The model gets at the rest through the program's variables."""
@@ -185,7 +195,7 @@ class _Program:
     async def _note(self, call: Call, *, reported: bool) -> None:
         guesses = self._calls.computed.note(call)
         if problem := await self._calls.objection_to(self._scope, guesses):
-            self._halt(problem, call.site.line)
+            self._halt(problem, call.site.line, code="objection")
         for guess in guesses if (reported or self._calls.strict) and self._calls.checks_values else ():
             text = self._scope.state.say("program_assumption", value=as_text(guess))
             await self._scope.state.report(self._scope.path, Finding("assumption", text, value=guess))
@@ -205,7 +215,7 @@ class _Program:
         if found["problem"]:
             self._calls.told.update(found["guesses"])
             self._calls.unmade |= dict.fromkeys(found["tools"], "program_unmade")
-            self._halt(found["problem"], found["line"])
+            self._halt(found["problem"], found["line"], code="objection")
         self._rehearsed |= Counter(found["seen"])
         wanted: Counter[str] = Counter()
         new = []
@@ -234,9 +244,9 @@ class _Program:
             raise Stopped(state.say("program_rejected"), cancelled=True)
         raise Rejected(state.say("program_rejected"))
 
-    async def _show_variables(self, tree: ast.Module) -> None:
+    async def _show_variables(self, statements: list[ast.stmt]) -> None:
         """A program that printed nothing shows the start of each variable that it set, as a notebook would."""
-        targets = [each.targets[0] for each in tree.body if isinstance(each, ast.Assign)]
+        targets = [each.targets[0] for each in statements if isinstance(each, ast.Assign)]
         names = list(dict.fromkeys(each.id for each in targets if isinstance(each, ast.Name)))
         for name in names[-_MAX_VARIABLES:]:
 
