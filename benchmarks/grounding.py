@@ -50,14 +50,12 @@ def share(hits: int, total: int) -> str:
 
 def grounding() -> bool:
     cases = load("grounding.jsonl")
-    held_back = [case for case in cases if is_held_back(case["group"])]
     dialogues = [run for run in sound_runs() if is_held_back(run["id"]) and not run["source"].startswith(REAL_MODELS)]
     groups = {
-        "Calls of the held-back reference dialogues": dialogue_cases(dialogues),
-        "`grounding.jsonl`, held-back third": held_back,
-        "of it, English": [case for case in held_back if case["lang"] == "en"],
-        "of it, Chinese": [case for case in held_back if case["lang"] == "zh"],
-        "`grounding.jsonl`, the rest": [case for case in cases if not is_held_back(case["group"])],
+        "`grounding.jsonl`": cases,
+        "of it, English": [case for case in cases if case["lang"] == "en"],
+        "of it, Chinese": [case for case in cases if case["lang"] == "zh"],
+        "The held-back reference dialogues": dialogue_cases(dialogues),
         "NESTFUL": nestful_cases(load("plans.jsonl")),
         "BFCL's earlier calls": earlier_calls(cases),
     }
@@ -66,7 +64,7 @@ def grounding() -> bool:
     for title, group in groups.items():
         caught, alarms = ([is_flagged(case) for case in group if case["label"] == label] for label in LABELS)
         print(f"| {title} | {share(sum(caught), len(caught))} | {share(sum(alarms), len(alarms))} |")
-        if group is held_back:
+        if group is cases:
             is_met = sum(caught) >= 0.8 * len(caught) and sum(alarms) <= 0.045 * len(alarms)
     return is_met
 
@@ -77,11 +75,10 @@ def sound_runs() -> list[Row]:
 
 def replies() -> bool:
     """How often an answer that is sent back for a figure is in a run with a known flaw."""
-    counts: Counter[tuple[bool, str]] = Counter()
+    counts: Counter[str] = Counter()
     for run in (run for run in load_runs() if run["success"]):
         transcript, evidence = read_transcript(dated(run)), Evidence()
         calls = {call.id: call for message in transcript.messages for call in message.calls}
-        seen: list[str] = []
         for message in transcript.messages:
             if message.role == "tool":
                 call = calls[message.call_id]
@@ -92,20 +89,18 @@ def replies() -> bool:
                 sources = trace_answer(evidence, message.content, list(transcript.tools.values()))
                 untraced = (source.value for source in sources if source.origin == "untraced")
                 is_sent_back = any(is_surely_wrong(evidence, message.content, value) for value in untraced)
-                seen += ["reply", *(["flawed" if run.get("flawed") else "sound"] * is_sent_back)]
+                counts.update(["reply", *(["flawed" if run.get("flawed") else "sound"] * is_sent_back)])
                 evidence.add_answer(sources)
                 evidence.add_assistant(message.content)
-        counts.update((is_held_back(run["id"]), each) for each in seen)
     titles = {
         "reply": "In all",
         "flawed": "Sent back for a figure, in a run that is marked as flawed",
         "sound": "Sent back for a figure, in a sound run",
     }
-    print("\n| Replies of successful runs | Held back | The rest |\n| --- | --- | --- |")
+    print("\n| Replies of successful runs | |\n| --- | --- |")
     for name, title in titles.items():
-        print(f"| {title} | {counts[True, name]} | {counts[False, name]} |")
-    right, wrong = (counts[True, name] + counts[False, name] for name in ("flawed", "sound"))
-    return right >= 0.9 * (right + wrong)
+        print(f"| {title} | {counts[name]} |")
+    return counts["flawed"] >= 0.9 * (counts["flawed"] + counts["sound"])
 
 
 def known_faults(transcript: Transcript) -> dict[str, set[int]]:

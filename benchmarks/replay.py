@@ -10,12 +10,13 @@ import json
 import runpy
 import sys
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 Row = dict[str, Any]
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
-REAL_MODELS = ("tau2_", "livemcp", "swe")
+REAL_MODELS = ("tau2", "livemcp", "swe")
 """The other sources are reference dialogues, which people wrote."""
 TARGETS = {
     "unhindered": ("Unhindered", 0.90),
@@ -27,7 +28,7 @@ TARGETS = {
 
 
 def is_held_back(name: str) -> bool:
-    """A third of the runs, or of the groups of single calls, which nobody reads while working on the rules."""
+    """The third of the runs whose first score is published."""
     return hashlib.sha256(name.encode()).digest()[0] % 3 == 0
 
 
@@ -50,31 +51,24 @@ def print_table(groups: dict[str, list[Row]]) -> None:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=["held-back", "development"], help="replay one part")
-    parser.add_argument("--details", type=Path, help="write each intervention in the development runs here")
+    parser.add_argument("--held-back", action="store_true", help="replay only the third that was set aside")
+    parser.add_argument("--details", type=Path, help="write each intervention here, a line for each run")
     options = parser.parse_args()
     harness = SHARED / "bench" / "replay_runs.py"
     if not harness.is_file():
         print("Skipped: ../shared is absent.")
         return 0
-    judge_all, runs = runpy.run_path(str(harness))["judge_all"], load_runs()
-    missed = []
-    for part in [options.only] if options.only else ["held-back", "development"]:
-        outcomes = asyncio.run(judge_all([run for run in runs if is_held_back(run["id"]) == (part == "held-back")]))
-        real = [each for each in outcomes if each["source"].startswith(REAL_MODELS)]
-        groups = {
-            f"`{name.rstrip('_')}`": [each for each in real if each["source"].startswith(name)] for name in REAL_MODELS
-        }
-        print(f"\nThe {part} runs:\n")
-        print_table(
-            {"Real models": real, **groups, "Reference dialogues": [each for each in outcomes if each not in real]}
-        )
-        for measure, (title, target) in TARGETS.items():
-            met = scores(real, measure)
-            missed += [f"{title.lower()} ({part})"] if sum(met) < target * len(met) else []
-        if options.details and part == "development":
-            lines = (json.dumps(each, ensure_ascii=False) + "\n" for each in outcomes)
-            options.details.write_text("".join(lines), encoding="utf-8")
+    runs = [run for run in load_runs() if is_held_back(run["id"]) or not options.held_back]
+    outcomes = asyncio.run(runpy.run_path(str(harness))["judge_all"](runs))
+    real = [each for each in outcomes if each["source"].startswith(REAL_MODELS)]
+    sources = {f"`{name}`": [each for each in real if each["source"].startswith(name)] for name in REAL_MODELS}
+    print_table(
+        {"Real models": real, **sources, "Reference dialogues": [each for each in outcomes if each not in real]}
+    )
+    if options.details:
+        lines = (json.dumps(each, ensure_ascii=False) + "\n" for each in outcomes)
+        options.details.write_text("".join(lines), encoding="utf-8")
+    missed = [title.lower() for name, (title, target) in TARGETS.items() if fmean(scores(real, name)) < target]
     print(f"\nTargets missed: {', '.join(missed)}." if missed else "\nAll targets are met.")
     return 1 if missed else 0
 

@@ -156,10 +156,10 @@ class CallMemory:
         self._last_of_tool[finished.tool] = result
         if finished.effect is None and unchanged and not finished.in_doubt:
             self._known[call], self._stalled = Repeat("stalled", finished), call
-        elif finished.effect == "read" and not finished.faults and finished.error != "crashed":
-            # An error that does not say whose fault it is may pass, so the read gets one more try.
-            if unchanged or finished.error in (None, "not_found", "invalid_arguments"):
-                self._known[call] = Repeat("known", finished)
+        # An error that does not say whose fault it is may pass, so the read gets one more try.
+        is_final = unchanged or finished.error in (None, "not_found", "invalid_arguments")
+        if finished.effect == "read" and is_final and not finished.faults and finished.error != "crashed":
+            self._known[call] = Repeat("known", finished)
 
 
 def _is_fruitless(finished: ToolFinished) -> bool:
