@@ -70,6 +70,15 @@ def terminal():
         os.close(each.master)
 
 
+def test_a_program_is_shown_once_and_its_approval_offers_no_edit(terminal, model):
+    endpoint = model('```python run\nplace_order("rose", 5)\nanswer("Ordered.")\n```')
+    screen = terminal("run", "Order 5 roses", *endpoint.flags)
+    screen.expect("[y]es, [n]o, or no: REASON", then="e\r")
+    screen.expect("not one of the choices")
+    screen.expect("no: REASON", then="y\r")
+    assert (screen.status(), orders(), screen.text.count('place_order("rose", 5)')) == (0, ["rose 5"], 1)
+
+
 def test_a_plan_is_edited_in_the_editor_and_a_mistake_keeps_the_draft(terminal, model):
     Path("editor.py").write_text(
         "import sys, pathlib\n"

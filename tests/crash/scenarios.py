@@ -75,6 +75,22 @@ def nested(request):
     return turns(request, call("quote", item="lily"), call("order", item="lily"))
 
 
+PROGRAMS = [
+    'print(quote("rose"))',
+    """order("rose")
+price = quote("lily")
+if "cheap" in price:
+    order("lily")
+notify("florist")
+answer(f"Found {price}.")""",
+]
+
+
+def programs(request):
+    """The second one reads after a write, so a kill may also come in the middle of its rehearsal."""
+    return turns(request, *(f"```python run\n{source}\n```" for source in PROGRAMS))
+
+
 async def workflow(run, task):
     from planrail.strategies import plan
 
@@ -90,6 +106,7 @@ SCENARIOS = {
     "replanned": ("plan", replanned),
     "decomposed": ("decompose", decomposed),
     "nested": (workflow, nested),
+    "programs": ("auto", programs),
 }
 
 

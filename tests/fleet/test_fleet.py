@@ -12,6 +12,7 @@ from planrail.errors import PlanrailError, RunConflict, UsageError
 from planrail.events import RunResumed
 from planrail.fleet import Fleet
 from planrail.testing import ScriptedModel
+from tests.core.books import ARCHIVE_PAID, Books, code, rows
 from tests.journal.runs import PATIENCE, until_status
 
 PLAN = {
@@ -116,6 +117,20 @@ async def test_a_waiting_run_holds_no_worker_and_goes_on_when_answered(fleet, sh
     assert shop.charged == ["lilies", "roses"]
     assert [event async for event in fleet.watch(first)] == await fleet.agent.journal.events(first)
     assert "roses" not in str([event async for event in (await workflow_of(first)).fetch_history_events()])
+
+
+async def test_a_program_waits_for_one_approval_and_another_worker_finishes_it():
+    books = Books()
+    first = Fleet(books.agent(code(ARCHIVE_PAID)), queue=os.environ["PLANRAIL_QUEUE"])
+    async with working(first):
+        run_id = await first.submit("Archive the paid invoices")
+        [question] = (await first.result(run_id)).questions
+    second = Fleet(books.agent(), queue=os.environ["PLANRAIL_QUEUE"])
+    async with working(second):
+        await second.answer(run_id, {question.id: True})
+        result = await second.result(run_id)
+    assert (result.output, result.usage.model_calls) == ("Archived 10 invoices.", 1)
+    assert (books.written, books.reads) == (rows(question), 1)
 
 
 async def test_the_timer_picks_up_an_answer_that_came_with_no_signal(fleet):

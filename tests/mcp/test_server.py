@@ -64,6 +64,14 @@ async def test_a_client_that_shows_forms_puts_questions_to_its_user(mode, action
     assert len(await agent.journal.runs()) == 1
 
 
+async def test_the_approval_of_a_program_lists_its_calls_and_marks_a_guess():
+    program = '```python run\norder("rose", 2)\norder("lily", 731)\n```'
+    async with mcp.serve(agent_with([ordering([])], program, strategy="program")) as url, Client(url) as client:
+        shown = (await client.call_tool("run_task", {"task": "Order 2 of rose, and some lily"})).content[0].text
+    assert '- order {"item":"rose","quantity":2}\n' in shown
+    assert '- order {"item":"lily","quantity":731} (quantity is untraced)\n' in shown
+
+
 async def test_a_form_shows_the_plan_that_it_asks_to_approve():
     shown = []
 
