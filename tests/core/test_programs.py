@@ -1,5 +1,7 @@
 import asyncio
 import json
+import os
+import time
 
 import pytest
 from pydantic import BaseModel
@@ -129,6 +131,11 @@ async def test_a_program_can_poll_for_the_effect_of_its_write(books):
     source = 'import time\narchive("INV-102")\nwhile get_job() != "done":\n    time.sleep(0.01)\nanswer("Done.")'
     result = await books.agent(code(source), tools=[get_job]).run("Archive INV-102", ask=Asker())
     assert (result.output, states) == ("Done.", [])
+
+
+async def test_a_read_that_a_loop_repeats_runs_each_time_and_one_of_an_earlier_program_does_not(books):
+    agent = books.agent(code("for _ in range(4):\n    list_invoices()"), code("answer(len(list_invoices()))"))
+    assert ((await agent.run("How many are there?")).output, books.reads) == ("15", 4)
 
 
 async def test_a_tools_own_rule_decides_which_of_its_calls_are_listed(books):
@@ -494,7 +501,14 @@ async def test_a_model_that_sends_the_same_program_again_and_again_is_stopped(bo
     assert result.usage.model_calls < 8
 
 
-async def test_the_clock_and_random_numbers_are_the_same_on_a_resume(books):
+async def test_a_forked_process_gets_an_error_where_the_sandbox_would_hang(books, monkeypatch):
+    agent = books.agent(lambda _: code("answer(get_balance())"))
+    assert (await agent.run("What is the balance?")).output == "900"
+    monkeypatch.setattr(os, "getpid", os.getppid)
+    assert "forked" in (await agent.run("What is the balance?")).error
+
+
+async def test_the_clock_and_random_numbers_are_the_same_on_a_resume_days_later(books, monkeypatch):
     source = """
     import datetime, random
     send_email("ana@example.com", f"{random.random()} {datetime.datetime.now()}")
@@ -502,6 +516,7 @@ async def test_the_clock_and_random_numbers_are_the_same_on_a_resume(books):
     """
     agent = books.agent(code(source))
     waiting = await agent.run("Send ana@example.com a lucky number")
+    monkeypatch.setattr(time, "time", lambda now=time.time: now() + 3 * 86400)
     result = await agent.resume(waiting.id, answers={waiting.questions[0].id: True})
     assert (result.status, books.written) == ("completed", rows(waiting.questions[0]))
 

@@ -4,6 +4,7 @@ The victims are forked from this warm process, since starting Python for each wo
 """
 
 import asyncio
+import importlib
 import itertools
 import os
 import signal
@@ -34,11 +35,11 @@ def die_at_write(journal, fatal, moment):
     journal._database.transact = transact_or_die
 
 
-def was_killed(scenario, journal, number, moment):
+def was_killed(scenario, journal, number, moment, run_id):
     if (pid := os.fork()) == 0:
         try:
             die_at_write(journal, number, moment)
-            run(scenario, journal, f"{moment}-{number}")
+            run(scenario, journal, run_id)
             os._exit(0)
         finally:
             traceback.print_exc()
@@ -50,10 +51,15 @@ def was_killed(scenario, journal, number, moment):
 
 def main(scenario, place):
     journal = open_journal(place)
-    run(scenario, journal, "twin")
+    if scenario == "programs":  # The sandbox does not survive a fork, so something else warms this process.
+        importlib.import_module("pydantic_monty")
+        run("react", open_journal(":memory:"), "warm")
+        was_killed(scenario, journal, -1, "", "twin")
+    else:
+        run(scenario, journal, "twin")
     for number in itertools.count():
         for moment in ("before", "after"):
-            if not was_killed(scenario, journal, number, moment):
+            if not was_killed(scenario, journal, number, moment, f"{moment}-{number}"):
                 return
             print(f"{moment}-{number}", flush=True)
 

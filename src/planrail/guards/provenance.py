@@ -351,7 +351,9 @@ class _Call:
         in_layout = evidence.timeline.find_in_layout(folded, today=not self._acts)
         if found := in_layout or evidence.passages.find_identifier(folded) or self._trace_prefixed(argument, folded):
             return found
-        is_option = role is Role.OTHER and not argument.required and not self._acts and cite is ASSUMED
+        # The only thing that a search must be given is its query, whatever that is called.
+        is_query = "search" in name_parts(self._spec.name) and len(self._spec.parameters.get("required", ())) == 1
+        is_option = role is Role.OTHER and (is_query or not argument.required) and not self._acts and cite is ASSUMED
         return UNCONFIRMED if is_option or self._is_new_name(argument) or self._is_label(argument, text) else cite
 
     def _is_new_name(self, argument: Argument) -> bool:

@@ -1,5 +1,6 @@
 """A Monty worker that runs one program after another, and pauses at each call that a program makes."""
 
+import os
 from collections.abc import Awaitable, Callable, Collection
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -7,13 +8,14 @@ from datetime import datetime, timedelta
 from decimal import Decimal
 from functools import partial
 from importlib.resources import files
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import pydantic_monty as monty
 
 from planrail._json import dumps, jsonable
 from planrail._text import clip
 from planrail._threads import in_thread
+from planrail.errors import UsageError
 from planrail.sandbox.compiler import SLEEP, Compiled, ProgramError, Site, compile_program, compile_variable
 
 T = TypeVar("T")
@@ -76,6 +78,8 @@ class Interpreter:
     It uses Monty's blocking API in threads, because the async one can abort the process as Python exits.
     """
 
+    _process: ClassVar[int | None] = None
+
     def __init__(self, tools: Collection[str], now: datetime, seed: str, variables: dict[str, Any]) -> None:
         self._tools, self._variables = tools, variables
         self._policy: monty.OSPolicy = {"datetime": now, "sleep": "call_host", "random_start": {"seed": seed}}
@@ -119,6 +123,12 @@ class Interpreter:
             await _off_loop(self._exits.close)
 
     def _start(self) -> monty.MontySession:
+        if Interpreter._process not in (None, os.getpid()):  # Monty's threads do not survive a fork, and it would hang.
+            raise UsageError(
+                "Programs cannot run in a process that was forked after its parent ran one. "
+                'Start it with multiprocessing.get_context("spawn"), or fork earlier.'
+            )
+        Interpreter._process = os.getpid()
         session = self._worker(self._exits)
         session.feed_run(files(__package__).joinpath("prelude.txt").read_text("utf-8"), inputs=self._variables)
         return session

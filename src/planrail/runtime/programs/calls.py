@@ -93,6 +93,8 @@ class Calls:
         repeats: Repeats = (
             "meant" if name in self._made else "never" if name in self._made_before_error else "after_another"
         )
+        if repeats == "meant":  # A loop may be polling, so it gets no remembered result.
+            scope.state.knowledge.calls.forget_results()
         await self.computed.store(scope)
         # A rehearsal has already told the model of the guesses in a write.
         author: Author = "plan" if rehearsed else "model"

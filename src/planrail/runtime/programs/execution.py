@@ -5,6 +5,7 @@ import asyncio
 from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
+from datetime import datetime
 from functools import partial
 from typing import Any, Self
 
@@ -38,11 +39,15 @@ class Sandbox:
     def __init__(self, scope: Scope, variables: Mapping[str, Any], *, strict: bool) -> None:
         self._scope = scope
         self._calls = Calls(scope, variables, strict=strict)
-        seed = digest([scope.state.started.now, scope.path])  # A fork keeps both, and so its random numbers.
-        self._interpreter = Interpreter(self._calls.functions, now_of(scope), seed, jsonable(dict(variables)))
+        self._variables = jsonable(dict(variables))
         self._must_review = scope.state.started.review_plan and scope.depth == 0
 
     async def __aenter__(self) -> Self:
+        scope = self._scope
+        # Recorded, because the run's clock moves on when a question is answered on a later day.
+        now = await scope.record("planrail:clock", lambda: now_of(scope).isoformat())
+        seed = digest([scope.state.started.now, scope.path])  # A fork keeps both, and so its random numbers.
+        self._interpreter = Interpreter(self._calls.functions, datetime.fromisoformat(now), seed, self._variables)
         return self
 
     async def __aexit__(self, kind: object, *error: object) -> None:
