@@ -1,6 +1,7 @@
 """The runtime's own tools, which fetch what a model was not shown: the rest of a result, and further tools."""
 
 import asyncio
+from typing import Annotated
 
 from planrail._text import clip
 from planrail.errors import RunNotFound, ToolError
@@ -12,14 +13,14 @@ from planrail.tools import tool
 _FOUND_TOOLS = 8
 
 
-async def _read_result(run: Run, id: str, offset: int = 0, search: str = "") -> str:
-    """Read a result that was cut or is no longer shown, from an offset or around each match of a search.
-
-    Args:
-        id: The result's id.
-        offset: The character to start from.
-        search: Text to look for.
-    """
+# With an "Args:" section, the first long result would hold up every run while griffe is imported.
+async def _read_result(
+    run: Run,
+    id: Annotated[str, "The result's id."],
+    offset: Annotated[int, "The character to start from."] = 0,
+    search: Annotated[str, "Text to look for."] = "",
+) -> str:
+    """Read a result that was cut or is no longer shown, from an offset or around each match of a search."""
     scope = scope_of(run)
     if (excerpt := scope.state.knowledge.excerpted.get(id)) and id not in scope.setup.cut_texts:
         try:
