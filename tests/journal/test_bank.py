@@ -8,4 +8,5 @@ async def test_no_payment_is_repeated_hidden_or_misread(place):
 
     assert report.failed == {}, "See why with: python -m benchmarks.bank --verbose --cases 1 --first-seed SEED"
     hard = ["fault: lost_after", "fault: crash_after", "step: fork", "step: overlap", "question: approve (repeat)"]
+    hard += ["strategy: program", "strategy: plan", "reads after a program's write"]
     assert all(report.seen[name] for name in hard) and report.seen["payments"] > report.cases

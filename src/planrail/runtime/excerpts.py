@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
-from planrail._json import as_text, digest
+from planrail._json import Large, as_text, digest
 from planrail._text import clip
 from planrail.errors import ToolError
 from planrail.tools.pictures import markers_in
@@ -110,7 +110,7 @@ class Excerpts:
             ):
                 lines.append(f"{label}\n{self.share({str(name): items[name] for name in items}, own, depth + 1)}")
             else:
-                lines.append(label + self.cut(text, own))
+                lines.append(label + self.cut(text, own, self.keep(value) if isinstance(value, Large) else ""))
         joined = "\n".join(lines)
         # So many values that even their notes do not fit.
         return self.cut(joined, tokens) if estimate_tokens(joined) > 1.3 * tokens and not depth else joined
