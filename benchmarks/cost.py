@@ -65,7 +65,7 @@ async def spend(product: Product, *, base_url: str, runs: int, turns: int, store
         out_of_time = runs == 1 and time.process_time() > deadline
         return f"{LAST_PAGE if out_of_time else ''}Page {page}: {WORDS * 14}"[:1024]
 
-    setup = Setup(base_url, [read_page], max_calls=turns + 5, store=store, variant=product.variant)
+    setup = Setup(base_url, [read_page], max_calls=2 * turns, store=store, variant=product.variant)
     run = await builder(product.adapter)(setup)
     await run("Read report warm up to page 2.", "warm")
     pages_read.clear()

@@ -42,12 +42,13 @@ def core_install(name: str) -> Path:
 
 
 def size(python: Path) -> Row:
-    """What the packages take, without bytecode and without pip itself, so that uv and pip agree."""
+    """What the packages and their programs take, without bytecode and without pip itself, so that uv and pip agree."""
     [packages] = python.parent.parent.glob("lib/*/site-packages")
     entries = [entry for entry in packages.iterdir() if entry.name.partition("-")[0] not in INSTALLERS]
     files = [
         file for entry in entries for file in [entry, *entry.rglob("*")] if file.is_file() and file.suffix != ".pyc"
     ]
+    files += [file for file in python.parent.iterdir() if file.is_file() and not file.is_symlink()]
     return {
         "megabytes": round(sum(file.stat().st_size for file in files) / 1e6, 1),
         "packages": sum(entry.suffix == ".dist-info" for entry in entries),
