@@ -1,6 +1,7 @@
 import asyncio
 import random
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -75,6 +76,17 @@ async def test_a_search_keeps_the_filters_and_pages(journal):
     assert await found(journal, "roses", before="new", limit=1) == ["failed"]
     with pytest.raises(UsageError, match="more than 100 words"):
         await found(journal, " ".join(map(str, range(200))))
+
+
+async def test_a_search_of_the_newest_runs_first_misses_no_older_one(journal, monkeypatch):
+    database = journal._database
+    monkeypatch.setattr(database, "text_search", replace(database.text_search, newest_first=2))
+    for number in range(8):
+        await run(journal, str(number), "roses" if number % 3 else "roses and lilies")
+    assert await found(journal, "roses", limit=2) == ["7", "6"]
+    assert await found(journal, "roses", limit=2, before="5") == ["4", "3"]
+    assert await found(journal, "lilies", limit=2) == ["6", "3"]
+    assert await found(journal, "lilies") == ["6", "3", "0"]
 
 
 async def test_a_run_is_found_while_it_works_and_by_what_it_adds_later(journal):

@@ -36,6 +36,8 @@ class TextSearch:
     prefix: str
     both: str
     """What joins the terms of a query."""
+    newest_first: int = 0
+    """How many of the newest runs to search before all of them, where a common word is slow to search for in all."""
     purge: str = ""
     """A step of wiping deleted words from the index, where the database does not do that itself."""
 

@@ -68,10 +68,14 @@ _CAUGHT_UP = (
 _log = logging.getLogger("planrail.journal")
 
 
-def condition(database: Database, words: str) -> tuple[str, list[str]]:
-    """SQL that starts with AND and keeps the runs that hold all these words, and its parameters."""
+def conditions(sql: Sql, database: Database, words: str, before: int) -> Iterator[tuple[str, list[str | int]]]:
+    """SQL that starts with AND and keeps the runs that hold all these words, and its parameters.
+
+    The last covers every run before that number. An earlier one covers only the newest, and may give enough.
+    """
     if not words.strip():
-        return "", []
+        yield "", []
+        return
     dialect, text = database.text_search, _normalised(words)
     terms = {word: dialect.prefix if _is_prefix(word) else dialect.word for word in _words(text)}
     for characters in _CHARACTERS.findall(text):
@@ -79,11 +83,17 @@ def condition(database: Database, words: str) -> tuple[str, list[str]]:
     if len(terms) > MAX_QUERY_TERMS:
         raise UsageError(f"The search has more than {MAX_QUERY_TERMS} words. Use a few of the rarer ones.")
     if not terms:  # Punctuation is not indexed.
-        return "AND 1 = 0", []
+        return
     select = f"SELECT rowid / {_ROWS_PER_RUN} FROM planrail_words WHERE {dialect.matches}"
     in_any_rows = [form.format(_SPLIT + term) for term, form in terms.items()]
     in_one_row = dialect.both.join(form.format(term) for term, form in terms.items())
-    return f"AND number IN ({' INTERSECT '.join([select] * len(terms))} UNION ALL {select})", [*in_any_rows, in_one_row]
+    opening = f"AND number IN ({' INTERSECT '.join([select] * len(terms))} UNION ALL {select}"
+    last = min(before - 1, sql("SELECT max(number) FROM planrail_runs")[0][0] or 0)
+    if 0 < dialect.newest_first < last:
+        first = last - dialect.newest_first
+        bounds = [_rowids(first)[0], _rowids(last)[1], first]
+        yield f"{opening} AND rowid BETWEEN ? AND ?) AND number >= ?", [*in_any_rows, in_one_row, *bounds]
+    yield f"{opening})", [*in_any_rows, in_one_row]
 
 
 def _is_prefix(word: str) -> bool:

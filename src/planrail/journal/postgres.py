@@ -64,7 +64,9 @@ Connection = psycopg.Connection[Any]
 class PostgresDatabase:
     """A few threads and as many connections, so that it serves any event loop."""
 
-    text_search = TextSearch(matches="words @@ CAST(? AS tsquery)", word="'{}'", prefix="'{}':*", both=" & ")
+    text_search = TextSearch(
+        matches="words @@ CAST(? AS tsquery)", word="'{}'", prefix="'{}':*", both=" & ", newest_first=5000
+    )
 
     def __init__(self, url: str) -> None:
         self.name = _without_password(url)

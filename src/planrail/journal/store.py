@@ -135,10 +135,10 @@ class Journal:
             raise UsageError(f"No run has the status {status!r}. Use one of: {', '.join(_STATES)}.")
         if limit < 0:
             raise UsageError(f"A limit of {limit} runs is negative. Use 0 or more.")
-        holds_words, terms = fulltext.condition(self._database, words)
 
         def work(sql: Sql) -> list[RunSummary]:
-            conditions: dict[str, Any] = {"number < ?": rows.get_run(sql, before).number if before else 2**62}
+            end = rows.get_run(sql, before).number if before else 2**62
+            conditions: dict[str, Any] = {"number < ?": end}
             if session is not None:
                 conditions["session = ?"] = storable(session)
             if since is not None:
@@ -149,11 +149,14 @@ class Journal:
                 # Only its owner's pulse tells whether a run stored as "running" still is.
                 conditions["status IN (?, 'running')" if status == "interrupted" else "status = ?"] = status
             most = 2**62 if status in ("running", "interrupted") else min(limit, 2**62)
-            clause = f"WHERE {' AND '.join(conditions)} {holds_words} ORDER BY number DESC LIMIT ?"
-            found = rows.select_runs(sql, clause, *conditions.values(), *terms, most)
+            found = []
+            for holds_words, terms in fulltext.conditions(sql, self._database, words, end):
+                clause = f"WHERE {' AND '.join(conditions)} {holds_words} ORDER BY number DESC LIMIT ?"
+                if len(found := rows.select_runs(sql, clause, *conditions.values(), *terms, most)) == most:
+                    break
             return [row.summary for row in found if status in (None, row.summary.status)][:limit]
 
-        if not terms:
+        if not words.strip():
             return await self._database.transact(work, "read")
         await self._update_index()
         return await asyncio.to_thread(self._database.transact_blocking, work, "read")

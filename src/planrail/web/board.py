@@ -35,7 +35,7 @@ class Board:
         self._calls: dict[str, Row] = {}
         self._question_keys: dict[str, str] = {}
         self._versions: dict[int, Row] = {}
-        self._failed_model_calls = self._programs = 0
+        self._failed_model_calls = 0
         self._answer: tuple[e.RunEnded, Row | None] | None = None
         self._sent: dict[str, Row] = {}
 
@@ -59,8 +59,7 @@ class Board:
             case e.QuestionAnswered() if key := self._question_keys.get(event.question_id):
                 self._take_answer(self._calls[key], event)
             case e.ProgramStarted():
-                self._programs += 1
-                program = {"number": self._programs, "source": event.source, "to": None}
+                program = {"number": len(self.view.programs), "source": event.source, "to": None}
                 self._put(_row(event.key, "program", "", "running", now) | program)
             case e.ProgramEnded() if self._calls[event.key]["state"] == "rejected":  # Its error is only for the model.
                 self._put(self._calls[event.key] | {"printed": event.printed, "to": now})
