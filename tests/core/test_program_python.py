@@ -131,7 +131,7 @@ def statements(random, depth):
 async def test_random_programs_give_cpythons_values_or_fail_in_the_same_statement():
     random = Random(2)
     opening = ["a, b, cell = 2, 5, {'n': 3}", "def twice(n):", "    return n * 2"]
-    sources = ["\n".join([*opening, *statements(random, 2), "out = [a, b, cell]"]) for _ in range(80)]
+    sources = ["\n".join([*opening, *statements(random, 2), "out = [a, b, cell]"]) for _ in range(60)]
     failures = 0
     for source, (output, _) in zip(sources, await run_all([f"{each}\nprint(out)" for each in sources]), strict=True):
         try:

@@ -373,7 +373,14 @@ async def test_a_typed_amount_is_marked_however_it_is_dressed(books, amount):
     assert question.data["calls"][0]["sources"][1]["origin"] == "untraced"
 
 
-@pytest.mark.parametrize("address", ["'boss@example.org'", "list_invoices()[0]['customer'][:2] + '@example.org'"])
+@pytest.mark.parametrize(
+    "address",
+    [
+        "'boss@example.org'",
+        "list_invoices()[0]['customer'][:2] + '@example.org'",
+        "('Boss@example.org, other' if list_invoices() else '').lower().split(',')[0]",
+    ],
+)
 async def test_a_typed_identifier_goes_back_to_the_model_and_then_to_the_user(books, address):
     program = code(f"send_email({address}, 'Hello')")
     agent = books.agent(program, program)
@@ -485,6 +492,13 @@ async def test_time_and_memory_are_bounded_and_the_next_program_runs(books, sour
     agent = books.agent(code(source), code("answer(get_balance())"))
     assert (await agent.run("What is the balance?")).output == "900"
     assert told in last_words(agent)
+
+
+@pytest.mark.parametrize("first", ["pass", 'archive("INV-102")'])
+async def test_the_runs_time_limit_stops_a_program_that_computes(books, first):
+    agent = books.agent(code(f"{first}\nwhile True:\n    pass"), limits=Limits(seconds=1))
+    result = await agent.run("Archive INV-102")
+    assert ("seconds=1" in result.error, books.written) == (True, [])
 
 
 async def test_the_limit_on_tool_calls_cannot_be_caught(books):

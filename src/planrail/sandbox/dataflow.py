@@ -17,7 +17,7 @@ _STORING_METHODS = {"add", "append", "extend", "insert", "setdefault", "update"}
 _SELECTING_METHODS = {"count", "endswith", "find", "index", "lstrip", "most_common", "partition", "quantize", "rsplit"}
 _SELECTING_METHODS |= {"rstrip", "split", "startswith", "strip", "weekday", "zfill", "center", "ljust", "rjust"}
 _LAYOUTS = {"findall": 0, "fullmatch": 0, "get": 0, "match": 0, "pop": 0, "search": 0, "strftime": 0, "group": 0}
-_LAYOUTS |= {"round": 1, "strptime": 1}
+_LAYOUTS |= {"replace": 0, "round": 1, "strptime": 1, "sub": 0}
 """Functions with an argument that selects or lays out and adds nothing, and that argument's place."""
 _OPTIONS = ("indent", "key", "ndigits")
 

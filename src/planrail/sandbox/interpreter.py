@@ -1,8 +1,10 @@
 """A Monty worker that runs one program after another, and pauses at each call that a program makes."""
 
+import asyncio
 import os
+import signal
 from collections.abc import Awaitable, Callable, Collection
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from decimal import Decimal
@@ -86,6 +88,8 @@ class Interpreter:
         self._sites: list[Site] = []
         self._exits = ExitStack()
         self._session: monty.MontySession | None = None
+        self._workers: list[int | None] = []
+        """The process of the program, and then that of its rehearsal."""
         self._feeds = 0
         self._lines: dict[int, int] = {}
         self._failed_at: int | None = None
@@ -135,13 +139,21 @@ class Interpreter:
 
     def _worker(self, exits: ExitStack) -> monty.MontySession:
         pool = exits.enter_context(monty.Monty(max_processes=1))
-        return exits.enter_context(pool.checkout(limits=_LIMITS, os_policy=self._policy))
+        session = exits.enter_context(pool.checkout(limits=_LIMITS, os_policy=self._policy))
+        self._workers.append(session.worker_pid)
+        exits.callback(self._workers.pop)
+        return session
 
     async def _drive(self, go_on: Callable[[], Any], handle: Handler) -> None:
         halts, thrown, self._failed_at = 0, None, None
         for _ in range(MAX_CALLS):
             try:
                 paused = await _off_loop(go_on)
+            except asyncio.CancelledError:  # Closing would wait until the program has used up its time.
+                for worker in filter(None, self._workers[-1:]):
+                    with suppress(OSError):
+                        os.kill(worker, signal.SIGTERM)
+                raise
             except monty.MontyError as error:
                 cause = error.exception()
                 if isinstance(cause, SystemExit) and not str(cause):

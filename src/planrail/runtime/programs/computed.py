@@ -68,7 +68,8 @@ class Computed:
         is_pure = not any(isinstance(each, str) and any(map(str.isalnum, each)) for each in origins.parts)
         is_pure = is_pure and bool(origins.tools) and origins.tools.isdisjoint(self._untrusted)
         for scalar in islice(scalars_in(value), _MAX_SCALARS):
-            if isinstance(scalar, str) and is_pure and len(scalar) <= _MAX_NAME_CHARS and scalar not in texts:
+            is_name = isinstance(scalar, str) and len(scalar) <= _MAX_NAME_CHARS
+            if is_name and is_pure and not any(scalar.casefold() in text.casefold() for text in texts):
                 self._values[scalar] = None
                 continue
             for number in map(float, numbers_in(scalar[:_MAX_PROSE_CHARS])) if isinstance(scalar, str) else [scalar]:
