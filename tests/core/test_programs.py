@@ -430,13 +430,22 @@ async def test_a_number_that_a_later_program_drops_is_no_finding_and_one_that_it
 
 
 async def test_a_correction_that_is_a_program_is_not_the_answer(books):
-    agent = books.agent(code("x = list_invoices()"), "They come to 8,641.20.", code("print(len(x))"))
+    agent = books.agent(code("x = get_balance()"), "They come to 8,641.20.", code("print(x)"))
     result = await agent.run("What is the total?")
     assert (result.output, kinds(result), result.usage.model_calls) == (
         "They come to 8,641.20.",
         ["unsupported_figure"],
         3,
     )
+
+
+@pytest.mark.parametrize(("rate", "told"), [("1.19", "Neither the user nor any result gave 1.19"), ("3", "2700")])
+async def test_a_strict_sandbox_sends_back_a_number_that_nobody_gave(books, rate, told):
+    async def strategy(run, task):
+        async with run.sandbox(strict=True) as sandbox:
+            return (await sandbox.run(f"print(get_balance() * {rate})")).output
+
+    assert told in (await books.agent(strategy=strategy).run("What is 3 times the balance?")).output
 
 
 async def test_a_check_before_a_call_holds_for_a_program(books):
