@@ -101,8 +101,8 @@ class _Program:
             await self._interpreter.run(program, self._handle)
             if not (self.printed or self.error or self._answer):
                 await self._show_variables(statements)
-        except ProgramError as error:
-            self.error = self.error or (None if self._answer else error)
+        except ProgramError as raised:
+            self.error = self.error or (None if self._answer else raised)
         except Halt:
             pass
         if self._calls.strict and (error := self.error) and error.code == "mistake" and error.line and not self.printed:
