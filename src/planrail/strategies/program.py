@@ -15,8 +15,8 @@ PYTHON = """\
 numbers, and a failed call raises RuntimeError.
 - answer(value) ends the task and gives the user that value: a sentence in their language, with the results filled in \
 by code, unless a type of output is asked for. ask(text) returns the user's reply to a question, as text.
-- A program that does not call answer sends you what it printed, or its error, and you reply again. Variables are kept, \
-so do not repeat calls that succeeded.
+- A program that does not call answer sends you what it printed, or its error, and you reply again. Variables are \
+kept, so do not repeat calls that succeeded.
 - Do it all in one program where you can. Print a sample first if a result's fields are not given, or if you must read \
 it to know what to do next. Never guess a field's name.
 - Filter, count and calculate in code, and pass values on as variables. Print only what you need to see.
