@@ -501,7 +501,7 @@ def test_the_search_finds_a_result_of_a_run_that_is_not_listed(serve, shop, visi
 
 
 def test_a_plan_that_cannot_run_stays_in_its_box_and_a_mended_one_runs_as_edited(serve, shop, visit):
-    server = serve(shop.agent(lambda request: PLAN, strategy="plan"))
+    server = serve(shop.agent(PLAN, "Ordered.", PLAN, strategy="plan"))
     page = visit(server, started(server))
     box, broken = page.get_by_label("The plan", exact=True), json.dumps(PLAN).replace("get_price", "get_prize")
     press(page, "Edit")
