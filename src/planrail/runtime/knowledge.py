@@ -12,15 +12,13 @@ from planrail.conversation import call_id_of, result_value
 from planrail.guards.authorship import ModelWords
 from planrail.guards.evidence import Evidence
 from planrail.guards.loops import CallMemory
+from planrail.journal.sources import COMPUTED
 from planrail.messages import Message, ToolCall
 from planrail.plans import REFERENCE
 from planrail.results import Question, marked_values
 from planrail.runtime.excerpts import READ_RESULT, page_content, result_id
 from planrail.tools.pictures import Pictures
 from planrail.tools.registry import Registry
-
-COMPUTED = "planrail:computed"
-"""The name under which the runtime records its own arithmetic."""
 
 _TOOLS_WITHOUT_NEWS = ("read_result", "find_tools", "update_todos")
 _AGENT = re.compile("/agent#")

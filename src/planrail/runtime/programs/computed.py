@@ -7,8 +7,8 @@ from typing import Any
 
 from planrail._json import scalars_in
 from planrail.guards.provenance import trace_literal
+from planrail.journal.sources import COMPUTED
 from planrail.language.numbers import numbers_in
-from planrail.runtime.knowledge import COMPUTED
 from planrail.runtime.scope import Scope
 from planrail.sandbox.dataflow import Dataflow, Origins
 from planrail.sandbox.interpreter import Call, plain
