@@ -62,6 +62,10 @@ _PHRASES = {
         "A program stopped before its call of {tool}, and no later one made it.",
         "程序在调用 {tool} 之前停止了，之后也没有再调用它。",
     ),
+    "program_failed": (
+        "A program of the model's failed on the way to this answer. After that a small model is often wrong.",
+        "得出这个回答之前，模型的一个程序出错了。小模型在出错之后常常答错。",
+    ),
     "program_assumption": (
         "The program calculated with {value}, which nobody gave.",
         "程序的计算用到了 {value}，但没有人提供这个数。",

@@ -4,6 +4,7 @@ Nothing here reads the request. The model gets facts, and its programs run as it
 """
 
 import ast
+import re
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -24,6 +25,7 @@ from planrail.runtime.run import Run
 from planrail.sandbox.blocks import marked_program
 from planrail.sandbox.grammar import program_rules
 from planrail.sandbox.stubs import describe_functions, functions_of
+from planrail.strategies.examples import FENCE, output_message, worked_examples
 
 Turn = tuple[Message, ProgramResult]
 
@@ -33,50 +35,6 @@ program's output. Get every fact from the functions, never from memory, and let 
 was not given and cannot be looked up, call ask("question"). When the request is done, reply in plain words, in the \
 user's language."""
 
-FENCE = "```python run\n"
-
-_EXAMPLES = [
-    '''\
-Functions:
-def get_rate(boat_id: str) -> float:
-    """Get a boat's hire rate for an hour."""
-def search_guide(query: str) -> str:
-    """Search the harbour guide."""
-def move_boat(boat_id: str, berth: str) -> str:
-    """Move a boat to a berth."""
-def notify(phone: str, text: str) -> str:
-    """Send a text."""
-
-Variables:
-boats is a list of dicts:
-| id | name | seats | berth | phone |
-| b7 | Heron | 4 | north | 555-0141 |
-| b9 | Otter | 2 | north | 555-0172 |
-| b12 | Swift | 6 | east | 555-0193 |
-
-3 hours on the Otter with a skipper, how much?''',
-    f"{FENCE}# Get the Otter's rate, and search for the skipper's fee.\n"
-    'rate = get_rate("b9")\nskipper = search_guide("skipper")\n```',
-    "Output:\nrate = 14.5\nskipper = A skipper adds 25 to any trip.",
-    f"{FENCE}# 3 hours at that rate, plus the skipper.\ncost = 3 * rate + 25\n```",
-    "Output:\ncost = 68.5",
-    "3 hours on the Otter with a skipper cost 68.5.",
-    "北边的船坐了5个人，还剩几个座位？\n\n请用中文回答。",
-    f"{FENCE}# Add up the seats of the north boats, then take away 5.\n"
-    'seats = sum(b["seats"] for b in boats if b["berth"] == "north")\nleft = seats - 5\n```',
-    "Output:\nseats = 6\nleft = 1",
-    "北边的船还剩 1 个座位。",
-    "通知 Swift 的船主，码头要维修。\n\n请用中文回答。",
-    f'{FENCE}# Send the notice to the Swift\'s phone.\nnotify("555-0193", "码头要维修。")\n```',
-    'Output:\nDone: notify(phone="555-0193", text="码头要维修。")',
-    "已通知 Swift 的船主。",
-    "the two-seater is over at east now",
-    f"{FENCE}# Find the boat with 2 seats, then record its new berth.\n"
-    'boat = next(b for b in boats if b["seats"] == 2)\nmove_boat(boat["id"], "east")\n```',
-    'Output:\nDone: move_boat(boat_id="b9", berth="east")',
-    "The Otter is now at the east berth.",
-]
-
 _MAX_LOOKS = 6
 _MAX_SEARCHES = 3
 _LOOK_CHARS = 2400
@@ -84,18 +42,26 @@ _LOOK_CHARS = 2400
 _MAX_PROGRAMS = 6
 _MAX_MISTAKES = 2
 _SHORT_ANSWER_CHARS = 600
+_RESTATED_CHARS = 400
 
 _REPLY = r"""
 block ::= "```python run\n" program "```"
-words ::= [^`] [^\x00]*
-plain ::= [^`]+
+words ::= opener [^\x00]*
+plain ::= opener [^`]*
 """
+_QUERY = r"""
+query ::= "\"" [^"\\\n]{1,40} "\""
+"""
+_HAN = r"\u4e00-\u9fff"
 
 
 @dataclass(frozen=True)
 class SmallModelPrompt:
     variables: dict[str, Any]
+    _task: str
     _functions: dict[str, ToolSpec]
+    _examples: list[Message]
+    """With the system message before them."""
     _opening: list[Message]
 
     is_strict = True
@@ -113,18 +79,18 @@ class SmallModelPrompt:
         shown = "\n".join(_describe(name, value, _LOOK_CHARS // len(variables)) for name, value in variables.items())
 
         system, *history, request = run.prompt(task, ROLE)
-        examples = [Message("assistant" if at % 2 else "user", text) for at, text in enumerate(_EXAMPLES)]
+        examples = [system, *worked_examples(with_variables=bool(variables))]
         tools = f"Those functions and variables are gone. {describe_functions(run.tools, list(functions.values()))}"
         # The model's state is saved where the unchanging part ends.
-        setting = [Message("user", tools, extra={"ends_prefix": True})]
-        setting += [Message("user", f"\nVariables:\n{shown}")] if variables else []
-        opening = [system, *examples, *setting, Message("assistant", "Ready."), *history]
-        request = _with_dates_first(run, task, request)
+        opening = [Message("user", tools, extra={"ends_prefix": True})]
+        opening += [Message("user", f"\nVariables:\n{shown}")] if variables else []
+        opening += [Message("assistant", "Ready."), *history, _with_dates_first(run, task, request)]
 
-        found = await _search(run.child("search"), functions, [*opening, request])
-        notes = [_describe(name, value, _LOOK_CHARS // 2 // len(found)) for name, value in found.items()]
-        request = replace(request, content="\n\n".join([*notes, request.content]))
-        return cls(variables | found, functions, [*opening, request])
+        found, searched = await _search(run.child("search"), functions, [*examples, *opening])
+        if found:
+            shown = "\n".join(_describe(name, value, _LOOK_CHARS // 2 // len(found)) for name, value in found.items())
+            opening += [searched, output_message(shown, clip(task, _RESTATED_CHARS))]
+        return cls(variables | found, task, functions, examples, opening)
 
     async def reply(self, run: Run, turns: list[Turn]) -> ModelReply:
         """A short answer with a figure that the model has not seen is held back, and a program must work that out."""
@@ -133,11 +99,11 @@ class SmallModelPrompt:
         text = reply.message.content
         if "```" in text or len(text) > _SHORT_ANSWER_CHARS or len(turns) >= _MAX_PROGRAMS - 1:
             return reply
-        said = [each.content for each in request.messages if each.role != "assistant" and each.content not in _EXAMPLES]
-        if set(numbers_in(text)) <= {0, 1, *(number for each in said for number in numbers_in(each))}:
+        seen = [request.messages[0], *request.messages[len(self._examples) :]]
+        if set(numbers_in(text)) <= {0, 1, *(number for each in seen for number in numbers_in(each.content))}:
             return reply
         reads = {name: spec for name, spec in self._functions.items() if spec.effect != "write"}
-        return await run.request(replace(request, grammar=_grammar("block", reads)), planning=True, hide=_is_code)
+        return await run.request(replace(request, grammar=self._grammar("block", reads)), planning=True, hide=_is_code)
 
     def request(self, turns: list[Turn]) -> ModelRequest:
         results = [result for _, result in turns]
@@ -145,33 +111,35 @@ class SmallModelPrompt:
         # A small model that goes round a dead service, or goes on after many mistakes, answers another question.
         if results and (results[-1].error in SERVICE_DOWN or mistakes > _MAX_MISTAKES):
             raise Incomplete(results[-1].output.splitlines()[-1])
-        messages = list(self._opening)
+        messages = [*self._examples, *self._opening]
         for said, result in turns:
-            messages += [_before_mistake(said, result), Message("user", f"Output:\n{result.output or '(none)'}")]
+            messages += [*_what_worked(said, result), output_message(result.output, clip(self._task, _RESTATED_CHARS))]
+        if results and results[-1].error not in (None, "refused"):
+            grammar = self._grammar("block", self._functions)
+            # At temperature 0 it would write the same program again.
+            return ModelRequest(messages=messages, grammar=grammar, temperature=0.6, extra={"seed": mistakes})
         root = "block | words" if not turns else "plain" if len(turns) >= _MAX_PROGRAMS else "block | plain"
-        if not results or results[-1].error in (None, "refused"):
-            return ModelRequest(messages=messages, grammar=_grammar(root, self._functions))
-        request = ModelRequest(messages=messages, grammar=_grammar("block", self._functions))
-        # At temperature 0 it would copy the failed program, where it still sees that whole.
-        return replace(request, temperature=0.6, extra={"seed": mistakes}) if messages[-2] is turns[-1][0] else request
+        return ModelRequest(messages=messages, grammar=self._grammar(root, self._functions))
 
-
-def _grammar(root: str, functions: dict[str, ToolSpec]) -> str:
-    return f"root ::= {root}{_REPLY}{program_rules(functions)}"
+    def _grammar(self, root: str, functions: dict[str, ToolSpec]) -> str:
+        # The examples are partly in Chinese, and the model would at times follow them.
+        opener = "[^`]" if re.search(f"[{_HAN}]", self._examples[0].content + self._task) else f"[^`{_HAN}]"
+        return f"root ::= {root}{_REPLY}opener ::= {opener}{program_rules(functions)}"
 
 
 def _is_code(text: str) -> bool:
     return bool(marked_program(text))
 
 
-def _before_mistake(said: Message, result: ProgramResult) -> Message:
+def _what_worked(said: Message, result: ProgramResult) -> list[Message]:
     """A program up to the line that Python failed on. A small model copies a line that it sees, error or not."""
-    if result.error == "mistake" and result.line and (source := marked_program(said.content)):
-        with suppress(SyntaxError):
-            if worked := [each for each in ast.parse(source).body if (each.end_lineno or 0) < result.line]:
-                lines = source.splitlines(keepends=True)[: worked[-1].end_lineno]
-                return Message("assistant", f"{FENCE}{''.join(lines)}```")
-    return said
+    if result.error != "mistake" or not result.line or not (source := marked_program(said.content)):
+        return [said]
+    with suppress(SyntaxError):
+        if worked := [each for each in ast.parse(source).body if (each.end_lineno or 0) < result.line]:
+            lines = source.splitlines(keepends=True)[: worked[-1].end_lineno]
+            return [Message("assistant", f"{FENCE}{''.join(lines)}```")]
+    return []
 
 
 def _with_dates_first(run: Run, task: str, request: Message) -> Message:
@@ -192,17 +160,24 @@ async def _look(run: Run, functions: dict[str, ToolSpec]) -> dict[str, Any]:
     return await _read(run, {name: (functions[name], {}) for name in names[:_MAX_LOOKS]})
 
 
-async def _search(run: Run, functions: dict[str, ToolSpec], messages: list[Message]) -> dict[str, Any]:
-    """What each search finds for words that the model picks. Left to itself it seldom searches, and answers anyway."""
+async def _search(run: Run, functions: dict[str, ToolSpec], messages: list[Message]) -> tuple[dict[str, Any], Message]:
+    """What each search finds for words that the model picks, and those searches as a program.
+
+    Left to itself the model seldom searches, and answers anyway.
+    """
     searches = dict([(name, spec) for name, spec in functions.items() if _is_search(spec)][:_MAX_SEARCHES])
-    if not searches:
-        return {}
-    calls = " ".join(f'{dumps(name + "(")} query ")\\n"' for name in searches)
-    grammar = f'root ::= {dumps(FENCE)} {calls}\nquery ::= "\\"" [^"\\\\\\n]{{1,40}} "\\""'
-    reply = await run.request(ModelRequest(messages=messages, grammar=grammar), planning=True, hide=lambda _: True)
-    queries = zip(searches.items(), reply.message.content.split('"')[1::2], strict=False)
-    results = await _read(run, {name: (spec, {spec.parameters["required"][0]: q}) for (name, spec), q in queries})
-    return {f"{name}_result": value for name, value in results.items() if value}
+    queries: dict[str, str] = {}
+    if searches:
+        calls = " ".join(f'{dumps(name + "(")} query ")\\n"' for name in searches)
+        request = ModelRequest(messages=messages, grammar=f"root ::= {dumps(FENCE)} {calls}{_QUERY}")
+        reply = await run.request(request, planning=True, hide=lambda _: True)
+        queries = dict(zip(searches, reply.message.content.split('"')[1::2], strict=False))
+    arguments = {name: {searches[name].parameters["required"][0]: query} for name, query in queries.items()}
+    results = await _read(run, {name: (searches[name], args) for name, args in arguments.items()})
+    found = {name: f"found_{_variable(name, [*searches])}" for name, value in results.items() if value}
+    source = "".join(f"{variable} = {name}({dumps(queries[name])})\n" for name, variable in found.items())
+    program = Message("assistant", f"{FENCE}# Search first.\n{source}```")
+    return {variable: results[name] for name, variable in found.items()}, program
 
 
 def _is_search(spec: ToolSpec) -> bool:

@@ -41,6 +41,7 @@ class Sandbox:
         self._calls = Calls(scope, variables, strict=strict)
         self._variables = jsonable(dict(variables))
         self._must_review = scope.state.started.review_plan and scope.depth == 0
+        self._has_mistake = False
 
     async def __aenter__(self) -> Self:
         scope = self._scope
@@ -55,6 +56,13 @@ class Sandbox:
         state = self._scope.state
         for tool, phrase in self._calls.unmade.items() if kind is None else ():
             await state.report(self._scope.path, Finding("failed_write", state.say(phrase, tool=tool), tool))
+        if kind is None and self._calls.strict and (self._has_mistake or self._left_a_read_failed()):
+            await state.report(self._scope.path, Finding("failed_program", state.say("program_failed")))
+
+    def _left_a_read_failed(self) -> bool:
+        calls = self._scope.state.view.calls.values()
+        last = {call.tool: call for call in calls if call.key.startswith(f"{self._scope.path}/code")}
+        return any(call.error and call.effect == "read" for call in last.values())
 
     async def run(self, source: str) -> ProgramResult:
         """Run one program. Its mistakes are not raised, but are in the result."""
@@ -64,6 +72,7 @@ class Sandbox:
         await program.run(review=self._must_review)
         self._must_review = self._must_review and program.error is not None
         result = program.result()
+        self._has_mistake = self._has_mistake or result.error == "mistake"
         ended = ProgramEnded(key=scope.path, printed=program.printed)
         if error := program.error:
             ended.error, ended.line = str(error), error.line
