@@ -66,6 +66,10 @@ _PHRASES = {
         "A program of the model's failed on the way to this answer. After that a small model is often wrong.",
         "得出这个回答之前，模型的一个程序出错了。小模型在出错之后常常答错。",
     ),
+    "two_answers": (
+        "The model first gave another figure than the one in this answer.",
+        "模型最初给出的数字与这个回答不一致。",
+    ),
     "program_assumption": (
         "The program calculated with {value}, which nobody gave.",
         "程序的计算用到了 {value}，但没有人提供这个数。",

@@ -13,7 +13,7 @@ from planrail.conversation import read_messages
 from planrail.errors import ToolError, UsageError
 from planrail.events import StrategyChosen, SubtaskChanged, Thought, TodosChanged, ValueRecorded
 from planrail.messages import Document, Image, Message, ModelReply, ModelRequest, ToolCall, ToolSpec
-from planrail.results import QuestionKind
+from planrail.results import Finding, QuestionKind
 from planrail.runtime.model_calls import call_model
 from planrail.runtime.offers import catalogue, tools_for
 from planrail.runtime.outputs import OutputType
@@ -189,6 +189,11 @@ class Run:
         if not isinstance(event, StrategyChosen | SubtaskChanged | TodosChanged | Thought):
             raise UsageError("A strategy can emit StrategyChosen, SubtaskChanged, TodosChanged and Thought only.")
         await scope_of(self).emit(replace(event))
+
+    async def report(self, finding: Finding) -> None:
+        """Add a finding to the run's result. The same message is added once."""
+        scope = scope_of(self)
+        await scope.state.report(scope.path, finding)
 
     async def tool(self, name: str, args: Mapping[str, Any] | None = None) -> Any:
         """Call a tool and return its value, as JSON values. A call that fails or is refused raises `ToolError`."""

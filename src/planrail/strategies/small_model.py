@@ -6,13 +6,15 @@ Nothing here reads the request. The model gets facts, and its programs run as it
 import ast
 import re
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from decimal import Decimal
 from functools import partial
 from typing import Any, Self
 
 from planrail._json import as_text, dumps
+from planrail._phrases import phrase
 from planrail._prompts import date_note
-from planrail._text import clip
+from planrail._text import clip, is_chinese
 from planrail.errors import Incomplete, ToolError
 from planrail.guards.evidence import is_clock
 from planrail.guards.loops import SERVICE_DOWN
@@ -20,7 +22,7 @@ from planrail.language.dates import dates_in
 from planrail.language.numbers import numbers_in
 from planrail.language.words import name_parts
 from planrail.messages import Message, ModelReply, ModelRequest, ToolSpec
-from planrail.results import ProgramResult
+from planrail.results import Finding, ProgramResult
 from planrail.runtime.run import Run
 from planrail.sandbox.blocks import marked_program
 from planrail.sandbox.grammar import program_rules
@@ -63,6 +65,7 @@ class SmallModelPrompt:
     _examples: list[Message]
     """With the system message before them."""
     _opening: list[Message]
+    _held_back: set[Decimal] = field(default_factory=set)
 
     is_strict = True
     find = staticmethod(marked_program)
@@ -93,17 +96,28 @@ class SmallModelPrompt:
         return cls(variables | found, task, functions, examples, opening)
 
     async def reply(self, run: Run, turns: list[Turn]) -> ModelReply:
-        """A short answer with a figure that the model has not seen is held back, and a program must work that out."""
+        """A short answer with a figure that no program gave is held back, and the model must work it out in code."""
         request = self.request(turns)
         reply = await run.request(request, planning=True, hide=_is_code)
         text = reply.message.content
-        if "```" in text or len(text) > _SHORT_ANSWER_CHARS or len(turns) >= _MAX_PROGRAMS - 1:
+        if "```" in text or len(text) > _SHORT_ANSWER_CHARS:
             return reply
-        seen = [request.messages[0], *request.messages[len(self._examples) :]]
-        if set(numbers_in(text)) <= {0, 1, *(number for each in seen for number in numbers_in(each.content))}:
+        asked = {0, 1, *numbers_in(self._task)}
+        figures = set(numbers_in(text)) - asked
+        if self._held_back and figures and figures.isdisjoint(self._held_back):
+            await run.report(Finding("disagreement", phrase("two_answers", is_chinese(run.task))))
+        if not turns and self.variables:
+            seen = [request.messages[0]]  # It misreads a table that it only looks at.
+        else:
+            seen = [request.messages[0], *request.messages[len(self._examples) :]]
+        unseen = figures.difference(*(numbers_in(each.content) for each in seen))
+        if not unseen or self._held_back or len(turns) >= _MAX_PROGRAMS:
             return reply
-        reads = {name: spec for name, spec in self._functions.items() if spec.effect != "write"}
-        return await run.request(replace(request, grammar=self._grammar("block", reads)), planning=True, hide=_is_code)
+        self._held_back.update(figures)
+        # The check of a figure must not lead to a second write.
+        functions = {name: spec for name, spec in self._functions.items() if not turns or spec.effect != "write"}
+        request = replace(request, grammar=self._grammar("block", functions))
+        return await run.request(request, planning=True, hide=_is_code)
 
     def request(self, turns: list[Turn]) -> ModelRequest:
         results = [result for _, result in turns]

@@ -71,7 +71,7 @@ class LocalModel:
             raise ModelError(
                 f"{self.name} cannot decode under this grammar: {problem}. Simplify it, or the tools' types."
             )
-        return replace(reply, model=self.name, cost=0.0)
+        return replace(reply, model=self.name, response_model=engine.weights.name, cost=0.0)
 
     def _prompted(self, request: ModelRequest) -> ModelRequest:
         """The request with a grammar that enforces its tools or its schema."""
