@@ -6,7 +6,7 @@ import sqlite3
 import pytest
 from pydantic import BaseModel, Field
 
-from planrail import Agent, Guards, Image, Message, ToolError, tool
+from planrail import Agent, Guards, Image, Message, Reject, ToolError, tool
 from planrail.planners import ModelReply
 from planrail.results import can_approve_in_advance
 from planrail.testing import ScriptedModel, call
@@ -239,6 +239,13 @@ async def test_a_refused_write_and_one_that_a_guard_stopped_are_reported():
     refused = await agent(pay("ACC-100"), "Fine.", tools=[payments([])]).run("Pay ACC-100 5", ask=Asker(approve=False))
     stopped = await agent(pay("ACC-991"), "Done.", tools=[payments([])]).run("Pay them 5")
     assert found(refused) == found(stopped) == [("failed_write", "pay")]
+
+
+@pytest.mark.parametrize(("reason", "findings"), [("Use ACC-200", []), ("Not that one", [("failed_write", "pay")])])
+async def test_a_declined_write_is_made_good_by_the_call_that_the_reason_asks_for(reason, findings):
+    answers, task = iter([Reject(reason), True]), "Pay ACC-100 5" + ", and ACC-200 too" * bool(findings)
+    clerk = agent(pay("ACC-100"), pay("ACC-200"), "Paid.", tools=[payments([])])
+    assert found(await clerk.run(task, ask=lambda _: next(answers))) == findings
 
 
 async def test_a_write_that_was_made_good_is_not_reported():

@@ -59,6 +59,8 @@ def _is_other_work(evidence: Evidence, spec: ToolSpec, failed: CallView, later: 
         new = after.get(old.parameter)
         if new is None or _is_same(old.value, new.value) or (position and not isinstance(old.value, str)):
             continue
+        if new.key.startswith(f"{failed.key}/"):
+            return False  # The user gave this value as they declined the call.
         origins = {old.origin, new.origin}
         if origins <= {"user", "instructions", "derived"} or (position == 0 and origins <= {"tool", "untrusted"}):
             return True
