@@ -113,7 +113,7 @@ def _plain(value: Any, strict: bool, within: set[int]) -> Any:
         within.discard(id(value))
 
 
-def sharing_gil(items: Iterable[T], every: int = 40) -> Iterator[T]:
+def sharing_gil(items: Iterable[T], every: int = 200) -> Iterator[T]:
     """For long work in a thread. Otherwise the event loop waits 5 ms for the GIL after each of its system calls."""
     for number, item in enumerate(items, 1):
         yield item

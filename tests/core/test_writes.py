@@ -5,6 +5,7 @@ import socket
 import threading
 import time
 import urllib.request
+from collections import UserDict
 from contextlib import closing
 from datetime import date, timedelta
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -539,6 +540,24 @@ async def test_a_result_over_the_limit_is_refused_but_a_write_still_counts_as_do
     agent = Agent(ScriptedModel(call("dump"), "Too much."), tools=[dump])
     result = await agent.run("Dump it")
     assert result.calls[0].error == ("too_large" if effect == "read" else None) and "100 MB" in last_words(agent)
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+async def test_the_time_that_a_large_result_takes_to_store_is_no_timeout(is_async):
+    class SlowRow(UserDict):
+        def __getitem__(self, name):
+            time.sleep(0.6)
+            return super().__getitem__(name)
+
+    def dump():
+        return ["x" * 600_000, SlowRow(id=1)]
+
+    async def dump_async():
+        return dump()
+
+    write = tool(dump_async if is_async else dump, name="dump", effect="write", approve=False, timeout=0.5)
+    result = await Agent(ScriptedModel(call("dump"), "Done."), tools=[write]).run("Dump it")
+    assert result.status == "completed" and result.calls[0].value[1] == {"id": 1}
 
 
 async def test_a_huge_result_can_be_searched_forked_and_deleted():

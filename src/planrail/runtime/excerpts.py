@@ -102,12 +102,9 @@ class Excerpts:
         rooms = fair_shares([estimate_tokens(text) + 1 for text in texts], room)
         lines = []
         for label, value, text, own in zip(labels, values.values(), texts, rooms, strict=True):
-            items = dict(enumerate(value)) if isinstance(value, list) else value if isinstance(value, dict) else {}
-            if (
-                len(text) > self._room(text, own)
-                and 0 < len(items) <= own // _LEAST_TOKENS
-                and depth < _MAX_SHARED_DEPTH
-            ):
+            count = len(value) if isinstance(value, list | dict) else 0
+            if len(text) > self._room(text, own) and 0 < count <= own // _LEAST_TOKENS and depth < _MAX_SHARED_DEPTH:
+                items = dict(enumerate(value)) if isinstance(value, list) else value
                 lines.append(f"{label}\n{self.share({str(name): items[name] for name in items}, own, depth + 1)}")
             else:
                 lines.append(label + self.cut(text, own, self.keep(value) if isinstance(value, Large) else ""))

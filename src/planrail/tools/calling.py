@@ -45,7 +45,7 @@ def watch_threads(threads: list["Future[Any]"]) -> Iterator[None]:
 
 
 def lift_timeout() -> None:
-    """The tool at work has begun to drive the run. It may now wait for a person, and the run's own limits bound it."""
+    """The tool at work has returned, or has begun to drive the run and may wait for a person. The run's limits hold."""
     if deadline := _deadline.get():
         with suppress(RuntimeError):  # It has already run out.
             deadline.reschedule(None)
@@ -80,12 +80,20 @@ async def call(
 
 
 async def _result(bound: "partial[Any]", name: str, is_read: bool) -> Any:
+    loop = asyncio.get_running_loop()
+
+    def as_result(value: Any) -> Any:
+        # The tool has returned, so the time that its data takes to store is not held against it.
+        if isinstance(value, list | tuple | dict | str) and is_large(value):
+            loop.call_soon_threadsafe(lift_timeout)
+        return as_data(value, name, is_read)
+
     def in_its_thread() -> Any:
         # A generator works as it is read, and a cursor can be read only in the thread that made it.
         value = bound()
         if _is_pending(value):
             return value
-        return as_data(list(value) if inspect.isgenerator(value) else value, name, is_read)
+        return as_result(list(value) if inspect.isgenerator(value) else value)
 
     if inspect.iscoroutinefunction(bound):
         value = bound()
@@ -104,7 +112,7 @@ async def _result(bound: "partial[Any]", name: str, is_read: bool) -> Any:
         value = [item async for item in value]
     if not is_large(value):
         return as_data(value, name, is_read)
-    data, error = await in_thread(partial(as_data, value, name, is_read), f"tool-{name}")
+    data, error = await in_thread(partial(as_result, value), f"tool-{name}")
     if error is not None:
         raise error
     return data
