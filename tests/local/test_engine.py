@@ -13,7 +13,7 @@ from planrail.messages import Message, ModelRequest
 from planrail.models.local import LocalModel
 from planrail.models.local.engine import engine_for
 from tests.local.models import TINY
-from tests.local.museum import TOOLS, list_halls
+from tests.local.museum import get_supply, list_halls
 
 real_model = pytest.mark.real_model
 
@@ -48,7 +48,7 @@ async def test_a_grammar_that_cannot_be_used_is_an_error(tiny_model):
 @real_model
 async def test_a_forced_call_is_valid_and_is_not_streamed_as_text(tiny_model):
     pieces = []
-    request = asking("Which halls?", tools=[each.spec for each in TOOLS[2:4]], force_tool="list_halls", max_tokens=80)
+    request = asking("Which halls?", tools=[get_supply.spec, list_halls.spec], force_tool="list_halls", max_tokens=80)
     [call] = (await tiny_model.complete(request, lambda _, text: pieces.append(text))).message.calls
     assert (call.name, call.problem, pieces) == ("list_halls", None, [])
     assert list_halls.validate(call.args) == call.args

@@ -1,0 +1,182 @@
+"""What the runtime does for a model that decodes under a grammar. The model is scripted; the grammars are real."""
+
+from typing import Literal
+
+import llguidance
+import pytest
+
+from planrail import Agent, ToolError, tool
+from planrail.testing import ScriptedModel
+
+HALLS = [{"id": "H-1", "name": "Fossils", "seats": 40}, {"id": "H-2", "name": "Maps", "seats": 25}]
+_BYTES = llguidance.LLTokenizer("byte")
+
+
+@tool(effect="read")
+def list_halls() -> list[dict]:
+    """List the halls."""
+    return HALLS
+
+
+@tool(effect="read")
+def get_fee(visitor: Literal["adult", "child"], days: int = 1) -> float:
+    """Get what a visitor pays."""
+    return {"adult": 14, "child": 5.5}[visitor] * days
+
+
+@tool(effect="read")
+def get_tour(tour_id: str) -> dict:
+    """Get a tour."""
+    if tour_id != "T-9":
+        raise ToolError("There is only T-9.", code="not_found")
+    return {"guide": "Ada", "size": 20}
+
+
+@tool(effect="read")
+def search_rules(topic: str) -> list[str]:
+    """Search the house rules."""
+    return ["A locker costs 3."] if "locker" in topic else []
+
+
+@tool(effect="read")
+def get_current_time() -> str:
+    """Get the time."""
+    return "2031-05-06 09:30"
+
+
+@tool(effect="write")
+def close_hall(hall_id: str) -> str:
+    """Close a hall."""
+    return "closed"
+
+
+def code(source):
+    return f"```python run\n# Do it.\n{source}\n```"
+
+
+def searching(words):
+    return f'```python run\nsearch_rules("{words}")\n'
+
+
+async def run(task, tools, *replies):
+    model = ScriptedModel(*replies)
+    model.takes_grammar = True
+    return await Agent(model, tools=tools, journal=":memory:").run(task, ask=lambda _: True), model.requests
+
+
+def allows(request, reply):
+    matcher = llguidance.LLMatcher(_BYTES, llguidance.grammar_from("gbnf", request.grammar), log_level=0)
+    assert not matcher.is_error(), matcher.get_error()
+    return matcher.consume_tokens(list(reply.encode())) and matcher.is_accepting()
+
+
+def text_of(request):
+    return "\n".join(message.content for message in request.messages)
+
+
+def kinds(result):
+    return [finding.kind for finding in result.findings]
+
+
+@pytest.mark.parametrize(
+    ("source", "allowed"),
+    [
+        ('fee = get_fee("adult") * 200 - 17', True),
+        ('get_fee(visitor="child", days=2)', True),
+        ('for hall in halls:\n    if hall["seats"] < 30:\n        close_hall(hall["id"])', True),
+        ('most = max(halls, key=lambda hall: hall["seats"])', True),
+        ('day = ask("Which day?")', True),
+        ('get_price("adult")', False),
+        ('get_fee("senior")', False),
+        ("close_hall()", False),
+        ('close_hall("H-1", force=True)', False),
+    ],
+)
+async def test_the_grammar_knows_the_tools_and_nothing_of_the_request(source, allowed):
+    tools = [list_halls, get_fee, close_hall]
+    _, [question] = await run("What does it cost until Monday, on average?", tools, "Hello.")
+    _, [order] = await run("Close it.", tools, "Hello.")
+    assert question.grammar == order.grammar
+    assert allows(question, code(source)) is allowed
+
+
+async def test_a_first_look_reads_what_needs_no_argument_and_never_writes():
+    closed = []
+
+    @tool(effect="write")
+    def close_all() -> None:
+        """Close every hall."""
+        closed.append(True)
+
+    program = code('total = sum(hall["seats"] for hall in halls)')
+    result, requests = await run("How many seats?", [list_halls, get_fee, close_all], program, "There are 65.")
+    assert "| H-2 | Maps | 25 |" in text_of(requests[0]) and "total = 65" in text_of(requests[1])
+    assert ([call.tool for call in result.calls], closed, result.findings) == (["list_halls"], [], [])
+
+
+async def test_a_search_is_made_with_the_models_words_and_shown_only_if_it_finds():
+    result, requests = await run("Can I leave my bag?", [search_rules], searching("locker"), "Use a locker.")
+    assert allows(requests[0], searching("locker")) and not allows(requests[0], "Yes.")
+    assert "A locker costs 3." in requests[1].messages[-1].content
+    assert (result.output, result.findings) == ("Use a locker.", [])
+
+    _, requests = await run("Hello", [search_rules], searching("hello"), "Hello.")
+    assert requests[1].messages == requests[0].messages
+
+
+async def test_a_request_is_not_sent_to_an_outside_search_unasked():
+    @tool(effect="read", untrusted=True)
+    def search_web(query: str) -> str:
+        """Search the web."""
+        return "A page."
+
+    result, requests = await run("Hello", [search_web], "Hello.")
+    assert (result.calls, len(requests)) == ([], 1)
+
+
+async def test_a_clock_is_read_for_the_model_and_its_dates_are_worked_out():
+    _, [request] = await run("Are we open tomorrow at 10:00?", [get_current_time], "Yes.")
+    assert "2031-05-06 09:30" in request.messages[-1].content and "2031-05-07 10:00" in request.messages[-1].content
+    assert "get_current_time" not in text_of(request)
+
+
+async def test_after_a_mistake_the_model_sees_what_worked_and_the_user_is_warned():
+    failing = code('tour = get_tour("T-9")\nheads = tour["people"]')
+    result, requests = await run("How big is T-9?", [get_tour], failing, code('print(tour["size"])'), "It has 20.")
+    said, output = requests[1].messages[-2:]
+    assert "get_tour" in said.content and "people" not in said.content
+    assert '"size": 20' in output.content and "Error in line 3: KeyError" in output.content
+    assert not allows(requests[1], "I cannot.")
+    assert (result.output, kinds(result)) == ("It has 20.", ["failed_program"])
+
+
+@pytest.mark.parametrize(("second", "findings"), [('get_tour("T-9")', []), ("print(1)", ["failed_program"])])
+async def test_a_failed_read_is_a_finding_unless_it_is_made_good(second, findings):
+    result, _ = await run("Who leads T-8, or T-9?", [get_tour], code('get_tour("T-8")'), code(second), "Ada does.")
+    assert kinds(result) == findings
+
+
+async def test_three_mistakes_end_the_run():
+    result, _ = await run("How big?", [get_tour], *(code(f"size = {name}") for name in "abc"))
+    assert result.status == "failed" and "NameError" in result.error
+
+
+@pytest.mark.parametrize(("draft", "findings"), [("They pay 42.", []), ("They pay 44.", ["disagreement"])])
+async def test_a_figure_from_the_models_head_is_worked_out_in_code(draft, findings):
+    replies = code('fee = get_fee("adult")'), draft, code("total = 3 * fee"), "They pay 42."
+    result, requests = await run("What do 3 adults pay?", [get_fee, close_hall], *replies)
+    assert not allows(requests[2], draft) and not allows(requests[2], code('close_hall("H-1")'))
+    assert (result.output, kinds(result)) == ("They pay 42.", findings)
+
+
+async def test_code_that_is_shown_is_an_answer():
+    shown = 'Like this:\n```python\nclose_hall("H-1")\nprint(12)\n```'
+    result, [request] = await run("Show me how to close H-1", [close_hall], shown)
+    assert allows(request, shown)
+    assert (result.output, result.calls) == (shown, [])
+
+
+@pytest.mark.parametrize(("task", "allowed"), [("Hello", False), ("你好", True), ("Say 你好", True)])
+async def test_an_answer_opens_in_chinese_only_where_the_user_wrote_some(task, allowed):
+    _, [request] = await run(task, [], "Hello.")
+    assert allows(request, "你好。") is allowed and allows(request, "Hello.")
