@@ -136,6 +136,13 @@ async def test_each_answer_to_an_unknown_outcome(effect, answer, paid, told):
     assert (result.status, len(till.paid)) == ("completed", paid) and told in last_words(agent)
 
 
+async def test_a_lost_reply_of_an_undeclared_tool_is_a_finding_though_a_later_call_succeeds():
+    till = Till(ConnectionResetError(), effect=None)
+    agent = Agent(ScriptedModel(call("pay", amount=50), call("pay", amount=70), "Paid 70."), tools=[till.pay])
+    result = await agent.run("Pay 50 and 70", ask=Asker(outcome="done"))
+    assert till.paid == [50, 70] and [finding.kind for finding in result.findings] == ["unknown_outcome"]
+
+
 async def test_a_later_turn_hears_of_an_unknown_outcome_and_settles_it_once():
     till, asker = Till(TimeoutError()), Asker(outcome="done")
     agent = Agent(

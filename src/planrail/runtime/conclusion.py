@@ -95,6 +95,12 @@ def _failures(scope: Scope) -> Iterator[Finding]:
         else:
             phrase = "refused_write" if call.error == "refused" else "failed_write"
             yield Finding("failed_write", state.say(phrase, call=shown, why=why), call.tool)
+    for call in (each for each in calls if each.effect is None and each.state == "unknown"):
+        write = state.ledger.get(state.started.run_id, call.key)
+        is_made_good = any((each.tool, each.args, each.state) == (call.tool, call.args, "done") for each in calls)
+        if write and write.may_have_happened and not is_made_good:  # An undeclared tool may be a write.
+            shown = describe_call(call.tool, call.args)
+            yield Finding("unknown_outcome", state.say("outcome_unknown", call=shown), call.tool)
 
 
 @contextmanager
