@@ -10,8 +10,8 @@ if TYPE_CHECKING:
     from planrail.models import Model
     from planrail.plans import Plan, Step
     from planrail.results import Finding, Question, Reject, Result
+    from planrail.runtime.limits import Guards, Limits
     from planrail.runtime.run import Run
-    from planrail.runtime.settings import Guards, Limits
     from planrail.tools import Tool, idempotency_key, tool
 
 __all__ = [
@@ -41,7 +41,7 @@ _HOMES = {
     "agent": ("Agent",),
     "models": ("Model",),
     "runtime.run": ("Run",),
-    "runtime.settings": ("Guards", "Limits"),
+    "runtime.limits": ("Guards", "Limits"),
     "tools": ("Tool", "idempotency_key", "tool"),
     "errors": ("PlanrailError", "ToolError"),
     "messages": ("Document", "Image", "Message", "Thinking"),

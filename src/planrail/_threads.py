@@ -1,13 +1,23 @@
-"""Blocking work beside the event loop."""
+"""Between blocking and async code: a sync function in a thread, and a coroutine behind a blocking call."""
 
 import asyncio
+import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from contextvars import copy_context
-from typing import Any
+from functools import wraps
+from typing import Any, ParamSpec, TypeVar
 
 Outcome = tuple[Any, BaseException | None]
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_loops: dict[int, asyncio.AbstractEventLoop] = {}
+_starting = threading.Lock()
+_THREAD_NAME = "planrail-loop"
 
 
 def in_thread(fn: Callable[[], Any], name: str) -> "asyncio.Future[Outcome]":
@@ -41,3 +51,49 @@ def first_error(error: BaseException) -> BaseException:
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     return error
+
+
+def _background_loop() -> asyncio.AbstractEventLoop:
+    """One loop for each process: connections outlive a call, and a caller's own loop (Jupyter's) is left alone."""
+    with _starting:
+        if os.getpid() not in _loops:
+            loop = _loops[os.getpid()] = asyncio.new_event_loop()
+            threading.Thread(target=loop.run_forever, name=_THREAD_NAME, daemon=True).start()
+        return _loops[os.getpid()]
+
+
+def blocking(fn: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, T]:
+    """The same call for blocking code. It also works inside a running event loop, such as Jupyter's."""
+
+    @wraps(fn)
+    def call(*args: P.args, **kwargs: P.kwargs) -> T:
+        return run_blocking(fn(*args, **kwargs))
+
+    return call
+
+
+def run_blocking(coroutine: Coroutine[Any, Any, T]) -> T:
+    """Wait for a coroutine. Ctrl-C cancels it and lets it record that; a second Ctrl-C leaves at once."""
+    if threading.current_thread().name == _THREAD_NAME:  # Waiting on our own loop would never end.
+        with ThreadPoolExecutor(1) as pool:
+            return pool.submit(asyncio.run, coroutine).result()
+
+    loop = _background_loop()
+    outcome: Future[T] = Future()
+    tasks: list[asyncio.Task[None]] = []
+
+    async def deliver() -> None:
+        try:
+            outcome.set_result(await coroutine)
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    loop.call_soon_threadsafe(lambda: tasks.append(loop.create_task(deliver())))
+    try:
+        while not outcome.done():
+            wait([outcome], timeout=0.2)  # A signal that lands on another thread is noticed only between waits.
+    except KeyboardInterrupt:
+        loop.call_soon_threadsafe(lambda: tasks[0].cancel())
+        wait([outcome], timeout=10)
+        raise
+    return outcome.result()

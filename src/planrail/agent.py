@@ -12,6 +12,7 @@ from typing import Any, TypedDict, Unpack
 
 from planrail import strategies as builtin
 from planrail._json import from_data, jsonable
+from planrail._threads import blocking
 from planrail.conversation import read_messages
 from planrail.errors import PlanError, ToolError, UsageError
 from planrail.events import RunStarted
@@ -21,23 +22,21 @@ from planrail.models import Model, default_model
 from planrail.planners import BuiltinPlanner, TaggedPlanner
 from planrail.plans import Plan, fill_in
 from planrail.results import Result
-from planrail.runtime.blocking import blocking
-from planrail.runtime.conclusion import conclude
+from planrail.runtime.conclusion import Outcome, conclude
+from planrail.runtime.concurrency import settled
 from planrail.runtime.context import load_context, store_context
-from planrail.runtime.driver import Driver, Job, Outcome
-from planrail.runtime.observers import OnEvent
-from planrail.runtime.outcomes import settle_orphans
+from planrail.runtime.driver import Driver, Job
+from planrail.runtime.limits import Guards, Limits
+from planrail.runtime.listeners import Drafts, OnEvent, RunStream, cancelling
 from planrail.runtime.outputs import OutputType
 from planrail.runtime.own_tools import OWN_TOOLS
-from planrail.runtime.plans.checks import plan_problems
-from planrail.runtime.plans.spelling import as_meant
+from planrail.runtime.plans.checks import plan_problems, resolve_spellings
 from planrail.runtime.prompts import raise_if_given_up
 from planrail.runtime.run import Run, Strategy, scope_of
-from planrail.runtime.scope import Scope, Setup, settled
+from planrail.runtime.scope import Scope, Setup
 from planrail.runtime.session import earlier_ids
-from planrail.runtime.settings import Guards, Limits
 from planrail.runtime.state import Ask
-from planrail.runtime.stream import Drafts, RunStream, cancelling
+from planrail.runtime.unknown_outcomes import settle_orphans
 from planrail.strategies.plan import follow
 from planrail.tools import Tool, ToolSource, tool
 from planrail.tools.langchain import is_langchain_tool, is_langchain_toolkit
@@ -317,7 +316,7 @@ class Agent:
 
     async def _checked(self, plan: Plan) -> Plan:
         tools = await self._load_tools()
-        plan = as_meant(plan, tools)
+        plan = resolve_spellings(plan, tools)
         if problems := plan_problems(plan, tools, [*_STRATEGIES, *self.strategies]):
             raise PlanError(" ".join(map(str, problems[:10])), step=problems[0].step)
         return plan

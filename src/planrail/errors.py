@@ -88,3 +88,17 @@ class RunConflict(JournalError):
 
 class ReplayError(PlanrailError):
     """The code no longer does what the journal recorded."""
+
+
+class Waiting(BaseException):
+    """A question has no answer yet. It is not an `Exception`, so that a strategy's `except` cannot hide it."""
+
+
+class Stopped(BaseException):
+    """The run must end now, for `reason`; `remedy` says what would let it go on. Not an `Exception` either."""
+
+    def __init__(self, reason: str, remedy: str = "", *, cancelled: bool = False) -> None:
+        super().__init__(reason)
+        self.reason = reason
+        self.remedy = remedy
+        self.cancelled = cancelled

@@ -19,8 +19,8 @@ from planrail._threads import in_thread
 from planrail.errors import ToolError, UsageError
 from planrail.messages import Image
 from planrail.tools import Tool, idempotency_key, tool
+from planrail.tools.calling import as_tool_error
 from planrail.tools.definition import ToolOptions
-from planrail.tools.failures import as_tool_error
 from planrail.tools.registry import Selection
 
 __all__ = ["OpenAPI"]

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from planrail._json import dumps
+from planrail._threads import run_blocking
 from planrail.agent import Agent
 from planrail.errors import ModelError
 from planrail.events import RunEnded, RunStarted
@@ -11,9 +12,8 @@ from planrail.journal import open_journal
 from planrail.messages import Message, ModelReply, ModelRequest, OnDelta, ToolCall
 from planrail.plans import Plan
 from planrail.results import Result
-from planrail.runtime.blocking import run_blocking
+from planrail.runtime.concurrency import settled
 from planrail.runtime.driver import Driver
-from planrail.runtime.scope import settled
 
 __all__ = ["ScriptedModel", "call", "replay"]
 

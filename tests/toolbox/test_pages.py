@@ -9,7 +9,7 @@ import trustme
 
 from planrail import tool
 from planrail.toolbox import toolbox
-from planrail.toolbox.addresses import AddressRule, is_public
+from planrail.toolbox.pages import AddressRule, is_public
 from tests.toolbox.conftest import caller, failure
 
 PROSE = "玫瑰喜欢阳光充足的地方，每周浇水两次即可。Roses need six hours of sun a day and soil that drains well. " * 4

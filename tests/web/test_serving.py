@@ -10,8 +10,7 @@ from starlette.responses import PlainTextResponse, StreamingResponse
 from starlette.routing import Route
 
 from planrail.errors import UsageError
-from planrail.serving.access import MAX_BODY_BYTES, Guard
-from planrail.serving.listener import listen, running
+from planrail.serving.server import MAX_BODY_BYTES, Guard, listen, running
 
 BEARER = {"Authorization": "Bearer secret"}
 

@@ -64,8 +64,7 @@ class RemoteAgent:
         return [self._tool]
 
     async def _new_tool(self) -> Tool:
-        from planrail.a2a.delegation import Delegation
-        from planrail.a2a.transport import Transport
+        from planrail.a2a.delegation import Delegation, Transport
 
         transport = Transport(self._remote, Secrets(self._remote.secrets()))
         name, description = self.name, self._description

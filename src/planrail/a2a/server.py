@@ -5,8 +5,8 @@ from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING, Any
 
 from planrail._extras import require_extra
-from planrail.serving.listener import LOOPBACK, listen, running
 from planrail.serving.remote import Endpoint
+from planrail.serving.server import LOOPBACK, listen, running
 
 if TYPE_CHECKING:
     from planrail.agent import Agent
@@ -28,8 +28,7 @@ async def serve(
     card to name, behind a proxy.
     """
     require_extra("a2a.server.routes", "a2a")
-    from planrail.a2a.handler import new_app
-    from planrail.a2a.runs import Runs
+    from planrail.a2a.handler import Runs, new_app
     from planrail.serving.served_agent import ServedAgent
 
     public_url = Endpoint(url, None, None).url if url else None

@@ -13,12 +13,11 @@ from typing import TYPE_CHECKING, Any
 
 from planrail._json import as_text
 from planrail._phrases import Phrases
-from planrail.cli.building import build_agent, build_model, find_run
 from planrail.cli.display.reports import command_line, local_time, resume_command, run_page, save_plan, tool_list
 from planrail.cli.display.screen import draw, one_line, open_console, text
 from planrail.cli.exits import FAILED, WAITING, explain, note
-from planrail.cli.inputs import answers_from_flags
-from planrail.cli.keyboard import Keyboard, prompt_session
+from planrail.cli.inputs import Keyboard, answers_from_flags, prompt_session
+from planrail.cli.loading import build_agent, build_model, find_run
 from planrail.cli.options import AgentOptions
 from planrail.cli.settings import launch_record, load_settings, provider_of
 from planrail.cli.terminal import Terminal

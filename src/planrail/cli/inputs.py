@@ -1,24 +1,110 @@
-"""Parses what a person gives the command: a task, a plan's inputs, a duration, an answer."""
+"""Reads and parses what a person gives the command: typed lines, a task, a plan's inputs, a duration, an answer."""
 
+import asyncio
 import json
+import os
 import re
+import shlex
 import sys
+import tempfile
+import threading
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Future
 from contextlib import contextmanager
 from datetime import timedelta
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from planrail._json import as_text
-from planrail._text import MAX_FILE_BYTES, clip, read_text
+from planrail._text import MAX_FILE_BYTES, clip, decode, printable, read_text
 from planrail.errors import PlanError, UsageError
 from planrail.journal.questions import answer_in_words
 from planrail.plans import Plan, as_written, fill_in, referenced
 from planrail.results import YES_OR_NO, Question, takes_a_value
 
+if TYPE_CHECKING:
+    from prompt_toolkit import PromptSession
+
+
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 EDIT = ("e", "edit", "编辑")
 _OUTCOMES = {"d": "done", "done": "done", "已生效": "done", "r": "retry", "retry": "retry", "重试": "retry"}
+
+
+def at_terminal() -> bool:
+    """Whether a person can both see a question and answer it."""
+    return bool(sys.stdin) and sys.stdin.isatty() and sys.stderr.isatty()
+
+
+class Keyboard:
+    """Lines of input. `read` gives `None` at their end, and raises `KeyboardInterrupt` for Ctrl-C."""
+
+    def __init__(self) -> None:
+        self.is_terminal = at_terminal()
+        self._put_back: list[str] = []
+
+    async def read(self, prompt: str, session: "PromptSession[str] | None" = None) -> str | None:
+        if self._put_back:
+            return self._put_back.pop()
+        if not self.is_terminal:
+            return await _read_pipe()
+        try:
+            return await (session or prompt_session()).prompt_async(printable(prompt), handle_sigint=False)
+        except EOFError:
+            return None
+
+    def put_back(self, line: str) -> None:
+        self._put_back.append(line)
+
+
+def prompt_session(**options: Any) -> "PromptSession[str]":
+    from prompt_toolkit import PromptSession
+    from prompt_toolkit.output import create_output
+
+    return PromptSession(output=create_output(sys.stderr), **options)
+
+
+async def _read_pipe() -> str | None:
+    line: Future[bytes] = Future()
+    line.set_running_or_notify_cancel()
+
+    def read() -> None:
+        # Unbuffered, because a thread that holds stdin's buffer at exit aborts the interpreter.
+        try:
+            with open(0, "rb", buffering=0, closefd=False) as stdin:
+                line.set_result(stdin.readline())
+        except OSError:
+            line.set_result(b"")
+
+    threading.Thread(target=read, daemon=True).start()
+    data = await asyncio.wrap_future(line)
+    return decode_input(data).removesuffix("\n") if data else None
+
+
+def decode_input(data: bytes) -> str:
+    try:
+        return decode(data)
+    except UsageError as error:
+        raise UsageError(f"Cannot read the standard input: {error}") from error
+
+
+async def edit(content: str, name: str) -> str:
+    """Let the person change a text in `$VISUAL` or `$EDITOR`."""
+    editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or ("notepad" if os.name == "nt" else "vi")
+    with tempfile.TemporaryDirectory(prefix="planrail-") as folder:
+        path = Path(folder, name)
+        path.write_text(content, encoding="utf-8")
+        try:
+            command = shlex.split(editor, posix=os.name != "nt")
+            process = await asyncio.create_subprocess_exec(*command, path, stdout=sys.__stderr__)
+        except (OSError, ValueError) as error:
+            raise UsageError(f"Cannot start the editor '{editor}'. Set EDITOR to one that is installed.") from error
+        if status := await process.wait():
+            raise UsageError(f"The editor ended with status {status}, so nothing was changed.")
+        return read_text(path)
+
+
 _OUTCOMES |= {"s": "skip", "skip": "skip", "跳过": "skip"}
 
 
@@ -47,7 +133,7 @@ def naming_lines(plan: str | None) -> Iterator[None]:
 
 
 def _read_task(words: list[str]) -> str:
-    from planrail.cli.keyboard import decode_input
+    from planrail.cli.inputs import decode_input
 
     if words != ["-"]:
         return " ".join(words).strip()

@@ -12,8 +12,7 @@ from planrail._phrases import Phrases
 from planrail.cli.display.progress import Progress
 from planrail.cli.display.reports import report
 from planrail.cli.exits import note
-from planrail.cli.inputs import EDIT, read_answer
-from planrail.cli.keyboard import Keyboard, at_terminal, edit
+from planrail.cli.inputs import EDIT, Keyboard, at_terminal, edit, read_answer
 from planrail.errors import UsageError
 from planrail.journal.view import RunView
 from planrail.results import Question, Result, can_approve_in_advance

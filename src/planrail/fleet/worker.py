@@ -26,7 +26,7 @@ from planrail.messages import ChatModel
 from planrail.plans import Plan
 from planrail.results import OVER, Question, Status, can_approve_in_advance
 from planrail.runtime.driver import INTERRUPTED
-from planrail.serving.attempts import record_failure
+from planrail.serving.served_agent import record_failure
 
 MAX_STALLED_ATTEMPTS = 20
 

@@ -12,10 +12,9 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 from planrail._extras import require_extra
 from planrail._text import clip
 from planrail.errors import ToolError, UsageError
+from planrail.mcp.calls import value_of, value_schema
 from planrail.mcp.connection import Connection
-from planrail.mcp.results import value_of, value_schema
-from planrail.mcp.session import CLOSE_SECONDS, SIGN_IN_SECONDS, Target
-from planrail.mcp.stdio import Command
+from planrail.mcp.session import CLOSE_SECONDS, SIGN_IN_SECONDS, Command, Target
 from planrail.serving.remote import Endpoint, Secrets, checked_seconds
 from planrail.tools import Tool, tool
 from planrail.tools.calling import current_key

@@ -12,7 +12,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from planrail.errors import ToolError
-from planrail.mcp.elicitation import HOLD_SECONDS, Call, current_call
+from planrail.mcp.calls import HOLD_SECONDS, Call, current_call
 from planrail.mcp.session import CLOSE_SECONDS, Session, Target, Watch, open_sessions
 from planrail.serving.remote import Endpoint, never_left
 from planrail.tools.forms import FilledForms, InputRequired

@@ -6,8 +6,7 @@ from contextlib import asynccontextmanager, redirect_stdout
 from typing import TYPE_CHECKING, Any
 
 from planrail._extras import require_extra
-from planrail.serving.access import MAX_BODY_BYTES
-from planrail.serving.listener import LOOPBACK, listen, running
+from planrail.serving.server import LOOPBACK, MAX_BODY_BYTES, listen, running
 
 if TYPE_CHECKING:
     from mcp.server.lowlevel import Server

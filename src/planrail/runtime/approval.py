@@ -10,10 +10,11 @@ from planrail.errors import ToolError
 from planrail.events import QuestionAnswered, QuestionAsked, ToolFinished
 from planrail.journal.writes import Write, canonical, fingerprint
 from planrail.results import Source, marked_values
-from planrail.runtime.outcomes import may_yet_happen
+from planrail.runtime.concurrency import settled
 from planrail.runtime.questions import ask_until_usable
-from planrail.runtime.scope import Scope, settled
-from planrail.runtime.values import listed, with_answer
+from planrail.runtime.scope import Scope
+from planrail.runtime.unknown_outcomes import may_yet_happen
+from planrail.runtime.value_checks import listed, with_answer
 from planrail.tools import Tool
 
 _CHOSEN_BY_THE_MODEL = ("free", "assumed", "default", "untraced")

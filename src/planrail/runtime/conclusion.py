@@ -1,4 +1,4 @@
-"""What follows every strategy: the answer gets its type, is checked, and has one chance at correction."""
+"""How a run ends: its answer is typed, checked and corrected at most once, or it gets a partial report."""
 
 from collections.abc import Awaitable, Iterator
 from contextlib import contextmanager, suppress
@@ -10,18 +10,19 @@ from planrail._prompts import ANSWER, in_language_of
 from planrail._secrets import error_message
 from planrail._text import clip
 from planrail.conversation import describe_call
-from planrail.errors import Incomplete, ModelError, Rejected
+from planrail.errors import Incomplete, ModelError, Rejected, Stopped, Waiting
 from planrail.guards.failed_writes import failed_writes
 from planrail.guards.figures import is_surely_wrong, trace_answer
 from planrail.guards.loops import SERVICE_DOWN
+from planrail.journal.view import CallView
 from planrail.messages import Message, ModelRequest
 from planrail.plans import holds_plan
 from planrail.results import Finding, Source
-from planrail.runtime.driver import Outcome
+from planrail.runtime.concurrency import settled
 from planrail.runtime.outputs import OutputType
 from planrail.runtime.prompts import opening
-from planrail.runtime.scope import Scope, settled
-from planrail.runtime.signals import Stopped, Waiting
+from planrail.runtime.scope import Scope
+from planrail.runtime.state import State
 from planrail.runtime.turns import run_calls, take_turn
 from planrail.sandbox.blocks import any_program, marked_program
 
@@ -30,6 +31,18 @@ CORRECT = (
     "Give the whole answer again. If you worked a figure out, keep it and show the calculation "
     "with its operands. If you did not, look it up or leave it out. Report as done only what was done."
 )
+
+_MAX_LINES = 12
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What a strategy came to, after the checks on its answer."""
+
+    output: Any
+    findings: list[Finding] = field(default_factory=list)
+    sources: list[Source] = field(default_factory=list)
+    shortfall: str | None = None
 
 
 async def conclude(scope: Scope, work: Awaitable[Any], output: OutputType | None, *, by_model: bool) -> Outcome:
@@ -176,3 +189,40 @@ def _answering(scope: Scope, ending: str = "") -> list[Message]:
         for number, call in enumerate(scope.state.knowledge.results.values(), 1)
     }
     return opening(scope, scope.setup.task, ANSWER, results, ending)
+
+
+def found_anything(state: State) -> bool:
+    return any(call.state == "done" for call in state.view.calls.values())
+
+
+def partial_report(state: State, stuck: str, needed: str, *, under: str = "") -> str:
+    """What a run that could not finish tried, found and still needs. No model writes it: it may be unreachable."""
+    calls = [call for key, call in state.view.calls.items() if key.startswith(under) and not call.reused]
+    found = [f"{_named(call)} = {clip(as_text(call.value), 200)}" for call in calls if call.state == "done"]
+    tried = [_tried(state, call) for call in calls]
+    sections = [state.say("unfinished"), f"{state.say('stuck')} {stuck}"]
+    if calls:
+        sections += [_section(state, "tried", tried), _section(state, "found", found)]
+    return "\n\n".join([*sections, f"{state.say('needed')} {needed}"] if needed else sections)
+
+
+def _tried(state: State, call: CallView) -> str:
+    if call.error:
+        # Where the runtime stopped a call, its message goes on to tell the model what to do instead.
+        why = call.message if call.ran else call.message.partition(". ")[0]
+        return state.say("call_failed", call=_named(call), why=clip(why, 200))
+    return (
+        state.say("call_unknown", call=_named(call)) if call.state != "done" and call.effect != "read" else _named(call)
+    )
+
+
+def _named(call: CallView) -> str:
+    return describe_call(call.tool, call.args, 120)
+
+
+def _section(state: State, title: str, lines: list[str]) -> str:
+    lines = list(dict.fromkeys(lines))
+    if not lines:
+        return f"{state.say(title)} {state.say('nothing')}"
+    more = [state.say("more", count=len(lines) - _MAX_LINES)] if len(lines) > _MAX_LINES else []
+    return "\n- ".join([state.say(title), *lines[-_MAX_LINES:], *more])

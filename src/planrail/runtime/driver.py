@@ -3,40 +3,30 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from planrail import events as ev
 from planrail._json import jsonable
 from planrail._secrets import error_message, error_trace
-from planrail.errors import Incomplete, JournalError, ModelError, ReplayError, RunConflict
+from planrail.errors import Incomplete, JournalError, ModelError, ReplayError, RunConflict, Stopped, Waiting
 from planrail.journal import Attempt, Journal
 from planrail.journal.questions import answer_events
 from planrail.journal.writes import own_up
-from planrail.results import Finding, Result, Source, Status
-from planrail.runtime.account import found_anything, give_account
-from planrail.runtime.observers import OnEvent, notify, observers
+from planrail.results import Result, Status
+from planrail.runtime.conclusion import Outcome, found_anything, partial_report
+from planrail.runtime.concurrency import start_task
+from planrail.runtime.limits import Limits
+from planrail.runtime.listeners import OnEvent, notify, observers
 from planrail.runtime.outputs import OutputType
-from planrail.runtime.scope import Scope, Setup, start_task
+from planrail.runtime.scope import Scope, Setup
 from planrail.runtime.session import load_turns, stored_result, with_history
-from planrail.runtime.settings import Limits
-from planrail.runtime.signals import Stopped, Waiting
 from planrail.runtime.state import Ask, State
 
 INTERRUPTED = "interrupted"
 """`task.cancel(INTERRUPTED)` gives the run up without ending it, so that another process can go on."""
 
 _log = logging.getLogger("planrail")
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """What a strategy came to, after the checks on its answer."""
-
-    output: Any
-    findings: list[Finding] = field(default_factory=list)
-    sources: list[Source] = field(default_factory=list)
-    shortfall: str | None = None
 
 
 Job = Callable[[Scope, OutputType | None], Awaitable[Outcome]]
@@ -193,7 +183,7 @@ def _early_end(state: State, cause: BaseException) -> ev.RunEnded:
         remedy = state.say("resume_remedy")
         _log.info("The run %s failed\n%s", state.started.run_id, error_trace(cause))
     # A run that failed before any call has nothing to add to its error.
-    account = give_account(state, reason, remedy) if fell_short or state.view.calls else None
+    account = partial_report(state, reason, remedy) if fell_short or state.view.calls else None
     return ev.RunEnded(
         status="partial" if fell_short and found_anything(state) else "failed", output=account, error=reason
     )

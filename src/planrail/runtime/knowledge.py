@@ -16,9 +16,9 @@ from planrail.journal.sources import COMPUTED
 from planrail.messages import Message, ToolCall
 from planrail.plans import REFERENCE
 from planrail.results import Question, marked_values
-from planrail.runtime.excerpts import READ_RESULT, page_content, result_id
-from planrail.tools.pictures import Pictures
+from planrail.runtime.context_window import READ_RESULT, page_content, result_id
 from planrail.tools.registry import Registry
+from planrail.tools.results import Pictures
 
 _TOOLS_WITHOUT_NEWS = ("read_result", "find_tools", "update_todos")
 _AGENT = re.compile("/agent#")

@@ -1,4 +1,4 @@
-"""The model effect: replay, limits, the check for progress, a planner's hooks, streaming and compaction."""
+"""The model effect: replay, limits, the check for progress, the tools on offer, compaction and streaming."""
 
 import asyncio
 import math
@@ -12,17 +12,28 @@ from planrail._json import digest, from_data, to_data
 from planrail._secrets import error_message
 from planrail.errors import ContextOverflow, NoProgress, UsageError
 from planrail.events import ModelFailed, ModelReplied, ModelStarted, TextDelta, Thought, ValueRecorded
-from planrail.messages import ChatModel, FailedTry, Message, ModelReply, ModelRequest, StreamFilter, failed_tries
+from planrail.messages import (
+    ChatModel,
+    FailedTry,
+    Message,
+    ModelReply,
+    ModelRequest,
+    StreamFilter,
+    ToolSpec,
+    failed_tries,
+)
 from planrail.results import Finding
-from planrail.runtime.compaction import FULL_AT, Compaction
-from planrail.runtime.excerpts import estimate_tokens
-from planrail.runtime.offers import offered
-from planrail.runtime.scope import Scope, is_ordered
+from planrail.runtime.concurrency import is_ordered
+from planrail.runtime.context_window import FULL_AT, READ_RESULT, Compaction, estimate_tokens
+from planrail.runtime.scope import Scope
 
 _MAX_OVERFLOWS = 3
 _MAX_SHOWN_PICTURES = 20
 _TOKENS_PER_SHOWN_PICTURE = 6000
 """A picture costs up to about 1,500 tokens, so tools' pictures take at most a quarter of the window."""
+
+FIND_TOOLS = "find_tools"
+MAX_CATALOGUE_CHARS = 6000
 
 
 async def call_model(
@@ -82,7 +93,7 @@ def _close_turn(scope: Scope) -> None:
 
 
 def _as_sent(scope: Scope, request: ModelRequest) -> ModelRequest:
-    return replace(request, messages=scope.compactor.shortened(request.messages), tools=offered(scope, request.tools))
+    return replace(request, messages=scope.compactor.shortened(request.messages), tools=_offered(scope, request.tools))
 
 
 async def _complete_within_window(
@@ -230,3 +241,36 @@ class _Stream:
     def _send(self, channel: Literal["text", "reasoning", "reset"], text: str) -> None:
         if channel == "reset" or (text and (self._speak or channel == "reasoning")):
             self._state.publish(TextDelta(key=self._key, time=time.time(), text=text, channel=channel))
+
+
+def tools_for(scope: Scope, task: str) -> list[ToolSpec]:
+    """All the tools, or if they are too many those that best match the task, and `find_tools` to search the rest."""
+    tools, limit = scope.setup.tools, scope.state.budget.limits.offered_tools
+    if len(tools) <= limit:
+        return [each.spec for each in tools]
+    recent = " ".join(message.content for message in [m for m in scope.setup.history if m.role != "tool"][-2:])
+    chosen = {each.name for each in tools.shortlist(task, max(limit // 2, 1))}
+    chosen |= {each.name for each in tools.shortlist(recent, limit // 4)}
+    search = scope.setup.own_tools[FIND_TOOLS].spec
+    search = replace(search, description=f"{search.description}\nAll the tools:\n{catalogue(scope)}")
+    return [*(each.spec for each in tools if each.name in chosen), search]
+
+
+def catalogue(scope: Scope) -> str:
+    """What tools there are, if not all are offered. Matching words cannot cross languages, but a model can."""
+    tools = scope.setup.tools
+    if len(tools) <= scope.state.budget.limits.offered_tools:
+        return ""
+    return tools.catalogue(min(scope.setup.model.context_tokens // 4, MAX_CATALOGUE_CHARS))
+
+
+def _offered(scope: Scope, specs: Sequence[ToolSpec]) -> Sequence[ToolSpec]:
+    """These tools, with those that the model has found, and `read_result` once something has been cut."""
+    if not specs or not (scope.found_tools or scope.excerpts.has_cut):
+        return specs
+    names = {spec.name for spec in specs}
+    more = [*(scope.found_tools if FIND_TOOLS in names else ()), *([READ_RESULT] if scope.excerpts.has_cut else ())]
+    if names.issuperset(more):
+        return specs
+    added = [scope.setup.find_tool(name) for name in more if name not in names]
+    return [*specs, *(each.spec for each in added if each)]

@@ -6,7 +6,8 @@ from typing import Annotated
 from planrail._text import clip
 from planrail.errors import RunNotFound, ToolError
 from planrail.events import ToolFinished
-from planrail.runtime import excerpts, offers
+from planrail.runtime.context_window import READ_RESULT
+from planrail.runtime.model_calls import FIND_TOOLS
 from planrail.runtime.run import Run, scope_of
 from planrail.tools import tool
 
@@ -42,6 +43,6 @@ def _find_tools(run: Run, query: str) -> dict[str, str]:
     return {each.name: clip(each.spec.description, 200) for each in found}
 
 
-READ_RESULT = tool(_read_result, name=excerpts.READ_RESULT, effect="read", free=("id", "offset", "search"))
-FIND_TOOLS = tool(_find_tools, name=offers.FIND_TOOLS, effect="read", free=("query",))
-OWN_TOOLS = {each.name: each for each in (READ_RESULT, FIND_TOOLS)}
+_READ = tool(_read_result, name=READ_RESULT, effect="read", free=("id", "offset", "search"))
+_FIND = tool(_find_tools, name=FIND_TOOLS, effect="read", free=("query",))
+OWN_TOOLS = {each.name: each for each in (_READ, _FIND)}

@@ -14,9 +14,9 @@ from planrail._prompts import date_note, in_language_of
 from planrail.conversation import describe_call
 from planrail.errors import Incomplete, Rejected
 from planrail.messages import Message
-from planrail.runtime.excerpts import estimate_tokens, fair_shares, fit_lines, result_id
+from planrail.runtime.context_window import estimate_tokens, fair_shares, fit_lines, result_id
 from planrail.runtime.scope import Scope
-from planrail.tools.pictures import markers_in
+from planrail.tools.results import markers_in
 
 CANNOT = "CANNOT:"
 MAY_GIVE_UP = f'If it cannot be done, reply only with "{CANNOT}" and the reason.'

@@ -11,14 +11,14 @@ from typing import Any, TypeVar
 from planrail._json import digest, from_data, jsonable, to_data
 from planrail._secrets import error_message
 from planrail._threads import in_thread
-from planrail.errors import JournalError, PlanError, ToolError
+from planrail.errors import JournalError, PlanError, Stopped, ToolError, Waiting
 from planrail.events import QuestionAnswered, QuestionAsked, ValueRecorded
 from planrail.journal.questions import answer_to, question_id
 from planrail.journal.writes import PAUSED
 from planrail.results import Question, QuestionKind
-from planrail.runtime.scope import Scope, settled, together
+from planrail.runtime.concurrency import settled, together
+from planrail.runtime.scope import Scope
 from planrail.runtime.session import APPROVALS, withdrawal
-from planrail.runtime.signals import Stopped, Waiting
 from planrail.tools.forms import FilledForms, Form, InputRequired, fill_in
 
 T = TypeVar("T")

@@ -14,14 +14,14 @@ from planrail.errors import ToolError, UsageError
 from planrail.events import StrategyChosen, SubtaskChanged, Thought, TodosChanged, ValueRecorded
 from planrail.messages import Document, Image, Message, ModelReply, ModelRequest, ToolCall, ToolSpec
 from planrail.results import Finding, QuestionKind
-from planrail.runtime.model_calls import call_model
-from planrail.runtime.offers import catalogue, tools_for
+from planrail.runtime.concurrency import run_graph, settled
+from planrail.runtime.limits import Limits
+from planrail.runtime.model_calls import call_model, catalogue, tools_for
 from planrail.runtime.outputs import OutputType
 from planrail.runtime.plans.executor import PlanExecutor as PlanExecutor
 from planrail.runtime.prompts import now_of, opening, require_done, with_history
 from planrail.runtime.questions import ask_user
-from planrail.runtime.scope import Scope, branch, run_graph, settled
-from planrail.runtime.settings import Limits
+from planrail.runtime.scope import Scope, branch
 from planrail.runtime.tool_calls import call_tool
 from planrail.runtime.turns import Hide, run_calls, send, take_turn
 

@@ -2,22 +2,19 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cached_property
-from inspect import isawaitable
 from typing import Any, TypeVar
-from weakref import WeakSet
 
 from planrail._json import jsonable
 from planrail.errors import ReplayError
 from planrail.events import Event, Progress, ValueRecorded
 from planrail.messages import ChatModel, Document, Image, Message, Planner
-from planrail.runtime.compaction import Compactor
-from planrail.runtime.excerpts import Excerpts
-from planrail.runtime.settings import Guards
-from planrail.runtime.signals import Stopped, Waiting
+from planrail.runtime.concurrency import settled
+from planrail.runtime.context_window import Compactor, Excerpts
+from planrail.runtime.limits import Guards
 from planrail.runtime.state import State
 from planrail.tools import Tool
 from planrail.tools.registry import Registry
@@ -26,8 +23,6 @@ T = TypeVar("T")
 
 branch: ContextVar["Scope | None"] = ContextVar("planrail_branch", default=None)
 """The parallel branch that the current task runs."""
-
-_ordered_tasks: "WeakSet[asyncio.Task[Any]]" = WeakSet()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -148,52 +143,3 @@ class Scope:
             if recorded.value or not if_any:
                 await self.state.append(recorded)
         return jsonable(recorded.value)
-
-
-async def settled(value: T | Awaitable[T]) -> T:
-    """The result of a function that may be sync or async."""
-    return await value if isawaitable(value) else value
-
-
-def is_ordered() -> bool:
-    """False in a task of the user's own making, as by `asyncio.gather`, whose effects may replay in another order."""
-    return asyncio.current_task() in _ordered_tasks
-
-
-def start_task(work: Coroutine[Any, Any, T], *, ordered: bool = False) -> "asyncio.Task[T]":
-    task = asyncio.Task(work)  # Not through a task factory, which might start it at once.
-    if ordered or is_ordered():
-        _ordered_tasks.add(task)
-    return task
-
-
-async def together(work: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
-    """Run everything to its end, so that no result is lost and each question is asked, then raise what matters most."""
-    pending = list(work)
-    if len(pending) == 1:
-        return [await pending[0]]
-    outcomes: list[Any] = await asyncio.gather(*map(start_task, pending), return_exceptions=True)
-    for kind in (asyncio.CancelledError, Stopped, Waiting, BaseException):
-        for outcome in outcomes:
-            if isinstance(outcome, kind):
-                raise outcome
-    return outcomes
-
-
-async def run_graph(waits_for: Mapping[str, Sequence[str]], work: Callable[[str], Awaitable[None]]) -> None:
-    """Run each node once those that it waits for have ended. One that raises holds up only what waits for it."""
-    ended = {name: asyncio.Event() for name in waits_for}
-    passed: set[str] = set()
-
-    async def run_node(name: str) -> None:
-        earlier = [other for other in waits_for[name] if other in ended]
-        try:
-            for other in earlier:
-                await ended[other].wait()
-            if passed.issuperset(earlier):
-                await work(name)
-                passed.add(name)
-        finally:
-            ended[name].set()
-
-    await together(run_node(name) for name in waits_for)

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from planrail._json import digest, dumps
 from planrail.conversation import describe_call
-from planrail.errors import ToolError
+from planrail.errors import ToolError, Waiting
 from planrail.events import QuestionAsked, ToolFinished, ToolStarted
 from planrail.guards.loops import runs_code
 from planrail.guards.provenance import trace_call
@@ -16,7 +16,6 @@ from planrail.journal.family import Overtaken
 from planrail.journal.writes import Write
 from planrail.messages import ToolCall
 from planrail.results import Finding
-from planrail.runtime import outcomes
 from planrail.runtime.approval import (
     Approval,
     earlier_attempts,
@@ -27,11 +26,12 @@ from planrail.runtime.approval import (
     set_args,
     without_defaults,
 )
+from planrail.runtime.concurrency import together
 from planrail.runtime.questions import answer_pause, record_pause
-from planrail.runtime.scope import Scope, together
-from planrail.runtime.signals import Waiting
-from planrail.runtime.tool_runs import Execution, shut_off
-from planrail.runtime.values import Author, ValueCheck, report_assumptions
+from planrail.runtime.scope import Scope
+from planrail.runtime.tool_execution import Execution, shut_off
+from planrail.runtime.unknown_outcomes import ask_outcome, has_ended, late_result, question_key
+from planrail.runtime.value_checks import Author, ValueCheck, report_assumptions
 from planrail.tools import Tool
 from planrail.tools.forms import InputRequired
 
@@ -259,25 +259,25 @@ class _Call:
         is_safe = (
             tool is not None and tool.idempotent and has_key and not state.stored(QuestionAsked, self._outcome_key())
         )
-        if not (is_safe and await outcomes.has_ended(write)):
+        if not (is_safe and await has_ended(write)):
             return await self._ask_outcome()
-        return await self._finish_as_done(write) if outcomes.late_result(write) else None
+        return await self._finish_as_done(write) if late_result(write) else None
 
     def _outcome_key(self) -> str:
-        return outcomes.question_key(self._scope, self._record.key)
+        return question_key(self._scope, self._record.key)
 
     async def _ask_outcome(self) -> ToolFinished | None:
         """`None` means that the user wants it run again."""
         write = self._write
         assert write is not None
-        outcome = await outcomes.ask_outcome(self._scope, self._outcome_key(), write)
+        outcome = await ask_outcome(self._scope, self._outcome_key(), write)
         if outcome == "skip":
             raise ToolError(_SKIPPED, code="refused")
         return await self._finish_as_done(write) if outcome == "done" else None
 
     async def _finish_as_done(self, write: Write) -> ToolFinished:
         state, record = self._state, replace(self._record, ran=write is self._write)
-        if late := outcomes.late_result(write):
+        if late := late_result(write):
             record.value, record.images = state.knowledge.pictures.split(late.result())
         else:
             record.value, record.message = {"status": "done"}, f"{record.message} {_CONFIRMED}".strip()
@@ -300,7 +300,7 @@ class _Call:
             is_open = write.state == "unknown" and (not asks_itself if write.tool == tool.name else is_same)
             key = f"{record.key}/earlier#{write.id}"
             if state.is_answered(key) or is_open:
-                outcome = await outcomes.ask_outcome(self._scope, key, write)
+                outcome = await ask_outcome(self._scope, key, write)
                 if is_same and outcome == "skip":
                     raise ToolError(_SKIPPED, code="refused")
                 if is_same and outcome == "done":

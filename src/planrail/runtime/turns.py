@@ -11,9 +11,8 @@ from planrail.conversation import tool_message
 from planrail.events import ToolFinished
 from planrail.messages import Message, ModelReply, ModelRequest, ToolCall, ToolSpec
 from planrail.results import Finding
-from planrail.runtime.excerpts import READ_RESULT
-from planrail.runtime.model_calls import call_model
-from planrail.runtime.offers import FIND_TOOLS
+from planrail.runtime.context_window import READ_RESULT
+from planrail.runtime.model_calls import FIND_TOOLS, call_model
 from planrail.runtime.prompts import system_message
 from planrail.runtime.scope import Scope
 from planrail.runtime.tool_calls import call_tools

@@ -1,8 +1,9 @@
-"""An agent behind an MCP or A2A server: which runs callers may reach, and its questions and progress as text."""
+"""An agent behind a server or a worker: the runs that callers may reach, their progress, and background attempts."""
 
+import asyncio
 import json
 import secrets
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from importlib.metadata import version
 from typing import Any
@@ -12,12 +13,16 @@ from planrail._json import as_text, digest, dumps
 from planrail._text import clip
 from planrail.agent import Agent
 from planrail.errors import RunNotFound, UsageError
-from planrail.journal import RunView
+from planrail.events import RunEnded
+from planrail.journal import Journal, RunView
 from planrail.journal.questions import answer_in_words
 from planrail.messages import Document, Image
 from planrail.results import Question
+from planrail.runtime.driver import INTERRUPTED
 
 MAX_CONVERSATION_CHARS = 128
+
+_RETURN_SECONDS = 5
 
 
 class ServedAgent:
@@ -123,3 +128,26 @@ def progress_line(event: ev.Event) -> str | None:
         case ev.ToolFinished() if event.error:
             return f"{event.tool} failed: {event.error}"
     return None
+
+
+async def interrupt(attempts: Iterable["asyncio.Task[object]"]) -> None:
+    """Stop attempts and leave their runs "interrupted", for whoever goes on with them."""
+    tasks = list(attempts)
+    for task in tasks:
+        task.cancel(INTERRUPTED)
+    await asyncio.gather(*tasks, return_exceptions=True)
+
+
+async def let_return(attempt: "asyncio.Task[object] | None") -> None:
+    """A quick client can act on an attempt's last event before its task has returned."""
+    if attempt:
+        await asyncio.wait([attempt], timeout=_RETURN_SECONDS)
+
+
+async def record_failure(journal: Journal, run_id: str, reason: str, *, force: bool = False) -> None:
+    """End a run that cannot be driven as "failed", or whoever watches it would wait for ever."""
+    attempt = await journal._claim(run_id, force=force)
+    try:
+        await attempt.append(RunEnded(status="failed", error=reason, usage=RunView.fold(attempt.events).usage))
+    finally:
+        await attempt.release()

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from planrail.toolbox.timezones import choose_zone, weekday_name
 from planrail.tools import tool
-from planrail.tools.arithmetic import MAX_DIGITS, plain
-from planrail.tools.expressions import evaluate
+from planrail.tools.expressions import MAX_DIGITS, evaluate, plain
 
 if TYPE_CHECKING:
     from planrail.runtime.run import Run

@@ -8,15 +8,12 @@ from pathlib import Path
 from planrail._extras import require_extra
 from planrail._text import check_encoding
 from planrail.errors import ToolError, UsageError
-from planrail.toolbox.addresses import AddressRule
 from planrail.toolbox.basics import Clock, ask_user, calculate
-from planrail.toolbox.calendars import Calendar
-from planrail.toolbox.files import Workspace
+from planrail.toolbox.calendars import Calendar, IcsFile
+from planrail.toolbox.files import ENCODING_SETTING, Workspace
 from planrail.toolbox.http import service_url
-from planrail.toolbox.ics import IcsFile
 from planrail.toolbox.mail import Mailbox
-from planrail.toolbox.pages import PageReader
-from planrail.toolbox.saving import ENCODING_SETTING
+from planrail.toolbox.pages import AddressRule, PageReader
 from planrail.toolbox.search import Search
 from planrail.toolbox.timezones import find_zone
 from planrail.toolbox.weather import FORECAST_URL, GEOCODING_URL, Weather

@@ -1,8 +1,11 @@
-"""Text files inside one folder."""
+"""Text files inside one folder, saved safely while other runs and programs use them."""
 
+import errno
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+import secrets
+import stat
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from fnmatch import fnmatch
 from pathlib import Path
@@ -10,10 +13,63 @@ from typing import Literal
 
 from planrail._text import MAX_FILE_BYTES, clip, decode, printable, read_text
 from planrail.errors import ToolError, UsageError
-from planrail.toolbox.saving import ENCODING_SETTING, append, locked, save
 from planrail.tools import tool
 
+ENCODING_SETTING = "encoding= or PLANRAIL_ENCODING"
+LOCK_SECONDS = 20
+
 MAX_LISTED = 1000
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Take turns with every thread and process that changes a file in this file's folder."""
+    import filelock
+
+    path.parent.mkdir(parents=True, exist_ok=True)
+    lock = filelock.FileLock(path.with_name(".planrail.lock"))
+    with suppress(filelock.Timeout):  # As the cause of an error, a timeout would say that the write may have happened.
+        lock.acquire(timeout=LOCK_SECONDS, poll_interval=0.01)
+    if not lock.is_locked:
+        raise ToolError(f"{path.name} is locked by another run. Try again.", code="unavailable")
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def save(path: Path, data: bytes, *, like: Path | None = None, provided: Callable[[], bool] = lambda: True) -> bool:
+    """Replace a file, so that a crash leaves the old content or the new. It keeps its mode, or takes that of `like`.
+
+    `provided` is checked at the last moment. If it is false, nothing is changed and the result is false.
+    """
+    if path.exists() and not os.access(path, os.W_OK):
+        raise PermissionError(errno.EACCES, "The file is read-only")
+    like = like or path
+    mode = stat.S_IMODE(like.stat().st_mode) if like.exists() else None
+    draft = path.with_name(f".planrail-{secrets.token_hex(8)}.tmp")
+    try:
+        draft.touch(0o666 if mode is None else 0o600, exist_ok=False)
+        with draft.open("wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        if mode is not None:
+            draft.chmod(mode)
+        if not provided():
+            return False
+        draft.replace(path)
+        return True
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _append(path: Path, data: bytes) -> None:
+    """Add to a file in place, so that nothing is lost of what another program appends meanwhile."""
+    with path.open("ab") as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
 
 
 @dataclass(frozen=True)
@@ -76,7 +132,7 @@ class Workspace:
                 if mode == "create" and target.exists():
                     raise ToolError(f"{_quoted(path)} exists. Choose another path, or another mode.", code="exists")
                 if mode == "append":
-                    append(target, _addition(target, content) if target.exists() else data)
+                    _append(target, _addition(target, content) if target.exists() else data)
                 else:
                     save(target, data)
                 return Written(target.relative_to(self._root()).as_posix(), target.stat().st_size)

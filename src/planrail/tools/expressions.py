@@ -1,19 +1,33 @@
-"""Exact arithmetic and conditions. Python's parser reads the shape; nothing is ever compiled or run."""
+"""Exact arithmetic and conditions, for `calculate` and for a plan's `expr`, `when` and `expect`.
+
+Python's parser reads the shape; nothing is compiled or run. Numbers are fractions of bounded size, so no input is slow.
+"""
 
 import ast
+import decimal
 import math
 import operator
 import re
 import unicodedata
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from decimal import Decimal
 from fractions import Fraction
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
+from planrail._json import Large, as_text
 from planrail._text import clip
 from planrail.errors import ToolError
-from planrail.tools.arithmetic import bounded, is_numeric, number, plain, power, round_half_up
+from planrail.plans import REFERENCE, look_up
+
+MAX_DIGITS = 3000
+SIGNIFICANT_DIGITS = 40
+"""The precision of what cannot be exact: roots, and fractions too long to keep."""
+
+_MAX_BITS = int(MAX_DIGITS * math.log2(10))
+_NUMERIC_TEXT = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
+_TOO_LARGE = f"a number would have more than {MAX_DIGITS:,} digits"
 
 MAX_CHARS = 10_000
 MAX_NESTING = 50
@@ -28,6 +42,89 @@ _TOKEN = re.compile(
     re.X | re.S,
 )
 _SIGNS = {"^": "**", "×": "*", "÷": "/", "−": "-", "≤": "<=", "≥": ">=", "≠": "!=", "²": "** _2", "³": "** _3"}
+
+# Models quote a reference that holds text, as they would in a template.
+_OPERAND = re.compile(rf"""(?P<quote>["']?)(?P<reference>{REFERENCE.pattern})(?P=quote)""")
+
+
+def _context(digits: int) -> decimal.Context:
+    traps: list[Any] = [decimal.Overflow, decimal.InvalidOperation, decimal.DivisionByZero]
+    return decimal.Context(prec=digits, Emax=MAX_DIGITS, Emin=-MAX_DIGITS, traps=traps)
+
+
+def is_numeric(value: Any) -> bool:
+    if isinstance(value, str):
+        return len(value) <= MAX_DIGITS and _NUMERIC_TEXT.fullmatch(value.strip()) is not None
+    return isinstance(value, int | float | Fraction | Decimal) and not isinstance(value, bool)
+
+
+def _number(value: Any) -> Fraction:
+    """A value as a fraction. A float counts as its decimal text, so 0.1 is one tenth."""
+    if not is_numeric(value):
+        raise ValueError(f"{clip(as_text(plain(value)), 60)!r} is not a number")
+    if isinstance(value, int | Fraction):
+        return _bounded(Fraction(value))
+    try:
+        written = Decimal(str(value).strip())
+    except decimal.InvalidOperation:
+        raise ValueError(_TOO_LARGE) from None
+    if not written.is_finite() or abs(written.adjusted()) > MAX_DIGITS:
+        raise ValueError(_TOO_LARGE)
+    return _bounded(Fraction(written))
+
+
+def _bounded(value: Fraction) -> Fraction:
+    if value.numerator.bit_length() - value.denominator.bit_length() > _MAX_BITS:
+        raise ValueError(_TOO_LARGE)
+    if value.denominator.bit_length() > _MAX_BITS:
+        return Fraction(_context(SIGNIFICANT_DIGITS).divide(value.numerator, value.denominator))
+    return value
+
+
+def _power(base: Fraction, exponent: Fraction) -> Fraction:
+    bits = max(base.numerator.bit_length(), base.denominator.bit_length()) - 1
+    if base == 0:
+        if exponent < 0:
+            raise ZeroDivisionError
+        return Fraction(0 if exponent else 1)
+    if exponent.denominator == 1 and bits * abs(exponent) <= _MAX_BITS:
+        return _bounded(base**exponent.numerator)
+    if base < 0 and exponent.denominator % 2 == 0:
+        raise ValueError("an even root of a negative number is not a real number")
+    # The spare digits let 8^(1/3) round to exactly 2.
+    wide = _context(2 * SIGNIFICANT_DIGITS)
+    try:
+        size = wide.power(
+            wide.divide(abs(base.numerator), base.denominator), wide.divide(exponent.numerator, exponent.denominator)
+        )
+        rounded = Fraction(_context(SIGNIFICANT_DIGITS).plus(size))
+    except decimal.DecimalException:
+        raise ValueError(_TOO_LARGE) from None
+    return _bounded(-rounded if base < 0 and exponent.numerator % 2 else rounded)
+
+
+def _round_half_up(value: Fraction, places: Fraction = Fraction(0)) -> Fraction:
+    """Round as on a bill, 2.5 to 3, where Python would give 2."""
+    if places.denominator != 1 or abs(places) > MAX_DIGITS:
+        raise ValueError("round takes a whole number of places")
+    scale = Fraction(10) ** places.numerator
+    size = math.floor(abs(value) * scale + Fraction(1, 2)) / scale
+    return -size if value < 0 else size
+
+
+def plain(value: Any) -> Any:
+    """Fractions, at any depth, as ints or floats."""
+    if isinstance(value, Fraction):
+        return round(value) if value.denominator == 1 or abs(value) > 1e300 else float(value)
+    if isinstance(value, Large):  # A tool's result holds none.
+        return value
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if isinstance(value, dict):
+        return {name: plain(item) for name, item in value.items()}
+    return value
+
+
 _SIGNS |= {"&&": "and", "||": "or"}
 _SIGNS |= {sign: sign for sign in ("+", "-", "*", "/", "//", "%", "**", "<", ">", "<=", ">=", "==", "!=", *"()[],")}
 _KEYWORDS = ("and", "or", "not", "in", "if", "else")
@@ -40,7 +137,7 @@ _ARITHMETIC: dict[type, Callable[[Fraction, Fraction], Any]] = {
     ast.Div: operator.truediv,
     ast.FloorDiv: operator.floordiv,
     ast.Mod: operator.mod,
-    ast.Pow: power,
+    ast.Pow: _power,
 }
 _ORDERINGS: dict[type, Callable[[Any, Any], Any]] = {
     ast.Lt: operator.lt,
@@ -52,7 +149,7 @@ _ORDERINGS: dict[type, Callable[[Any, Any], Any]] = {
 
 def _numbers(values: tuple[Any, ...]) -> list[Fraction]:
     """The arguments of `sum(1, 2)` and of `sum([1, 2])` alike."""
-    return [number(item) for value in values for item in (value if isinstance(value, list) else [value])]
+    return [_number(item) for value in values for item in (value if isinstance(value, list) else [value])]
 
 
 def _some_numbers(values: tuple[Any, ...]) -> list[Fraction]:
@@ -64,20 +161,20 @@ def _some_numbers(values: tuple[Any, ...]) -> list[Fraction]:
 def _sum(numbers: list[Fraction]) -> Fraction:
     total = Fraction(0)
     for item in numbers:
-        total = bounded(total + item)
+        total = _bounded(total + item)
     return total
 
 
 _FUNCTIONS: dict[str, Any] = {
-    "abs": lambda value: abs(number(value)),
+    "abs": lambda value: abs(_number(value)),
     "avg": lambda *values: _sum(numbers := _some_numbers(values)) / len(numbers),
-    "ceil": lambda value: Fraction(math.ceil(number(value))),
-    "floor": lambda value: Fraction(math.floor(number(value))),
+    "ceil": lambda value: Fraction(math.ceil(_number(value))),
+    "floor": lambda value: Fraction(math.floor(_number(value))),
     "len": lambda value: Fraction(len(value)),
     "max": lambda *values: max(_some_numbers(values)),
     "min": lambda *values: min(_some_numbers(values)),
-    "round": lambda value, places=0: round_half_up(number(value), number(places)),
-    "sqrt": lambda value: power(number(value), Fraction(1, 2)),
+    "round": lambda value, places=0: _round_half_up(_number(value), _number(places)),
+    "sqrt": lambda value: _power(_number(value), Fraction(1, 2)),
     "sum": lambda *values: _sum(_numbers(values)),
 }
 
@@ -89,7 +186,7 @@ def evaluate(text: str, names: Mapping[str, Any] = MappingProxyType({})) -> Any:
         return _Evaluation(atoms, names).value(tree)
 
 
-def check_syntax(text: str) -> None:
+def _check_syntax(text: str) -> None:
     """Raise the `ToolError` that `evaluate` would for a malformed expression, without evaluating it."""
     with _explained(text):
         _parse(text)
@@ -147,9 +244,9 @@ def _sign(sign: str) -> str:
 
 def _atom(token: re.Match[str]) -> _Atom:
     if token["percent"]:
-        return _Atom("percent", number(token["number"]) / 100)
+        return _Atom("percent", _number(token["number"]) / 100)
     if token["number"]:
-        return _Atom("literal", number(token["number"]))
+        return _Atom("literal", _number(token["number"]))
     if token["string"]:
         return _Atom("literal", re.sub(r"""\\(["'\\])""", r"\1", token["string"][1:-1]))
     if token["name"].lower() in _CONSTANTS:
@@ -183,7 +280,7 @@ class _Evaluation:
             case ast.UnaryOp(op=ast.Not(), operand=operand):
                 return not self.value(operand)
             case ast.UnaryOp(op=sign, operand=operand):
-                return number(self.value(operand)) * (-1 if isinstance(sign, ast.USub) else 1)
+                return _number(self.value(operand)) * (-1 if isinstance(sign, ast.USub) else 1)
             case ast.BoolOp(op=joint, values=operands):
                 for operand in operands:
                     if bool(result := self.value(operand)) == isinstance(joint, ast.Or):
@@ -208,7 +305,7 @@ class _Evaluation:
         if atom.value in self._names:
             return _exact(self._names[atom.value])
         if atom.value in ("pi", "π"):
-            return number(math.pi)
+            return _number(math.pi)
         raise ValueError(f"'{clip(atom.value, 40)}' has no value. Put a number in its place")
 
     def _arithmetic(self, node: ast.expr) -> Fraction:
@@ -217,12 +314,12 @@ class _Evaluation:
         while isinstance(node, ast.BinOp):
             chain.append(node)
             node = node.left
-        result = number(self.value(node))
+        result = _number(self.value(node))
         for link in reversed(chain):
             adds = isinstance(link.op, ast.Add | ast.Sub)
             if adds and self._is_percent(link.right) and abs(result) > 1 and not self._is_percent(node):
                 raise ValueError("adding a percentage to an amount is ambiguous. Write it as 200 * (1 + 10%)")
-            result = bounded(Fraction(_ARITHMETIC[type(link.op)](result, number(self.value(link.right)))))
+            result = _bounded(Fraction(_ARITHMETIC[type(link.op)](result, _number(self.value(link.right)))))
         return result
 
     def _is_percent(self, node: ast.expr) -> bool:
@@ -230,7 +327,7 @@ class _Evaluation:
 
 
 def _exact(value: Any) -> Any:
-    return number(value) if is_numeric(value) and not isinstance(value, str) else value
+    return _number(value) if is_numeric(value) and not isinstance(value, str) else value
 
 
 def _call(name: str, arguments: list[Any]) -> Any:
@@ -252,7 +349,7 @@ def _equal(left: Any, right: Any) -> bool:
         return len(left) == len(right) and all(map(_equal, left, right))
     # Two strings stay strings: the codes "007" and "7" differ.
     if is_numeric(left) and is_numeric(right) and not (isinstance(left, str) and isinstance(right, str)):
-        return number(left) == number(right)
+        return _number(left) == _number(right)
     return bool(left == right)
 
 
@@ -271,4 +368,26 @@ def _compare(test: ast.cmpop, left: Any, right: Any) -> bool:
         return _contains(right, left) == isinstance(test, ast.In)
     if isinstance(left, str) and isinstance(right, str) and not (is_numeric(left) and is_numeric(right)):
         return bool(_ORDERINGS[type(test)](left, right))
-    return bool(_ORDERINGS[type(test)](number(left), number(right)))
+    return bool(_ORDERINGS[type(test)](_number(left), _number(right)))
+
+
+def compute(formula: str, results: Mapping[str, Any]) -> Any:
+    """The value of a plan's formula. A reference is bound as a value, and never pasted in as source text."""
+    return evaluate(*_with_names(formula, lambda reference: look_up(reference, results)))
+
+
+def check_formula(formula: str) -> None:
+    _check_syntax(_with_names(formula, lambda _: None)[0])
+
+
+def _with_names(formula: str, value_of: Callable[[re.Match[str]], Any]) -> tuple[str, dict[str, Any]]:
+    names: dict[str, Any] = {}
+
+    def name(operand: re.Match[str]) -> str:
+        reference = REFERENCE.fullmatch(operand["reference"])
+        assert reference is not None
+        variable = f"result_{len(names)}"
+        names[variable] = value_of(reference)
+        return f" {variable} "
+
+    return _OPERAND.sub(name, formula), names

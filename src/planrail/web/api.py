@@ -1,6 +1,9 @@
 """The routes of the HTTP API."""
 
+import asyncio
+from collections.abc import AsyncGenerator
 from importlib.metadata import version
+from time import monotonic
 from typing import Annotated, Any
 
 from pydantic import Field
@@ -10,12 +13,13 @@ from starlette.routing import Route
 
 from planrail._json import to_data
 from planrail.errors import RunNotFound, UsageError
-from planrail.events import event_to_data
+from planrail.events import Event, event_to_data
 from planrail.export import export_plan
 from planrail.journal import RunSummary, RunView
 from planrail.journal.questions import open_questions
 from planrail.messages import Document
 from planrail.runtime.session import stored_result
+from planrail.web.board import Board
 from planrail.web.protocol import (
     StrictBody,
     event_stream,
@@ -23,10 +27,14 @@ from planrail.web.protocol import (
     read_body,
     run_filters,
     run_id_of,
+    server_event,
     whole_number,
 )
 from planrail.web.runner import Runner
-from planrail.web.streams import run_events
+
+POLL_SECONDS = 0.3
+"""How often the journal is read for what other processes have stored."""
+FRAME_SECONDS = 0.06
 
 MAX_RUNS_LISTED = 5000
 MAX_WAITING_RUNS = 200
@@ -35,6 +43,46 @@ MAX_WAITING_RUNS = 200
 # Only URLs, since a path would let a caller read the server's files.
 _ImageUrl = Annotated[str, Field(pattern=r"^(https://|data:image/(png|jpeg|gif|webp);base64,)")]
 _PdfUrl = Annotated[str, Field(pattern=r"^(https://|data:application/pdf;base64,)")]
+
+
+def _encoded(event: Event) -> bytes:
+    return server_event(event.type, event_to_data(event), id=event.seq)
+
+
+async def _run_events(runner: Runner, run_id: str, after: int) -> AsyncGenerator[bytes]:
+    """Stored events after `after`, with deltas in their places, until the run is neither running nor queued."""
+    journal = runner.agent.journal
+    with runner.live.listening(run_id) as listener:
+        while True:
+            going = runner.is_driving(run_id) or (await journal.summary(run_id)).status in ("running", "queued")
+            chunks = []
+            for event in await journal.events(run_id, after=after):
+                chunks += [*map(_encoded, listener.take_unstored(after)), _encoded(event)]
+                after = event.seq
+            yield b"".join([*chunks, *map(_encoded, listener.take_unstored(after))])
+            if not going:
+                return
+            await listener.wait(POLL_SECONDS)
+
+
+async def board_changes(runner: Runner, run_id: str) -> AsyncGenerator[bytes]:
+    """The whole board, then the rows that change."""
+    journal = runner.agent.journal
+    board = Board(runner.of)
+    drawn = None
+    with runner.live.listening(run_id) as listener:
+        while True:
+            summary = await journal.summary(run_id)
+            began = monotonic()
+            for event in await journal.events(run_id, after=board.view.last_seq):
+                board.apply(event)
+            status, live = runner.status(summary, board.view), runner.live.of(run_id)
+            state = (status, board.view.last_seq, live.revision, live.error)
+            changes = state != drawn and board.changes(status, live)
+            drawn, spent = state, monotonic() - began
+            yield server_event("board", changes) if changes else b""
+            await asyncio.sleep(min(max(FRAME_SECONDS, 4 * spent), 1))  # Watching must not slow the run down.
+            await listener.wait(POLL_SECONDS)
 
 
 class _NamedPdf(StrictBody):
@@ -140,7 +188,7 @@ class Api:
         after = whole_number("after", request.headers.get("last-event-id") or query.get("after"), 0)
         if "text/event-stream" in request.headers.get("accept", ""):
             await self._journal.summary(run_id)
-            return event_stream(run_events(self._runner, run_id, after))
+            return event_stream(_run_events(self._runner, run_id, after))
         events = await self._journal.events(run_id, after=after)
         return json_response({"events": [event_to_data(e) for e in events if query.get("key", e.key) == e.key]})
 

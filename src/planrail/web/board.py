@@ -14,8 +14,8 @@ from planrail.journal.questions import open_questions
 from planrail.journal.view import CallView, Progress
 from planrail.plans import Step
 from planrail.results import OVER
-from planrail.web.live import LiveRun
 from planrail.web.markdown import markdown_tree
+from planrail.web.runner import LiveRun
 
 Row = dict[str, Any]
 

@@ -16,6 +16,7 @@ from planrail.events import RunStarted
 from planrail.journal import RunSummary
 from planrail.journal.sources import Place, evidence_in, places_of
 from planrail.results import Source
+from planrail.web.api import board_changes
 from planrail.web.board import Board
 from planrail.web.protocol import (
     StrictBody,
@@ -27,7 +28,6 @@ from planrail.web.protocol import (
     whole_number,
 )
 from planrail.web.runner import Runner
-from planrail.web.streams import board_changes
 
 _RUNS_PER_READ = 200
 _CONTEXT_CHARS = 600

@@ -4,20 +4,26 @@ import asyncio
 import logging
 import os
 import secrets
-from collections.abc import Mapping
-from contextlib import suppress
+from collections import deque
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
 from planrail._secrets import error_message, error_trace
 from planrail.agent import Agent
 from planrail.errors import PlanrailError, RunConflict, UsageError
+from planrail.events import Event, ModelFailed, ModelReplied, ModelStarted, TextDelta
 from planrail.journal import RunState, RunSummary, RunView
 from planrail.journal.questions import checked_answers, open_questions
-from planrail.serving.attempts import interrupt, let_return
-from planrail.web.live import Live
+from planrail.serving.served_agent import interrupt, let_return
 
 if TYPE_CHECKING:
     from planrail.fleet.jobs import Submission
+
+
+MAX_UNREAD = 10_000
+"""A reader further behind than this loses deltas. It never loses a stored event."""
 
 Owner = Literal["here", "fleet", "other"]
 
@@ -26,6 +32,103 @@ WAKE_SECONDS = 3
 _IDENTITY = ("agent", "tools", "mcp", "model", "base_url", "instructions", "planner", "planning_model")
 """The options of a command that make an agent what it is. Limits and sampling may differ between attempts."""
 _log = logging.getLogger("planrail")
+
+
+@dataclass
+class Draft:
+    """A reply so far."""
+
+    started: ModelStarted
+    text: str = ""
+    reasoning: str = ""
+
+
+@dataclass
+class LiveRun:
+    drafts: dict[str, Draft] = field(default_factory=dict)
+    last_reply: Draft | None = None
+    """Stays on the page between the end of a reply and the run's next move."""
+    last_seq: int = 0
+    revision: int = 0
+    error: str | None = None
+    """Why the last attempt here could not even start."""
+
+    def apply(self, event: Event) -> None:
+        self.revision += 1
+        self.last_seq = max(self.last_seq, event.seq)
+        if isinstance(event, ModelStarted):
+            self.drafts[event.key], self.last_reply = Draft(event), None
+        elif isinstance(event, ModelReplied):
+            draft = self.drafts.pop(event.key, None)
+            self.last_reply = draft if draft and draft.text and not event.reply.message.calls else None
+        elif isinstance(event, ModelFailed):
+            self.drafts.pop(event.key, None)
+        elif isinstance(event, TextDelta) and (draft := self.drafts.get(event.key)):
+            if event.channel == "reset":
+                draft.text = draft.reasoning = ""
+            elif event.channel == "text":
+                draft.text += event.text
+            else:
+                draft.reasoning += event.text
+
+
+class Listener:
+    """One open stream's share of a run's news."""
+
+    def __init__(self) -> None:
+        self._news = asyncio.Event()
+        self._unstored: deque[tuple[int, Event]] = deque(maxlen=MAX_UNREAD)
+
+    def hear(self, event: Event, last_seq: int) -> None:
+        if isinstance(event, ModelStarted | TextDelta):
+            self._unstored.append((last_seq, event))
+        self._news.set()
+
+    def take_unstored(self, seq: int) -> Iterator[Event]:
+        """The unstored events that came before the stored event after `seq`."""
+        while self._unstored and self._unstored[0][0] <= seq:
+            yield self._unstored.popleft()[1]
+
+    async def wait(self, seconds: float) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await self._news.wait()
+        self._news.clear()
+
+
+class Live:
+    """The live state of each run that this server drives, and those who listen to it."""
+
+    def __init__(self) -> None:
+        self._runs: dict[str, LiveRun] = {}
+        self._listeners: dict[Listener, str] = {}
+
+    def of(self, run_id: str) -> LiveRun:
+        return self._runs.get(run_id) or LiveRun()
+
+    def begin(self, run_id: str, last_seq: int) -> None:
+        self._runs[run_id] = LiveRun(last_seq=last_seq)
+
+    def end(self, run_id: str, error: str | None) -> None:
+        del self._runs[run_id]
+        if error:
+            self._runs[run_id] = LiveRun(error=error)
+
+    def publish(self, run_id: str, event: Event) -> None:
+        run = self._runs[run_id]
+        run.apply(event)
+        for listener, followed in self._listeners.items():
+            if followed == run_id:
+                listener.hear(event, run.last_seq)
+
+    @contextmanager
+    def listening(self, run_id: str) -> Iterator[Listener]:
+        listener = Listener()
+        self._listeners[listener] = run_id
+        try:
+            yield listener
+        finally:
+            del self._listeners[listener]
 
 
 class Runner:

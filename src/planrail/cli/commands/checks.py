@@ -26,9 +26,9 @@ def tools(
     import asyncio
 
     from planrail._json import to_data
-    from planrail.cli.building import build_agent
     from planrail.cli.display.reports import tool_list
     from planrail.cli.display.screen import draw, open_console, print_json
+    from planrail.cli.loading import build_agent
     from planrail.tools.lint import weaknesses
     from planrail.tools.registry import Registry
 

@@ -49,7 +49,7 @@ def worker(
     import signal
     from contextlib import suppress
 
-    from planrail.cli.building import build_fleet
+    from planrail.cli.loading import build_fleet
 
     fleet = build_fleet(options, temporal, queue)
 
@@ -97,9 +97,9 @@ def submit(
     """Queue a task for the fleet, and print the run's id."""
     import asyncio
 
-    from planrail.cli.building import build_fleet
     from planrail.cli.display.screen import print_json
     from planrail.cli.inputs import naming_lines, read_context, read_history, task_and_plan
+    from planrail.cli.loading import build_fleet
     from planrail.cli.settings import launch_record, load_settings
 
     task, saved = task_and_plan(words or [], plan, inputs or [])
@@ -135,7 +135,7 @@ def watch(
 
     Ctrl-C stops the watching, not the run.
     """
-    from planrail.cli.building import build_journal
+    from planrail.cli.loading import build_journal
 
     _watch(build_journal(journal), run, journal, as_json=as_json, quiet=quiet)
 
@@ -152,8 +152,8 @@ def answer(
     """Answer a waiting run, and let the fleet go on with it."""
     import asyncio
 
-    from planrail.cli.building import build_journal, find_run
     from planrail.cli.inputs import answers_from_flags
+    from planrail.cli.loading import build_journal, find_run
     from planrail.fleet.fleet import notify_workflow, open_temporal
     from planrail.fleet.jobs import Submission
     from planrail.journal import RunView
@@ -186,9 +186,9 @@ def answer(
 def _watch(journal: "Journal", run: str, flag: str | None, *, as_json: bool, quiet: bool = False) -> None:
     import asyncio
 
-    from planrail.cli.building import find_run
     from planrail.cli.display.progress import Progress
     from planrail.cli.display.reports import report, resume_command
+    from planrail.cli.loading import find_run
     from planrail.fleet.fleet import follow
     from planrail.fleet.jobs import Submission
     from planrail.results import Result
@@ -229,8 +229,8 @@ def schedule(
     """Have the fleet run a saved plan at set times."""
     import asyncio
 
-    from planrail.cli.building import build_fleet
     from planrail.cli.inputs import naming_lines, read_context, read_duration, task_and_plan
+    from planrail.cli.loading import build_fleet
 
     task, saved = task_and_plan([], plan, inputs or [])
     assert saved

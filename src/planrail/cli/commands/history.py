@@ -27,9 +27,9 @@ def runs(
     import asyncio
 
     from planrail._json import to_data
-    from planrail.cli.building import build_journal
     from planrail.cli.display.reports import run_table
     from planrail.cli.display.screen import draw, open_console, print_json
+    from planrail.cli.loading import build_journal
 
     found = asyncio.run(build_journal(journal).runs(limit=limit, status=status, session=session, words=search))
     if as_json:
@@ -52,11 +52,9 @@ def show(
     """Show a run: its plan, calls, evidence, answer and usage."""
     import asyncio
 
-    from planrail.cli.building import build_journal
-    from planrail.cli.display.exchanges import model_calls
-    from planrail.cli.display.mermaid import flowchart
-    from planrail.cli.display.reports import resume_command, run_page
+    from planrail.cli.display.reports import flowchart, model_calls, resume_command, run_page
     from planrail.cli.display.screen import draw, open_console, print_json
+    from planrail.cli.loading import build_journal
     from planrail.events import event_to_data
     from planrail.journal.view import RunView
 
@@ -107,8 +105,8 @@ def delete(
     """Delete runs by id or by age."""
     import asyncio
 
-    from planrail.cli.building import build_journal, find_run
     from planrail.cli.inputs import read_duration
+    from planrail.cli.loading import build_journal, find_run
 
     if bool(names) == bool(older_than):
         raise UsageError("Give either the ids of runs or --older-than, such as --older-than 30d.")
@@ -125,7 +123,7 @@ def delete(
 def _events(run: str, journal: str | None) -> "list[Event]":
     import asyncio
 
-    from planrail.cli.building import build_journal, find_run
+    from planrail.cli.loading import build_journal, find_run
 
     async def read() -> "list[Event]":
         store = build_journal(journal)

@@ -52,9 +52,9 @@ def run(
     """Do one task, or run a saved plan."""
     import asyncio
 
-    from planrail.cli.building import build_agent
     from planrail.cli.display.reports import resume_command
     from planrail.cli.inputs import naming_lines, read_context, read_history, task_and_plan
+    from planrail.cli.loading import build_agent
     from planrail.cli.settings import launch_record, load_settings
     from planrail.cli.terminal import Terminal
 
@@ -181,7 +181,7 @@ def cancel(run: RunArgument, journal: JournalOption = None) -> None:
     """Stop a run, also one in another process. It can be resumed."""
     import asyncio
 
-    from planrail.cli.building import build_journal, find_run
+    from planrail.cli.loading import build_journal, find_run
     from planrail.results import OVER
 
     async def stop() -> None:
@@ -198,7 +198,7 @@ def cancel(run: RunArgument, journal: JournalOption = None) -> None:
 
 
 async def _open_run(options: AgentOptions, name: str) -> "tuple[Journal, RunView]":
-    from planrail.cli.building import build_agent, build_journal, find_run
+    from planrail.cli.loading import build_agent, build_journal, find_run
     from planrail.cli.settings import load_settings
     from planrail.journal.view import RunView
 
@@ -209,7 +209,7 @@ async def _open_run(options: AgentOptions, name: str) -> "tuple[Journal, RunView
 
 def _rebuild(options: AgentOptions, view: "RunView", journal: "Journal") -> "tuple[Agent, dict[str, Any]]":
     """The run's agent with the flags applied, and the record of how it was built."""
-    from planrail.cli.building import build_agent
+    from planrail.cli.loading import build_agent
     from planrail.cli.settings import launch_record, load_env_file, load_settings
 
     began = view.started.strategy.partition("@")[0]

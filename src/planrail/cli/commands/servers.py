@@ -36,9 +36,9 @@ def serve(
     import asyncio
     import secrets
 
-    from planrail.cli.building import build_agent
+    from planrail.cli.loading import build_agent
     from planrail.cli.settings import launch_record, load_settings
-    from planrail.serving.listener import configured_token, listen, running
+    from planrail.serving.server import configured_token, listen, running
     from planrail.web.app import PAGE_PATHS, unguarded_app
 
     agent = build_agent(options)
@@ -101,7 +101,7 @@ def a2a(
 
 
 def _build(options: AgentOptions, name: str | None, description: str | None) -> tuple["Agent", dict[str, Any]]:
-    from planrail.cli.building import build_agent
+    from planrail.cli.loading import build_agent
     from planrail.cli.settings import launch_record, load_settings
 
     if name is not None and not (name.strip() and name.isprintable()):
@@ -129,7 +129,7 @@ async def _announce_and_wait(url: str, about: str, *, host: str, open_browser: b
     import asyncio
     import webbrowser
 
-    from planrail.serving.listener import until_stopped
+    from planrail.serving.server import until_stopped
 
     stopped = asyncio.ensure_future(until_stopped())
     await asyncio.sleep(0)  # Whoever reads the address may send a signal at once.

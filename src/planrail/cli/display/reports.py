@@ -1,10 +1,13 @@
-"""What a command prints when it is done: a result, a stored run, a list of runs or of tools."""
+"""What a command prints when it is done: a result, a stored run in each of its forms, a list of runs or tools."""
 
 import json
+import re
 import shlex
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime
+from itertools import pairwise, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +16,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from planrail._json import as_text, to_data
+from planrail._json import as_text, dumps, from_data, to_data
 from planrail._phrases import Phrases
 from planrail._text import printable
 from planrail.cli.display.screen import draw, is_styled, markdown, one_line, open_console, print_json, text
@@ -23,21 +26,36 @@ from planrail.cli.display.widgets import (
     program_outcome,
     question_parts,
     run_trees,
+    signature,
     source_table,
     status_style,
+    step_action,
     usage_line,
 )
 from planrail.cli.exits import note
 from planrail.cli.options import AgentOptions
 from planrail.cli.settings import journal_location, without_credentials
 from planrail.errors import UsageError
+from planrail.events import ModelFailed, ModelReplied, enclosing
 from planrail.journal import RunSummary
+from planrail.journal.requests import RequestReader
 from planrail.journal.view import RunView
+from planrail.messages import Message, ModelRequest
+from planrail.plans import Step
 from planrail.results import Question, Result
 from planrail.tools import Tool
 
 _ENGLISH = Phrases()
 _SAMPLE_ANSWERS = {"outcome": ("done", "retry", "skip"), "value": ("VALUE",)}
+
+_STYLES = {
+    "done": "stroke:#2da44e,stroke-width:2px",
+    "failed": "stroke:#cf222e,stroke-width:2px",
+    "running": "stroke:#0969da,stroke-width:2px",
+    "unknown": "stroke:#bf8700,stroke-width:2px",
+    "skipped": "stroke-dasharray:4 4",
+    "waiting": "stroke:#8c959f",
+}
 
 
 def report(
@@ -203,3 +221,112 @@ def save_plan(content: str, path: str, *, replace: bool = False) -> None:
     except OSError as error:
         raise UsageError(f"Cannot write {path}: {error.strerror}. Choose another place.") from error
     note(f"Saved. Run it with: planrail run --plan {shlex.quote(path)}, and the same --tools")
+
+
+def model_calls(reader: RequestReader, task: str) -> Iterator[Text]:
+    """Nothing is cut, but what a call repeats from the one before it in its scope is printed only there."""
+    say = Phrases.for_task(task)
+    previous: dict[str, tuple[int, ModelRequest]] = {}
+    for number, call in enumerate(reader.calls, 1):
+        yield text(say("title_model_call", number=number), "bold") + text(f" · {_facts(call, say)}", "dim")
+        if request := reader.read(call):
+            scope = call.key.rpartition("/")[0]
+            yield from _request(request, *previous.get(scope, (0, ModelRequest(messages=()))), say)
+            previous[scope] = number, request
+        else:
+            yield text(say("request_not_kept"), "yellow")
+        for failed in call.retries:
+            yield text(f"{say('tried_again', error=failed.error)}\n{failed.text}".strip(), "yellow")
+        if isinstance(call, ModelFailed):
+            yield text(say("error", message=call.error) if call.error else say("stopped_in_call"), "red")
+        else:
+            yield from _message(call.reply.message, "reply")
+        yield Text()
+
+
+def _facts(call: ModelReplied | ModelFailed, say: Phrases) -> str:
+    facts = [call.purpose, call.key, call.model if isinstance(call, ModelFailed) else call.reply.model]
+    if isinstance(call, ModelReplied) and (reply := call.reply).input_tokens is not None:
+        facts.append(say("tokens", input=f"{reply.input_tokens:,}", output=f"{reply.output_tokens or 0:,}"))
+        facts.append(say("tokens_cached", count=f"{reply.cached_tokens:,}") if reply.cached_tokens else "")
+    return " · ".join(filter(None, [*facts, say("seconds", seconds=f"{call.seconds:.1f}")]))
+
+
+def _request(request: ModelRequest, number: int, before: ModelRequest, say: Phrases) -> Iterator[Text]:
+    if request.tools and request.tools == before.tools:
+        yield text(say("same_tools", number=number), "dim")
+    else:
+        for spec in request.tools:
+            yield text(f"[tool] {spec.name}", "cyan") + text(f" {spec.description} {dumps(spec.parameters)}")
+    settings = to_data(replace(request, messages=(), tools=(), purpose="act"), defaults=False)
+    yield from (
+        text(f"[{name}] ", "cyan") + text(dumps(value)) for name, value in settings.items() if name != "messages"
+    )
+    same = len(list(takewhile(bool, map(Message.__eq__, request.messages, before.messages))))
+    if same:
+        yield text(say("same_messages", count=same, number=number), "dim")
+    for message in request.messages[same:]:
+        yield from _message(message, f"result {message.call_id}" if message.role == "tool" else message.role)
+
+
+def _message(message: Message, label: str) -> Iterator[Text]:
+    yield text(f"[{label}]", "cyan")
+    if message.reasoning:
+        yield text(f"(reasoning) {message.reasoning}", "dim")
+    if message.content:
+        yield text(message.content)
+    yield from (text(image.url, "dim") for image in message.images)
+    yield from (text(f"{document.name} {document.url}", "dim") for document in message.documents)
+    for call in message.calls:
+        yield text(f"{signature(call.name, call.args, whole=True)} {call.problem or ''}") + text(call.id, "dim")
+
+
+def flowchart(view: RunView) -> str:
+    """Steps and subtasks, or for a run with neither, its calls in order. A dotted arrow carries no data."""
+    chart = _Chart()
+    for scope, subtask in view.subtasks.items():
+        chart.node(scope, subtask.task, subtask.state)
+        chart.edge(subtask.parent or "", scope)
+    say = Phrases.for_task(view.started.task)
+    scopes = {scope: scope for scope in view.subtasks}
+    for plan in view.plans.values():
+        around = scopes.get(enclosing(plan.id, scopes), "")
+        for name, step in plan.steps.items():
+            chart.node(f"{plan.id} {name}", f"{name}: {step_action(step.step, say)}", step.state)
+            scopes[step.scope or f"{plan.id} {name}"] = f"{plan.id} {name}"
+        for name, step in plan.steps.items():
+            written = from_data(Step, {"id": name, **step.step})
+            needs = [need for need in written.needs if need in plan.steps]
+            for need in needs:
+                chart.edge(f"{plan.id} {need}", f"{plan.id} {name}", dotted=need not in written.uses)
+            if not needs:
+                chart.edge(around, f"{plan.id} {name}", dotted=True)
+    if not chart.names:
+        for key, call in view.calls.items():
+            chart.node(key, signature(call.tool, call.args), call.state)
+        for before, after in pairwise(view.calls):
+            chart.edge(before, after, dotted=True)
+    if not chart.names:
+        raise UsageError(f"Run {view.id} has no plan and made no call, so there is nothing to draw.")
+    return chart.source()
+
+
+class _Chart:
+    def __init__(self) -> None:
+        self.names: dict[str, str] = {}
+        self.lines: list[str] = []
+        self.states: set[str] = set()
+
+    def node(self, key: str, label: str, state: str) -> None:
+        name = self.names[key] = f"n{len(self.names) + 1}"
+        escaped = re.sub(r'["#%&<>`\\$]', lambda found: f"#{ord(found[0])};", printable(one_line(label, 100)))
+        self.lines.append(f'{name}["{escaped}"]:::{state}')
+        self.states.add(state)
+
+    def edge(self, start: str, end: str, *, dotted: bool = False) -> None:
+        if start in self.names:
+            self.lines.append(f"{self.names[start]} {'-.->' if dotted else '-->'} {self.names[end]}")
+
+    def source(self) -> str:
+        styles = [f"classDef {state} {style}" for state, style in _STYLES.items() if state in self.states]
+        return "\n    ".join(["flowchart TD", *self.lines, *styles])

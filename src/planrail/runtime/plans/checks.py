@@ -1,15 +1,17 @@
-"""What makes a plan unfit to run. Each problem says how to mend it, to a model or to a person."""
+"""Checks a plan against the agent's tools and limits. Each problem says how to fix it, to a model or a person."""
 
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
+from planrail._schema import Schema, alternatives, types_of
 from planrail.errors import PlanError, ToolError
 from planrail.guards.evidence import Evidence
 from planrail.guards.provenance import trace_call, trace_expression
-from planrail.plans import Plan, Step, referenced
-from planrail.runtime.plans.formulas import check_formula
+from planrail.plans import Plan, Spelled, Step, referenced
 from planrail.tools import Tool, tool
+from planrail.tools.expressions import check_formula
 from planrail.tools.registry import Registry
 
 
@@ -86,3 +88,38 @@ def _lenient(called: Tool, unresolved: list[str]) -> Tool:
     declared: dict[str, object] = schema.get("properties", {})
     properties = {name: {} if name in unresolved else kind for name, kind in declared.items()}
     return tool(called, parameters={**schema, "properties": properties})
+
+
+def resolve_spellings(plan: Plan, tools: Registry) -> Plan:
+    """Decide whether an unquoted `1.10` in a saved plan is a number or text, by the type of the parameter that gets it.
+
+    An input is text if a tool takes it as text, and none takes it untyped.
+    """
+    uses: dict[str, set[str]] = {}
+
+    def settle(value: Any, node: Any, root: Schema) -> Any:
+        schemas = alternatives(node, root)
+        if isinstance(value, list):
+            return [settle(item, {"anyOf": [each.get("items") for each in schemas]}, root) for item in value]
+        if isinstance(value, dict):
+            return {name: settle(item, _field(schemas, name), root) for name, item in value.items()}
+        kinds = {kind for each in schemas for kind in types_of(each)}
+        use = "number" if "number" in kinds else "text" if "string" in kinds else "untyped"
+        for name in referenced(value):
+            uses.setdefault(name, set()).add(use)
+        return (value.text if use == "text" else float(value)) if isinstance(value, Spelled) else value
+
+    steps = []
+    for step in plan.steps:
+        schema = called.spec.parameters if (called := tools.get(step.tool or "")) else {}
+        steps.append(replace(step, args=settle(step.args, schema, schema)))
+    texts = {name for name, own in uses.items() if "text" in own and "untyped" not in own}
+    inputs = {
+        name: value.text if name in texts and isinstance(value, Spelled) else value
+        for name, value in plan.inputs.items()
+    }
+    return replace(plan, steps=tuple(steps), inputs=inputs)
+
+
+def _field(schemas: tuple[Schema, ...], name: str) -> Schema:
+    return {"anyOf": [(each.get("properties") or {}).get(name, each.get("additionalProperties")) for each in schemas]}

@@ -21,14 +21,14 @@ from planrail.journal.sources import COMPUTED
 from planrail.messages import Message, ModelRequest, ToolCall
 from planrail.plans import ITEM, REFERENCE, Step, referenced, resolve
 from planrail.results import Source
-from planrail.runtime.plans.formulas import compute
+from planrail.runtime.concurrency import together
 from planrail.runtime.prompts import MAY_GIVE_UP, opening, raise_if_given_up, require_done
 from planrail.runtime.questions import ask_until_usable, ask_user
-from planrail.runtime.scope import Scope, together
+from planrail.runtime.scope import Scope
 from planrail.runtime.tool_calls import Repeats, call_tool, call_tools
 from planrail.runtime.turns import send
-from planrail.runtime.values import Author, ValueCheck, report_assumptions
-from planrail.tools.arithmetic import plain
+from planrail.runtime.value_checks import Author, ValueCheck, report_assumptions
+from planrail.tools.expressions import compute, plain
 
 STEP = f"You carry out one step of a plan. Do that step and nothing else, in the user's language. {FACTS}"
 CALL_STEP = "Call {tool} for this step: {description}"

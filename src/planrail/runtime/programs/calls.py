@@ -12,7 +12,7 @@ from planrail.runtime.programs.computed import Computed
 from planrail.runtime.questions import ask_user
 from planrail.runtime.scope import Scope
 from planrail.runtime.tool_calls import Repeats, call_tool
-from planrail.runtime.values import Author
+from planrail.runtime.value_checks import Author
 from planrail.sandbox.compiler import ProgramError
 from planrail.sandbox.interpreter import Call, plain
 from planrail.sandbox.stubs import bind, functions_of, stub

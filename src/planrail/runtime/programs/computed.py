@@ -12,7 +12,7 @@ from planrail.language.numbers import numbers_in
 from planrail.runtime.scope import Scope
 from planrail.sandbox.dataflow import Dataflow, Origins
 from planrail.sandbox.interpreter import Call, plain
-from planrail.tools.arithmetic import is_numeric
+from planrail.tools.expressions import is_numeric
 
 _MAX_NAME_CHARS = 200
 """A longer text is prose, of which only the figures count."""

@@ -12,16 +12,15 @@ from typing import Any, Self
 from planrail._json import as_text, digest, dumps, jsonable
 from planrail._text import clip
 from planrail.conversation import describe_call
-from planrail.errors import Rejected
+from planrail.errors import Rejected, Stopped
 from planrail.events import ProgramEnded, ProgramStarted
 from planrail.results import Finding, ProgramResult
-from planrail.runtime.excerpts import chars_for
+from planrail.runtime.context_window import chars_for
 from planrail.runtime.programs.calls import Calls
 from planrail.runtime.programs.rehearsal import Answers, Rehearsed, rehearse, take_answer
 from planrail.runtime.prompts import now_of
 from planrail.runtime.questions import ask
 from planrail.runtime.scope import Scope
-from planrail.runtime.signals import Stopped
 from planrail.sandbox.compiler import SHOW, SLEEP, ProgramError
 from planrail.sandbox.interpreter import MAX_SLEEP, Call, Halt, Interpreter, plain
 

@@ -1,4 +1,4 @@
-"""The state of a plan as it runs, over all its versions."""
+"""Runs a plan's steps as their inputs arrive, and keeps their results from one version of the plan to the next."""
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
@@ -11,11 +11,11 @@ from planrail.conversation import describe_call
 from planrail.errors import Incomplete, PlanError, Rejected, ToolError
 from planrail.events import StepChanged, StepState
 from planrail.plans import Plan, Step, referenced
-from planrail.runtime.plans.formulas import compute
+from planrail.runtime.concurrency import run_graph
 from planrail.runtime.plans.steps import StepWork
-from planrail.runtime.scope import Scope, run_graph
-from planrail.runtime.values import Author
-from planrail.tools.arithmetic import plain
+from planrail.runtime.scope import Scope
+from planrail.runtime.value_checks import Author
+from planrail.tools.expressions import compute, plain
 
 RECENT_RESULTS = 3
 UNEXPECTED = "unexpected"

@@ -11,12 +11,12 @@ from planrail.errors import Incomplete, Rejected, ToolError
 from planrail.events import ToolFinished, ToolStarted
 from planrail.journal.family import Overtaken
 from planrail.journal.writes import Write
-from planrail.runtime import outcomes
 from planrail.runtime.approval import Approval
-from planrail.runtime.scope import Scope, start_task
+from planrail.runtime.concurrency import start_task
+from planrail.runtime.scope import Scope
+from planrail.runtime.unknown_outcomes import forget_threads, has_ended, late_result, threads_of
 from planrail.tools import Tool
-from planrail.tools.calling import lift_timeout, watch_threads
-from planrail.tools.failures import may_have_arrived
+from planrail.tools.calling import lift_timeout, may_have_arrived, watch_threads
 from planrail.tools.forms import FilledForms, giving
 
 WRITE_GRACE_SECONDS = 2.0
@@ -105,7 +105,7 @@ class Execution:
             if not self._worth_retrying(error):
                 break
             await asyncio.sleep(guards.backoff * 2 ** (record.faults - 1))
-            if shut_off(self._scope, record) or (self._write and not await outcomes.has_ended(self._write)):
+            if shut_off(self._scope, record) or (self._write and not await has_ended(self._write)):
                 break
             record.retries.append(error.message)
             self._filled = self._filled and replace(self._filled, is_retry=True)
@@ -120,7 +120,7 @@ class Execution:
         record.progress = self._state.knowledge.calls.progress_of(record, polled=self._tool.polled, guessing=guessing)
         await self._state.append(record, durable=self._tool.effect == "write")
         if self._write and not record.in_doubt:
-            outcomes.forget_threads(self._write.id)
+            forget_threads(self._write.id)
         return record
 
     def _worth_retrying(self, error: ToolError) -> bool:
@@ -160,10 +160,10 @@ class Execution:
         key = digest([self._state.started.run_id, self._state.started.time, record.key])
         value: Any
         try:
-            if write and (late := outcomes.late_result(write)):
+            if write and (late := late_result(write)):
                 value = late.result()
             else:
-                with watch_threads(outcomes.threads_of(write.id) if write else []), giving(self._filled):
+                with watch_threads(threads_of(write.id) if write else []), giving(self._filled):
                     value = await self._tool.invoke(record.args, key=key, run=run)
             record.value, record.images = self._state.knowledge.pictures.split(value)
         except ToolError as error:

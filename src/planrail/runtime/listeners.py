@@ -1,19 +1,51 @@
-"""A run's events as they happen: `agent.stream`, and the withdrawal of text that turns out not to be the answer."""
+"""Delivers a run's events as they happen: to `on_event`, to process-wide observers and to `agent.stream`."""
 
 import asyncio
+import inspect
+import logging
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 
+from planrail._secrets import error_trace
 from planrail.errors import UsageError
 from planrail.events import Event, ModelReplied, RunEnded, TextDelta
 from planrail.journal import Journal
 from planrail.results import Result
-from planrail.runtime.observers import OnEvent, notify
 from planrail.runtime.session import stored_result
+
+OnEvent = Callable[[Event], object]
+
+observers: list[OnEvent] = []
+_listening: set[object] = set()
+"""Async listeners under way, which the event loop alone would not keep alive."""
+_log = logging.getLogger("planrail")
 
 _closing: set[asyncio.Task[None]] = set()
 """The event loop alone would not keep these alive once their caller is cancelled."""
+
+
+def add_observer(callback: OnEvent) -> None:
+    """Hear every event of every run in this process, with the run's `RunStarted` at the start of each attempt."""
+    if callback not in observers:
+        observers.append(callback)
+
+
+def remove_observer(callback: OnEvent) -> None:
+    if callback in observers:
+        observers.remove(callback)
+
+
+def notify(listener: OnEvent, event: Event) -> None:
+    """A broken display must not stop a run between a write and its record."""
+    try:
+        outcome = listener(event)
+        if inspect.isawaitable(outcome):
+            task = asyncio.ensure_future(outcome)
+            _listening.add(task)
+            task.add_done_callback(_listening.discard)
+    except Exception as error:
+        _log.error("An event listener failed on %s\n%s", event.type, error_trace(error))
 
 
 class Drafts:

@@ -16,8 +16,9 @@ from planrail.events import QuestionAsked
 from planrail.language.dates import dates_in
 from planrail.language.numbers import numbers_in
 from planrail.results import Finding, Question, Source, marked_values
+from planrail.runtime.concurrency import settled
 from planrail.runtime.questions import ask_until_usable
-from planrail.runtime.scope import Scope, settled
+from planrail.runtime.scope import Scope
 
 Author = Literal["model", "plan", "code"]
 """Who wrote a call: a model in a conversation, a model's plan, or the user, in a program or a plan of their own."""
