@@ -20,7 +20,7 @@ PLAN_FORMAT = """\
 {"goal": "...", "steps": [{"id": "a", "tool": "TOOL", "args": {"NAME": "VALUE"}}, {"id": "b", "expr": "{{a}} * 3"}], \
 "output": "The answer, with {{b}} in it"}
 - Use the fewest steps that will do. Steps run at once unless one refers to another or lists it in "after".
-- {{id}}, {{id.field}} and {{id.rows[0]}} stand for results. Refer to a result rather than guess what it will be.
+- {{id}}, {{id.field}} and {{id[0].field}} stand for results. Refer to a result rather than guess what it will be.
 - "expr" is exact arithmetic. {"id": "q", "ask": "QUESTION"} gets a value that only the user has.
 - Give a "description" in place of "args" when they must be worked out from earlier results. A step with only a \
 "description" is answered by you.
