@@ -114,9 +114,9 @@ class SmallModelPrompt:
         if not unseen or self._held_back or len(turns) >= _MAX_PROGRAMS:
             return reply
         self._held_back.update(figures)
-        # The check of a figure must not lead to a second write.
-        functions = {name: spec for name, spec in self._functions.items() if not turns or spec.effect != "write"}
-        request = replace(request, grammar=self._grammar("block", functions))
+        # The model did not choose this program, so it may only read.
+        reads = {name: spec for name, spec in self._functions.items() if spec.effect != "write"}
+        request = replace(request, grammar=self._grammar("block", reads))
         return await run.request(request, planning=True, hide=_is_code)
 
     def request(self, turns: list[Turn]) -> ModelRequest:
