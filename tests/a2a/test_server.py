@@ -14,6 +14,7 @@ from planrail.testing import call
 from planrail.toolbox import ask_user
 from tests import endpoint as wire
 from tests.a2a.rig import State, Van, answer_of, request, sdk_client, send, settled
+from tests.core.books import Books, code
 from tests.mcp.rig import PATIENCE, PLAN, agent_with, eventually, ordering, serving_command, shop_options
 
 
@@ -228,3 +229,17 @@ async def test_a_task_goes_on_after_the_command_is_killed_and_repeats_no_write(t
             assert process.wait(PATIENCE) == 0
             assert "Traceback" not in process.stderr.read()
     assert (tmp_path / "orders.txt").read_text() == "rose\n"
+
+
+@pytest.mark.parametrize(("reply", "count"), [("yes", 2), ("no", 0)])
+async def test_a_programs_approval_shows_each_write_and_its_marks_in_text(reply, count):
+    books, source = Books(), 'archive("INV-102")\nrefund("INV-102", 731.45)\nanswer("Done.")'
+    async with serve(books.agent(code(source))) as url, sdk_client(url) as client:
+        task = await send(client, "Archive and refund INV-102")
+        assert (task.status.state, books.written) == (State.TASK_STATE_INPUT_REQUIRED, [])
+        archive, refund = (line for line in task.status.message.parts[0].text.splitlines() if line.startswith("- "))
+        assert archive.replace(" ", "") == '-archive{"invoice_id":"INV-102"}'
+        assert refund.startswith("- refund ") and refund.endswith("731.45} (amount is untraced)")
+        task = await send(client, reply, task=task)
+    assert task.status.state == (State.TASK_STATE_COMPLETED if count else State.TASK_STATE_CANCELED)
+    assert len(books.written) == count

@@ -343,3 +343,23 @@ async def test_a_write_that_the_user_edited_away_does_not_come_back_in_a_replan(
     edited = plan(step("buy", "buy", item="rose", quantity=4))
     result = await shop.agent(plan(BUY), plan(BUY), "Bought 4.").run("Buy 40 roses", ask=Asker(plan=edited))
     assert (result.output, shop.ran) == ("Bought 4.", [("buy", "rose", 4)])
+
+
+@pytest.mark.parametrize(("effect", "asked"), [("read", []), ("write", ["plan"])])
+async def test_a_step_needs_no_model_for_a_tool_without_parameters(effect, asked):
+    count = tool(lambda: 7, name="count_stock", description="Count the stock.", effect=effect)
+    model = ScriptedModel(plan({"id": "n", "tool": "count_stock"}, output="{{n}} stems"))
+    result = await Agent(model, tools=[count], strategy="plan").run("Count the stock", ask=(asker := Asker()))
+    assert (result.output, result.usage.model_calls, asker.kinds) == ("7 stems", 1, asked)
+
+
+async def test_a_step_without_args_leaves_an_optional_parameter_to_the_model():
+    @tool(effect="read")
+    def count_stock(item: str = "") -> int:
+        """Count the stock."""
+        return 3 if item else 7
+
+    model = ScriptedModel(
+        plan({"id": "n", "tool": "count_stock"}, output="{{n}} stems"), call("count_stock", item="rose")
+    )
+    assert (await Agent(model, tools=[count_stock], strategy="plan").run("Count the roses")).output == "3 stems"

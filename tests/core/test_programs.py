@@ -451,9 +451,95 @@ async def test_a_strict_sandbox_sends_back_a_number_that_nobody_gave(books, rate
 async def test_a_check_before_a_call_holds_for_a_program(books):
     guards = Guards(before_call=[lambda name, args: "Never that one." if "INV-103" in args.values() else None])
     agent = books.agent(code(ARCHIVE_PAID), "One is blocked.", guards=guards)
-    await agent.run(ARCHIVE, ask=Asker())
-    assert books.written == [("archive", "INV-102")]
-    assert "Never that one." in last_words(agent)
+    result = await agent.run(ARCHIVE, ask=(asker := Asker()))
+    assert [rows(each) for each in asker.questions] == [books.written] == [[("archive", "INV-102")]]
+    assert ("Never that one." in last_words(agent), kinds(result)) == (True, ["failed_write"])
+
+
+@pytest.mark.parametrize("blocked", [0, 1, 9])
+async def test_an_approval_lists_no_write_that_a_check_blocks(books, blocked):
+    never = books.paid[blocked]
+    guards = Guards(before_call=[lambda name, args: "Never that one." if never in args.values() else None])
+    source = f"for name in {books.paid}:\n  try:\n    archive(name)\n  except RuntimeError:\n    pass\nanswer('Done.')"
+    await books.agent(code(source), guards=guards).run(f"Archive {' '.join(books.paid)}", ask=(asker := Asker()))
+    assert [rows(each) for each in asker.questions] == [books.written]
+    assert books.written == [("archive", name) for name in books.paid if name != never]
+
+
+async def test_a_check_that_an_earlier_write_satisfies_lets_the_later_one_ask(books):
+    guards = Guards(
+        before_call=[lambda name, args: "Refund first." if name == "archive" and not books.written else None]
+    )
+    agent = books.agent(code('refund("INV-102", 5)\narchive("INV-102")\nanswer("Done.")'), guards=guards)
+    result = await agent.run("Refund 5 on INV-102 and archive it", ask=(asker := Asker()))
+    assert (asker.kinds, len(books.written), result.findings) == (["plan", "approve"], 2, [])
+
+
+GUESSES_SECOND = code('archive("INV-102")\nsend_email("boss@example.org", "Archived.")\nanswer("Done.")')
+
+
+@pytest.mark.parametrize(
+    ("answer", "listed", "to"), [(True, 1, "boss@example.org"), ("ana@example.com", 2, "ana@example.com")]
+)
+async def test_a_guess_in_a_later_write_is_asked_about_before_anything_is_written(books, answer, listed, to):
+    agent = books.agent(GUESSES_SECOND, GUESSES_SECOND)
+    result = await agent.run("Archive INV-102 and tell my boss")
+    for kind, given in [("value", answer), ("plan", True)]:
+        [question] = result.questions
+        assert (question.kind, books.written) == (kind, [])
+        result = await books.agent().resume(result.id, answers={question.id: given})
+    assert books.written == [("archive", "INV-102"), ("send_email", to, "Archived.")]
+    assert (result.output, result.findings, rows(question)) == ("Done.", [], books.written[:listed])
+    assert (await asyncio.to_thread(replay, agent, result.id)).output == "Done."
+
+
+async def test_a_guess_that_is_declined_stops_the_writes_before_it(books):
+    agent = books.agent(GUESSES_SECOND, GUESSES_SECOND, "All set.")
+    result = await agent.run("Archive INV-102 and tell my boss", ask=(asker := Asker(value=False)))
+    assert (asker.kinds, books.written, kinds(result)) == (["value"], [], ["failed_write"] * 2)
+    assert "The user gave no value for 'to'" in last_words(agent)
+
+
+async def test_a_guess_in_a_write_that_asks_nobody_comes_before_the_approval_too(books):
+    @tool(effect="write", approve=False)
+    def credit(amount: float) -> str:
+        """Give a credit."""
+        books.written.append(amount)
+        return "ok"
+
+    program = code('archive("INV-102")\ncredit(731.45)\nanswer("Done.")')
+    agent = books.agent(program, program, tools=[credit])
+    result = await agent.run("Archive INV-102 and give a credit", ask=(asker := Asker(value=20)))
+    assert (asker.kinds, books.written, result.findings) == (["value", "plan"], [("archive", "INV-102"), 20], [])
+
+
+@pytest.mark.parametrize(
+    ("value", "found"),
+    [
+        ("[f'{m}: {amounts[m]}' for m in range(1, 13)]", []),
+        ("max(range(1, 13), key=lambda m: amounts[m]) * total", []),
+        ("[f'{m}: {amounts[m]}' for m in range(6, 14)]", []),
+        ("[f'{m}: {amounts[m]}' for m in range(13, 0, -1)]", []),
+        ("[f'{n}: {sum(amounts[n : n + 1])}' for n in range(0, len(amounts), 11)]", []),
+        ("sum([0] * 37 + amounts)", []),
+        ("sum(itertools.islice(amounts, 13))", []),
+        ("37 * '-' + str(total)", []),
+        ("divmod(total, 60)", []),
+        ("total % 24", []),
+        ("[total * rate for rate in range(170, 171)]", ["assumption"] * 2),
+        ("[total * 1.19 for _ in range(1, 13)]", ["assumption"]),
+        ("total // 37", ["assumption"]),
+    ],
+)
+async def test_a_number_that_only_counts_or_lays_out_is_no_assumption(books, value, found):
+    source = "import itertools\namounts = [each['amount'] for each in list_invoices()]\ntotal = sum(amounts)\n"
+    result = await books.agent(code(f"{source}answer({value})")).run("Sum the invoices up")
+    assert (result.status, kinds(result)) == ("completed", found)
+
+
+async def test_a_range_does_not_vouch_for_an_amount(books):
+    [question] = (await books.agent(code("refund('INV-101', list(range(732))[-1])")).run("Refund INV-101")).questions
+    assert question.data["calls"][0]["sources"][1]["origin"] == "untraced"
 
 
 # Bounds

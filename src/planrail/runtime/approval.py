@@ -48,9 +48,7 @@ class Approval:
                 await state.family.catch_up()
 
     async def run_checks(self) -> None:
-        for check in self._scope.setup.guards.before_call:
-            if objection := await settled(check(self._record.tool, dict(self._record.args))):
-                raise ToolError(str(objection), code="blocked")
+        await check_call(self._scope, self._record.tool, self._record.args)
 
     def _key(self) -> str:
         return f"{self._record.key}/approve#{self._number}"
@@ -107,6 +105,13 @@ class Approval:
         if any(write.fingerprint == self._record.fingerprint for write in tried):
             return say("approve_again", call=call)
         return say("approve_similar", call=call, earlier=describe_call(tried[-1].tool, tried[-1].args))
+
+
+async def check_call(scope: Scope, tool: str, args: dict[str, Any]) -> None:
+    """Raises `ToolError` if one of the user's own checks objects."""
+    for check in scope.setup.guards.before_call:
+        if objection := await settled(check(tool, dict(args))):
+            raise ToolError(str(objection), code="blocked")
 
 
 async def is_wanted(scope: Scope, tool: Tool, args: dict[str, Any]) -> bool:

@@ -59,12 +59,14 @@ async def call_tool(
     approved: bool = False,
     marks: bool = True,
     repeats: Repeats = "after_another",
+    asked_at: str = "",
 ) -> ToolFinished:
     """Make one call. `approved` says that the user has seen and approved exactly these arguments in a plan.
 
     Without `marks`, an untraced quantity or date gets a `"value"` question, as an identifier does.
+    `asked_at` is the key under which that question was asked in advance. `approved` is then for the call as answered.
     """
-    return await _Call(scope, call, author, approved, repeats, marks).finish()
+    return await _Call(scope, call, author, approved, repeats, marks, asked_at).finish()
 
 
 async def call_tools(
@@ -101,11 +103,18 @@ async def would_repeat(scope: Scope, name: str, args: dict[str, Any]) -> bool:
 
 class _Call:
     def __init__(
-        self, scope: Scope, call: ToolCall, author: Author, approved: bool, repeats: Repeats, marks: bool = True
+        self,
+        scope: Scope,
+        call: ToolCall,
+        author: Author,
+        approved: bool,
+        repeats: Repeats,
+        marks: bool = True,
+        asked_at: str = "",
     ) -> None:
         self._scope, self._state, self._call = scope, scope.state, call
         self._author, self._approved, self._repeats, self._may_run = author, approved, repeats, True
-        self._marks = marks
+        self._marks, self._asked_at = marks, asked_at
         self._tool = tool = scope.setup.find_tool(call.name)
         self._record = ToolFinished(
             key=scope.key(f"tool:{call.name}"),
@@ -203,7 +212,7 @@ class _Call:
         if finished := await self._settle_earlier(tool):
             return finished
         trace = partial(trace_call, self._state.knowledge.evidence, tool.spec)
-        check = ValueCheck(self._scope, record.key, tool.name, self._author, trace, tool.validate)
+        check = ValueCheck(self._scope, self._asked_at or record.key, tool.name, self._author, trace, tool.validate)
         check.marks, check.approved = self._marks, self._approved
         check.is_put_to_user = lambda: self._approved or is_wanted(self._scope, tool, proposed)
         args, sources = await check.settle(proposed)
@@ -214,7 +223,8 @@ class _Call:
                 return finished
         approval = Approval(self._scope, tool, record, sources, by_code=self._author == "code")
         await approval.run_checks()
-        return await self._run(tool, approval, granted=check.approved and not needs_a_person(sources))
+        approved = check.approved or (self._approved and bool(self._asked_at))
+        return await self._run(tool, approval, granted=approved and not needs_a_person(sources))
 
     async def _run(self, tool: Tool, approval: Approval, *, granted: bool) -> ToolFinished:
         record = self._record

@@ -18,8 +18,13 @@ _SELECTING_METHODS = {"count", "endswith", "find", "index", "lstrip", "most_comm
 _SELECTING_METHODS |= {"rstrip", "split", "startswith", "strip", "weekday", "zfill", "center", "ljust", "rjust"}
 _LAYOUTS = {"findall": 0, "fullmatch": 0, "get": 0, "match": 0, "pop": 0, "search": 0, "strftime": 0, "group": 0}
 _LAYOUTS |= {"replace": 0, "round": 1, "strptime": 1, "sub": 0}
+_LAYOUTS |= {"batched": 1, "combinations": 1, "log": 1, "permutations": 1, "sample": 1}
 """Functions with an argument that selects or lays out and adds nothing, and that argument's place."""
-_OPTIONS = ("indent", "key", "ndigits")
+_OPTIONS = ("indent", "k", "key", "maxlen", "n", "ndigits", "repeat")
+_CYCLES = (7, 12, 24, 60, 3600, 86400)
+"""Those of the calendar and the clock."""
+_MAX_POSITION = 61
+"""A range that ends by here counts months, days, hours or minutes."""
 
 
 @dataclass
@@ -133,6 +138,16 @@ class Dataflow:
                 return [(right, "part")]
             case ast.BinOp(ast.Constant(str()) as text, ast.Mult(), width):  # A rule under a heading.
                 return [(text, "part"), (width, "choice")]
+            case ast.BinOp(ast.List() as items, ast.Mult(), length):
+                return [(items, "whole"), (length, "choice")]
+            case ast.BinOp(ast.Constant(int()) as width, ast.Mult(), ast.Constant(str()) as text):
+                return [(text, "part"), (width, "choice")]
+            case ast.Call(ast.Name("divmod" | "pow" as name), [left, right]):
+                return self._inputs(ast.BinOp(left, ast.Mod() if name == "divmod" else ast.Pow(), right))
+            case ast.Call(ast.Name("range"), bounds) if _counts_positions(bounds):
+                return [(each, "choice" if isinstance(each, ast.Constant) else "part") for each in bounds]
+            case ast.Call(ast.Name("islice") | ast.Attribute(_, "islice"), [items, *bounds]):
+                return [(items, "whole"), *((each, "choice") for each in bounds)]
             case ast.FormattedValue(value):
                 return [(value, "whole")]
             case ast.Call():
@@ -149,14 +164,31 @@ class Dataflow:
             use = "choice"
         inputs: list[tuple[ast.AST, Use]] = [(call.func, "part" if name in ("format", "join") else "whole")]
         inputs += [(each, "choice" if _LAYOUTS.get(name) == at else use) for at, each in enumerate(call.args)]
-        return inputs + [(each.value, "choice" if each.arg in _OPTIONS else use) for each in call.keywords]
+        options = () if name == "dict" else _OPTIONS
+        return inputs + [(each.value, "choice" if each.arg in options else use) for each in call.keywords]
 
 
 def _is_structural(operator: ast.operator, number: int) -> bool:
-    """The 100 of a percentage, a small power, or the count of an average's terms, none of which states a fact."""
+    """The 100 of a percentage, a small power, the count of an average's terms or a cycle. None states a fact."""
+    if isinstance(operator, ast.FloorDiv | ast.Mod) and number in _CYCLES:
+        return True
     if isinstance(operator, ast.Div | ast.FloorDiv | ast.Mod | ast.Pow):
         return number == 100 or number <= 5
     return isinstance(operator, ast.Mult) and number == 100
+
+
+def _counts_positions(bounds: list[ast.expr]) -> bool:
+    """Whether a range numbers things, as range(1, 13) and range(0, len(rows), 50) do, rather than lists amounts."""
+    match bounds:
+        case [_] | [ast.Constant(0 | 1), _]:
+            return True
+        case [ast.Constant(int()), ast.Constant(int() as end)]:
+            return end <= _MAX_POSITION
+        case [ast.Constant(0 | 1), stop, _]:
+            return not isinstance(stop, ast.Constant)
+        case [_, ast.Constant(0) | ast.UnaryOp(ast.USub(), ast.Constant(1)), ast.UnaryOp(ast.USub(), ast.Constant(1))]:
+            return True
+    return False
 
 
 def _set_afresh(statements: list[ast.stmt], read: set[str]) -> set[str]:

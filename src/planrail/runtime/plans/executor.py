@@ -16,6 +16,7 @@ from planrail.results import CallView
 from planrail.runtime.conclusion import partial_report
 from planrail.runtime.plans.checks import guessed_values, plan_problems
 from planrail.runtime.plans.scheduler import Execution, action, describe_steps
+from planrail.runtime.plans.steps import args_of
 from planrail.runtime.questions import ask_until_usable
 from planrail.runtime.scope import Scope
 from planrail.runtime.value_checks import ValueCheck
@@ -50,7 +51,7 @@ class Review:
 
     def approved_steps(self, plan: Plan) -> list[str]:
         """Approval binds to arguments, so it covers only the steps whose arguments the plan already fixes."""
-        return [step.id for step in plan.steps if action(step) in self._granted and _is_fixed(step, plan)]
+        return [step.id for step in plan.steps if action(step) in self._granted and self._is_fixed(step, plan)]
 
     async def pass_through(self, plan: Plan, reason: str = "") -> Plan:
         """The plan to run, which the user may have edited."""
@@ -68,7 +69,7 @@ class Review:
     async def _put_to_user(self, plan: Plan, writes: list[Step], diff: dict[str, list[str]], *, first: bool) -> Plan:
         scope, state = self._scope, self._scope.state
         data: dict[str, Any] = {"plan": plan.to_dict(), "diff": diff, "writes": [step.id for step in writes]}
-        covered = [step for step in writes if _is_fixed(step, plan) and not step.for_each]
+        covered = [step for step in writes if self._is_fixed(step, plan) and not step.for_each]
         data["calls"] = [self._traced(step) for step in covered] if self.execution.author == "plan" else []
         keys, text = (scope.key("review") for _ in count()), state.say("plan" if first else "replan")
         answered, edited = await ask_until_usable(scope, keys, "plan", text, data, self._edited)
@@ -97,10 +98,14 @@ class Review:
     def _traced(self, step: Step) -> dict[str, Any]:
         """A write that this approval would cover, with where a model's values came from."""
         tool = self._scope.setup.tools.get(step.tool or "")
-        assert tool is not None and step.args is not None
-        evidence = self._scope.state.knowledge.evidence
-        sources = trace_call(evidence, tool.spec, step.args)
-        return {"step": step.id, "tool": step.tool, "args": step.args, "sources": [to_data(each) for each in sources]}
+        assert tool is not None
+        evidence, args = self._scope.state.knowledge.evidence, step.args or {}
+        sources = trace_call(evidence, tool.spec, args)
+        return {"step": step.id, "tool": step.tool, "args": args, "sources": [to_data(each) for each in sources]}
+
+    def _is_fixed(self, step: Step, plan: Plan) -> bool:
+        args, own = args_of(step, self._scope), {ITEM} if step.for_each is not None else set()
+        return args is not None and set(referenced([args, step.for_each])) <= own | plan.inputs.keys()
 
     def _writes(self, step: Step) -> bool:
         tool = self._scope.setup.tools.get(step.tool or "")
@@ -137,11 +142,6 @@ class Review:
             except ToolError as error:
                 raise Rejected(error.message) from error
         return replace(plan, steps=tuple(steps))
-
-
-def _is_fixed(step: Step, plan: Plan) -> bool:
-    own = {ITEM} if step.for_each is not None else set()
-    return step.args is not None and set(referenced([step.args, step.for_each])) <= own | plan.inputs.keys()
 
 
 class PlanExecutor:

@@ -41,6 +41,25 @@ THINK_STEP = "Step: {description}\nReply with the result alone, as JSON if it is
 _INLINE_CHARS = 200
 
 _BEYOND_ARGUMENTS = (*SERVICE_DOWN, "refused", "blocked", "crashed", "incomplete")
+_PARAMETER_KEYWORDS = (
+    "properties",
+    "additionalProperties",
+    "patternProperties",
+    "required",
+    "$ref",
+    "allOf",
+    "anyOf",
+    "oneOf",
+)
+
+
+def args_of(step: Step, scope: Scope) -> Mapping[str, Any] | None:
+    """`None` where a model must work them out, which it need not for a tool that has no parameters."""
+    if step.args is not None or (tool := scope.setup.find_tool(step.tool or "")) is None:
+        return step.args
+    schema = tool.spec.parameters
+    is_closed = "properties" in schema or schema.get("additionalProperties") is False
+    return {} if is_closed and not any(map(schema.get, _PARAMETER_KEYWORDS)) else None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -150,11 +169,10 @@ class StepWork:
         return value
 
     async def _call(self, tool: str) -> Any:
-        step = self.step
-        if step.args is None:
+        if (args := args_of(self.step, self.scope)) is None:
             finished = await self._work_out_call(tool)
         else:
-            call = ToolCall(tool, self._resolve(step.args))
+            call = ToolCall(tool, self._resolve(args))
             finished = await call_tool(self.scope, call, self.author, approved=self.approved, repeats=self.repeats)
         if self._may_correct(finished):
             failed = describe_call(tool, finished.args)
@@ -171,8 +189,10 @@ class StepWork:
     def _may_correct(self, finished: ToolFinished) -> bool:
         if not finished.error or finished.error in _BEYOND_ARGUMENTS or finished.faults > 1:
             return False
+        if self.step.args is None:
+            return args_of(self.step, self.scope) is None
         # A plan of the user's own calls no model unless it says so, and a small model corrects by replanning.
-        return self.step.args is None or (self.author == "plan" and not self.scope.setup.planning_model.takes_grammar)
+        return self.author == "plan" and not self.scope.setup.planning_model.takes_grammar
 
     async def _work_out_call(self, tool: str) -> ToolFinished:
         setup, (description, inputs) = self.scope.setup, self._brief()

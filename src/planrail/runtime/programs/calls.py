@@ -1,7 +1,7 @@
 """A program's calls as effects of the run, which its rehearsal and its real pass share."""
 
 from collections.abc import Collection, Sequence
-from typing import Any
+from typing import Any, TypedDict
 
 from planrail._json import as_text, digest, jsonable
 from planrail.errors import ToolError
@@ -21,6 +21,15 @@ from planrail.tools import Tool
 _FOUND_TOOLS = 8
 
 
+class Settled(TypedDict):
+    """A write whose guesses the user was asked about in a rehearsal."""
+
+    key: str
+    """That of its questions, whose answers the real call reads again."""
+    name: str
+    """What identifies the write with those answers in it."""
+
+
 class Calls:
     def __init__(self, scope: Scope, variables: Collection[str], *, strict: bool) -> None:
         """With `strict`, a number that nobody gave is sent back even where it could be marked or reported."""
@@ -34,6 +43,8 @@ class Calls:
         self.strict = strict and scope.setup.guards.provenance == "ask"
         self.told: set[str] = set()
         """The guesses that were sent back to the model. One that it makes again goes to the user."""
+        self.settled: dict[str, Settled] = {}
+        """For the current program, by what identifies each write as the model wrote it."""
         self.unmade: dict[str, str] = {}
         """The tools whose rehearsed writes were rejected or stopped, with the phrase for that, until they write."""
         self._made: set[str] = set()
@@ -98,8 +109,9 @@ class Calls:
         await self.computed.store(scope)
         # A rehearsal has already told the model of the guesses in a write.
         author: Author = "plan" if rehearsed else "model"
+        call, asked_at = ToolCall(tool.name, args), self.settled[name]["key"] if name in self.settled else ""
         finished = await call_tool(
-            scope, ToolCall(tool.name, args), author, approved=approved, repeats=repeats, marks=not self.strict
+            scope, call, author, approved=approved, repeats=repeats, marks=not self.strict, asked_at=asked_at
         )
         if finished.error:
             raise ProgramError(f"{tool.name} failed: {finished.message}", code=finished.error)
@@ -110,7 +122,7 @@ class Calls:
     def close_program(self, output: str, *, failed: bool) -> Progress:
         """Whether the program taught the model anything."""
         self._made_before_error = self._made_before_error | self._made if failed else set()
-        self._made = set()
+        self._made, self.settled = set(), {}
         is_new = output not in self._outputs
         self._outputs.add(output)
         return "none" if not is_new else "neutral" if failed else "new"

@@ -188,9 +188,10 @@ class _Program:
         asks = await Calls.asks_approval(scope, tool, args)
         if asks and not self._rehearsed[name]:
             await self._review(call)
-        approved = self._approved[name] > 0
+        shown = self._calls.settled[name]["name"] if name in self._calls.settled else name
+        approved = self._approved[shown] > 0
         self._rehearsed -= Counter([name])
-        self._approved -= Counter([name])
+        self._approved -= Counter([shown])
         await self._note(call, reported=tool.effect == "write")
         try:
             finished = await self._calls.make(scope, tool, args, rehearsed=asks, approved=approved)
@@ -225,10 +226,11 @@ class _Program:
         found: Rehearsed = await scope.record("planrail:rehearsal", partial(work, is_first=not self._rehearsals))
         self._rehearsals += 1
         self._answers = [(text, answer) for text, answer in found["answers"]]
+        self._calls.settled |= found.get("settled", {})
         if found["problem"]:
             self._calls.told.update(found["guesses"])
             self._calls.unmade |= dict.fromkeys(found["tools"], "program_unmade")
-            self._halt(found["problem"], found["line"], code="objection")
+            self._halt(found["problem"], found["line"], code=found.get("code", "objection"))
         self._rehearsed |= Counter(found["seen"])
         wanted: Counter[str] = Counter()
         new = []

@@ -1,15 +1,19 @@
 """Runs a copy of a program with its reads but without its writes, to find out which writes it would make."""
 
 from collections import Counter
-from typing import Any, TypedDict
+from functools import partial
+from typing import Any, NotRequired, TypedDict
 
 from planrail._json import as_text, dumps, to_data
 from planrail._text import clip
 from planrail.errors import ToolError
 from planrail.guards.provenance import trace_call
-from planrail.runtime.programs.calls import Calls, guess_notice
+from planrail.results import Source
+from planrail.runtime.approval import check_call
+from planrail.runtime.programs.calls import Calls, Settled, guess_notice
 from planrail.runtime.scope import Scope
 from planrail.runtime.tool_calls import would_repeat
+from planrail.runtime.values import ValueCheck
 from planrail.sandbox.compiler import SHOW, SLEEP, ProgramError
 from planrail.sandbox.interpreter import PENDING, Call, Halt, Interpreter, UnknownName
 from planrail.tools import Tool
@@ -34,6 +38,9 @@ class Rehearsed(TypedDict):
     """A mistake that the model should mend before anything is written."""
     line: int | None
     guesses: list[str]
+    code: NotRequired[str]
+    """That of a problem which is not an objection."""
+    settled: NotRequired[dict[str, Settled]]
 
 
 async def rehearse(
@@ -92,9 +99,10 @@ class _Rehearsal:
         self._halt_if_stuck(self._calls.identify(tool, args), is_read=tool.effect != "write" and not asks)
         if tool.effect == "read" and not asks:
             return (await self._calls.make(scope, tool, args)).value
-        if asks:
+        if asks or tool.effect == "write":
             await self._calls.computed.store(scope)
-            await self._collect(tool, args, call.site.line, [*map(as_text, guesses)] if self._calls.strict else [])
+            operands = [*map(as_text, guesses)] if self._calls.strict else []
+            await self._collect(scope, tool, args, call.site.line, operands, asks=asks)
         return PENDING
 
     def _halt_if_stuck(self, name: str, *, is_read: bool) -> None:
@@ -109,7 +117,10 @@ class _Rehearsal:
         if is_stuck:
             raise Halt
 
-    async def _collect(self, tool: Tool, args: dict[str, Any], line: int, operands: list[str]) -> None:
+    async def _collect(
+        self, scope: Scope, tool: Tool, args: dict[str, Any], line: int, operands: list[str], *, asks: bool
+    ) -> None:
+        """Put a write through the guards that its real call will meet, and list it if it needs the approval."""
         found, calls, limit = self.found, self._calls, self._scope.state.budget.limits.tool_calls
         found["tools"] += [tool.name] if tool.effect == "write" and tool.name not in found["tools"] else []
         try:
@@ -118,20 +129,42 @@ class _Rehearsal:
             raise self._send_back(f"{tool.name} was not called. {error.message}", line) from error
         if limit is not None and len(found["seen"]) >= limit:
             raise Halt
-        found["seen"].append(calls.identify(tool, args))
+        found["seen"].append(name := calls.identify(tool, args))
         evidence, policy = self._scope.state.knowledge.evidence, self._scope.setup.guards.provenance
         sources = [] if policy == "off" else trace_call(evidence, tool.spec, args)
         guesses = [
             f"{source.parameter}={clip(dumps(source.value), 120)}"
             for source in sources
-            if source.origin == "untraced" and policy == "ask" and (source.identifies or calls.strict)
+            if source.origin == "untraced" and policy == "ask" and (source.identifies or calls.strict or not asks)
         ]
         if untold := [each for each in operands or guesses if each.partition("=")[0] not in calls.told]:
             found["guesses"] = [each.partition("=")[0] for each in untold]
             raise self._send_back(f"{tool.name} was not called. {guess_notice(untold)}", line)
-        if not guesses and not await would_repeat(self._scope, tool.name, args):
+        key, is_approved = calls.settled[name]["key"] if name in calls.settled else scope.key("values"), False
+        if guesses or scope.state.questions_under(key):  # On a resume, the answer may have made the guess evidence.
+            args, sources, is_approved = await self._ask_about(key, tool, args, line, asks=asks)
+        try:
+            await check_call(scope, tool.name, args)
+        except ToolError as error:  # As the real call will fail, so the writes that this cuts off are not listed.
+            raise ProgramError(f"{tool.name} failed: {error.message}", code=error.code) from error
+        if asks and not is_approved and not await would_repeat(self._scope, tool.name, args):
             traced = [to_data(source) for source in sources]
             found["calls"].append({"tool": tool.name, "args": args, "sources": traced, "line": line})
+
+    async def _ask_about(
+        self, key: str, tool: Tool, args: dict[str, Any], line: int, *, asks: bool
+    ) -> tuple[dict[str, Any], list[Source], bool]:
+        """The arguments with the user's values, their sources, and whether the answer also approved the write."""
+        calls, trace = self._calls, partial(trace_call, self._scope.state.knowledge.evidence, tool.spec)
+        check = ValueCheck(self._scope, key, tool.name, "plan", trace, tool.validate, lambda: asks, not calls.strict)
+        try:
+            answered, sources = await check.settle(args)
+        except ToolError as error:
+            self.found["code"] = error.code
+            raise self._send_back(f"{tool.name} failed: {error.message}", line) from error
+        calls.settled[calls.identify(tool, args)] = Settled(key=key, name=calls.identify(tool, answered))
+        self.found["settled"] = calls.settled
+        return tool.validate(answered), sources, check.approved
 
     def _send_back(self, problem: str, line: int) -> Halt:
         self.found.update({"problem": problem, "line": line})
