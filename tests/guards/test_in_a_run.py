@@ -277,6 +277,16 @@ def save(path: str, content: str = "", rows: list[list[str | float]] | None = No
             {"path": "q3.html", "content": '<style>p { width: 640px }</style><p class="h300">Costs: $7,310</p>'},
             ["7,310"],
         ),
+        ({"path": "q3.json", "content": '{"region": "South", "q3": 54453.08, "costs": 7310}'}, ["7310"]),
+        ({"path": "q3.json", "content": '{\n  "q3": 54453.08,\n  "note": "Costs were $7,310."\n}'}, ["7,310"]),
+        ({"path": "q3.jsonl", "content": '{"q3": 54453.08}\n{"q3": 31999.12}\n'}, ["31999.12"]),
+        (
+            {"path": "q3.json", "content": '{"\\u5357\\u533a":[48814.71,54453.08],"total":87211.45,"change":5638.37}'},
+            [],
+        ),
+        ({"path": "q3.json", "content": '{"region": "South", "growth": 0.116, "score": 87, "timeout": 45}'}, []),
+        ({"path": "app/package.json", "content": '{"port": 7310}'}, []),
+        ({"path": "tsconfig.base.json", "content": '{"port": 7310}'}, []),
         ({"path": "q3.py", "content": "import time\ntime.sleep(7310)  # About 2.03 hours"}, []),
     ],
 )

@@ -426,3 +426,32 @@ def test_how_a_thing_is_made_is_a_choice_and_how_many_is_not():
     parameters = {"properties": {name: {"description": ""} for name in args}}
     assert doubts(heard("Chart it"), args, tool="create_chart", parameters=parameters) == {"copies": "untraced"}
     assert doubts(heard("Read on"), {"pixels": 500}, effect=None, tool="browser_scroll") == {}
+
+
+@pytest.mark.parametrize(
+    ("tool", "effect", "name", "value", "is_chosen"),
+    [
+        ("latest_news", "read", "count", 10, True),
+        ("list_orders", "read", "order_count", 25, True),
+        ("search_articles", "read", "num_articles", 10, True),
+        ("get_headlines", None, "number_of_headlines", 10, True),
+        ("search_web", "read", "size", 20, True),
+        ("generate_image", "write", "steps", 30, True),
+        ("train_classifier", "write", "num_epochs", 12, True),
+        ("save_review", "write", "score", 8, True),
+        ("grade_essay", "write", "clarity_rating", 4.5, True),
+        ("search_hotels", "read", "guest_count", 4, False),
+        ("get_issue", "read", "number", 42, False),
+        ("get_quote", "read", "base_price", 100, False),
+        ("calculate_tiles", "read", "size", 20, False),
+        ("order_roses", "write", "count", 10, False),
+        ("log_activity", "write", "steps", 300, False),
+        ("save_activity", "write", "steps", 8000, False),
+        ("record_exam", "write", "score", 87, False),
+        ("create_booking", "write", "guests", 4, False),
+    ],
+)
+def test_a_page_size_an_effort_and_a_mark_are_chosen_but_a_quantity_is_not(tool, effect, name, value, is_chosen):
+    schema = {"type": "object", "properties": {name: {"type": "number"}}, "required": [name]}
+    found = doubts(heard("Please see to it"), {name: value}, tool=tool, effect=effect, parameters=schema)
+    assert found == ({} if is_chosen else {name: "untraced"})

@@ -55,7 +55,13 @@ _DESTINATIONS = word_set("destination dest dst target to new output out")
 _AUDIENCES = word_set("channel chat group room target handle repo repository webhook endpoint 群 频道")
 _DAYS = word_set("date day due deadline")
 _TIMES = word_set("time start when at datetime")
+_HOW_MANY = word_set("count num max top last size many")
+_PAGE_WORDS = _HOW_MANY | word_set("number of how n result results item items entries records return to")
+_EFFORT = word_set("steps iterations epochs samples passes workers threads quality strength guidance fps")
+_MARKS = word_set("score rating stars")
 _CALENDAR_PARTS = ("year", "quarter", "month", "day", "hour", "minute")
+_MAX_EFFORT = 500
+"""More steps than this were counted on someone's wrist, not chosen for a job."""
 
 # Words in the names of tools that only move about, so that how far or how long is the model's choice.
 _MOVES = word_set("wait sleep scroll click hover drag swipe zoom")
@@ -286,11 +292,27 @@ class _Call:
             return self._guess
         if value == 0 or not (argument.required or self._acts):
             return self._chosen_number if value else FREE
+        if self._is_page_size(argument):
+            return UNCONFIRMED
+        is_effort = self._verb in (Verb.CREATES, None) and words[-1] in _EFFORT and 0 < value <= _MAX_EFFORT
+        if is_effort or (words[-1] in _MARKS and 0 < value <= 10 and not (scale and scale[1] > 10)):
+            return UNCONFIRMED
         is_rating = scale and (scale[1] <= 10 or (value in scale and scale[1] <= 100)) and COUNTS.isdisjoint(words)
         is_layout = self._acts and self._composes and not _LAYOUT.isdisjoint(words)
         is_option = self._verb is Verb.CREATES and not (argument.required or argument.is_quantity)
         is_move = self._verb is None and not _MOVES.isdisjoint(name_parts(self._spec.name))
         return UNCONFIRMED if (is_rating and not argument.unit) or is_layout or is_option or is_move else UNTRACED
+
+    def _is_page_size(self, argument: Argument) -> bool:
+        """How many of the things that a read is named for are wanted, as opposed to how many guests or nights."""
+        words = set(argument.words)
+        is_count = not _HOW_MANY.isdisjoint(words) or {"number", "of"} <= words
+        listed = terms(" ".join(name_parts(self._spec.name)))
+        is_own = terms(" ".join(words - _PAGE_WORDS)) <= listed and len(argument.names) == 1
+        is_listing = self._verb is Verb.LOOKS or words == {"count"}
+        return (
+            is_count and is_own and is_listing and not self._acts and type(argument.value) is int and not argument.unit
+        )
 
     @cached_property
     def _chosen_number(self) -> Cite:

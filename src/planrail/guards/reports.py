@@ -1,10 +1,13 @@
 """The figures in a text or a table that a call saves or sends, which are held to the same rules as an answer's."""
 
+import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from decimal import Decimal
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 from planrail._json import as_text
@@ -20,7 +23,11 @@ from planrail.plans import REFERENCE
 from planrail.results import Source
 
 _TABLES = word_set("rows data table cells values series records")
-_DOCUMENTS = word_set("md markdown txt csv tsv html htm rst doc docx pdf xls xlsx ppt pptx")
+_DOCUMENTS = word_set("md markdown txt csv tsv html htm rst doc docx pdf xls xlsx ppt pptx json jsonl ndjson")
+_CONFIGURATION = re.compile(r"(?:^|[/\\])(?:\.\w|(?:package|composer|manifest)[.-])|(?:config|settings)[\w.-]*\.json$")
+"""JSON files that set a program up, and report nothing."""
+_JSON_SYNTAX = re.compile(r'"(?:[^"\\]|\\.)*"?|,')
+_JSON_ESCAPE = re.compile(r"\\(?:u[0-9a-fA-F]{4}|.)")
 _MARKUP = r"<(style|script)\b[\s\S]*?(?:</\1>|\Z)|<[^<>\n]{1,300}>"
 _LINE_OF_CODE = r"^[ \t]*(?:[\w.\[\]'\"]+ ?=[^=\n]*|[^\n]{0,200}[{}]|[^\n]{0,200}\w\([^\n]{0,200}\)[:;]?)$"
 _NOT_PROSE = re.compile(f"{_MARKUP}|{_LINE_OF_CODE}|{REFERENCE.pattern}", re.MULTILINE)
@@ -56,13 +63,16 @@ class Report:
     def _is_source_code(self) -> bool:
         """Whether the call names a file, and none that is a document."""
         paths = [each.value for each in arguments_of({}, self._args) if each.role is Role.PATH]
-        kinds = [match[1] for path in paths if (match := EXTENSION.search(str(path).lower()))]
-        return bool(kinds) and _DOCUMENTS.isdisjoint(kinds)
+        files = [match for path in paths if (match := EXTENSION.search(str(path).lower()))]
+        return bool(files) and not any(_is_document(match.string, match[1]) for match in files)
 
     def _unsupported_in_text(self, argument: Argument, labels: str) -> Iterator[Source]:
         text, lead = argument.value[:MAX_CHECKED], re.sub(r"[0-9@]", "", labels) + "\n"
-        prose = _NOT_PROSE.sub(lambda match: " " * len(match[0]), text)
-        for cite, (start, end), is_sensitive in trace_text(self._evidence, lead + prose, set()):
+        if (data := _json_in(argument.value)) is None:
+            prose, chosen = _NOT_PROSE.sub(_blank, text), set()
+        else:
+            prose, chosen = _JSON_SYNTAX.sub(_without_syntax, text), _chosen_numbers(data)
+        for cite, (start, end), is_sensitive in trace_text(self._evidence, lead + prose, chosen):
             self._figures_left -= 1
             # Without a result there is nothing to report on, and a single digit is mostly a count or a time.
             is_telling = is_sensitive or (self._evidence.result_count and end - start > 1)
@@ -79,6 +89,35 @@ class Report:
         # A cell has no % after it, so it is tried as a percentage too.
         forms = (figure, replace(figure, unit="%"))
         return any(trace_figure(self._evidence, form, context, is_score=is_score(argument)) for form in forms)
+
+
+def _is_document(path: str, kind: str) -> bool:
+    return kind in _DOCUMENTS and not (kind == "json" and _CONFIGURATION.search(path))
+
+
+def _json_in(text: str) -> Any:
+    """The value of a text that is a JSON object or list, or one of them a line."""
+    if not text.lstrip().startswith(("{", "[")):
+        return None
+    for parts in ([text], filter(str.strip, text.split("\n"))):
+        with suppress(ValueError, RecursionError):
+            return [json.loads(part) for part in parts]
+    return None
+
+
+def _blank(match: re.Match[str]) -> str:
+    return " " * len(match[0])
+
+
+def _without_syntax(match: re.Match[str]) -> str:
+    """The comma of [120,450] groups no digits, and an escape is no identifier."""
+    return " " if match[0] == "," else _JSON_ESCAPE.sub(_blank, match[0])
+
+
+def _chosen_numbers(data: Any) -> set[float]:
+    """Scores and settings, which need no source."""
+    numbers = (leaf for leaf in islice(arguments_of({}, data), 10 * MAX_FIGURES) if type(leaf.value) in (int, float))
+    return {abs(leaf.value) for leaf in numbers if is_score(leaf) or leaf.role in (Role.SETTING, Role.PAGING)}
 
 
 def _is_prose(argument: Argument) -> bool:
