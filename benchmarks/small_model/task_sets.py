@@ -10,7 +10,7 @@ from benchmarks import rows
 from benchmarks.environments import SHARED
 
 FOLDERS = [SHARED / "bench", Path(__file__).parent]
-WORLDS = {"lettings": "Lettings", "errands": "Shop", "school": "World", "helpdesk": "World", "kitchen": "World"}
+WORLDS = {"lettings": "Lettings", "errands": "Shop", "helpdesk": "World", "kitchen": "World"}
 
 
 def load(name: str) -> ModuleType:
