@@ -13,7 +13,7 @@ from planrail.runtime.approval import check_call
 from planrail.runtime.programs.calls import Calls, Settled, guess_notice
 from planrail.runtime.scope import Scope
 from planrail.runtime.tool_calls import would_repeat
-from planrail.runtime.values import ValueCheck
+from planrail.runtime.value_checks import ValueCheck
 from planrail.sandbox.compiler import SHOW, SLEEP, ProgramError
 from planrail.sandbox.interpreter import PENDING, Call, Halt, Interpreter, UnknownName
 from planrail.tools import Tool
