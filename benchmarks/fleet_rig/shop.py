@@ -3,8 +3,7 @@
 import os
 import time
 
-from planrail import Agent, Model, tool
-from planrail.tools import idempotency_key
+from planrail import Agent, Model, idempotency_key, tool
 
 
 def _write_down(*words: str) -> None:

@@ -114,7 +114,10 @@ def _plain(value: Any, strict: bool, within: set[int]) -> Any:
 
 
 def sharing_gil(items: Iterable[T], every: int = 200) -> Iterator[T]:
-    """For long work in a thread. Otherwise the event loop waits 5 ms for the GIL after each of its system calls."""
+    """Yield the items, and give up the GIL every so often.
+
+    For long work in a thread. Otherwise the event loop waits 5 ms for the GIL after each of its system calls.
+    """
     for number, item in enumerate(items, 1):
         yield item
         if number % every == 0:
@@ -280,7 +283,7 @@ def read_json(text: str) -> Any:
 
 
 def _keeps_figures(text: str, repaired: Any) -> bool:
-    """A repair that loses or changes a figure, as of `3*4` or `1,000`, is a guess."""
+    """Whether a repair kept every number. One that changes `3*4` or `1,000` would be a guess."""
     written = [_figures(text), _figures(_COMMENT.sub(r"\1", text))]
     return _figures(dumps(repaired)) in written and not re.search(r":\s*-?\d+,\d", text)
 

@@ -21,5 +21,5 @@ def date_note(now: datetime) -> str:
 
 
 def in_language_of(request: str) -> str:
-    """Said in Chinese, since a model tends to answer in the language of the last thing that it read."""
+    """For a Chinese task, a note to answer in Chinese. A model tends to follow the language that it read last."""
     return "\n\n请用中文回答。" if is_chinese(request) else ""

@@ -80,3 +80,8 @@ def clip(text: str, limit: int) -> str:
 def printable(text: str) -> str:
     """Make control codes harmless to a terminal. Line breaks and tabs stay."""
     return _CONTROL.sub("\ufffd", text.replace("\r\n", "\n"))
+
+
+def without_digits(hexadecimal: str) -> str:
+    """A digest with letters in place of its digits, for an id that the guards must not take for a figure."""
+    return hexadecimal.translate(str.maketrans("0123456789", "ghjkmnpqst"))

@@ -54,7 +54,7 @@ def first_error(error: BaseException) -> BaseException:
 
 
 def _background_loop() -> asyncio.AbstractEventLoop:
-    """One loop for each process: connections outlive a call, and a caller's own loop (Jupyter's) is left alone."""
+    """The process's event loop for blocking calls. Connections outlive a call, and Jupyter's loop is left alone."""
     with _starting:
         if os.getpid() not in _loops:
             loop = _loops[os.getpid()] = asyncio.new_event_loop()

@@ -23,7 +23,7 @@ from planrail.planners import BuiltinPlanner, TaggedPlanner
 from planrail.plans import Plan, fill_in
 from planrail.results import Result
 from planrail.runtime.conclusion import Outcome, conclude
-from planrail.runtime.concurrency import settled
+from planrail.runtime.concurrency import maybe_await
 from planrail.runtime.context import load_context, store_context
 from planrail.runtime.driver import Driver, Job
 from planrail.runtime.limits import Guards, Limits
@@ -281,7 +281,7 @@ class Agent:
         scope = caller.nested("agent", setup=replace(setup, context=caller.setup.context))
         caller.state.knowledge.evidence.add_instructions(setup.instructions)
         await self._compute_instructions(scope)
-        work = settled(self._find_strategy(self._label(self.strategy))(Run(scope), task))
+        work = maybe_await(self._find_strategy(self._label(self.strategy))(Run(scope), task))
         outcome = await conclude(scope, work, None, by_model=isinstance(self.strategy, str))
         for finding in outcome.findings:  # Its answer is about to count as a tool's result.
             await scope.state.report(scope.path, finding)
@@ -300,7 +300,7 @@ class Agent:
         own = scope.child("instructions")
 
         async def compute() -> str:
-            text = await settled(await asyncio.to_thread(write, Run(own)))
+            text = await maybe_await(await asyncio.to_thread(write, Run(own)))
             if not isinstance(text, str):
                 raise UsageError(f"The instructions function returned a {type(text).__name__}. Have it return text.")
             return text
@@ -368,7 +368,7 @@ class Agent:
             if started.plan is not None:
                 run = Run(scope).child("plan")
                 return await follow(run, started.task, run.executor(started.task), Plan.parse(started.plan), None)
-            return await settled(strategy(Run(scope), started.task))
+            return await maybe_await(strategy(Run(scope), started.task))
 
         async def job(scope: Scope, output: OutputType | None) -> Outcome:
             return await conclude(scope, work(scope), output, by_model="@" in started.strategy and not started.plan)

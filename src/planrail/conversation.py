@@ -109,7 +109,7 @@ def _work(events: Sequence[ev.Event]) -> list[Message]:
 
 
 def _is_part_of_conversation(call: ev.ToolFinished, scope: str) -> bool:
-    """The calls of a nested agent are not: its answer stands for them."""
+    """Whether later turns see this call. They see only the answer of a nested agent, not its calls."""
     return (call.ran or call.error == "refused") and call.tool not in _RUNTIME_TOOLS and "/agent#" not in scope
 
 

@@ -36,7 +36,7 @@ class PlanError(UsageError):
 class Incomplete(PlanrailError):
     """Raised by a strategy that did only part of its task. Uncaught, it ends the run as `partial`.
 
-    `output` is what to tell the user. Without one, the runtime gives an account of the calls so far.
+    `output` is what to tell the user. Without one, the runtime writes a report of the calls so far.
     """
 
     def __init__(self, reason: str, *, output: str | None = None) -> None:

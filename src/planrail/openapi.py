@@ -192,7 +192,7 @@ class _Operation:
         self._needs_body = self._takes_idempotency_key = False
 
     def add_parameters(self, parameters: Sequence[Any], document: Schema, client: Any) -> None:
-        """What the client sets, or what carries a key, is hidden from the model so that it cannot be replaced."""
+        """Add the declared parameters, except credentials and what the client sets: a model must not replace those."""
         schemes = [
             resolve(each, document) for each in document.get("components", {}).get("securitySchemes", {}).values()
         ]
@@ -280,7 +280,10 @@ class _Operation:
         return request | {"content": (dumps(body) if is_json else as_text(body)).encode()}
 
     def _filled_path(self, segments: Mapping[str, str]) -> str:
-        """Some servers decode a slash before they route, which must not lead to an operation that was left out."""
+        """The path with its placeholders filled in.
+
+        Some servers decode a slash before they route, which must not lead to an operation that was left out.
+        """
         path = _PLACEHOLDER.sub(lambda match: segments[match[1]], self._path)
         for other in self._siblings if "%2F" in path else ():
             if re.fullmatch("[^/]+".join(map(re.escape, _PLACEHOLDER.split(other)[::2])), unquote(path)):
@@ -369,7 +372,7 @@ def _text(value: Any, separator: str = ",") -> str:
 
 
 def _segment(name: str, value: Any) -> str:
-    """A value stays one segment of the path, and cannot climb out of it."""
+    """A value, escaped as one segment of a path. `.` and `..` are refused."""
     text = _text(value)
     if not text or {".", ".."} & set(re.split(r"[/\\]", text)):
         raise ToolError(f"'{name}' is {text!r}, which cannot be part of a URL's path.", code="invalid_arguments")

@@ -170,7 +170,7 @@ _SHAPE = 'Write one JSON object: {"goal": "...", "steps": [{"id": "...", "tool":
 
 
 def read_plan(source: object, *, is_plain: bool = False) -> Plan:
-    """`is_plain` takes the source as JSON values without a copy, which keeps each `Spelled`."""
+    """Parse a plan. With `is_plain` the source is JSON values already and is not copied, so each `Spelled` stays."""
     data = _find_plan(source) if isinstance(source, str) else source
     _refuse_oversized(data)
     data = _unwrapped(data if is_plain else jsonable(dict(data) if isinstance(data, Mapping) else data))
@@ -189,9 +189,9 @@ def read_plan(source: object, *, is_plain: bool = False) -> Plan:
 
 
 def holds_plan(text: str, tools: Collection[str]) -> bool:
-    """Whether a reply is meant as a plan, be it a broken one, and is not JSON that the user asked for.
+    """Whether a reply is meant as a plan, even a broken one, and is not JSON that the user asked for.
 
-    A recipe has steps too. A plan has something that only a plan has: one of these tools, a reference, or our fields.
+    "steps" alone is not enough, since a recipe has those too. It takes a tool's name, a reference or a plan's fields.
     """
     values = [_unwrapped(value) for value in json_values(text)]
     if not any(map(_steps_of, values)) and re.search(r"""["']steps["']\s*:\s*\[\s*\{""", text):  # It was cut off.

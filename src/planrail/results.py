@@ -99,12 +99,12 @@ class Reject:
 
 
 def can_approve_in_advance(question: Question) -> bool:
-    """Whether `--yes` answers it. Such consent cannot vouch for a value, or know that a write should happen twice."""
+    """Whether `--yes` may answer it. It never approves a marked value or a repeated write."""
     return question.kind in ("plan", "approve") and not question.data.get("repeat") and not marked_values(question)
 
 
 def takes_a_value(question: Question) -> bool:
-    """Whether a bare value answers an approval: it marks one value, which that replaces."""
+    """Whether a bare value can answer this approval, by replacing the one value that it marks."""
     return question.kind == "approve" and len(marked_values(question)) == 1
 
 

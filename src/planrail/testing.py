@@ -12,7 +12,7 @@ from planrail.journal import open_journal
 from planrail.messages import Message, ModelReply, ModelRequest, OnDelta, ToolCall
 from planrail.plans import Plan
 from planrail.results import Result
-from planrail.runtime.concurrency import settled
+from planrail.runtime.concurrency import maybe_await
 from planrail.runtime.driver import Driver
 
 __all__ = ["ScriptedModel", "call", "replay"]
@@ -49,7 +49,7 @@ class ScriptedModel:
     async def complete(self, request: ModelRequest, on_delta: OnDelta | None = None) -> ModelReply:
         self.requests.append(request)
         reply = self._next(request)
-        reply = await settled(reply(request)) if callable(reply) else reply
+        reply = await maybe_await(reply(request)) if callable(reply) else reply
         if isinstance(reply, BaseException):
             raise reply
         if not isinstance(reply, ModelReply):

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from planrail import Plan
-from planrail._text import read_text
 from planrail.errors import PlanError, UsageError
+from planrail.export import load_plan
 
 STEP = '{"id": "a", "tool": "t", "args": {"text": "a } and a ]"}}'
 
@@ -70,7 +70,13 @@ def test_any_text_gives_a_plan_or_a_plan_error(text):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_file_reads_the_same_however_it_was_saved(tmp_path, encoding):
     path = tmp_path / "plan.yaml"
-    path.write_bytes("goal: 查询玫瑰的库存\r\n\r\nsteps: []\r\n".encode(encoding))
-    assert read_text(path) == "goal: 查询玫瑰的库存\n\nsteps: []\n"
+    path.write_bytes("goal: 查询玫瑰的库存\r\n\r\nsteps:\r\n- expr: 1 + 1\r\n".encode(encoding))
+    plan = load_plan(path)
+    assert (plan.goal, plan.steps[0].expr) == ("查询玫瑰的库存", "1 + 1")
+
+
+def test_a_huge_file_is_refused(tmp_path):
+    path = tmp_path / "plan.yaml"
+    path.write_bytes(b"#" * 20_000_000)
     with pytest.raises(UsageError, match="larger than"):
-        read_text(path, max_bytes=10)
+        load_plan(path)

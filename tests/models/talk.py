@@ -3,8 +3,8 @@
 import json
 
 import httpx2
+from pydantic import TypeAdapter
 
-from planrail._json import from_data, to_data
 from planrail.messages import Message, ModelRequest, ToolSpec
 from tests.endpoint import DONE, Endpoint, Raw, chunk
 
@@ -28,8 +28,10 @@ async def ask(model, *messages, on_delta=None, **options):
 async def converse(model, history=None, *, tools=TOOLS, turns=10):
     """A tool loop in which every reply goes through JSON, as it does in the journal."""
     history = list(history or [Message("system", "Be brief."), TASK])
+    stored = TypeAdapter(Message)
     for _ in range(turns):
-        message = from_data(Message, to_data((await ask(model, *history, tools=tools)).message))
+        reply = await ask(model, *history, tools=tools)
+        message = stored.validate_json(stored.dump_json(reply.message))
         history += [message, *(Message("tool", "12", call_id=call.id) for call in message.calls)]
         if not message.calls:
             break

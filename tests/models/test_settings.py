@@ -3,9 +3,8 @@ import sys
 
 import pytest
 
-from planrail import Model
+from planrail import Agent, Model
 from planrail.errors import ModelError, UsageError
-from planrail.models import default_model
 from tests.endpoint import Endpoint
 from tests.models.talk import ask
 from tests.models.vendors import Anthropic
@@ -102,7 +101,7 @@ async def test_a_base_url_is_taken_as_people_paste_it(ending, path, monkeypatch)
     with Endpoint("Hi.") as endpoint:
         monkeypatch.setenv("PLANRAIL_MODEL", "compatible:org/model:8b")
         monkeypatch.setenv("PLANRAIL_BASE_URL", endpoint.url + ending)
-        await ask(default_model())
+        await ask(Agent(journal=":memory:").model)
     assert endpoint.paths == [f"/v1/chat/completions{path}"] and endpoint.requests[0]["model"] == "org/model:8b"
 
 
@@ -115,7 +114,7 @@ async def test_ollama_follows_its_own_variables(monkeypatch):
 
 
 def test_the_default_model_is_the_embedded_one():
-    assert default_model().name == "local" and default_model().takes_grammar
+    assert Agent(journal=":memory:").model.name == "local" and Agent(journal=":memory:").model.takes_grammar
 
 
 def test_importing_an_agent_loads_no_large_library():

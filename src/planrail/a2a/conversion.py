@@ -43,7 +43,7 @@ def part_of(value: Any) -> types.Part:
 
 
 def for_wire(value: Any) -> Any:
-    """Protobuf holds every number as a float, so an integer that would change travels as text."""
+    """JSON values for protobuf, which holds every number as a float. An integer too large for that becomes text."""
     if isinstance(value, dict):
         return {key: for_wire(item) for key, item in value.items()}
     if isinstance(value, list):
@@ -103,7 +103,7 @@ def _status_parts(view: RunView) -> list[types.Part]:
 
 
 def _wording(questions: Sequence[Question]) -> str:
-    """Only the first, since that is the one that a reply in words answers."""
+    """The text of the first open question, which is the one that a reply in words answers."""
     more = f"(Question 1 of {len(questions)}.)" if len(questions) > 1 else ""
     return "\n".join(filter(None, [in_full(questions[0]), how_to_answer(questions[0]), more]))
 

@@ -96,7 +96,10 @@ class Transport:
         return await self._checked(lambda: send(client), seconds)
 
     def _reachable(self, url: str) -> str:
-        """A card must not send our credentials elsewhere, and one in a container often names its own loopback."""
+        """The URL from the card, moved to the configured host if we send credentials or it names a loopback.
+
+        A card must not redirect credentials, and an agent in a container often names its own loopback.
+        """
         given = self._remote.parts
         try:
             named = urlsplit(url)
@@ -164,7 +167,10 @@ class Reply:
         return (self.stamp, self.mark) == (last.stamp, last.mark)
 
     def is_news(self, last: "Reply") -> bool:
-        """A server that has taken an answer may for a moment show the old status, without its question."""
+        """Whether the status has really changed.
+
+        A server that has taken an answer may for a moment show the old status, without its question.
+        """
         return self.stamp != last.stamp or self.mark not in ("", last.mark)
 
 
@@ -294,7 +300,7 @@ class Delegation:
         return Reply(state="lost")
 
     async def _authorise(self, reply: Reply) -> str:
-        """The user signs in elsewhere. Their words are not passed on, so that nobody types a key into the journal."""
+        """Ask the user to sign in elsewhere. Their words are not passed on, so nobody types a key into the journal."""
         text = self._scope.state.say("authorise", agent=self._name, said=reply.said)
         if await ask_form(self._scope, self._scope.key("authorise"), Form(text, {})) is False:
             await self._run.record("planrail:a2a-cancel", partial(self._cancel, reply))

@@ -28,7 +28,7 @@ from planrail.errors import PlanrailError, RunConflict, RunNotFound, UsageError
 from planrail.events import Event, RunEnded
 from planrail.journal import RunSummary, RunView
 from planrail.journal.questions import checked_answers
-from planrail.serving.served_agent import ServedAgent, interrupt, let_return, record_failure
+from planrail.serving.served_agent import ServedAgent, interrupt, record_failure, wait_for_return
 
 POLL_SECONDS = 0.3
 """How often to look at a run that another process drives."""
@@ -87,7 +87,7 @@ class Runs:
 
     async def answer(self, run_id: str, answers: Mapping[str, Any]) -> None:
         if new := checked_answers(await self.served.events(run_id), answers):
-            await let_return(self._attempts.get(run_id))
+            await wait_for_return(self._attempts.get(run_id))
             await self._journal.answer(run_id, new)
 
     async def cancel(self, run_id: str) -> None:

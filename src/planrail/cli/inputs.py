@@ -121,7 +121,7 @@ def task_and_plan(words: list[str], plan: str | None, settings: list[str]) -> tu
 
 @contextmanager
 def naming_lines(plan: str | None) -> Iterator[None]:
-    """An agent's objection to a saved plan, such as an unknown tool, gets the file's name and line."""
+    """Add the saved plan's file name and line to a `PlanError`, such as one for an unknown tool."""
     try:
         yield
     except PlanError as error:

@@ -188,7 +188,7 @@ def build_model(settings: AgentOptions, name: str | None = None) -> "Model":
 
 
 def _owner_of_endpoint(settings: AgentOptions) -> str | None:
-    """The main model. The local one has no endpoint, so beside it that is the planning model's."""
+    """The model that `--base-url` is for: the main one or, if that is local, the planning model."""
     is_local = provider_of(settings.model) == "local"
     return settings.planning_model if is_local and settings.planning_model else settings.model
 

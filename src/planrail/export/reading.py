@@ -74,7 +74,7 @@ class PlanFile:
             )
 
     def _check_fields(self, values: Any, location: Location, known: list[str]) -> None:
-        """A model's stray field may be ignored, but a person's `wehn:` would run a step that was meant to wait."""
+        """Refuse unknown fields. A misspelt `wehn:` would run a step that was meant to wait."""
         for name in values if isinstance(values, dict) else ():
             if name not in known and not (location and name in SYNONYMS):
                 close = get_close_matches(name.lower(), known, n=1)

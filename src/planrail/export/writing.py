@@ -83,7 +83,7 @@ class _Export:
         return _comment([advice, write_yaml({"output": template})])
 
     def _was_edited(self, call: CallView) -> bool:
-        """An answer that only supplied a missing value is no edit."""
+        """Whether the user edited the call at its approval, as opposed to supplying a missing value."""
         return call.proposed is not None and any(
             question.kind == "approve" and question.data.get("tool") == call.tool and isinstance(answer, dict)
             for question, answer in ((self._view.asked[name], answer) for name, answer in self._view.answers.items())
@@ -104,7 +104,10 @@ class _Export:
         return bool(self._view.started.earlier or self._view.started.history)
 
     def _from_request(self) -> Plan:
-        """A program's calls, without the loops and conditions that chose them, would be wrong for any other data."""
+        """For a run done by a program, a one-step plan that has a new program written.
+
+        Its calls alone, without the loops and conditions that chose them, would be wrong for any other data.
+        """
         self.notes.append("The run's work was done by a program, which a plan cannot hold. The model writes a new one.")
         self.notes.append(f"To see the one that ran: planrail show {self._view.id}")
         for call in self._calls:  # What they took from the request becomes an input.
@@ -153,7 +156,9 @@ class _Export:
         view, calls = self._view, self._calls
         plans = [plan for plan in view.plans.values() if plan.versions]
         for plan in plans:
-            if "@" in view.started.strategy and not view.subtasks:  # A read after the plan only mended the answer.
+            if (
+                "@" in view.started.strategy and not view.subtasks
+            ):  # A read after the plan only served to correct the answer.
                 calls = [call for call in calls if call.effect != "read" or call.seq < plan.versions[0].seq]
             scopes = (*(f"{step.scope}/" for step in plan.steps.values() if step.scope), f"{plan.id}/")
             nests_others = all(other is plan or other.id.startswith(scopes) for other in plans)

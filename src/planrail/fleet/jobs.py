@@ -45,7 +45,7 @@ class Submission:
 
     @classmethod
     def of(cls, view: RunView) -> "Submission | None":
-        """A fork was not submitted, and must not inherit the approval that its source had."""
+        """How a run was submitted. `None` for a fork, which must not inherit its source's approval."""
         stored = None if view.forked else view.started.launch.get("fleet")
         return cls(stored["queue"], stored["heartbeat_seconds"], stored["approve"]) if stored else None
 

@@ -115,7 +115,7 @@ class Temporal:
 
 @cache
 def _runtime() -> runtime.Runtime:
-    """Temporal's core prints to stdout by default, with a warning for each task that a takeover made stale."""
+    """A runtime that logs only errors. By default Temporal prints a warning to stdout for each stale task."""
     forwarding = runtime.LogForwardingConfig(logging.getLogger("temporalio"))
     logs = runtime.LoggingConfig(runtime.TelemetryFilter("ERROR", "ERROR"), forwarding)
     return runtime.Runtime(telemetry=runtime.TelemetryConfig(logs), disable_environment_info=True)

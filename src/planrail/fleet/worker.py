@@ -14,7 +14,7 @@ from temporalio import activity
 from temporalio.worker import PollerBehaviorSimpleMaximum
 from temporalio.worker import Worker as TemporalWorker
 
-from planrail import events as e
+from planrail import events as ev
 from planrail._secrets import error_message, error_trace
 from planrail.agent import Agent
 from planrail.errors import JournalError, PlanrailError, RunConflict, RunNotFound, UsageError
@@ -31,7 +31,7 @@ from planrail.serving.served_agent import record_failure
 MAX_STALLED_ATTEMPTS = 20
 
 _log = logging.getLogger("planrail.fleet")
-_PROGRESS = (e.ModelReplied, e.ToolFinished, e.QuestionAnswered, e.RunEnded)
+_PROGRESS = (ev.ModelReplied, ev.ToolFinished, ev.QuestionAnswered, ev.RunEnded)
 
 PAUSE_SECONDS = 2.0
 BATCH = 100
@@ -105,7 +105,7 @@ class Worker:
                 plan, context = Plan.parse(job.order.plan), json.loads(job.order.context)
                 await self._agent.submit(job.order.task, id=run_id, plan=plan, context=context, launch=launch)
             except UsageError as error:  # The tools have changed since. Leave a run that says so.
-                await self._journal._create(e.RunStarted(run_id=run_id, task=job.order.task))
+                await self._journal._create(ev.RunStarted(run_id=run_id, task=job.order.task))
                 await self._fail(run_id, str(error))
 
     @activity.defn(name=DRIVE)
@@ -163,19 +163,19 @@ class Worker:
 
 
 def _load_sdk(model: ChatModel) -> None:
-    """On first use, this import would hold up the heartbeats of a whole batch of runs for seconds."""
+    """Import the model's SDK now. On first use, that would hold up the heartbeats of many runs for seconds."""
     if model.name.startswith("anthropic:"):
         with suppress(ImportError):  # The first run says which extra is missing.
             import_module("anthropic")
 
 
-def _inspect(events: list[e.Event]) -> tuple[Submission | None, int]:
+def _inspect(events: list[ev.Event]) -> tuple[Submission | None, int]:
     """Where a run was submitted, and how many attempts have begun since it last got further."""
     stalled = 0
     for event in events:
         if isinstance(event, _PROGRESS):
             stalled = 0
-        elif isinstance(event, e.RunResumed):
+        elif isinstance(event, ev.RunResumed):
             stalled += 1
     return Submission.of(RunView.fold(events)), stalled
 
@@ -225,7 +225,7 @@ class _Sweep:
                 self._next_look[_state(run)] = float("inf")
 
     def _first_look(self, run: RunSummary) -> float:
-        """Late enough that the usual way has had its chance."""
+        """When the sweep may first wake a run: late enough that the usual signal has had its chance."""
         return run.updated + (PAUSE_SECONDS if _was_answered(run) else self._patience)
 
 

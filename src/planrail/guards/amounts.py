@@ -25,7 +25,7 @@ _Step = tuple[float, str, float, float]
 
 
 def tidy(value: float) -> float:
-    """Without the noise of binary arithmetic, so that equal amounts are equal keys."""
+    """Round off floating-point noise, so that equal amounts are equal keys."""
     return value if value % 1 == 0 else float(f"{value:.12g}")
 
 
@@ -109,7 +109,7 @@ class Amounts:
             self._percentages.append(value * 10 if value < 10 else value)
 
     def add_range_start(self, start: Figure, end: Figure, cite: Cite) -> None:
-        """The start of "60-80k" or "20 to 40 minutes" has the scale and the unit of the end."""
+        """Index the start of "60-80k" or "20 to 40 minutes" with the scale and the unit of its end."""
         value = abs(float(start.value))
         for scale in (end.scale, 10**4, 10**3) if end.in_words else (end.scale,):
             if start.scale == 1 < scale and value * scale < end.value <= 10 * value * scale:

@@ -85,7 +85,7 @@ class _Auditor:
             self._evidence.add_assistant(message.content)
 
     def close_calls(self) -> None:
-        """A repeat that got no answer is judged by the results before it."""
+        """Judge the calls that got no result: a possible repeat is judged by the results before it."""
         for opened in self._open:
             if opened.may_repeat and opened.identity not in self._changing:
                 self._report_repeat(opened)
@@ -159,6 +159,6 @@ class _Auditor:
         self._failed.pop(identity, None)
         if effect_of(self._spec(call)) == "write":
             self._read.clear()
-            self._written = {identity}  # On, off, on is no loop.
+            self._written = {identity}  # With another write in between, as in on, off, on, it is no repeat.
         else:
             self._read[identity] = value

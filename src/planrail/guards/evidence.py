@@ -3,7 +3,7 @@
 import json
 import re
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -126,11 +126,11 @@ class Evidence:
         self._add_words(text, Cite("user", key))
 
     def add_assistant(self, text: str) -> None:
-        """The model's words count only once the user has answered them."""
+        """Hold the model's latest words. They become evidence only once the user has answered them."""
         self._proposal = text or self._proposal
 
     def add_answer(self, sources: Sequence[Source]) -> None:
-        """A figure that an answer worked out may be given again later, when its operands are no longer at hand."""
+        """Keep the figures that an answer worked out, which a later answer may repeat without their operands."""
         for source in sources:
             if source.origin == "derived" and (amount := amount_in(source.value)) is not None:
                 self.sent[as_text(abs(amount))] = Cite("derived", source.key, source.quote)
@@ -159,7 +159,7 @@ class Evidence:
         return had_any
 
     def find_stated(self, value: float) -> Cite | None:
-        """This very number, with either sign."""
+        """Where this exact number stands, with either sign."""
         size = abs(value)
         if size < MAX_EXACT:
             cite = self.amounts.stated.get(size)
@@ -170,24 +170,10 @@ class Evidence:
         is_id = isinstance(size, int) and size % MAX_EXACT
         return self.passages.find(str(size)) if is_id else self.amounts.stated.get(float(size))
 
-    def is_untrusted(self, value: Any) -> bool:
-        """Whether a value stands in an `untrusted` result, and nowhere that the user vouches for."""
-        if not self.has_untrusted:
-            return False
-        self.read_results()
-        cite = self.passages.find_identifier(fold(as_text(value)).strip())
-        return cite is not None and cite.trust is Trust.OUTSIDER
-
     def numbers(self) -> list[float]:
         """Every number that the evidence states, without its sign, the latest first."""
         self.read_results()
         return list(reversed(self.amounts.stated))
-
-    def identifiers(self) -> Iterator[str]:
-        """The identifiers and addresses as they are written, the latest first."""
-        self.read_results()
-        for passage in self.passages.latest():
-            yield from (passage.text[slice(*match.span())] for match in IDENTIFIER.finditer(passage.folded))
 
     def _defer(self, read_it: Callable[[], object]) -> None:
         if self._is_reading:
@@ -277,7 +263,7 @@ class Evidence:
             self.timeline.durations.append((timedelta(seconds=tidy(seconds)), words))
 
     def _add_clock(self, value: Any, cite: Cite) -> bool:
-        """A clock's reading dates the request, and an answer may report it. It is not a time that anyone chose."""
+        """Set the clock from a clock tool's result. An answer may report that time, but it supports no call."""
         text = clip(" ; ".join(map(str, islice(scalars_in(value), 20))), 400)
         moments = dates_in(text, self.now or NO_CLOCK)
         day = next((moment.when for moment in moments if moment.has_date and moment.stated == "fully"), None)

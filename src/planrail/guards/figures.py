@@ -80,7 +80,7 @@ def is_score(argument: Argument) -> bool:
 
 
 def _is_own_mark(evidence: Evidence, field: Argument, tools: Sequence[ToolSpec]) -> bool:
-    """A mark up to ten, in a field that neither a tool nor a result is named for."""
+    """Whether a number is the model's own rating: up to ten, in a field that no tool or result is named for."""
     if field.is_quantity or not field.names or not (0 <= field.value <= 1 or field.value in range(11)):
         return False
     evidence.read_results()
@@ -149,7 +149,7 @@ class _Text:
         return span
 
     def _find_part(self, name: str) -> Cite | None:
-        """An answer may also give what a call was sent, or a part of a longer name."""
+        """Find a name among the arguments that calls were sent, or as a part of a longer name."""
         passages = self._evidence.passages
         return (
             self._evidence.sent.get(name)
@@ -226,7 +226,7 @@ def _with_minutes(figures: list[Figure], evidence: Evidence) -> list[Figure]:
 
 
 def _states_an_amount(figure: Figure) -> bool:
-    """Number words are mostly figures of speech, except in a price."""
+    """Whether a figure is to be checked. Ordinals, parts of names and number words other than prices are not."""
     if figure.in_words:
         return figure.unit in ("元", "美元", "欧元", "dollars", "euros", "yuan") and figure.value > 1
     return not figure.embedded and figure.unit not in ("st", "nd", "rd", "th")

@@ -46,7 +46,7 @@ def verb_of(tool: str) -> Verb | None:
 
 
 def effect_of(spec: ToolSpec) -> Effect:
-    """For a tool that declares no effect, the verb in its name is the only sign."""
+    """The tool's declared effect, or else a guess from the verb in its name."""
     return spec.effect or ("read" if verb_of(spec.name) in (None, Verb.LOOKS) else "write")
 
 

@@ -60,7 +60,7 @@ UNTRACED = Cite("untraced")
 
 
 def weakest(cites: Iterable[Cite]) -> Cite:
-    """A value is as sound as its weakest part."""
+    """The least certain of these citations, which stands for a value made of all their parts."""
 
     def doubt(cite: Cite) -> tuple[bool, ...]:
         is_outsiders = cite.trust is Trust.OUTSIDER

@@ -205,7 +205,7 @@ class _Call:
     # Choices and prose
 
     def _trace_described(self, argument: Argument, text: str) -> Cite | None:
-        """A description vouches for the values that it names, as an enum does. An example only shows a form."""
+        """Trace a value to its parameter's description, which counts as an enum does. An example in it does not."""
         is_number = bool(PLAIN_NUMBER.fullmatch(text))
         if argument.role in (*TEXTS, Role.PLACE) or (
             is_number and argument.required and not MONEY.isdisjoint(argument.words)
@@ -225,7 +225,7 @@ class _Call:
         return UNCONFIRMED if is_code and not coverage(self._evidence, meaning, ignored=own)[0] else FREE
 
     def _trace_choice(self, argument: Argument, text: str, choices: Sequence[object]) -> Cite:
-        """The schema vouches for its own choices, so none stops a call."""
+        """Trace one of an enum's values. The schema allows it, so it never stops a call."""
         evidence, folded = self._evidence, fold(text)
         if cite := evidence.passages.find(folded, bulk=False):
             return cite
@@ -239,7 +239,10 @@ class _Call:
         return UNCONFIRMED if is_unlike and not coverage(evidence, text)[0] else FREE
 
     def _trace_prose(self, argument: Argument, text: str) -> Cite:
-        """Prose never stops a call. It is unconfirmed where it stands in for words that the user gave or must give."""
+        """Trace free text, which never stops a call.
+
+        It is unconfirmed where it replaces words that the user must give.
+        """
         evidence, role = self._evidence, argument.role
         if argument.is_long:
             return FREE
@@ -282,7 +285,7 @@ class _Call:
         return self._derive(argument, float(value)) or self._judge_unsourced(argument, value)
 
     def _judge_unsourced(self, argument: Argument, value: float) -> Cite:
-        """A number from nowhere needs a person, unless it is a kind that people leave to whoever does the work."""
+        """Judge a number with no source. It needs a person, unless it is of a kind that is the model's to choose."""
         words, scale = argument.words, argument.scale
         if value == 1 and (argument.is_count or words[-1] == "size"):
             return self._chosen_number
@@ -316,7 +319,7 @@ class _Call:
 
     @cached_property
     def _chosen_number(self) -> Cite:
-        """A number that is the model's to choose is unconfirmed if the call leaves out a count that the user gave."""
+        """The citation for a number of the model's choice: unconfirmed if the call omits a count that the user gave."""
         used = {abs(figure.value) for figure in figures_in(" ; ".join(map(str, scalars_in(self._args)))[:5000])}
         counts = (each for each in self._evidence.amounts.counted if not each.in_words and each.unit not in UNITS)
         is_left_out = not self._evidence.result_count and any(abs(each.value) not in used for each in counts)
@@ -417,7 +420,7 @@ class _Call:
         return self._trace_parts(argument, text)
 
     def _trace_prefixed(self, argument: Argument, folded: str) -> Cite | None:
-        """A known number under the prefix that the schema shows. A read may try another, and will find out."""
+        """Trace a known number under the prefix that the schema shows. A read may try another prefix."""
         serial = _SERIAL.fullmatch(folded)
         if not (serial and (cite := self._evidence.passages.find(serial[1], joiners=JOINERS))):
             return None
@@ -439,7 +442,7 @@ class _Call:
         return UNTRACED if self._is_write or is_numbered else UNCONFIRMED
 
     def _trace_parts(self, argument: Argument, text: str) -> Cite:
-        """A string may hold dates, identifiers, numbers and words. It is as sound as its weakest part."""
+        """Trace the dates, identifiers, numbers and words in a string, and cite the weakest."""
         evidence, cites = self._evidence, []
         if re.fullmatch(r"[a-z]+_[0-9]{1,3}_[a-z]+|[1-9][0-9]*(?:x[0-9]+)+", text):  # last_30_days, 800x600
             text = text.replace("_" if "_" in text else "x", " ")

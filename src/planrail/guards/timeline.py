@@ -107,7 +107,7 @@ class Timeline:
             self.durations.append((timedelta(seconds=value * unit.size), cite.quote))
 
     def end_turn(self) -> None:
-        """An earlier "tomorrow" keeps its meaning when the clock moves on."""
+        """Fix this turn's relative dates, so that its "tomorrow" keeps its meaning when the clock moves on."""
         for text, cite in self._turn_texts:
             self.add(moments_in(text, self.now), cite)
         self._turn_texts, self.turn = [], Mentions()
@@ -144,7 +144,7 @@ class Timeline:
         return cite.derived(f"{cite.quote}, {found.quote}")
 
     def find_reported(self, moment: Moment) -> Cite | None:
-        """As an answer may give it, which includes what calls were sent and what time it is."""
+        """Trace a date or time in an answer, which may also repeat a call's arguments or the clock."""
         if cite := self.find(moment, loose=True):
             return cite
         if moment.until and moment.until.year > moment.days[0].year + 1:  # A decade or a century.

@@ -56,7 +56,10 @@ def relatives(sql: Sql, run_id: str, seen: Mapping[str, int]) -> list[Relative]:
 
 
 def require_no_new_writes(sql: Sql, run_id: str, seen: Mapping[str, int]) -> None:
-    """Holds the family's lock until the commit, so that of two writes at once the second always learns of the first."""
+    """Raise `Overtaken` if a relative has started a write that `seen` lacks.
+
+    It holds the family's lock until the commit, so of two writes at once the second always learns of the first.
+    """
     sql("SELECT {lock_name} FROM (SELECT family AS name FROM planrail_runs WHERE id = ?) AS own", run_id)
     for relative in relatives(sql, run_id, seen):
         if any(isinstance(event, ev.ToolStarted) and event.effect == "write" for event in relative.events):

@@ -69,9 +69,9 @@ _log = logging.getLogger("planrail.journal")
 
 
 def conditions(sql: Sql, database: Database, words: str, before: int) -> Iterator[tuple[str, list[str | int]]]:
-    """SQL that starts with AND and keeps the runs that hold all these words, and its parameters.
+    """SQL conditions, each starting with AND and with its parameters, for the runs that hold all these words.
 
-    The last covers every run before that number. An earlier one covers only the newest, and may give enough.
+    Try them in order. The first may cover only the newest runs; the last covers every run before `before`.
     """
     if not words.strip():
         yield "", []
@@ -97,7 +97,7 @@ def conditions(sql: Sql, database: Database, words: str, before: int) -> Iterato
 
 
 def _is_prefix(word: str) -> bool:
-    """A search for "rose" finds "roses", but one for "A12" must not find "A120"."""
+    """Whether to match a word as a prefix: "rose" finds "roses", but "A12" must not find "A120"."""
     return len(word) >= 3 and word.isalpha()
 
 
@@ -106,7 +106,7 @@ def _normalised(text: str) -> str:
 
 
 def _words(text: str) -> list[str]:
-    """A decimal is a word besides its two halves, so that 12.5 does not find every run with a 12 and a 5."""
+    """The words to index. A decimal is also a word of its own, so 12.5 does not find every run with a 12 and a 5."""
     return [*_WORD.findall(text), *map(_POINT.join, _DECIMAL.findall(text))]
 
 
@@ -135,7 +135,7 @@ def _rows(texts: Iterable[str], stop: threading.Event) -> Iterator[list[str]]:
 
 
 def _pieces(texts: Iterable[str]) -> Iterator[str]:
-    """A regular expression keeps the interpreter's lock until it is done, so each is given little at a time."""
+    """The texts in small pieces, since a regular expression holds the GIL until it is done."""
     pending = iter(texts)
     while batch := list(islice(pending, 500)):
         text, start = "\n".join(batch), 0
@@ -212,7 +212,7 @@ async def index_all(database: Database) -> None:
 
 
 def _pending(database: Database, after: int, last: int) -> list[_Pending]:
-    """Oldest first, since FTS5 writes rising rowids in one go."""
+    """A page of the runs to index, oldest first, since FTS5 is fastest with rising rowids."""
     statement = (
         "SELECT number, id, created, unindexed, last_seq, owner FROM planrail_runs WHERE unindexed IS NOT NULL "
         f"AND number > ? AND number <= ? AND (unindexed <= last_seq OR owner IS NULL) ORDER BY number LIMIT {_PAGE}"

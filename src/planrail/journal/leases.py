@@ -90,7 +90,7 @@ class Heartbeat:
 
     @property
     def write_mode(self) -> Mode:
-        """A run that is alone gains nothing by waiting for others to share its commits."""
+        """Share commits only if this process drives several runs. A lone run would wait for nothing."""
         return "shared" if len(self._claims) > 1 else "write"
 
     def add(self, claim: Claim) -> None:

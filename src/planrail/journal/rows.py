@@ -16,7 +16,7 @@ from planrail.journal import leases
 from planrail.journal.database import Sql
 from planrail.journal.excerpts import LARGE_CHARS, excerpt_of
 from planrail.journal.view import RunState, RunView
-from planrail.journal.writes import Ledger, own_up
+from planrail.journal.writes import Ledger, note_side_effects
 from planrail.results import Usage
 
 _PIECE_CHARS = 2_000_000
@@ -233,6 +233,6 @@ def end_cancelled(sql: Sql, run_id: str, reason: str = "") -> None:
     chinese = is_chinese(view.started.task)
     error = reason or phrase("cancelled", chinese)
     ended = RunEnded(status="cancelled", error=error, findings=list(view.findings), usage=view.usage)
-    own_up(ended, Ledger.fold(events), chinese)
+    note_side_effects(ended, Ledger.fold(events), chinese)
     append_unowned(sql, run_id, ended)
     mark_ended(sql, run_id, ended)

@@ -12,7 +12,7 @@ from functools import cached_property
 from itertools import islice
 from typing import Any
 
-from planrail import events as e
+from planrail import events as ev
 from planrail._json import as_text, strings_in
 from planrail._text import clip
 from planrail.conversation import result_value
@@ -76,27 +76,27 @@ class Place:
         return {name.casefold() for name in names if isinstance(name, str) and 1 < len(name) <= _MAX_LABEL_CHARS}
 
 
-def evidence_in(events: Iterable[e.Event], prefix: str = "") -> Iterator[Evidence]:
+def evidence_in(events: Iterable[ev.Event], prefix: str = "") -> Iterator[Evidence]:
     """`prefix` is how a later turn's keys name this run."""
     for event in events:
         match event:
-            case e.RunStarted():
+            case ev.RunStarted():
                 yield Evidence("user", prefix, event.task)
                 if event.instructions and not prefix:
                     yield Evidence("instructions", "", event.instructions)
                 if event.plan:
                     yield Evidence("user", prefix, event.plan)
                 yield from _evidence_in_history(event.history, prefix)
-            case e.QuestionAnswered() if event.reason:
+            case ev.QuestionAnswered() if event.reason:
                 yield Evidence("user", prefix + event.key, event.reason)
-            case e.QuestionAnswered() if not isinstance(event.answer, bool):
+            case ev.QuestionAnswered() if not isinstance(event.answer, bool):
                 yield Evidence("user", prefix + event.key, event.answer)
-            case e.ToolFinished() if event.ran:
+            case ev.ToolFinished() if event.ran:
                 said = event.message if event.error else event.value
                 yield Evidence("tool", prefix + event.key, said, event.tool, event.args)
-            case e.ValueRecorded() if event.name == COMPUTED:
+            case ev.ValueRecorded() if event.name == COMPUTED:
                 yield Evidence("derived", prefix + event.key, event.value)
-            case e.ValueRecorded() if not event.name.startswith("planrail:"):
+            case ev.ValueRecorded() if not event.name.startswith("planrail:"):
                 yield Evidence("tool", prefix + event.key, event.value, event.name)
 
 
@@ -164,20 +164,20 @@ def _places_in(evidence: Evidence, pattern: re.Pattern[str]) -> Iterator[Place]:
 
 
 def _recorded_place(evidence: Evidence, source: Source) -> Place:
-    """The guard read the value there in another form, such as "fifty", so its quote is all that can be marked."""
+    """The place of the guard's quote, for a value that it read in another form, such as "fifty"."""
     text, quote = as_text(evidence.value), source.quote.strip("…")
     start = text.find(quote) if quote else -1
     return Place(evidence, "", text, (start, start + len(quote)) if start >= 0 else None)
 
 
 def _mentions(label: str, sentence: str) -> list[tuple[int, int]]:
-    """Without its last letter, "lily" is found in "lilies"."""
+    """Where a sentence names a label. Its last letter is dropped, so that "lily" is found in "lilies"."""
     stem = label[:-1] if label.isascii() and label.isalpha() and len(label) > 3 else label
     return [found.span() for found in re.finditer(f"(?<![a-z]){re.escape(stem)}", sentence)]
 
 
 def _ranked(places: list[Place], sentence: str, span: tuple[int, int], pattern: re.Pattern[str]) -> list[Place]:
-    """The place whose own label stands nearest comes first. One before the value counts for more than one after."""
+    """The places, by how near the value the sentence names them. A name before it counts more than one after."""
     labels = [place.labels for place in places]
     counts = Counter(label for each in labels for label in each)
     mentions = [[at for label in each if counts[label] == 1 for at in _mentions(label, sentence)] for each in labels]

@@ -121,7 +121,7 @@ class SqliteDatabase:
             if code in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_PROTOCOL):
                 raise _Busy from error
             if code in (sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN):
-                self.close()  # So that mended permissions count.
+                self.close()  # Reopen next time, in case the permissions have been fixed.
                 if mode == "read" and self._is_at_rest():
                     return self._read_unwritable(work)
             damaged = f"is damaged ({error}). Restore it from a backup, or move it away to start a new one."
@@ -207,7 +207,7 @@ class _GroupCommit:
         group = self._groups.pop(loop)
         outcomes = [None] * len(group)
         try:
-            outcomes = transact(lambda sql: list(map(partial(_apart, sql), group.values())))
+            outcomes = transact(lambda sql: list(map(partial(_in_savepoint, sql), group.values())))
         except Exception:  # Alone, each writer waits for a busy file, or meets the fault and reports it.
             pass
         finally:
@@ -216,8 +216,8 @@ class _GroupCommit:
                     future.set_result(outcome)
 
 
-def _apart(sql: Sql, work: Work) -> Outcome:
-    """A writer that is refused takes back its own statements, and no others."""
+def _in_savepoint(sql: Sql, work: Work) -> Outcome:
+    """Run one writer's work in a savepoint, so that its failure undoes only its own statements."""
     sql("SAVEPOINT writer")
     try:
         outcome: Outcome = work(sql), None

@@ -146,7 +146,7 @@ class Journal:
             if until is not None:
                 conditions["created < ?"] = until
             if status is not None:
-                # Only its owner's pulse tells whether a run stored as "running" still is.
+                # A run stored as "running" is interrupted if its owner has died.
                 conditions["status IN (?, 'running')" if status == "interrupted" else "status = ?"] = status
             most = 2**62 if status in ("running", "interrupted") else min(limit, 2**62)
             found = []
@@ -312,7 +312,7 @@ def _delete_old(cutoff: float, position: int, sql: Sql) -> tuple[int, int | None
 
 
 def _waits(run: RunSummary) -> bool:
-    """For an answer or, once it has one, for a process to go on with it."""
+    """Whether a run waits for an answer or, once it has one, for a process to go on with it."""
     return run.status == "waiting" or (run.status == "queued" and run.last_seq > 1)
 
 

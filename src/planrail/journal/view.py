@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from planrail import events as e
+from planrail import events as ev
 from planrail._json import as_text, to_data
 from planrail.conversation import CONVERSATION_EVENTS, conversation_of
 from planrail.journal.sources import evidence_in, likeliest
@@ -13,17 +13,17 @@ from planrail.results import Finding, Question, Result, Source, Status, Usage
 
 RunState = Status | Literal["queued", "running", "interrupted"]
 
-_NEVER_STORED = (e.TextDelta, e.ModelStarted)
-_AFTER_A_BREAK = (e.RunResumed, e.RunForked, e.RunEnded)
+_NEVER_STORED = (ev.TextDelta, ev.ModelStarted)
+_AFTER_A_BREAK = (ev.RunResumed, ev.RunForked, ev.RunEnded)
 """These, and a question about a write's outcome, may be stored long after the run's process died."""
-_TIMED = (e.ModelReplied, e.ModelFailed, e.ToolFinished)
+_TIMED = (ev.ModelReplied, ev.ModelFailed, ev.ToolFinished)
 
 
 @dataclass(kw_only=True)
 class Progress:
     """What a step and a subtask have in common."""
 
-    state: e.StepState = "waiting"
+    state: ev.StepState = "waiting"
     scope: str = ""
     detail: str = ""
     unexpected: str = ""
@@ -52,7 +52,7 @@ class SubtaskView(Progress):
 @dataclass(kw_only=True)
 class PlanView:
     id: str
-    versions: list[e.PlanProposed] = field(default_factory=list)
+    versions: list[ev.PlanProposed] = field(default_factory=list)
     steps: dict[str, StepView] = field(default_factory=dict)
     """The latest version's steps, after those of earlier versions that had started."""
 
@@ -66,7 +66,7 @@ class PlanView:
         """The latest version."""
         return self.versions[-1].plan if self.versions else {}
 
-    def add_version(self, event: e.PlanProposed) -> None:
+    def add_version(self, event: ev.PlanProposed) -> None:
         written = {str(step.get("id")): step for step in event.plan.get("steps", ())}
         kept = written.keys() - set(event.diff.get("changed", ())) if event.kept is None else event.kept
         self._done |= {name: step for name, step in self.steps.items() if step.state == "done"}
@@ -79,8 +79,8 @@ class PlanView:
         dropped = {name: old for name, old in self.steps.items() if name not in steps and old.started is not None}
         self.steps = dropped | steps
 
-    def step_for(self, event: e.StepChanged) -> StepView:
-        """Each time that a step runs it has a new scope, and what it came to before stays with that version."""
+    def step_for(self, event: ev.StepChanged) -> StepView:
+        """The view that this event updates. A step that runs again gets a new one; the old stays with its version."""
         known = [at for at, steps in enumerate(self.reached) if event.step in steps]
         ran_in = [at for at in known if self.reached[at][event.step].scope == event.scope != ""]
         if ran_in and ran_in[-1] < len(self.reached) - 1:  # A resume tried it again, so its version is current again.
@@ -99,7 +99,7 @@ class PlanView:
 class ProgramView:
     key: str
     source: str
-    ended: e.ProgramEnded | None = None
+    ended: ev.ProgramEnded | None = None
 
 
 @dataclass
@@ -109,17 +109,17 @@ class RunView:
     id: str = ""
     status: RunState = "queued"
     """Events cannot tell "running" from "interrupted". `Journal.summary` can."""
-    started: e.RunStarted = field(default_factory=lambda: e.RunStarted(task=""))
-    ended: e.RunEnded | None = None
+    started: ev.RunStarted = field(default_factory=lambda: ev.RunStarted(task=""))
+    ended: ev.RunEnded | None = None
     """The end of the last attempt, unless the run has gone on since."""
-    forked: e.RunForked | None = None
+    forked: ev.RunForked | None = None
     model: str = ""
-    strategies: list[e.StrategyChosen] = field(default_factory=list)
+    strategies: list[ev.StrategyChosen] = field(default_factory=list)
     plans: dict[str, PlanView] = field(default_factory=dict)
     subtasks: dict[str, SubtaskView] = field(default_factory=dict)
     programs: dict[str, ProgramView] = field(default_factory=dict)
     calls: dict[str, CallView] = field(default_factory=dict)
-    thoughts: list[e.Thought] = field(default_factory=list)
+    thoughts: list[ev.Thought] = field(default_factory=list)
     todos: list[dict[str, str]] = field(default_factory=list)
     asked: dict[str, Question] = field(default_factory=dict)
     answers: dict[str, Any] = field(default_factory=dict)
@@ -136,10 +136,10 @@ class RunView:
         self._open: dict[str, Question] = {}
         self._raised: list[Finding] = []
         self._scopes: dict[str, list[Progress]] = {}
-        self._conversation: list[e.Event] = []
+        self._conversation: list[ev.Event] = []
 
     @classmethod
-    def fold(cls, events: Iterable[e.Event]) -> "RunView":
+    def fold(cls, events: Iterable[ev.Event]) -> "RunView":
         view = cls()
         for event in events:
             view.apply(event)
@@ -185,7 +185,7 @@ class RunView:
             "result": to_data(result) if result else None,
         }
 
-    def apply(self, event: e.Event) -> None:
+    def apply(self, event: ev.Event) -> None:
         """Take in the next event. One that was seen before, or that is never stored, is ignored."""
         if isinstance(event, _NEVER_STORED) or 0 < event.seq <= self.last_seq:
             return
@@ -194,14 +194,14 @@ class RunView:
         if isinstance(event, CONVERSATION_EVENTS):
             self._conversation.append(event)
         match event:
-            case e.RunStarted():
+            case ev.RunStarted():
                 self.id, self.started, self.model = event.run_id, event, event.model
-            case e.RunForked():
+            case ev.RunForked():
                 self.forked, self.status, self.ended = event, "queued", None
                 self._end_attempt()
-            case e.RunEnded():
+            case ev.RunEnded():
                 self._end(event)
-            case e.QuestionAnswered():
+            case ev.QuestionAnswered():
                 self.answers[event.question_id] = event.answer
                 self._open.pop(event.question_id, None)
                 if self.status == "waiting" and not self._open:
@@ -210,21 +210,21 @@ class RunView:
                 self.status, self.ended = "running", None
                 self._advance(event)
 
-    def _tick(self, event: e.Event) -> None:
+    def _tick(self, event: ev.Event) -> None:
         passed = max(event.time - self.updated, 0.0)
-        is_outcome = isinstance(event, e.QuestionAsked) and event.question.kind == "outcome"
+        is_outcome = isinstance(event, ev.QuestionAsked) and event.question.kind == "outcome"
         if self.status != "running" or self._open or is_outcome or isinstance(event, _AFTER_A_BREAK):
             # Nothing says when the work began, but for an event that knows how long it took.
             passed = min(passed, event.seconds) if isinstance(event, _TIMED) else 0.0
         self.clock += passed
         self.usage.seconds += passed
 
-    def _advance(self, event: e.Event) -> None:
+    def _advance(self, event: ev.Event) -> None:
         match event:
-            case e.RunResumed():
+            case ev.RunResumed():
                 self.model = event.model or self.model
                 self._end_attempt()
-            case e.ModelReplied(reply=reply):
+            case ev.ModelReplied(reply=reply):
                 for usage in self._usages(event.key):
                     usage.model_calls += 1
                     usage.input_tokens += reply.input_tokens or 0
@@ -232,38 +232,38 @@ class RunView:
                     usage.cached_tokens += reply.cached_tokens or 0
                     usage.cost = None if usage.cost is None or reply.cost is None else usage.cost + reply.cost
                 self.known_cost += reply.cost or 0.0
-            case e.ToolStarted():
+            case ev.ToolStarted():
                 call = self._call(event)
                 call.state, call.sources = "running", event.sources
-            case e.ToolFinished():
+            case ev.ToolFinished():
                 self._finish_call(event)
-            case e.QuestionAsked(question=question):
+            case ev.QuestionAsked(question=question):
                 self.asked[question.id] = self._open[question.id] = question
                 self.answers.pop(question.id, None)
-            case e.PlanProposed():
+            case ev.PlanProposed():
                 self._plan(event.plan_id).add_version(event)
-            case e.StepChanged():
+            case ev.StepChanged():
                 step = self._plan(event.plan_id).step_for(event)
                 step.unexpected = event.unexpected
                 self._move(step, event)
-            case e.SubtaskChanged():
+            case ev.SubtaskChanged():
                 subtask = SubtaskView(task=event.task, parent=event.parent)
                 self._move(self.subtasks.setdefault(event.scope, subtask), event)
-            case e.ProgramStarted():
+            case ev.ProgramStarted():
                 self.programs[event.key] = ProgramView(key=event.key, source=event.source)
-            case e.ProgramEnded() if event.key in self.programs:
+            case ev.ProgramEnded() if event.key in self.programs:
                 self.programs[event.key].ended = event
-            case e.StrategyChosen():
+            case ev.StrategyChosen():
                 self.strategies.append(event)
-            case e.Thought():
+            case ev.Thought():
                 self.thoughts.append(event)
-            case e.TodosChanged():
+            case ev.TodosChanged():
                 self.todos = event.items
-            case e.FindingRaised():
+            case ev.FindingRaised():
                 self._raised.append(event.finding)
                 self.findings = list(self._raised)
 
-    def _end(self, event: e.RunEnded) -> None:
+    def _end(self, event: ev.RunEnded) -> None:
         self.status, self.ended = event.status, event
         self.findings = list(event.findings or self._raised)
         if event.usage != Usage():
@@ -277,14 +277,14 @@ class RunView:
             if call.state == "running":
                 call.state = "unknown"
 
-    def _call(self, event: e.ToolStarted | e.ToolFinished) -> CallView:
+    def _call(self, event: ev.ToolStarted | ev.ToolFinished) -> CallView:
         call = self.calls.setdefault(
             event.key, CallView(key=event.key, seq=event.seq, tool=event.tool, started=event.time)
         )
         call.args, call.effect = event.args or call.args, event.effect or call.effect
         return call
 
-    def _finish_call(self, event: e.ToolFinished) -> None:
+    def _finish_call(self, event: ev.ToolFinished) -> None:
         call = self._call(event)
         original = self.calls.get(event.reused or "")
         call.state = "unknown" if event.in_doubt else "failed" if event.error else "done"
@@ -298,7 +298,7 @@ class RunView:
     def _plan(self, plan_id: str) -> PlanView:
         return self.plans.setdefault(plan_id, PlanView(id=plan_id))
 
-    def _move(self, item: Progress, event: e.StepChanged | e.SubtaskChanged) -> None:
+    def _move(self, item: Progress, event: ev.StepChanged | ev.SubtaskChanged) -> None:
         item.state, item.detail = event.state, event.detail
         if event.scope and event.scope != item.scope:
             item.scope = event.scope

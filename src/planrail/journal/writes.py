@@ -29,7 +29,7 @@ def fingerprint(tool: str, args: dict[str, Any], owner: str = "") -> str:
 
 
 def canonical(value: Any) -> Any:
-    """5 and 5.0 are one amount."""
+    """JSON values with whole floats as ints, so that 5 and 5.0 compare and hash alike."""
     if isinstance(value, dict):
         return {name: canonical(item) for name, item in value.items()}
     if isinstance(value, list):
@@ -77,7 +77,7 @@ class Write:
 
     @property
     def may_have_happened(self) -> bool:
-        """A tool that raised may have done its work first."""
+        """True once the tool has started, since even one that raised may have done its work first."""
         return self.started or self.state == "done"
 
 
@@ -233,7 +233,10 @@ class Ledger:
                 self._doubt(write)
 
     def _forget_enclosing(self, event: ev.Event) -> None:
-        """An undeclared tool that works through the run is no write itself: its own calls are."""
+        """Drop the undeclared tools that enclose this event.
+
+        They work through the run, so only their own calls count.
+        """
         key = event.key
         while key := key.rpartition("/")[0]:
             if (write := self.get(event.run_id or self._run_id or "", key)) and write.effect is None:
@@ -241,11 +244,11 @@ class Ledger:
 
 
 def _was_declined(finished: ev.ToolFinished) -> bool:
-    """A tool can raise the code `refused` too."""
+    """Whether a person declined the call, as opposed to a tool raising the code `refused`."""
     return finished.error == "refused" and not finished.ran
 
 
-def own_up(ended: ev.RunEnded, writes: Iterable[Write], chinese: bool) -> None:
+def note_side_effects(ended: ev.RunEnded, writes: Iterable[Write], chinese: bool) -> None:
     """Add to an early end what its run may have changed, so that "cancelled" is never read as "nothing happened"."""
     remarks = []
     for write in writes:

@@ -49,13 +49,13 @@ def fold(text: str) -> str:
 
 @lru_cache(maxsize=20_000)
 def stem(word: str) -> str:
-    """The same for "lily" and "lilies", and for "São" and "sao"."""
+    """A word's stem: the same for "lily" and "lilies", and for "São" and "sao"."""
     with _stemmer_lock:
         return str(_stemmer.stemWord(word if word.isascii() else anyascii(word).lower()))
 
 
 def pairs(characters: str) -> list[str]:
-    """Chinese has no spaces, so neighbouring characters stand in for words."""
+    """Each two neighbouring characters, which stand in for words in Chinese."""
     return [characters[start : start + 2] for start in range(len(characters) - 1)]
 
 

@@ -107,7 +107,10 @@ class Call:
         self._answered = asyncio.Event()
 
     def _require_answers(self, requests: "Sequence[types.ElicitRequestParams]", **state: Any) -> None:
-        """An answer serves once. A server that asks the same again did not accept it."""
+        """Raise `InputRequired` for forms with no unused answer.
+
+        A server that asks again did not accept the last one.
+        """
         forms = {digest(vars(form)): form for form in map(self._form, requests)}
         if new := {name: form for name, form in forms.items() if name not in self._answers or name in self._used}:
             raise InputRequired(new, {"answers": self._answers, **state})
@@ -202,7 +205,7 @@ def _part(block: "types.ContentBlock") -> str | Image:
 
 
 def _picture(data: str) -> Image | None:
-    """By its bytes, since an endpoint refuses the whole request over one picture whose stated type is wrong."""
+    """A picture, typed by its bytes. An endpoint refuses the whole request over a wrong declared type."""
     with suppress(ValueError):
         return Image.from_bytes(base64.b64decode(data))
     return None

@@ -157,7 +157,7 @@ class _Entry:
         }
 
     def _signs_in(self) -> bool:
-        """A token in the headers wins, since signing in would replace it."""
+        """Whether to sign in with OAuth. Not if the headers hold a token, which signing in would replace."""
         oauth = self._settings.get("oauth", self._settings.get("auth") == "oauth")
         is_on = oauth.get("enabled", True) if isinstance(oauth, dict) else oauth
         return is_on is True and "authorization" not in map(str.lower, self._table("headers"))

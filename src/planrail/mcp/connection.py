@@ -33,7 +33,7 @@ _starting = threading.Lock()
 
 
 def _submit(work: Coroutine[Any, Any, T]) -> Future[T]:
-    """All connections live on one loop of their own, which outlasts their callers' loops."""
+    """Run a coroutine on the loop that all connections share, which outlasts their callers' loops."""
     with _starting:
         if (loop := _loops.get(os.getpid())) is None:
             loop = _loops[os.getpid()] = asyncio.new_event_loop()
@@ -88,7 +88,7 @@ class Connection:
         return _submit(_end(self._sessions))
 
     def abandon(self) -> None:
-        """For the garbage collector, which may run while any lock is held."""
+        """End the sessions without waiting or locking, as the garbage collector must."""
         for session in self._sessions:
             session.end_soon()
 

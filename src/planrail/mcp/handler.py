@@ -199,7 +199,7 @@ def form_for(question: Question) -> types.ElicitRequestFormParams:
 
 
 def answers_in(replies: Mapping[str, Any], questions: Sequence[Question]) -> dict[str, Any]:
-    """Declining refuses what can be refused. A form that was dismissed leaves its question open."""
+    """The answers in a client's forms. Declining is a no where one is possible; dismissing leaves the question open."""
     answers: dict[str, Any] = {}
     for question in questions:
         if not isinstance(reply := replies.get(question.id), types.ElicitResult):

@@ -107,7 +107,7 @@ class Command:
 
 
 def _split(line: str) -> list[str]:
-    """On Windows a backslash is part of a path, and only double quotes group words."""
+    """Split a command line. On Windows a backslash is part of a path, and only double quotes group words."""
     lexer = shlex.shlex(line, posix=True)
     lexer.whitespace_split, lexer.commenters = True, ""
     if os.name == "nt":
@@ -304,7 +304,9 @@ class Session:
         )
 
     async def _asking_call(self) -> Call | None:
-        """Over stdio and SSE a question does not name its call, and the calls may be different users'.
+        """The call that a server's question belongs to, if that can be told.
+
+        Over stdio and SSE a question does not name its call, and the calls may be different users'.
 
         The call that asks cannot finish, so it is the one that is left when the others have.
         """

@@ -75,7 +75,10 @@ class Address:
         return self
 
     def redact(self, text: str) -> str:
-        """Some servers echo the key that they refuse, whole or in part."""
+        """The text without this endpoint's credentials.
+
+        Some servers echo the key that they refuse, whole or in part.
+        """
         parts = urlsplit(self.url)
         others = [value.rpartition(" ")[2] for _, value in (*self.headers, *parse_qsl(parts.query))]
         for secret in (self.key, unquote(parts.password or ""), *(value for value in others if len(value) >= 12)):

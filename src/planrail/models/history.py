@@ -64,7 +64,7 @@ def without_system(messages: Sequence[Message]) -> Sequence[Message]:
 
 
 def without_tool_images(messages: Sequence[Message]) -> list[Message]:
-    """For a model that cannot see. A user's own pictures stay, since a task about them is better refused."""
+    """Drop tools' pictures for a text-only model. The user's stay, since a task about them is better refused."""
     return [
         replace(m, content=f"{m.content}\n{_UNSEEN}", images=()) if m.role == "tool" and m.images else m
         for m in messages
@@ -72,7 +72,7 @@ def without_tool_images(messages: Sequence[Message]) -> list[Message]:
 
 
 def mentioning_json(messages: Sequence[Message]) -> Sequence[Message]:
-    """JSON mode is refused unless the prompt has the word, in a Chinese prompt too."""
+    """Make sure that the prompt has the word "JSON", without which endpoints refuse JSON mode."""
     if any("json" in message.content.lower() for message in messages if message.role in ("system", "user")):
         return messages
     return with_note(messages, "Reply in JSON.")

@@ -136,7 +136,7 @@ def _end_of_document(text: str, position: int) -> int | None:
 
 
 def without_made_up_result(text: str) -> str:
-    """For the words beside a call: only the runtime writes results."""
+    """The text before any tool result that the model made up beside its call."""
     match = _MADE_UP_RESULT.search(text)
     return text[: match.start()].rstrip() if match else text
 
@@ -333,7 +333,7 @@ def _literal(node: ast.expr) -> Any:
 
 
 def _typed(tool: ToolSpec | None, pairs: list[tuple[str, str]]) -> str:
-    """Values in markup are plain text, so the schema says which are strings."""
+    """The arguments as JSON. Values in markup are plain text, so each gets the type that its schema gives."""
     root = tool.parameters if tool else {}
     objects = alternatives(root, root)
     arguments = {}

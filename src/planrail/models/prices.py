@@ -77,7 +77,7 @@ def _listing(address: Address, model: str) -> "tuple[Provider, ModelInfo] | None
 
 @lru_cache(maxsize=256)
 def _look_up(price_list: str, url: str, model: str) -> "tuple[Provider, ModelInfo] | None":
-    """The address comes first, since `openai:` and `compatible:` also reach Groq, Mistral and the like."""
+    """Find a model in genai-prices, by URL first, since `openai:` and `compatible:` also reach Groq and the like."""
     if not (price_list or url):
         return None
     from genai_prices.data_snapshot import get_snapshot

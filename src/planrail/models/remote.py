@@ -91,7 +91,7 @@ class RemoteModel:
         raise error
 
     def _quirks_for(self, request: ModelRequest) -> Quirks:
-        """A PDF that Chat Completions would refuse goes through Responses, where the provider has both."""
+        """The quirks for this request: those of Responses, for a PDF that Chat Completions would refuse."""
         quirks = self._quirks
         if quirks.api == "chat" and "api" not in self._pinned:
             documents = [document for message in request.messages for document in message.documents]
@@ -240,7 +240,7 @@ class RemoteModel:
         failed_tries.get([]).append(FailedTry(self._name, reason, time.time(), draft.joined("text")))
 
     def _reply(self, message: Message, drafts: list[Draft]) -> ModelReply:
-        """Replies that were thrown away were paid for too."""
+        """The reply, with the usage and cost of every try, since discarded replies were paid for too."""
         return ModelReply(
             message,
             _total([draft.input_tokens for draft in drafts]),

@@ -30,7 +30,7 @@ class UnusableReply(Exception):
 
 
 def read_reply(draft: Draft, request: ModelRequest, owner: str, reserved_names: tuple[str, ...]) -> Message:
-    """Vendor fields are stored under `owner`, so that they go back to no other endpoint."""
+    """The assistant's message in a draft. Vendor fields go under `owner`, so that no other endpoint is sent them."""
     text, reasoning = draft.joined("text"), draft.joined("reasoning")
     extra = {owner: draft.vendor} if draft.vendor else {}
     if draft.ending == "invalid":
@@ -88,7 +88,7 @@ def _with_text_calls(
 
 
 def _is_quotation(source: str, request: ModelRequest) -> bool:
-    """A call that the model copied from a page or a file is not its own."""
+    """Whether the model only copied this call from a tool's result, such as a page or a file."""
     escaped = source.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n")
     return any(m.role == "tool" and (source in m.content or escaped in m.content) for m in request.messages)
 

@@ -15,7 +15,7 @@ _WORTH_SAYING = ("format", "pattern", "default", "enum", "minItems", "maxItems")
 
 
 def wire_name(name: str, reserved: tuple[str, ...] = ()) -> str:
-    """Depends on no other tool, so it stays the same as the list grows and after a resume."""
+    """A tool name that every endpoint takes. It depends on no other tool, so it is stable as the list changes."""
     if _NAME.fullmatch(name) and name not in reserved:
         return name
     stem = re.sub(r"[^A-Za-z0-9_-]+", "_", name).lstrip("0123456789_-").rstrip("_")
@@ -23,7 +23,7 @@ def wire_name(name: str, reserved: tuple[str, ...] = ()) -> str:
 
 
 def plain_id(id: str) -> str:
-    """For a call that another endpoint wrote."""
+    """A call id that every endpoint takes, for a call that another endpoint wrote."""
     return id if _ID.fullmatch(id) else digest(id)
 
 

@@ -10,7 +10,7 @@ from planrail.errors import ToolError
 from planrail.events import QuestionAnswered, QuestionAsked, ToolFinished
 from planrail.journal.writes import Write, canonical, fingerprint
 from planrail.results import Source, marked_values
-from planrail.runtime.concurrency import settled
+from planrail.runtime.concurrency import maybe_await
 from planrail.runtime.questions import ask_until_usable
 from planrail.runtime.scope import Scope
 from planrail.runtime.unknown_outcomes import may_yet_happen
@@ -33,8 +33,8 @@ class Approval:
         self._told = {name for question in used for name in question.data.get("earlier", ())}
         self._number = len(used)
 
-    def untold(self) -> list[Write]:
-        """The earlier attempts that make this call a repeat, and that no approval of it has mentioned."""
+    def unmentioned_attempts(self) -> list[Write]:
+        """The earlier attempts that this call would repeat and that the user has not been shown yet."""
         earlier = earlier_attempts(self._scope, self._record, self.sources, by_code=self._by_code)
         return [write for write in earlier if write.id not in self._told]
 
@@ -42,7 +42,11 @@ class Approval:
         """Return once the call may run, or raise `ToolError`. `granted` leaves only a repeat to ask about."""
         state, record = self._scope.state, self._record
         wanted = not granted and (needs_a_person(self.sources) or await is_wanted(self._scope, self._tool, record.args))
-        while wanted or self.untold() or any(each.key == self._key() for each in state.questions_under(record.key)):
+        while (
+            wanted
+            or self.unmentioned_attempts()
+            or any(each.key == self._key() for each in state.questions_under(record.key))
+        ):
             wanted = not await self._ask()
             if record.effect == "write":
                 await state.family.catch_up()
@@ -58,8 +62,11 @@ class Approval:
         return key
 
     async def _ask(self) -> bool:
-        """Says whether the answer was consent. A bare value only fills in a gap, and the call is shown again."""
-        state, record, earlier = self._scope.state, self._record, self.untold()
+        """Ask once, and return whether the answer was consent.
+
+        A bare value only fills a gap, so the call is shown again.
+        """
+        state, record, earlier = self._scope.state, self._record, self.unmentioned_attempts()
         data = {"tool": record.tool, "args": record.args, "repeat": bool(earlier)}
         data |= {"sources": [to_data(each) for each in self.sources], "parameters": self._tool.spec.parameters}
         if earlier:
@@ -110,7 +117,7 @@ class Approval:
 async def check_call(scope: Scope, tool: str, args: dict[str, Any]) -> None:
     """Raises `ToolError` if one of the user's own checks objects."""
     for check in scope.setup.guards.before_call:
-        if objection := await settled(check(tool, dict(args))):
+        if objection := await maybe_await(check(tool, dict(args))):
             raise ToolError(str(objection), code="blocked")
 
 
@@ -120,7 +127,7 @@ async def is_wanted(scope: Scope, tool: Tool, args: dict[str, Any]) -> bool:
     if not callable(rule):
         return rule
     await scope.state.flush()
-    return bool(await settled(rule(dict(args))))
+    return bool(await maybe_await(rule(dict(args))))
 
 
 def needs_a_person(sources: Sequence[Source]) -> bool:
@@ -220,7 +227,7 @@ def _is_out_of_sight(scope: Scope, write: Write, call: ToolFinished) -> bool:
 
 
 def is_same_tool(scope: Scope, write: Write, call: ToolFinished) -> bool:
-    """A tool that the agent no longer has may be this one under its old name."""
+    """Whether both calls are of one tool. A name that the agent no longer has may be this tool's old name."""
     return write.owner == call.owner and (write.tool == call.tool or scope.setup.find_tool(write.tool) is None)
 
 

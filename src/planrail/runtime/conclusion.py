@@ -18,7 +18,7 @@ from planrail.journal.view import CallView
 from planrail.messages import Message, ModelRequest
 from planrail.plans import holds_plan
 from planrail.results import Finding, Source
-from planrail.runtime.concurrency import settled
+from planrail.runtime.concurrency import maybe_await
 from planrail.runtime.outputs import OutputType
 from planrail.runtime.prompts import opening
 from planrail.runtime.scope import Scope
@@ -47,7 +47,10 @@ class Outcome:
 
 
 async def conclude(scope: Scope, work: Awaitable[Any], output: OutputType | None, *, by_model: bool) -> Outcome:
-    """`by_model` says that the strategy's answers are a model's words, even where it fills in a template."""
+    """Await the strategy, then type, check and perhaps correct its answer.
+
+    `by_model` says that the answer is a model's words, even where the strategy filled in a template.
+    """
     try:
         draft = await work
     except Incomplete as failure:
@@ -76,7 +79,7 @@ async def conclude(scope: Scope, work: Awaitable[Any], output: OutputType | None
     # Recorded, because a resume knows what the correction found, and would drop the rest of it.
     due = verdict.problems if may_correct and (by_model or spoken) else []
     if problems := await scope.record("planrail:problems", lambda: due, if_any=True):
-        with _keeping_the_draft():
+        with _suppress_failed_correction():
             corrected = await _correct(
                 scope.child("correct"), as_text(draft), problems, (request, said) if spoken else None
             )
@@ -89,7 +92,7 @@ async def conclude(scope: Scope, work: Awaitable[Any], output: OutputType | None
 
 
 def _outages(scope: Scope) -> list[Finding]:
-    """The run says that a service was down even if the model does not."""
+    """A finding for each read whose service was down at its last call, whether or not the answer says so."""
     last = {call.tool: call for call in scope.state.knowledge.results.values() if call.key.startswith(scope.path)}
     return [
         Finding("tool_unavailable", scope.state.say("tool_down", tool=call.tool, why=call.message), call.tool)
@@ -118,8 +121,8 @@ def _failures(scope: Scope) -> Iterator[Finding]:
 
 
 @contextmanager
-def _keeping_the_draft() -> Iterator[None]:
-    """If the correction fails or meets a limit, the draft with its findings is better than no answer."""
+def _suppress_failed_correction() -> Iterator[None]:
+    """Suppress a failure or a limit during the correction. The draft with its findings is better than no answer."""
     try:
         yield
     except (ModelError, Incomplete):
@@ -165,7 +168,7 @@ async def _check(scope: Scope, answer: Any, output: OutputType | None) -> _Verdi
             )
             verdict.add(finding, is_sure=is_surely_wrong(evidence, as_text(data), value))
     for check in guards.after_answer:
-        if objection := await settled(check(answer)):
+        if objection := await maybe_await(check(answer)):
             verdict.add(Finding("failed_check", str(objection)), is_sure=True)
     return verdict
 

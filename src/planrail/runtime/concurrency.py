@@ -16,7 +16,7 @@ MAX_READS_AT_ONCE = 64
 _ordered_tasks: "WeakSet[asyncio.Task[Any]]" = WeakSet()
 
 
-async def settled(value: T | Awaitable[T]) -> T:
+async def maybe_await(value: T | Awaitable[T]) -> T:
     """The result of a function that may be sync or async."""
     return await value if isawaitable(value) else value
 

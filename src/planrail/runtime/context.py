@@ -73,7 +73,7 @@ def _validate(kind: "type[BaseModel]", data: Any) -> "BaseModel":
 
 
 def _name_of(kind: "type[BaseModel]") -> str:
-    """Without its module, which is `__main__` in a script and has another name in a worker."""
+    """The class's name and required fields. Its module is left out: a script's `__main__` differs in a worker."""
     return f"{kind.__qualname__}({', '.join(name for name, each in kind.model_fields.items() if each.is_required())})"
 
 

@@ -13,7 +13,7 @@ from typing import Any, Literal
 
 from planrail._json import Large, as_text, digest, dumps
 from planrail._prompts import in_language_of
-from planrail._text import clip
+from planrail._text import clip, without_digits
 from planrail.conversation import describe_call
 from planrail.errors import ToolError
 from planrail.events import ToolFinished
@@ -29,7 +29,6 @@ _LEAST_TOKENS = 70
 _MAX_SHARED_DEPTH = 3
 _MAX_MATCHES = 20
 _PAGE_NOTE = re.compile(r"^\[(Characters|At|More matches follow from offset) \d[\d tof]*\]", re.MULTILINE)
-_LETTERS = str.maketrans("0123456789", "ghjkmnpqst")
 
 FULL_AT = 0.7
 _MOST = 0.85
@@ -57,7 +56,7 @@ Summarise = Callable[[list[Message]], Awaitable[str]]
 
 
 def estimate_tokens(text: str) -> int:
-    """On the high side: three bytes a token covers JSON, and Chinese at one character a token."""
+    """A high estimate: three bytes a token covers JSON, and Chinese at one character a token."""
     return len(text if text.isascii() else text.encode(errors="replace")) // 3
 
 
@@ -67,8 +66,8 @@ def chars_for(text: str, tokens: int) -> int:
 
 
 def result_id(key: Any) -> str:
-    """Letters only, so that it is never taken for a figure."""
-    return "r" + digest(key)[:6].translate(_LETTERS)
+    """The id that `read_result` takes."""
+    return "r" + without_digits(digest(key)[:6])
 
 
 def page_content(page: str) -> str:
@@ -77,7 +76,7 @@ def page_content(page: str) -> str:
 
 
 def fair_shares(sizes: Sequence[int], room: int) -> list[int]:
-    """Small things get what they need, and the others equal parts of the rest."""
+    """Divide the room: small items get what they need, and the others equal parts of the rest."""
     shares = list(sizes)
     for place, index in enumerate(sorted(range(len(sizes)), key=sizes.__getitem__)):
         shares[index] = min(sizes[index], max(room, 0) // (len(sizes) - place))
@@ -112,11 +111,14 @@ class Excerpts:
         return name
 
     def result(self, text: str, name: str = "") -> str:
-        """One result of a tool."""
+        """A tool's result, cut to the size that one result may have."""
         return text if self._result_chars is None else self.cut(text, self.result_tokens, name)
 
     def cut(self, text: str, tokens: int, name: str = "", *, is_whole: bool = True) -> str:
-        """The text, or as much of its start and its end as fits. One that is an excerpt already always gets its id."""
+        """The text, or as much of its start and end as fits, with an id for the rest.
+
+        `is_whole` is false for a text that was cut before, which always gets the id.
+        """
         room = self._room(text, max(tokens, _LEAST_TOKENS))
         if len(text) <= max(room, _NOTE_CHARS) and is_whole:
             return text
@@ -330,7 +332,7 @@ class Compactor:
         return next((index for index in range(start, len(body)) if body[index].role == "user"), 0)
 
     def _earlier_turns(self, messages: Sequence[Message], room: int) -> str:
-        """Shortened with no model call, which a long chat would otherwise pay for in every turn."""
+        """An excerpt of the dropped turns. It takes no model call, which a long chat would pay for in every turn."""
         said = [f"{m.role}: {m.content}" for m in messages if m.content and m.role != "tool"]
         excerpt = fit_lines(said, chars_for("".join(said), int(room * _EARLIER_TURNS)))
         name = self._excerpts.keep("\n".join(_lines(messages)))
@@ -369,7 +371,7 @@ def _lines(messages: Sequence[Message]) -> list[str]:
 
 
 def _batches(lines: Sequence[str], tokens: int) -> Iterator[str]:
-    """One turn's results can be many times the window, so notes are taken a part at a time."""
+    """Split the lines into parts that fit, since one turn's results can be many times the window."""
     batch = ""
     for line in lines:
         step = max(chars_for(line, tokens), 100)

@@ -12,7 +12,7 @@ from planrail._secrets import error_message, error_trace
 from planrail.errors import Incomplete, JournalError, ModelError, ReplayError, RunConflict, Stopped, Waiting
 from planrail.journal import Attempt, Journal
 from planrail.journal.questions import answer_events
-from planrail.journal.writes import own_up
+from planrail.journal.writes import note_side_effects
 from planrail.results import Result, Status
 from planrail.runtime.conclusion import Outcome, found_anything, partial_report
 from planrail.runtime.concurrency import start_task
@@ -114,7 +114,7 @@ class Driver:
                         await asyncio.wait(state.calling.values())
                     await state.flush()
             except BaseException as error:  # Even SystemExit, which would otherwise stop the event loop.
-                return _weightiest(error)
+                return _deciding_error(error)
             finally:
                 state.task = None
                 state.budget.stop_clock()
@@ -149,10 +149,10 @@ class Driver:
         raised = list(state.findings.values())
         ended.findings = [*raised, *(new for new in ended.findings if new not in raised)]
         if ended.status != "waiting" and not isinstance(outcome, Outcome):
-            own_up(ended, state.ledger.of_run(state.started.run_id), state.chinese)
+            note_side_effects(ended, state.ledger.of_run(state.started.run_id), state.chinese)
         # After a limit or the model's failure, a resume simply goes on.
         if ended.status in ("partial", "failed") and not isinstance(outcome, Stopped | ModelError | ReplayError):
-            ended.retry = state.retries.worth_making(state.events)
+            ended.retry = state.retries.keys_to_retry(state.events)
         ended.usage = state.budget.with_time(state.view.usage)
         await state.append(ended)
         result = state.view.result
@@ -160,11 +160,11 @@ class Driver:
         return with_history(replace(result, output=output), state.started, state.history)
 
 
-def _weightiest(error: BaseException) -> BaseException:
-    """What to make of the several errors of an `asyncio.TaskGroup`."""
+def _deciding_error(error: BaseException) -> BaseException:
+    """The error that decides how the run ends, where an `asyncio.TaskGroup` raised several."""
     if not isinstance(error, BaseExceptionGroup):
         return error
-    errors = [_weightiest(each) for each in error.exceptions]
+    errors = [_deciding_error(each) for each in error.exceptions]
     return min(errors, key=lambda each: (not isinstance(each, Stopped), not isinstance(each, Waiting)))
 
 
@@ -183,7 +183,7 @@ def _early_end(state: State, cause: BaseException) -> ev.RunEnded:
         remedy = state.say("resume_remedy")
         _log.info("The run %s failed\n%s", state.started.run_id, error_trace(cause))
     # A run that failed before any call has nothing to add to its error.
-    account = partial_report(state, reason, remedy) if fell_short or state.view.calls else None
+    report = partial_report(state, reason, remedy) if fell_short or state.view.calls else None
     return ev.RunEnded(
-        status="partial" if fell_short and found_anything(state) else "failed", output=account, error=reason
+        status="partial" if fell_short and found_anything(state) else "failed", output=report, error=reason
     )

@@ -150,7 +150,7 @@ class Knowledge:
             self.evidence.add_result(finished.key, finished.tool, finished.args, value, **flags)
 
     def _move_clock(self, answered: ev.QuestionAnswered) -> None:
-        """An answer that comes on a later day means that day's "tomorrow"."""
+        """Move the run's clock to the day of an answer, so that "tomorrow" in it is read against that day."""
         if (now := self.evidence.now) and (before := self._clock_set_at):
             # A tool's clock may differ from the machine's, so it is moved by the time that has passed.
             then = datetime.fromtimestamp(answered.time, before.tzinfo)

@@ -146,7 +146,7 @@ class Budget:
 
     @contextmanager
     def paused(self) -> Iterator[None]:
-        """While a person thinks."""
+        """Stop the clock while the run waits for a person."""
         self.stop_clock()
         try:
             yield

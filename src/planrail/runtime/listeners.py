@@ -37,7 +37,7 @@ def remove_observer(callback: OnEvent) -> None:
 
 
 def notify(listener: OnEvent, event: Event) -> None:
-    """A broken display must not stop a run between a write and its record."""
+    """Call a listener and log its errors. A broken display must not stop a run between a write and its record."""
     try:
         outcome = listener(event)
         if inspect.isawaitable(outcome):

@@ -43,7 +43,10 @@ async def call_model(
     model: ChatModel | None = None,
     speak: bool | Callable[[], StreamFilter] = False,
 ) -> ModelReply:
-    """With `speak`, the reply's text is meant for the user and streams to them, through a filter if one is given."""
+    """One model call, served from the journal if it is there.
+
+    With `speak`, the reply's text is meant for the user and streams to them, through a filter if one is given.
+    """
     if not request.messages:
         raise UsageError("A model call needs at least one message.")
     state, planner = scope.state, scope.setup.planner
@@ -72,14 +75,14 @@ async def call_model(
 
 
 def _key(scope: Scope, request: ModelRequest) -> str:
-    """Where calls may replay in another order, the key holds the prompt, so that no reply goes to another one."""
+    """The call's key. Where calls may replay in another order it holds a digest of the prompt, to keep them apart."""
     if is_ordered() or scope.state.started.key_scheme < 2:
         return scope.key("model")
     return scope.key(f"model:{digest([request.schema, *(message.content for message in request.messages)])[:10]}")
 
 
 def _input_hash(request: ModelRequest) -> str:
-    """Of what is new since the model last spoke."""
+    """A digest of the messages that are new since the model last spoke."""
     new = takewhile(lambda message: message.role != "assistant", reversed(request.messages))
     return digest([len(request.messages), *(message.content for message in new)])
 
@@ -128,7 +131,7 @@ async def _complete_within_window(
 
 
 def _restore_compactions(scope: Scope, key: str, request: ModelRequest) -> int:
-    """Apply those that the journal holds for this call, and count them."""
+    """Apply the compactions that the journal holds for this call, and return their number."""
     number = 0
     while recorded := scope.state.stored(ValueRecorded, f"{key}/record:notes#{number}"):
         scope.compactor.apply(from_data(Compaction, recorded.value), request.messages)
@@ -182,7 +185,10 @@ def _calls_start_at_once(scope: Scope) -> bool:
 
 
 async def _complete(scope: Scope, key: str, sent: ModelRequest, model: ChatModel, stream: "_Stream") -> ModelReplied:
-    """A failure is stored here. The caller must store a reply before it awaits anything, to keep requests in order."""
+    """Call the model, and store a failure.
+
+    The caller must store the reply before it awaits anything, to keep requests in order.
+    """
     state = scope.state
     await state.flush()
     room = min(max(model.context_tokens // _TOKENS_PER_SHOWN_PICTURE, 1), _MAX_SHOWN_PICTURES)
@@ -257,7 +263,7 @@ def tools_for(scope: Scope, task: str) -> list[ToolSpec]:
 
 
 def catalogue(scope: Scope) -> str:
-    """What tools there are, if not all are offered. Matching words cannot cross languages, but a model can."""
+    """A list of all the tools, if not all are offered. A model can search it across languages, as keywords cannot."""
     tools = scope.setup.tools
     if len(tools) <= scope.state.budget.limits.offered_tools:
         return ""

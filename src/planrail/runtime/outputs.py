@@ -57,7 +57,7 @@ class OutputType:
         return self._first_valid([*whole_json(answer), answer.strip()], self._validate_written)
 
     def _read_reply(self, reply: str) -> Any:
-        """A reply to the demand for JSON may introduce it, provided that its one object is fenced or comes last."""
+        """Read a reply that was asked to be JSON. Prose is allowed if its one object is fenced or comes last."""
         found = list(json_values(reply))
         if len(found) == 1 and isinstance(found[0], dict) and ("```" in reply or reply.rstrip().endswith("}")):
             return self._first_valid([*found, reply.strip()], self._validate_written)
@@ -76,7 +76,10 @@ class OutputType:
         raise ValueError(clip(problems[0], 600))
 
     def _validate_written(self, value: Any) -> Any:
-        """Where fields have defaults, any object would pass: an echo of the schema, or fields under other names."""
+        """Validate a model's JSON, and refuse an echo of the schema or fields under other names.
+
+        Where all fields have defaults, pydantic would accept either.
+        """
         if isinstance(value, dict):
             shapes = [shape for shape in alternatives(self.schema, self.schema) if "object" in types_of(shape)]
             if value.get("type") == "object" and any(_is_echo(value, shape) for shape in shapes):
@@ -88,7 +91,7 @@ class OutputType:
         return self._validate(value)
 
     def _has_fields_of(self, value: dict[str, Any], shape: dict[str, Any]) -> bool:
-        """Other keys do no harm where the type takes them, or where no field is missing."""
+        """Whether the keys fit. Extra ones are fine if the type takes them, or if no field is missing."""
         fields = shape.get("properties", {}).keys()
         names = {*fields, *getattr(self.kind, "model_fields", ())}
         return value.keys() <= names or fields <= value.keys() or bool(shape.get("additionalProperties"))

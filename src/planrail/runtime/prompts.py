@@ -36,7 +36,7 @@ def opening(
     *,
     is_step: bool = False,
 ) -> list[Message]:
-    """`role` says what the model is to do, and `ending` follows the task and its inputs."""
+    """The messages that open a conversation. `role` says what the model is to do, and `ending` follows the task."""
     setup, is_part = scope.setup, task != scope.setup.task
     parts = [f"The user's whole request: {setup.task}" if is_part else task]
     if values := {**scope.inputs, **(results or {})}:
@@ -58,14 +58,14 @@ def with_history(scope: Scope, role: str, request: str) -> list[Message]:
 
 
 def system_message(scope: Scope, role: str) -> Message:
-    """The user's instructions come first, since they say who the agent is."""
+    """The system prompt. The user's instructions come first, since they say who the agent is."""
     return Message(
         "system", "\n\n".join(filter(None, [scope.setup.instructions, scope.setup.tools.instructions, role]))
     )
 
 
 def require_done(scope: Scope, answer: Any) -> None:
-    """A part of a task has not been done if its model gave up or its last write failed, however politely it says so."""
+    """Raise `Incomplete` if a subtask's model gave up or its last write failed, whatever its answer says."""
     calls = scope.state.view.calls
     writes = [call for key, call in calls.items() if call.effect == "write" and key.startswith(f"{scope.path}/")]
     if writes and (last := writes[-1]).error:
@@ -86,7 +86,7 @@ def _wanted_output(schema: dict[str, Any], *, is_final: bool) -> str:
 
 
 def _writes(scope: Scope) -> str:
-    """The user may have edited a call, and a plan's arguments are only templates."""
+    """The writes as they really ran. The user may have edited a call, and a plan's arguments are only templates."""
     lines = [
         describe_call(call.tool, call.args, 600) + (f" failed: {call.message}" if call.error else "")
         for key, call in scope.state.view.calls.items()
@@ -96,7 +96,7 @@ def _writes(scope: Scope) -> str:
 
 
 def _history(scope: Scope) -> list[Message]:
-    """The results of each earlier turn share a room of their own, so a turn looks the same in every later one."""
+    """The earlier turns, with results cut. Each turn has its own allowance, so it reads the same in every later one."""
     messages, excerpts = list(scope.setup.history), scope.excerpts
     turns = [0, *(at for at, message in enumerate(messages) if message.role == "user"), len(messages)]
     for start, end in pairwise(turns):

@@ -16,7 +16,7 @@ from planrail.events import QuestionAnswered, QuestionAsked, ValueRecorded
 from planrail.journal.questions import answer_to, question_id
 from planrail.journal.writes import PAUSED
 from planrail.results import Question, QuestionKind
-from planrail.runtime.concurrency import settled, together
+from planrail.runtime.concurrency import maybe_await, together
 from planrail.runtime.scope import Scope
 from planrail.runtime.session import APPROVALS, withdrawal
 from planrail.tools.forms import FilledForms, Form, InputRequired, fill_in
@@ -40,7 +40,7 @@ async def ask_user(scope: Scope, text: str, kind: QuestionKind, data: Mapping[st
 async def ask_until_usable(
     scope: Scope, keys: Iterator[str], kind: QuestionKind, text: str, data: dict[str, Any], use: Callable[[Any], T]
 ) -> tuple[QuestionAnswered, T]:
-    """What `use` makes of the answer. If it raises `ToolError` or `PlanError`, the question stays open with that."""
+    """Ask until `use` accepts the answer. If it raises `ToolError` or `PlanError`, ask again and show the error."""
     state, tries = scope.state, 0
     shown, details, name = text, data, None
     while True:
@@ -134,7 +134,7 @@ def _differs(question: Question, data: dict[str, Any]) -> bool:
 
 
 async def _require_current(scope: Scope, asked: QuestionAsked) -> None:
-    """An approval lapses if the user said something new before giving it, such as "make that six"."""
+    """Cancel the run if its approval is stale: the user has since sent a new turn, such as "make that six"."""
     state = scope.state
     answered = state.stored(QuestionAnswered, asked.key)
     if asked.question.kind not in APPROVALS or state.started.session is None or (answered and answered.answer is False):
@@ -159,7 +159,7 @@ async def _put_to_user(scope: Scope, asked: QuestionAsked) -> QuestionAnswered |
                         raise Stopped(state.say("cancelled"), cancelled=True)
                     if error is not None:
                         raise error if isinstance(error, Exception) else RuntimeError(repr(error))
-                answer = await settled(answer)
+                answer = await maybe_await(answer)
                 return None if answer is None else answer_to(asked, answer)
             except JournalError:
                 raise

@@ -14,7 +14,7 @@ from planrail.errors import ToolError, UsageError
 from planrail.events import StrategyChosen, SubtaskChanged, Thought, TodosChanged, ValueRecorded
 from planrail.messages import Document, Image, Message, ModelReply, ModelRequest, ToolCall, ToolSpec
 from planrail.results import Finding, QuestionKind
-from planrail.runtime.concurrency import run_graph, settled
+from planrail.runtime.concurrency import maybe_await, run_graph
 from planrail.runtime.limits import Limits
 from planrail.runtime.model_calls import call_model, catalogue, tools_for
 from planrail.runtime.outputs import OutputType
@@ -256,7 +256,7 @@ class Run:
             fn, token = branches[name], branch.set(scopes[name])
             try:
                 started = (fn(Run(scopes[name])) if _takes_run(fn) else fn()) if callable(fn) else fn
-                results[name] = await settled(started)
+                results[name] = await maybe_await(started)
             finally:
                 branch.reset(token)
 
@@ -268,14 +268,17 @@ Strategy = Callable[[Run, str], Awaitable[Any]]
 
 
 def scope_of(run: Run) -> Scope:
-    """A branch that uses the outer `run` still gets keys of its own, or its replay would depend on timing."""
+    """The scope for this `Run`'s next effect.
+
+    A parallel branch that uses the outer `run` still gets its own scope, or its replay would depend on timing.
+    """
     own, current = run._scope, branch.get()
     inside = current is not None and current.state is own.state and f"{current.path}/".startswith(own.path)
     return current if current is not None and inside else own
 
 
 def _as_messages(messages: Sequence[Message]) -> list[Message]:
-    """A copy, since a strategy goes on adding to its list. A long conversation is not read again in every turn."""
+    """A copy of the messages, since a strategy keeps adding to its list. `Message`s are not parsed again."""
     is_read = isinstance(messages, list) and set(map(type, messages)) == {Message}
     return list(messages) if is_read else read_messages(messages, "messages")
 

@@ -12,7 +12,7 @@ from planrail._json import jsonable
 from planrail.errors import ReplayError
 from planrail.events import Event, Progress, ValueRecorded
 from planrail.messages import ChatModel, Document, Image, Message, Planner
-from planrail.runtime.concurrency import settled
+from planrail.runtime.concurrency import maybe_await
 from planrail.runtime.context_window import Compactor, Excerpts
 from planrail.runtime.limits import Guards
 from planrail.runtime.state import State
@@ -119,7 +119,10 @@ class Scope:
         return Scope(self.state, setup or self.setup, path, nesting=(*self.nesting, path), inputs=inputs)
 
     def require_live(self, what: str) -> None:
-        """Called before anything that the journal cannot serve."""
+        """Call this before anything that the journal cannot serve.
+
+        It raises in a replay, or once the run is stopping.
+        """
         if self.state.offline:
             self.diverge(f"The replay needs {what}, which the journal does not hold: the code now takes another path.")
         if self.state.stop is not None:
@@ -139,7 +142,7 @@ class Scope:
         """The value of `fn`, as JSON, which is computed once in the life of the run. `if_any` stores no empty one."""
         key = self.key(f"record:{name.removeprefix('planrail:')}")
         if (recorded := self.state.stored(ValueRecorded, key)) is None:
-            recorded = ValueRecorded(key=key, name=name, value=jsonable(await settled(fn())))
+            recorded = ValueRecorded(key=key, name=name, value=jsonable(await maybe_await(fn())))
             if recorded.value or not if_any:
                 await self.state.append(recorded)
         return jsonable(recorded.value)

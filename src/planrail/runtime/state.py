@@ -65,7 +65,7 @@ class Retries:
     def encloses_one(self, key: str) -> bool:
         return any(other.startswith(f"{key}/") for other in self.keys)
 
-    def worth_making(self, events: Sequence[ev.Event]) -> tuple[str, ...]:
+    def keys_to_retry(self, events: Sequence[ev.Event]) -> tuple[str, ...]:
         """The keys of the failed calls that nothing has made good, and of the calls that enclose them."""
         calls = [event for event in events if isinstance(event, ev.ToolFinished) and not self.is_void(event)]
         nested = {event.key for event in events if isinstance(event, ev.ToolStarted) and event.nested}
@@ -181,7 +181,10 @@ class State:
         return event.seq < self._forked_at
 
     async def append(self, event: ev.Event, *, durable: bool = False, seen: Mapping[str, int] | None = None) -> None:
-        """With `seen`, raises `Overtaken` if the family has started a write since."""
+        """Store an event and tell the listeners.
+
+        With `seen`, raises `Overtaken` if the family has started a write since.
+        """
         await self._commit(event, durable=durable, seen=seen)
         self._absorb(event, stored=False)
         self.publish(event)
@@ -211,7 +214,7 @@ class State:
             self.publish(event)
 
     async def append_once(self, event: ev.Event) -> None:
-        """For an event that a replay produces again."""
+        """Store an event, unless an earlier attempt has stored it."""
         old = self.stored(type(event), event.key)
         if old is None or (self.retries.is_provisional(old) and replace(old, run_id="", seq=0, time=0) != event):
             await self.append(event)

@@ -149,7 +149,7 @@ class _Call:
         return replace(finished, value=original.value) if original else finished
 
     def _stored_result(self) -> ToolFinished | None:
-        """Moves on to a key of its own if the stored call is one that a resume has set aside."""
+        """The call's result in the journal, if any. A call that a resume has set aside gets a new key."""
         state, record = self._state, self._record
         while earlier := state.stored(ToolFinished, record.key) or state.stored(ToolStarted, record.key):
             finished = earlier if isinstance(earlier, ToolFinished) else None
@@ -277,7 +277,7 @@ class _Call:
         return question_key(self._scope, self._record.key)
 
     async def _ask_outcome(self) -> ToolFinished | None:
-        """`None` means that the user wants it run again."""
+        """Ask the user what became of this write. `None` means that it should run again."""
         write = self._write
         assert write is not None
         outcome = await ask_outcome(self._scope, self._outcome_key(), write)
@@ -324,7 +324,9 @@ class _Call:
         is_meant = self._author == "code" or not self._scope.setup.guards.loops
         decision = state.ledger.decision(state.started.run_id, record.fingerprint)
         if decision and (earlier := state.stored(ToolFinished, decision.key)):
-            if decision.kind != "refused" and (is_meant or (decision.kind == "written" and self._means_again(earlier))):
+            if decision.kind != "refused" and (
+                is_meant or (decision.kind == "written" and self._may_be_meant(earlier))
+            ):
                 return None
             if decision.kind == "written" and self._repeats != "never":
                 text = state.say("repeat_not_run", call=describe_call(record.tool, record.args))
@@ -338,10 +340,11 @@ class _Call:
         known = state.knowledge.calls.repeat_of(record.fingerprint)
         return await self._reuse(known.kind, known.earlier) if known else None
 
-    def _means_again(self, earlier: ToolFinished) -> bool:
-        """A plan means each of its steps. On, off, on is no loop, and nor is press, look, press.
+    def _may_be_meant(self, earlier: ToolFinished) -> bool:
+        """Whether a repeat of a finished write may be meant, so that it goes to the user and is not just answered.
 
-        A command may as well be a check as a change, so the user is asked about one that is sent again at once.
+        It may in a plan, or with another call in between, as in on, off, on. So may a command that is sent again at
+        once, since that can be a check and not a change.
         """
         if self._repeats != "after_another":
             return self._repeats == "meant"

@@ -46,7 +46,7 @@ class Execution:
         self._made_effects = False
 
     async def run(self) -> ToolFinished | None:
-        """`None` means a write whose outcome is unknown. Raises `Overtaken` if it has become a repeat meanwhile."""
+        """Run the call. `None` means a write whose outcome is unknown. Raises `Overtaken` if it has become a repeat."""
         if self._tool.nested:
             return await self._attempt()
         await self._state.gate.enter(alone=self._tool.effect != "read")
@@ -66,7 +66,7 @@ class Execution:
             self._state.gate.leave(alone=self._tool.effect != "read")
 
     def _note_effect(self) -> None:
-        """A tool that works through the run makes calls of its own, which take the gate themselves."""
+        """The tool has begun to make effects through the run. Release the gate, which its own calls will need."""
         self._made_effects = True
         lift_timeout()
         self._leave_gate()
@@ -132,7 +132,7 @@ class Execution:
         record, state, tool = self._record, self._state, self._tool
         if tool.takes_run and state.intents(record.key) and not self._write:
             return  # It goes on from its own stored effects.
-        if self._approval.untold():
+        if self._approval.unmentioned_attempts():
             raise Overtaken
         started = ToolStarted(
             key=record.key,

@@ -53,7 +53,7 @@ async def has_ended(write: Write) -> bool:
 
 
 def question_key(scope: Scope, call: str) -> str:
-    """One question for each intent: a crash after "retry" leaves a new intent, and so a new question."""
+    """The key of a call's outcome question. A crash after "retry" leaves a new intent, which gets a new question."""
     return f"{call}/outcome#{len(scope.state.intents(call)) - 1}"
 
 
@@ -65,7 +65,10 @@ async def settle_orphans(scope: Scope) -> None:
 
 
 async def ask_outcome(scope: Scope, key: str, write: Write) -> str:
-    """Gives `"done"`, `"retry"` or `"skip"`. While its thread lives, nobody can know that a write did not happen."""
+    """Ask what became of a write: `"done"`, `"retry"` or `"skip"`.
+
+    While its thread is alive only `"done"` is accepted, since the write may still happen.
+    """
     state, call = scope.state, describe_call(write.tool, write.args)
     data, name = {"tool": write.tool, "args": write.args}, None
     for number in count():

@@ -16,7 +16,7 @@ from planrail.events import QuestionAsked
 from planrail.language.dates import dates_in
 from planrail.language.numbers import numbers_in
 from planrail.results import Finding, Question, Source, marked_values
-from planrail.runtime.concurrency import settled
+from planrail.runtime.concurrency import maybe_await
 from planrail.runtime.questions import ask_until_usable
 from planrail.runtime.scope import Scope
 
@@ -66,7 +66,7 @@ class ValueCheck:
             args = await self._ask_for(guesses, args, sources)
 
     async def _can_mark(self, guesses: list[Source]) -> bool:
-        return self.marks and not any(each.identifies for each in guesses) and await settled(self.is_put_to_user())
+        return self.marks and not any(each.identifies for each in guesses) and await maybe_await(self.is_put_to_user())
 
     def _question_key(self) -> str:
         return f"{self.key}/value#{self._asked}"
@@ -105,7 +105,7 @@ class ValueCheck:
         phrase = "values" if len(guesses) > 1 else "value_in_formula" if first.parameter == "expression" else "value"
         about = {"tool": self.tool, "parameter": first.parameter}
         text = state.say(phrase, **about, guess=_shown(first.value), call=call, guesses=listed(guesses))
-        if shows_call := await settled(self.is_put_to_user()):
+        if shows_call := await maybe_await(self.is_put_to_user()):
             text += f" {state.say('value_approves', call=call)}"
         data = about | {"args": args, "guess": first.value, "sources": [to_data(each) for each in sources]}
 

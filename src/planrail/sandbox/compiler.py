@@ -18,7 +18,7 @@ _SIGNS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.FloorDiv:
 
 
 class ProgramError(Exception):
-    """A mistake in a program, for its author to mend."""
+    """A mistake in a program, for its author to fix."""
 
     def __init__(self, message: str, line: int | None = None, *, code: str = "mistake") -> None:
         """`code` is that of the tool's error, where a call failed."""
@@ -93,7 +93,7 @@ class _Rewriter(ast.NodeTransformer):
         return ast.Constant(len(self._sites) - 1)
 
     def show_last_value(self, original: ast.Module, changed: ast.Module) -> None:
-        """As a notebook does."""
+        """Show the value of a final expression, as a notebook does."""
         match original.body[-1:], changed.body[-1:]:
             case [ast.Expr(written)], [ast.Expr() as last]:
                 last.value = call_of("__call", self._site(Site(SHOW, written.lineno, (written,))), last.value)

@@ -75,7 +75,7 @@ class Idioms(ast.NodeTransformer):
         return name in ("groupby", "max", "min", "nlargest", "nsmallest", "sort", "sorted")
 
     def _as_function(self, node: ast.expr) -> ast.expr:
-        """The interpreter's methods are no values, as they are in `key=totals.get` and `map(str.strip, lines)`."""
+        """Wrap a method in a lambda, since Monty cannot pass one as a value, as in `key=totals.get`."""
         match node:
             case ast.Call(ast.Name("__field"), [holder, ast.Constant(str() as method)]):
                 call = ast.Call(ast.Attribute(holder, method), [ast.Name("__value")], [])

@@ -55,7 +55,7 @@ class Endpoint:
         return [*self.headers.items(), *parse_qsl(self.parts.query), ("password", self.parts.password or ""), *in_path]
 
     def client(self, **options: Any) -> "httpx2.AsyncClient":
-        """Only connecting has a time limit here, since callers put a deadline on each whole operation."""
+        """A new HTTP client. Only connecting has a timeout, since callers put a deadline on each whole operation."""
         import httpx2
 
         return httpx2.AsyncClient(
@@ -69,7 +69,7 @@ class Endpoint:
 
 @cache
 def _tls() -> "ssl.SSLContext":
-    """Loading the certificates takes longer than most calls."""
+    """One shared TLS context, since loading the certificates takes longer than most calls."""
     import httpx2
 
     return httpx2.create_ssl_context()

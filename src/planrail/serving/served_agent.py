@@ -73,7 +73,7 @@ class ServedAgent:
 
 
 def read_answer(question: Question, given: Any) -> Any:
-    """Callers often have only text: "Yes." approves, also a guess, and an edit may be JSON in a string."""
+    """Parse an answer that came as text: "Yes." approves or accepts a guess, and an edit may be JSON in a string."""
     if not isinstance(given, str) or (question.kind == "value" and "guess" not in question.data):
         return given
     if question.kind == "outcome":
@@ -138,8 +138,8 @@ async def interrupt(attempts: Iterable["asyncio.Task[object]"]) -> None:
     await asyncio.gather(*tasks, return_exceptions=True)
 
 
-async def let_return(attempt: "asyncio.Task[object] | None") -> None:
-    """A quick client can act on an attempt's last event before its task has returned."""
+async def wait_for_return(attempt: "asyncio.Task[object] | None") -> None:
+    """Wait briefly for an attempt's task to return. A quick client can act on its last event before that."""
     if attempt:
         await asyncio.wait([attempt], timeout=_RETURN_SECONDS)
 

@@ -104,7 +104,7 @@ async def _write_answer(run: Run, task: str, executor: PlanExecutor, *, may_repl
 
 
 def _plannable_tools(run: Run, task: str) -> list[ToolSpec]:
-    """A plan cannot search for more tools as it runs."""
+    """The tools on offer without `find_tools`, since a plan cannot search for more as it runs."""
     names = {spec.name for spec in run.tools}
     return [spec for spec in run.tools_for(task) if spec.name in names]
 

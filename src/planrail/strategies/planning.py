@@ -68,7 +68,7 @@ Decision = Plan | Answer | Explore | Split | Program
 
 
 def split_in(run: Run, text: str) -> Split | None:
-    """Subtasks in the form that `auto` asks for. In a reply to the user, any other list of them is what they wanted."""
+    """The subtasks in a reply, only in the exact form that `auto` asks for. Any other list may be the user's answer."""
     forms = [{"reason", "subtasks"}, *([{"subtasks"}] if run.depth else [])]
     for value in json_values(text) if "subtasks" in text else ():
         if isinstance(value, dict) and value.keys() in forms and isinstance(value["subtasks"], list):
@@ -86,7 +86,7 @@ def nestable(run: Run) -> str:
 
 
 async def read_clock(run: Run) -> None:
-    """A planner cannot call tools, so where the request names a day, the agent's own clock is read for it."""
+    """Call the agent's clock tool if the request names a day, since the planning model cannot call tools."""
     clocks = [spec for spec in run.tools if is_clock(spec.name) and not spec.parameters.get("required")]
     if clocks and clocks[0].effect != "write" and dates_in(run.task[:5000], run.now):
         with suppress(ToolError):
@@ -137,7 +137,7 @@ async def decide(
 def _judge(
     text: str, read: Callable[[str], Decision], executor: PlanExecutor, task: str, *, doubt: bool
 ) -> dict[str, Any]:
-    """The decision as the journal stores it. A model that keeps to a doubted plan has its reasons."""
+    """Read and check a reply, in the form that the journal stores. `doubt` adds warnings about a valid plan."""
     try:
         decision = read(text)
     except PlanError as error:

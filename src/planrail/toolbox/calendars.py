@@ -123,7 +123,7 @@ def _version(path: Path) -> tuple[int, ...]:
 
 
 def _backup_path(path: Path) -> Path:
-    """An earlier backup is never replaced."""
+    """The first of `.bak`, `.bak2` and so on that does not exist yet."""
     backups = (path.with_name(f"{path.name}.bak{number if number > 1 else ''}") for number in count(1))
     return next(backup for backup in backups if not backup.exists())
 
@@ -270,7 +270,7 @@ def _one_line(text: str) -> str:
 
 
 def _uid(content: str) -> str:
-    """The same for a retry of the same call, so that it books nothing twice."""
+    """An event's UID. A retry of the same call gets the same one, so nothing is booked twice."""
     with suppress(UsageError):
         if key := idempotency_key():
             return str(uuid.uuid5(uuid.NAMESPACE_OID, f"{key} {content}"))
@@ -323,7 +323,7 @@ def _end_of(start: date, end: date | None, minutes: int | None) -> date:
 
 
 def _storable(start: date, end: date) -> tuple[date, date]:
-    """In UTC where local times would be misread: a bare offset has no name, and clocks change."""
+    """The start and end to store: in UTC if the zone is a bare offset, or the clocks change during the event."""
     if not (isinstance(start, datetime) and isinstance(end, datetime)):
         return start, end
     if start.fold or end.fold or start.utcoffset() != end.utcoffset() or not hasattr(start.tzinfo, "key"):

@@ -155,7 +155,7 @@ class Workspace:
 
 
 def _is_open(real: Path, root: Path) -> bool:
-    """Hidden names are closed too: .env holds keys, and .git holds hooks that run."""
+    """Whether a path is in the workspace and not hidden: .env holds keys, and .git holds hooks that run."""
     return real.is_relative_to(root) and not any(part.startswith(".") for part in real.relative_to(root).parts)
 
 

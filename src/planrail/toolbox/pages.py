@@ -35,7 +35,7 @@ _WIDER_CHARSETS = {"gb2312": "gb18030", "gbk": "gb18030", "iso-8859-1": "cp1252"
 
 
 def _unwrapped(address: str) -> IPv4Address | IPv6Address:
-    """An IPv6 address that only carries an IPv4 one is judged as that."""
+    """The parsed address, or the IPv4 address that an IPv6 one only carries."""
     parsed = ip_address(address)
     if isinstance(parsed, IPv6Address):
         if any(parsed in network for network in _CARRY_IPV4):

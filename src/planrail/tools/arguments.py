@@ -136,7 +136,7 @@ class _Coercion:
         return value
 
     def _best_branch(self, value: Any, schema: dict[str, Any], path: str) -> Any:
-        """The first branch that takes the value as it is, or else the first that can mend it."""
+        """The first branch that takes the value as it is, or else the first that can convert it."""
         mended, near_misses = [], []
         for branch in _branches(schema):
             try:

@@ -141,7 +141,7 @@ def watch_threads(threads: list["Future[Any]"]) -> Iterator[None]:
 
 
 def lift_timeout() -> None:
-    """The tool at work has returned, or has begun to drive the run and may wait for a person. The run's limits hold."""
+    """Cancel the current tool's timeout: it has returned, or it drives the run and may wait for a person."""
     if deadline := _deadline.get():
         with suppress(RuntimeError):  # It has already run out.
             deadline.reschedule(None)

@@ -67,7 +67,10 @@ def _is_call_id(field: Any) -> bool:
 
 
 def _input(original: Any, args: dict[str, Any]) -> dict[str, Any]:
-    """Bare arguments keep the result's type. Only the reply to a whole call tells a handled error from a result."""
+    """The input for `invoke`: bare arguments, or a whole tool call where that is needed.
+
+    Bare arguments keep the result's type. Only the reply to a whole call tells a handled error from a result.
+    """
     handles_errors = original.handle_tool_error or original.handle_validation_error
     if not (handles_errors or any(map(_is_call_id, _injected(original).values()))):
         return args

@@ -129,7 +129,7 @@ def _topics(tools: Iterable[Tool]) -> str:
 
 
 def _searchable_text(tool: Tool) -> str:
-    """Repeats give the name and the group more weight than the prose."""
+    """The text to index for a tool. Its name and group are repeated to give them more weight."""
     parts = [tool.name] * 3 + [tool.group or ""] * 2 + [tool.spec.description]
     for name, schema in (tool.spec.parameters.get("properties") or {}).items():
         parts.append(name)

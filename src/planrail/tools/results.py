@@ -15,11 +15,11 @@ from typing import Any
 
 from planrail._json import Large, NotData, jsonable, sharing_gil
 from planrail._secrets import error_message
+from planrail._text import without_digits
 from planrail.errors import ToolError
 from planrail.messages import Image, Message
 
 _MARKER = re.compile(r"\[image [a-t]{8}\]")
-_LETTERS = str.maketrans("0123456789", "ghjkmnpqst")
 
 MAX_RESULT_BYTES = 100_000_000
 
@@ -37,8 +37,8 @@ class WithPictures:
 
 
 def marker(image: Image) -> str:
-    """Letters only, so that the guards never take it for a figure."""
-    return f"[image {sha256(image.url.encode()).hexdigest()[:8].translate(_LETTERS)}]"
+    """The text that stands for a picture."""
+    return f"[image {without_digits(sha256(image.url.encode()).hexdigest()[:8])}]"
 
 
 def markers_in(text: str) -> list[str]:
@@ -93,7 +93,7 @@ class Pictures:
         self._in_this_run.update(images)
 
     def start_run(self) -> None:
-        """A run stores its own copy of a picture, so that deleting an earlier turn cannot take it away."""
+        """Have the new run store its own copy of each picture, so that deleting an earlier turn cannot lose one."""
         self._in_this_run.clear()
 
     def split(self, result: Any) -> tuple[Any, tuple[Image, ...]]:
@@ -136,7 +136,10 @@ class _LargeText(Large, str):
 
 
 def as_data(value: Any, name: str, is_read: bool) -> Any:
-    """A read is of no use without its data. Any other tool that returned has done its work, so it never fails here."""
+    """A tool's return value as JSON values.
+
+    A read fails if its value cannot be stored. Any other tool has done its work by now, so it gets a note instead.
+    """
     try:
         _refuse_if_huge(value)
         return _lift_pictures(value, _measured(jsonable(value, strict=is_read)))
@@ -155,7 +158,7 @@ def as_data(value: Any, name: str, is_read: bool) -> Any:
 
 
 def is_large(value: Any) -> bool:
-    """A guess, which costs little however large the value is."""
+    """A quick guess at whether a value is large, without walking all of it."""
     room, pending = _LARGE_CHARS, [value]
     while pending and room > 0:
         item = pending.pop()

@@ -95,7 +95,7 @@ def _build_result_schema(hint: Any) -> Schema | None:
 
 
 def _portable(hint: Any) -> Any:
-    """On Python 3.11 pydantic takes a `TypedDict` only from typing_extensions."""
+    """The hint with each `TypedDict` from typing_extensions, the only kind that pydantic takes on Python 3.11."""
     import typing_extensions
 
     if is_typeddict(hint):
@@ -141,7 +141,10 @@ def _object_schema(properties: dict[str, Schema], required: list[str], extra: Sc
 
 
 def _with_required_tag(node: Schema, root: Schema) -> Schema:
-    """pydantic calls a union's tag optional where it has a default, yet refuses a value without it."""
+    """Mark a union's tag as required.
+
+    pydantic calls it optional if it has a default, yet refuses a value without it.
+    """
     if not (tag := node.get("discriminator", {}).get("propertyName")):
         return node
     branches = [

@@ -6,7 +6,7 @@ The header, the graph and the timeline are all drawn from one `RunView`. A row's
 from collections.abc import Callable
 from typing import Any
 
-from planrail import events as e
+from planrail import events as ev
 from planrail._json import as_text, dumps, from_data, map_strings, to_data
 from planrail._text import clip
 from planrail.journal import RunState, RunView
@@ -31,42 +31,42 @@ class Board:
     def __init__(self, driver_of: Callable[[RunView], str]) -> None:
         self.view = RunView()
         self._driver_of = driver_of
-        self._events: list[e.Event] = []
+        self._events: list[ev.Event] = []
         self._calls: dict[str, Row] = {}
         self._question_keys: dict[str, str] = {}
         self._versions: dict[int, Row] = {}
         self._failed_model_calls = 0
-        self._answer: tuple[e.RunEnded, Row | None] | None = None
+        self._answer: tuple[ev.RunEnded, Row | None] | None = None
         self._sent: dict[str, Row] = {}
 
-    def apply(self, event: e.Event) -> None:
+    def apply(self, event: ev.Event) -> None:
         self.view.apply(event)
         self._events.append(event)
         now = self.view.clock
         match event:
-            case e.ToolStarted() | e.ToolFinished():
+            case ev.ToolStarted() | ev.ToolFinished():
                 self._put(_tool_row(self.view.calls[event.key], event, self._calls.get(event.key, {}), now))
-            case e.ModelReplied() | e.ModelFailed():
-                self._failed_model_calls += isinstance(event, e.ModelFailed)
+            case ev.ModelReplied() | ev.ModelFailed():
+                self._failed_model_calls += isinstance(event, ev.ModelFailed)
                 self._put(_model_row(event, now))
-            case e.Thought():
+            case ev.Thought():
                 self._put(
                     _row(f"{event.key}@{event.seq}", "thought", event.section, "done", now) | {"text": event.text}
                 )
-            case e.QuestionAsked(question=question):
+            case ev.QuestionAsked(question=question):
                 self._question_keys[question.id] = event.key
                 self._put(_row(event.key, "question", question.kind, "asking", now) | {"text": question.text})
-            case e.QuestionAnswered() if key := self._question_keys.get(event.question_id):
+            case ev.QuestionAnswered() if key := self._question_keys.get(event.question_id):
                 self._take_answer(self._calls[key], event)
-            case e.ProgramStarted():
+            case ev.ProgramStarted():
                 program = {"number": len(self.view.programs), "source": event.source, "to": None}
                 self._put(_row(event.key, "program", "", "running", now) | program)
-            case e.ProgramEnded() if self._calls[event.key]["state"] == "rejected":  # Its error is only for the model.
+            case ev.ProgramEnded() if self._calls[event.key]["state"] == "rejected":  # Its error is only for the model.
                 self._put(self._calls[event.key] | {"printed": event.printed, "to": now})
-            case e.ProgramEnded():
+            case ev.ProgramEnded():
                 outcome = {"printed": event.printed, "error": event.error, "line": event.line}
                 self._put(self._calls[event.key] | outcome | {"state": "failed" if event.error else "done", "to": now})
-            case e.PlanProposed():
+            case ev.PlanProposed():
                 self._versions[event.seq] = _version_row(event)
 
     def changes(self, status: RunState, live: LiveRun) -> dict[str, Any]:
@@ -82,7 +82,7 @@ class Board:
         return changes
 
     def parts(self, status: RunState, live: LiveRun) -> Row:
-        """What a turn says, without how it got there."""
+        """The rows that a turn shows in a conversation, without its graph or timeline."""
         questions = [asked.question for asked in open_questions(self._events, self.view, status)]
         return {
             "run": self._run_row(status, live),
@@ -100,7 +100,7 @@ class Board:
             self._calls[earlier] = self._calls.pop(old["key"]) | {"key": earlier, "finished": False, "clipped": False}
         self._calls[row["key"]] = row
 
-    def _take_answer(self, question: Row, event: e.QuestionAnswered) -> None:
+    def _take_answer(self, question: Row, event: ev.QuestionAnswered) -> None:
         state = "rejected" if event.answer is False else "done"
         self._put(question | {"state": state, "answer": event.answer, "reason": event.reason})
         owner = self._calls.get(question["key"].rpartition("/")[0], {})
@@ -114,7 +114,10 @@ class Board:
         running = [call.key for call in view.calls.values() if call.state == "running" and status == "running"]
 
         def progress(item: Progress, *, current: bool = True, expects: bool = False) -> Row:
-            """A later version may keep a step's result and drop the `expect` that it failed."""
+            """The row of a step or subtask.
+
+            `expects` is false if a later version dropped the `expect` that it failed.
+            """
             unexpected = item.unexpected if expects else ""
             state: str = "unexpected" if unexpected else item.state
             if state == "running" or (state == "failed" and any(key.startswith(f"{item.scope}/") for key in running)):
@@ -167,13 +170,13 @@ class Board:
         return self._answer[1]
 
     def _plan_was_rejected(self) -> bool:
-        """Then a resume would only meet the same answer."""
+        """Whether the run ended on a rejected plan, which a resume would only meet again."""
         last = next(reversed(self._calls.values()), {})
         return (last.get("name"), last.get("state")) == ("plan", "rejected")
 
     def _run_row(self, status: RunState, live: LiveRun) -> Row:
         view, started = self.view, self.view.started
-        in_vain = [type(event) for event in self._events[-2:]] == [e.RunResumed, e.RunEnded]
+        in_vain = [type(event) for event in self._events[-2:]] == [ev.RunResumed, ev.RunEnded]
         strategy = started.strategy.partition("@")[0]
         chosen = next((choice for choice in view.strategies if choice.key.count("/") <= 1), None)
         return {
@@ -224,13 +227,13 @@ def _short(value: Any) -> Any:
     return map_strings(value, lambda text: clip(text, PREVIEW_CHARS))
 
 
-def _tool_row(call: CallView, event: e.ToolStarted | e.ToolFinished, before: Row, now: float) -> Row:
+def _tool_row(call: CallView, event: ev.ToolStarted | ev.ToolFinished, before: Row, now: float) -> Row:
     before = {} if before.get("finished") else before
     state = "stopped" if call.error and not call.ran else "reused" if call.reused else call.state
     whole: Row = {"args": call.args, "sources": [to_data(source) for source in call.sources]}
     row: Row = _row(call.key, "tool", call.tool, state, now, call.seconds) | {"effect": call.effect}
     row["from"] = min(row["from"], before["from"]) if before.get("nested") else row["from"]
-    if isinstance(event, e.ToolStarted):
+    if isinstance(event, ev.ToolStarted):
         row |= {"to": None, "nested": event.nested, "starts": before.get("starts", 0) + 1}
     else:
         row |= {"starts": before.get("starts", 0), "error": call.error, "reused": call.reused}
@@ -238,14 +241,14 @@ def _tool_row(call: CallView, event: e.ToolStarted | e.ToolFinished, before: Row
         whole |= {"proposed": call.proposed, "message": call.message, "retries": event.retries}
         whole |= {} if call.error else {"text": as_text(call.value)}
     short: Row = _short(whole | {"sources": whole["sources"][:MAX_SOURCES]})
-    return row | short | {"clipped": short != whole or bool(isinstance(event, e.ToolFinished) and event.images)}
+    return row | short | {"clipped": short != whole or bool(isinstance(event, ev.ToolFinished) and event.images)}
 
 
-def _model_row(event: e.ModelReplied | e.ModelFailed, now: float) -> Row:
-    """Only a line of it. The page fetches the whole call when it is opened."""
+def _model_row(event: ev.ModelReplied | ev.ModelFailed, now: float) -> Row:
+    """A model call in brief. The page fetches the whole call when it is opened."""
     row = _row(event.key, "model", event.purpose, "done", now, event.seconds)
     row |= {"finished": True, "seq": event.seq, "retries": [clip(each.error, PREVIEW_CHARS) for each in event.retries]}
-    if isinstance(event, e.ModelFailed):  # The call may be made again under its key.
+    if isinstance(event, ev.ModelFailed):  # The call may be made again under its key.
         state = "failed" if event.error else "stopped"
         return row | {"key": f"{event.key}@{event.seq}", "state": state, "text": clip(event.error, PREVIEW_CHARS)}
     reply, message = event.reply, event.reply.message
@@ -254,7 +257,7 @@ def _model_row(event: e.ModelReplied | e.ModelFailed, now: float) -> Row:
     return row | {"text": clip(text, PREVIEW_CHARS), "tokens": (reply.input_tokens or 0) + (reply.output_tokens or 0)}
 
 
-def _version_row(event: e.PlanProposed) -> Row:
+def _version_row(event: ev.PlanProposed) -> Row:
     steps = []
     for written in event.plan.get("steps", ()):
         step = from_data(Step, written)

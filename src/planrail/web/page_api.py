@@ -123,7 +123,7 @@ def _place_row(place: Place, earlier: tuple[str, ...]) -> dict[str, Any]:
 
 
 def _within_its_record(place: Place) -> Place:
-    """A bare number says little without the fields beside it."""
+    """The place, widened to its whole record, since a bare number says little."""
     if not isinstance(place.record, dict) or place.span is None:
         return place
     text = json.dumps(place.record, ensure_ascii=False, indent=2)

@@ -16,7 +16,7 @@ from planrail.errors import PlanrailError, RunConflict, UsageError
 from planrail.events import Event, ModelFailed, ModelReplied, ModelStarted, TextDelta
 from planrail.journal import RunState, RunSummary, RunView
 from planrail.journal.questions import checked_answers, open_questions
-from planrail.serving.served_agent import interrupt, let_return
+from planrail.serving.served_agent import interrupt, wait_for_return
 
 if TYPE_CHECKING:
     from planrail.fleet.jobs import Submission
@@ -166,7 +166,7 @@ class Runner:
         return "running" if status == "queued" and self.is_driving(view.id) else status
 
     async def start(self, task: str, *, session: str | None, **choices: Any) -> str:
-        """Every run gets a session, so that it can be continued."""
+        """Submit a run and drive it. It always gets a session, so that it can be continued."""
         session = session or secrets.token_hex(6)
         run_id = await self.agent.submit(task, session=session, launch=self._launch, **choices)
         self._started_here.add(run_id)
@@ -187,7 +187,7 @@ class Runner:
         if submission := _submission(view):
             await _wake_fleet(run_id, submission)
         elif new and not view.questions and self.of(view) == "here":
-            await let_return(self._attempts.get(run_id))
+            await wait_for_return(self._attempts.get(run_id))
             self._drive(run_id, view.last_seq)
             return True
         return False
@@ -198,7 +198,7 @@ class Runner:
             place = "A fleet drives" if owner == "fleet" else "Another program's agent started"
             raise RunConflict(f"{place} the run {run_id!r}, and this server may lack its tools. Resume it there.")
         if view.ended:
-            await let_return(self._attempts.get(run_id))
+            await wait_for_return(self._attempts.get(run_id))
         status = (await self.agent.journal.summary(run_id)).status
         if status == "completed":
             raise UsageError(f"The run {run_id!r} is complete. Fork it, or continue its session with a new task.")

@@ -1,1 +1,1 @@
-"""The commands and their flags. Each module lists its own in `commands`."""
+"""The commands and their flags. `cli/app.py` lists them."""

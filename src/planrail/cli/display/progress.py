@@ -13,7 +13,7 @@ from rich.segment import Segment, SegmentLines
 from rich.spinner import Spinner
 from rich.text import Text
 
-from planrail import events as e
+from planrail import events as ev
 from planrail._phrases import Phrases
 from planrail.cli.display.screen import draw, markdown, one_line, open_console, text
 from planrail.cli.display.widgets import (
@@ -39,7 +39,7 @@ _STREAMED_TAIL = 4000
 class Progress:
     """`with Progress() as progress:`, and pass `progress.on_event` to the run."""
 
-    def __init__(self, earlier: Iterable[e.Event] = (), *, quiet: bool = False) -> None:
+    def __init__(self, earlier: Iterable[ev.Event] = (), *, quiet: bool = False) -> None:
         self.view = RunView.fold(earlier)
         self.console = open_console(sys.stderr)
         self._quiet = quiet
@@ -50,7 +50,7 @@ class Progress:
         self._reasoning = ""
         self.last_program = ""
         """The source that was shown last."""
-        self._unshown: e.PlanProposed | None = None
+        self._unshown: ev.PlanProposed | None = None
         self._held: list[RenderableType] | None = None
         self._printed = Printed(self.console)
         self._redirects = ExitStack()
@@ -86,7 +86,7 @@ class Progress:
             draw(self.console, *held)
             self._start()
 
-    def on_event(self, event: e.Event) -> None:
+    def on_event(self, event: ev.Event) -> None:
         with self._lock:
             self.view.apply(event)
             lines = [] if self._quiet else self._take(event)
@@ -114,53 +114,53 @@ class Progress:
         self._redirects.close()
         self._printed.write("\n")
 
-    def _take(self, event: e.Event) -> list[RenderableType]:
+    def _take(self, event: ev.Event) -> list[RenderableType]:
         """Note what the live picture needs, and return the lines that stay on the screen."""
         match event:
-            case e.ModelStarted():
+            case ev.ModelStarted():
                 self._thinking[event.key] = event.purpose
-            case e.TextDelta(channel="reset"):
+            case ev.TextDelta(channel="reset"):
                 self._streamed.pop(event.key, None)
-            case e.TextDelta(channel="reasoning"):
+            case ev.TextDelta(channel="reasoning"):
                 self._reasoning = (self._reasoning + event.text)[-200:]
-            case e.TextDelta():
+            case ev.TextDelta():
                 self._streamed[event.key] = (self._streamed.get(event.key, "") + event.text)[-_STREAMED_TAIL:]
-            case e.ModelReplied():
+            case ev.ModelReplied():
                 self._thinking.pop(event.key, None)
                 self._reasoning = ""
                 aside = self._streamed.pop(event.key, "").strip()
                 if aside and event.reply.message.calls:
                     return [text(one_line(aside, 400), "dim")]
-            case e.Thought():
+            case ev.Thought():
                 return [text(f"{event.section}: {one_line(event.text, 400)}", "dim")]
-            case e.ProgramStarted():
+            case ev.ProgramStarted():
                 self.last_program = event.source
                 return [program_listing(event.source, self.say)]
-            case e.ProgramEnded():
+            case ev.ProgramEnded():
                 return [*program_outcome(event, self.say)]
-            case e.StrategyChosen() if event.reason and not self.view.subtasks:
+            case ev.StrategyChosen() if event.reason and not self.view.subtasks:
                 return [text(self.say("strategy", strategy=f"{event.strategy} ({one_line(event.reason, 200)})"), "dim")]
-            case e.ToolFinished() if not enclosing(event.key, self._scopes_shown_elsewhere()):
+            case ev.ToolFinished() if not enclosing(event.key, self._scopes_shown_elsewhere()):
                 return [call_line(self.view.calls[event.key], self.say)]
             case _ if not self.console.is_terminal:
                 return self._plain_lines(event)
         return []
 
-    def _plain_lines(self, event: e.Event) -> list[RenderableType]:
+    def _plain_lines(self, event: ev.Event) -> list[RenderableType]:
         lines: list[RenderableType] = []
         match event:
-            case e.PlanProposed():
+            case ev.PlanProposed():
                 self._unshown = event  # Held back, because a question about it would show it again.
-            case e.StepChanged():
+            case ev.StepChanged():
                 if plan := self._unshown:
                     lines.append(proposed_plan(plan.plan, plan.diff, self.say, plan.reason))
                     self._unshown = None
                 if event.state not in ("waiting", "running"):
                     step = self.view.plans[event.plan_id].steps[event.step].step
                     lines.append(step_line({"id": event.step, **step}, event.state, event.detail, self.say))
-            case e.SubtaskChanged() if event.state != "waiting":
+            case ev.SubtaskChanged() if event.state != "waiting":
                 lines.append(marked(event.state, text(one_line(event.task, 200))))
-            case e.TodosChanged():
+            case ev.TodosChanged():
                 lines.append(todo_list(event.items, self.say))
         return lines
 

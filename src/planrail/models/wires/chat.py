@@ -133,7 +133,7 @@ class ChatWire(Wire):
 
 
 def _ending(reason: str) -> Literal["length", "filtered", "invalid", None]:
-    """Gemini adds its own reason to OpenAI's, as in `content_filter: RECITATION`, and gateways pass it on alone."""
+    """Classify a finish reason, Gemini's own included, as in `content_filter: RECITATION`."""
     if reason in ("length", "max_tokens", "model_length", "model_context_window_exceeded"):
         return "length"
     if "malformed" in reason or "unexpected_tool_call" in reason:

@@ -68,7 +68,7 @@ class Wire(ABC):
         """Complete a draft whose last event has come."""
 
     def _once(self, part: Part, write: Callable[[Part], T]) -> T:
-        """The history and the tools are sent again at every turn, so the form of each is kept while it lives."""
+        """Cache the wire form of a message or a tool while it lives, since each is sent again at every turn."""
         key = id(part)
         if key not in self._written:
             self._written[key] = write(part), weakref.ref(part, lambda _: self._written.pop(key, None))
@@ -105,7 +105,7 @@ class Wire(ABC):
         return None
 
     def _reply_format(self, request: ModelRequest, thinking: Thinking | None) -> str | None:
-        """Beside tools a format would bind from the first token, and no tool would ever be called."""
+        """The structured-output mode to ask for, if any. Never beside tools, since no tool could then be called."""
         if (
             not request.schema
             or request.tools
@@ -135,6 +135,6 @@ class Wire(ABC):
 
 
 def with_tools(fields: Fields, tools: list[Fields]) -> Fields:
-    """Ours come before any that the user added through `extra`. An empty list is refused."""
+    """Add our tools before any that the user gave through `extra`. An empty list is left out: endpoints refuse it."""
     tools = [*tools, *fields.pop("tools", ())]
     return fields | {"tools": tools} if tools else fields

@@ -18,7 +18,7 @@ from planrail.tools.registry import Registry
 def plan_problems(
     plan: Plan, tools: Registry, strategies: Collection[str], finished: Collection[str] = ()
 ) -> list[PlanError]:
-    """`finished` names the steps of an earlier version whose results this one may use."""
+    """Why a plan cannot run. `finished` names the steps of an earlier version whose results it may use."""
     known = {*(step.id for step in plan.steps), *plan.inputs, *finished}
     problems = [
         PlanError(f"The input '{name}' has no value. Set it, as in --set {name}=VALUE.")

@@ -50,11 +50,11 @@ class Review:
         return self.execution.scope
 
     def approved_steps(self, plan: Plan) -> list[str]:
-        """Approval binds to arguments, so it covers only the steps whose arguments the plan already fixes."""
+        """The steps that the plan's approval covers: only those whose arguments the plan already fixes."""
         return [step.id for step in plan.steps if action(step) in self._granted and self._is_fixed(step, plan)]
 
-    async def pass_through(self, plan: Plan, reason: str = "") -> Plan:
-        """The plan to run, which the user may have edited."""
+    async def settle(self, plan: Plan, reason: str = "") -> Plan:
+        """Show a version, get approval if it has new writes, and return it with the user's edits."""
         first, written = not self._has_passed, plan
         if first and self.execution.author == "plan":
             plan = await self._with_missing_values(plan)
@@ -126,7 +126,7 @@ class Review:
         return diff
 
     async def _with_missing_values(self, plan: Plan) -> Plan:
-        """Ask first for what no step could find out, and what the approval cannot just mark."""
+        """Ask the user for the values that no step could look up and that an approval cannot just mark."""
         steps = list(plan.steps)
         for index, step in enumerate(steps):
             tool = self._scope.setup.tools.get(step.tool or "")
@@ -203,9 +203,7 @@ class PlanExecutor:
             execution.author = "code" if self._is_the_users(plan) else "plan"
         reason = " ".join(f"{report.step.id}: {report.error}" for report in execution.troubles) or plan.goal
         try:
-            plan = await (
-                review.pass_through(plan) if is_first else review.pass_through(execution.continued_by(plan), reason)
-            )
+            plan = await (review.settle(plan) if is_first else review.settle(execution.continued_by(plan), reason))
         except Objection as objection:
             self._rejected = proposed, str(objection)
             return
@@ -258,7 +256,7 @@ class PlanExecutor:
         return as_text(output) if is_final or output is None else output
 
     def failure(self, words: str = "") -> Incomplete:
-        """The error to raise on giving up: these words, and an account of what was tried and found."""
+        """The error to raise on giving up: these words, and a report of what was tried and found."""
         execution, state = self._execution, self._scope.state
         failures = [state.say("step_failed", step=report.step.id, why=report.error) for report in execution.troubles]
         if skipped := [report.step.id for report in execution.progress if report.state == "pending"]:
@@ -276,7 +274,7 @@ class PlanExecutor:
         return [call for key, call in self._scope.state.view.calls.items() if key.startswith(f"{self._scope.path}/")]
 
     def _misstates_an_edit(self) -> bool:
-        """Whether the `output` has words or inputs of its own, which were written before the user changed a call."""
+        """Whether the plan's `output` may be wrong, since its own words were written before the user edited a call."""
         plan = self._execution.plan
         has_words = any(REFERENCE.sub("", text).strip() for text in strings_in(plan.output))
         is_own = (

@@ -74,7 +74,7 @@ class Execution:
         return Plan((*done, *new.steps), new.goal or self.plan.goal, new.output, self.plan.inputs)
 
     def remaining(self, plan: Plan) -> list[Step]:
-        """The steps of a version that have not been done as they stand, and the done ones whose input now changes."""
+        """The steps to run for this version: new or changed ones, and finished ones whose inputs will change."""
         done = {name: report.step for name, report in self.reports.items() if report.state == "done"}
         due = {step.id for step in plan.steps if step.id not in done or action(done[step.id]) != action(step)}
         # One that may have written runs again only if the new version lists it.
@@ -88,7 +88,7 @@ class Execution:
         return bool(step.strategy) or (tool is not None and tool.effect != "read")
 
     def _is_barrier(self, step: Step) -> bool:
-        """Models mean the order of their list around a write, and seldom say so."""
+        """Whether it is a write in a model's plan. Models rely on list order around a write, and seldom declare it."""
         tool = self.scope.setup.tools.get(step.tool or "")
         return self.author == "plan" and tool is not None and tool.effect == "write"
 

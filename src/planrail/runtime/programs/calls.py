@@ -75,7 +75,7 @@ class Calls:
         return "".join(f"{stub(name, tool.spec)}\n" for name, tool in self.functions.items() if tool.name in found)
 
     def identify(self, tool: Tool, args: dict[str, Any]) -> str:
-        """The same for a call and for its row in an approval, which shows the arguments as the tool will get them."""
+        """A digest of a call with validated arguments, so that it matches its row in an approval."""
         try:
             return digest([tool.name, tool.validate(args)])
         except ToolError:
@@ -98,7 +98,7 @@ class Calls:
     async def make(
         self, scope: Scope, tool: Tool, args: dict[str, Any], *, rehearsed: bool = False, approved: bool = False
     ) -> ToolFinished:
-        """Raises `ProgramError` if the call fails."""
+        """Make one of a program's calls. Raises `ProgramError` if it fails."""
         name = self.identify(tool, args)
         # After an error, a model sends the whole program again, with the writes that were made before it.
         repeats: Repeats = (
@@ -120,7 +120,7 @@ class Calls:
         return finished
 
     def close_program(self, output: str, *, failed: bool) -> Progress:
-        """Whether the program taught the model anything."""
+        """Note that a program has ended, and return whether its output was progress."""
         self._made_before_error = self._made_before_error | self._made if failed else set()
         self._made, self.settled = set(), {}
         is_new = output not in self._outputs

@@ -114,7 +114,7 @@ class _Program:
         except Halt:
             pass
         if self._calls.strict and (error := self.error) and error.code == "mistake" and error.line and not self.printed:
-            # A small model does better to go on from what worked than to mend what did not.
+            # A small model does better to go on from what worked than to fix what did not.
             self.error = None
             with suppress(ProgramError, Halt):
                 await self._show_variables([each for each in statements if (each.end_lineno or 0) < error.line])
@@ -175,7 +175,7 @@ class _Program:
         return await self._call_tool(scope, call)
 
     async def _sleep(self, seconds: float) -> None:
-        """A program sleeps to keep to a rate limit, or to poll, so what it reads next is read afresh."""
+        """Sleep, once in the life of the run. A program that sleeps may be polling, so cached reads are dropped."""
         self._slept += seconds
         if self._slept > MAX_SLEEP:
             self._halt(f"A program can sleep for {MAX_SLEEP} seconds in all.", None)

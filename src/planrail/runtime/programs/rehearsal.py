@@ -25,7 +25,7 @@ Answers = list[tuple[str, Any]]
 
 
 class Rehearsed(TypedDict):
-    """As the journal stores it."""
+    """What a rehearsal found, as the journal stores it."""
 
     calls: list[dict[str, Any]]
     """The writes to approve, each with its `tool`, `args`, `sources` and `line`."""
@@ -35,7 +35,7 @@ class Rehearsed(TypedDict):
     """Those of the writes that were reached, with one that was sent back."""
     answers: Answers
     problem: str
-    """A mistake that the model should mend before anything is written."""
+    """A mistake that the model should fix before anything is written."""
     line: int | None
     guesses: list[str]
     code: NotRequired[str]
@@ -46,7 +46,9 @@ class Rehearsed(TypedDict):
 async def rehearse(
     scope: Scope, interpreter: Interpreter, calls: Calls, first: Call, answers: Answers, *, is_first: bool
 ) -> Rehearsed:
-    """A call that needs the result of a write is left for another rehearsal, when the program gets there.
+    """Run a copy of the program from its first write, and collect the writes that it would make.
+
+    A call that needs the result of a write is left for another rehearsal, when the program gets there.
 
     The first rehearsal goes on past such a call. A later one ends at it, or a loop of them would take quadratic time.
     `answers` are those that an earlier rehearsal got and the program has not used yet.
@@ -106,7 +108,7 @@ class _Rehearsal:
         return PENDING
 
     def _halt_if_stuck(self, name: str, *, is_read: bool) -> None:
-        """A loop that waits for a read to show the effect of a write would never end here."""
+        """Halt a loop that waits for a read to show a write's effect, which never comes in a rehearsal."""
         if is_read:
             self._reads[name] += 1
             self._read_count += 1
