@@ -243,6 +243,22 @@ _DIGITS = re.compile(r"\\u[0-9a-fA-F]{4}|(\d+)")
 _COMMENT = re.compile(r'(?s)("(?:[^"\\]|\\.)*+")|(?://|#)[^\n]*|/\*.*?\*/')
 
 
+def json_problem(error: json.JSONDecodeError) -> str:
+    """What is wrong, in the words of someone who typed the file."""
+    before, rest = error.doc[: error.pos].rstrip(), error.doc[error.pos :].lstrip()
+    if not error.doc.strip():
+        return "it is empty"
+    if rest.startswith("```"):
+        return "a Markdown fence must go"
+    if rest.startswith(("//", "/*", "#")):
+        return "comments are not allowed"
+    if before.endswith(",") and rest.startswith(("]", "}")):
+        return "a comma follows the last item"
+    if rest.startswith(("'", "“", "”", "‘")):
+        return "text needs straight double quotes"
+    return error.msg.removesuffix(" at")
+
+
 def json_values(text: str) -> Iterator[Any]:
     """Each object or list in the text. One that is cut off is never completed, and ends the search."""
     position = 0

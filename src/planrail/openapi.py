@@ -11,7 +11,7 @@ from os import PathLike, fspath
 from typing import Any
 from urllib.parse import quote, unquote, urljoin, urlsplit
 
-from planrail._json import as_text, dumps, jsonable
+from planrail._json import as_text, dumps, json_problem, jsonable
 from planrail._schema import Schema, alternatives, inline, resolve, rewrite, types_of
 from planrail._secrets import MAX_ERROR_CHARS
 from planrail._text import clip, decode, read_text
@@ -92,9 +92,9 @@ class OpenAPI:
         if isinstance(given, Mapping):
             document: Any = dict(given)
         elif isinstance(given, str) and given.startswith(("http://", "https://")):
-            document, location = _parse(await self._fetch(given)), given
+            document, location = _parse(await self._fetch(given), "The OpenAPI document"), given
         else:
-            document = _parse(read_text(fspath(given), max_bytes=MAX_DOCUMENT_BYTES))
+            document = _parse(read_text(fspath(given), max_bytes=MAX_DOCUMENT_BYTES), fspath(given))
         if not isinstance(document, dict) or not str(document.get("openapi")).startswith("3."):
             raise UsageError(
                 "This is not an OpenAPI 3 document: it lacks 'openapi: 3.x'. Convert a Swagger 2 one first."
@@ -203,7 +203,12 @@ class _Operation:
         for name in _PLACEHOLDER.findall(self._path):
             declared.setdefault(("path", name), {"schema": {"type": "string"}})
         for (location, name), parameter in declared.items():
-            if location not in ("path", "query", "header") or not name or (location, name.lower()) in hidden:
+            if name and location not in ("path", "query", "header", "cookie"):
+                raise UsageError(
+                    f"In the OpenAPI document, the parameter {name!r} of {self._path} has 'in: {location}'. "
+                    "Write path, query, header or cookie, or leave the operation out with exclude=."
+                )
+            if location == "cookie" or not name or (location, name.lower()) in hidden:
                 continue
             if (location, name.lower()) == ("header", _IDEMPOTENCY_HEADER):
                 self._takes_idempotency_key = True
@@ -291,7 +296,7 @@ class _Operation:
         return path
 
 
-def _parse(text: str) -> Any:
+def _parse(text: str, name: str) -> Any:
     import yaml
 
     class Loader(yaml.SafeLoader):
@@ -302,9 +307,11 @@ def _parse(text: str) -> Any:
         Loader.add_implicit_resolver(f"tag:yaml.org,2002:{tag}", re.compile(f"(?:{pattern})$"), None)
     try:
         return json.loads(text) if text.lstrip().startswith("{") else yaml.load(text, Loader)
+    except json.JSONDecodeError as error:
+        problem = f"in line {error.lineno}, column {error.colno}, {json_problem(error)}"
     except (ValueError, yaml.YAMLError, RecursionError) as error:
-        problem = clip(" ".join(str(error).split()), 300)
-        raise UsageError(f"The OpenAPI document is neither JSON nor YAML: {problem}. Mend it there.") from None
+        problem = clip(" ".join(str(error).replace('"<unicode string>", ', "").split()), 300)
+    raise UsageError(f"{name} is neither JSON nor YAML: {problem}. Mend it there.")
 
 
 def _names(operations: Sequence[tuple[str, str, Schema]]) -> list[str]:

@@ -42,3 +42,19 @@ def test_a_history_is_read_from_a_file_and_printed_for_the_next_run(planrail, mo
 def test_a_context_or_history_that_cannot_be_read_is_named(planrail, model, flag, value, named):
     outcome = planrail("run", "Hi", *model().flags, flag, value)
     assert outcome.status == 2 and named in outcome.err and "Traceback" not in outcome.err
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("", "empty"),
+        ('```json\n{"user": "ana"}\n```', "fence"),
+        ('// Ana\n{"user": "ana"}', "comments"),
+        ('{"user": "ana",\n}', "comma"),
+        ("{“user”: “ana”}", "straight double quotes"),
+    ],
+)
+def test_a_file_that_is_nearly_json_is_refused_with_the_cause(planrail, model, tmp_path, text, cause):
+    (path := tmp_path / "who.json").write_text(text, encoding="utf-8")
+    outcome = planrail("run", "Hi", *model().flags, "--context", f"@{path}")
+    assert outcome.status == 2 and cause in " ".join(outcome.err.split()).partition("is not JSON")[2]

@@ -249,7 +249,8 @@ async def test_a_value_stays_one_segment_of_the_path(value):
     [
         ('{"swagger": "2.0"}', "Swagger 2"),
         ("", "not an OpenAPI 3"),
-        ('{"openapi": ', "neither JSON nor YAML"),
+        ('{"openapi": ', "api.json is neither JSON nor YAML"),
+        ('{"openapi": "3.1.0",\n}', "comma"),
         ('{"openapi": "3.1.0", "paths": [1]}', "malformed"),
         ('{"openapi": "3.1.0", "paths": {"/x": {"get": {}}}}', "base_url"),
     ],
@@ -258,6 +259,17 @@ async def test_a_document_that_cannot_be_used_says_why(tmp_path, text, message):
     (tmp_path / "api.json").write_text(text)
     with pytest.raises(UsageError, match=message):
         await OpenAPI(tmp_path / "api.json", client=httpx2.Client()).list_tools()
+
+
+@pytest.mark.parametrize("place", ["Query", "query ", "formData", None])
+async def test_a_parameter_in_an_unknown_place_is_not_dropped_in_silence(place):
+    with pytest.raises(UsageError, match="parameter 'since' of /x"):
+        await echoing("/x", {"parameters": [{"name": "since", "in": place}]}).list_tools()
+
+
+async def test_a_cookie_is_left_to_the_client():
+    [do] = await echoing("/x", {"parameters": [{"name": "session", "in": "cookie"}]}).list_tools()
+    assert not do.spec.parameters.get("properties")
 
 
 async def test_unquoted_words_in_yaml_stay_text(tmp_path):

@@ -15,7 +15,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from planrail._json import as_text
+from planrail._json import as_text, json_problem
 from planrail._text import MAX_FILE_BYTES, clip, decode, printable, read_text
 from planrail.errors import PlanError, UsageError
 from planrail.journal.questions import answer_in_words
@@ -170,7 +170,8 @@ def _read_json(text: str, source: str) -> Any:
     try:
         return json.loads(text)
     except json.JSONDecodeError as error:
-        raise UsageError(f"{source} is not JSON: {error}. Correct it there.") from None
+        where = f"line {error.lineno}, column {error.colno}" if "\n" in text else f"column {error.colno}"
+        raise UsageError(f"{source} is not JSON at {where}: {json_problem(error)}. Correct it there.") from None
     except (ValueError, RecursionError):
         raise UsageError(f"{source} is nested too deeply, or holds a number that is too long. Simplify it.") from None
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any, BinaryIO
 
+from planrail._json import json_problem
 from planrail._text import decode
 from planrail.conversation import read_message
 from planrail.errors import UsageError
@@ -70,7 +71,7 @@ def _read_line(line: bytes, encoding: str | None) -> Transcript | UsageError:
     except json.JSONDecodeError as error:
         if line.strip() in (b"[", b"{"):
             return UsageError("It starts JSON that spans several lines. Put each transcript on one, as `jq -c` does.")
-        return UsageError(f"It is not JSON ({error.msg.removesuffix(' at')} at column {error.colno}). {_SHAPE}")
+        return UsageError(f"It is not JSON (column {error.colno}: {json_problem(error)}). {_SHAPE}")
     except (RecursionError, ValueError):
         return UsageError("It is nested too deeply or holds a number that is too long. Simplify it.")
 
