@@ -203,12 +203,14 @@ class _Operation:
         for name in _PLACEHOLDER.findall(self._path):
             declared.setdefault(("path", name), {"schema": {"type": "string"}})
         for (location, name), parameter in declared.items():
-            if name and location not in ("path", "query", "header", "cookie"):
+            if not name or location == "cookie":
+                continue
+            if location not in ("path", "query", "header"):
                 raise UsageError(
                     f"In the OpenAPI document, the parameter {name!r} of {self._path} has 'in: {location}'. "
                     "Write path, query, header or cookie, or leave the operation out with exclude=."
                 )
-            if location == "cookie" or not name or (location, name.lower()) in hidden:
+            if (location, name.lower()) in hidden:
                 continue
             if (location, name.lower()) == ("header", _IDEMPOTENCY_HEADER):
                 self._takes_idempotency_key = True

@@ -493,6 +493,15 @@ async def test_a_guess_in_a_later_write_is_asked_about_before_anything_is_writte
     assert (await asyncio.to_thread(replay, agent, result.id)).output == "Done."
 
 
+@pytest.mark.parametrize("answer", [True, "ana@example.com"])
+async def test_a_fork_inherits_no_approval_from_the_answer_about_a_guess(books, answer):
+    agent = books.agent(GUESSES_SECOND, GUESSES_SECOND, journal=":memory:")
+    result = await agent.run("Archive INV-102 and tell my boss", ask=Asker(value=answer))
+    archived = next(each for each in await agent.journal.events(result.id) if isinstance(each, e.ToolFinished))
+    fork = await agent.resume(await agent.journal.fork(result.id, at=archived.seq + 1))
+    assert ([each.data["tool"] for each in fork.questions], len(books.written)) == (["send_email"], 2)
+
+
 async def test_a_guess_that_is_declined_stops_the_writes_before_it(books):
     agent = books.agent(GUESSES_SECOND, GUESSES_SECOND, "All set.")
     result = await agent.run("Archive INV-102 and tell my boss", ask=(asker := Asker(value=False)))
