@@ -8,7 +8,7 @@ from dataclasses import replace
 import httpx
 
 from planrail import Agent, ToolError, tool
-from planrail.serving.server import listen, running
+from planrail.serving.asgi import listen, running
 from planrail.testing import ScriptedModel
 from planrail.web.app import PAGE_PATHS, unguarded_app
 

@@ -10,7 +10,7 @@ from starlette.responses import PlainTextResponse, StreamingResponse
 from starlette.routing import Route
 
 from planrail.errors import UsageError
-from planrail.serving.server import MAX_BODY_BYTES, Guard, listen, running
+from planrail.serving.asgi import MAX_BODY_BYTES, Guard, listen, running
 
 BEARER = {"Authorization": "Bearer secret"}
 

@@ -29,7 +29,7 @@ from planrail.runtime.concurrency import together
 from planrail.runtime.driver import INTERRUPTED
 from planrail.runtime.questions import ask_form, ask_user
 from planrail.runtime.run import Run, scope_of
-from planrail.serving.remote import Endpoint, Secrets, never_left
+from planrail.serving.endpoint import Endpoint, Secrets, never_left
 from planrail.tools import idempotency_key
 from planrail.tools.forms import Form
 

@@ -5,8 +5,8 @@ from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING, Any
 
 from planrail._extras import require_extra
-from planrail.serving.remote import Endpoint
-from planrail.serving.server import LOOPBACK, listen, running
+from planrail.serving.asgi import LOOPBACK, listen, running
+from planrail.serving.endpoint import Endpoint
 
 if TYPE_CHECKING:
     from planrail.agent import Agent

@@ -8,13 +8,13 @@ from typing import Annotated, Any
 
 import typer
 
-from planrail.cli.commands import checks, fleet, history, run, servers
+from planrail.cli.commands import diagnostics, fleet, history, run, servers
 from planrail.cli.options import AgentOptions
 
 _COMMANDS = (
     *(run.run, run.chat, run.resume, run.fork, run.cancel),
     *(history.runs, history.show, history.export, history.delete),
-    *(checks.tools, checks.doctor, checks.audit),
+    *(diagnostics.tools, diagnostics.doctor, diagnostics.audit),
     *(servers.serve, servers.mcp, servers.a2a),
     *(fleet.worker, fleet.submit, fleet.watch, fleet.answer, fleet.schedule, fleet.schedules, fleet.unschedule),
 )

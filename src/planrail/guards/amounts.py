@@ -13,8 +13,7 @@ from math import fsum
 
 from planrail.guards.passages import Cite, first
 from planrail.guards.tables import MAX_EXACT, MAX_ROWS_COMPARED, Subject, Table, subject_of, subjects_in
-from planrail.language.numbers import Figure
-from planrail.language.units import UNITS, Unit, conversions
+from planrail.language.numbers import UNITS, Figure, Unit, conversions
 
 _RECENT = 16
 _MAX_OPERANDS = 12

@@ -14,7 +14,7 @@ from planrail.guards.figures import trace_answer
 from planrail.guards.parameters import effect_of
 from planrail.guards.provenance import trace_call
 from planrail.guards.transcripts import Transcript
-from planrail.journal.writes import fingerprint
+from planrail.journal.ledger import fingerprint
 from planrail.messages import Message, ToolCall, ToolSpec
 
 

@@ -19,8 +19,7 @@ from planrail.guards.passages import JOINERS, Cite, Passage, Passages, Trust
 from planrail.guards.tables import MAX_EXACT, Table, amount_in, delimited_rows
 from planrail.guards.timeline import Timeline, moments_in
 from planrail.language.dates import ISO, NO_CLOCK, TIME_OF_DAY, Moment, dates_in, stated_clock
-from planrail.language.numbers import Figure, figures_in, fractions_in, list_marks
-from planrail.language.units import UNITS, conversions, implied_lengths
+from planrail.language.numbers import UNITS, Figure, conversions, figures_in, fractions_in, implied_lengths, list_marks
 from planrail.language.words import IDENTIFIER, fold, name_parts, proper_names, terms
 from planrail.results import YES_OR_NO, Source
 

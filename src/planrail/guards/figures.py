@@ -15,8 +15,7 @@ from planrail.guards.parameters import EXAMPLE, Argument, Role, arguments_of
 from planrail.guards.passages import FREE, PHONE, UNTRACED, VERSION, Cite, first
 from planrail.guards.tables import MAX_EXACT, delimited_rows
 from planrail.language.dates import NO_CLOCK, date_spans, dates_in
-from planrail.language.numbers import Figure, figures_in, list_marks
-from planrail.language.units import UNITS, conversions, factors
+from planrail.language.numbers import UNITS, Figure, conversions, factors, figures_in, list_marks
 from planrail.language.words import IDENTIFIER, TOKEN, fold, keywords, terms
 from planrail.messages import ToolSpec
 from planrail.plans import REFERENCE

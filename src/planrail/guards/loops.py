@@ -9,7 +9,7 @@ from planrail._json import digest
 from planrail.errors import ToolError
 from planrail.events import Progress, ToolFinished, ToolStarted
 from planrail.guards.parameters import Role, Verb, arguments_of, verb_of
-from planrail.journal.writes import fingerprint
+from planrail.journal.ledger import fingerprint
 
 PATIENT_POLLS = 10
 """How often a polled read may return the same result before that counts as no progress."""

@@ -11,7 +11,7 @@ from planrail._json import as_text
 from planrail._schema import alternatives
 from planrail.guards.passages import JOINERS, PHONE
 from planrail.language.dates import NO_CLOCK, dates_in
-from planrail.language.units import UNITS, Unit
+from planrail.language.numbers import UNITS, Unit
 from planrail.language.words import IDENTIFIER, find_whole, fold, name_parts, word_set
 from planrail.messages import Effect, ToolSpec
 

@@ -31,8 +31,7 @@ from planrail.guards.reports import Report, is_cell
 from planrail.guards.spelling import coverage, find_alias, find_name, find_other_form, other_names
 from planrail.guards.tables import MAX_EXACT
 from planrail.language.dates import NO_CLOCK, WEEKDAYS, Moment, dates_in
-from planrail.language.numbers import Figure, figures_in
-from planrail.language.units import UNITS
+from planrail.language.numbers import UNITS, Figure, figures_in
 from planrail.language.words import FILLER, HAN, IDENTIFIER, find_whole, fold, name_parts, terms, word_set
 from planrail.messages import ToolSpec
 from planrail.plans import REFERENCE

@@ -11,7 +11,7 @@ from anyascii import anyascii
 from planrail._phrases import phrase
 from planrail.guards.evidence import Evidence
 from planrail.guards.passages import Cite, Trust, first
-from planrail.language.units import UNITS
+from planrail.language.numbers import UNITS
 from planrail.language.words import FILLER, FILLER_CHARACTERS, HAN, TOKEN, fold, pairs, stem, terms, words
 
 _PLACE_ENDINGS = "市省县区"

@@ -10,7 +10,7 @@ from planrail._phrases import phrase
 from planrail.guards.amounts import tidy
 from planrail.guards.passages import Cite, first
 from planrail.language.dates import NEIGHBOURING_DAY, NO_CLOCK, Moment, add_months, dates_in, is_range
-from planrail.language.units import Unit, conversions
+from planrail.language.numbers import Unit, conversions
 from planrail.language.words import fold
 
 _RECENT = 12

@@ -1,11 +1,19 @@
-"""A run's family: the turns of its session, its forks and their sources. They share what is known about writes."""
+"""A run's family: the turns of its session, its forks and their sources.
+
+They share what is known about writes. This also picks the events that a new fork starts from.
+"""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 from planrail import events as ev
+from planrail._json import jsonable
+from planrail.errors import UsageError
+from planrail.events import Event, QuestionAnswered, QuestionAsked, RunEnded, StepChanged, ToolFinished
 from planrail.journal import rows
 from planrail.journal.database import Sql
+from planrail.results import Question
 
 REMEMBERED_RUNS = 50
 
@@ -19,6 +27,9 @@ _ABOUT_WRITES = (
     ev.RunForked,
     ev.RunEnded,
 )
+
+KEEP: Any = object()
+"""The default of `result`, because `None` is a result too."""
 
 
 class Overtaken(Exception):
@@ -64,3 +75,75 @@ def require_no_new_writes(sql: Sql, run_id: str, seen: Mapping[str, int]) -> Non
     for relative in relatives(sql, run_id, seen):
         if any(isinstance(event, ev.ToolStarted) and event.effect == "write" for event in relative.events):
             raise Overtaken
+
+
+def events_for_fork(events: list[Event], at: str | int | None, result: Any) -> list[Event]:
+    """The events before `at`. With a result, those up to the end of the call at `at`, which gets that result."""
+    if at is None:
+        if result is not KEEP:
+            raise UsageError("An edited result needs the call that it belongs to. Name its step or key with `at`.")
+        kept = events
+    elif result is KEEP:
+        kept = events[: max(_events_at(events, at)[0].seq - 1, 1)]
+    else:
+        call = _call_at(events, at)
+        edited = replace(call, value=jsonable(result), error=None, message="", faults=0, reused=None)
+        kept = [*events[: call.seq - 1], edited]
+    stale = _stale_questions(kept)
+    return [
+        event
+        for event in kept
+        if not isinstance(event, RunEnded)
+        and not (isinstance(event, QuestionAsked | QuestionAnswered) and event.key in stale)
+    ]
+
+
+def _events_at(events: list[Event], at: str | int) -> list[Event]:
+    """The events of a step, an effect or a seq. A step's id wins over a seq that looks the same."""
+    changes = [event for event in events if isinstance(event, StepChanged)]
+    if own := [change for change in changes if change.step == at and change.state != "waiting"]:
+        scopes = {change.scope for change in own if change.scope}
+        return [event for event in events if event in own or any(_within(event.key, scope) for scope in scopes)]
+    if found := [event for event in events if str(event.seq) == str(at) or (at and _within(event.key, str(at)))]:
+        return found
+    steps = ", ".join(dict.fromkeys(change.step for change in changes if change.state != "waiting"))
+    raise UsageError(
+        f"The run never reached a step, key or event {at!r}. "
+        + (f"Its steps: {steps}. " if steps else "")
+        + f"`planrail show {events[0].run_id}` lists its calls; its events are numbered 1 to {len(events)}."
+    )
+
+
+def _call_at(events: list[Event], at: str | int) -> ToolFinished:
+    keys = {event.key for event in _events_at(events, at)}
+    calls = {event.key: event for event in events if isinstance(event, ToolFinished) and event.key in keys}
+    if not calls:
+        raise UsageError(f"{at!r} has no finished tool call whose result could be edited. Fork without a result.")
+    if at in calls:
+        return calls[str(at)]
+    if len(calls) > 1:
+        raise UsageError(f"{at!r} made several calls. Name one by its key: {', '.join(list(calls)[:10])}.")
+    return next(iter(calls.values()))
+
+
+def _stale_questions(events: list[Event]) -> set[str]:
+    """The keys of questions that a fork must ask afresh: open ones, and those about a call that has yet to finish."""
+    finished = [event.key for event in events if isinstance(event, ToolFinished)]
+    answered = {event.key for event in events if isinstance(event, QuestionAnswered)}
+    return {
+        event.key
+        for event in events
+        if isinstance(event, QuestionAsked)
+        and (
+            event.key not in answered
+            or (_is_permission(event.question) and not any(_within(event.key, call) for call in finished))
+        )
+    }
+
+
+def _is_permission(question: Question) -> bool:
+    return question.kind == "approve" or "tool" in question.data
+
+
+def _within(key: str, scope: str) -> bool:
+    return key == scope or key.startswith(f"{scope}/")

@@ -10,8 +10,8 @@ from planrail._text import clip, is_chinese
 from planrail.conversation import describe_call
 from planrail.errors import PlanError, UsageError
 from planrail.events import Event, QuestionAnswered, QuestionAsked, RunStarted, ToolFinished, ToolStarted
+from planrail.journal.ledger import OUTCOMES, Ledger
 from planrail.journal.view import RunState, RunView
-from planrail.journal.writes import OUTCOMES, Ledger
 from planrail.plans import Plan
 from planrail.results import YES_OR_NO, Question, Reject, takes_a_value
 

@@ -5,22 +5,69 @@ import re
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from typing import Any
 
 from planrail._json import Large, digest, dumps, from_data, to_data, to_json
 from planrail._phrases import phrase
 from planrail._text import is_chinese
 from planrail.errors import JournalError, RunNotFound
-from planrail.events import Event, ModelReplied, RunEnded, ToolFinished, event_from_data
+from planrail.events import Event, ModelReplied, RunEnded, ToolFinished, ValueRecorded, event_from_data
 from planrail.journal import leases
 from planrail.journal.database import Sql
-from planrail.journal.excerpts import LARGE_CHARS, excerpt_of
+from planrail.journal.ledger import Ledger, note_side_effects
 from planrail.journal.view import RunState, RunView
-from planrail.journal.writes import Ledger, note_side_effects
 from planrail.results import Usage
+
+LARGE_CHARS = 24_000
+_EXCERPT_CHARS = 8000
+_LEAST_CHARS = 200
+_MAX_DEPTH = 8
 
 _PIECE_CHARS = 2_000_000
 _UNSTORABLE = re.compile(r"[\x00\ud800-\udfff]")
+
+
+def _excerpt_of(event: Event) -> Event | None:
+    """`None` for an event that must stay whole. A result with pictures must, since their markers stand in it."""
+    if isinstance(event, ToolFinished) and not event.images:
+        return replace(event, value=_ends(event.value, _EXCERPT_CHARS), excerpt=True)
+    return replace(event, value=_ends(event.value, _EXCERPT_CHARS)) if isinstance(event, ValueRecorded) else None
+
+
+def _ends(value: Any, room: int, depth: int = 0) -> Any:
+    """About `room` characters of a value, in its own shape. What is left out is never read."""
+    if isinstance(value, str) and len(value) > room:
+        return f"{value[: room * 2 // 3]}\n{_gap(len(value) - room, 'characters')}\n{value[-room // 3 :]}"
+    if not isinstance(value, list | dict) or not value:
+        return value
+    if depth == _MAX_DEPTH:
+        return _gap(len(value), "items")
+    each = max(room // len(value), _LEAST_CHARS if isinstance(value, dict) else room // 4)
+    entries: Any = value.items() if isinstance(value, dict) else value
+
+    def take(items: Any, left: int) -> list[Any]:
+        taken = []
+        for item in items:
+            if left <= 0:
+                break
+            if isinstance(value, dict):
+                taken.append((item[0], _ends(item[1], each, depth + 1)))
+            else:
+                taken.append(_ends(item, each, depth + 1))
+            left -= len(dumps(taken[-1])) + 1
+        return taken
+
+    head = take(entries, room * 2 // 3)
+    tail = take(islice(reversed(entries), len(value) - len(head)), room // 3)[::-1]
+    missing = len(value) - len(head) - len(tail)
+    if isinstance(value, dict):
+        return dict([*head, *([("…", _gap(missing, "items"))] if missing else []), *tail])
+    return [*head, *([_gap(missing, "items")] if missing else []), *tail]
+
+
+def _gap(count: int, what: str) -> str:
+    return f"[{count} {what} are left out]"
 
 
 @dataclass(frozen=True)
@@ -107,7 +154,7 @@ class EventRow:
 
 def encode(event: Event) -> EventRow:
     text = _as_json(event)
-    excerpt = excerpt_of(event) if len(text) > LARGE_CHARS else None
+    excerpt = _excerpt_of(event) if len(text) > LARGE_CHARS else None
     if excerpt is None:
         return EventRow(event.type, text)
     if len(text) <= _PIECE_CHARS or not isinstance(event, ToolFinished):
@@ -171,7 +218,7 @@ def read_excerpts(sql: Sql, run_id: str, after: int = 0, kinds: Sequence[type[Ev
     events = []
     for seq, kind, text in rows:
         event = _decode(run_id, seq, kind, text)
-        events.append((len(text) > LARGE_CHARS and excerpt_of(event)) or event)  # Format 1 stored no excerpts.
+        events.append((len(text) > LARGE_CHARS and _excerpt_of(event)) or event)  # Format 1 stored no excerpts.
     return events
 
 

@@ -21,7 +21,7 @@ from planrail.events import Event, RunForked, RunStarted
 from planrail.journal import family, fulltext, leases, rows
 from planrail.journal.attempt import Attempt
 from planrail.journal.database import Database, Sql
-from planrail.journal.forks import KEEP, events_for_fork
+from planrail.journal.family import KEEP, events_for_fork
 from planrail.journal.leases import Heartbeat
 from planrail.journal.questions import AlreadyAnswered, answer_events
 from planrail.journal.requests import RequestReader

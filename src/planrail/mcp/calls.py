@@ -17,7 +17,7 @@ from planrail._schema import Schema, inline, types_of
 from planrail._text import clip
 from planrail.errors import ToolError
 from planrail.messages import Image
-from planrail.serving.remote import Secrets
+from planrail.serving.endpoint import Secrets
 from planrail.tools.forms import FilledForms, Form, InputRequired
 
 if TYPE_CHECKING:

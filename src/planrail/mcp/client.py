@@ -15,7 +15,7 @@ from planrail.errors import ToolError, UsageError
 from planrail.mcp.calls import value_of, value_schema
 from planrail.mcp.connection import Connection
 from planrail.mcp.session import CLOSE_SECONDS, SIGN_IN_SECONDS, Command, Target
-from planrail.serving.remote import Endpoint, Secrets, checked_seconds
+from planrail.serving.endpoint import Endpoint, Secrets, checked_seconds
 from planrail.tools import Tool, tool
 from planrail.tools.calling import current_key
 from planrail.tools.definition import ToolOptions

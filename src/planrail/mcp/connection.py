@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from planrail.errors import ToolError
 from planrail.mcp.calls import HOLD_SECONDS, Call, current_call
 from planrail.mcp.session import CLOSE_SECONDS, Session, Target, Watch, open_sessions
-from planrail.serving.remote import Endpoint, never_left
+from planrail.serving.endpoint import Endpoint, never_left
 from planrail.tools.forms import FilledForms, InputRequired
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager, redirect_stdout
 from typing import TYPE_CHECKING, Any
 
 from planrail._extras import require_extra
-from planrail.serving.server import LOOPBACK, MAX_BODY_BYTES, listen, running
+from planrail.serving.asgi import LOOPBACK, MAX_BODY_BYTES, listen, running
 
 if TYPE_CHECKING:
     from mcp.server.lowlevel import Server

@@ -20,7 +20,7 @@ from planrail._text import MAX_FILE_BYTES, clip, printable
 from planrail._threads import first_error
 from planrail.errors import ToolError, UsageError
 from planrail.mcp.calls import Call, current_call
-from planrail.serving.remote import Endpoint, Secrets
+from planrail.serving.endpoint import Endpoint, Secrets
 
 if TYPE_CHECKING:
     import httpx2

@@ -8,7 +8,7 @@ from planrail._json import digest, scalars_in, to_data
 from planrail.conversation import describe_call, result_value
 from planrail.errors import ToolError
 from planrail.events import QuestionAnswered, QuestionAsked, ToolFinished
-from planrail.journal.writes import Write, canonical, fingerprint
+from planrail.journal.ledger import Write, canonical, fingerprint
 from planrail.results import Source, marked_values
 from planrail.runtime.concurrency import maybe_await
 from planrail.runtime.questions import ask_until_usable

@@ -11,8 +11,8 @@ from planrail._json import jsonable
 from planrail._secrets import error_message, error_trace
 from planrail.errors import Incomplete, JournalError, ModelError, ReplayError, RunConflict, Stopped, Waiting
 from planrail.journal import Attempt, Journal
+from planrail.journal.ledger import note_side_effects
 from planrail.journal.questions import answer_events
-from planrail.journal.writes import note_side_effects
 from planrail.results import Result, Status
 from planrail.runtime.conclusion import Outcome, found_anything, partial_report
 from planrail.runtime.concurrency import start_task

@@ -13,8 +13,8 @@ from planrail._secrets import error_message
 from planrail._threads import in_thread
 from planrail.errors import JournalError, PlanError, Stopped, ToolError, Waiting
 from planrail.events import QuestionAnswered, QuestionAsked, ValueRecorded
+from planrail.journal.ledger import PAUSED
 from planrail.journal.questions import answer_to, question_id
-from planrail.journal.writes import PAUSED
 from planrail.results import Question, QuestionKind
 from planrail.runtime.concurrency import maybe_await, together
 from planrail.runtime.scope import Scope

@@ -11,7 +11,7 @@ from planrail.conversation import answer_of, conversation_of, describe_call
 from planrail.errors import RunNotFound
 from planrail.journal import Attempt, Journal, RunView
 from planrail.journal.family import REMEMBERED_RUNS
-from planrail.journal.writes import Ledger
+from planrail.journal.ledger import Ledger
 from planrail.messages import Message
 from planrail.results import Question, Result
 

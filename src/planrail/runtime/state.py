@@ -14,7 +14,7 @@ from planrail._text import is_chinese
 from planrail.errors import JournalError
 from planrail.journal import Attempt, Journal, RunView
 from planrail.journal.family import Overtaken
-from planrail.journal.writes import Ledger
+from planrail.journal.ledger import Ledger
 from planrail.messages import Message, ModelRequest
 from planrail.results import Finding, Question
 from planrail.runtime.concurrency import Gate

@@ -13,7 +13,7 @@ from planrail.events import QuestionAsked, ToolFinished, ToolStarted
 from planrail.guards.loops import runs_code
 from planrail.guards.provenance import trace_call
 from planrail.journal.family import Overtaken
-from planrail.journal.writes import Write
+from planrail.journal.ledger import Write
 from planrail.messages import ToolCall
 from planrail.results import Finding
 from planrail.runtime.approval import (

@@ -10,7 +10,7 @@ from planrail._secrets import redact
 from planrail.errors import Incomplete, Rejected, ToolError
 from planrail.events import ToolFinished, ToolStarted
 from planrail.journal.family import Overtaken
-from planrail.journal.writes import Write
+from planrail.journal.ledger import Write
 from planrail.runtime.approval import Approval
 from planrail.runtime.concurrency import start_task
 from planrail.runtime.scope import Scope

@@ -7,7 +7,7 @@ from typing import Any
 
 from planrail.conversation import describe_call
 from planrail.events import QuestionAsked, ValueRecorded
-from planrail.journal.writes import LATE_RESULT, Write
+from planrail.journal.ledger import LATE_RESULT, Write
 from planrail.runtime.questions import ask
 from planrail.runtime.scope import Scope
 

@@ -13,7 +13,7 @@ from starlette.routing import Mount, Route
 
 from planrail.agent import Agent
 from planrail.errors import PlanrailError, UsageError
-from planrail.serving.server import App, Guard, Receive, Scope, Send
+from planrail.serving.asgi import App, Guard, Receive, Scope, Send
 from planrail.web.api import Api
 from planrail.web.page_api import PageApi
 from planrail.web.protocol import error_response

@@ -38,7 +38,7 @@ def serve(
 
     from planrail.cli.loading import build_agent
     from planrail.cli.settings import launch_record, load_settings
-    from planrail.serving.server import configured_token, listen, running
+    from planrail.serving.asgi import configured_token, listen, running
     from planrail.web.app import PAGE_PATHS, unguarded_app
 
     agent = build_agent(options)
@@ -129,7 +129,7 @@ async def _announce_and_wait(url: str, about: str, *, host: str, open_browser: b
     import asyncio
     import webbrowser
 
-    from planrail.serving.server import until_stopped
+    from planrail.serving.asgi import until_stopped
 
     stopped = asyncio.ensure_future(until_stopped())
     await asyncio.sleep(0)  # Whoever reads the address may send a signal at once.

@@ -8,8 +8,8 @@ from planrail._threads import in_thread
 from planrail.errors import ModelError
 from planrail.messages import Message, ModelReply, ModelRequest, OnDelta, Thinking
 from planrail.models.address import find_address
+from planrail.models.history import as_prompt
 from planrail.models.local.grammars import call_grammar, schema_grammar
-from planrail.models.prompted import as_prompt
 from planrail.models.providers import PROVIDERS
 from planrail.models.remote import RemoteModel
 

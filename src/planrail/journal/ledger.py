@@ -82,7 +82,7 @@ class Write:
 
 
 class Ledger:
-    """A call that the ledger does not hold was never tried. Each run's events must come in their own order."""
+    """The state of each write. One that it does not hold was never tried. Apply each run's events in order."""
 
     def __init__(self, run_id: str | None = None) -> None:
         """With `run_id`, the other runs' copies of forked events are left out."""

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
     import httpx2
 
+
 CONNECT_SECONDS = 10
 
 _HEADER_NAME = re.compile(r"[\w.-]+", re.ASCII)
