@@ -39,6 +39,8 @@ def export_plan(events: Iterable[Event]) -> str:
 
 
 class _Export:
+    """Builds the plan for one run, with notes on what it could not capture."""
+
     def __init__(self, view: RunView) -> None:
         self.notes: list[str] = []
         self._view, self._say = view, Phrases.for_task(view.started.task)

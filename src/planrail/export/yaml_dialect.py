@@ -102,6 +102,8 @@ def _explain(error: yaml.MarkedYAMLError, text: str) -> YamlProblem:
 
 
 class _Loader(yaml.BaseLoader):
+    """PyYAML's parser, changed to take unquoted references and to leave scalars as text."""
+
     depth = 0
 
     def fetch_flow_mapping_start(self) -> None:
@@ -137,6 +139,8 @@ class _Loader(yaml.BaseLoader):
 
 
 class _Builder:
+    """Turns YAML nodes into JSON values, and notes the line of each."""
+
     def __init__(self, text: str) -> None:
         self.text = text
         self.lines: dict[Location, int] = {}

@@ -51,6 +51,8 @@ class SubtaskView(Progress):
 
 @dataclass(kw_only=True)
 class PlanView:
+    """A plan's versions, and what became of their steps."""
+
     id: str
     versions: list[ev.PlanProposed] = field(default_factory=list)
     steps: dict[str, StepView] = field(default_factory=dict)

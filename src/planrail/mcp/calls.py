@@ -34,6 +34,8 @@ MAX_ERROR_CHARS = 2000
 
 
 class Call:
+    """One call, with the answers that the user has given to its forms so far."""
+
     task: "asyncio.Task[types.CallToolResult]"
     deadline: asyncio.Timeout
 

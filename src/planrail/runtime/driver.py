@@ -35,6 +35,8 @@ Prepare = Callable[[ev.RunStarted], Awaitable[tuple[Setup, Job]]]
 
 @dataclass(kw_only=True)
 class Driver:
+    """Claims a run, rebuilds its state from the journal, runs its strategy and stores how that ended."""
+
     journal: Journal
     limits: Limits
     prepare: Prepare

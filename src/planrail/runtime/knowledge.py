@@ -30,6 +30,8 @@ def literal_text(data: Any) -> str:
 
 
 class Knowledge:
+    """The evidence, and the memory of calls. `learn` takes each event in order, stored or new."""
+
     def __init__(self, tools: Registry, *, max_faults: int) -> None:
         self.evidence = Evidence()
         self.calls = CallMemory()

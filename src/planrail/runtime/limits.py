@@ -95,6 +95,8 @@ def _check_number(settings: object, name: str, *, least: int = 0, whole: bool = 
 
 
 class Budget:
+    """What a run has spent. Each `take_` method raises `Stopped` once a limit is reached."""
+
     def __init__(self, limits: Limits, spent: Usage, cost: float, proposed_calls: int, *, chinese: bool) -> None:
         self.limits = limits
         self.refusal: Stopped | None = None

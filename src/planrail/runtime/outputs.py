@@ -20,6 +20,8 @@ _seen: dict[str, Any] = {}
 
 
 class OutputType:
+    """The type of a run's answer: gives its JSON Schema, and reads or asks for a value of it."""
+
     def __init__(self, kind: Any, schema: dict[str, Any] | None = None) -> None:
         """Without a `kind`, answers are checked against the schema and stay plain JSON values."""
         self.kind = kind

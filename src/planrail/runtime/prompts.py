@@ -50,10 +50,10 @@ def opening(
         parts.append(f"{'The plan is for' if is_step else 'Do'} only this part of it: {task}")
     if scope.depth and not is_step:
         parts.append(MAY_GIVE_UP)
-    return with_history(scope, role, "\n\n".join(filter(None, [*parts, ending])) + in_language_of(setup.task))
+    return request_messages(scope, role, "\n\n".join(filter(None, [*parts, ending])) + in_language_of(setup.task))
 
 
-def with_history(scope: Scope, role: str, request: str) -> list[Message]:
+def request_messages(scope: Scope, role: str, request: str) -> list[Message]:
     return [system_message(scope, role), *_history(scope), scope.setup.request(request)]
 
 

@@ -19,7 +19,7 @@ from planrail.runtime.limits import Limits
 from planrail.runtime.model_calls import call_model, catalogue, tools_for
 from planrail.runtime.outputs import OutputType
 from planrail.runtime.plans.executor import PlanExecutor as PlanExecutor
-from planrail.runtime.prompts import now_of, opening, require_done, with_history
+from planrail.runtime.prompts import now_of, opening, request_messages, require_done
 from planrail.runtime.questions import ask_user
 from planrail.runtime.scope import Scope, branch
 from planrail.runtime.tool_calls import call_tool
@@ -220,7 +220,9 @@ class Run:
         scope = scope_of(self)
         # A program's prompt may be a text to translate, so the date does not join it.
         today = f"Today is {now_of(scope):%Y-%m-%d, %A}."
-        messages = with_history(scope, today, prompt) if isinstance(prompt, str) else read_messages(prompt, "prompt")
+        messages = (
+            request_messages(scope, today, prompt) if isinstance(prompt, str) else read_messages(prompt, "prompt")
+        )
         if output is not str:
             return await OutputType(output).ask_model(scope, messages, purpose="step")
         reply = await call_model(scope, ModelRequest(messages=messages, purpose="step"), speak=True)

@@ -60,6 +60,8 @@ class Setup:
 
 
 class Scope:
+    """Gives effects their keys, and holds what belongs to one conversation. `Run` is its public face."""
+
     def __init__(
         self,
         state: State,

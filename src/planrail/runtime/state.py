@@ -98,6 +98,8 @@ def _is_around(event: ev.Event, call: ev.Event) -> bool:
 
 
 class State:
+    """One attempt's view of its run. Every event is stored through it, and is folded in as it is."""
+
     def __init__(
         self,
         attempt: Attempt,

@@ -102,6 +102,8 @@ async def would_repeat(scope: Scope, name: str, args: dict[str, Any]) -> bool:
 
 
 class _Call:
+    """One proposed call, from the look-up in the journal through every guard to its stored result."""
+
     def __init__(
         self,
         scope: Scope,

@@ -33,6 +33,8 @@ _SUBTASK = {"id": _TEXT, "task": _TEXT, "after": {"type": "array", "items": _TEX
 
 @dataclass(frozen=True)
 class Node:
+    """One task in the tree. It is tried whole, or split into child nodes whose results are rolled up."""
+
     run: Run
     task: str
     attempt: Strategy

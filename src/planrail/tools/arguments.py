@@ -113,6 +113,8 @@ def _branches(schema: dict[str, Any]) -> list[Any]:
 
 
 class _Coercion:
+    """Walks a value beside its schema, and converts it or collects what is wrong."""
+
     def __init__(self, root: dict[str, Any], closed: bool) -> None:
         self._root = root
         self._closed = closed

@@ -267,6 +267,8 @@ def _check_node(node: ast.AST, atoms: Mapping[str, _Atom]) -> None:
 
 
 class _Evaluation:
+    """Computes the value of one parsed expression."""
+
     def __init__(self, atoms: Mapping[str, _Atom], names: Mapping[str, Any]) -> None:
         self._atoms = atoms
         self._names = names

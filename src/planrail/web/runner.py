@@ -132,6 +132,8 @@ class Live:
 
 
 class Runner:
+    """The runs that this server drives, each in a task of its own."""
+
     def __init__(self, agent: Agent, launch: Mapping[str, Any] | None) -> None:
         self.agent = agent
         self.live = Live()

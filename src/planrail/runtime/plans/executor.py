@@ -15,7 +15,7 @@ from planrail.plans import ITEM, REFERENCE, Plan, Step, referenced, resolve
 from planrail.results import CallView
 from planrail.runtime.conclusion import partial_report
 from planrail.runtime.plans.checks import guessed_values, plan_problems
-from planrail.runtime.plans.scheduler import Execution, action, describe_steps
+from planrail.runtime.plans.scheduler import Scheduler, action, describe_steps
 from planrail.runtime.plans.steps import args_of
 from planrail.runtime.questions import ask_until_usable
 from planrail.runtime.scope import Scope
@@ -29,7 +29,9 @@ class Objection(Exception):
 
 @dataclass
 class Review:
-    execution: Execution
+    """Shows each version of a plan, and keeps track of which writes the user has approved."""
+
+    execution: Scheduler
     version: int = 0
     output_is_stale: bool = False
     """Whether the user changed steps, and left the plan's `output` as it was written for the old ones."""
@@ -158,7 +160,7 @@ class PlanExecutor:
 
     def __init__(self, scope: Scope, task: str, *, common_knowledge: bool) -> None:
         self._scope = scope
-        self._execution = Execution(scope, task, "plan", reasoning_only=common_knowledge)
+        self._execution = Scheduler(scope, task, "plan", reasoning_only=common_knowledge)
         self._review = Review(self._execution)
         self._rejected: tuple[Plan, str] | None = None
         """The latest version and the user's reason, if they rejected it with one."""

@@ -43,7 +43,9 @@ def describe_steps(reports: Sequence[StepReport]) -> dict[str, Any]:
 
 
 @dataclass
-class Execution:
+class Scheduler:
+    """The results and reports of a plan's steps, over all its versions. `run` starts those that are due."""
+
     scope: Scope
     task: str
     author: Author
