@@ -9,6 +9,8 @@ from planrail.messages import ToolSpec
 from planrail.sandbox.stubs import identifier, parameters_of
 
 _MAX_LINES = 8
+_MAX_OPERATORS = 20
+"""A small model that has lost its way repeats itself until something stops it."""
 _PYTHON_FUNCTIONS = (
     "abs all any ask dict enumerate float int len list max min next print range reversed round set sorted str sum zip "
     "date datetime timedelta"
@@ -24,7 +26,7 @@ imports ::= "from datetime import " names | "import " ("datetime" | "math" | "re
 target ::= names | name "[" expression "]"
 names ::= name (", " name)?
 name ::= [a-zA-Z_] [a-zA-Z0-9_]*
-expression ::= term (operator term)*
+expression ::= term (operator term){{0,{_MAX_OPERATORS}}}
 sign ::= [-+*/%<>] | "**" | "//" | [=!<>] "="
 operator ::= sign | " " (
     sign | "and" | "or" | "in" | "not in" | "is" | "is not" | "if" | "else" | "for " names " in") " "
