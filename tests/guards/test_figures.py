@@ -141,3 +141,20 @@ def test_the_totals_of_groups_pass():
 def test_a_result_in_another_unit_passes():
     evidence = heard("How far is it?", ("route", {}, {"distance": 5768.9, "duration": 26700, "cap": 76770}))
     assert unsupported(evidence, "It is 5.77 km and takes 7h 25m. The firm is worth $76.77 billion.") == []
+
+
+@pytest.mark.parametrize(
+    ("owed", "share", "flagged"),
+    [("215", "15.1", set()), ("215", "18.37", {"18.37"}), ("893", "15.1", {"893"})],
+)
+def test_working_that_is_shown_is_checked_exactly(owed, share, flagged):
+    students = [{"id": n, "due": due, "age": 21 + 3 * n} for n, due in enumerate([215, 140, 87.5, 36, 0, 0, 0, 0])]
+    fees = [260, 275, 310, 345, 420, 199]
+    courses = [{"fee": fee, "enrolled": n, "seats": 12 + n} for fee, n in zip(fees, [3, 2, 1, 2, 2, 0], strict=True)]
+    evidence = heard("What share is unpaid?", ("students", {}, students), ("courses", {}, courses))
+    answer = (
+        f"About **{share}%** is unpaid.\n- Unpaid: {owed} + 140 + 87.50 + 36 = $478.50\n"
+        "- Fees: 260 × 3 + 275 × 2 + 310 × 1 + 345 × 2 + 420 × 2 = 3,170\n"
+        f"- Share: $478.50 ÷ 3,170 ≈ {share}%"
+    )
+    assert set(unsupported(evidence, answer)) == flagged

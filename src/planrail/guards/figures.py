@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice, takewhile
 from math import isclose
@@ -9,6 +10,7 @@ from typing import Any
 
 from planrail._json import as_text, scalars_in
 from planrail._phrases import phrase
+from planrail.errors import ToolError
 from planrail.guards.amounts import Target, find_sum
 from planrail.guards.evidence import Evidence
 from planrail.guards.parameters import EXAMPLE, Argument, Role, arguments_of
@@ -20,6 +22,7 @@ from planrail.language.words import IDENTIFIER, TOKEN, fold, keywords, terms
 from planrail.messages import ToolSpec
 from planrail.plans import REFERENCE
 from planrail.results import Source
+from planrail.tools.expressions import evaluate
 
 MAX_CHECKED = 50_000
 """Characters of an answer or a report that are checked."""
@@ -45,6 +48,7 @@ _SURELY_A_PHONE = re.compile(r"\+[\d ()-]+|\(?\d{3}\)?[ -]\d{3,4}[ -]\d{4}|\d{3}
 _ROUGHLY = re.compile(
     r"(?:about|around|roughly|approximately|approx\.|nearly|almost|over|under|than|~|≈|约|近|超过|大概) ?\W?$"
 )
+_WORKING = re.compile(r"(?<![\w.])[0-9(][0-9. ()%+×÷*/−-]{2,200}(?=[=≈])", re.ASCII)
 _UNIT_WORD = re.compile(r"[a-z]{2,}|[%°℃℉]")
 _SCORES = terms("score rating rank grade stars level risk probability weight estimate")
 
@@ -162,7 +166,7 @@ class _Text:
         is_csv = "|" not in text and "\t" not in text and delimited_rows(text)
         if is_csv or text.lstrip().startswith(("[", "{")):  # There a comma separates numbers.
             rest = re.sub(r'"[^"\n]*"|,', lambda match: match[0] if len(match[0]) > 1 else ";", rest)
-        marks = list_marks(rest)
+        marks, workings = list_marks(rest), _workings(rest)
         figures = _with_minutes(figures_in(rest)[:MAX_FIGURES], evidence)
         skipped = marks | _numbering(rest)
         figures = [figure for figure in figures if figure.span[0] not in skipped and _states_an_amount(figure)]
@@ -184,7 +188,27 @@ class _Text:
                 listed=len(marks),
             )
             cite = trace_figure(evidence, figure, context, is_score=values[index] in self._scores)
+            cite = cite or _find_working(figure, workings)
             yield cite, figure.span, _is_money(figure)
+
+
+def _workings(folded: str) -> dict[str, float]:
+    """The calculations that a text writes out, each with its true value."""
+    values = {}
+    for match in islice(_WORKING.finditer(re.sub(r"[$€£¥]|\*\*|(?<=[0-9]),(?=[0-9]{3})", "", folded)), MAX_FIGURES):
+        with suppress(ToolError, OverflowError):
+            if len(figures_in(expression := match[0].strip())) > 1:
+                values[expression] = abs(float(evaluate(expression)))
+    return values
+
+
+def _find_working(figure: Figure, workings: dict[str, float]) -> Cite | None:
+    """The operands are figures of the text too, so each has its own check."""
+    value, tolerance = abs(float(figure.value)), _tolerance(figure, roughly=False)
+    for expression, result in workings.items():
+        if any(abs(result * scale - value) <= tolerance for scale in ((1, 100) if figure.unit == "%" else (1,))):
+            return Cite("derived", quote=expression)
+    return None
 
 
 def _numbering(folded: str) -> set[int]:
