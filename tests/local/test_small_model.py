@@ -94,8 +94,8 @@ def kinds(result):
 )
 async def test_the_grammar_knows_the_tools_and_nothing_of_the_request(source, allowed):
     tools = [list_halls, get_fee, close_hall]
-    _, [question] = await run("What does it cost until Monday, on average?", tools, "Hello.")
-    _, [order] = await run("Close it.", tools, "Hello.")
+    _, [question, _] = await run("What does it cost until Monday, on average?", tools, "Hello.", "H")
+    _, [order, _] = await run("Close it.", tools, "Hello.", "H")
     assert question.grammar == order.grammar
     assert allows(question, code(source)) is allowed
 
@@ -167,6 +167,15 @@ async def test_a_figure_from_the_models_head_is_worked_out_in_code(draft, findin
     result, requests = await run("What do 3 adults pay?", [get_fee, close_hall], *replies)
     assert not allows(requests[2], draft) and not allows(requests[2], code('close_hall("H-1")'))
     assert (result.output, kinds(result)) == ("They pay 42.", findings)
+
+
+async def test_a_model_that_only_says_so_hears_that_nothing_ran():
+    result, requests = await run("Close H-1", [close_hall], "Closed.", code('close_hall("H-1")'), "It is closed.")
+    assert "No program ran" in requests[1].messages[-1].content
+    assert [call.tool for call in result.calls] == ["close_hall"]
+
+    result, _ = await run("Thanks", [close_hall], "You are welcome.", "Y")
+    assert (result.output, result.calls) == ("You are welcome.", [])
 
 
 async def test_code_that_is_shown_is_an_answer():

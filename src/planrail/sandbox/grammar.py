@@ -10,7 +10,6 @@ from planrail.sandbox.stubs import identifier, parameters_of
 
 _MAX_LINES = 8
 _MAX_OPERATORS = 20
-"""A small model that has lost its way repeats itself until something stops it."""
 _PYTHON_FUNCTIONS = (
     "abs all any ask dict enumerate float int len list max min next print range reversed round set sorted str sum zip "
     "date datetime timedelta"

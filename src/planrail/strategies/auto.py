@@ -7,7 +7,7 @@ from planrail._phrases import phrase
 from planrail._prompts import GO_ON, RULES
 from planrail._text import is_chinese
 from planrail.events import StrategyChosen
-from planrail.messages import Message, ModelRequest
+from planrail.messages import Message, ModelReply, ModelRequest
 from planrail.plans import Plan
 from planrail.runtime.run import Run
 from planrail.sandbox.blocks import marked_program
@@ -64,9 +64,13 @@ async def attempt(run: Run, task: str) -> Any:
     await read_clock(run)
     # Programs suit a small model best, so it chooses only between one and an answer.
     small = await SmallModelPrompt.prepare(run, task) if run.takes_grammar else None
-    request, first = (small.request([]), await small.reply(run, [])) if small else (_first_request(run, task), None)
+    request = small.request([]) if small else _first_request(run, task)
     is_plan = partial(is_for_the_strategy, run)
-    match await decide(run, task, run.executor(task), request, partial(_read, run), first):
+    decision = await decide(run, task, run.executor(task), request, partial(_read, run))
+    if small and isinstance(decision, Answer):
+        reply = await small.checked(run, [], ModelReply(Message("assistant", decision.text)))
+        decision = Program(reply) if marked_program(reply.message.content) else decision
+    match decision:
         case Answer(text):
             await choose("answer")
             return text

@@ -122,6 +122,11 @@ _ON_CALLS_ALONE = [
         ],
         "I told the Swift's owner that it is at the east berth.",
     ),
+    _Example(
+        "the Otter goes to the east berth",
+        [('# Move the Otter.\nmove_boat("Otter", "east")', 'Done: move_boat(boat="Otter", berth="east")')],
+        "The Otter is now at the east berth.",
+    ),
 ]
 
 

@@ -45,12 +45,14 @@ _MAX_PROGRAMS = 6
 _MAX_MISTAKES = 2
 _SHORT_ANSWER_CHARS = 600
 _RESTATED_CHARS = 400
+_RETRY_TOKENS = 400
 
 _REPLY = r"""
 block ::= "```python run\n" program "```"
 words ::= opener [^\x00]*
 plain ::= opener [^`]*
 """
+_NOTHING_RAN = "No program ran, so nothing was sent or changed."
 _QUERY = r"""
 query ::= "\"" [^"\\\n]{1,40} "\""
 """
@@ -96,10 +98,11 @@ class SmallModelPrompt:
         return cls(variables | found, task, functions, examples, opening)
 
     async def reply(self, run: Run, turns: list[Turn]) -> ModelReply:
+        return await self.checked(run, turns, await run.request(self.request(turns), planning=True, hide=_is_code))
+
+    async def checked(self, run: Run, turns: list[Turn], reply: ModelReply) -> ModelReply:
         """A short answer with a figure that no program gave is held back, and the model must work it out in code."""
-        request = self.request(turns)
-        reply = await run.request(request, planning=True, hide=_is_code)
-        text = reply.message.content
+        request, text = self.request(turns), reply.message.content
         if "```" in text or len(text) > _SHORT_ANSWER_CHARS:
             return reply
         asked = {0, 1, *numbers_in(self._task)}
@@ -112,12 +115,25 @@ class SmallModelPrompt:
             seen = [request.messages[0], *request.messages[len(self._examples) :]]
         unseen = figures.difference(*(numbers_in(each.content) for each in seen))
         if not unseen or self._held_back or len(turns) >= _MAX_PROGRAMS:
-            return reply
+            return reply if turns else await self._second_chance(run, request, reply)
         self._held_back.update(figures)
         # The model did not choose this program, so it may only read.
         reads = {name: spec for name, spec in self._functions.items() if spec.effect != "write"}
         request = replace(request, grammar=self._grammar("block", reads))
         return await run.request(request, planning=True, hide=_is_code)
+
+    async def _second_chance(self, run: Run, request: ModelRequest, reply: ModelReply) -> ModelReply:
+        """The model may say that it has done what it was told to. If it only talks again, its first words stand."""
+        if not any(spec.effect == "write" for spec in self._functions.values()):
+            return reply
+        notice = output_message(_NOTHING_RAN, clip(self._task, _RESTATED_CHARS))
+        request = replace(request, messages=[*request.messages, reply.message, notice])
+        again = await run.request(
+            replace(request, grammar=self._grammar("block | opener", self._functions)),
+            planning=True,
+            hide=lambda _: True,
+        )
+        return again if _is_code(again.message.content) else reply
 
     def request(self, turns: list[Turn]) -> ModelRequest:
         results = [result for _, result in turns]
@@ -131,7 +147,9 @@ class SmallModelPrompt:
         if results and results[-1].error not in (None, "refused"):
             grammar = self._grammar("block", self._functions)
             # At temperature 0 it would write the same program again.
-            return ModelRequest(messages=messages, grammar=grammar, temperature=0.6, extra={"seed": mistakes})
+            return ModelRequest(
+                messages=messages, grammar=grammar, max_tokens=_RETRY_TOKENS, temperature=0.6, extra={"seed": mistakes}
+            )
         root = "block | words" if not turns else "plain" if len(turns) >= _MAX_PROGRAMS else "block | plain"
         return ModelRequest(messages=messages, grammar=self._grammar(root, self._functions))
 
