@@ -19,12 +19,11 @@ from replay import REAL_MODELS, is_held_back, load_runs
 
 from planrail.conversation import result_value
 from planrail.events import ToolFinished
-from planrail.guards.audit import audit_transcript
+from planrail.guards.audit import Transcript, audit_transcript, read_transcript
 from planrail.guards.evidence import Evidence
 from planrail.guards.figures import is_surely_wrong, trace_answer
 from planrail.guards.loops import CallMemory, fingerprint
 from planrail.guards.provenance import trace_call
-from planrail.guards.transcripts import Transcript, read_transcript
 from planrail.messages import ToolCall, ToolSpec
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"

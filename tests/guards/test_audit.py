@@ -7,8 +7,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from planrail.errors import UsageError
-from planrail.guards.audit import audit_transcript
-from planrail.guards.transcripts import read_transcript
+from planrail.guards.audit import audit_transcript, read_transcript
 
 
 def user(content):

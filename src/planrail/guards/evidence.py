@@ -1,4 +1,4 @@
-"""What a run may rely on: the user's words, the instructions, tool results and the clock."""
+"""What a run may rely on (the user's words, instructions, results and the clock), and what only a model said."""
 
 import json
 import re
@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from decimal import Decimal
 from functools import lru_cache, partial
 from itertools import islice, pairwise
 from typing import Any
@@ -19,7 +20,16 @@ from planrail.guards.passages import JOINERS, Cite, Passage, Passages, Trust
 from planrail.guards.tables import MAX_EXACT, Table, amount_in, delimited_rows
 from planrail.guards.timeline import Timeline, moments_in
 from planrail.language.dates import ISO, NO_CLOCK, TIME_OF_DAY, Moment, dates_in, stated_clock
-from planrail.language.numbers import UNITS, Figure, conversions, figures_in, fractions_in, implied_lengths, list_marks
+from planrail.language.numbers import (
+    UNITS,
+    Figure,
+    conversions,
+    figures_in,
+    fractions_in,
+    implied_lengths,
+    list_marks,
+    numbers_in,
+)
 from planrail.language.words import IDENTIFIER, fold, name_parts, proper_names, terms
 from planrail.results import YES_OR_NO, Source
 
@@ -41,6 +51,8 @@ _NUMBER = re.compile(r"(?<![\w.:/-])[0-9]+(?:\.[0-9]+)?(?![\w:/-])", re.ASCII)
 _FREE_BEFORE = re.compile(r"(?<![0-9a-z])(?<![0-9][.,])")
 _FREE_AFTER = re.compile(r"(?:\.0+)?(?![0-9a-z]|[.,][0-9])")
 _JOINED = re.compile(r"[0-9a-z][-_:/][0-9a-z]")
+
+_TOKEN = re.compile(r"[a-z0-9]+|[^\W\x00-\x7f]")
 
 
 @lru_cache(maxsize=1024)
@@ -418,3 +430,37 @@ class _Intake:
         amounts.counts[float(len(items))] = self._cite.derived(f"{len(items)} × {name}")
         if len(items) > 1 and (isinstance(items[0], dict | list) or amount_in(items[0]) is not None):
             amounts.tables.append((Table(items, name), self._cite))
+
+
+class ModelWords:
+    """All that models have written. It is indexed on first need, since most runs never ask."""
+
+    def __init__(self) -> None:
+        self._texts: list[str] = []
+        self._indexed = 0
+        self._numbers: set[Decimal] = set()
+        self._holders: dict[str, list[str]] = {}
+
+    def __len__(self) -> int:
+        return len(self._texts)
+
+    def add(self, text: str) -> None:
+        self._texts.append(text)
+
+    def __contains__(self, value: Any) -> bool:
+        self._index()
+        text = as_text(value).casefold()
+        numbers = set(numbers_in(text)) if re.fullmatch(r"[^a-z]{1,40}", text) else set()
+        if numbers and numbers <= self._numbers:
+            return True
+        exact = re.compile(rf"(?<![a-z0-9]){re.escape(text)}(?![a-z0-9])")
+        candidates = min((self._holders.get(token, []) for token in _TOKEN.findall(text)), key=len, default=[])
+        return any(exact.search(words) for words in reversed(candidates))
+
+    def _index(self) -> None:
+        for text in self._texts[self._indexed :]:
+            folded = text.casefold()
+            self._numbers.update(numbers_in(text))
+            for token in set(_TOKEN.findall(folded)):
+                self._holders.setdefault(token, []).append(folded)
+        self._indexed = len(self._texts)

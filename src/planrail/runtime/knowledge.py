@@ -9,8 +9,7 @@ from typing import Any
 from planrail import events as ev
 from planrail._json import as_text, digest, dumps, scalars_in
 from planrail.conversation import call_id_of, result_value
-from planrail.guards.authorship import ModelWords
-from planrail.guards.evidence import Evidence
+from planrail.guards.evidence import Evidence, ModelWords
 from planrail.guards.loops import CallMemory
 from planrail.journal.sources import COMPUTED
 from planrail.messages import Message, ToolCall

@@ -42,6 +42,8 @@ _Flows = list[tuple[ast.AST, Use, "dict[str, _Flows]"]]
 
 
 class Dataflow:
+    """The assignments of the programs so far. `origins` follows an expression back through them."""
+
     def __init__(self, tools: Collection[str]) -> None:
         self._tools = tools
         self._flows: dict[str, _Flows] = {}

@@ -84,8 +84,7 @@ def audit(
 ) -> None:
     """Check transcripts for invented values and repeated calls."""
     from planrail.errors import UsageError
-    from planrail.guards.audit import audit_transcript
-    from planrail.guards.transcripts import read_transcripts
+    from planrail.guards.audit import audit_transcript, read_transcripts
 
     if encoding:
         check_encoding(encoding, "--encoding")

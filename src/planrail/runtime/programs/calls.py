@@ -1,24 +1,95 @@
 """A program's calls as effects of the run, which its rehearsal and its real pass share."""
 
+import ast
 from collections.abc import Collection, Sequence
+from itertools import islice
 from typing import Any, TypedDict
 
-from planrail._json import as_text, digest, jsonable
+from planrail._json import as_text, digest, jsonable, scalars_in
 from planrail.errors import ToolError
 from planrail.events import Progress, ToolFinished
+from planrail.guards.provenance import trace_literal
+from planrail.journal.sources import COMPUTED
+from planrail.language.numbers import numbers_in
 from planrail.messages import ToolCall
 from planrail.runtime.approval import is_wanted
-from planrail.runtime.programs.computed import Computed
 from planrail.runtime.questions import ask_user
 from planrail.runtime.scope import Scope
 from planrail.runtime.tool_calls import Repeats, call_tool
 from planrail.runtime.value_checks import Author
 from planrail.sandbox.compiler import ProgramError
+from planrail.sandbox.dataflow import Dataflow, Origins
 from planrail.sandbox.interpreter import Call, plain
 from planrail.sandbox.stubs import bind, functions_of, stub
 from planrail.tools import Tool
+from planrail.tools.expressions import is_numeric
+
+_MAX_NAME_CHARS = 200
+"""A longer text is prose, of which only the figures count."""
+_MAX_SCALARS = 2_000
+_MAX_PROSE_CHARS = 30_000
 
 _FOUND_TOOLS = 8
+
+
+class Computed:
+    """Turns what a program computes from results into evidence, and nothing that the model only typed."""
+
+    def __init__(self, scope: Scope, functions: Collection[str], untrusted: Collection[str]) -> None:
+        self._evidence = scope.state.knowledge.evidence
+        self._flow = Dataflow(functions)
+        self._untrusted = untrusted
+        self._origins: dict[Sequence[ast.expr], Origins] = {}
+        self._values: dict[Any, None] = {}
+
+    def add_program(self, tree: ast.Module) -> None:
+        self._flow.add(tree)
+        self._origins.clear()
+
+    def note(self, call: Call) -> list[float]:
+        """Keep what this call's arguments have computed. Gives the numbers of its calculations that nobody gave."""
+        values, written = [*call.args, *call.kwargs.values()], call.site.arguments
+        is_spread = len(values) != len(written) or any(isinstance(each, ast.Starred) for each in written)
+        pairs = (
+            [(values, written)]
+            if is_spread
+            else [(value, (each,)) for value, each in zip(values, written, strict=True)]
+        )
+        guesses: list[float] = []
+        for value, expressions in pairs:
+            if expressions not in self._origins:
+                self._origins[expressions] = self._flow.origins(expressions)
+            if (origins := self._origins[expressions]).is_computed:
+                guesses += self._note(plain(value), origins)
+        return list(dict.fromkeys(guesses))
+
+    async def store(self, scope: Scope) -> None:
+        """Make what was noted evidence."""
+        values, self._values = list(self._values), {}
+        await scope.record(COMPUTED, lambda: values, if_any=True)
+
+    def _note(self, value: Any, origins: Origins) -> list[float]:
+        operands = [float(each) for each in origins.parts if is_numeric(each)]
+        sources = [trace_literal(self._evidence, int(each) if each.is_integer() else each) for each in operands]
+        if guesses := sorted(source.value for source in sources if source.origin == "untraced"):
+            return guesses
+        if not origins.tools and all(source.origin == "free" for source in sources):
+            return []  # Such as 1 + 1, or a count of things that the model typed.
+        texts = [each for each in origins.whole | origins.parts if isinstance(each, str)]
+        typed = {float(number) for text in texts for number in numbers_in(text)}
+        typed |= {each for each in origins.whole if not isinstance(each, str)}
+        # An address joined from a result and a typed domain is still the model's guess.
+        is_pure = not any(isinstance(each, str) and any(map(str.isalnum, each)) for each in origins.parts)
+        is_pure = is_pure and bool(origins.tools) and origins.tools.isdisjoint(self._untrusted)
+        for scalar in islice(scalars_in(value), _MAX_SCALARS):
+            is_name = isinstance(scalar, str) and len(scalar) <= _MAX_NAME_CHARS
+            if is_name and is_pure and not any(scalar.casefold() in text.casefold() for text in texts):
+                self._values[scalar] = None
+                continue
+            for number in map(float, numbers_in(scalar[:_MAX_PROSE_CHARS])) if isinstance(scalar, str) else [scalar]:
+                if number not in typed and (number < 0 or self._evidence.find_stated(number) is None):
+                    self._values[number] = None
+        return []
 
 
 class Settled(TypedDict):
@@ -31,6 +102,8 @@ class Settled(TypedDict):
 
 
 class Calls:
+    """Binds and makes the calls of a sandbox's programs, and remembers which were made."""
+
     def __init__(self, scope: Scope, variables: Collection[str], *, strict: bool) -> None:
         """With `strict`, a number that nobody gave is sent back even where it could be marked or reported."""
         self._tools = scope.setup.tools

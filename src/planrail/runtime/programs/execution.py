@@ -81,6 +81,8 @@ class Sandbox:
 
 
 class _Program:
+    """One program as it runs: serves each of its calls, and gets approval at the first write."""
+
     def __init__(self, scope: Scope, source: str, interpreter: Interpreter, calls: Calls) -> None:
         self._scope, self._source, self._interpreter, self._calls = scope, source, interpreter, calls
         self.printed = ""

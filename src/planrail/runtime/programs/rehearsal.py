@@ -71,6 +71,8 @@ def take_answer(answers: Answers, text: str) -> list[Any]:
 
 
 class _Rehearsal:
+    """Serves the calls of a rehearsal: reads run, and writes are only noted."""
+
     def __init__(self, scope: Scope, calls: Calls, answers: Answers, *, goes_on: bool) -> None:
         self._scope, self._calls, self._unused, self._goes_on = scope, calls, list(answers), goes_on
         self.found = Rehearsed(calls=[], seen=[], tools=[], answers=list(answers), problem="", line=None, guesses=[])
