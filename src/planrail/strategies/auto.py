@@ -68,8 +68,8 @@ async def attempt(run: Run, task: str) -> Any:
     is_plan = partial(is_for_the_strategy, run)
     decision = await decide(run, task, run.executor(task), request, partial(_read, run))
     if small and isinstance(decision, Answer):
-        reply = await small.checked(run, [], ModelReply(Message("assistant", decision.text)))
-        decision = Program(reply) if marked_program(reply.message.content) else decision
+        checked = await small.checked(run, [], ModelReply(Message("assistant", decision.text)))
+        decision = Program(checked) if marked_program(checked.message.content) else decision
     match decision:
         case Answer(text):
             await choose("answer")
