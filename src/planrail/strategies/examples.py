@@ -21,7 +21,7 @@ class _Example:
     answer: str
 
 
-_FUNCTIONS = '''\
+_SETTING = '''\
 Functions:
 def get_rate(boat: str) -> float:
     """Get a boat's hire rate for an hour."""
@@ -31,40 +31,28 @@ def move_boat(boat: str, berth: str) -> str:
     """Move a boat to a berth."""
 def notify(phone: str, text: str) -> str:
     """Send a text."""
-'''
 
-_TABLE = """
 Variables:
 boats is a list of dicts:
 | id | name | seats | berth | phone |
 | b7 | Heron | 4 | north | 555-0141 |
 | b9 | Otter | 2 | north | 555-0172 |
 | b12 | Swift | 6 | east | 555-0193 |
-"""
-
-_GETTER = '''\
-def get_boat(boat: str) -> dict:
-    """Get a boat's seats, berth and phone."""
 '''
 
-
-def _hire(boat: str) -> _Example:
-    return _Example(
+_EXAMPLES = [
+    _Example(
         "3 hours on the Otter with a skipper, how much?",
         [
             (
                 "# Get the Otter's rate, and search for the skipper's fee.\n"
-                f'rate = get_rate("{boat}")\nskipper = search_guide("skipper")',
+                'rate = get_rate("b9")\nskipper = search_guide("skipper")',
                 "rate = 14.5\nskipper = A skipper adds 25 to any trip.",
             ),
             ("# 3 hours at that rate, plus the skipper.\ncost = 3 * rate + 25", "cost = 68.5"),
         ],
         "3 hours on the Otter with a skipper cost 68.5.",
-    )
-
-
-_ON_A_TABLE = [
-    _hire("b9"),
+    ),
     _Example(
         "北边的船坐了5个人，还剩几个座位？",
         [
@@ -99,41 +87,10 @@ _ON_A_TABLE = [
     ),
 ]
 
-_ON_CALLS_ALONE = [
-    _hire("Otter"),
-    _Example(
-        "Heron 上坐了3个人，还剩几个座位？",
-        [
-            (
-                '# Get the Heron\'s seats, then take away 3.\nboat = get_boat("Heron")\nleft = boat["seats"] - 3',
-                'boat = {"seats": 4, "berth": "north", "phone": "555-0141"}\nleft = 1',
-            )
-        ],
-        "Heron 上还剩 1 个座位。",
-    ),
-    _Example(
-        "let the Swift's owner know where it's tied up",
-        [
-            (
-                "# Get the Swift's berth and phone, then send the text.\n"
-                'boat = get_boat("Swift")\nnotify(boat["phone"], f"The Swift is at the {boat[\'berth\']} berth.")',
-                'Done: notify(phone="555-0193", text="The Swift is at the east berth.")',
-            )
-        ],
-        "I told the Swift's owner that it is at the east berth.",
-    ),
-    _Example(
-        "the Otter goes to the east berth",
-        [('# Move the Otter.\nmove_boat("Otter", "east")', 'Done: move_boat(boat="Otter", berth="east")')],
-        "The Otter is now at the east berth.",
-    ),
-]
 
-
-def worked_examples(*, with_variables: bool) -> list[Message]:
-    """A model that has no variables of its own would use the examples'."""
-    messages = [Message("user", _FUNCTIONS + (_TABLE if with_variables else _GETTER))]
-    for example in _ON_A_TABLE if with_variables else _ON_CALLS_ALONE:
+def worked_examples() -> list[Message]:
+    messages = [Message("user", _SETTING)]
+    for example in _EXAMPLES:
         messages.append(Message("user", example.task + in_language_of(example.task)))
         for source, output in example.programs:
             messages += [Message("assistant", f"{FENCE}{source}\n```"), output_message(output, example.task)]

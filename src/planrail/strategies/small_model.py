@@ -84,7 +84,7 @@ class SmallModelPrompt:
         shown = "\n".join(_describe(name, value, _LOOK_CHARS // len(variables)) for name, value in variables.items())
 
         system, *history, request = run.prompt(task, ROLE)
-        examples = [system, *worked_examples(with_variables=bool(variables))]
+        examples = [system, *worked_examples()]
         tools = f"Those functions and variables are gone. {describe_functions(run.tools, list(functions.values()))}"
         # The model's state is saved where the unchanging part ends.
         opening = [Message("user", tools, extra={"ends_prefix": True})]
