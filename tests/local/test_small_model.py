@@ -115,7 +115,9 @@ async def test_a_first_look_reads_what_needs_no_argument_and_never_writes():
 
 
 async def test_a_search_is_made_with_the_models_words_and_shown_only_if_it_finds():
-    result, requests = await run("Can I leave my bag?", [search_rules], searching("locker"), "Use a locker.")
+    replies = searching("locker"), "I will look.", code("print(found_rules[0])"), "Use a locker."
+    result, requests = await run("Can I leave my bag?", [search_rules], *replies)
+    assert allows(requests[1], "I will look.") and not allows(requests[2], "I will look.")
     assert allows(requests[0], searching("locker")) and not allows(requests[0], "Yes.")
     assert "A locker costs 3." in requests[1].messages[-1].content
     assert (result.output, result.findings) == ("Use a locker.", [])
@@ -161,12 +163,12 @@ async def test_three_mistakes_end_the_run():
     assert result.status == "failed" and "NameError" in result.error
 
 
-@pytest.mark.parametrize(("draft", "findings"), [("They pay 42.", []), ("They pay 44.", ["disagreement"])])
+@pytest.mark.parametrize(("draft", "findings"), [("They pay 70.", []), ("They pay 75.", ["disagreement"])])
 async def test_a_figure_from_the_models_head_is_worked_out_in_code(draft, findings):
-    replies = code('fee = get_fee("adult")'), draft, code("total = 3 * fee"), "They pay 42."
-    result, requests = await run("What do 3 adults pay?", [get_fee, close_hall], *replies)
+    replies = code('fee = get_fee("adult")'), draft, code("total = 5 * fee"), "They pay 70."
+    result, requests = await run("What do 5 adults pay?", [get_fee, close_hall], *replies)
     assert not allows(requests[2], draft) and not allows(requests[2], code('close_hall("H-1")'))
-    assert (result.output, kinds(result)) == ("They pay 42.", findings)
+    assert (result.output, kinds(result)) == ("They pay 70.", findings)
 
 
 async def test_a_model_that_only_says_so_hears_that_nothing_ran():

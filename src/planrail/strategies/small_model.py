@@ -67,6 +67,7 @@ class SmallModelPrompt:
     _examples: list[Message]
     """With the system message before them."""
     _opening: list[Message]
+    _has_searched: bool
     _held_back: set[Decimal] = field(default_factory=set)
 
     is_strict = True
@@ -95,7 +96,7 @@ class SmallModelPrompt:
         if found:
             shown = "\n".join(_describe(name, value, _LOOK_CHARS // 2 // len(found)) for name, value in found.items())
             opening += [searched, output_message(shown, clip(task, _RESTATED_CHARS))]
-        return cls(variables | found, task, functions, examples, opening)
+        return cls(variables | found, task, functions, examples, opening, bool(found))
 
     async def reply(self, run: Run, turns: list[Turn]) -> ModelReply:
         return await self.checked(run, turns, await run.request(self.request(turns), planning=True, hide=_is_code))
@@ -124,6 +125,9 @@ class SmallModelPrompt:
 
     async def _second_chance(self, run: Run, request: ModelRequest, reply: ModelReply) -> ModelReply:
         """The model may say that it has done what it was told to. If it only talks again, its first words stand."""
+        if self._has_searched:  # It takes what a search found for the end of the work.
+            request = replace(request, grammar=self._grammar("block", self._functions))
+            return await run.request(request, planning=True, hide=_is_code)
         if not any(spec.effect == "write" for spec in self._functions.values()):
             return reply
         notice = output_message(_NOTHING_RAN, clip(self._task, _RESTATED_CHARS))
