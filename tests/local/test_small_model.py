@@ -114,6 +114,19 @@ async def test_a_first_look_reads_what_needs_no_argument_and_never_writes():
     assert ([call.tool for call in result.calls], closed, result.findings) == (["list_halls"], [], [])
 
 
+async def test_a_dead_service_is_reported_only_if_the_model_wanted_it():
+    @tool(effect="read")
+    def get_humidity() -> float:
+        """Get the humidity."""
+        raise ToolError("The sensor is offline.", code="unavailable")
+
+    result, _ = await run("Hello", [get_humidity], "Hello.")
+    assert (result.status, result.findings) == ("completed", [])
+
+    result, _ = await run("Is it damp?", [get_humidity], code("get_humidity()"))
+    assert result.status != "completed" and "get_humidity" in result.error
+
+
 async def test_a_search_is_made_with_the_models_words_and_shown_only_if_it_finds():
     replies = searching("locker"), "I will look.", code("print(found_rules[0])"), "Use a locker."
     result, requests = await run("Can I leave my bag?", [search_rules], *replies)

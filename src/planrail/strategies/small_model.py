@@ -22,7 +22,7 @@ from planrail.language.dates import dates_in
 from planrail.language.numbers import numbers_in
 from planrail.language.words import name_parts
 from planrail.messages import Message, ModelReply, ModelRequest, ToolSpec
-from planrail.results import Finding, ProgramResult
+from planrail.results import FIRST_LOOK, Finding, ProgramResult
 from planrail.runtime.run import Run
 from planrail.sandbox.blocks import marked_program
 from planrail.sandbox.grammar import program_rules
@@ -77,7 +77,7 @@ class SmallModelPrompt:
     async def prepare(cls, run: Run, task: str) -> Self:
         offered = run.tools_for(task)
         functions = {name: spec for name, spec in functions_of(run.tools).items() if spec in offered}
-        looks = await _look(run.child("look"), functions)
+        looks = await _look(run.child(FIRST_LOOK), functions)
         # The request's note gives what a clock read. Shown a clock too, the model works on it whatever is asked.
         clocks = [name for name in looks if is_clock(name) and not functions[name].parameters.get("properties")]
         functions = {name: spec for name, spec in functions.items() if name not in clocks}
@@ -92,7 +92,7 @@ class SmallModelPrompt:
         opening += [Message("user", f"\nVariables:\n{shown}")] if variables else []
         opening += [Message("assistant", "Ready."), *history, _with_dates_first(run, task, request)]
 
-        found, searched = await _search(run.child("search"), functions, [*examples, *opening])
+        found, searched = await _search(run.child(FIRST_LOOK), functions, [*examples, *opening])
         if found:
             shown = "\n".join(_describe(name, value, _LOOK_CHARS // 2 // len(found)) for name, value in found.items())
             opening += [searched, output_message(shown, clip(task, _RESTATED_CHARS))]
