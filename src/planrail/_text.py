@@ -15,7 +15,8 @@ _BYTE_ORDER_MARKS = (  # UTF-32's comes first, because it starts with UTF-16's.
     (codecs.BOM_UTF16_BE, "UTF-16"),
     (codecs.BOM_UTF8, "UTF-8"),
 )
-_HAN = re.compile(r"[\u4e00-\u9fff]")
+HAN_RANGE = r"\u4e00-\u9fff"
+HAN = re.compile(f"[{HAN_RANGE}]")
 _LATIN_WORD = re.compile(r"[A-Za-z]+")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -68,7 +69,7 @@ def read_text(
 def is_chinese(text: str) -> bool:
     """Whether a request is written in Chinese, as opposed to English that quotes a Chinese name."""
     sample = text[:2000]
-    characters = len(_HAN.findall(sample))
+    characters = len(HAN.findall(sample))
     return characters > 0 and characters >= len(_LATIN_WORD.findall(sample))
 
 

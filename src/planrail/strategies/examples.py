@@ -3,14 +3,16 @@
 from dataclasses import dataclass
 
 from planrail._prompts import in_language_of
+from planrail._text import clip
 from planrail.messages import Message
 
 FENCE = "```python run\n"
+_RESTATED_CHARS = 400
 
 
 def output_message(output: str, task: str) -> Message:
     """The request is said again, or the model reports the output and forgets what it was for."""
-    return Message("user", f"Output:\n{output or '(none)'}\n\nGo on until this is done: {task}")
+    return Message("user", f"Output:\n{output or '(none)'}\n\nGo on until this is done: {clip(task, _RESTATED_CHARS)}")
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,9 @@
 """How a model that decodes under a grammar is asked for programs: worked examples, and a first look at the data.
 
-Nothing here reads the request. The model gets facts, and its programs run as it wrote them.
+Nothing here decides what a request means. The model gets facts, and its programs run as it wrote them.
 """
 
 import ast
-import re
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
@@ -14,7 +13,7 @@ from typing import Any, Self
 from planrail._json import as_text, dumps
 from planrail._phrases import phrase
 from planrail._prompts import date_note
-from planrail._text import clip, is_chinese
+from planrail._text import HAN, HAN_RANGE, clip, is_chinese
 from planrail.errors import Incomplete, ToolError
 from planrail.guards.evidence import is_clock
 from planrail.guards.loops import SERVICE_DOWN
@@ -44,7 +43,6 @@ _LOOK_CHARS = 2400
 _MAX_PROGRAMS = 6
 _MAX_MISTAKES = 2
 _SHORT_ANSWER_CHARS = 600
-_RESTATED_CHARS = 400
 _RETRY_TOKENS = 400
 
 _REPLY = r"""
@@ -56,7 +54,6 @@ _NOTHING_RAN = "No program ran, so nothing was sent or changed."
 _QUERY = r"""
 query ::= "\"" [^"\\\n]{1,40} "\""
 """
-_HAN = r"\u4e00-\u9fff"
 
 
 @dataclass(frozen=True)
@@ -95,7 +92,7 @@ class SmallModelPrompt:
         found, searched = await _search(run.child(FIRST_LOOK), functions, [*examples, *opening])
         if found:
             shown = "\n".join(_describe(name, value, _LOOK_CHARS // 2 // len(found)) for name, value in found.items())
-            opening += [searched, output_message(shown, clip(task, _RESTATED_CHARS))]
+            opening += [searched, output_message(shown, task)]
         return cls(variables | found, task, functions, examples, opening, bool(found))
 
     async def reply(self, run: Run, turns: list[Turn]) -> ModelReply:
@@ -120,17 +117,19 @@ class SmallModelPrompt:
         self._held_back.update(figures)
         # The model did not choose this program, so it may only read.
         reads = {name: spec for name, spec in self._functions.items() if spec.effect != "write"}
-        request = replace(request, grammar=self._grammar("block", reads))
+        return await self._demand_program(run, request, reads)
+
+    async def _demand_program(self, run: Run, request: ModelRequest, functions: dict[str, ToolSpec]) -> ModelReply:
+        request = replace(request, grammar=self._grammar("block", functions))
         return await run.request(request, planning=True, hide=_is_code)
 
     async def _second_chance(self, run: Run, request: ModelRequest, reply: ModelReply) -> ModelReply:
         """The model may say that it has done what it was told to. If it only talks again, its first words stand."""
         if self._has_searched:  # It takes what a search found for the end of the work.
-            request = replace(request, grammar=self._grammar("block", self._functions))
-            return await run.request(request, planning=True, hide=_is_code)
+            return await self._demand_program(run, request, self._functions)
         if not any(spec.effect == "write" for spec in self._functions.values()):
             return reply
-        notice = output_message(_NOTHING_RAN, clip(self._task, _RESTATED_CHARS))
+        notice = output_message(_NOTHING_RAN, self._task)
         request = replace(request, messages=[*request.messages, reply.message, notice])
         again = await run.request(
             replace(request, grammar=self._grammar("block | opener", self._functions)),
@@ -147,7 +146,7 @@ class SmallModelPrompt:
             raise Incomplete(results[-1].output.splitlines()[-1])
         messages = [*self._examples, *self._opening]
         for said, result in turns:
-            messages += [*_what_worked(said, result), output_message(result.output, clip(self._task, _RESTATED_CHARS))]
+            messages += [*_what_worked(said, result), output_message(result.output, self._task)]
         if results and results[-1].error not in (None, "refused"):
             grammar = self._grammar("block", self._functions)
             # At temperature 0 it would write the same program again.
@@ -159,7 +158,7 @@ class SmallModelPrompt:
 
     def _grammar(self, root: str, functions: dict[str, ToolSpec]) -> str:
         # The examples are partly in Chinese, and the model would at times follow them.
-        opener = "[^`]" if re.search(f"[{_HAN}]", self._examples[0].content + self._task) else f"[^`{_HAN}]"
+        opener = "[^`]" if HAN.search(self._examples[0].content + self._task) else f"[^`{HAN_RANGE}]"
         return f"root ::= {root}{_REPLY}opener ::= {opener}{program_rules(functions)}"
 
 
