@@ -14,6 +14,7 @@ from pathlib import Path
 from planrail.export import export_plan
 from planrail.journal import open_journal
 from planrail.journal.schema import FORMAT_VERSION
+from tests.compat.programs import record_programs
 from tests.compat.surface import snapshot
 from tests.crash.scenarios import SCENARIOS, TASK, Shop
 
@@ -42,17 +43,25 @@ async def _cut_off_in_a_write(shop, run_id):
     await attempt.release()
 
 
+def _dump(journal):
+    journal.close()
+    with closing(sqlite3.connect(journal.name)) as database:
+        return "\n".join(database.iterdump())
+
+
 async def record(folder):
     with tempfile.TemporaryDirectory() as scratch:
         journal = open_journal(Path(scratch, "journal.db"))
         outputs = await record_runs(journal, Path(scratch, "ledger"))
         plan = export_plan(await journal.events("parallel-plan.finished"))
-        journal.close()
-        with closing(sqlite3.connect(journal.name)) as database:
-            dump = "\n".join(database.iterdump())
+        runs = _dump(journal)
+        journal = open_journal(Path(scratch, "programs.db"))
+        await record_programs(journal)
+        programs = _dump(journal)
     api = ",\n".join(f"  {json.dumps(name)}: {json.dumps(entry)}" for name, entry in snapshot().items())
     files = {
-        "journal.sql": dump,
+        "journal.sql": runs,
+        "programs.sql": programs,
         "outputs.json": json.dumps(outputs, indent=2),
         "plan.yaml": plan,
         "api.json": f"{{\n{api}\n}}",

@@ -46,7 +46,9 @@ async def test_every_stored_run_is_read_and_goes_on_to_its_answer(journal, folde
         entries = shop.entries()
         assert sum(entry[0] == "model" for entry in entries) == twin.usage.model_calls - stored.usage.model_calls
         assert entries.count(("ask", "outcome")) == (run.status == "interrupted"), run.id
-        done = [(call.tool, *call.args.values()) for call in stored.calls.values() if call.state == "done"]
+        # What a rehearsal read after a write is read again once that write is made.
+        made = [call for call in stored.calls.values() if call.state == "done" and "/rehearsal#" not in call.key]
+        done = [(call.tool, *call.args.values()) for call in made]
         assert not set(done) & set(entries), run.id
 
 
