@@ -1,0 +1,47 @@
+"""What a person is asked."""
+
+PHRASES = {
+    "approve": ("Run {call}?", "是否执行 {call}？"),
+    "approve_again": (
+        "{call} was attempted before and may have taken effect. Run it again?",
+        "{call} 之前执行过，可能已经生效。是否再执行一次？",
+    ),
+    "approve_declined": ("You declined {call} earlier. Run it now?", "你之前拒绝过 {call}。现在是否执行？"),
+    "approve_similar": (
+        "{earlier} was attempted before and may have taken effect. Run {call} as well?",
+        "{earlier} 之前执行过，可能已经生效。是否还要执行 {call}？",
+    ),
+    "still_running": (
+        "{call} is still under way, so it can neither be run again nor skipped yet. Answer once it has ended.",
+        "{call} 仍在执行，暂时无法重试或跳过。请等它结束后再回答。",
+    ),
+    "bad_answer": ("The answer cannot be used: {problem}", "回答无法使用：{problem}"),
+    "bad_edit": ("The edit cannot be used: {problem}", "修改无法使用：{problem}"),
+    "value_in_formula": (
+        "A calculation uses {guess}, which nobody gave. What should it be?",
+        "计算中用到了 {guess}，但没有人提供这个数。应该是多少？",
+    ),
+    "value": (
+        "{tool} needs a value for '{parameter}', and none was given. The model guessed {guess}. What should it be?",
+        "{tool} 需要“{parameter}”的值，但没有人提供。模型猜测是 {guess}。应该是多少？",
+    ),
+    "authorise": (
+        "{agent} needs authorisation before it can go on. {said}\nAnswer yes once you have given it, or no to cancel.",
+        "{agent} 需要授权才能继续。{said}\n完成授权后请回答“是”，取消请回答“否”。",
+    ),
+    "values": (
+        "{call} uses values that nobody gave: {guesses}. What should they be?",
+        "{call} 用到了没有人提供的值：{guesses}。应该是什么？",
+    ),
+    "value_approves": ("Yes runs {call} as it is.", "回答“是”将按原样执行 {call}。"),
+    "approve_untraced": ("Nobody gave {values}.", "没有人提供过 {values}。"),
+    "approve_untrusted": ("Only an untrusted result gave {values}.", "{values} 仅来自不可信的结果。"),
+    "outcome": (
+        "{call} was started, but no result came, and it may still be under way. "
+        "Did it take effect? Answer 'done' if so. If not, 'retry' runs it again and 'skip' does not.",
+        "{call} 已经开始执行，但没有收到结果，也可能仍在执行。"
+        "它是否已经生效？已生效请回答 done；未生效时，回答 retry 重试，或回答 skip 跳过。",
+    ),
+    "plan": ("Run this plan?", "是否执行这个计划？"),
+    "replan": ("The plan changed and now holds a new write. Run it?", "计划有变，新增了写操作。是否执行？"),
+}
