@@ -13,7 +13,7 @@ from planrail import Agent, Limits, Message, Thinking, tool
 from planrail.planners import BuiltinPlanner, ModelReply, TaggedPlanner
 from planrail.strategies import react, route, update_todos
 from planrail.testing import ScriptedModel, call
-from tests.core.shop import Asker, last_words, plan, step, text_of
+from tests.core.shop import last_words, plan, step, text_of
 
 
 def of_type(events, kind):
@@ -41,13 +41,22 @@ async def test_auto_chooses_in_the_call_that_starts_the_work(shop, replies, chos
     assert choice.reason and spoken(events) == ("" if chosen == "plan" else output)
 
 
-async def test_a_relative_date_is_read_against_the_agents_own_clock(shop):
+@pytest.mark.parametrize("strategy", ["auto", "plan"])
+async def test_a_clock_is_not_read_unasked(shop, strategy):
     clock = tool(lambda: "2031-03-09 14:20 (Sunday)", name="get_current_time", effect="read")
-    booking = plan(step("e", "create_event", title="Review", start="2031-03-10 10:00"), output="Booked.")
-    agent, asker = shop.agent(booking, tools=[clock]), Asker()
-    await agent.run("明天上午10点安排复盘", ask=asker)
-    assert "2031-03-09" in last_words(agent) and "中文" in last_words(agent)
-    assert asker.kinds == ["plan"] and len(shop.ran) == 1
+    result = await shop.agent(plan(output="好的。"), tools=[clock], strategy=strategy).run("明天上午10点见")
+    assert (result.output, result.calls) == ("好的。", [])
+
+
+@pytest.mark.parametrize("field", ["expr", "when", "expect"])
+async def test_a_bare_name_in_a_formula_is_sent_back_before_anything_runs(shop, field):
+    price = step("p", "get_price", item="rose")
+    wrong = plan(price, {"id": "t", "expr": "1", field: "50 * rose_price"})
+    right = plan(price, {"id": "t", "expr": "max(50 * {{p}}, pi)"}, output="{{t}}")
+    agent = shop.agent(wrong, right, strategy="plan")
+    result = await agent.run("Price 50 roses")
+    assert "'rose_price' has no value" in last_words(agent) and "cannot be used yet" in last_words(agent)
+    assert (result.status, len(result.calls)) == ("completed", 1)
 
 
 def by_task(replies):

@@ -54,14 +54,11 @@ def code(source):
     return f"```python run\n# Do it.\n{source}\n```"
 
 
-def searching(words):
-    return f'```python run\nsearch_rules("{words}")\n'
-
-
-async def run(task, tools, *replies):
+async def run(task, tools, *replies, strategy="auto"):
     model = ScriptedModel(*replies)
     model.takes_grammar = True
-    return await Agent(model, tools=tools, journal=":memory:").run(task, ask=lambda _: True), model.requests
+    agent = Agent(model, tools=tools, strategy=strategy, journal=":memory:")
+    return await agent.run(task, ask=lambda _: True), model.requests
 
 
 def allows(request, reply):
@@ -100,18 +97,35 @@ async def test_the_grammar_knows_the_tools_and_nothing_of_the_request(source, al
     assert allows(question, code(source)) is allowed
 
 
-async def test_a_first_look_reads_what_needs_no_argument_and_never_writes():
-    closed = []
+@pytest.mark.parametrize("strategy", ["auto", "program", "plan", "react"])
+async def test_no_tool_is_called_unasked(strategy):
+    reply = {"goal": "Greet", "steps": [], "output": "Hello."} if strategy == "plan" else "Hello."
+    tools = [list_halls, search_rules, get_current_time]
+    result, requests = await run("Say hello to tomorrow's visitors.", tools, reply, strategy=strategy)
+    assert (result.output, result.calls, len(requests)) == ("Hello.", [], 1)
 
-    @tool(effect="write")
-    def close_all() -> None:
-        """Close every hall."""
-        closed.append(True)
 
-    program = code('total = sum(hall["seats"] for hall in halls)')
-    result, requests = await run("How many seats?", [list_halls, get_fee, close_all], program, "There are 65.")
-    assert "| H-2 | Maps | 25 |" in text_of(requests[0]) and "total = 65" in text_of(requests[1])
-    assert ([call.tool for call in result.calls], closed, result.findings) == (["list_halls"], [], [])
+@pytest.mark.parametrize(
+    "markup",
+    [
+        '<tool_call>\n{"name": "get_fee", "arguments": {"visitor": "adult"}}\n</tool_call>',
+        'Let me see. <tool_call>{"name": "get_fee", "arguments": {"visitor": "adult"}}</tool_call>',
+        "<tool_call>\n<function=get_fee>\n<parameter=visitor>adult</parameter>\n</function>\n</tool_call>",
+        '{"name": "get_fee", "arguments": {"visitor": "adult"}}',
+    ],
+)
+@pytest.mark.parametrize("before", [[], [code("halls = list_halls()")]])
+async def test_a_call_in_the_models_own_markup_is_no_answer(markup, before):
+    replies = *before, markup, code('fee = get_fee("adult")'), "They pay 14."
+    result, requests = await run("What does an adult pay?", [list_halls, get_fee], *replies)
+    assert not allows(requests[-2], markup)
+    assert result.output == "They pay 14."
+
+
+async def test_markup_that_an_answer_quotes_stays():
+    quoting = "A call opens with `<tool_call>`."
+    result, _ = await run("How does a call open?", [get_fee], quoting)
+    assert result.output == quoting
 
 
 async def test_a_dead_service_is_reported_only_if_the_model_wanted_it():
@@ -127,32 +141,9 @@ async def test_a_dead_service_is_reported_only_if_the_model_wanted_it():
     assert result.status != "completed" and "get_humidity" in result.error
 
 
-async def test_a_search_is_made_with_the_models_words_and_shown_only_if_it_finds():
-    replies = searching("locker"), "I will look.", code("print(found_rules[0])"), "Use a locker."
-    result, requests = await run("Can I leave my bag?", [search_rules], *replies)
-    assert allows(requests[1], "I will look.") and not allows(requests[2], "I will look.")
-    assert allows(requests[0], searching("locker")) and not allows(requests[0], "Yes.")
-    assert "A locker costs 3." in requests[1].messages[-1].content
-    assert (result.output, result.findings) == ("Use a locker.", [])
-
-    _, requests = await run("Hello", [search_rules], searching("hello"), "Hello.")
-    assert requests[1].messages == requests[0].messages
-
-
-async def test_a_request_is_not_sent_to_an_outside_search_unasked():
-    @tool(effect="read", untrusted=True)
-    def search_web(query: str) -> str:
-        """Search the web."""
-        return "A page."
-
-    result, requests = await run("Hello", [search_web], "Hello.")
-    assert (result.calls, len(requests)) == ([], 1)
-
-
-async def test_a_clock_is_read_for_the_model_and_its_dates_are_worked_out():
-    _, [request] = await run("Are we open tomorrow at 10:00?", [get_current_time], "Yes.")
-    assert "2031-05-06 09:30" in request.messages[-1].content and "2031-05-07 10:00" in request.messages[-1].content
-    assert "get_current_time" not in text_of(request)
+async def test_dates_are_worked_out_for_the_model():
+    _, [request] = await run("Today is 2031-05-06. Are we open tomorrow at 10:00?", [], "Yes.")
+    assert "2031-05-07 10:00" in request.messages[-1].content
 
 
 async def test_after_a_mistake_the_model_sees_what_worked_and_the_user_is_warned():

@@ -49,14 +49,19 @@ def program_rules(functions: Mapping[str, ToolSpec]) -> str:
 
 
 def _arguments(spec: ToolSpec) -> str:
-    """The required ones in their order, and then any of the others."""
-    required, parameters = spec.parameters.get("required") or (), parameters_of(spec)
+    parameters = parameters_of(spec)
     if not parameters:
         return "arguments" if spec.parameters.get("additionalProperties") else ""
     each = {
         name: f"{dumps(identifier(name) + '=')}? {_value(schema, spec.parameters)}"
         for name, schema in parameters.items()
     }
+    return argument_list(spec, each)
+
+
+def argument_list(spec: ToolSpec, each: Mapping[str, str]) -> str:
+    """The required arguments in their order, and then any of the others. `each` has the rule for each parameter."""
+    required = spec.parameters.get("required") or ()
     first = ' ", " '.join(rule for name, rule in each.items() if name in required)
     others = [rule for name, rule in each.items() if name not in required]
     if not others:

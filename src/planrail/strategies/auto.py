@@ -12,7 +12,7 @@ from planrail.plans import Plan
 from planrail.runtime.run import Run
 from planrail.sandbox.blocks import marked_program
 from planrail.sandbox.stubs import describe_returns
-from planrail.strategies.plan import follow, planner_role
+from planrail.strategies.plan import brief_planner, follow
 from planrail.strategies.planning import (
     PLAN_FORMAT,
     Answer,
@@ -23,7 +23,6 @@ from planrail.strategies.planning import (
     decide,
     is_for_the_strategy,
     nestable,
-    read_clock,
     split_in,
 )
 from planrail.strategies.program import PYTHON, ProgramPrompt, write_programs
@@ -61,9 +60,8 @@ async def attempt(run: Run, task: str) -> Any:
         reason = reason or phrase(f"chose_{strategy}", is_chinese(run.task))
         await run.emit(StrategyChosen(strategy=strategy, reason=reason))
 
-    await read_clock(run)
     # Programs suit a small model best, so it chooses only between one and an answer.
-    small = await SmallModelPrompt.prepare(run, task) if run.takes_grammar else None
+    small = SmallModelPrompt.prepare(run, task) if run.takes_grammar else None
     request = small.request([]) if small else _first_request(run, task)
     is_plan = partial(is_for_the_strategy, run)
     decision = await decide(run, task, run.executor(task), request, partial(_read, run))
@@ -77,7 +75,7 @@ async def attempt(run: Run, task: str) -> Any:
         case Plan() as plan:
             await choose("plan")
             run = run.child("plan")
-            return await follow(run, task, run.executor(task), plan, planner_role(run, task))
+            return await follow(run, task, run.executor(task), plan, brief_planner(run, task))
         case Program(reply):
             await choose("program")
             prompt = small or ProgramPrompt(run, task, marked=True)

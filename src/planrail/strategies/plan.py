@@ -1,6 +1,7 @@
 """Plan-and-execute: plan, approve, run, plan again where that can help, and answer."""
 
-from dataclasses import replace
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -9,8 +10,11 @@ from planrail._prompts import ANSWER, RULES, in_language_of
 from planrail._text import clip
 from planrail.events import StrategyChosen
 from planrail.messages import Message, ModelReply, ModelRequest, ToolSpec
-from planrail.plans import Plan
+from planrail.plans import Plan, reference_to
 from planrail.runtime.run import PlanExecutor, Run
+from planrail.sandbox.stubs import stub
+from planrail.strategies.examples import READY, functions_message, plan_examples
+from planrail.strategies.plan_grammar import plan_grammar
 from planrail.strategies.planning import (
     PLAN_FORMAT,
     Answer,
@@ -18,11 +22,14 @@ from planrail.strategies.planning import (
     decide,
     is_for_the_strategy,
     nestable,
-    read_clock,
 )
 from planrail.strategies.react import converse
 
 PLAN = f"You write plans and call no tools. Reply with one JSON object:\n{PLAN_FORMAT}\n{RULES}"
+SMALL_PLAN = (
+    "You carry out the request with a JSON plan that calls the given functions. Get every fact from them, and use "
+    '"expr" for all arithmetic. {{id}} stands for a step\'s result.'
+)
 ALL_TOOLS = 'All the tools. For one that is not described above, give a "description" in place of "args":'
 REPLAN = (
     "The plan cannot go on as it is. Reply with a new plan for only what remains, pending steps included. Refer to "
@@ -36,28 +43,52 @@ MAY_REPLAN = (
 NO_MORE_PLANS = "The plan has run, and no other will. Give the answer itself."
 
 
+@dataclass(frozen=True)
+class Briefing:
+    """How a model is asked for plans. A small one also gets examples, and a grammar."""
+
+    role: str
+    examples: Sequence[Message] = ()
+    grammar: Callable[[Collection[str] | None], str] | None = None
+    """It is given the ids of the finished steps when the model plans again."""
+
+    def first_request(self, run: Run, task: str) -> ModelRequest:
+        return self._request(run.prompt(task, self.role), None)
+
+    def later_request(self, run: Run, task: str, executor: PlanExecutor, step_ids: list[str]) -> ModelRequest:
+        # A step is finished if a plan may refer to it.
+        finished = [name for name in dict.fromkeys(step_ids) if not executor.problems(Plan(output=reference_to(name)))]
+        return self._request(run.prompt(task, self.role, results=executor.results, ending=REPLAN), finished)
+
+    def _request(self, prompt: list[Message], finished: list[str] | None) -> ModelRequest:
+        system, *rest = prompt
+        grammar = self.grammar(finished) if self.grammar else None
+        return ModelRequest(messages=[system, *self.examples, *rest], grammar=grammar, purpose="plan")
+
+
 async def plan(run: Run, task: str) -> Any:
     """Write a plan, then run it. A step whose arguments are bound costs no model call."""
     run = run.child("plan")
-    await read_clock(run)
-    return await plan_and_follow(run, task, run.executor(task), planner_role(run, task))
+    return await plan_and_follow(run, task, run.executor(task), brief_planner(run, task))
 
 
-async def plan_and_follow(run: Run, task: str, executor: PlanExecutor, role: str) -> Any:
-    decision = await decide(run, task, executor, ModelRequest(messages=run.prompt(task, role), purpose="plan"))
+async def plan_and_follow(run: Run, task: str, executor: PlanExecutor, briefing: Briefing) -> Any:
+    decision = await decide(run, task, executor, briefing.first_request(run, task))
     if isinstance(decision, Plan):
-        return await follow(run, task, executor, decision, role)
+        return await follow(run, task, executor, decision, briefing)
     if isinstance(decision, Answer):
         return decision.text
     await run.emit(StrategyChosen(strategy="react", reason=decision.reason))
     return await converse(run.child("react"), task, hide=partial(is_for_the_strategy, run))
 
 
-async def follow(run: Run, task: str, executor: PlanExecutor, current: Plan, role: str | None) -> Any:
-    """Run a plan to its answer. `role` is the prompt of the planner that may replace it, if there is one."""
-    replans = run.limits.replans if role else 0
+async def follow(run: Run, task: str, executor: PlanExecutor, current: Plan, briefing: Briefing | None) -> Any:
+    """Run a plan to its answer. `briefing` is for the planner that may replace it, if there is one."""
+    replans = run.limits.replans if briefing else 0
+    step_ids: list[str] = []
     while True:
         await executor.run(current)
+        step_ids += [step.id for step in current.steps]
         reply = None
         if not executor.failed:
             if (output := executor.output) is not None:
@@ -69,8 +100,8 @@ async def follow(run: Run, task: str, executor: PlanExecutor, current: Plan, rol
             raise executor.failure()
 
         replans -= 1
-        messages = run.prompt(task, role or "", results=executor.results, ending=REPLAN)
-        request = ModelRequest(messages=messages, purpose="plan")
+        assert briefing is not None
+        request = briefing.later_request(run, task, executor, step_ids)
         decision = await decide(run, task, executor, request, partial(_read_replan, run), reply)
         if isinstance(decision, Plan) and executor.is_new(decision):
             current = decision
@@ -80,10 +111,18 @@ async def follow(run: Run, task: str, executor: PlanExecutor, current: Plan, rol
             return (await _write_answer(run, task, executor, may_replan=False)).message.content.strip()
 
 
-def planner_role(run: Run, task: str) -> str:
+def brief_planner(run: Run, task: str) -> Briefing:
+    if run.takes_grammar:
+        return _brief_small_planner(_plannable_tools(run, task))
     tools = "\n".join(map(_describe, _plannable_tools(run, task))) or "(none)"
     others = f"{ALL_TOOLS}\n{run.catalogue}" if run.catalogue else ""
-    return "\n\n".join(filter(None, [PLAN, nestable(run), f"Tools:\n{tools}", others]))
+    return Briefing("\n\n".join(filter(None, [PLAN, nestable(run), f"Tools:\n{tools}", others])))
+
+
+def _brief_small_planner(tools: list[ToolSpec]) -> Briefing:
+    stubs = "\n".join(stub(spec.name, spec) for spec in tools) or "(none)"
+    examples = [*plan_examples(), functions_message(f"Functions:\n{stubs}"), READY]
+    return Briefing(SMALL_PLAN, examples, partial(plan_grammar, tools))
 
 
 def _read_replan(run: Run, text: str) -> Decision:
@@ -91,7 +130,8 @@ def _read_replan(run: Run, text: str) -> Decision:
 
 
 async def _write_answer(run: Run, task: str, executor: PlanExecutor, *, may_replan: bool) -> ModelReply:
-    tools = _plannable_tools(run, task) if may_replan else []
+    # A small model that is shown the form of a plan writes one, whatever the results say.
+    tools = _plannable_tools(run, task) if may_replan and not run.takes_grammar else []
     signatures = ", ".join(f"{spec.name}({', '.join(spec.parameters.get('properties', {}))})" for spec in tools)
     ending = f"{MAY_REPLAN}\nTools: {signatures}" if tools else ""
     request = ModelRequest(messages=run.prompt(task, ANSWER, results=executor.results, ending=ending), purpose="answer")

@@ -1,16 +1,13 @@
 """Gets a decision from the planning model: ask, read, check, and send a bad plan back a bounded number of times."""
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 from planrail._json import dumps, json_values
-from planrail.errors import PlanError, ToolError
-from planrail.guards.evidence import is_clock
+from planrail.errors import PlanError
 from planrail.guards.figures import unused_figures
-from planrail.language.dates import dates_in
 from planrail.messages import Message, ModelReply, ModelRequest
 from planrail.plans import Plan, holds_plan
 from planrail.runtime.run import PlanExecutor, Run
@@ -18,7 +15,7 @@ from planrail.sandbox.blocks import marked_program
 
 PLAN_FORMAT = """\
 {"goal": "...", "steps": [{"id": "a", "tool": "TOOL", "args": {"NAME": "VALUE"}}, {"id": "b", "expr": "{{a}} * 3"}], \
-"output": "The answer, with {{b}} in it"}
+"output": "Three of them cost {{b}}."}
 - Use the fewest steps that will do. Steps run at once unless one refers to another or lists it in "after".
 - {{id}}, {{id.field}} and {{id[0].field}} stand for results. Refer to a result rather than guess what it will be.
 - "expr" is exact arithmetic. {"id": "q", "ask": "QUESTION"} gets a value that only the user has.
@@ -83,14 +80,6 @@ def is_for_the_strategy(run: Run, text: str) -> bool:
 
 def nestable(run: Run) -> str:
     return f"Strategies: {', '.join(run.strategies)}." if run.strategies else ""
-
-
-async def read_clock(run: Run) -> None:
-    """Call the agent's clock tool if the request names a day, since the planning model cannot call tools."""
-    clocks = [spec for spec in run.tools if is_clock(spec.name) and not spec.parameters.get("required")]
-    if clocks and clocks[0].effect != "write" and dates_in(run.task[:5000], run.now):
-        with suppress(ToolError):
-            await run.child("clock").tool(clocks[0].name)
 
 
 async def decide(

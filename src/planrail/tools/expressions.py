@@ -128,6 +128,7 @@ def plain(value: Any) -> Any:
 _SIGNS |= {"&&": "and", "||": "or"}
 _SIGNS |= {sign: sign for sign in ("+", "-", "*", "/", "//", "%", "**", "<", ">", "<=", ">=", "==", "!=", *"()[],")}
 _KEYWORDS = ("and", "or", "not", "in", "if", "else")
+_PI = ("pi", "π")
 _CONSTANTS = {"true": True, "false": False, "null": None, "none": None}
 
 _ARITHMETIC: dict[type, Callable[[Fraction, Fraction], Any]] = {
@@ -184,12 +185,6 @@ def evaluate(text: str, names: Mapping[str, Any] = MappingProxyType({})) -> Any:
     with _explained(text):
         tree, atoms = _parse(text)
         return _Evaluation(atoms, names).value(tree)
-
-
-def _check_syntax(text: str) -> None:
-    """Raise the `ToolError` that `evaluate` would for a malformed expression, without evaluating it."""
-    with _explained(text):
-        _parse(text)
 
 
 @contextmanager
@@ -306,7 +301,7 @@ class _Evaluation:
             return atom.value
         if atom.value in self._names:
             return _exact(self._names[atom.value])
-        if atom.value in ("pi", "π"):
+        if atom.value in _PI:
             return _number(math.pi)
         raise ValueError(f"'{clip(atom.value, 40)}' has no value. Put a number in its place")
 
@@ -379,7 +374,16 @@ def compute(formula: str, results: Mapping[str, Any]) -> Any:
 
 
 def check_formula(formula: str) -> None:
-    _check_syntax(_with_names(formula, lambda _: None)[0])
+    """Raise a `ToolError` for a formula that is malformed or has an unknown name, without computing it."""
+    text, names = _with_names(formula, lambda _: None)
+    with _explained(formula):
+        tree, atoms = _parse(text)
+        functions = {node.func for node in ast.walk(tree) if isinstance(node, ast.Call)}
+        operands = [atoms[node.id] for node in ast.walk(tree) if isinstance(node, ast.Name) and node not in functions]
+        for atom in operands:
+            if atom.kind == "name" and atom.value not in names and atom.value not in _PI:
+                name = clip(atom.value, 40)
+                raise ValueError(f"'{name}' has no value. Write {{{{id}}}} for a step's result, and put text in quotes")
 
 
 def _with_names(formula: str, value_of: Callable[[re.Match[str]], Any]) -> tuple[str, dict[str, Any]]:

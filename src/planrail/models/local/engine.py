@@ -24,6 +24,7 @@ from planrail.models.local.weights import cache_folder, find_weights
 
 MAX_SAVED_BYTES = 1_000_000_000
 """The most disk that saved prefixes take; the least recently used go first."""
+_END_OF_PREFIX = "<end of prefix>"
 
 _engines: dict[tuple[str | None, int], "Engine"] = {}
 _starting = threading.Lock()
@@ -36,12 +37,17 @@ def engine_for(source: str | None, context_tokens: int) -> "Engine":
         if engine is None or not engine.alive:
             if find_spec("xllamacpp") is None:
                 require_extra("xllamacpp", "local")
-            weights = find_weights(source).resolve() if engine is None else engine.weights
+            weights = _located(find_weights(source)) if engine is None else engine.weights
             same = (
                 e for (_, size), e in _engines.items() if e.alive and (e.weights, size) == (weights, context_tokens)
             )
             engine = _engines[source, context_tokens] = next(same, None) or Engine(weights, context_tokens)
         return engine
+
+
+def _located(file: Path) -> Path:
+    """The file keeps its name, by which llama.cpp finds its other parts. In the hub's cache it is a link to a hash."""
+    return file.parent.resolve() / file.name
 
 
 class Engine:
@@ -137,8 +143,9 @@ class Engine:
     def prepare(self, prefix: list[dict[str, str]]) -> None:
         """Have the model's state after these messages ready: from disk, or else computed now and saved there."""
         about = self.weights.stat()
-        chat = {"messages": prefix, "chat_template_kwargs": {"enable_thinking": False}}
-        prompt = self._ask("/apply-template", chat)  # A template may add the date, which outdates a saved state.
+        prompt = self._opening_tokens(prefix)  # A template may add the date, which outdates a saved state.
+        if not prompt:
+            return
         file = self._prefixes / f"{digest([str(self.weights), about.st_mtime_ns, prompt])}.bin"
         with self._preparing:
             if file.name in self._known:
@@ -149,8 +156,22 @@ class Engine:
                 self._ask("/completion", {"prompt": ".", "n_predict": 1})
                 if file.exists() and self._slot("restore", file):
                     file.touch()
-                elif self._ask("/v1/chat/completions", {**chat, "max_tokens": 1}):
+                elif self._ask("/completion", {"prompt": prompt, "n_predict": 1}):
                     self._save(file)
+
+    def _opening_tokens(self, prefix: list[dict[str, str]]) -> list[int]:
+        """The tokens that every prompt with this prefix starts with, and no more.
+
+        A hybrid model such as Qwen3.5 cannot take tokens back, so one too many would make a state useless to it.
+        """
+        *earlier, last = prefix
+        messages = [*earlier, {**last, "content": last["content"] + _END_OF_PREFIX}]
+        chat = {"messages": messages, "chat_template_kwargs": {"enable_thinking": False}}
+        if (templated := self._ask("/apply-template", chat)) is None:
+            return []
+        text = templated["prompt"].partition(_END_OF_PREFIX)[0]
+        tokens: list[int] = self._ask("/tokenize", {"content": text, "add_special": True})["tokens"]
+        return tokens[:-1]  # The last may merge with what follows.
 
     def _save(self, file: Path) -> None:
         partial = file.with_suffix(f".{os.getpid()}.partial")

@@ -9,7 +9,9 @@ from planrail.errors import ModelError
 from planrail.messages import Message, ModelReply, ModelRequest, OnDelta, Thinking
 from planrail.models.address import find_address
 from planrail.models.history import as_prompt
+from planrail.models.local.calling import with_example
 from planrail.models.local.grammars import call_grammar, schema_grammar
+from planrail.models.local.sampling import with_sampling, without_loops
 from planrail.models.providers import PROVIDERS
 from planrail.models.remote import RemoteModel
 
@@ -43,7 +45,7 @@ class LocalModel:
         self.name = f"local:{source}" if source else "local"
         self.context_tokens = context_tokens or CONTEXT_TOKENS
         self._source = source
-        self._temperature = temperature or 0.0
+        self._temperature = temperature
         self._max_tokens = max_tokens or MAX_TOKENS
         self._thinking = thinking or Thinking(enabled=False)
         self._clients: dict[Engine, RemoteModel] = {}
@@ -59,7 +61,7 @@ class LocalModel:
         if prompted.grammar:
             prompted = replace(prompted, grammar=engine.with_ending(prompted.grammar))
         try:
-            reply = await self._client(engine).complete(prompted, on_delta)
+            reply = await without_loops(self._client(engine), prompted, on_delta)
         except ModelError as error:
             if engine.alive:
                 raise
@@ -78,20 +80,23 @@ class LocalModel:
         grammar = request.grammar
         if request.tools:
             grammar = call_grammar(request.tools, request.force_tool)
+            request = request if request.force_tool else with_example(request)
         elif request.schema and not grammar:
             grammar = schema_grammar(request.schema)
             if not any("JSON" in message.content for message in request.messages):
                 shape = Message("user", f"Reply with JSON of this schema: {dumps(request.schema)}")
                 request = replace(request, messages=[*request.messages, shape])
-        return replace(
+        # A grammar holds from the first token, which leaves no room to think.
+        thinking = Thinking(enabled=False) if grammar else request.thinking or self._thinking
+        request = replace(
             request,
             schema=None,
             grammar=grammar,
             temperature=self._temperature if request.temperature is None else request.temperature,
             max_tokens=min(request.max_tokens or self._max_tokens, self._max_tokens),
-            # A grammar holds from the first token, which leaves no room to think.
-            thinking=Thinking(enabled=False) if grammar else request.thinking or self._thinking,
+            thinking=thinking,
         )
+        return with_sampling(request)
 
     def _ready(self, prefix: list[Message]) -> "Engine":
         from planrail.models.local.engine import engine_for

@@ -8,7 +8,7 @@ from pathlib import Path
 from planrail._extras import require_extra
 from planrail.errors import ModelError, UsageError
 
-DEFAULT = "Qwen/Qwen3-4B-GGUF"
+DEFAULT = "unsloth/Qwen3.5-4B-GGUF"
 FALLBACK = "HuggingFaceTB/SmolLM3-3B"
 
 _QUANTS = ("Q4_K_M", "Q4_0", "Q5_K_M", "Q8_0")
@@ -16,6 +16,7 @@ _REPOSITORY = re.compile(r"(?P<repository>\w[\w.-]*/\w[\w.-]*)(?::(?P<quant>[\w.
 _LATER_SHARD = re.compile(r"-(?!00001)\d{5}-of-\d{5}\.gguf$")
 _SAFETENSORS_FILES = ["config.json", "tokenizer*.json", "chat_template.jinja", "model*.safetensors*"]
 _HUB_SECONDS = 10
+_REFUSALS = (401, 403, 404, 410, 451)
 
 logger = logging.getLogger("planrail")
 
@@ -62,7 +63,7 @@ def _default_weights() -> Path:
 
 
 class _NotServed(ModelError):
-    """The hub does not answer for a repository, as opposed to a download that broke off."""
+    """The hub refuses a repository, as opposed to being busy, out of reach or cut off in a download."""
 
 
 def _hub_setting(name: str) -> str:
@@ -87,7 +88,8 @@ def _download(repository: str, quant: str | None = None) -> Path:
         files = [file.rfilename for file in hub.model_info(repository, timeout=_HUB_SECONDS).siblings or ()]
     except (OSError, HTTPError) as error:
         status = getattr(getattr(error, "response", None), "status_code", None)
-        raise _NotServed(
+        # A hub that is only busy must not settle which model this machine uses from now on.
+        raise (_NotServed if status in _REFUSALS else ModelError)(
             f"{_hub_setting('ENDPOINT')} does not serve {repository} ({f'HTTP {status}' if status else error}). "
             "Check the name and the network, set HF_ENDPOINT to a mirror or HF_TOKEN for a gated model, "
             "or give a file: local:PATH.gguf"
