@@ -165,6 +165,8 @@ class ModelRequest:
     """A JSON Schema for the reply, enforced where the endpoint can. Never sent beside tools."""
     grammar: str | None = None
     """A GBNF grammar for the reply, for a model whose `takes_grammar` is true."""
+    logprobs: bool = False
+    """Whether to ask how likely the model found each token of its reply."""
     thinking: Thinking | None = None
     temperature: float | None = None
     max_tokens: int | None = None
@@ -193,6 +195,8 @@ class ModelReply:
     """Set by a planner: named sections of the reply, each emitted as a `Thought`."""
     unfinished: bool = False
     """Set by a planner: the reply is neither a call nor an answer, so the model should go on."""
+    logprobs: tuple[tuple[str, float], ...] = ()
+    """Each token with the logarithm of its probability, if that was asked for and the endpoint gives it."""
 
 
 @dataclass(frozen=True)

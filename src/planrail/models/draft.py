@@ -23,6 +23,7 @@ class Draft:
     model: str = ""
     pieces: list[tuple[Channel, str]] = field(default_factory=list)
     calls: list[DraftCall] = field(default_factory=list)
+    logprobs: list[tuple[str, float]] = field(default_factory=list)
     ending: Literal["stop", "length", "filtered", "invalid", None] = None
     """`invalid` means that the endpoint found the reply malformed."""
     closed: bool = False

@@ -261,6 +261,7 @@ _ADJUSTMENTS = (
         {"sees_images": False},
     ),
     Adjustment(r"image|vision|multi.?modal", {"sees_images": False}, lasting=False),
+    Adjustment(r"log.?probs", {"gives_logprobs": False}),
     Adjustment(r"stream_options|include_usage", {"stream_options": False}),
     Adjustment(r"tools.*reasoning.*/v1/responses|only (supported|available) in /?v1/responses", {"api": "responses"}),
     Adjustment(

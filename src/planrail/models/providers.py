@@ -30,6 +30,7 @@ class Quirks:
     temperature: When = "always"
     takes_system: bool = True
     takes_grammar: bool = False
+    gives_logprobs: bool = True
     marks_cache: bool = False
     """Whether a prompt is cached only on request."""
     sees_images: bool = True

@@ -244,6 +244,7 @@ class RemoteModel:
             _total([draft.billed_output_tokens for draft in drafts]),
             _total([draft.cached_tokens for draft in drafts]),
             truncated=drafts[-1].truncated,
+            logprobs=tuple(drafts[-1].logprobs),
             model=self._name,
             response_model=drafts[-1].model,
             cost=_total([cost_of(draft, self._prices, self._address, self._model) for draft in drafts]),

@@ -15,6 +15,7 @@ from planrail.models.wires.wire import Wire, merge, with_tools
 
 _REASONING_FIELDS = ("reasoning_content", "reasoning")
 _NOT_REPLAYED = {"role", "content", "tool_calls", "function_call", "refusal", "annotations", "audio", "index"}
+_LEAST_LOGPROB = -100.0
 _CALL_FIELDS = {"index", "id", "type", "function"}
 _FAILED_ENDINGS = ("error", "insufficient_system_resource", "network_error", "abort")
 _FILTERS = re.compile("filter|recitation|safety|prohibited|blocklist|spii|sensitive|refusal")
@@ -48,6 +49,8 @@ class ChatWire(Wire):
             fields["response_format"] = {"type": reply_format, "json_schema": {"name": "reply", "schema": schema}}
         if request.grammar and quirks.takes_grammar:
             fields["grammar"] = request.grammar
+        if request.logprobs and quirks.gives_logprobs:
+            fields |= {"logprobs": True, "top_logprobs": 1}  # Without the second, llama.cpp ranks 20 for each token.
         if quirks.marks_cache:
             fields["cache_control"] = {"type": "ephemeral"}
         fields = merge(fields, request.extra)
@@ -111,6 +114,7 @@ class ChatWire(Wire):
             ending = choice.get("finish_reason")
             if choice.get("error") or ending in _FAILED_ENDINGS:
                 return choice.get("error") or f"the reply ended with '{ending}'"
+            _read_logprobs(choice.get("logprobs") or {}, draft)
             if delta := choice.get("delta"):
                 _read_delta(delta, draft, whole=False)
             elif choice.get("message") and not (draft.pieces or draft.calls):
@@ -153,6 +157,14 @@ def _read_usage(usage: dict[str, Any], draft: Draft) -> None:
         # With the user's own key for the upstream, OpenRouter's cost is only its fee.
         upstream = (usage.get("cost_details") or {}).get("upstream_inference_cost")
         draft.cost = cost + (upstream or 0) if usage.get("is_byok", not cost) else cost
+
+
+def _read_logprobs(logprobs: dict[str, Any], draft: Draft) -> None:
+    for token in logprobs.get("content") or ():
+        value = token.get("logprob")
+        # llama.cpp writes the logarithm of zero as null.
+        is_known = isinstance(value, int | float) and value > _LEAST_LOGPROB
+        draft.logprobs.append((str(token.get("token") or ""), round(value, 4) if is_known else _LEAST_LOGPROB))
 
 
 def _read_delta(delta: dict[str, Any], draft: Draft, *, whole: bool) -> None:
