@@ -36,7 +36,7 @@ from planrail.runtime.run import Run, Strategy, scope_of
 from planrail.runtime.scope import Scope, Setup
 from planrail.runtime.session import earlier_ids
 from planrail.runtime.state import Ask
-from planrail.runtime.unknown_outcomes import settle_orphans
+from planrail.runtime.writes.unknown_outcomes import settle_orphans
 from planrail.strategies.plan import follow
 from planrail.tools import Tool, ToolSource, tool
 from planrail.tools.langchain import is_langchain_tool, is_langchain_toolkit

@@ -4,6 +4,7 @@ from collections.abc import Container
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Literal
 
+from planrail import _keys
 from planrail._json import from_data, to_data
 from planrail.messages import Document, Effect, FailedTry, Image, Message, ModelReply, ModelRequest
 from planrail.results import Finding, Question, Source, Status, Usage
@@ -265,6 +266,8 @@ class QuestionAnswered(Event, name="question_answered"):
     answer: Any = None
     reason: str = ""
     """Why the user said no, from a `Reject`. `answer` is then `False`."""
+    always: bool = False
+    """Whether the user said "always", which also approves the tool for the session. `answer` is then `True`."""
 
 
 @dataclass(kw_only=True)
@@ -363,5 +366,5 @@ def event_from_data(data: dict[str, Any]) -> Event:
 def enclosing(key: str, scopes: Container[str]) -> str:
     """The innermost of these scopes that holds a key, or ""."""
     while key and key not in scopes:
-        key = key.rpartition("/")[0]
+        key = _keys.parent(key)
     return key

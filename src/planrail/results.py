@@ -76,8 +76,9 @@ class Finding:
 class Question:
     """Something that only a person can settle.
 
-    `"plan"` and `"approve"` take `True`, `False`, a `Reject` or an edit; `"value"` takes the missing fact;
-    `"outcome"` takes `"done"`, `"retry"` or `"skip"`. For a call, `data` holds `tool` and `args`.
+    `"plan"` and `"approve"` take `True`, `False`, a `Reject` or an edit, and `"approve"` also `"always"`.
+    `"value"` takes the missing fact. `"outcome"` takes `"done"`, `"retry"` or `"skip"`.
+    For a call, `data` holds `tool` and `args`.
     """
 
     id: str
@@ -99,26 +100,6 @@ class Reject:
 
     def __bool__(self) -> bool:
         return False
-
-
-def can_approve_in_advance(question: Question) -> bool:
-    """Whether `--yes` may answer it. It never approves a marked value or a repeated write."""
-    return question.kind in ("plan", "approve") and not question.data.get("repeat") and not marked_values(question)
-
-
-def takes_a_value(question: Question) -> bool:
-    """Whether a bare value can answer this approval, by replacing the one value that it marks."""
-    return question.kind == "approve" and len(marked_values(question)) == 1
-
-
-def marked_values(question: Question) -> list[tuple[str, str, Any]]:
-    """The tool, parameter and value of each argument that an approval marks as untraced or untrusted."""
-    return [
-        (call.get("tool", ""), source["parameter"], source["value"])
-        for call in (question.data, *question.data.get("calls", ()))
-        for source in call.get("sources", ())
-        if source["origin"] in ("untraced", "untrusted")
-    ]
 
 
 @dataclass(kw_only=True)

@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 
 from planrail import Agent, Guards, Image, Message, Reject, ToolError, tool
 from planrail.planners import ModelReply
-from planrail.results import can_approve_in_advance
+from planrail.questions.kinds import can_approve_in_advance
 from planrail.testing import ScriptedModel, call
 from tests.core.shop import Asker, last_words, plan, step
 

@@ -8,7 +8,7 @@ import icalendar
 import pytest
 
 from planrail import Agent, Guards, tool
-from planrail.results import can_approve_in_advance
+from planrail.questions.kinds import can_approve_in_advance
 from planrail.testing import ScriptedModel, call
 from planrail.toolbox import toolbox
 from tests.toolbox.conftest import sender_settings

@@ -6,6 +6,11 @@ PHRASES = {
         "{call} was attempted before and may have taken effect. Run it again?",
         "{call} 之前执行过，可能已经生效。是否再执行一次？",
     ),
+    "approve_done": ("{call} has already run. Run it again?", "{call} 已经执行过。是否再执行一次？"),
+    "approve_similar_done": (
+        "{earlier} has already run. Run {call} as well?",
+        "{earlier} 已经执行过。是否还要执行 {call}？",
+    ),
     "approve_declined": ("You declined {call} earlier. Run it now?", "你之前拒绝过 {call}。现在是否执行？"),
     "approve_similar": (
         "{earlier} was attempted before and may have taken effect. Run {call} as well?",

@@ -78,6 +78,7 @@ PHRASES = {
     "origin_untraced": ("NO SOURCE", "没有来源"),
     "repeat_warning": ("This write has been asked for before.", "之前已经请求过这项写操作。"),
     "prompt_approve": ("[y]es, [n]o, [e]dit: ", "[y]是 [n]否 [e]编辑："),
+    "prompt_always": ("[a]lways, [y]es, [n]o, [e]dit: ", "[a]总是 [y]是 [n]否 [e]编辑："),
     "prompt_program": ("[y]es, [n]o, or no: REASON: ", "[y]是 [n]否，或“否：理由”："),
     "prompt_outcome": ("It was [d]one, [r]etry it, or [s]kip it: ", "[d]已生效 [r]重试 [s]跳过："),
     "prompt_value": ("Your answer: ", "你的回答："),

@@ -15,8 +15,9 @@ from planrail._text import decode
 from planrail.errors import UsageError
 from planrail.journal import RunView
 from planrail.messages import Document, Image
+from planrail.questions.rendering import how_to_answer, in_full
 from planrail.results import Question
-from planrail.serving.served_agent import ServedAgent, how_to_answer, in_full, progress_line, read_answer
+from planrail.serving.served_agent import ServedAgent, progress_line
 
 ANSWER = "answer"
 """The id of the one artifact."""
@@ -191,12 +192,10 @@ def task_in(message: types.Message) -> tuple[str, list[Image], list[Document]]:
 def answers_in(message: types.Message, view: RunView) -> dict[str, Any]:
     """`{"answers": {ID: ANSWER}}` in a data part names its questions. Anything else answers the first open one."""
     if isinstance(named := field_in(message.parts, "answers"), dict):
-        return {
-            key: read_answer(view.asked[key], given) if key in view.asked else given for key, given in named.items()
-        }
+        return named
     if view.status != "waiting" or not view.questions:
         return {}
     given = next(iter(data_in(message.parts)), text_in(message.parts).strip())
     if given in ("", None):
         raise UsageError("The message is empty. Send the answer to the task's question.")
-    return {view.questions[0].id: read_answer(view.questions[0], given)}
+    return {view.questions[0].id: given}

@@ -24,6 +24,7 @@ from planrail.a2a.conversion import EXTENSION, data_in, field_in, from_wire, par
 from planrail.conversation import describe_call
 from planrail.errors import PlanError, Stopped, ToolError
 from planrail.plans import Plan
+from planrail.questions.answers import ALWAYS
 from planrail.results import Finding, Question
 from planrail.runtime.concurrency import together
 from planrail.runtime.driver import INTERRUPTED
@@ -313,7 +314,9 @@ class Delegation:
                 ask_user(self._scope, f"{self._name}: {question.text}", question.kind, question.data)
                 for question in reply.questions
             )
-            answers = [{"reject": each.reason} if each.reason else each.answer for each in given]
+            answers = [
+                {"reject": each.reason} if each.reason else ALWAYS if each.always else each.answer for each in given
+            ]
             return {"answers": {question.id: each for question, each in zip(reply.questions, answers, strict=True)}}
         return await self._run.ask(f"{self._name}: {reply.said or 'More input is needed.'}")
 

@@ -18,9 +18,10 @@ from typing import TYPE_CHECKING, Any
 from planrail._json import as_text, json_problem
 from planrail._text import MAX_FILE_BYTES, clip, decode, printable, read_text
 from planrail.errors import PlanError, UsageError
-from planrail.journal.questions import answer_in_words
 from planrail.plans import Plan, as_written, fill_in, referenced
-from planrail.results import YES_OR_NO, Question, takes_a_value
+from planrail.questions.answers import parse_answer
+from planrail.questions.kinds import PlanApproval, subject_of
+from planrail.results import YES_OR_NO, Question
 
 if TYPE_CHECKING:
     from prompt_toolkit import PromptSession
@@ -29,7 +30,6 @@ if TYPE_CHECKING:
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 EDIT = ("e", "edit", "编辑")
-_OUTCOMES = {"d": "done", "done": "done", "已生效": "done", "r": "retry", "retry": "retry", "重试": "retry"}
 
 
 def at_terminal() -> bool:
@@ -103,9 +103,6 @@ async def edit(content: str, name: str) -> str:
         if status := await process.wait():
             raise UsageError(f"The editor ended with status {status}, so nothing was changed.")
         return read_text(path)
-
-
-_OUTCOMES |= {"s": "skip", "skip": "skip", "跳过": "skip"}
 
 
 def task_and_plan(words: list[str], plan: str | None, settings: list[str]) -> tuple[str, Plan | None]:
@@ -244,21 +241,12 @@ def _kind(value: Any) -> str:
     return next((name for kind, name in kinds.items() if isinstance(value, kind)), "text")
 
 
-def read_answer(question: Question, text: str) -> Any:
-    """What a typed reply means for this question, or `None` if it is no answer to it."""
-    text = text.strip()
-    word = text.lower()
-    if question.kind == "outcome":
-        return _OUTCOMES.get(word)
-    if question.kind == "value" and "guess" not in question.data:
-        return text or None
-    if (answer := answer_in_words(text)) is not None:
-        return answer
-    if question.kind == "value":
-        is_text = isinstance(question.data["guess"], str)
-        return (text if is_text else read_value(text)) if text else None
-    edit = None if "program" in question.data else read_value(text)
-    return edit if isinstance(edit, dict) else text if text and takes_a_value(question) else None
+def read_answer(question: Question, text: str) -> str:
+    """A typed reply, once it is known to answer the question. Raises `UsageError` if it does not."""
+    if not text.strip():
+        raise UsageError(f"The answer to question {question.id} is empty. Give one.")
+    parse_answer(question, text.strip())
+    return text.strip()
 
 
 def answers_from_flags(questions: Sequence[Question], answers: Sequence[str]) -> dict[str, Any]:
@@ -281,15 +269,11 @@ def answers_from_flags(questions: Sequence[Question], answers: Sequence[str]) ->
 
 
 def _flag_answer(question: Question, text: str) -> Any:
-    if question.kind == "plan" and "program" not in question.data and text.startswith("@"):
+    if not isinstance(subject_of(question), PlanApproval):
+        return read_answer(question, text)
+    if text.startswith("@"):
         return plan_with_inputs(text[1:], ()).to_dict()
-    if (answer := read_answer(question, text)) is not None:
-        return answer
-    expected = {
-        "plan": "yes, no, 'no: REASON', or @FILE with an edited plan",
-        "approve": "yes, no, 'no: REASON', or a JSON object of changed arguments",
-        "outcome": "done, retry or skip",
-        "value": "the value",
-    }
-    wanted = "yes, no, or 'no: REASON'" if "program" in question.data else expected[question.kind]
-    raise UsageError(f"'{text}' does not answer question {question.id}. Give {wanted}.")
+    try:
+        return read_answer(question, text)
+    except UsageError as error:
+        raise UsageError(f"{error} To give an edited plan in a file, write @FILE.") from None

@@ -1,7 +1,6 @@
 """Runs a task in the terminal: shows its progress, asks its questions and prints its result."""
 
 import asyncio
-import json
 import signal
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -15,7 +14,10 @@ from planrail.cli.exits import note
 from planrail.cli.inputs import EDIT, Keyboard, at_terminal, edit, read_answer
 from planrail.errors import UsageError
 from planrail.journal.view import RunView
-from planrail.results import Question, Result, can_approve_in_advance
+from planrail.questions.answers import ALWAYS
+from planrail.questions.kinds import CallApproval, PlanApproval, can_approve_in_advance, subject_of
+from planrail.questions.rendering import offers_always, prompt
+from planrail.results import Question, Result
 
 if TYPE_CHECKING:
     from planrail.agent import Agent
@@ -91,28 +93,33 @@ class Asker:
 
     async def _converse(self, question: Question, keyboard: Keyboard) -> Any:
         say = self.progress.say
-        while (line := await keyboard.read(_prompt(question, say))) is not None:
-            can_edit = question.kind in ("plan", "approve") and "program" not in question.data
-            if can_edit and line.strip().lower() in EDIT:
-                answer = await self._edit(question, say)
-            elif (answer := read_answer(question, line)) is None and line.strip():
-                note(say("not_a_choice"))
+        subject = subject_of(question)
+        while (line := await keyboard.read(prompt(question, say))) is not None:
+            word = line.strip().lower()
+            if word == "a" and offers_always(question):
+                return ALWAYS
+            if word in EDIT and isinstance(subject, PlanApproval | CallApproval):
+                if (edited := await self._edit(question, subject, say)) is not None:
+                    return edited
+            elif word:
+                try:
+                    return read_answer(question, line)
+                except UsageError:
+                    note(say("not_a_choice"))
                 if not keyboard.is_terminal:
                     # A script did not expect this question, so a "y" further on is meant for another.
                     keyboard.put_back(line)
                     return None
-            if answer is not None:
-                return answer
         return None
 
-    async def _edit(self, question: Question, say: Phrases) -> Any:
+    async def _edit(self, question: Question, subject: PlanApproval | CallApproval, say: Phrases) -> Any:
         """The edited plan or arguments. After a mistake, the next edit starts from what was typed."""
         from planrail.export.reading import PlanFile
         from planrail.export.yaml_dialect import write_yaml
 
-        is_plan = question.kind == "plan"
+        is_plan = isinstance(subject, PlanApproval)
         name = "plan.yaml" if is_plan else "arguments.yaml"
-        original = question.data["plan" if is_plan else "args"]
+        original = subject.plan if isinstance(subject, PlanApproval) else subject.call.args
         hint = say("editor_hint")
         try:
             draft = await edit(self._drafts.get(question.id) or f"# {hint}\n{write_yaml(original)}", name)
@@ -128,12 +135,3 @@ class Asker:
         except UsageError as error:
             note(say("error", message=error))
             return None
-
-
-def _prompt(question: Question, say: Phrases) -> str:
-    if question.kind == "value" and "guess" in question.data:
-        guess = json.dumps(question.data["guess"], ensure_ascii=False)
-        return say("prompt_guess", guess=guess)
-    if "program" in question.data:
-        return say("prompt_program")
-    return say("prompt_approve" if question.kind == "plan" else f"prompt_{question.kind}")

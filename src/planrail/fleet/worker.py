@@ -24,7 +24,8 @@ from planrail.fleet.workflow import RunWorkflow
 from planrail.journal import Attempt, Journal, RunSummary, RunView
 from planrail.messages import ChatModel
 from planrail.plans import Plan
-from planrail.results import OVER, Question, Status, can_approve_in_advance
+from planrail.questions.kinds import can_approve_in_advance
+from planrail.results import OVER, Question, Status
 from planrail.runtime.driver import INTERRUPTED
 from planrail.serving.served_agent import record_failure
 

@@ -3,16 +3,19 @@
 They share what is known about writes. This also picks the events that a new fork starts from.
 """
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+from planrail import _keys
 from planrail import events as ev
 from planrail._json import jsonable
 from planrail.errors import UsageError
 from planrail.events import Event, QuestionAnswered, QuestionAsked, RunEnded, StepChanged, ToolFinished
 from planrail.journal import rows
 from planrail.journal.database import Sql
+from planrail.questions.kinds import CallApproval, Guess, UnknownOutcome, subject_of
 from planrail.results import Question
 
 REMEMBERED_RUNS = 50
@@ -27,6 +30,10 @@ _ABOUT_WRITES = (
     ev.RunForked,
     ev.RunEnded,
 )
+
+ALWAYS_APPROVED = "always"
+"""Stands among the fingerprints of `distant_runs` for the runs in which a person answered "always"."""
+_FINGERPRINT = re.compile(r'"fingerprint": ?"(\w+)"')
 
 KEEP: Any = object()
 """The default of `result`, because `None` is a result too."""
@@ -57,13 +64,45 @@ def family_of(sql: Sql, started: ev.RunStarted, run_id: str, source: str | None)
 def relatives(sql: Sql, run_id: str, seen: Mapping[str, int]) -> list[Relative]:
     """The family's latest runs, oldest first. `seen` has the last seq that the caller knows of each."""
     clause = "WHERE family = (SELECT family FROM planrail_runs WHERE id = ?) AND id <> ? ORDER BY number DESC LIMIT ?"
-    found = []
-    for row in reversed(rows.select_runs(sql, clause, run_id, run_id, REMEMBERED_RUNS)):
-        run, after = row.summary, seen.get(row.summary.id, 0)
-        found.append(
-            Relative(run, rows.read_excerpts(sql, run.id, after, _ABOUT_WRITES) if run.last_seq > after else [])
-        )
-    return found
+    return [
+        _relative(sql, row, seen) for row in reversed(rows.select_runs(sql, clause, run_id, run_id, REMEMBERED_RUNS))
+    ]
+
+
+def relative(sql: Sql, run_id: str, seen: Mapping[str, int]) -> list[Relative]:
+    """That one run, unless it has been deleted."""
+    return [_relative(sql, row, seen) for row in rows.select_runs(sql, "WHERE id = ?", run_id)]
+
+
+def _relative(sql: Sql, row: rows.RunRow, seen: Mapping[str, int]) -> Relative:
+    run = row.summary
+    after = seen.get(run.id, 0)
+    return Relative(run, rows.read_excerpts(sql, run.id, after, _ABOUT_WRITES) if run.last_seq > after else [])
+
+
+def distant_runs(sql: Sql, run_id: str) -> dict[str, list[str]]:
+    """By fingerprint, the runs before the family's latest that started or declined each call, oldest first.
+
+    The events are not decoded, so a text that only looks like one of these may name a run in vain.
+    """
+    family = "(SELECT family FROM planrail_runs WHERE id = ?)"
+    oldest = (
+        f"(SELECT number FROM planrail_runs WHERE family = {family} AND id <> ? ORDER BY number DESC LIMIT 1 OFFSET ?)"
+    )
+    found = sql(
+        "SELECT r.id, e.type, e.data FROM planrail_runs AS r JOIN planrail_events AS e ON e.run_id = r.id "
+        f"WHERE r.family = {family} AND r.number < {oldest} "
+        "AND (e.type = ? OR (e.type = ? AND e.data LIKE ?) OR (e.type = ? AND e.data LIKE ?)) ORDER BY r.number",
+        *(run_id, run_id, run_id, REMEMBERED_RUNS - 1),
+        ev.ToolStarted.type,
+        *(ToolFinished.type, '%"refused"%'),
+        *(QuestionAnswered.type, '%"always":true%'),
+    )
+    runs: dict[str, list[str]] = {}
+    for other, kind, text in found:
+        for name in [ALWAYS_APPROVED] if kind == QuestionAnswered.type else _FINGERPRINT.findall(text):
+            runs.setdefault(name, []).append(other)
+    return runs
 
 
 def require_no_new_writes(sql: Sql, run_id: str, seen: Mapping[str, int]) -> None:
@@ -103,8 +142,10 @@ def _events_at(events: list[Event], at: str | int) -> list[Event]:
     changes = [event for event in events if isinstance(event, StepChanged)]
     if own := [change for change in changes if change.step == at and change.state != "waiting"]:
         scopes = {change.scope for change in own if change.scope}
-        return [event for event in events if event in own or any(_within(event.key, scope) for scope in scopes)]
-    if found := [event for event in events if str(event.seq) == str(at) or (at and _within(event.key, str(at)))]:
+        return [event for event in events if event in own or any(_keys.is_within(event.key, scope) for scope in scopes)]
+    if found := [
+        event for event in events if str(event.seq) == str(at) or (at and _keys.is_within(event.key, str(at)))
+    ]:
         return found
     steps = ", ".join(dict.fromkeys(change.step for change in changes if change.state != "waiting"))
     raise UsageError(
@@ -136,14 +177,13 @@ def _stale_questions(events: list[Event]) -> set[str]:
         if isinstance(event, QuestionAsked)
         and (
             event.key not in answered
-            or (_is_permission(event.question) and not any(_within(event.key, call) for call in finished))
+            or (_is_permission(event.question) and not any(_keys.is_within(event.key, call) for call in finished))
         )
     }
 
 
 def _is_permission(question: Question) -> bool:
-    return question.kind == "approve" or "tool" in question.data
-
-
-def _within(key: str, scope: str) -> bool:
-    return key == scope or key.startswith(f"{scope}/")
+    subject = subject_of(question)
+    return isinstance(subject, CallApproval) or (
+        isinstance(subject, Guess | UnknownOutcome) and bool(subject.call.tool)
+    )

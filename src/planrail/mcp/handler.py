@@ -19,8 +19,11 @@ from planrail._secrets import error_trace
 from planrail.agent import Agent
 from planrail.errors import PlanrailError, UsageError
 from planrail.events import Event
+from planrail.questions.answers import ALWAYS
+from planrail.questions.kinds import Approval, Guess, UnknownOutcome, subject_of
+from planrail.questions.rendering import how_to_answer, in_full, offers_always
 from planrail.results import Question, Reject, Result
-from planrail.serving.served_agent import ServedAgent, how_to_answer, in_full, progress_line, read_answer
+from planrail.serving.served_agent import ServedAgent, progress_line
 from planrail.tools import tool
 
 PULSE_SECONDS = 10
@@ -66,8 +69,8 @@ class Handler:
 
         Args:
             run_id: The id of the run that waits.
-            answer: For an approval: yes, no, "no: REASON", or an object of changed arguments.
-                Otherwise what the question asks for.
+            answer: For an approval: yes, no, "no: REASON", an object of changed arguments, or "always" if the user
+                approves this tool for the whole session. Otherwise what the question asks for.
             question_id: Needed only when several questions are open.
         """
         view = await self._served.view(run_id)
@@ -77,7 +80,7 @@ class Handler:
             raise UsageError(f"The run has no open question: it is {view.status}. Use resume_task to go on with it.")
         if question_id is None or question_id not in view.asked:
             raise UsageError(f"Give question_id as one of: {', '.join(each.id for each in view.questions)}.")
-        return run_id, {question_id: read_answer(view.asked[question_id], answer)}
+        return run_id, {question_id: answer}
 
     async def resume_task(self, run_id: str) -> Step:
         """Go on with a run that failed or was cut off, or get a completed run's answer. Nothing is done twice.
@@ -184,16 +187,23 @@ def shows_forms(capabilities: types.ClientCapabilities | None) -> bool:
 
 
 def form_for(question: Question) -> types.ElicitRequestFormParams:
+    subject = subject_of(question)
     field: dict[str, Any]
-    if question.kind in ("approve", "plan"):
+    if isinstance(subject, Approval):
         field = {"type": "boolean", "title": "Approve"}
-    elif question.kind == "outcome":
+    elif isinstance(subject, UnknownOutcome):
         field = {"type": "string", "title": "Outcome", "enum": ["done", "retry", "skip"]}
     else:
         field = {"type": "string", "title": "Answer", "description": how_to_answer(question)}
     fields = {"answer": field}
-    if question.kind in ("approve", "plan"):
+    if isinstance(subject, Approval):
         fields["reason"] = {"type": "string", "title": "If not, why", "description": "The agent hears this."}
+    if offers_always(question):
+        fields[ALWAYS] = {
+            "type": "boolean",
+            "title": "If so, also this tool for the rest of the session",
+            "default": False,
+        }
     schema = {"type": "object", "properties": fields, "required": ["answer"]}
     return types.ElicitRequestFormParams(message=in_full(question), requested_schema=schema)
 
@@ -204,9 +214,14 @@ def answers_in(replies: Mapping[str, Any], questions: Sequence[Question]) -> dic
     for question in questions:
         if not isinstance(reply := replies.get(question.id), types.ElicitResult):
             continue
-        if reply.action == "accept" and (given := (reply.content or {}).get("answer")) not in (None, ""):
-            reason = (reply.content or {}).get("reason")
-            answers[question.id] = Reject(str(reason)) if given is False and reason else read_answer(question, given)
-        elif reply.action == "decline" and (question.kind in ("approve", "plan") or "guess" in question.data):
+        content = reply.content or {}
+        if reply.action == "accept" and (given := content.get("answer")) not in (None, ""):
+            if given is False and content.get("reason"):
+                answers[question.id] = Reject(str(content["reason"]))
+            elif given is True and content.get(ALWAYS) is True and offers_always(question):
+                answers[question.id] = ALWAYS
+            else:
+                answers[question.id] = given
+        elif reply.action == "decline" and isinstance(subject_of(question), Approval | Guess):
             answers[question.id] = False
     return answers

@@ -1,10 +1,11 @@
-"""How a run ends: its answer is typed, checked and corrected at most once, or it gets a partial report."""
+"""How a run ends with an answer: it is typed, checked and corrected at most once."""
 
 from collections.abc import Awaitable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
+from planrail import _keys
 from planrail._json import as_text, jsonable
 from planrail._prompts import ANSWER, in_language_of
 from planrail._secrets import error_message
@@ -14,7 +15,6 @@ from planrail.errors import Incomplete, ModelError, Rejected, Stopped, Waiting
 from planrail.guards.failed_writes import failed_writes
 from planrail.guards.figures import is_surely_wrong, trace_answer
 from planrail.guards.loops import SERVICE_DOWN
-from planrail.journal.view import CallView
 from planrail.messages import Message, ModelRequest
 from planrail.plans import holds_plan
 from planrail.results import FIRST_LOOK, Finding, Source
@@ -22,7 +22,6 @@ from planrail.runtime.concurrency import maybe_await
 from planrail.runtime.outputs import OutputType
 from planrail.runtime.prompts import opening
 from planrail.runtime.scope import Scope
-from planrail.runtime.state import State
 from planrail.runtime.turns import run_calls, take_turn
 from planrail.sandbox.blocks import any_program, marked_program
 
@@ -32,8 +31,6 @@ CORRECT = (
     "with its operands. If you were asked to propose it, keep the answer as it is. Otherwise look it up or leave it "
     "out. Report as done only what was done."
 )
-
-_MAX_LINES = 12
 
 
 @dataclass(frozen=True)
@@ -93,18 +90,18 @@ async def conclude(scope: Scope, work: Awaitable[Any], output: OutputType | None
 
 def _outages(scope: Scope) -> list[Finding]:
     """A finding for each read whose service was down at its last call, whether or not the answer says so."""
-    last = {call.tool: call for call in scope.state.knowledge.results.values() if call.key.startswith(scope.path)}
+    last = {call.tool: call for call in scope.state.knowledge.results.values() if _keys.is_within(call.key, scope.path)}
     return [
         Finding("tool_unavailable", scope.state.say("tool_down", tool=call.tool, why=call.message), call.tool)
         for call in last.values()
-        if call.error in SERVICE_DOWN and call.effect != "write" and f"/{FIRST_LOOK}#" not in call.key
+        if call.error in SERVICE_DOWN and call.effect != "write" and not any(_keys.scopes_named(call.key, FIRST_LOOK))
     ]
 
 
 def _failures(scope: Scope) -> Iterator[Finding]:
     """What the journal says did not get done, whatever the answer says."""
     state, specs = scope.state, {tool.name: tool.spec for tool in scope.setup.tools}
-    calls = [call for key, call in state.view.calls.items() if key.startswith(scope.path)]
+    calls = [call for key, call in state.view.calls.items() if _keys.is_within(key, scope.path)]
     for call in failed_writes(state.knowledge.evidence, specs, calls, state.knowledge.turns):
         shown, why = describe_call(call.tool, call.args), clip(call.message or as_text(call.value), 200)
         if call.state in ("running", "unknown"):
@@ -193,40 +190,3 @@ def _answering(scope: Scope, ending: str = "") -> list[Message]:
         for number, call in enumerate(scope.state.knowledge.results.values(), 1)
     }
     return opening(scope, scope.setup.task, ANSWER, results, ending)
-
-
-def found_anything(state: State) -> bool:
-    return any(call.state == "done" for call in state.view.calls.values())
-
-
-def partial_report(state: State, stuck: str, needed: str, *, under: str = "") -> str:
-    """What a run that could not finish tried, found and still needs. No model writes it: it may be unreachable."""
-    calls = [call for key, call in state.view.calls.items() if key.startswith(under) and not call.reused]
-    found = [f"{_named(call)} = {clip(as_text(call.value), 200)}" for call in calls if call.state == "done"]
-    tried = [_tried(state, call) for call in calls]
-    sections = [state.say("unfinished"), f"{state.say('stuck')} {stuck}"]
-    if calls:
-        sections += [_section(state, "tried", tried), _section(state, "found", found)]
-    return "\n\n".join([*sections, f"{state.say('needed')} {needed}"] if needed else sections)
-
-
-def _tried(state: State, call: CallView) -> str:
-    if call.error:
-        # Where the runtime stopped a call, its message goes on to tell the model what to do instead.
-        why = call.message if call.ran else call.message.partition(". ")[0]
-        return state.say("call_failed", call=_named(call), why=clip(why, 200))
-    return (
-        state.say("call_unknown", call=_named(call)) if call.state != "done" and call.effect != "read" else _named(call)
-    )
-
-
-def _named(call: CallView) -> str:
-    return describe_call(call.tool, call.args, 120)
-
-
-def _section(state: State, title: str, lines: list[str]) -> str:
-    lines = list(dict.fromkeys(lines))
-    if not lines:
-        return f"{state.say(title)} {state.say('nothing')}"
-    more = [state.say("more", count=len(lines) - _MAX_LINES)] if len(lines) > _MAX_LINES else []
-    return "\n- ".join([state.say(title), *lines[-_MAX_LINES:], *more])

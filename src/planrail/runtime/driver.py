@@ -9,13 +9,14 @@ from typing import Any
 from planrail import events as ev
 from planrail._json import jsonable
 from planrail._secrets import error_message, error_trace
-from planrail.errors import Incomplete, JournalError, ModelError, ReplayError, RunConflict, Stopped, Waiting
+from planrail.errors import Incomplete, JournalError, ModelError, Rejected, ReplayError, RunConflict, Stopped, Waiting
 from planrail.journal import Attempt, Journal
 from planrail.journal.ledger import note_side_effects
 from planrail.journal.questions import answer_events
 from planrail.results import Result, Status
-from planrail.runtime.conclusion import Outcome, found_anything, partial_report
+from planrail.runtime.conclusion import Outcome
 from planrail.runtime.concurrency import start_task
+from planrail.runtime.endings import found_anything, partial_report, rejection_report
 from planrail.runtime.limits import Limits
 from planrail.runtime.listeners import OnEvent, notify, observers
 from planrail.runtime.outputs import OutputType
@@ -186,6 +187,8 @@ def _early_end(state: State, cause: BaseException) -> ev.RunEnded:
         _log.info("The run %s failed\n%s", state.started.run_id, error_trace(cause))
     # A run that failed before any call has nothing to add to its error.
     report = partial_report(state, reason, remedy) if fell_short or state.view.calls else None
+    if isinstance(cause, Rejected):
+        report = rejection_report(state, reason)
     return ev.RunEnded(
         status="partial" if fell_short and found_anything(state) else "failed", output=report, error=reason
     )

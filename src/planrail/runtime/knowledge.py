@@ -1,11 +1,11 @@
 """What the guards know: a fold of the events of a run and of its session's earlier runs."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
+from planrail import _keys
 from planrail import events as ev
 from planrail._json import as_text, digest, dumps, scalars_in
 from planrail.conversation import call_id_of, result_value
@@ -14,13 +14,13 @@ from planrail.guards.loops import CallMemory
 from planrail.journal.sources import COMPUTED
 from planrail.messages import Message, ToolCall
 from planrail.plans import REFERENCE
-from planrail.results import Question, marked_values
+from planrail.questions.kinds import Guess, calls_in, marked, subject_of
+from planrail.results import Question
 from planrail.runtime.context_window import READ_RESULT, page_content, result_id
 from planrail.tools.registry import Registry
 from planrail.tools.results import Pictures
 
 _TOOLS_WITHOUT_NEWS = ("read_result", "find_tools", "update_todos")
-_AGENT = re.compile("/agent#")
 
 
 def literal_text(data: Any) -> str:
@@ -61,7 +61,7 @@ class Knowledge:
     def learn(self, event: ev.Event, *, stored: bool = False) -> None:
         match event:
             case ev.ModelReplied(reply=reply):
-                self._delegations.update(event.key[: agent.start()] for agent in _AGENT.finditer(event.key))
+                self._delegations.update(map(_keys.parent, _keys.scopes_named(event.key, "agent")))
                 self.model_words.add(reply.message.content + "".join(dumps(c.args) for c in reply.message.calls))
             case ev.ToolStarted():
                 self.calls.note_started(event)
@@ -137,8 +137,8 @@ class Knowledge:
         self.results[finished.key] = finished
         tool, key = self._tools.get(finished.tool), finished.key
         untrusted = finished.untrusted or key in self._over_untrusted or bool(tool and tool.untrusted)
-        while untrusted and (key := key.rpartition("/")[0]):
-            self._over_untrusted.add(key)
+        if untrusted:
+            self._over_untrusted.update(_keys.ancestors(key))
         if finished.tool == READ_RESULT and (source := self.excerpted.get(finished.args["id"])):
             # The guards have seen only the ends of that result, so the page is news to them too.
             finished = replace(source, value=page_content(as_text(finished.value or "")))
@@ -162,15 +162,18 @@ class Knowledge:
 
     def _learn_answer(self, answered: ev.QuestionAnswered) -> None:
         question, answer = self._questions[answered.question_id], answered.answer
-        marked = marked_values(question) if answer is True else []
-        self.accepted |= {(tool, parameter, as_text(value)): answered.key for tool, parameter, value in marked}
+        subject = subject_of(question)
+        for call in calls_in(subject) if answer is True else ():
+            self.accepted |= {
+                (call.tool, each.parameter, as_text(each.value)): answered.key for each in marked(call.sources)
+            }
         self._move_clock(answered)
         if question.kind == "value":
             self.calls.forget_results()
-            if "guess" not in question.data:
+            if not isinstance(subject, Guess):
                 self.evidence.add_assistant(question.text)
             elif answer is True:
-                answer = [value for _, _, value in marked] or question.data["guess"]
+                answer = [each.value for each in subject.guesses]
         if answered.reason:
             self.evidence.add_user(answered.reason, answered.key)
         elif question.kind != "outcome" and not isinstance(answer, bool):

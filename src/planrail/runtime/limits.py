@@ -10,6 +10,7 @@ from typing import Any, Literal
 from planrail._phrases import phrase
 from planrail.errors import Stopped, UsageError
 from planrail.results import Usage
+from planrail.tools.rules import require_rule
 
 Objection = str | None | Awaitable[str | None]
 
@@ -67,8 +68,10 @@ class Guards:
     """The most characters of one result that a model sees at a time. `"auto"` follows its context window."""
     compaction: bool = True
     """Near the end of the context window, have the model write notes and go on from those."""
-    before_call: Sequence[Callable[[str, dict[str, Any]], Objection]] = ()
-    """Each gets a tool's name and arguments, and returns a reason to stop the call, or `None`."""
+    before_call: Sequence[
+        Callable[[str, dict[str, Any]], Objection] | Callable[[str, dict[str, Any], Any], Objection]
+    ] = ()
+    """Each gets a tool's name, its arguments and perhaps the `Run`, and gives a reason to stop the call, or `None`."""
     after_answer: Sequence[Callable[[Any], Objection]] = ()
     """Each gets the answer, and returns what is wrong with it, or `None`."""
 
@@ -85,6 +88,8 @@ class Guards:
             _check_number(self, "result_chars", least=200, whole=True, optional=True)
         if callable(self.before_call) or callable(self.after_answer):
             raise UsageError("before_call and after_answer take a list of checks. Write [check].")
+        for check in self.before_call:
+            require_rule(check, ("name", "args"), "A before_call check")
 
 
 def _check_number(settings: object, name: str, *, least: int = 0, whole: bool = False, optional: bool = False) -> None:

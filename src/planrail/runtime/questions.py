@@ -3,11 +3,12 @@
 import asyncio
 import inspect
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from itertools import count
 from typing import Any, TypeVar
 
+from planrail import _keys
 from planrail._json import digest, from_data, jsonable, to_data
 from planrail._secrets import error_message
 from planrail._threads import in_thread
@@ -15,6 +16,7 @@ from planrail.errors import JournalError, PlanError, Stopped, ToolError, Waiting
 from planrail.events import QuestionAnswered, QuestionAsked, ValueRecorded
 from planrail.journal.ledger import PAUSED
 from planrail.journal.questions import answer_to, question_id
+from planrail.questions.kinds import FormToFill, Subject, is_about_the_same
 from planrail.results import Question, QuestionKind
 from planrail.runtime.concurrency import maybe_await, together
 from planrail.runtime.scope import Scope
@@ -22,6 +24,9 @@ from planrail.runtime.session import APPROVALS, withdrawal
 from planrail.tools.forms import FilledForms, Form, InputRequired, fill_in
 
 T = TypeVar("T")
+
+Known = Callable[[Question], Any]
+"""Gives the answer to a question if the user has in effect given it already, and otherwise `None`."""
 
 _TRIES_ON_THE_SPOT = 3
 """How many unusable answers an `ask` callback may give before the question is left open."""
@@ -38,34 +43,45 @@ async def ask_user(scope: Scope, text: str, kind: QuestionKind, data: Mapping[st
 
 
 async def ask_until_usable(
-    scope: Scope, keys: Iterator[str], kind: QuestionKind, text: str, data: dict[str, Any], use: Callable[[Any], T]
+    scope: Scope,
+    next_key: Callable[[], str],
+    text: str,
+    subject: Subject,
+    use: Callable[[Any], T],
+    known: Known | None = None,
 ) -> tuple[QuestionAnswered, T]:
     """Ask until `use` accepts the answer. If it raises `ToolError` or `PlanError`, ask again and show the error."""
-    state, tries = scope.state, 0
-    shown, details, name = text, data, None
+    state = scope.state
+    tries = 0
+    shown = text
+    data = subject.to_data()
+    name = None
     while True:
-        key = next(keys)
+        key = next_key()
         is_new = state.stored(QuestionAnswered, key) is None
-        answered = await ask(scope, key, kind, shown, details, id=name, leave_open=tries >= _TRIES_ON_THE_SPOT)
+        leave_open = tries >= _TRIES_ON_THE_SPOT
+        answered = await ask(scope, key, subject.kind, shown, data, id=name, leave_open=leave_open, known=known)
         try:
             return answered, use(answered.answer)
         except (ToolError, PlanError) as error:
-            tries, name = tries + is_new, answered.question_id
-            shown = f"{state.say('bad_answer' if kind == 'value' else 'bad_edit', problem=error)}\n{text}"
-            details = data | {"error": str(error), "edit": answered.answer}
+            tries += is_new
+            name = answered.question_id
+            shown = f"{state.say('bad_answer' if subject.kind == 'value' else 'bad_edit', problem=error)}\n{text}"
+            data = subject.to_data() | {"error": str(error), "edit": answered.answer}
+            known = None  # The user wanted this one changed.
 
 
 async def ask_form(scope: Scope, key: str, form: Form) -> Any:
     """The form's fields, or `False` if the user declines it."""
-    keys = (f"{key}.{number}" for number in count())
+    keys = (_keys.follow_up(key, number) for number in count())
     use = partial(fill_in, form.schema)
-    answered, fields = await ask_until_usable(scope, keys, "value", form.text, {"form": form.schema}, use)
+    answered, fields = await ask_until_usable(scope, partial(next, keys), form.text, FormToFill(form.schema), use)
     return False if answered.reason else fields
 
 
 async def record_pause(scope: Scope, call: str, required: InputRequired) -> None:
     value = {"forms": {name: to_data(form) for name, form in required.forms.items()}, "state": required.state}
-    key = f"{call}/paused#{len(_pauses(scope, call))}"
+    key = _keys.pause(call, len(_pauses(scope, call)))
     await scope.state.append(ValueRecorded(key=key, name=PAUSED, value=jsonable(value)), durable=True)
 
 
@@ -82,7 +98,7 @@ async def answer_pause(scope: Scope, call: str) -> FilledForms | None:
 
 def _pauses(scope: Scope, call: str) -> list[ValueRecorded]:
     pauses: list[ValueRecorded] = []
-    while pause := scope.state.stored(ValueRecorded, f"{call}/paused#{len(pauses)}"):
+    while pause := scope.state.stored(ValueRecorded, _keys.pause(call, len(pauses))):
         pauses.append(pause)
     return pauses
 
@@ -96,16 +112,19 @@ async def ask(
     *,
     id: str | None = None,
     leave_open: bool = False,
+    known: Known | None = None,
 ) -> QuestionAnswered:
     """The answer, from the journal or from the run's `ask`. Raises `Waiting` if there is none yet."""
     state, data = scope.state, jsonable(data)
-    while (asked := state.stored(QuestionAsked, key)) and kind != "value" and _differs(asked.question, data):
+    while (
+        (asked := state.stored(QuestionAsked, key)) and kind != "value" and not is_about_the_same(asked.question, data)
+    ):
         if not state.retries.is_provisional(asked):
             scope.diverge(
                 f"The question at {key} was about other arguments than the code now gives, so its answer cannot stand. "
                 "Resume with the code that started the run, or fork it."
             )
-        key += "+"
+        key = _keys.successor(key)
     if asked is None:
         scope.require_live(f"a question at {key}")
         question = Question(id or question_id(state.started.run_id, key), kind, text, data)
@@ -117,7 +136,7 @@ async def ask(
 
     state.open_questions[key] = asked.question
     try:
-        answered = None if leave_open else await _put_to_user(scope, asked)
+        answered = None if leave_open else await _put_to_user(scope, asked, known)
     except asyncio.CancelledError:
         del state.open_questions[key]
         raise
@@ -127,10 +146,6 @@ async def ask(
     del state.open_questions[key]
     await _require_current(scope, asked)
     return answered
-
-
-def _differs(question: Question, data: dict[str, Any]) -> bool:
-    return any(question.data.get(name) != data.get(name) for name in ("tool", "args", "plan", "program"))
 
 
 async def _require_current(scope: Scope, asked: QuestionAsked) -> None:
@@ -144,11 +159,13 @@ async def _require_current(scope: Scope, asked: QuestionAsked) -> None:
         raise Stopped(withdrawal([asked.question], state.chinese), cancelled=True)
 
 
-async def _put_to_user(scope: Scope, asked: QuestionAsked) -> QuestionAnswered | None:
+async def _put_to_user(scope: Scope, asked: QuestionAsked, known: Known | None) -> QuestionAnswered | None:
     state, callback, question = scope.state, scope.state.ask, asked.question
-    if callback is None:
-        return None
-    async with state.asking:
+    async with state.asking:  # An answer that this one waited behind may settle it too.
+        if known and (answer := known(question)) is not None:
+            return answer_to(asked, answer)
+        if callback is None:
+            return None
         with state.budget.paused():
             try:
                 if inspect.iscoroutinefunction(callback):

@@ -24,6 +24,7 @@ from planrail.runtime.questions import ask_user
 from planrail.runtime.scope import Scope, branch
 from planrail.runtime.tool_calls import call_tool
 from planrail.runtime.turns import Hide, run_calls, send, take_turn
+from planrail.runtime.writes.proposal import CODE
 
 if TYPE_CHECKING:
     from planrail.runtime.programs.execution import Sandbox
@@ -198,7 +199,7 @@ class Run:
     async def tool(self, name: str, args: Mapping[str, Any] | None = None) -> Any:
         """Call a tool and return its value, as JSON values. A call that fails or is refused raises `ToolError`."""
         call = ToolCall(getattr(name, "name", name), jsonable(dict(args or {})))
-        finished = await call_tool(scope_of(self), call, "code")
+        finished = await call_tool(scope_of(self), call, CODE)
         if finished.error:
             raise ToolError(finished.message, code=finished.error)
         return jsonable(finished.value)  # A copy, so that changing it cannot change a later reuse.

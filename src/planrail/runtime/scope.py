@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeVar
 
+from planrail import _keys
 from planrail._json import jsonable
 from planrail.errors import ReplayError
 from planrail.events import Event, Progress, ValueRecorded
@@ -105,9 +106,9 @@ class Scope:
         """The next key under this name: `tool:quote#0`, then `tool:quote#1`."""
         if self.on_effect:
             self.on_effect()
-        name = name[:100].replace("/", "%2F")
+        name = _keys.safe_name(name)
         self._uses[name] += 1
-        return f"{self.path}{'/' if self.path else ''}{name}#{self._uses[name] - 1}"
+        return _keys.child(self.path, name, self._uses[name] - 1)
 
     def child(self, name: str) -> "Scope":
         return self.at(self.key(name))

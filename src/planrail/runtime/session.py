@@ -10,13 +10,16 @@ from planrail._text import is_chinese
 from planrail.conversation import answer_of, conversation_of, describe_call
 from planrail.errors import RunNotFound
 from planrail.journal import Attempt, Journal, RunView
-from planrail.journal.family import REMEMBERED_RUNS
+from planrail.journal.family import ALWAYS_APPROVED, REMEMBERED_RUNS, Relative
 from planrail.journal.ledger import Ledger
 from planrail.messages import Message
+from planrail.questions.kinds import PlanApproval, calls_in, subject_of
 from planrail.results import Question, Result
 
 APPROVALS = ("approve", "plan")
 
+_RECALLED_RUNS = 3
+"""One older run is enough to mark a repeat, unless its call came to nothing."""
 _UNKNOWN = "It was started and no result came, so it may have taken effect."
 
 
@@ -79,12 +82,12 @@ async def load_turns(journal: Journal, started: ev.RunStarted, *, withdraw: bool
 def withdrawal(questions: Sequence[Question], chinese: bool) -> str:
     pending = []
     for question in questions:
-        data = question.data
-        steps = data["plan"].get("steps", ()) if isinstance(data.get("plan"), dict) else ()
-        calls = [step for step in steps if step.get("id") in data.get("writes", ())] or data.get("calls") or [data]
-        pending += [
-            describe_call(call["tool"], call.get("args") or {}) if "tool" in call else question.text for call in calls
-        ]
+        subject = subject_of(question)
+        calls = [describe_call(call.tool, call.args) for call in calls_in(subject) if call.tool]
+        if isinstance(subject, PlanApproval):
+            steps = [step for step in subject.plan.get("steps", ()) if step.get("id") in subject.writes]
+            calls = [describe_call(step["tool"], step.get("args") or {}) for step in steps if "tool" in step] or calls
+        pending += calls or [question.text]
     return phrase("superseded", chinese, pending="; ".join(pending))
 
 
@@ -109,27 +112,62 @@ class Family:
     """Keeps a run's ledger up with what its session's other turns and its forks do meanwhile."""
 
     def __init__(self, attempt: Attempt, earlier: Sequence[Turn], ledger: Ledger, on_news: Callable[[], None]) -> None:
-        self._attempt, self._ledger, self._on_news = attempt, ledger, on_news
+        self._attempt = attempt
+        self._ledger = ledger
+        self._on_news = on_news
+        started = attempt.events[0]
+        assert isinstance(started, ev.RunStarted)
+        self._session = started.session
         self._starts: dict[str, tuple[str | None, float]] = {}
+        self._has_older_runs = False
+        self._older: dict[str, list[str]] | None = None
+        self.distant: set[str] = set()
+        """The runs from before the latest ones that the ledger has been told of."""
         self.seen: dict[str, int] = {}
         """The last seq that the ledger has of each other run."""
         for turn in earlier:
-            self._take(turn.events[0].run_id, turn.events)
+            first = turn.events[0]
+            assert isinstance(first, ev.RunStarted)
+            self._starts[first.run_id] = (first.session, first.time)
+            self._take(first.run_id, turn.events)
 
     async def catch_up(self) -> None:
-        for relative in await self._attempt.relatives(dict(self.seen)):
-            run = relative.summary
-            if run.last_seq < self.seen.get(run.id, 0):
-                continue  # A later call has overtaken this one.
-            if any(
-                isinstance(event, ev.ToolStarted | ev.ToolFinished) and event.effect != "read"
-                for event in relative.events
-            ):
-                self._on_news()
-            self._take(run.id, relative.events)
-            self.seen[run.id], self._starts[run.id] = run.last_seq, (run.session, run.created)
-            if run.status != "running":
-                self._ledger.end_attempt(run.id)
+        relatives = await self._attempt.relatives(dict(self.seen))
+        self._has_older_runs = len(relatives) == REMEMBERED_RUNS
+        for relative in relatives:
+            self._learn(relative)
+
+    async def recall(self, fingerprint: str = "") -> None:
+        """After `catch_up`, tell the ledger of the older runs that bear on this call. The rest are never loaded."""
+        if not self._has_older_runs:
+            return
+        if self._older is None:
+            self._older = await self._attempt.distant_runs()
+        same = list(dict.fromkeys(self._older.get(fingerprint, ())))[-_RECALLED_RUNS:]
+        for run_id in [*self._older.get(ALWAYS_APPROVED, ()), *same]:
+            if run_id not in self.seen:
+                for relative in await self._attempt.relative(run_id, dict(self.seen)):
+                    self.distant.add(run_id)
+                    self._learn(relative)
+
+    def is_of_session(self, run_id: str) -> bool:
+        """Whether it is this run or a turn of its session, as opposed to a fork or a fork's source."""
+        session, _ = self._starts.get(run_id, (None, 0.0))
+        return run_id == self._attempt.run_id or (session is not None and session == self._session)
+
+    def _learn(self, relative: Relative) -> None:
+        run = relative.summary
+        if run.last_seq < self.seen.get(run.id, 0):
+            return  # A later call has overtaken this one.
+        if any(
+            isinstance(event, ev.ToolStarted | ev.ToolFinished) and event.effect != "read" for event in relative.events
+        ):
+            self._on_news()
+        self._take(run.id, relative.events)
+        self.seen[run.id] = run.last_seq
+        self._starts[run.id] = (run.session, run.created)
+        if run.status != "running":
+            self._ledger.end_attempt(run.id)
 
     def has_turn_between(self, session: str, start: float, end: float) -> bool:
         return any(other == session and start < created < end for other, created in self._starts.values())

@@ -8,6 +8,7 @@ from dataclasses import replace
 from datetime import datetime
 from typing import TypeVar
 
+from planrail import _keys
 from planrail import events as ev
 from planrail._phrases import phrase
 from planrail._text import is_chinese
@@ -63,7 +64,7 @@ class Retries:
         return any(failure < event.seq < resume for failure, resume in self._stretches)
 
     def encloses_one(self, key: str) -> bool:
-        return any(other.startswith(f"{key}/") for other in self.keys)
+        return any(_keys.is_inside(other, key) for other in self.keys)
 
     def keys_to_retry(self, events: Sequence[ev.Event]) -> tuple[str, ...]:
         """The keys of the failed calls that nothing has made good, and of the calls that enclose them."""
@@ -89,12 +90,11 @@ class Retries:
 
 def _is_in(event: ev.Event, call: str) -> bool:
     """Whether it is work that the call did through the run, as opposed to a question about the call."""
-    return event.key.startswith(f"{call}/") and isinstance(event, ev.ToolFinished | ev.ModelReplied | ev.ValueRecorded)
+    return _keys.is_inside(event.key, call) and isinstance(event, ev.ToolFinished | ev.ModelReplied | ev.ValueRecorded)
 
 
 def _is_around(event: ev.Event, call: ev.Event) -> bool:
-    scope = event.key.rpartition("/")[0]
-    return not scope or call.key.startswith(f"{scope}/")
+    return _keys.is_inside(call.key, _keys.parent(event.key))
 
 
 class State:
@@ -127,6 +127,8 @@ class State:
         self.asking = asyncio.Lock()
         self.calling: dict[str, asyncio.Future[None]] = {}
         """The calls under way, by fingerprint, so that an identical one waits for the first."""
+        self.settling: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        """By attempt, so that one call at a time asks what became of it."""
         self.held: set[str] = set()
         """The fingerprints of calls that wait for an answer."""
         self.open_questions: dict[str, Question] = {}
@@ -175,9 +177,6 @@ class State:
 
     def questions_under(self, key: str) -> list[ev.QuestionAsked]:
         return [event for event in self._under.get(key, ()) if isinstance(event, ev.QuestionAsked)]
-
-    def is_answered(self, key: str) -> bool:
-        return self.stored(ev.QuestionAnswered, key) is not None
 
     def predates_fork(self, event: ev.Event) -> bool:
         return event.seq < self._forked_at
@@ -246,7 +245,7 @@ class State:
         if isinstance(event, ev.ToolStarted):
             self._under[event.key].append(event)
         elif isinstance(event, ev.QuestionAsked):
-            self._under[event.key.rpartition("/")[0]].append(event)
+            self._under[_keys.parent(event.key)].append(event)
         elif isinstance(event, ev.FindingRaised):
             self.findings[event.finding.message] = event.finding
         elif isinstance(event, ev.RunForked):

@@ -11,10 +11,10 @@ from planrail.errors import Incomplete, Rejected, ToolError
 from planrail.events import ToolFinished, ToolStarted
 from planrail.journal.family import Overtaken
 from planrail.journal.ledger import Write
-from planrail.runtime.approval import Approval
 from planrail.runtime.concurrency import start_task
 from planrail.runtime.scope import Scope
-from planrail.runtime.unknown_outcomes import forget_threads, has_ended, late_result, threads_of
+from planrail.runtime.writes.approval import CallApprover
+from planrail.runtime.writes.unknown_outcomes import forget_threads, has_ended, late_result, threads_of
 from planrail.tools import Tool
 from planrail.tools.calling import lift_timeout, may_have_arrived, watch_threads
 from planrail.tools.forms import FilledForms, giving
@@ -37,9 +37,9 @@ class Execution:
     """One attempt at a call: one intent, and the retries that are safe under it."""
 
     def __init__(
-        self, scope: Scope, tool: Tool, record: ToolFinished, approval: Approval, filled: FilledForms | None
+        self, scope: Scope, tool: Tool, record: ToolFinished, approver: CallApprover, filled: FilledForms | None
     ) -> None:
-        self._scope, self._state, self._tool, self._approval = scope, scope.state, tool, approval
+        self._scope, self._state, self._tool, self._approver = scope, scope.state, tool, approver
         self._record = replace(record, retries=[], untrusted=tool.untrusted)
         self._filled = filled
         self._in_gate = False
@@ -115,7 +115,7 @@ class Execution:
             notes = [error.message, _MAYBE if in_doubt else "", shut_off(self._scope, record), record.message]
             record.error, record.in_doubt, record.message = error.code, in_doubt, " ".join(filter(None, notes))
         record.seconds = round(time.monotonic() - began, 4)
-        sources = self._approval.sources
+        sources = self._approver.proposal.sources
         guessing = bool(sources) and all(each.origin in ("free", "assumed", "default") for each in sources)
         record.progress = self._state.knowledge.calls.progress_of(record, polled=self._tool.polled, guessing=guessing)
         await self._state.append(record, durable=self._tool.effect == "write")
@@ -132,7 +132,7 @@ class Execution:
         record, state, tool = self._record, self._state, self._tool
         if tool.takes_run and state.intents(record.key) and not self._write:
             return  # It goes on from its own stored effects.
-        if self._approval.unmentioned_attempts():
+        if self._approver.unmentioned_attempts():
             raise Overtaken
         started = ToolStarted(
             key=record.key,
@@ -140,7 +140,7 @@ class Execution:
             args=record.args,
             effect=record.effect,
             call_id=record.call_id,
-            sources=self._approval.sources,
+            sources=self._approver.proposal.sources,
             proposed=record.proposed,
             idempotent=tool.idempotent,
             nested=tool.nested,

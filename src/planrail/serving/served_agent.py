@@ -1,7 +1,6 @@
 """An agent behind a server or a worker: the runs that callers may reach, their progress, and background attempts."""
 
 import asyncio
-import json
 import secrets
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -9,15 +8,13 @@ from importlib.metadata import version
 from typing import Any
 
 from planrail import events as ev
-from planrail._json import as_text, digest, dumps
+from planrail._json import digest
 from planrail._text import clip
 from planrail.agent import Agent
 from planrail.errors import RunNotFound, UsageError
 from planrail.events import RunEnded
 from planrail.journal import Journal, RunView
-from planrail.journal.questions import answer_in_words
 from planrail.messages import Document, Image
-from planrail.results import Question
 from planrail.runtime.driver import INTERRUPTED
 
 MAX_CONVERSATION_CHARS = 128
@@ -70,48 +67,6 @@ class ServedAgent:
 
     async def view(self, run_id: str) -> RunView:
         return RunView.fold(await self.events(run_id))
-
-
-def read_answer(question: Question, given: Any) -> Any:
-    """Parse an answer that came as text: "Yes." approves or accepts a guess, and an edit may be JSON in a string."""
-    if not isinstance(given, str) or (question.kind == "value" and "guess" not in question.data):
-        return given
-    if question.kind == "outcome":
-        return given.strip().rstrip(".!。！")
-    if (answer := answer_in_words(given)) is not None:
-        return answer
-    if question.kind == "approve":
-        with suppress(ValueError, RecursionError):
-            return json.loads(given)
-    return given
-
-
-def in_full(question: Question) -> str:
-    """A question for a caller that shows only text. Nobody should approve a plan or a call unseen."""
-    lines = [question.text]
-    if isinstance(plan := question.data.get("plan"), dict):
-        for step in plan.get("steps", ()):
-            work = f"{step['tool']} {dumps(step['args']) if step.get('args') else ''}" if step.get("tool") else ""
-            rest = [f"{key}: {as_text(step[key])}" for key in ("expr", "ask", "for_each", "when") if step.get(key)]
-            detail = "; ".join(filter(None, [step.get("description"), work.strip(), *rest]))
-            lines.append(f"- {step.get('id')}: {detail}")
-        if plan.get("inputs"):
-            lines.append(f"inputs: {dumps(plan['inputs'])}")
-    elif "program" in question.data:
-        for call in question.data["calls"]:
-            marks = [each for each in call["sources"] if each["origin"] in ("untraced", "untrusted")]
-            notes = "".join(f" ({each['parameter']} is {each['origin']})" for each in marks)
-            lines.append(f"- {call['tool']} {dumps(call['args'])}{notes}")
-        lines += [] if question.data["calls"] else [question.data["program"].rstrip()]
-    elif question.kind == "approve" and "…" in question.text and question.data.get("args"):
-        lines.append(dumps(question.data["args"]))  # The text has cut them short.
-    return "\n".join(lines)
-
-
-def how_to_answer(question: Question) -> str:
-    if question.kind == "value":
-        return "Answer with the value, or yes to accept the guess." if "guess" in question.data else ""
-    return "Answer done, retry or skip." if question.kind == "outcome" else 'Answer yes or no, or "no: REASON".'
 
 
 def progress_line(event: ev.Event) -> str | None:

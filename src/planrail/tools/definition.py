@@ -11,8 +11,9 @@ from planrail.errors import UsageError
 from planrail.messages import Effect, ToolSpec
 from planrail.tools import calling, langchain, signatures
 from planrail.tools.arguments import check_against_schema, coerce_arguments
+from planrail.tools.rules import require_rule
 
-Approval = bool | Callable[[dict[str, Any]], bool] | None
+Approval = bool | Callable[[dict[str, Any]], Any] | Callable[[dict[str, Any], Any], Any] | None
 
 
 class ToolOptions(TypedDict, total=False):
@@ -22,6 +23,7 @@ class ToolOptions(TypedDict, total=False):
     name: str | None
     description: str | None
     idempotent: bool
+    repeatable: bool
     polled: bool
     untrusted: bool
     timeout: float
@@ -36,7 +38,7 @@ class ToolOptions(TypedDict, total=False):
 _OPTION_TYPES: dict[str, tuple[Any, str]] = {
     "approve": (bool | Callable, "True, False or a function of the arguments"),
     **dict.fromkeys(("name", "description", "group"), (str, "text")),
-    **dict.fromkeys(("idempotent", "polled", "untrusted"), (bool, "True or False")),
+    **dict.fromkeys(("idempotent", "repeatable", "polled", "untrusted"), (bool, "True or False")),
     **dict.fromkeys(("free", "strict"), (Iterable, "a list of parameters' names")),
     **dict.fromkeys(("parameters", "returns"), (Mapping, "a JSON Schema, as a dict")),
 }
@@ -52,6 +54,7 @@ class Tool:
     description: str | None = field(default=None, repr=False)
     """Replaces the docstring. `spec.description` is what the model reads."""
     idempotent: bool = False
+    repeatable: bool = False
     polled: bool = False
     untrusted: bool = False
     timeout: float = 60
@@ -78,6 +81,8 @@ class Tool:
             raise UsageError(f"The timeout of the tool '{self.name}' is {self.timeout!r}. Give seconds, above zero.")
         if self.polled and self.effect == "write":
             raise UsageError(f"The tool '{self.name}' is a write, and only a read can be polled. Drop polled=True.")
+        if callable(self.approve):
+            require_rule(self.approve, ("args",), f"The approve= rule of the tool '{self.name}'")
         vars(self).update(__name__=self.name, __doc__=self.fn.__doc__, __wrapped__=self.fn)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -173,11 +178,13 @@ def tool(fn: Callable[..., Any] | None = None, **options: Unpack[ToolOptions]) -
         name: Replaces the function's name.
         description: Replaces the docstring.
         idempotent: A write that is safe to retry under the same `idempotency_key()`.
+        repeatable: The same call again is an ordinary call and no repeat, as running the tests is.
         polled: A read whose result changes by itself, so it is never reused.
         untrusted: Its results come from outsiders, as web pages and incoming mail do. A write whose recipient
             or identifier comes only from such a result needs a person's approval.
         timeout: Seconds for one call; 60 by default.
-        approve: Whether to ask first, or a function of the arguments that says so. By default writes ask.
+        approve: Whether to ask first, or a function of the arguments, and perhaps the `Run`, that says so.
+            By default writes ask.
         free: Parameters that are the model's to write.
         strict: Parameters that must match the user's words or a result exactly.
         group: A label for listing and searching.

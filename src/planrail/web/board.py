@@ -6,6 +6,7 @@ The header, the graph and the timeline are all drawn from one `RunView`. A row's
 from collections.abc import Callable
 from typing import Any
 
+from planrail import _keys
 from planrail import events as ev
 from planrail._json import as_text, dumps, from_data, map_strings, to_data
 from planrail._text import clip
@@ -103,7 +104,7 @@ class Board:
     def _take_answer(self, question: Row, event: ev.QuestionAnswered) -> None:
         state = "rejected" if event.answer is False else "done"
         self._put(question | {"state": state, "answer": event.answer, "reason": event.reason})
-        owner = self._calls.get(question["key"].rpartition("/")[0], {})
+        owner = self._calls.get(_keys.parent(question["key"]), {})
         if owner.get("kind") == "program" and state == "rejected":
             self._put(owner | {"state": state, "to": self.view.clock})
 
@@ -120,7 +121,9 @@ class Board:
             """
             unexpected = item.unexpected if expects else ""
             state: str = "unexpected" if unexpected else item.state
-            if state == "running" or (state == "failed" and any(key.startswith(f"{item.scope}/") for key in running)):
+            if state == "running" or (
+                state == "failed" and any(item.scope and _keys.is_inside(key, item.scope) for key in running)
+            ):
                 state = _unfinished(item.scope, status, asking)
             elif state == "waiting" and (status in OVER or not current):
                 state = "not_run"
@@ -211,7 +214,7 @@ def _row(key: str, kind: str, name: str, state: str, now: float, seconds: float 
 
 def _unfinished(scope: str, status: RunState, asking: list[str]) -> str:
     """The state of something that has begun, holds calls of its own, and has not ended."""
-    if any(key.startswith(f"{scope}/") for key in asking):
+    if scope and any(_keys.is_inside(key, scope) for key in asking):
         return "asking"
     return "running" if status == "running" else "waiting" if status in ("waiting", "queued") else "stopped"
 

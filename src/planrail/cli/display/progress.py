@@ -31,6 +31,7 @@ from planrail.cli.display.widgets import (
 )
 from planrail.events import enclosing
 from planrail.journal.view import RunView
+from planrail.questions.kinds import PlanApproval, subject_of
 from planrail.results import Question
 
 _STREAMED_TAIL = 4000
@@ -66,7 +67,7 @@ class Progress:
     def __exit__(self, *_: object) -> None:
         self._stop()
         was_live = self.console.is_terminal and not self._quiet
-        if was_live and not any("plan" in question.data for question in self.view.questions):
+        if was_live and not any(isinstance(subject_of(each), PlanApproval) for each in self.view.questions):
             draw(self.console, *run_trees(self.view, self.say))
 
     @contextmanager
@@ -75,8 +76,7 @@ class Progress:
         self._stop()
         if question.kind == "plan":
             self._unshown = None
-        is_shown = question.data.get("program") == self.last_program
-        draw(self.console, *question_parts(question, self.say, program_is_shown=is_shown))
+        draw(self.console, *question_parts(question, self.say, [self.last_program]))
         self._held = []
         try:
             with redirect_stdout(sys.stderr):

@@ -16,6 +16,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
+from planrail import _keys
 from planrail._json import as_text, dumps, from_data, to_data
 from planrail._phrases import Phrases
 from planrail._text import printable
@@ -42,11 +43,11 @@ from planrail.journal.requests import RequestReader
 from planrail.journal.view import RunView
 from planrail.messages import Message, ModelRequest
 from planrail.plans import Step
+from planrail.questions.rendering import sample_answers
 from planrail.results import Question, Result
 from planrail.tools import Tool
 
 _ENGLISH = Phrases()
-_SAMPLE_ANSWERS = {"outcome": ("done", "retry", "skip"), "value": ("VALUE",)}
 
 _STYLES = {
     "done": "stroke:#2da44e,stroke-width:2px",
@@ -98,7 +99,7 @@ def remarks(
     if result.error and result.status != "cancelled":
         parts.append(text(say("error", message=result.error), "red"))
     for question in result.questions:
-        parts += question_parts(question, say, program_is_shown=question.data.get("program") in shown_programs)
+        parts += question_parts(question, say, shown_programs)
         if resume:
             parts += [text(say("to_answer")), *(text(f"  {line}", "cyan") for line in _answering(resume, question))]
     if resume and not result.questions and result.status in ("cancelled", "failed"):
@@ -124,7 +125,7 @@ def command_line(words: Sequence[str], flags: Mapping[str, Any]) -> str:
 
 
 def _answering(resume: str, question: Question) -> list[str]:
-    samples = _SAMPLE_ANSWERS.get("review" if "review" in question.data else question.kind, ("yes", "no"))
+    samples = sample_answers(question)
     return [f"{resume} --answer {shlex.quote(f'{question.id}={answer}')}" for answer in samples]
 
 
@@ -230,7 +231,7 @@ def model_calls(reader: RequestReader, task: str) -> Iterator[Text]:
     for number, call in enumerate(reader.calls, 1):
         yield text(say("title_model_call", number=number), "bold") + text(f" · {_facts(call, say)}", "dim")
         if request := reader.read(call):
-            scope = call.key.rpartition("/")[0]
+            scope = _keys.parent(call.key)
             yield from _request(request, *previous.get(scope, (0, ModelRequest(messages=()))), say)
             previous[scope] = number, request
         else:

@@ -1,19 +1,21 @@
 """Calls, steps, plans and questions as lines, trees and tables."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from rich.console import RenderableType
 from rich.text import Text
 from rich.tree import Tree
 
-from planrail._json import as_text, from_data
+from planrail import _keys
+from planrail._json import as_text
 from planrail._phrases import Phrases
 from planrail.cli.display.screen import one_line, text
 from planrail.events import ProgramEnded, enclosing
 from planrail.journal.view import CallView, PlanView, RunView
 from planrail.plans import fill_in
+from planrail.questions.rendering import AskingPart, CallsPart, Part, PlanPart, ProgramPart, RepeatPart, layout
 from planrail.results import Question, Source, Usage
 
 RUNNING = "▸"
@@ -157,7 +159,7 @@ def run_trees(view: RunView, say: Phrases) -> list[Tree]:
         if subtask.parent in scopes:
             scopes[subtask.parent].children.append(node)
         else:
-            loose.append((scope.rpartition("/")[0], node))
+            loose.append((_keys.parent(scope), node))
         scopes[scope] = node
     loose += [(plan.id, _plan_tree(plan, scopes, say)) for plan in view.plans.values()]
     for key, node in loose:
@@ -224,7 +226,7 @@ def source_table(sources: Iterable[Source], say: Phrases, args: Mapping[str, Any
     traced = set()
     for source in sources:
         style = _ORIGIN_STYLES[source.origin]
-        tool = source.key.rpartition("tool:")[2].partition("#")[0] if source.origin == "tool" else ""
+        tool = _keys.tool_of(source.key) if source.origin == "tool" else ""
         where = say(f"origin_{source.origin}") + (f" ({tool})" if tool and not source.quote.startswith(tool) else "")
         where = say("likeliest", where=where, count=len(source.also) + 1) if source.also else where
         quote = text(source.quote and f": {one_line(source.quote, BRIEF)}", "dim")
@@ -244,23 +246,29 @@ def _column(cells: list[Text]) -> list[Text]:
     return [cell + " " * (max(width - cell.cell_len, 0) + 2) for cell in cells]
 
 
-def question_parts(question: Question, say: Phrases, *, program_is_shown: bool = False) -> list[RenderableType]:
-    """A question with everything that is needed to answer it."""
-    data = question.data
-    parts: list[RenderableType] = []
-    if question.kind == "plan" and "plan" in data:
-        parts.append(proposed_plan(data["plan"], data.get("diff") or {}, say))
-    if "program" in data and not program_is_shown:
-        parts.append(program_listing(data["program"], say))
-    for call in data.get("calls", ()) if question.kind == "plan" else ():
-        where = f" ({say('at_line', line=call['line'])})" if "line" in call else ""
-        parts.append(Text.assemble(text(f"  {call['tool']}", "bold"), text(where, "dim")))
-        if call["args"]:
-            parts.append(source_table([from_data(Source, each) for each in call["sources"]], say, call["args"]))
-    parts.append(text(f"? {question.text}", "bold yellow"))
-    if question.kind != "plan" and data.get("args"):
-        sources = [from_data(Source, source) for source in data.get("sources", ())]
-        parts.append(source_table(sources, say, data["args"]))
-    if data.get("repeat"):
-        parts.append(text(say("repeat_warning"), "bold red"))
-    return parts
+def question_parts(
+    question: Question, say: Phrases, shown_programs: Collection[str | None] = ()
+) -> list[RenderableType]:
+    """A question with everything that is needed to answer it, but for a program that is on the screen already."""
+    parts = [part for part in layout(question) if not (isinstance(part, ProgramPart) and part.source in shown_programs)]
+    return [drawn for part in parts for drawn in _drawn(part, say)]
+
+
+def _drawn(part: Part, say: Phrases) -> Iterator[RenderableType]:
+    match part:
+        case PlanPart():
+            yield proposed_plan(part.plan, part.diff, say)
+        case ProgramPart():
+            yield program_listing(part.source, say)
+        case CallsPart():
+            for call in part.calls:
+                where = "" if call.line is None else f" ({say('at_line', line=call.line)})"
+                yield Text.assemble(text(f"  {call.tool}", "bold"), text(where, "dim"))
+                if call.args:
+                    yield source_table(call.sources, say, call.args)
+        case AskingPart():
+            yield text(f"? {part.text}", "bold yellow")
+            if part.call and part.call.args:
+                yield source_table(part.call.sources, say, part.call.args)
+        case RepeatPart():
+            yield text(say("repeat_warning"), "bold red")

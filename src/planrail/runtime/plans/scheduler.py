@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
+from planrail import _keys
 from planrail._json import as_text
 from planrail._secrets import error_message
 from planrail._text import clip
@@ -12,9 +13,10 @@ from planrail.errors import Incomplete, PlanError, Rejected, ToolError
 from planrail.events import StepChanged, StepState
 from planrail.plans import Plan, Step, referenced
 from planrail.runtime.concurrency import run_graph
+from planrail.runtime.endings import declined_under
 from planrail.runtime.plans.steps import StepWork
 from planrail.runtime.scope import Scope
-from planrail.runtime.value_checks import Author
+from planrail.runtime.writes.proposal import Author, Caller, Consent
 from planrail.tools.expressions import compute, plain
 
 RECENT_RESULTS = 3
@@ -30,6 +32,9 @@ class StepReport:
     value: Any = None
     code: str = ""
     error: str = ""
+    """For the model."""
+    refusal: str = ""
+    """What the user declined, in words for them."""
 
     @property
     def label(self) -> str:
@@ -56,6 +61,10 @@ class Scheduler:
     """The steps that are done or failed."""
     not_due: set[str] = field(default_factory=set)
     """Skipped because a `when` was false, which is no failure."""
+    held: set[str] = field(default_factory=set)
+    """The writes that did not start because the user declined a step before them."""
+    _declined: dict[str, str] = field(default_factory=dict)
+    """For each step that the user declined, or that comes after one, the id of that step."""
     _listed: set[str] = field(default_factory=set)
     """The ids that the latest replan lists itself."""
 
@@ -94,13 +103,25 @@ class Scheduler:
         tool = self.scope.setup.tools.get(step.tool or "")
         return self.author == "plan" and tool is not None and tool.effect == "write"
 
+    def _may_ask(self, step: Step, approved: Collection[str]) -> bool:
+        """Whether the user may yet be asked about its write, and say no."""
+        tool = self.scope.setup.tools.get(step.tool or "")
+        if tool is None or step.id in approved:
+            return False
+        return tool.effect == "write" if tool.approve is None else bool(tool.approve)
+
     async def run(self, plan: Plan, approved: Collection[str]) -> None:
         steps = {step.id: step for step in self.remaining(plan)}
         kept = [step.id for step in plan.steps if step.id not in steps]
         self.plan, self.not_due = plan, set()
         self.reports = {name: replace(self.reports[name], code="", error="") for name in kept}
         self.results = {**plan.inputs, **{name: self.results[name] for name in kept}}
+        self.held = set()
+        self._declined = {}
         order = _order(plan.steps, self._is_barrier)
+        asking = [step.id for step in steps.values() if self._may_ask(step, approved)]
+        unasked = [step.id for step in steps.values() if self._may_write(step) and step.id not in asking]
+        order = _behind_questions(order, asking, unasked)
         scopes = {name: self.scope.child(f"step:{name}") for name in steps}
 
         async def run_step(name: str) -> None:
@@ -114,17 +135,21 @@ class Scheduler:
             await scope.emit(replace(changed, detail=detail, unexpected=unexpected))
 
         say = scope.state.say
+        if declined := next((self._declined[name] for name in earlier if name in self._declined), None):
+            self._declined[step.id] = declined
         if blocker := next((name for name in step.needs if self._holds_up(name)), None):
             return await announce("skipped", say("skipped_needs", name=blocker))
+        if declined and self._may_write(step) and not _has_started(scope):
+            self.held.add(step.id)
+            return await announce("skipped", say("skipped_declined", name=declined))
         work = StepWork(
             scope=scope,
             task=self.task,
             step=step,
             results=self.results,
             inputs=self._inputs_of(step, earlier),
-            author=self.author,
-            approved=approved,
-            repeats="never" if self._listed else "after_another",
+            caller=Caller(self.author, repeats="never" if self._listed else "after_another"),
+            consent=Consent(approved),
             reasoning_only=self.reasoning_only,
         )
         try:
@@ -143,7 +168,10 @@ class Scheduler:
                 error.code if isinstance(error, ToolError) else "refused" if isinstance(error, Rejected) else "failed"
             )
             self.reports[step.id] = StepReport(step, "failed", code=code, error=error_message(error))
-            return await announce("failed", self.reports[step.id].error)
+            if code == "refused" and (refusals := declined_under(scope.state, scope.path)):
+                self._declined[step.id] = step.id
+                self.reports[step.id] = replace(self.reports[step.id], refusal=" ".join(refusals))
+            return await announce("failed", self.reports[step.id].refusal or self.reports[step.id].error)
         self.results[step.id] = value
         surprise = self._surprise(step)
         self.reports[step.id] = StepReport(step, "done", plain(value), UNEXPECTED if surprise else "", surprise)
@@ -191,6 +219,24 @@ def _order(steps: Sequence[Step], is_barrier: Callable[[Step], bool]) -> dict[st
             order[step.id] = [*step.needs, *(other.id for other in above if other.id not in later)]
         barriers += [step] if is_barrier(step) else []
     return order
+
+
+def _behind_questions(order: dict[str, list[str]], asking: list[str], unasked: list[str]) -> dict[str, list[str]]:
+    """A write that runs with no question of its own waits for those above it to which the user may still say no."""
+    places = {name: index for index, name in enumerate(order)}
+    order = dict(order)
+    for name in unasked:
+        above = [other for other in asking if places[other] < places[name] and other not in order[name]]
+        if above:
+            later = _waiting_for(name, order)
+            order[name] = [*order[name], *(other for other in above if other not in later)]
+    return order
+
+
+def _has_started(scope: Scope) -> bool:
+    """Whether an earlier attempt began this step, as one of a release that held nothing back may have."""
+    first = scope.state.stored(StepChanged, _keys.child(scope.path, StepChanged.type, 0))
+    return first is not None and first.state == "running" and not scope.state.retries.is_provisional(first)
 
 
 def _waiting_for(name: str, order: dict[str, list[str]]) -> set[str]:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import count
+from functools import partial
 from typing import Any
 
 from planrail._json import as_text, jsonable
@@ -16,18 +16,20 @@ from planrail.errors import PlanError, ToolError
 from planrail.events import ToolFinished
 from planrail.guards.loops import SERVICE_DOWN
 from planrail.guards.provenance import trace_expression
-from planrail.journal.questions import answer_in_words
 from planrail.journal.sources import COMPUTED
 from planrail.messages import Message, ModelRequest, ToolCall
 from planrail.plans import ITEM, REFERENCE, Step, referenced, resolve
+from planrail.questions.answers import answer_in_words
+from planrail.questions.kinds import StepReview
 from planrail.results import Source
 from planrail.runtime.concurrency import together
 from planrail.runtime.prompts import MAY_GIVE_UP, opening, raise_if_given_up, require_done
 from planrail.runtime.questions import ask_until_usable, ask_user
 from planrail.runtime.scope import Scope
-from planrail.runtime.tool_calls import Repeats, call_tool, call_tools
+from planrail.runtime.tool_calls import call_tool, call_tools
 from planrail.runtime.turns import send
-from planrail.runtime.value_checks import Author, ValueCheck, report_assumptions
+from planrail.runtime.writes.proposal import Caller, Consent
+from planrail.runtime.writes.values import ValueCheck, report_assumptions
 from planrail.tools.expressions import compute, plain
 
 STEP = f"You carry out one step of a plan. Do that step and nothing else, in the user's language. {FACTS}"
@@ -73,9 +75,8 @@ class StepWork:
     """With the results of `expr` as fractions, so that a chain of them stays exact."""
     inputs: Mapping[str, tuple[str, Any]]
     """The results that a model is shown for this step, by id, each with its label."""
-    author: Author
-    approved: bool
-    repeats: Repeats = "after_another"
+    caller: Caller
+    consent: Consent
     reasoning_only: bool = False
 
     def is_due(self) -> bool:
@@ -92,14 +93,14 @@ class StepWork:
             f"{name} = {clip(as_text(plain(self.results[name])), 300)}" for name in step.needs if name in self.results
         ]
         text = "\n".join([say("review_step", call=action, why=step.review), *found])
-        data, keys = {"step": step.id, "review": step.review}, (self.scope.key("check") for _ in count())
+        subject = StepReview(step.id, step.review or "")
 
         def decision(answer: Any) -> bool:
             if (said := answer_in_words(as_text(answer))) is None:
                 raise PlanError("Answer yes or no.")
             return said is True
 
-        return (await ask_until_usable(self.scope, keys, "value", text, data, decision))[1]
+        return (await ask_until_usable(self.scope, partial(self.scope.key, "check"), text, subject, decision))[1]
 
     async def perform(self) -> Any:
         if self.step.for_each is not None:
@@ -144,7 +145,7 @@ class StepWork:
                 self,
                 scope=self.scope.child("item"),
                 step=single,
-                repeats="never" if self.repeats == "never" else "meant",
+                caller=self.caller if self.caller.repeats == "never" else replace(self.caller, repeats="meant"),
                 results={**self.results, ITEM: item},
                 inputs={**self.inputs, ITEM: (f"{ITEM} (the current one)", item)},
             )
@@ -157,10 +158,11 @@ class StepWork:
             sources = trace_expression(self.scope.state.knowledge.evidence, args["expression"])
             return [replace(source, parameter="expression") for source in sources]
 
-        if self.author != "code":
+        if self.caller.author != "code":
             # A word problem needs common knowledge, but a nested one must not launder a guess for another step.
             lenient = self.reasoning_only and self.scope.depth == 0
-            check = ValueCheck(self.scope, self.scope.key("expr"), "expr", self.author, trace, lenient=lenient)
+            caller = replace(self.caller, guesses="report" if lenient else "ask")
+            check = ValueCheck(self.scope, self.scope.key("expr"), "expr", caller, trace)
             args, sources = await check.settle({"expression": formula})
             await report_assumptions(self.scope, check.key, "expr", sources)
             formula = args["expression"]
@@ -173,7 +175,7 @@ class StepWork:
             finished = await self._work_out_call(tool)
         else:
             call = ToolCall(tool, self._resolve(args))
-            finished = await call_tool(self.scope, call, self.author, approved=self.approved, repeats=self.repeats)
+            finished = await call_tool(self.scope, call, self.caller, self.consent)
         if self._may_correct(finished):
             failed = describe_call(tool, finished.args)
             asked = FIX_CALL.format(call=failed, error=finished.message, tool=tool)
@@ -192,7 +194,7 @@ class StepWork:
         if self.step.args is None:
             return args_of(self.step, self.scope) is None
         # A plan of the user's own calls no model unless it says so, and a small model corrects by replanning.
-        return self.author == "plan" and not self.scope.setup.planning_model.takes_grammar
+        return self.caller.author == "plan" and not self.scope.setup.planning_model.takes_grammar
 
     async def _work_out_call(self, tool: str) -> ToolFinished:
         setup, (description, inputs) = self.scope.setup, self._brief()
@@ -211,7 +213,8 @@ class StepWork:
         return (await send(self.scope, request)).message
 
     async def _run_calls(self, tool: str, said: Message) -> ToolFinished | None:
-        results = await call_tools(self.scope, tuple(call for call in said.calls if call.name == tool), self.repeats)
+        calls = tuple(call for call in said.calls if call.name == tool)
+        results = await call_tools(self.scope, calls, replace(self.caller, author="model"))
         if len(results) > 1 and not any(each.error for each in results):
             return replace(results[0], value=[each.value for each in results])
         return min(results, key=lambda each: not each.error, default=None)

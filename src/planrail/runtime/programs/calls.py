@@ -1,6 +1,7 @@
 """A program's calls as effects of the run, which its rehearsal and its real pass share."""
 
 import ast
+from collections import Counter
 from collections.abc import Collection, Sequence
 from itertools import islice
 from typing import Any, TypedDict
@@ -12,11 +13,11 @@ from planrail.guards.provenance import trace_literal
 from planrail.journal.sources import COMPUTED
 from planrail.language.numbers import numbers_in
 from planrail.messages import ToolCall
-from planrail.runtime.approval import is_wanted
 from planrail.runtime.questions import ask_user
 from planrail.runtime.scope import Scope
-from planrail.runtime.tool_calls import Repeats, call_tool
-from planrail.runtime.value_checks import Author
+from planrail.runtime.tool_calls import call_tool
+from planrail.runtime.writes.proposal import Author, Caller, Consent, Guesses, Repeats, Undeclared
+from planrail.runtime.writes.rules import asks_first
 from planrail.sandbox.compiler import ProgramError
 from planrail.sandbox.dataflow import Dataflow, Origins
 from planrail.sandbox.interpreter import Call, plain
@@ -114,6 +115,7 @@ class Calls:
         self.computed = Computed(scope, [*self.functions, *variables, "ask"], untrusted and [*untrusted, *variables])
         self.checks_values = scope.setup.guards.provenance != "off"
         self.strict = strict and scope.setup.guards.provenance == "ask"
+        self.guesses: Guesses = "ask" if self.strict else "mark"
         self.told: set[str] = set()
         """The guesses that were sent back to the model. One that it makes again goes to the user."""
         self.settled: dict[str, Settled] = {}
@@ -122,12 +124,17 @@ class Calls:
         """The tools whose rehearsed writes were rejected or stopped, with the phrase for that, until they write."""
         self._made: set[str] = set()
         self._made_before_error: set[str] = set()
+        self._undeclared: Counter[str] = Counter()
+        """How often the current program has made each call of a tool that declares no effect."""
+        self._undeclared_before_error: Counter[str] = Counter()
+        self._has_new_effect = False
+        """Whether the current program has run anything but reads."""
         self._outputs: set[str] = set()
 
     @staticmethod
     async def asks_approval(scope: Scope, tool: Tool, args: dict[str, Any]) -> bool:
         try:
-            return await is_wanted(scope, tool, tool.validate(args) if callable(tool.approve) else args)
+            return await asks_first(scope, tool, tool.validate(args) if callable(tool.approve) else args)
         except ToolError:
             return False  # Its rule cannot judge these arguments, and the call will fail on them.
 
@@ -182,20 +189,34 @@ class Calls:
         await self.computed.store(scope)
         # A rehearsal has already told the model of the guesses in a write.
         author: Author = "plan" if rehearsed else "model"
-        call, asked_at = ToolCall(tool.name, args), self.settled[name]["key"] if name in self.settled else ""
-        finished = await call_tool(
-            scope, call, author, approved=approved, repeats=repeats, marks=not self.strict, asked_at=asked_at
-        )
+        caller = Caller(author, self.guesses, repeats, self._if_undeclared(name))
+        consent = Consent(approved, self.settled[name]["key"] if name in self.settled else "")
+        finished = await call_tool(scope, ToolCall(tool.name, args), caller, consent)
+        self._has_new_effect |= finished.ran and tool.effect != "read"
         if finished.error:
             raise ProgramError(f"{tool.name} failed: {finished.message}", code=finished.error)
         if name not in self._made_before_error:
             self._made.add(name)
+        if tool.effect is None:
+            self._undeclared[name] += 1
         return finished
+
+    def _if_undeclared(self, name: str) -> Undeclared:
+        """Such a call may be a write, so a program that is sent again does not just make it again.
+
+        It may also be a read, whose old result is of no use once the program has changed something.
+        """
+        if self._undeclared[name] >= self._undeclared_before_error[name]:
+            return "runs"
+        return "asks" if self._has_new_effect else "is_reused"
 
     def close_program(self, output: str, *, failed: bool) -> Progress:
         """Note that a program has ended, and return whether its output was progress."""
         self._made_before_error = self._made_before_error | self._made if failed else set()
         self._made, self.settled = set(), {}
+        self._undeclared_before_error = self._undeclared_before_error | self._undeclared if failed else Counter()
+        self._undeclared = Counter()
+        self._has_new_effect = False
         is_new = output not in self._outputs
         self._outputs.add(output)
         return "none" if not is_new else "neutral" if failed else "new"

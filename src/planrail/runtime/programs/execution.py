@@ -14,13 +14,14 @@ from planrail._text import clip
 from planrail.conversation import describe_call
 from planrail.errors import Rejected, Stopped
 from planrail.events import ProgramEnded, ProgramStarted
+from planrail.questions.kinds import BatchApproval, ShownCall
 from planrail.results import Finding, ProgramResult
 from planrail.runtime.context_window import chars_for
 from planrail.runtime.programs.calls import Calls
 from planrail.runtime.programs.rehearsal import Answers, Rehearsed, rehearse, take_answer
 from planrail.runtime.prompts import now_of
-from planrail.runtime.questions import ask
 from planrail.runtime.scope import Scope
+from planrail.runtime.writes.approval import approve
 from planrail.sandbox.compiler import SHOW, SLEEP, ProgramError
 from planrail.sandbox.interpreter import MAX_SLEEP, Call, Halt, Interpreter, plain
 
@@ -192,8 +193,8 @@ class _Program:
             await self._review(call)
         shown = self._calls.settled[name]["name"] if name in self._calls.settled else name
         approved = self._approved[shown] > 0
-        self._rehearsed -= Counter([name])
-        self._approved -= Counter([shown])
+        _use_one(self._rehearsed, name)
+        _use_one(self._approved, shown)
         await self._note(call, reported=tool.effect == "write")
         try:
             finished = await self._calls.make(scope, tool, args, rehearsed=asks, approved=approved)
@@ -203,6 +204,8 @@ class _Program:
             raise
         if tool.effect != "write":
             self._samples[call.site.function] = finished.value
+            if finished.reused and tool.effect is None:
+                self._written.append(f"{describe_call(finished.tool, finished.args)}: {finished.message}")
         else:
             self._calls.unmade.pop(tool.name, None)
             self._written.append(f"Done: {describe_call(finished.tool, finished.args)} {finished.message}".strip())
@@ -249,14 +252,15 @@ class _Program:
         text = state.say(
             "program" if not calls else "program_write" if len(calls) == 1 else "program_writes", count=len(calls)
         )
-        answered = await ask(scope, scope.key("review"), "plan", text, {"program": self._source, "calls": calls})
-        if answered.answer is True:
-            return not state.predates_fork(answered)
-        if answered.reason:
+        subject = BatchApproval([ShownCall.from_data(each) for each in calls], self._source)
+        verdict = await approve(scope, partial(scope.key, "review"), text, subject)
+        if not verdict.is_rejection:
+            return verdict.consent.approved
+        if verdict.reason:
             self._calls.unmade |= {each["tool"]: "program_declined" for each in calls}
             shown = [describe_call(each["tool"], each["args"]) for each in calls[:_MAX_LISTED_WRITES]]
             problem = f"The user declined {', '.join(shown) or 'the program'}, so none of that ran."
-            self._halt(f'{problem} They said: "{answered.reason}"', None, code="refused")
+            self._halt(f'{problem} They said: "{verdict.reason}"', None, code="refused")
         if scope.depth == 0 and not any(write.may_have_happened for write in state.ledger.of_run(state.started.run_id)):
             raise Stopped(state.say("program_rejected"), cancelled=True)
         raise Rejected(state.say("program_rejected"))
@@ -275,3 +279,10 @@ class _Program:
             if self.error:
                 self.error.line, self.printed = None, ""
                 return
+
+
+def _use_one(counts: Counter[str], name: str) -> None:
+    """`Counter`'s own subtraction goes through every entry."""
+    counts[name] -= 1
+    if counts[name] <= 0:
+        del counts[name]

@@ -1,19 +1,16 @@
 """Runs a copy of a program with its reads but without its writes, to find out which writes it would make."""
 
 from collections import Counter
-from functools import partial
 from typing import Any, NotRequired, TypedDict
 
-from planrail._json import as_text, dumps, to_data
+from planrail._json import as_text, dumps
 from planrail._text import clip
 from planrail.errors import ToolError
 from planrail.guards.provenance import trace_call
-from planrail.results import Source
-from planrail.runtime.approval import check_call
 from planrail.runtime.programs.calls import Calls, Settled, guess_notice
 from planrail.runtime.scope import Scope
-from planrail.runtime.tool_calls import would_repeat
-from planrail.runtime.value_checks import ValueCheck
+from planrail.runtime.writes.path import vet
+from planrail.runtime.writes.proposal import Caller, Consent, propose
 from planrail.sandbox.compiler import SHOW, SLEEP, ProgramError
 from planrail.sandbox.interpreter import PENDING, Call, Halt, Interpreter, UnknownName
 from planrail.tools import Tool
@@ -144,31 +141,20 @@ class _Rehearsal:
         if untold := [each for each in operands or guesses if each.partition("=")[0] not in calls.told]:
             found["guesses"] = [each.partition("=")[0] for each in untold]
             raise self._send_back(f"{tool.name} was not called. {guess_notice(untold)}", line)
-        key, is_approved = calls.settled[name]["key"] if name in calls.settled else scope.key("values"), False
-        if guesses or scope.state.questions_under(key):  # On a resume, the answer may have made the guess evidence.
-            args, sources, is_approved = await self._ask_about(key, tool, args, line, asks=asks)
+        key = calls.settled[name]["key"] if name in calls.settled else scope.key("values")
+        proposal = propose(scope, tool, args, Caller("plan", calls.guesses), Consent(values_key=key))
         try:
-            await check_call(scope, tool.name, args)
-        except ToolError as error:  # As the real call will fail, so the writes that this cuts off are not listed.
-            raise ProgramError(f"{tool.name} failed: {error.message}", code=error.code) from error
-        if asks and not is_approved and not await would_repeat(self._scope, tool.name, args):
-            traced = [to_data(source) for source in sources]
-            found["calls"].append({"tool": tool.name, "args": args, "sources": traced, "line": line})
-
-    async def _ask_about(
-        self, key: str, tool: Tool, args: dict[str, Any], line: int, *, asks: bool
-    ) -> tuple[dict[str, Any], list[Source], bool]:
-        """The arguments with the user's values, their sources, and whether the answer also approved the write."""
-        calls, trace = self._calls, partial(trace_call, self._scope.state.knowledge.evidence, tool.spec)
-        check = ValueCheck(self._scope, key, tool.name, "plan", trace, tool.validate, lambda: asks, not calls.strict)
-        try:
-            answered, sources = await check.settle(args)
+            vetted = await vet(self._scope, proposal)
         except ToolError as error:
-            self.found["code"] = error.code
+            found["code"] = error.code
             raise self._send_back(f"{tool.name} failed: {error.message}", line) from error
-        calls.settled[calls.identify(tool, args)] = Settled(key=key, name=calls.identify(tool, answered))
-        self.found["settled"] = calls.settled
-        return tool.validate(answered), sources, check.approved
+        if scope.state.questions_under(key):
+            calls.settled[name] = Settled(key=key, name=calls.identify(tool, vetted.proposal.args))
+            found["settled"] = calls.settled
+        if vetted.objection:  # As the real call will fail, so the writes that this cuts off are not listed.
+            raise ProgramError(f"{tool.name} failed: {vetted.objection}", code="blocked")
+        if asks and vetted.joins_a_batch:
+            found["calls"].append(vetted.proposal.shown(line=line).to_data())
 
     def _send_back(self, problem: str, line: int) -> Halt:
         self.found.update({"problem": problem, "line": line})

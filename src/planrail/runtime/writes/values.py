@@ -1,27 +1,27 @@
 """Enforces provenance: a value that traces to nothing is marked for approval, sent back, or put to the user."""
 
 import re
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from itertools import islice
-from typing import Any, Literal
+from typing import Any
 
-from planrail._json import as_text, dumps, to_data
+from planrail import _keys
+from planrail._json import as_text, dumps
 from planrail._text import clip
 from planrail.conversation import describe_call
 from planrail.errors import ToolError
 from planrail.events import QuestionAsked
 from planrail.language.dates import dates_in
 from planrail.language.numbers import numbers_in
-from planrail.results import Finding, Question, Source, marked_values
+from planrail.questions.kinds import Guess, ShownCall, subject_of
+from planrail.results import Finding, Question, Source
 from planrail.runtime.concurrency import maybe_await
 from planrail.runtime.questions import ask_until_usable
 from planrail.runtime.scope import Scope
-
-Author = Literal["model", "plan", "code"]
-"""Who wrote a call: a model in a conversation, a model's plan, or the user, in a program or a plan of their own."""
+from planrail.runtime.writes.proposal import Caller
 
 _ISO_MOMENT = re.compile(r"\d{4}-\d\d-\d\d(?:([T ])\d\d:\d\d)?")
 _SEVERAL_WORDS = re.compile(r"[\s,;\u3000-\u9fff]")
@@ -35,18 +35,14 @@ class ValueCheck:
     scope: Scope
     key: str
     tool: str
-    author: Author
+    caller: Caller
     trace: Callable[[dict[str, Any]], list[Source]]
     validate: Callable[[dict[str, Any]], object] = dict
     """Raises `ToolError` for arguments that the tool would not take."""
     is_put_to_user: Callable[[], bool | Awaitable[bool]] = lambda: False
     """Whether the call asks for approval anyway, which can then mark a quantity or a date."""
-    marks: bool = True
-    """Without it, every guess gets a question of its own kind."""
     approved: bool = False
     """Whether the user has agreed to the call as it is: in a plan, or by accepting its guesses."""
-    lenient: bool = False
-    """Whether a guess is only reported."""
     _asked: int = 0
     _given: dict[tuple[str, str], Source] = field(default_factory=dict)
 
@@ -57,25 +53,22 @@ class ValueCheck:
             sources = self._sources(args)
             guesses = [source for source in sources if source.origin == "untraced"]
             # A question that was asked stands, even if later evidence would now let the guess pass.
-            if asked := state.stored(QuestionAsked, self._question_key()):
-                guesses = guesses_in(asked.question)
+            if asked := state.stored(QuestionAsked, _keys.value(self.key, self._asked)):
+                guesses = _shown_guess(asked.question).guesses
             elif not guesses or await self._can_mark(guesses):
                 return args, sources
-            elif self.author == "model" and not self._asked and not state.knowledge.insists(self.tool):
+            elif self.caller.author == "model" and not self._asked and not state.knowledge.insists(self.tool):
                 raise ToolError(_warning(guesses), code="untraced_argument")
             args = await self._ask_for(guesses, args, sources)
 
     async def _can_mark(self, guesses: list[Source]) -> bool:
-        return self.marks and not any(each.identifies for each in guesses) and await maybe_await(self.is_put_to_user())
+        if self.caller.guesses != "mark":
+            return self.caller.guesses == "mark_all"
+        return not any(each.identifies for each in guesses) and await maybe_await(self.is_put_to_user())
 
-    def _question_key(self) -> str:
-        return f"{self.key}/value#{self._asked}"
-
-    def _question_keys(self) -> Iterator[str]:
-        while True:
-            key = self._question_key()
-            self._asked += 1
-            yield key
+    def _next_key(self) -> str:
+        self._asked += 1
+        return _keys.value(self.key, self._asked - 1)
 
     def _sources(self, args: dict[str, Any]) -> list[Source]:
         guards, knowledge = self.scope.setup.guards, self.scope.state.knowledge
@@ -84,7 +77,7 @@ class ValueCheck:
         sources = []
         for source in self.trace(args):
             is_doubtful = source.origin in ("untraced", "assumed")
-            is_own = is_doubtful and self.author == "code" and source.value not in knowledge.model_words
+            is_own = is_doubtful and self.caller.author == "code" and source.value not in knowledge.model_words
             given = self._given.get(_identity(source))
             if self.approved and (key := knowledge.accepted.get((self.tool, *_identity(source)))):
                 given = given or Source(source.value, "user", source.parameter, key)
@@ -93,7 +86,7 @@ class ValueCheck:
             elif given:
                 sources.append(given)
             elif guards.provenance != "off" or source.origin == "untrusted":
-                is_reported = is_doubtful and (guards.provenance == "report" or self.lenient)
+                is_reported = is_doubtful and (guards.provenance == "report" or self.caller.guesses == "report")
                 sources.append(
                     replace(source, origin="code" if is_own else "assumed" if is_reported else source.origin)
                 )
@@ -107,22 +100,22 @@ class ValueCheck:
         text = state.say(phrase, **about, guess=_shown(first.value), call=call, guesses=listed(guesses))
         if shows_call := await maybe_await(self.is_put_to_user()):
             text += f" {state.say('value_approves', call=call)}"
-        data = about | {"args": args, "guess": first.value, "sources": [to_data(each) for each in sources]}
+        subject = Guess(ShownCall(self.tool, args, sources), first.parameter, first.value)
 
         def is_for_the_model(answer: Any) -> bool:
             """Which of several words give which value is for a model to read."""
             is_prose = isinstance(answer, str) and bool(_SEVERAL_WORDS.search(answer))
-            return is_prose and len(guesses) > 1 and self.author == "model"
+            return is_prose and len(guesses) > 1 and self.caller.author == "model"
 
         def use(answer: Any) -> tuple[dict[str, Any], list[tuple[str, Any]]]:
             if isinstance(answer, bool) or is_for_the_model(answer):
                 return args, [(guess.parameter, guess.value) for guess in guesses]
-            now = state.knowledge.answered_at.get(f"{self.key}/value#{self._asked - 1}") or state.now
+            now = state.knowledge.answered_at.get(_keys.value(self.key, self._asked - 1)) or state.now
             changed, given = with_answer(args, guesses, answer, now)
             self.validate(changed)
             return changed, given
 
-        answered, (changed, given) = await ask_until_usable(self.scope, self._question_keys(), "value", text, data, use)
+        answered, (changed, given) = await ask_until_usable(self.scope, self._next_key, text, subject, use)
         if answered.answer is False:
             said = f' They said: "{answered.reason}"' if answered.reason else ""
             raise ToolError(
@@ -132,7 +125,8 @@ class ValueCheck:
             message = f'The call did not run. Asked about {listed(guesses)}, the user said: "{answered.answer}".'
             raise ToolError(f"{message} Make it again with those values.", code="untraced_argument")
         # A fork inherits no approval, and a question that is stored without sources did not show the whole call.
-        stands = "sources" in state.view.asked[answered.question_id].data and not state.predates_fork(answered)
+        shown = _shown_guess(state.view.asked[answered.question_id])
+        stands = bool(shown.call.sources) and not state.predates_fork(answered)
         self.approved = answered.answer is True and shows_call and stands
         for parameter, value in given:
             source = Source(value, "user", parameter, answered.key, clip(as_text(answered.answer), 80))
@@ -178,9 +172,10 @@ async def report_assumptions(scope: Scope, key: str, tool: str, sources: Sequenc
         await scope.state.report(key, Finding(kind, text, tool, source.parameter, source.value))
 
 
-def guesses_in(question: Question) -> list[Source]:
-    marked = [Source(value, "untraced", parameter) for _, parameter, value in marked_values(question)]
-    return marked or [Source(question.data["guess"], "untraced", question.data["parameter"])]
+def _shown_guess(question: Question) -> Guess:
+    subject = subject_of(question)
+    assert isinstance(subject, Guess)
+    return subject
 
 
 def _identity(source: Source) -> tuple[str, str]:

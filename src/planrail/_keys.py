@@ -1,0 +1,96 @@
+"""The form of an effect's key, such as `plan#0/step:price#0/tool:quote#0`. Keys are part of the stored format."""
+
+from collections.abc import Iterator
+
+_MAX_NAME_CHARS = 100
+_QUESTIONS_ABOUT_A_CALL = ("approve", "value", "outcome", "earlier")
+
+
+def child(scope: str, name: str, occurrence: int | str) -> str:
+    return f"{scope}/{name}#{occurrence}" if scope else f"{name}#{occurrence}"
+
+
+def safe_name(name: str) -> str:
+    """A name that can stand in a key, whoever chose it."""
+    return name[:_MAX_NAME_CHARS].replace("/", "%2F")
+
+
+def successor(key: str) -> str:
+    """The key that takes over from one whose effect a resume has set aside."""
+    return f"{key}+"
+
+
+def parent(key: str) -> str:
+    return key.rpartition("/")[0]
+
+
+def ancestors(key: str) -> Iterator[str]:
+    """The scopes around a key, innermost first, without the run itself."""
+    while key := parent(key):
+        yield key
+
+
+def is_inside(key: str, scope: str) -> bool:
+    """Whether the key is below the scope. Every key is below the run itself, whose path is empty."""
+    return not scope or key.startswith(f"{scope}/")
+
+
+def is_within(key: str, scope: str) -> bool:
+    return key == scope or is_inside(key, scope)
+
+
+def name_of(key: str) -> str:
+    return key.rpartition("/")[2].rpartition("#")[0]
+
+
+def tool_of(key: str) -> str:
+    """The name of the innermost tool that a key belongs to."""
+    return key.rpartition("tool:")[2].partition("#")[0]
+
+
+def scopes_named(key: str, name: str) -> Iterator[str]:
+    return (scope for scope in ancestors(key) if name_of(scope) == name)
+
+
+def approval(call: str, number: int) -> str:
+    return child(call, "approve", number)
+
+
+def is_approval(key: str) -> bool:
+    return name_of(key) == "approve"
+
+
+def value(call: str, number: int) -> str:
+    return child(call, "value", number)
+
+
+def pause(call: str, number: int) -> str:
+    return child(call, "paused", number)
+
+
+def outcome(call: str, attempts: int) -> str:
+    """That of the question about a call's latest attempt. A crash after "retry" gets a new one."""
+    return child(call, "outcome", attempts - 1)
+
+
+def is_outcome(key: str) -> bool:
+    return name_of(key) == "outcome"
+
+
+def earlier_outcome(call: str, attempt: str) -> str:
+    """That of the question which a call asks about another call's attempt."""
+    return child(call, "earlier", attempt)
+
+
+def earlier_attempt(key: str) -> str | None:
+    """The attempt that an `earlier_outcome` key names."""
+    return key.rpartition("#")[2].partition(".")[0] if name_of(key) == "earlier" else None
+
+
+def follow_up(question: str, name: int | str) -> str:
+    return f"{question}.{name}"
+
+
+def is_about_its_call(key: str) -> bool:
+    """Whether the runtime asks this question about the call above it, as opposed to the tool asking it."""
+    return name_of(key) in _QUESTIONS_ABOUT_A_CALL

@@ -1,0 +1,149 @@
+"""The one parser of answers, whether they come from code, a keyboard or another program."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from planrail._json import jsonable
+from planrail._text import clip
+from planrail.errors import PlanError, UsageError
+from planrail.plans import Plan
+from planrail.questions.kinds import (
+    BatchApproval,
+    CallApproval,
+    FormToFill,
+    Guess,
+    OpenQuestion,
+    PlanApproval,
+    StepReview,
+    Subject,
+    UnknownOutcome,
+    calls_in,
+    marked,
+    subject_of,
+)
+from planrail.results import YES_OR_NO, Question, Reject
+
+ALWAYS = "always"
+
+_ALWAYS_WORDS = (ALWAYS, "总是", "始终")
+_OUTCOME_WORDS = {
+    **dict.fromkeys(("done", "d", "已生效"), "done"),
+    **dict.fromkeys(("retry", "r", "重试"), "retry"),
+    **dict.fromkeys(("skip", "s", "跳过"), "skip"),
+}
+_WANTED: dict[type, str] = {
+    CallApproval: "yes, no, always, 'no: REASON', or a JSON object of changed arguments "
+    '(in Python: True, False, "always", a Reject or a mapping of the arguments to change)',
+    PlanApproval: "yes, no, 'no: REASON', or an edited plan (in Python: True, False, a Reject or an edited plan)",
+    BatchApproval: "yes, no, or 'no: REASON' (in Python: True, False or a Reject that says what to change). "
+    "A program cannot be edited",
+    UnknownOutcome: "done, retry or skip",
+}
+
+
+@dataclass(frozen=True)
+class Answer:
+    """An answer as the journal stores it."""
+
+    value: Any
+    reason: str = ""
+    """Why the user said no."""
+    always: bool = False
+    """Whether a yes also holds for the tool's later calls."""
+
+
+class _Misfit(Exception):
+    """The answer is not one that its question takes. It may say why."""
+
+
+def parse_answer(question: Question, given: Any) -> Answer:
+    """What was meant by an answer to this question. Raises `UsageError` if it is no answer to it."""
+    subject = subject_of(question)
+    try:
+        return _parse(subject, given)
+    except _Misfit as misfit:
+        wanted = _WANTED.get(type(subject), "the value that it asks for")
+        problem = f"{clip(repr(given), 60)} does not answer the question {question.id!r}. Give {wanted}. {misfit}"
+        raise UsageError(problem.strip()) from None
+
+
+def answer_in_words(text: str) -> bool | Reject | None:
+    """A typed "yes", "no" or "no: the reason", or `None` for anything else."""
+    word, _, reason = text.replace("：", ":", 1).partition(":")
+    answer = YES_OR_NO.get(_word(word))
+    if not reason.strip():
+        return answer
+    return Reject(text[len(word) + 1 :].strip()) if answer is False else None
+
+
+def _parse(subject: Subject, given: Any) -> Answer:
+    if isinstance(subject, UnknownOutcome):
+        if _word(given) not in _OUTCOME_WORDS:
+            raise _Misfit
+        return Answer(_OUTCOME_WORDS[_word(given)])
+    if isinstance(subject, OpenQuestion | StepReview):
+        if isinstance(given, Reject):
+            raise _Misfit
+        return Answer(jsonable(given))
+    if isinstance(given, str) and not isinstance(subject, FormToFill):
+        if isinstance(subject, CallApproval) and _word(given) in _ALWAYS_WORDS:
+            return Answer(True, always=True)
+        given = _from_text(subject, given)
+    if refusal := _refusal(subject, given):
+        return refusal
+    if isinstance(given, bool) or isinstance(subject, Guess | FormToFill):
+        return Answer(jsonable(given))
+    if isinstance(subject, CallApproval):
+        return Answer(_edited_call(subject, given))
+    if isinstance(subject, PlanApproval):
+        return Answer(_edited_plan(given))
+    raise _Misfit
+
+
+def _from_text(subject: Subject, text: str) -> Any:
+    """A yes, a no or an edit in JSON. Text that replaces text stays as it is, so that "007" is not 7."""
+    if (said := answer_in_words(text)) is not None:
+        return said
+    try:
+        parsed = json.loads(text)
+    except (ValueError, RecursionError):
+        return text
+    if isinstance(subject, Guess):
+        return text if isinstance(subject.guess, str) else parsed
+    replaces_text = any(isinstance(each.value, str) for call in calls_in(subject) for each in marked(call.sources))
+    return text if replaces_text and not isinstance(parsed, dict) else parsed
+
+
+def _refusal(subject: Subject, given: Any) -> Answer | None:
+    """A no with its reason. `{"reject": ...}` is one, unless the call has an argument of that name."""
+    is_an_argument = isinstance(subject, CallApproval | Guess) and "reject" in subject.call.args
+    if isinstance(given, Mapping) and given.keys() == {"reject"} and not is_an_argument:
+        given = Reject(given["reject"])
+    if not isinstance(given, Reject):
+        return None
+    if not isinstance(given.reason, str):
+        raise _Misfit("Give the reason as text.")
+    return Answer(False, jsonable(given.reason.strip()))
+
+
+def _edited_call(subject: CallApproval, given: Any) -> Any:
+    if subject.takes_a_value and isinstance(given, str | int | float):
+        return jsonable(given)
+    if not isinstance(given, Mapping):
+        raise _Misfit
+    # The question's own `data`, edited, is an answer too.
+    is_wrapped = isinstance(given.get("args"), Mapping) and "args" not in subject.call.args
+    return jsonable(dict(given["args"] if is_wrapped else given))
+
+
+def _edited_plan(given: Any) -> dict[str, Any]:
+    try:
+        return Plan.parse(given).to_dict()
+    except PlanError as error:
+        raise _Misfit(str(error)) from error
+
+
+def _word(given: Any) -> str:
+    return given.strip().rstrip(".!。！").lower() if isinstance(given, str) else ""

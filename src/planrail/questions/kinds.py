@@ -1,0 +1,213 @@
+"""Typed questions. `Question.data` is the stored and public form, and only this module knows its keys."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Self
+
+from planrail._json import from_data, to_data
+from planrail.results import Question, QuestionKind, Source
+
+_MARKS = ("untraced", "untrusted")
+
+
+def marked(sources: list[Source]) -> list[Source]:
+    """The values that only a person may let through."""
+    return [source for source in sources if source.origin in _MARKS]
+
+
+@dataclass(frozen=True)
+class ShownCall:
+    """A call as a question shows it."""
+
+    tool: str
+    args: dict[str, Any]
+    sources: list[Source] = field(default_factory=list)
+    line: int | None = None
+    """Where a program makes it."""
+    step: str | None = None
+    """Which step of a plan makes it."""
+
+    def to_data(self) -> dict[str, Any]:
+        data = {"tool": self.tool, "args": self.args, "sources": [to_data(each) for each in self.sources]}
+        place = {"line": self.line, "step": self.step}
+        return data | {name: value for name, value in place.items() if value is not None}
+
+    @classmethod
+    def from_data(cls, data: Mapping[str, Any]) -> Self:
+        sources = [from_data(Source, each) for each in _objects(data, "sources") if {"value", "origin"} <= each.keys()]
+        return cls(_get(data, "tool", str), _get(data, "args", dict), sources, data.get("line"), data.get("step"))
+
+
+@dataclass(frozen=True)
+class CallApproval:
+    """May this call run?"""
+
+    kind: ClassVar[QuestionKind] = "approve"
+    call: ShownCall
+    repeat: bool = False
+    earlier: list[str] | None = None
+    """The ids of the attempts that it would repeat. Format 1 did not store them."""
+    parameters: dict[str, Any] = field(default_factory=dict)
+    owner: str = ""
+    """The nested agent whose tool it is."""
+
+    @property
+    def takes_a_value(self) -> bool:
+        """Whether a bare value can answer it, by replacing the one value that it marks."""
+        return len(marked(self.call.sources)) == 1
+
+    def to_data(self) -> dict[str, Any]:
+        data = self.call.to_data() | {"repeat": self.repeat, "parameters": self.parameters}
+        optional = {"earlier": self.earlier, "owner": self.owner}
+        return data | {name: value for name, value in optional.items() if value}
+
+
+@dataclass(frozen=True)
+class PlanApproval:
+    """May this plan run?"""
+
+    kind: ClassVar[QuestionKind] = "plan"
+    plan: dict[str, Any]
+    diff: dict[str, list[str]]
+    writes: list[str]
+    """The ids of the steps that write."""
+    calls: list[ShownCall]
+
+    def to_data(self) -> dict[str, Any]:
+        calls = [call.to_data() for call in self.calls]
+        return {"plan": self.plan, "diff": self.diff, "writes": self.writes, "calls": calls}
+
+
+@dataclass(frozen=True)
+class BatchApproval:
+    """May these calls run? They cannot be edited."""
+
+    kind: ClassVar[QuestionKind] = "plan"
+    calls: list[ShownCall]
+    program: str | None = None
+    """The source of the program that makes them, if one does."""
+
+    def to_data(self) -> dict[str, Any]:
+        calls = {"calls": [call.to_data() for call in self.calls]}
+        return calls if self.program is None else {"program": self.program} | calls
+
+
+@dataclass(frozen=True)
+class Guess:
+    """What should a value be that nobody gave?"""
+
+    kind: ClassVar[QuestionKind] = "value"
+    call: ShownCall
+    parameter: str
+    guess: Any
+
+    @property
+    def guesses(self) -> list[Source]:
+        """Format 1 stored no sources, and so only the first guess."""
+        found = [Source(each.value, "untraced", each.parameter) for each in marked(self.call.sources)]
+        return found or [Source(self.guess, "untraced", self.parameter)]
+
+    def to_data(self) -> dict[str, Any]:
+        return self.call.to_data() | {"parameter": self.parameter, "guess": self.guess}
+
+
+@dataclass(frozen=True)
+class UnknownOutcome:
+    """What became of a call that has no result?"""
+
+    kind: ClassVar[QuestionKind] = "outcome"
+    call: ShownCall
+
+    def to_data(self) -> dict[str, Any]:
+        return {"tool": self.call.tool, "args": self.call.args}
+
+
+@dataclass(frozen=True)
+class StepReview:
+    """Should a step that its plan marks for review run?"""
+
+    kind: ClassVar[QuestionKind] = "value"
+    step: str
+    review: str
+
+    def to_data(self) -> dict[str, Any]:
+        return {"step": self.step, "review": self.review}
+
+
+@dataclass(frozen=True)
+class FormToFill:
+    """A tool asks for the fields of a schema."""
+
+    kind: ClassVar[QuestionKind] = "value"
+    schema: dict[str, Any]
+
+    def to_data(self) -> dict[str, Any]:
+        return {"form": self.schema}
+
+
+@dataclass(frozen=True)
+class OpenQuestion:
+    """A workflow, a plan or a program asks for a fact in its own words."""
+
+    kind: ClassVar[QuestionKind] = "value"
+
+    def to_data(self) -> dict[str, Any]:
+        return {}
+
+
+Approval = CallApproval | PlanApproval | BatchApproval
+Subject = Approval | Guess | UnknownOutcome | StepReview | FormToFill | OpenQuestion
+
+
+def subject_of(question: Question) -> Subject:
+    """What a question is about. Workflows and remote agents ask too, so any part of `data` may be missing."""
+    data = question.data
+    if question.kind == "approve":
+        earlier = _get(data, "earlier", list) or None
+        parameters = _get(data, "parameters", dict)
+        call = ShownCall.from_data(data)
+        return CallApproval(call, bool(data.get("repeat")), earlier, parameters, _get(data, "owner", str))
+    if question.kind == "plan":
+        calls = [ShownCall.from_data(each) for each in _objects(data, "calls")]
+        if "program" in data:
+            return BatchApproval(calls, _get(data, "program", str))
+        if calls and "plan" not in data:
+            return BatchApproval(calls)
+        return PlanApproval(_get(data, "plan", dict), _get(data, "diff", dict), _get(data, "writes", list), calls)
+    if question.kind == "outcome":
+        return UnknownOutcome(ShownCall.from_data(data))
+    if "guess" in data:
+        return Guess(ShownCall.from_data(data), _get(data, "parameter", str), data["guess"])
+    if "form" in data:
+        return FormToFill(_get(data, "form", dict))
+    if "review" in data:
+        return StepReview(_get(data, "step", str), _get(data, "review", str))
+    return OpenQuestion()
+
+
+def calls_in(subject: Subject) -> list[ShownCall]:
+    if isinstance(subject, PlanApproval | BatchApproval):
+        return subject.calls
+    return [subject.call] if isinstance(subject, CallApproval | Guess | UnknownOutcome) else []
+
+
+def can_approve_in_advance(question: Question) -> bool:
+    """Whether `--yes` or an earlier "always" may answer it. Neither approves a marked value or a repeated write."""
+    subject = subject_of(question)
+    if not isinstance(subject, Approval) or (isinstance(subject, CallApproval) and subject.repeat):
+        return False
+    return not any(marked(call.sources) for call in calls_in(subject))
+
+
+def is_about_the_same(question: Question, data: Mapping[str, Any]) -> bool:
+    """Whether an answer to the question would stand for one with this data."""
+    return all(question.data.get(name) == data.get(name) for name in ("tool", "args", "plan", "program"))
+
+
+def _get(data: Mapping[str, Any], name: str, kind: type) -> Any:
+    value = data.get(name)
+    return value if isinstance(value, kind) else kind()
+
+
+def _objects(data: Mapping[str, Any], name: str) -> list[dict[str, Any]]:
+    return [each for each in _get(data, name, list) if isinstance(each, dict)]

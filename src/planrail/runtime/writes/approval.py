@@ -1,0 +1,164 @@
+"""Puts vetted writes to the user: one call, or a batch under one question."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from planrail import _keys
+from planrail.conversation import describe_call
+from planrail.errors import ToolError
+from planrail.events import QuestionAnswered, QuestionAsked
+from planrail.journal.ledger import Write, argument_of
+from planrail.questions.kinds import Approval, CallApproval, can_approve_in_advance, marked, subject_of
+from planrail.results import Question, Source
+from planrail.runtime.questions import Known, ask_until_usable
+from planrail.runtime.scope import Scope
+from planrail.runtime.writes.proposal import Consent, Proposal
+from planrail.runtime.writes.repeats import earlier_attempts
+from planrail.runtime.writes.rules import is_always_approved, objection_to
+from planrail.runtime.writes.values import listed, with_answer
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """What the user said to an approval."""
+
+    answered: QuestionAnswered
+    consent: Consent
+    """What to make each listed write with. A fork inherits no approval, so its writes ask for themselves."""
+    edit: Any = None
+
+    @property
+    def is_rejection(self) -> bool:
+        return self.answered.answer is False
+
+    @property
+    def reason(self) -> str:
+        return self.answered.reason
+
+
+async def approve(
+    scope: Scope,
+    next_key: Callable[[], str],
+    text: str,
+    subject: Approval,
+    read_edit: Callable[[Any], Any] = lambda edit: edit,
+    known: Known | None = None,
+) -> Verdict:
+    """Ask for an approval. If `read_edit` raises `ToolError` or `PlanError` for an edit, it is asked again."""
+
+    def use(answer: Any) -> Any:
+        return None if isinstance(answer, bool) else read_edit(answer)
+
+    answered, edit = await ask_until_usable(scope, next_key, text, subject, use, known)
+    stands = answered.answer is not False and not scope.state.predates_fork(answered)
+    return Verdict(answered, Consent(approved=stands), edit)
+
+
+class CallApprover:
+    """Gets one call's own approval, as often as edits and news of repeats require. An edit replaces `proposal`."""
+
+    def __init__(self, scope: Scope, proposal: Proposal) -> None:
+        self.proposal = proposal
+        self._scope = scope
+        state = scope.state
+        started_at = max((intent.seq for intent in state.intents(proposal.key)), default=0)
+        used = [subject_of(each.question) for each in state.questions_under(proposal.key) if each.seq < started_at]
+        approvals = [each for each in used if isinstance(each, CallApproval)]
+        self._told = {name for each in approvals for name in each.earlier or ()}
+        self._number = len(approvals)
+
+    @property
+    def has_asked(self) -> bool:
+        return self._number > 0
+
+    def unmentioned_attempts(self) -> list[Write]:
+        """The earlier attempts that this call would repeat and that the user has not been shown yet."""
+        return [write for write in earlier_attempts(self._scope, self.proposal) if write.id not in self._told]
+
+    async def obtain(self, *, is_needed: bool) -> None:
+        """Return once the call may run, or raise `ToolError`. A repeat asks even if no approval `is_needed`."""
+        state = self._scope.state
+        # A question that was asked stands, whatever a resume knows.
+        while is_needed or self.unmentioned_attempts() or state.stored(QuestionAsked, self._key(self._number)):
+            is_needed = not await self._ask()
+            if self.proposal.tool.effect == "write":
+                await state.family.catch_up()
+
+    def _key(self, number: int) -> str:
+        return _keys.approval(self.proposal.key, number)
+
+    def _next_key(self) -> str:
+        self._number += 1
+        return self._key(self._number - 1)
+
+    async def _ask(self) -> bool:
+        """Ask once, and return whether the answer was consent.
+
+        A bare value only fills a gap, so the call is shown again.
+        """
+        proposal = self.proposal
+        earlier = self.unmentioned_attempts()
+        ids = [write.id for write in earlier]
+        subject = CallApproval(proposal.shown(), bool(earlier), ids, proposal.tool.spec.parameters, proposal.owner)
+        text = " ".join([self._text(earlier), *self._warnings()])
+        verdict = await approve(self._scope, self._next_key, text, subject, self._edited, self._standing_answer)
+        if verdict.is_rejection:
+            raise _refusal(verdict.reason)
+        shown = self._last_shown()  # On a resume, what was known when it was asked.
+        self._told.update((shown.earlier or ids) if shown.repeat else ())
+        if verdict.edit is not None:
+            await self._apply(verdict.edit, verdict.answered.key)
+        return isinstance(verdict.answered.answer, bool | dict)
+
+    def _standing_answer(self, question: Question) -> bool | None:
+        """A yes, if the user said "always" to a call beside this one while its question waited."""
+        is_covered = is_always_approved(self._scope, self.proposal.owner, self.proposal.tool.name)
+        return True if is_covered and can_approve_in_advance(question) else None
+
+    def _last_shown(self) -> CallApproval:
+        asked = self._scope.state.stored(QuestionAsked, self._key(self._number - 1))
+        assert asked is not None
+        shown = subject_of(asked.question)
+        assert isinstance(shown, CallApproval)
+        return shown
+
+    def _edited(self, answer: Any) -> dict[str, Any]:
+        state = self._scope.state
+        now = state.knowledge.answered_at.get(self._key(self._number - 1)) or state.now
+        args, _ = with_answer(self.proposal.args, marked(self._last_shown().call.sources), answer, now)
+        return self.proposal.tool.validate(args)
+
+    async def _apply(self, edited: dict[str, Any], key: str) -> None:
+        proposal = self.proposal
+        changed = [name for name in edited | proposal.args if edited.get(name) != proposal.args.get(name)]
+        if not changed:
+            return
+        kept = [source for source in proposal.sources if argument_of(source) not in changed]
+        given = [Source(edited[name], "user", name, key) for name in changed if name in edited]
+        self.proposal = replace(proposal, args=edited, sources=[*kept, *given])
+        if objection := await objection_to(self._scope, proposal.tool.name, edited):
+            raise ToolError(objection, code="blocked")
+        await self._scope.state.family.recall(self.proposal.fingerprint)
+
+    def _warnings(self) -> Iterator[str]:
+        for origin in ("untraced", "untrusted"):
+            if values := [source for source in self.proposal.sources if source.origin == origin]:
+                yield self._scope.state.say(f"approve_{origin}", values=listed(values))
+
+    def _text(self, earlier: Sequence[Write]) -> str:
+        say = self._scope.state.say
+        call = describe_call(self.proposal.tool.name, self.proposal.args)
+        tried = [write for write in earlier if write.state != "refused"]
+        if not tried:
+            return say("approve_declined" if earlier else "approve", call=call)
+        if same := [write for write in tried if write.fingerprint == self.proposal.fingerprint]:
+            is_done = any(write.state == "done" for write in same)
+            return say("approve_done" if is_done else "approve_again", call=call)
+        phrase = "approve_similar_done" if tried[-1].state == "done" else "approve_similar"
+        return say(phrase, call=call, earlier=describe_call(tried[-1].tool, tried[-1].args))
+
+
+def _refusal(reason: str) -> ToolError:
+    why = f'Do not send it again as it is. They said: "{reason}"' if reason else "Do not try it again."
+    return ToolError(f"The user declined this call, so it did not run. {why}", code="refused")

@@ -1,0 +1,94 @@
+"""A call that somebody proposes: who it is, and what the user has already agreed to."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal
+
+from planrail.journal.ledger import fingerprint
+from planrail.questions.kinds import ShownCall
+from planrail.results import Source
+from planrail.runtime.scope import Scope
+from planrail.tools import Tool
+
+Author = Literal["model", "plan", "code"]
+"""Who wrote a call: a model in a conversation, a model's plan, or the user, in a program or a plan of their own."""
+
+Guesses = Literal["mark", "ask", "mark_all", "report"]
+"""What becomes of a value that traces to nothing.
+
+`mark`: an approval that is due anyway marks a quantity or a date, and any other guess gets a question.
+`ask`: every guess gets a question. `mark_all`: none does yet, since a step before the call may still find the value.
+`report`: it is only a finding.
+"""
+
+Repeats = Literal["after_another", "never", "meant"]
+"""When a write that was done in this run may be put to the user again, rather than answered with its old result."""
+
+Undeclared = Literal["runs", "is_reused", "asks"]
+"""What becomes of a call that this run has made before, if its tool declares no effect and so may be a write."""
+
+
+@dataclass(frozen=True)
+class Caller:
+    """Who makes a call, and how its guesses and repeats are to be read."""
+
+    author: Author
+    guesses: Guesses = "mark"
+    repeats: Repeats = "after_another"
+    undeclared: Undeclared = "runs"
+
+
+@dataclass(frozen=True)
+class Consent:
+    """What the user agreed to about a call before it was made. It never covers a repeat."""
+
+    approved: bool = False
+    """They approved exactly these arguments, with the others of a plan or a program."""
+    values_key: str = ""
+    """Where they were asked about its guesses. `approved` is then for the call as they answered."""
+
+
+MODEL = Caller("model")
+CODE = Caller("code")
+NO_CONSENT = Consent()
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """A call with valid arguments that has not run."""
+
+    tool: Tool
+    args: dict[str, Any]
+    owner: str
+    caller: Caller
+    consent: Consent = NO_CONSENT
+    key: str = ""
+    """That of its effect. A write that is vetted ahead, for a batch, has none yet."""
+    sources: list[Source] = field(default_factory=list)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return fingerprint(self.tool.name, without_defaults(self.tool, self.args), self.owner)
+
+    def shown(self, *, line: int | None = None, step: str | None = None) -> ShownCall:
+        return ShownCall(self.tool.name, self.args, self.sources, line, step)
+
+
+def propose(
+    scope: Scope, tool: Tool, args: dict[str, Any], caller: Caller, consent: Consent = NO_CONSENT, key: str = ""
+) -> Proposal:
+    return Proposal(tool, args, owner_of(scope, tool), caller, consent, key)
+
+
+def owner_of(scope: Scope, tool: Tool) -> str:
+    """The nested agent whose tool this is, or "" for one of the run's own."""
+    own = scope.state.tools.get(tool.name)
+    return "" if own is not None and own.fn == tool.fn else scope.setup.name
+
+
+def without_defaults(tool: Tool, args: dict[str, Any]) -> dict[str, Any]:
+    declared = tool.spec.parameters.get("properties") or {}
+    defaults = {
+        name: each["default"] for name, each in declared.items() if isinstance(each, dict) and "default" in each
+    }
+    return {name: value for name, value in args.items() if value is not None and (name, value) not in defaults.items()}

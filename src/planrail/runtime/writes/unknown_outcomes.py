@@ -1,0 +1,131 @@
+"""Writes whose outcome is unknown: asking a person, and waiting for a thread that is still at work."""
+
+import asyncio
+from concurrent.futures import Future
+from contextlib import suppress
+from itertools import count
+from typing import Any
+
+from planrail import _keys
+from planrail.conversation import describe_call
+from planrail.errors import RunConflict, RunNotFound, UsageError, Waiting
+from planrail.events import QuestionAsked, ValueRecorded
+from planrail.journal.ledger import LATE_RESULT, Write
+from planrail.journal.questions import question_id
+from planrail.questions.kinds import ShownCall, UnknownOutcome
+from planrail.results import Question
+from planrail.runtime.questions import ask
+from planrail.runtime.scope import Scope
+
+THREAD_WAIT_SECONDS = 5.0
+_KEPT_THREADS = 1000
+
+_threads: dict[str, list["Future[Any]"]] = {}
+"""By attempt, the threads of sync tools whose result is not in the journal. Python cannot stop a thread."""
+
+
+def threads_of(attempt: str) -> list["Future[Any]"]:
+    """The list to which a new attempt adds its threads."""
+    if len(_threads) > _KEPT_THREADS:
+        for name, threads in list(_threads.items())[: _KEPT_THREADS // 2]:
+            if all(thread.done() for thread in threads):
+                _threads.pop(name, None)
+    return _threads.setdefault(attempt, [])
+
+
+def forget_threads(attempt: str) -> None:
+    _threads.pop(attempt, None)
+
+
+def is_alive(write: Write) -> bool:
+    return not all(thread.done() for thread in _threads.get(write.id, ()))
+
+
+def late_result(write: Write) -> "Future[Any] | None":
+    """The thread of this attempt that returned after all."""
+    return next((thread for thread in _threads.get(write.id, ()) if thread.done() and not thread.exception()), None)
+
+
+def may_yet_happen(write: Write) -> bool:
+    return is_alive(write) or late_result(write) is not None
+
+
+async def has_ended(write: Write) -> bool:
+    """Wait a while for the attempt's thread, and say whether it is over."""
+    deadline = asyncio.get_running_loop().time() + THREAD_WAIT_SECONDS
+    while is_alive(write) and asyncio.get_running_loop().time() < deadline:
+        await asyncio.sleep(0.01)
+    return not is_alive(write)
+
+
+def question_key(scope: Scope, call: str) -> str:
+    return _keys.outcome(call, len(scope.state.intents(call)))
+
+
+async def settle_orphans(scope: Scope) -> None:
+    """Ask about the writes that were under way when their tool went away. A plan or a program never reaches them."""
+    for write in scope.state.ledger.of_run(scope.state.started.run_id):
+        if write.state == "unknown" and not (write.error or write.owner or scope.setup.find_tool(write.tool)):
+            await ask_outcome(scope, question_key(scope, write.key), write)
+
+
+async def ask_outcome(scope: Scope, key: str, write: Write) -> str:
+    """Ask what became of a write: `"done"`, `"retry"` or `"skip"`.
+
+    One answer serves every call and every turn of the session that needs it.
+    """
+    state = scope.state
+    async with state.settling[write.id]:
+        is_unasked = state.stored(QuestionAsked, key) is None
+        if is_unasked and any(open_key in state.open_questions for _, open_key in _open_questions(scope, write)):
+            raise Waiting  # Another call of this run is waiting for the same answer.
+        answer = _given_answer(scope, write) if is_unasked else None
+        if answer is None or not (answer == "done" or await has_ended(write)):
+            answer = await _ask(scope, key, write)
+            await _share(scope, write, answer)
+    late = _keys.follow_up(key, "late")
+    if answer != "done" and late_result(write):
+        await state.append(ValueRecorded(key=late, name=LATE_RESULT, value=write.id), durable=True)
+    return "done" if write.state == "done" or state.stored(ValueRecorded, late) else answer
+
+
+async def _ask(scope: Scope, key: str, write: Write) -> str:
+    """While the write's thread is alive only `"done"` is accepted, since it may still happen."""
+    state = scope.state
+    call = describe_call(write.tool, write.args)
+    data = UnknownOutcome(ShownCall(write.tool, write.args)).to_data()
+    answered = await ask(
+        scope, key, "outcome", state.say("outcome", call=call), data, known=lambda _: _given_answer(scope, write)
+    )
+    for number in count(1):
+        again = _keys.follow_up(key, number)
+        is_new = state.stored(QuestionAsked, again) is None
+        if is_new and (answered.answer == "done" or await has_ended(write)):
+            break
+        text = state.say("still_running", call=call)
+        answered = await ask(scope, again, "outcome", text, data, id=answered.question_id, leave_open=is_new)
+    return str(answered.answer)
+
+
+def _given_answer(scope: Scope, write: Write) -> str | None:
+    """What a person has said in this session. A fork asks afresh, since that is how an answer is changed."""
+    answers = scope.state.ledger.outcome_answers(write.id)
+    return next((answer for run_id, answer in answers.items() if scope.state.family.is_of_session(run_id)), None)
+
+
+def _open_questions(scope: Scope, write: Write) -> dict[tuple[str, str], Question]:
+    asked = scope.state.ledger.open_outcome_questions(write.id)
+    return {place: question for place, question in asked.items() if scope.state.family.is_of_session(place[0])}
+
+
+async def _share(scope: Scope, write: Write, answer: str) -> None:
+    """Close the question in the session's other turns that show it."""
+    state = scope.state
+    shown = {run_id: question.id for (run_id, _), question in _open_questions(scope, write).items()}
+    if state.family.is_of_session(write.run_id):  # A turn that crashed shows its question without having stored it.
+        shown.setdefault(write.run_id, question_id(write.run_id, _keys.outcome(write.key, write.attempts)))
+    shown.pop(state.started.run_id, None)
+    for run_id, name in shown.items():
+        # A turn that is at work finds the answer itself, and one that is answered or gone needs none.
+        with suppress(RunConflict, RunNotFound, UsageError):
+            await state.journal.answer(run_id, {name: answer})
