@@ -110,13 +110,14 @@ def test_the_cached_fallback_is_used_with_a_warning(tmp_path, caplog):
     assert weights.DEFAULT in caplog.text
 
 
-def test_a_mirror_is_asked_for_the_default_and_then_the_fallback(tmp_path):
+@pytest.mark.parametrize(("status", "tried"), [(404, [weights.DEFAULT, weights.FALLBACK]), (429, [weights.DEFAULT])])
+def test_a_mirror_is_asked_for_the_fallback_only_if_it_refuses_the_default(tmp_path, status, tried):
     asked = []
 
     class Mirror(BaseHTTPRequestHandler):
         def do_GET(self):
             asked.append(self.path)
-            self.send_error(404)
+            self.send_error(status)
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Mirror) as mirror:
         Thread(target=mirror.serve_forever, daemon=True).start()
@@ -126,7 +127,7 @@ def test_a_mirror_is_asked_for_the_default_and_then_the_fallback(tmp_path):
         ended = subprocess.run(command, env=environment, capture_output=True, text=True, cwd=tmp_path)
         mirror.shutdown()
     assert [path for path in asked if "/models/" in path] == [
-        f"/api/models/{n}" for n in (weights.DEFAULT, weights.FALLBACK)
+        f"/api/models/{n}" for n in tried
     ]
     assert url in ended.stderr
     assert "Traceback" not in ended.stderr
