@@ -11,24 +11,25 @@ HALLS = {"tool": "list_halls", "args": {}}
 
 
 def written(*steps, first="a", **ending):
-    numbered = [{"id": chr(ord(first) + at), **step} for at, step in enumerate(steps)]
-    return json.dumps({"goal": "Do it", "steps": numbered, **ending}, ensure_ascii=False)
+    numbered = [{"id": chr(ord(first) + at), "description": "it", **step} for at, step in enumerate(steps)]
+    lines = ",\n".join(json.dumps(step, ensure_ascii=False) for step in numbered)
+    return json.dumps({"goal": "Do it", "steps": [], **ending}).replace("[]", f"[\n{lines}\n]" if steps else "[\n]")
 
 
 @pytest.mark.parametrize(
     ("plan", "allowed"),
     [
-        (written(FEE, {"expr": "50 * {{a}}"}, output="They pay {{b}}."), True),
+        (written(FEE, {"expr": "50 * {{a}}"}), True),
         (written(FEE, {"expr": "round(({{a}} - 1.5) / 3, 2)"}), True),
         (written(HALLS, {"for_each": "{{a}}", "tool": "close_hall", "args": {"hall_id": "{{item.id}}"}}), True),
-        (written(HALLS, {"when": "{{a[0].座位}} < 5", "tool": "close_hall", "description": "The first"}), True),
+        (written(HALLS, {"tool": "close_hall", "when": "{{a[0].座位}} < 5"}), True),
         (written({"ask": "Who?"}, {**FEE, "after": ["a"]}), True),
-        (written(*[FEE] * 12, output="{{l}}"), True),
+        (written(*[FEE] * 11, {"expr": "{{k}}"}), True),
         (written(output="Hello."), True),
         (written(FEE, {"expr": "50 * adult_fee"}), False),
         (written(FEE, {"expr": "50 * {{b}}"}), False),
         (written({"expr": "50 * {{b}}"}, FEE), False),
-        (written(FEE, output="They pay {{total}}."), False),
+        (written(output="They pay {{total}}."), False),
         (written(HALLS, {"tool": "close_hall", "args": {"hall_id": "{{item.id}}"}}), False),
         (written({"tool": "get_price", "args": {}}), False),
         (written({"tool": "close_hall", "args": {}}), False),
@@ -59,8 +60,9 @@ async def test_a_solution_ends_in_its_last_result():
 async def test_the_worked_examples_fit_the_grammar(strategy):
     def get_boat(boat: str) -> dict: ...
     def get_rate(boat: str) -> float: ...
+    def hire(boat: str, hours: int) -> str: ...
     def notify(phone: str, text: str) -> str: ...
 
-    _, [request] = await run("Hello", [get_boat, get_rate, notify], written(output="Hello."), strategy=strategy)
+    _, [request] = await run("Hello", [get_boat, get_rate, hire, notify], written(output="Hello."), strategy=strategy)
     examples = [each.content for each in request.messages if each.role == "assistant" and "steps" in each.content]
     assert examples and all(allows(request, each) for each in examples)

@@ -126,8 +126,6 @@ def test_a_mirror_is_asked_for_the_fallback_only_if_it_refuses_the_default(tmp_p
         command = [sys.executable, "-m", "planrail", "run", "hello"]
         ended = subprocess.run(command, env=environment, capture_output=True, text=True, cwd=tmp_path)
         mirror.shutdown()
-    assert [path for path in asked if "/models/" in path] == [
-        f"/api/models/{n}" for n in tried
-    ]
+    assert [path for path in asked if "/models/" in path] == [f"/api/models/{n}" for n in tried]
     assert url in ended.stderr
     assert "Traceback" not in ended.stderr

@@ -52,10 +52,13 @@ def _arguments(spec: ToolSpec) -> str:
     parameters = parameters_of(spec)
     if not parameters:
         return "arguments" if spec.parameters.get("additionalProperties") else ""
-    each = {
-        name: f"{dumps(identifier(name) + '=')}? {_value(schema, spec.parameters)}"
-        for name, schema in parameters.items()
-    }
+    each = {}
+    for name, schema in parameters.items():
+        keyword = dumps(identifier(name) + "=")
+        value = _value(schema, spec.parameters)
+        # Where any expression could stand, a keyword that the tool lacks would come out as `keyword==value`.
+        is_required = name in (spec.parameters.get("required") or ())
+        each[name] = f"{keyword}? {value}" if is_required else f"({keyword} {value} | string | number)"
     return argument_list(spec, each)
 
 

@@ -3,6 +3,8 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
+from string import ascii_lowercase
 from typing import Any
 
 from planrail._prompts import in_language_of
@@ -32,14 +34,15 @@ class Example:
     answer: str
 
 
+# No verb opens the name of its lookup, or the model reaches for whichever real tool has that verb.
 _HARBOUR = '''\
 Functions:
 def get_rate(boat: str) -> float:
     """Get a boat's hire rate for an hour."""
 def search_guide(query: str) -> str:
     """Search the harbour guide."""
-def find_boats(name: str = None, berth: str = None) -> list[dict]:
-    """Find boats."""
+def harbour_boats(name: str = None, berth: str = None) -> list[dict]:
+    """Look up boats."""
 def move_boat(boat_id: str, berth: str) -> str:
     """Move a boat to a berth."""
 def notify(phone: str, text: str) -> str:
@@ -48,8 +51,9 @@ def notify(phone: str, text: str) -> str:
 
 _HARBOUR_FOR_PLANS = """\
 Functions:
-def get_boat(boat: str) -> {"status": str, "seats": int, "phone": str}
+def get_boat(boat: str) -> {"seats": int, "phone": str}
 def get_rate(boat: str) -> float
+def hire(boat: str, hours: int) -> str
 def notify(phone: str, text: str) -> str
 """
 
@@ -70,7 +74,7 @@ _IN_THE_HARBOUR = [
         "通知 Swift 的船主，码头要维修。",
         [
             (
-                '# Look up the Swift first, for its phone.\nboats = find_boats(name="Swift")',
+                '# Look up the Swift first, for its phone.\nboats = harbour_boats(name="Swift")',
                 'boats = [{"id": "b12", "name": "Swift", "phone": "555-0193"}]',
             ),
             (
@@ -84,7 +88,7 @@ _IN_THE_HARBOUR = [
         "move the north boats with under 5 seats over to east",
         [
             (
-                '# Look at the north boats first.\nboats = find_boats(berth="north")',
+                '# Look at the north boats first.\nboats = harbour_boats(berth="north")',
                 'boats = [{"id": "b7", "name": "Heron", "seats": 6}, {"id": "b9", "name": "Otter", "seats": 2}]',
             ),
             (
@@ -97,7 +101,7 @@ _IN_THE_HARBOUR = [
     ),
     Example(
         "The Puffin belongs at north.",
-        [('# Look up the Puffin first, for its id.\nboats = find_boats(name="Puffin")', "boats = []")],
+        [('# Look up the Puffin first, for its id.\nboats = harbour_boats(name="Puffin")', "boats = []")],
         "I found no boat called Puffin, so I changed nothing.",
     ),
     Example(
@@ -124,32 +128,44 @@ def worked_examples(setting: str = _HARBOUR, examples: Sequence[Example] = _IN_T
     return messages
 
 
-def _plan(goal: str, *steps: dict[str, Any], output: str | None = None) -> dict[str, Any]:
-    numbered = [{"id": name, **step} for name, step in zip("abcd", steps, strict=False)]
-    return {"goal": goal, "steps": numbered} | ({"output": output} if output else {})
+def _plan(goal: str, *steps: dict[str, Any], output: str | None = None) -> str:
+    """With the spacing that the grammars demand."""
+    written = partial(json.dumps, ensure_ascii=False)
+    lines = ",\n".join(written({"id": name, **step}) for name, step in zip(ascii_lowercase, steps, strict=False))
+    ending = f', "output": {written(output)}' if output else ""
+    return f'{{"goal": {written(goal)}, "steps": [\n{lines}\n]{ending}}}'
 
 
-def _exchanges(replies: dict[str, Any]) -> list[Message]:
+def _call(description: str, tool: str, **args: Any) -> dict[str, Any]:
+    return {"description": description, "tool": tool, "args": args}
+
+
+def _exchanges(replies: dict[str, str]) -> list[Message]:
     messages = []
     for task, reply in replies.items():
-        written = json.dumps(reply, ensure_ascii=False)  # With the spacing that the grammars demand.
-        messages += [Message("user", task + in_language_of(task)), Message("assistant", written)]
+        messages += [Message("user", task + in_language_of(task)), Message("assistant", reply)]
     return messages
 
 
 def plan_examples() -> list[Message]:
     replies = {
-        "Is the Otter free, and what do 3 hours on it cost?": _plan(
-            "Check the Otter and price 3 hours",
-            {"tool": "get_boat", "args": {"boat": "Otter"}},
-            {"tool": "get_rate", "args": {"boat": "Otter"}},
-            {"expr": "3 * {{b}}"},
-            output="The Otter is {{a.status}}, and 3 hours on it cost {{c}}.",
+        "If the Swift has under 4 seats, text its owner to swap boats.": _plan(
+            "Tell the Swift's owner if it is small",
+            _call("the Swift's seats and phone", "get_boat", boat="Swift"),
+            _call("text the owner", "notify", phone="{{a.phone}}", text="Swap boats.") | {"when": "{{a.seats}} < 4"},
         ),
-        "Swift 如果不到 4 个座位，就通知船主换船。": _plan(
-            "座位不足时通知 Swift 的船主",
-            {"tool": "get_boat", "args": {"boat": "Swift"}},
-            {"when": "{{a.seats}} < 4", "tool": "notify", "args": {"phone": "{{a.phone}}", "text": "请换船。"}},
+        "Otter 有几个座位？租 3 小时要多少钱？": _plan(
+            "查 Otter 的座位数和租金",
+            _call("Otter 的座位数", "get_boat", boat="Otter"),
+            _call("每小时的租金", "get_rate", boat="Otter"),
+            {"description": "租金乘以 3", "expr": "3 * {{b}}"},
+        ),
+        "Hire the Heron for 2 hours": _plan("Hire the Heron", _call("hire it", "hire", boat="Heron", hours=2)),
+        "See how big the Swift is, and tell me the price of 5 hours.": _plan(
+            "Size and price the Swift",
+            _call("the Swift's seats", "get_boat", boat="Swift"),
+            _call("the rate for one hour", "get_rate", boat="Swift"),
+            {"description": "the rate times 5", "expr": "5 * {{b}}"},
         ),
     }
     return [Message("user", _HARBOUR_FOR_PLANS), *_exchanges(replies)]
@@ -157,11 +173,12 @@ def plan_examples() -> list[Message]:
 
 def sum_examples() -> list[Message]:
     replies = {
-        "A ferry has 12 rows of 8 seats, and 70 are taken. How many are free?": _plan(
+        "A ferry has 12 rows of 8 seats. 50 adults and 20 children board. How many are free?": _plan(
             "Count the free seats",
             {"description": "all seats", "expr": "12 * 8"},
-            {"description": "free seats", "expr": "{{a}} - 70"},
-            output="{{b}} seats are free.",
+            {"description": "taken seats", "expr": "50 + 20"},
+            {"description": "free seats", "expr": "{{a}} - {{b}}"},
+            output="{{c}} seats are free.",
         ),
         "船票每张 35 元，买 6 张打九折，一共多少钱？": _plan(
             "算出船票的总价",

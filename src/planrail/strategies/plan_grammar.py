@@ -1,4 +1,8 @@
-"""GBNF grammars for plans, in which a call names a real tool and a reference can only name an earlier step."""
+"""GBNF grammars for plans, in which a call names a real tool and a reference can only name an earlier step.
+
+Each step has a line. On one line, the tokens that close a step already say whether another follows, and a small model
+then adds steps that nothing needs. Each step is described before it is written, or the model skips lookups.
+"""
 
 from collections.abc import Collection, Sequence
 from itertools import count, islice
@@ -13,6 +17,8 @@ from planrail.sandbox.stubs import parameters_of
 _MAX_STEPS = 12
 
 _SHARED = r"""
+head ::= "{\"goal\": " text ", \"steps\": [\n"
+words ::= [^{`]+
 char ::= [^"\\\n{}] | "\\" ["\\n]
 text ::= "\"" char+ "\""
 number ::= "-"? [0-9]{1,16} ("." [0-9]{1,10})?
@@ -33,41 +39,50 @@ term@ ::= number | REFERENCE | "'" [^'"\\\n{}]* "'" | "(" formula@ ")" | functio
 
 
 def plan_grammar(tools: Sequence[ToolSpec], finished: Collection[str] | None = None) -> str:
-    """A plan. One that follows `finished` steps may use their results, or give way to words that say why not."""
+    """A plan. One that follows `finished` steps may use their results, or give way to words that say why not.
+
+    Only a plan with no steps has an output. A small model answers better once it has seen the results.
+    """
     known = list(finished or ())
     instead = "" if finished is None else " | words"
-    rules = [f'root ::= "{{\\"goal\\": " text ", \\"steps\\": [" (step0 rest1 | "]" output0){instead}']
-    rules.append(r"words ::= [^{`] [^{`]*")
+    rules = [rf'root ::= head (step0 | "], \"output\": " template0 "}}"){instead}']
     for at, name in enumerate(_free_ids(known)):
-        own, looping = str(at), f"{at}each"
-        rules += [*_references(own, known), *_calls(own, tools)]
-        actions = [f'"\\"expr\\": \\"" formula{at} "\\""', f'"\\"ask\\": " template{at}']
-        actions += [f'"\\"description\\": " template{at}', *([f"call{at}"] if tools else [])]
-        if tools and known:
-            rules += [*_references(looping, [*known, ITEM]), *_calls(looping, tools)]
-            actions.append(f'"\\"for_each\\": " whole{at} ", " call{looping}')
-        conditions = f'("\\"when\\": \\"" formula{at} "\\", ")?' if known else ""
-        after = f'(", \\"after\\": [\\"" id{at} "\\"]")?' if known else ""
-        rules.append(f'step{at} ::= {_opening(name)} {conditions} ({" | ".join(actions)}) {after} "}}"')
+        rules += _step(str(at), tools, known)
+        rules.append(rf'step{at} ::= {_opening(name)} body{at} "}}" ("\n]}}"{_next_step(at)})')
         known.append(name)
-        more = f' | ", " step{at + 1} rest{at + 2}' if at + 1 < _MAX_STEPS else ""
-        rules.append(f'rest{at + 1} ::= "]" ("}}" | output{at + 1}){more}')
-    rules += [f'output{at} ::= ", \\"output\\": " template{at} "}}"' for at in range(_MAX_STEPS + 1)]
-    return "\n".join([*rules, *_references(str(_MAX_STEPS), known), _SHARED])
+    return "\n".join([*rules, _SHARED])
+
+
+def _step(suffix: str, tools: Sequence[ToolSpec], known: Sequence[str]) -> list[str]:
+    """The rule `body`, for all of a step but its id, and those that it needs."""
+    rules = [*_references(suffix, known), *_calls(suffix, tools)]
+    actions = [rf'"\"expr\": \"" formula{suffix} "\""', rf'"\"ask\": " template{suffix}']
+    if tools:
+        actions.append(f"call{suffix}")
+    if tools and known:
+        rules += [*_references(f"{suffix}each", [*known, ITEM]), *_calls(f"{suffix}each", tools)]
+        actions.append(rf'"\"for_each\": " whole{suffix} ", " call{suffix}each')
+    body = rf'"\"description\": " template{suffix} (", " ({" | ".join(actions)}))?'
+    if known:
+        body += rf' (", \"when\": \"" formula{suffix} "\"")? (", \"after\": [\"" id{suffix} "\"]")?'
+    return [*rules, f"body{suffix} ::= {body}"]
+
+
+def _next_step(at: int) -> str:
+    return rf' | ",\n" step{at + 1}' if at + 1 < _MAX_STEPS else ""
 
 
 def sums_grammar() -> str:
     """A plan of named calculations, whose output holds the result of the last."""
     known: list[str] = []
-    rules = ['root ::= "{\\"goal\\": " text ", \\"steps\\": [" step0']
+    rules = ["root ::= head step0"]
     for at, name in enumerate(_free_ids(known)):
         rules += _references(str(at), known)
         known.append(name)
         action = f'"\\"description\\": " text ", \\"expr\\": \\"" formula{at} "\\"" | "\\"ask\\": " text'
         prose = f"(char | {_reference(str(at + 1))})*"
-        output = f'"], \\"output\\": \\"" {prose} "{{{{{name}}}}}" {prose} "\\"}}"'
-        more = f' | ", " step{at + 1}' if at + 1 < _MAX_STEPS else ""
-        rules.append(f'step{at} ::= {_opening(name)} ({action}) "}}" ({output}{more})')
+        output = f'"\\n], \\"output\\": \\"" {prose} "{{{{{name}}}}}" {prose} "\\"}}"'
+        rules.append(f'step{at} ::= {_opening(name)} ({action}) "}}" ({output}{_next_step(at)})')
     return "\n".join([*rules, *_references(str(_MAX_STEPS), known), _SHARED])
 
 
@@ -96,7 +111,6 @@ def _calls(suffix: str, tools: Sequence[ToolSpec]) -> list[str]:
     calls = []
     for spec in tools:
         values = {name: f"{dumps(dumps(name) + ': ')} value{suffix}" for name in parameters_of(spec)}
-        bound = f'"\\"args\\": {{" {argument_list(spec, values)} "}}"'
-        named = dumps(f'"tool": {dumps(spec.name)}, ')
-        calls.append(f'{named} ({bound} | "\\"description\\": " template{suffix})')
+        named = dumps(f'"tool": {dumps(spec.name)}')
+        calls.append(rf'{named} (", \"args\": {{" {argument_list(spec, values)} "}}")?')
     return [f"call{suffix} ::= {' | '.join(calls)}"] if calls else []

@@ -1,22 +1,37 @@
-"""A worked example of calling tools. Without one, a small model makes up results, or describes a call and stops."""
+"""How a local model is offered tools: after a worked example, it thinks for a line, and then calls or answers.
+
+Left to write freely, a small model makes up results, or describes its next call and stops.
+"""
 
 from dataclasses import replace
+from typing import Literal
 
-from planrail.messages import Message, ModelRequest, ToolCall
+from planrail.messages import Message, ModelReply, ModelRequest, OnDelta, ToolCall
+from planrail.models.local.grammars import ANSWER_MARK
 
 
-def _called(name: str, args: dict[str, str], result: str) -> list[Message]:
-    call = ToolCall(name, args, id=f"example-{name}")
-    return [Message("assistant", "", (call,)), Message("tool", result, call_id=call.id)]
+def _called(thought: str, name: str, boat: str, result: str) -> list[Message]:
+    call = ToolCall(name, {"boat": boat}, id=f"example-{name}-{boat}")
+    return [
+        Message("assistant", f"Thought: {thought}\nNext: {name}", (call,)),
+        Message("tool", result, call_id=call.id),
+    ]
+
+
+def _answered(thought: str, answer: str) -> Message:
+    return Message("assistant", f"Thought: {thought}\n{ANSWER_MARK}{answer}")
 
 
 _EXAMPLE = [
-    Message("user", "First an example, with other tools. See where the Otter is, then tell me what 3 hours cost."),
-    *_called("get_berth", {"boat": "Otter"}, "north"),
-    *_called("get_hourly_rate", {"boat": "Otter"}, "14.5"),
-    Message("assistant", "The Otter is at the north berth. 3 hours cost 3 × 14.5 = 43.5."),
-    Message("user", "That was the example. From now on, use your own tools.", extra={"ends_prefix": True}),
-    Message("assistant", "Ready."),
+    Message("user", "First two examples, with other tools. See where the Otter is, and what 3 hours on it cost."),
+    *_called("I need the Otter's berth, so I call get_berth.", "get_berth", "Otter", "north"),
+    *_called("I still need its rate, so I call get_rate.", "get_rate", "Otter", "14.5"),
+    _answered("I have both results, and 3 * 14.5 = 43.5.", "The Otter is at the north berth, and 3 hours cost 43.5."),
+    Message("user", "把 Heron 租下来。\n\n请用中文回答。"),
+    *_called("The user wants the Heron hired, so I call hire.", "hire", "Heron", "Hired."),
+    _answered("It is done.", "已租下 Heron。"),
+    Message("user", "Those were the examples. From now on, use your own tools.", extra={"ends_prefix": True}),
+    _answered("This needs no tool.", "Ready."),
 ]
 
 
@@ -25,3 +40,31 @@ def with_example(request: ModelRequest) -> ModelRequest:
     messages = list(request.messages)
     start = next((at for at, message in enumerate(messages) if message.role != "system"), len(messages))
     return replace(request, messages=[*messages[:start], *_EXAMPLE, *messages[start:]])
+
+
+def without_thought(reply: ModelReply) -> ModelReply:
+    """The reply with only what follows the mark of an answer. Beside a call the thought stays, as its reason."""
+    thought, mark, answer = reply.message.content.partition(f"\n{ANSWER_MARK}")
+    if not mark:
+        return reply
+    return replace(reply, message=replace(reply.message, content=answer.lstrip(), reasoning=thought.strip()))
+
+
+class AnswerStream:
+    """Passes on only the text that follows the mark of an answer."""
+
+    def __init__(self, on_delta: OnDelta) -> None:
+        self._on_delta = on_delta
+        self._held = ""
+        self._has_begun = False
+
+    def feed(self, channel: Literal["text", "reasoning", "reset"], text: str) -> None:
+        if channel == "reset":
+            self._held = ""
+            self._has_begun = False
+        elif channel == "text" and not self._has_begun:
+            self._held += text
+            text = self._held.partition(f"\n{ANSWER_MARK}")[2].lstrip()
+            self._has_begun = bool(text)
+        if text or channel == "reset":
+            self._on_delta(channel, text)

@@ -6,18 +6,23 @@ from typing import Any
 from planrail._json import dumps
 from planrail.messages import ToolSpec
 
+ANSWER_MARK = "Next: final answer\n"
 _MAX_CALLS = 6
+_THOUGHT_CHARS = 300
 _JSON_STYLE = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": ", "lenient": True}
 
 
 def call_grammar(tools: Sequence[ToolSpec], forced: str | None) -> str:
-    """Words, or words and then calls in the format of `prompted`, or else the one forced call."""
+    """A line of thought and then calls or a marked answer, or else the one forced call."""
     offered = [tool for tool in tools if tool.name == forced] or tools
     if forced:
         rules = ['start: "<tool_call>" rest']
     else:
         rules = [
-            f'start: WORDS | opening rest ("\\n<tool_call>" rest){{0,{_MAX_CALLS - 1}}}',
+            'start: THOUGHT "Next: " (name "\\n<tool_call>" calls | "final answer\\n" (WORDS | opening calls))',
+            "name: " + " | ".join(dumps(tool.name) for tool in tools),
+            f'calls: rest ("\\n<tool_call>" rest){{0,{_MAX_CALLS - 1}}}',
+            f"THOUGHT: /Thought: [^\\n<]{{1,{_THOUGHT_CHARS}}}\\n/",
             'opening[lazy]: /(?s:.*)/ "<tool_call>"',
             "WORDS: /(?s:.+)/",
         ]

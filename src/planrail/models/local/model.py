@@ -9,7 +9,7 @@ from planrail.errors import ModelError
 from planrail.messages import Message, ModelReply, ModelRequest, OnDelta, Thinking
 from planrail.models.address import find_address
 from planrail.models.history import as_prompt
-from planrail.models.local.calling import with_example
+from planrail.models.local.calling import AnswerStream, with_example, without_thought
 from planrail.models.local.grammars import call_grammar, schema_grammar
 from planrail.models.local.sampling import with_sampling, without_loops
 from planrail.models.providers import PROVIDERS
@@ -60,6 +60,9 @@ class LocalModel:
             raise failure
         if prompted.grammar:
             prompted = replace(prompted, grammar=engine.with_ending(prompted.grammar))
+        thinks_aloud = bool(request.tools) and not request.force_tool
+        if thinks_aloud and on_delta:
+            on_delta = AnswerStream(on_delta).feed
         try:
             reply = await without_loops(self._client(engine), prompted, on_delta)
         except ModelError as error:
@@ -73,6 +76,8 @@ class LocalModel:
             raise ModelError(
                 f"{self.name} cannot decode under this grammar: {problem}. Simplify it, or the tools' types."
             )
+        if thinks_aloud:
+            reply = without_thought(reply)
         return replace(reply, model=self.name, response_model=engine.weights.name, cost=0.0)
 
     def _prompted(self, request: ModelRequest) -> ModelRequest:
