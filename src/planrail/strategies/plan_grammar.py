@@ -64,7 +64,7 @@ def _step(suffix: str, tools: Sequence[ToolSpec], known: Sequence[str]) -> list[
         actions.append(rf'"\"for_each\": " whole{suffix} ", " call{suffix}each')
     body = rf'"\"description\": " template{suffix} (", " ({" | ".join(actions)}))?'
     if known:
-        body += rf' (", \"when\": \"" formula{suffix} "\"")? (", \"after\": [\"" id{suffix} "\"]")?'
+        body += rf' (", " "\"when\": \"" formula{suffix} "\"")? (", " "\"after\": [\"" id{suffix} "\"]")?'
     return [*rules, f"body{suffix} ::= {body}"]
 
 
@@ -112,5 +112,5 @@ def _calls(suffix: str, tools: Sequence[ToolSpec]) -> list[str]:
     for spec in tools:
         values = {name: f"{dumps(dumps(name) + ': ')} value{suffix}" for name in parameters_of(spec)}
         named = dumps(f'"tool": {dumps(spec.name)}')
-        calls.append(rf'{named} (", \"args\": {{" {argument_list(spec, values)} "}}")?')
+        calls.append(rf'{named} (", " "\"args\": {{" {argument_list(spec, values)} "}}")?')
     return [f"call{suffix} ::= {' | '.join(calls)}"] if calls else []
