@@ -136,13 +136,12 @@ async def ask(
 
     state.open_questions[key] = asked.question
     try:
-        answered = None if leave_open else await _put_to_user(scope, asked, known)
+        answered = None if leave_open else await _get_answer(scope, asked, known)
     except asyncio.CancelledError:
         del state.open_questions[key]
         raise
     if answered is None:
         raise Waiting
-    await state.append(answered, durable=True)
     del state.open_questions[key]
     await _require_current(scope, asked)
     return answered
@@ -159,28 +158,36 @@ async def _require_current(scope: Scope, asked: QuestionAsked) -> None:
         raise Stopped(withdrawal([asked.question], state.chinese), cancelled=True)
 
 
-async def _put_to_user(scope: Scope, asked: QuestionAsked, known: Known | None) -> QuestionAnswered | None:
-    state, callback, question = scope.state, scope.state.ask, asked.question
-    async with state.asking:  # An answer that this one waited behind may settle it too.
-        if known and (answer := known(question)) is not None:
-            return answer_to(asked, answer)
-        if callback is None:
-            return None
-        with state.budget.paused():
-            try:
-                if inspect.iscoroutinefunction(callback):
-                    answer = await callback(question)
-                else:  # It may sit in input() for minutes, while other branches go on.
-                    answer, error = await in_thread(lambda: callback(question), "ask")
-                    if isinstance(error, KeyboardInterrupt):
-                        raise Stopped(state.say("cancelled"), cancelled=True)
-                    if error is not None:
-                        raise error if isinstance(error, Exception) else RuntimeError(repr(error))
-                answer = await maybe_await(answer)
-                return None if answer is None else answer_to(asked, answer)
-            except JournalError:
-                raise
-            except Exception as error:
-                raise Stopped(
-                    f"The `ask` callback failed: {error_message(error)}", state.say("resume_remedy")
-                ) from error
+async def _get_answer(scope: Scope, asked: QuestionAsked, known: Known | None) -> QuestionAnswered | None:
+    """Questions take turns, and each answer is stored within its turn, since it may settle the next one too."""
+    state = scope.state
+    async with state.asking:
+        answer = known(asked.question) if known else None
+        answered = await _put_to_user(scope, asked) if answer is None else answer_to(asked, answer)
+        if answered:
+            await state.append(answered, durable=True)
+        return answered
+
+
+async def _put_to_user(scope: Scope, asked: QuestionAsked) -> QuestionAnswered | None:
+    state = scope.state
+    callback = state.ask
+    question = asked.question
+    if callback is None:
+        return None
+    with state.budget.paused():
+        try:
+            if inspect.iscoroutinefunction(callback):
+                answer = await callback(question)
+            else:  # It may sit in input() for minutes, while other branches go on.
+                answer, error = await in_thread(lambda: callback(question), "ask")
+                if isinstance(error, KeyboardInterrupt):
+                    raise Stopped(state.say("cancelled"), cancelled=True)
+                if error is not None:
+                    raise error if isinstance(error, Exception) else RuntimeError(repr(error))
+            answer = await maybe_await(answer)
+            return None if answer is None else answer_to(asked, answer)
+        except JournalError:
+            raise
+        except Exception as error:
+            raise Stopped(f"The `ask` callback failed: {error_message(error)}", state.say("resume_remedy")) from error
