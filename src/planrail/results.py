@@ -18,9 +18,6 @@ Origin = Literal[
     "user", "instructions", "tool", "default", "derived", "code", "free", "assumed", "untraced", "untrusted"
 ]
 
-FIRST_LOOK = "first_look"
-"""The scope of reads that are made in case they help. No answer depends on one, so its failure is no finding."""
-
 
 @dataclass
 class Usage:

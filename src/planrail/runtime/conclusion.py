@@ -17,7 +17,7 @@ from planrail.guards.figures import is_surely_wrong, trace_answer
 from planrail.guards.loops import SERVICE_DOWN
 from planrail.messages import Message, ModelRequest
 from planrail.plans import holds_plan
-from planrail.results import FIRST_LOOK, Finding, Source
+from planrail.results import Finding, Source
 from planrail.runtime.concurrency import maybe_await
 from planrail.runtime.outputs import OutputType
 from planrail.runtime.prompts import opening
@@ -94,7 +94,7 @@ def _outages(scope: Scope) -> list[Finding]:
     return [
         Finding("tool_unavailable", scope.state.say("tool_down", tool=call.tool, why=call.message), call.tool)
         for call in last.values()
-        if call.error in SERVICE_DOWN and call.effect != "write" and not any(_keys.scopes_named(call.key, FIRST_LOOK))
+        if call.error in SERVICE_DOWN and call.effect != "write"
     ]
 
 

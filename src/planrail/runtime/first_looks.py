@@ -5,6 +5,7 @@ Those programs use the results as variables, so a waiting run needs them, under 
 
 from typing import Any
 
+from planrail import _keys
 from planrail.guards.evidence import is_clock
 from planrail.runtime.run import Run, scope_of
 from planrail.sandbox.stubs import functions_of
@@ -15,8 +16,8 @@ def stored_variables(run: Run, functions: list[str]) -> dict[str, Any]:
     scope = scope_of(run)
     names = {spec.name: name for name, spec in functions_of(run.tools).items()}
     calls = scope.state.view.calls.values()
-    listed = [call for call in calls if call.key.startswith(f"{scope.path}/first_look#0/")]
-    searched = [call for call in calls if call.key.startswith(f"{scope.path}/first_look#1/")]
+    listed = [call for call in calls if _keys.is_inside(call.key, _keys.child(scope.path, "first_look", 0))]
+    searched = [call for call in calls if _keys.is_inside(call.key, _keys.child(scope.path, "first_look", 1))]
     searches = [names.get(call.tool, call.tool) for call in searched]
     clocks = [call.tool for call in listed if is_clock(call.tool)]
     others = [name for name in functions if name not in clocks]
