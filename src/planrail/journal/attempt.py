@@ -97,12 +97,6 @@ class Attempt:
     async def relatives(self, seen: Mapping[str, int]) -> list[family.Relative]:
         return await self._database.transact(lambda sql: family.relatives(sql, self.run_id, seen), "read")
 
-    async def relative(self, run_id: str, seen: Mapping[str, int]) -> list[family.Relative]:
-        return await self._database.transact(lambda sql: family.relative(sql, run_id, seen), "read")
-
-    async def distant_runs(self) -> dict[str, list[str]]:
-        return await self._database.transact(lambda sql: family.distant_runs(sql, self.run_id), "read")
-
     async def release(self) -> None:
         """Give the run up without ending it. If nothing was appended, it gets its earlier status back."""
 

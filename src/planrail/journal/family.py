@@ -4,8 +4,8 @@ They share what is known about writes. This also picks the events that a new for
 """
 
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from planrail import _keys
@@ -16,7 +16,7 @@ from planrail.events import Event, QuestionAnswered, QuestionAsked, RunEnded, St
 from planrail.journal import rows
 from planrail.journal.database import Sql
 from planrail.questions.kinds import CallApproval, Guess, UnknownOutcome, subject_of
-from planrail.results import Question
+from planrail.results import OVER, Question
 
 REMEMBERED_RUNS = 50
 
@@ -35,6 +35,11 @@ ALWAYS_APPROVED = "always"
 """Stands among the fingerprints of `distant_runs` for the runs in which a person answered "always"."""
 _FINGERPRINT = re.compile(r'"fingerprint": ?"(\w+)"')
 
+_FAMILY = "(SELECT family FROM planrail_runs WHERE id = ?)"
+
+Version = tuple[float, int]
+"""When a run was created, and its last seq. The same version has the same events, even if an id is used again."""
+
 KEEP: Any = object()
 """The default of `result`, because `None` is a result too."""
 
@@ -50,6 +55,18 @@ class Relative:
     """Those that bear on writes, since the last one seen."""
 
 
+@dataclass(frozen=True)
+class DistantRuns:
+    """Where to look for a call among the runs that are too old to be loaded with each turn."""
+
+    before: int = 0
+    """The number of the first run that it does not cover."""
+    size: tuple[Any, ...] = ()
+    """Changes when one of the runs that it covers does."""
+    runs: dict[str, dict[str, None]] = field(default_factory=dict)
+    """By fingerprint, the ids of the runs that started or declined each call, oldest first."""
+
+
 def family_of(sql: Sql, started: ev.RunStarted, run_id: str, source: str | None) -> str:
     """The family that a new run joins, or founds."""
     session = started.session and rows.storable(started.session)
@@ -62,47 +79,64 @@ def family_of(sql: Sql, started: ev.RunStarted, run_id: str, source: str | None)
 
 
 def relatives(sql: Sql, run_id: str, seen: Mapping[str, int]) -> list[Relative]:
-    """The family's latest runs, oldest first. `seen` has the last seq that the caller knows of each."""
-    clause = "WHERE family = (SELECT family FROM planrail_runs WHERE id = ?) AND id <> ? ORDER BY number DESC LIMIT ?"
-    return [
-        _relative(sql, row, seen) for row in reversed(rows.select_runs(sql, clause, run_id, run_id, REMEMBERED_RUNS))
-    ]
+    """Those of the family's latest runs that may have news, oldest first. `seen` has the last seq known of each."""
+    latest = sql(
+        f"SELECT id, last_seq, status FROM planrail_runs WHERE family = {_FAMILY} AND id <> ? "
+        "ORDER BY number DESC LIMIT ?",
+        run_id,
+        run_id,
+        REMEMBERED_RUNS,
+    )
+    changing = [other for other, last_seq, status in latest if last_seq != seen.get(other) or status not in OVER]
+    return [found for other in reversed(changing) for found in relative(sql, other, seen)]
 
 
 def relative(sql: Sql, run_id: str, seen: Mapping[str, int]) -> list[Relative]:
     """That one run, unless it has been deleted."""
-    return [_relative(sql, row, seen) for row in rows.select_runs(sql, "WHERE id = ?", run_id)]
+    found = []
+    after = seen.get(run_id, 0)
+    for row in rows.select_runs(sql, "WHERE id = ?", run_id):
+        events = rows.read_excerpts(sql, run_id, after, _ABOUT_WRITES) if row.summary.last_seq > after else []
+        found.append(Relative(row.summary, events))
+    return found
 
 
-def _relative(sql: Sql, row: rows.RunRow, seen: Mapping[str, int]) -> Relative:
-    run = row.summary
-    after = seen.get(run.id, 0)
-    return Relative(run, rows.read_excerpts(sql, run.id, after, _ABOUT_WRITES) if run.last_seq > after else [])
+def versions(sql: Sql, run_ids: Sequence[str]) -> dict[str, Version]:
+    """The version of each of these runs that still exists."""
+    marks = ", ".join("?" * len(run_ids))
+    found = sql(f"SELECT id, created, last_seq FROM planrail_runs WHERE id IN ({marks})", *run_ids) if run_ids else []
+    return {run_id: (created, last_seq) for run_id, created, last_seq in found}
 
 
-def distant_runs(sql: Sql, run_id: str) -> dict[str, list[str]]:
-    """By fingerprint, the runs before the family's latest that started or declined each call, oldest first.
+def distant_runs(sql: Sql, run_id: str, known: DistantRuns | None) -> DistantRuns:
+    """Go through the runs before the family's latest, but for those that are `known` and have not changed.
 
-    The events are not decoded, so a text that only looks like one of these may name a run in vain.
+    The events are not decoded, so a text that only looks like a fingerprint may name a run in vain.
     """
-    family = "(SELECT family FROM planrail_runs WHERE id = ?)"
-    oldest = (
-        f"(SELECT number FROM planrail_runs WHERE family = {family} AND id <> ? ORDER BY number DESC LIMIT 1 OFFSET ?)"
-    )
+    [(family,)] = sql("SELECT family FROM planrail_runs WHERE id = ?", run_id)
+    latest = "SELECT number FROM planrail_runs WHERE family = ? AND id <> ? ORDER BY number DESC LIMIT ?"
+    before = min((number for (number,) in sql(latest, family, run_id, REMEMBERED_RUNS)), default=0)
+
+    def size_before(number: int) -> tuple[Any, ...]:
+        size = "SELECT count(*), sum(last_seq), max(created) FROM planrail_runs WHERE family = ? AND number < ?"
+        return (family, *sql(size, family, number)[0])
+
+    if known is None or known.before > before or known.size != size_before(known.before):
+        known = DistantRuns()
+    size = size_before(before)  # First, so that an event which comes meanwhile is never counted and missed.
     found = sql(
         "SELECT r.id, e.type, e.data FROM planrail_runs AS r JOIN planrail_events AS e ON e.run_id = r.id "
-        f"WHERE r.family = {family} AND r.number < {oldest} "
+        "WHERE r.family = ? AND r.number >= ? AND r.number < ? "
         "AND (e.type = ? OR (e.type = ? AND e.data LIKE ?) OR (e.type = ? AND e.data LIKE ?)) ORDER BY r.number",
-        *(run_id, run_id, run_id, REMEMBERED_RUNS - 1),
+        *(family, known.before, before),
         ev.ToolStarted.type,
         *(ToolFinished.type, '%"refused"%'),
         *(QuestionAnswered.type, '%"always":true%'),
     )
-    runs: dict[str, list[str]] = {}
     for other, kind, text in found:
         for name in [ALWAYS_APPROVED] if kind == QuestionAnswered.type else _FINGERPRINT.findall(text):
-            runs.setdefault(name, []).append(other)
-    return runs
+            known.runs.setdefault(name, {})[other] = None
+    return DistantRuns(before, size, known.runs)
 
 
 def require_no_new_writes(sql: Sql, run_id: str, seen: Mapping[str, int]) -> None:

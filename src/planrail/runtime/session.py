@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 from planrail import events as ev
 from planrail._phrases import phrase
@@ -10,11 +11,21 @@ from planrail._text import is_chinese
 from planrail.conversation import answer_of, conversation_of, describe_call
 from planrail.errors import RunNotFound
 from planrail.journal import Attempt, Journal, RunView
-from planrail.journal.family import ALWAYS_APPROVED, REMEMBERED_RUNS, Relative
+from planrail.journal.family import (
+    ALWAYS_APPROVED,
+    REMEMBERED_RUNS,
+    DistantRuns,
+    Relative,
+    Version,
+    distant_runs,
+    relative,
+    versions,
+)
 from planrail.journal.ledger import Ledger
 from planrail.messages import Message
 from planrail.questions.kinds import PlanApproval, calls_in, subject_of
 from planrail.results import Question, Result
+from planrail.runtime.recent import Recent
 
 APPROVALS = ("approve", "plan")
 
@@ -32,6 +43,24 @@ class Turn:
     """What to say of the approvals that it still waited for when a newer turn began."""
 
     @property
+    def started(self) -> ev.RunStarted:
+        assert isinstance(self.events[0], ev.RunStarted)
+        return self.events[0]
+
+    @property
+    def is_over(self) -> bool:
+        return isinstance(last := self.events[-1], ev.RunEnded) and last.status in ("completed", "partial")
+
+    @cached_property
+    def messages(self) -> list[Message]:
+        return conversation_of([self.told])
+
+    @cached_property
+    def evidence(self) -> list[ev.Event]:
+        """Its events, under keys that no later turn has."""
+        return [replace(event, key=f"{event.run_id}/{event.key}") for event in self.events]
+
+    @property
     def answer(self) -> str:
         return self.withdrawn or answer_of(self.events)
 
@@ -45,6 +74,10 @@ class Turn:
                 call = ev.ToolFinished(run_id=write.run_id, key=write.key, tool=write.tool, args=write.args)
                 events.append(replace(call, error="unknown_outcome", message=_UNKNOWN))
         return [*events, ev.RunEnded(status="cancelled", output=self.withdrawn)] if self.withdrawn else events
+
+
+_turns = Recent[dict[tuple[str, Version], Turn]]()
+_distant = Recent[DistantRuns]()
 
 
 async def earlier_ids(journal: Journal, session: str | None) -> tuple[str, ...]:
@@ -61,15 +94,18 @@ async def earlier_ids(journal: Journal, session: str | None) -> tuple[str, ...]:
 async def load_turns(journal: Journal, started: ev.RunStarted, *, withdraw: bool = False) -> list[Turn]:
     """The turns before this one. With `withdraw`, one that only waits for an approval from before is cancelled."""
     turns = []
-    for events in await journal._excerpts(started.earlier):  # A deleted turn is forgotten.
-        first = events[0]
-        assert isinstance(first, ev.RunStarted)
+    for turn in await _read_turns(journal, started):
+        if turn.is_over or turn.started.session != started.session:
+            turns.append(turn)
+            continue
+        events = turn.events
+        first = turn.started
+        last = events[-1]
         answered = {event.key for event in events if isinstance(event, ev.QuestionAnswered)}
         asked = [event for event in events if isinstance(event, ev.QuestionAsked) and event.key not in answered]
         stale = [each.question for each in asked if each.question.kind in APPROVALS and each.time < started.time]
-        is_over = isinstance(last := events[-1], ev.RunEnded) and last.status in ("completed", "partial")
-        if is_over or not stale or first.session != started.session:
-            turns.append(Turn(events))
+        if not stale:
+            turns.append(turn)
             continue
         turns.append(Turn(events, withdrawal(stale, is_chinese(first.task))))
         waits = isinstance(last, ev.QuestionAnswered) or (isinstance(last, ev.RunEnded) and last.status == "waiting")
@@ -77,6 +113,21 @@ async def load_turns(journal: Journal, started: ev.RunStarted, *, withdraw: bool
             with suppress(RunNotFound):
                 await journal._withdraw(first.run_id, last.seq, turns[-1].withdrawn)
     return turns
+
+
+async def _read_turns(journal: Journal, started: ev.RunStarted) -> list[Turn]:
+    """A deleted turn is forgotten. One that has not changed since this process read it is not read again."""
+    if not started.earlier:
+        return []
+    current = await journal._database.transact(partial(versions, run_ids=started.earlier), "read")
+    known = _turns.get(journal, started.session) or {}
+    names = [(run_id, current[run_id]) for run_id in started.earlier if run_id in current]
+    read = await journal._excerpts(name[0] for name in names if name not in known)
+    new = {events[0].run_id: Turn(events) for events in read}
+    turns = {name: known.get(name) or new[name[0]] for name in names if name in known or name[0] in new}
+    light = {name: turn for name, turn in turns.items() if not (turn.started.images or turn.started.documents)}
+    _turns.put(journal, started.session, light)
+    return list(turns.values())
 
 
 def withdrawal(questions: Sequence[Question], chinese: bool) -> str:
@@ -92,7 +143,9 @@ def withdrawal(questions: Sequence[Question], chinese: bool) -> str:
 
 
 def history_of(turns: Sequence[Turn]) -> list[Message]:
-    return conversation_of(turn.told for turn in turns)
+    """A turn's own `history` stands for all that came before it."""
+    first = max((index for index, turn in enumerate(turns) if turn.started.history), default=0)
+    return [message for turn in turns[first:] for message in turn.messages]
 
 
 def with_history(result: Result, started: ev.RunStarted, history: Sequence[Message]) -> Result:
@@ -111,7 +164,10 @@ async def stored_result(journal: Journal, events: Sequence[ev.Event]) -> Result:
 class Family:
     """Keeps a run's ledger up with what its session's other turns and its forks do meanwhile."""
 
-    def __init__(self, attempt: Attempt, earlier: Sequence[Turn], ledger: Ledger, on_news: Callable[[], None]) -> None:
+    def __init__(
+        self, journal: Journal, attempt: Attempt, earlier: Sequence[Turn], ledger: Ledger, on_news: Callable[[], None]
+    ) -> None:
+        self._journal = journal
         self._attempt = attempt
         self._ledger = ledger
         self._on_news = on_news
@@ -119,51 +175,48 @@ class Family:
         assert isinstance(started, ev.RunStarted)
         self._session = started.session
         self._starts: dict[str, tuple[str | None, float]] = {}
-        self._has_older_runs = False
-        self._older: dict[str, list[str]] | None = None
+        self._older: DistantRuns | None = None
         self.distant: set[str] = set()
         """The runs from before the latest ones that the ledger has been told of."""
         self.seen: dict[str, int] = {}
         """The last seq that the ledger has of each other run."""
         for turn in earlier:
-            first = turn.events[0]
-            assert isinstance(first, ev.RunStarted)
+            first = turn.started
             self._starts[first.run_id] = (first.session, first.time)
             self._take(first.run_id, turn.events)
 
     async def catch_up(self) -> None:
-        relatives = await self._attempt.relatives(dict(self.seen))
-        self._has_older_runs = len(relatives) == REMEMBERED_RUNS
-        for relative in relatives:
-            self._learn(relative)
+        for each in await self._attempt.relatives(dict(self.seen)):
+            self._learn(each)
 
     async def recall(self, fingerprint: str = "") -> None:
         """After `catch_up`, tell the ledger of the older runs that bear on this call. The rest are never loaded."""
-        if not self._has_older_runs:
+        if len(self.seen) < REMEMBERED_RUNS:
             return
+        transact = self._journal._database.transact
         if self._older is None:
-            self._older = await self._attempt.distant_runs()
-        same = list(dict.fromkeys(self._older.get(fingerprint, ())))[-_RECALLED_RUNS:]
-        for run_id in [*self._older.get(ALWAYS_APPROVED, ()), *same]:
-            if run_id not in self.seen:
-                for relative in await self._attempt.relative(run_id, dict(self.seen)):
+            known = _distant.get(self._journal, self._session)
+            self._older = await transact(partial(distant_runs, run_id=self._attempt.run_id, known=known), "read")
+            _distant.put(self._journal, self._session, self._older)
+        same = list(self._older.runs.get(fingerprint, ()))[-_RECALLED_RUNS:]
+        for run_id in [*self._older.runs.get(ALWAYS_APPROVED, ()), *same]:
+            if run_id not in self.seen and run_id != self._attempt.run_id:
+                for each in await transact(partial(relative, run_id=run_id, seen={}), "read"):
                     self.distant.add(run_id)
-                    self._learn(relative)
+                    self._learn(each)
 
     def is_of_session(self, run_id: str) -> bool:
         """Whether it is this run or a turn of its session, as opposed to a fork or a fork's source."""
         session, _ = self._starts.get(run_id, (None, 0.0))
         return run_id == self._attempt.run_id or (session is not None and session == self._session)
 
-    def _learn(self, relative: Relative) -> None:
-        run = relative.summary
+    def _learn(self, news: Relative) -> None:
+        run = news.summary
         if run.last_seq < self.seen.get(run.id, 0):
             return  # A later call has overtaken this one.
-        if any(
-            isinstance(event, ev.ToolStarted | ev.ToolFinished) and event.effect != "read" for event in relative.events
-        ):
+        if any(isinstance(event, ev.ToolStarted | ev.ToolFinished) and event.effect != "read" for event in news.events):
             self._on_news()
-        self._take(run.id, relative.events)
+        self._take(run.id, news.events)
         self.seen[run.id] = run.last_seq
         self._starts[run.id] = (run.session, run.created)
         if run.status != "running":

@@ -147,12 +147,14 @@ class State:
         """Those raised along the way, by message."""
         self.retries = Retries()
         self.ledger = Ledger(started.run_id)
-        self.family = Family(attempt, earlier, self.ledger, on_news=lambda: self.knowledge.calls.forget_results())
+        self.family = Family(
+            journal, attempt, earlier, self.ledger, on_news=lambda: self.knowledge.calls.forget_results()
+        )
         self.view = RunView()
         self.knowledge = Knowledge(tools, max_faults=guards.tool_failures or 1)
         for turn in earlier:
-            for event in turn.events:
-                self.knowledge.learn(replace(event, key=f"{event.run_id}/{event.key}"), stored=True)
+            for event in turn.evidence:
+                self.knowledge.learn(event, stored=True)
             self.knowledge.evidence.add_assistant(turn.answer)
         for event in attempt.events:
             self._absorb(event, stored=True)
