@@ -1,7 +1,10 @@
 """llama.cpp itself, on files of a few kilobytes with no learnt weights."""
 
+from typing import Literal
+
 import pytest
 
+from planrail import tool
 from planrail.messages import Message, ModelRequest
 from planrail.models.local import LocalModel
 from planrail.models.local.engine import engine_for
@@ -134,3 +137,22 @@ async def test_repetition_that_is_copied_from_the_request_is_left_alone(model_of
 async def test_drawing_again_never_changes_a_token_that_the_model_is_sure_of(model_of):
     model = model_of({"x": 30, "y": 28})
     assert (await model.complete(asking("Hi"))).message.content == "x" * 200
+
+
+def get_fee(visitor: Literal["adult"]) -> float:
+    """Get what a visitor pays."""
+    return 14
+
+
+async def test_a_turn_with_tools_that_names_one_must_call_it(model_of):
+    model = model_of({END: 40, "\u010a": 30, "g": 20})  # The first is how the vocabulary spells a line break.
+    reply = await model.complete(asking("Hi", tools=[tool(get_fee).spec]))
+    assert (reply.message.calls[0].name, reply.message.calls[0].args) == ("get_fee", {"visitor": "adult"})
+
+
+async def test_the_thought_before_an_answer_is_neither_streamed_nor_part_of_it(model_of):
+    pieces = []
+    model = model_of({END: 40, "\u010a": 30, "f": 20})
+    reply = await model.complete(asking("Hi", tools=[tool(get_fee).spec]), lambda _, text: pieces.append(text))
+    assert reply.message.reasoning == "Thought: f" and not reply.message.calls
+    assert "Thought" not in reply.message.content + "".join(pieces)
