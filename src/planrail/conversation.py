@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from planrail import _keys
 from planrail import events as ev
 from planrail._json import as_text, digest, dumps, from_data
 from planrail._text import clip
@@ -91,7 +92,7 @@ def _work(events: Sequence[ev.Event]) -> list[Message]:
     latest: dict[str, _Calls] = {}
     asked: dict[str, str] = {}
     for event in events:
-        scope = event.key.rpartition("/")[0]
+        scope = _keys.parent(event.key)
         match event:
             case ev.ModelReplied(reply=reply):
                 latest.pop(scope, None)

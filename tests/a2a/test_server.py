@@ -36,6 +36,16 @@ async def test_the_card_is_public_and_the_rest_needs_the_token():
             assert answer_of(await send(client, "Hi")) == "Hello."
 
 
+async def test_always_approves_the_tools_later_calls():
+    orders = []
+    agent = agent_with([ordering(orders)], call("order", item="rose"), call("order", item="lily"), "Ordered.")
+    async with serve(agent) as url, sdk_client(url) as client:
+        waiting = await send(client, "Order a rose and a lily")
+        assert '"always"' in waiting.status.message.parts[0].text
+        assert answer_of(await send(client, "always", task_id=waiting.id)) == "Ordered."
+    assert len(orders) == 2
+
+
 async def test_a_client_of_the_older_protocol_is_served():
     message = {"kind": "message", "messageId": "1", "role": "user", "parts": [{"kind": "text", "text": "Hi"}]}
     body = {"jsonrpc": "2.0", "id": 1, "method": "message/send", "params": {"message": message}}

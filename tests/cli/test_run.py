@@ -57,6 +57,14 @@ def test_without_a_terminal_a_run_waits_and_the_printed_command_answers_it(planr
     assert len(endpoint.requests) == 1
 
 
+def test_always_approves_the_tools_later_calls(planrail, model):
+    endpoint = model(
+        call("place_order", item="rose", quantity=5), call("place_order", item="lily", quantity=5), "Done."
+    )
+    planrail("run", "Order 5 each of rose and lily", *endpoint.flags, *REACT)
+    assert (planrail("resume", "last", "--answer", "always").status, orders()) == (0, ["rose 5", "lily 5"])
+
+
 def test_an_approval_shows_sources_and_takes_changed_arguments(planrail, model):
     endpoint = model(
         call("find_customer", name="Ana"), call("place_order", item="rose", quantity=50, phone="0555-0101"), "Done."

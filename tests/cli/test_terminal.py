@@ -79,6 +79,15 @@ def test_a_program_is_shown_once_and_its_approval_offers_no_edit(terminal, model
     assert (screen.status(), orders(), screen.text.count('place_order("rose", 5)')) == (0, ["rose 5"], 1)
 
 
+def test_a_for_always_approves_the_tools_later_calls(terminal, model):
+    endpoint = model(
+        call("place_order", item="rose", quantity=5), call("place_order", item="lily", quantity=5), "Done."
+    )
+    screen = terminal("run", "Order 5 each of rose and lily", *endpoint.flags)
+    screen.expect("[a]lways", then="a\r")
+    assert (screen.status(), orders()) == (0, ["rose 5", "lily 5"])
+
+
 def test_a_plan_is_edited_in_the_editor_and_a_mistake_keeps_the_draft(terminal, model):
     Path("editor.py").write_text(
         "import sys, pathlib\n"

@@ -237,15 +237,16 @@ async def test_a_harmless_write_may_be_made_again_after_another(turns, asks):
     assert len(office.ran) == 3 - asks and all("has already run" in each.text for each in result.questions)
 
 
-async def test_a_repeat_and_an_always_outlast_the_turns_that_a_model_sees():
+async def test_a_turn_that_was_deleted_is_not_remembered_under_its_reused_id():
     office = Office()
-    said = [*replies("call", "pay", "rent"), *["Hi."] * 52, call("pay", what="gas"), call("pay", what="rent")]
-    agent = agent_of(said, office.tool("pay"))
-    await agent.run("Pay rent", session="s", ask=office.answering("always"))
-    for _ in range(52):
-        await agent.run("Hello", session="s")
-    [question] = (await agent.run("Pay gas and rent", session="s")).questions
-    assert question.data["repeat"] and office.ran == [("pay", "rent"), ("pay", "gas")]
+    agent = agent_of([lambda request: "Hi."], office.tool("pay"))
+    await agent.run("My word is maple", session="s", id="first")
+    await agent.run("Hello", session="s")
+    await agent.journal.delete(["first"])
+    await agent.run("My word is birch", session="s", id="first")
+    await agent.run("Hello", session="s")
+    heard = text_of(agent.model.requests[-1])
+    assert "birch" in heard and "maple" not in heard
 
 
 async def test_a_program_that_is_sent_again_does_not_run_an_undeclared_tool_again():

@@ -64,6 +64,22 @@ async def test_a_client_that_shows_forms_puts_questions_to_its_user(mode, action
     assert len(await agent.journal.runs()) == 1
 
 
+@pytest.mark.parametrize("in_a_form", [False, True])
+async def test_always_approves_the_tools_later_calls(in_a_form):
+    orders, forms = [], []
+
+    async def fill_in(context, form):
+        forms.append(form)
+        return types.ElicitResult(action="accept", content={"answer": True, "always": True})
+
+    agent = agent_with([ordering(orders)], call("order", item="rose"), call("order", item="lily"), "Ordered.")
+    async with mcp.serve(agent) as url, Client(url, elicitation_callback=fill_in if in_a_form else None) as client:
+        result = await ask(client, "run_task", task="Order a rose and a lily")
+        if not in_a_form:
+            result = await ask(client, "answer_question", run_id=result["run_id"], answer="always")
+    assert (result["status"], len(orders), len(forms)) == ("completed", 2, in_a_form)
+
+
 async def test_the_approval_of_a_program_lists_its_calls_and_marks_a_guess():
     program = '```python run\norder("rose", 2)\norder("lily", 731)\n```'
     async with mcp.serve(agent_with([ordering([])], program, strategy="program")) as url, Client(url) as client:

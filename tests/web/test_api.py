@@ -42,6 +42,15 @@ def test_a_task_goes_through_approval_to_its_answer(serve, shop):
     assert "place_order" in server.http.get(f"runs/{run_id}/export").text
 
 
+def test_always_approves_the_tools_later_calls(serve, shop):
+    server = serve(shop.agent(ORDER, call("place_order", item="lily", count=50), "Done."))
+    run_id = server.post("runs", task=f"{TASK} And as many of lily.")["id"]
+    server.reach(run_id, "waiting")
+    answer(server, run_id, "always")
+    server.reach(run_id, "completed")
+    assert shop.orders == [("rose", 50), ("lily", 50)]
+
+
 def test_a_task_carries_pictures_and_pdfs_but_never_a_path_on_the_server(serve, tmp_path):
     model, pdf = ScriptedModel("A lease."), "data:application/pdf;base64,JVBERi0="
     server = serve(Agent(model, strategy="react"))

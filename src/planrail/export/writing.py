@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
+from planrail import _keys
 from planrail._json import as_text, dumps, map_strings, strings_in
 from planrail._phrases import Phrases
 from planrail._text import printable
@@ -13,6 +14,7 @@ from planrail.export.templates import Templates
 from planrail.export.yaml_dialect import write_yaml
 from planrail.journal.view import PlanView, RunView
 from planrail.plans import ITEM, Plan, Step, referenced
+from planrail.questions.kinds import CallApproval, PlanApproval, subject_of
 from planrail.results import CallView
 
 _HOUSEKEEPING = ("ask_user", "read_result", "find_tools", "update_todos")
@@ -44,9 +46,7 @@ class _Export:
     def __init__(self, view: RunView) -> None:
         self.notes: list[str] = []
         self._view, self._say = view, Phrases.for_task(view.started.task)
-        self._outermost = [
-            call for key, call in view.calls.items() if not enclosing(key.rpartition("/")[0], view.calls)
-        ]
+        self._outermost = [call for key, call in view.calls.items() if not enclosing(_keys.parent(key), view.calls)]
         self._calls = [call for call in self._outermost if call.state == "done" and call.tool not in _HOUSEKEEPING]
         parameters = {as_text(value): name for call in reversed(self._calls) for name, value in call.args.items()}
         replies = [view.answers.get(name) for name, question in view.asked.items() if question.kind != "plan"]
@@ -86,9 +86,13 @@ class _Export:
 
     def _was_edited(self, call: CallView) -> bool:
         """Whether the user edited the call at its approval, as opposed to supplying a missing value."""
+        edited = (
+            subject_of(self._view.asked[name])
+            for name, answer in self._view.answers.items()
+            if isinstance(answer, dict)
+        )
         return call.proposed is not None and any(
-            question.kind == "approve" and question.data.get("tool") == call.tool and isinstance(answer, dict)
-            for question, answer in ((self._view.asked[name], answer) for name, answer in self._view.answers.items())
+            isinstance(each, CallApproval) and each.call.tool == call.tool for each in edited
         )
 
     def _reviewed(self, step: Step, reasons: list[str], *, is_read: bool) -> Step:
@@ -197,17 +201,14 @@ class _Export:
 
     def _calls_of(self, planned: PlanView, step: Step) -> list[CallView]:
         scope = planned.steps[step.id].scope
-        return [call for call in self._outermost if scope and call.key.startswith(f"{scope}/")]
+        return [call for call in self._outermost if scope and _keys.is_inside(call.key, scope)]
 
     def _without_refused(self, steps: list[Step], planned: PlanView) -> list[Step]:
         """Leaves out the steps that the user refused, alone or with their plan, and those that need them."""
         view = self._view
-        rejected = {
-            name
-            for question in view.asked.values()
-            if view.answers.get(question.id) is False and question.data.get("plan") == planned.plan
-            for name in question.data.get("writes", ())
-        }
+        refused = (subject_of(question) for question in view.asked.values() if view.answers.get(question.id) is False)
+        plans = (each for each in refused if isinstance(each, PlanApproval) and each.plan == planned.plan)
+        rejected = {name for each in plans for name in each.writes}
         for step in steps:
             changes = [call for call in self._calls_of(planned, step) if call.effect != "read"]
             if any(call.error == "refused" for call in changes) and not any(call.state == "done" for call in changes):

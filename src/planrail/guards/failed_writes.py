@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from planrail import _keys
 from planrail._json import as_text
 from planrail.guards.evidence import Evidence
 from planrail.guards.provenance import trace_call
@@ -59,7 +60,7 @@ def _is_other_work(evidence: Evidence, spec: ToolSpec, failed: CallView, later: 
         new = after.get(old.parameter)
         if new is None or _is_same(old.value, new.value) or (position and not isinstance(old.value, str)):
             continue
-        if new.key.startswith(f"{failed.key}/"):
+        if _keys.is_inside(new.key, failed.key):
             return False  # The user gave this value as they declined the call.
         origins = {old.origin, new.origin}
         if origins <= {"user", "instructions", "derived"} or (position == 0 and origins <= {"tool", "untrusted"}):

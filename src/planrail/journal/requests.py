@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, TypeVar
 
+from planrail import _keys
 from planrail._json import digest, from_data, jsonable, to_data
 from planrail.events import Event, ModelFailed, ModelReplied, Reference, StoredRequest, event_to_data
 from planrail.messages import Attachment, Message, ModelRequest, ToolSpec
@@ -62,7 +63,7 @@ class RequestWriter:
         self._count = 0
         for event, stored in _stored_requests(events):
             self._holders |= dict.fromkeys([*stored.parts, *stored.borrowed, stored.reply], "")
-            latest = self._latest[_scope(event.key)]
+            latest = self._latest[_keys.parent(event.key)]
             latest.number = stored.number
             latest.messages.digests = _expand(stored.messages, latest.messages.digests)
             latest.tools.digests = _expand(stored.tools, latest.tools.digests)
@@ -80,7 +81,7 @@ class RequestWriter:
                     self._holders.setdefault(name, holder)
 
     def write(self, key: str, request: ModelRequest, reply: Message | None = None) -> StoredRequest:
-        latest = self._latest[_scope(key)]
+        latest = self._latest[_keys.parent(key)]
         self._count += 1
         stored = StoredRequest(number=self._count, base=latest.number)
         latest.number = stored.number
@@ -160,10 +161,6 @@ class RequestReader:
 
 def _stored_requests(events: Iterable[Event]) -> Iterator[tuple[ModelEvent, StoredRequest]]:
     return ((event, event.request) for event in events if isinstance(event, ModelEvent) and event.request)
-
-
-def _scope(key: str) -> str:
-    return key.rpartition("/")[0]
 
 
 def _as_data(part: object) -> Any:

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
+from planrail import _keys
 from planrail import events as ev
 from planrail._json import as_text, to_data
 from planrail.conversation import CONVERSATION_EVENTS, conversation_of
@@ -320,5 +321,5 @@ class RunView:
                 usages.append(item.usage)
                 if item.started and item.ended:  # A resume is trying one of its calls again.
                     item.usage.seconds = self.clock - item.offset
-            key = key.rpartition("/")[0]
+            key = _keys.parent(key)
         return usages

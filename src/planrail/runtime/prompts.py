@@ -9,6 +9,7 @@ from datetime import datetime
 from itertools import pairwise
 from typing import Any
 
+from planrail import _keys
 from planrail._json import dumps
 from planrail._prompts import date_note, in_language_of
 from planrail.conversation import describe_call
@@ -67,7 +68,11 @@ def system_message(scope: Scope, role: str) -> Message:
 def require_done(scope: Scope, answer: Any) -> None:
     """Raise `Incomplete` if a subtask's model gave up or its last write failed, whatever its answer says."""
     calls = scope.state.view.calls
-    writes = [call for key, call in calls.items() if call.effect == "write" and key.startswith(f"{scope.path}/")]
+    writes = [
+        call
+        for key, call in calls.items()
+        if call.effect == "write" and scope.path and _keys.is_inside(key, scope.path)
+    ]
     if writes and (last := writes[-1]).error:
         reason = scope.state.say("call_failed", call=describe_call(last.tool, last.args), why=last.message)
         raise Rejected(reason) if last.error == "refused" else Incomplete(reason)
@@ -90,7 +95,7 @@ def _writes(scope: Scope) -> str:
     lines = [
         describe_call(call.tool, call.args, 600) + (f" failed: {call.message}" if call.error else "")
         for key, call in scope.state.view.calls.items()
-        if key.startswith(scope.path) and call.effect != "read" and (call.ran or call.error == "refused")
+        if _keys.is_within(key, scope.path) and call.effect != "read" and (call.ran or call.error == "refused")
     ]
     return fit_lines(lines, scope.excerpts.result_tokens)
 

@@ -10,6 +10,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from planrail import _keys
 from planrail._json import as_text, dumps, to_data
 from planrail.errors import RunNotFound
 from planrail.events import RunStarted
@@ -108,7 +109,7 @@ class PageApi:
 
 def _place_row(place: Place, earlier: tuple[str, ...]) -> dict[str, Any]:
     evidence, place = place.evidence, _within_its_record(place)
-    run_id = next((run_id for run_id in earlier if evidence.key.startswith(f"{run_id}/")), None)
+    run_id = next((run_id for run_id in earlier if _keys.is_inside(evidence.key, run_id)), None)
     text, (start, end) = place.text, place.span or (0, 0)
     first, last = max(start - _CONTEXT_CHARS, 0), end + _CONTEXT_CHARS
     return {

@@ -9,6 +9,7 @@ from datetime import datetime
 from functools import partial
 from typing import Any, Self
 
+from planrail import _keys
 from planrail._json import as_text, digest, dumps, jsonable
 from planrail._text import clip
 from planrail.conversation import describe_call
@@ -61,7 +62,10 @@ class Sandbox:
 
     def _left_a_read_failed(self) -> bool:
         calls = self._scope.state.view.calls.values()
-        last = {call.tool: call for call in calls if call.key.startswith(f"{self._scope.path}/code")}
+        programs = (
+            call for call in calls if self._scope.path in map(_keys.parent, _keys.scopes_named(call.key, "code"))
+        )
+        last = {call.tool: call for call in programs}
         return any(call.error and call.effect == "read" for call in last.values())
 
     async def run(self, source: str) -> ProgramResult:

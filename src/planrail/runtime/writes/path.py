@@ -36,7 +36,8 @@ async def vet(scope: Scope, proposal: Proposal) -> Vetted:
     """
     if not proposal.key:  # A call that is being made has just caught up.
         await scope.state.family.catch_up()
-    proposal = await settle_values(scope, proposal)
+    settled = await settle_values(scope, proposal)
+    proposal = settled if settled.args == proposal.args else replace(settled, args=proposal.tool.validate(settled.args))
     if objection := await objection_to(scope, proposal.tool.name, proposal.args):
         return Vetted(proposal, objection=objection)
     await scope.state.family.recall(proposal.fingerprint)
@@ -64,7 +65,6 @@ async def settle_values(scope: Scope, proposal: Proposal, *, is_template: bool =
     args, sources = await check.settle(proposal.args)
     # An answer that changes a value ends an earlier approval, unless the approval came after that answer.
     approved = check.approved or (consent.approved and bool(consent.values_key))
-    args = args if args == proposal.args else validate(args)
     return replace(proposal, args=args, sources=sources, consent=replace(consent, approved=approved))
 
 

@@ -119,8 +119,10 @@ class _Repeats:
                 continue
             if not self._counts_when_finished(series):
                 continue
-            yield from series.having("values", lambda write: _values(write.args), self._values)
-            yield from series.having("fingerprint", lambda write: write.fingerprint, call.fingerprint)
+            if (series.owner, series.tool) == (call.owner, call.tool.name):
+                yield from series.having("fingerprint", lambda write: write.fingerprint, call.fingerprint)
+            else:
+                yield from series.having("values", lambda write: _values(write.args), self._values)
             if self._may_hold_unseen_writes(series):
                 names = series.given & self._given
                 yield from series.having(names, partial(_substance_of, names), _substance(names, call.args))

@@ -126,6 +126,7 @@ async def _share(scope: Scope, write: Write, answer: str) -> None:
         shown.setdefault(write.run_id, question_id(write.run_id, _keys.outcome(write.key, write.attempts)))
     shown.pop(state.started.run_id, None)
     for run_id, name in shown.items():
-        # A turn that is at work finds the answer itself, and one that is answered or gone needs none.
+        # A turn that is at work finds the answer itself, and one that is over, answered or gone needs none.
         with suppress(RunConflict, RunNotFound, UsageError):
-            await state.journal.answer(run_id, {name: answer})
+            if (await state.journal.summary(run_id)).status in ("waiting", "interrupted"):
+                await state.journal.answer(run_id, {name: answer})
