@@ -27,9 +27,9 @@ _EXAMPLE = [
     *_called("I need the Otter's berth, so I call get_berth.", "get_berth", "Otter", "north"),
     *_called("I still need its rate, so I call get_rate.", "get_rate", "Otter", "14.5"),
     _answered("I have both results, and 3 * 14.5 = 43.5.", "The Otter is at the north berth, and 3 hours cost 43.5."),
-    Message("user", "把 Heron 租下来。\n\n请用中文回答。"),
-    *_called("The user wants the Heron hired, so I call hire.", "hire", "Heron", "Hired."),
-    _answered("It is done.", "已租下 Heron。"),
+    Message("user", "Heron 每小时多少钱？\n\n请用中文回答。"),
+    *_called("I need the Heron's rate, so I call get_rate.", "get_rate", "Heron", "18"),
+    _answered("I have the result.", "Heron 每小时 18。"),
     Message("user", "Those were the examples. From now on, use your own tools.", extra={"ends_prefix": True}),
     _answered("This needs no tool.", "Ready."),
 ]
