@@ -1,46 +1,40 @@
-"""A Monty worker that runs one program after another, and pauses at each call that a program makes."""
+"""Runs one program after another, and pauses at each call that a program makes."""
 
-import asyncio
 import os
-import signal
+from collections import Counter
 from collections.abc import Awaitable, Callable, Collection
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime, timedelta
-from decimal import Decimal
-from functools import partial
+from datetime import datetime
+from functools import cache
 from importlib.resources import files
-from typing import Any, ClassVar, TypeVar
+from typing import Any, Literal
+from zoneinfo import ZoneInfo
 
 import pydantic_monty as monty
 
-from planrail._json import dumps, jsonable
 from planrail._text import clip
-from planrail._threads import in_thread
-from planrail.errors import UsageError
-from planrail.sandbox.compiler import SLEEP, Compiled, ProgramError, Site, compile_program, compile_variable
+from planrail.sandbox.compiler import SHOW, SLEEP, Compiled, ProgramError, Site, compile_program, compile_variable
+from planrail.sandbox.services import advice_on
+from planrail.sandbox.values import holds_pending, plain
+from planrail.sandbox.workers import MAX_BYTES, MAX_SECONDS, SandboxCrashed, Session, is_exhaustion
 
-T = TypeVar("T")
+__all__ = ["MAX_SLEEP", "PENDING", "Call", "Halt", "Interpreter", "SandboxCrashed", "UnknownName", "plain"]
 
-MAX_SECONDS = 10
-"""Of one program's own computing. The time that its tools take does not count."""
 MAX_SLEEP = 30
 """The seconds that one program may sleep."""
-MAX_BYTES = 512_000_000
-MAX_CALLS = 20_000
+MAX_CALLS = 100_000
 """Of one program, with those of `print`."""
-MAX_VALUE_CHARS = 20_000_000
-"""Of a value that leaves the sandbox."""
 PENDING = ...
-"""What a rehearsal gives a program as the result of a write."""
+"""What a copy of a program is given in place of a result that is not known."""
 
-_PENDING_AS_TEXT = "\ufdd0"
-_MAX_CAUGHT_HALTS = 20
-_LIMITS: monty.ResourceLimits = {
-    "max_feed_duration_secs": MAX_SECONDS,
-    "max_memory": MAX_BYTES,
-    "max_suspensions": 10**9,  # Monty counts them for a whole session, and `_drive` for each program.
-}
+_PRELUDE = ("calls", "arithmetic", "iterators", "patterns", "modules")
+_STOP: monty.ExternalResult = {"exception": SystemExit("__stop")}
+"""No `except` of a program catches this."""
+
+_Caution = Literal["skip", "repeat", "stop"]
+"""Which statements a copy may skip for want of a result: any, those that hide no call, or only those that also cannot
+leave a loop, a function or the program."""
 
 
 class UnknownName(ProgramError):
@@ -48,7 +42,7 @@ class UnknownName(ProgramError):
 
 
 class Halt(Exception):
-    """Raised by a handler to end the program where it stands. Its variables stay."""
+    """Raised by a handler to end the program where it stands. It makes no more calls, and its variables stay."""
 
 
 class _Exhausted(ProgramError):
@@ -62,37 +56,40 @@ class Call:
     site: Site
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
-    _snapshot: monty.FunctionSnapshot
 
     @property
     def uses_pending(self) -> bool:
-        """Whether an argument rests on a write that has only been rehearsed."""
-        return _PENDING_AS_TEXT in dumps(plain([self.args, self.kwargs]))
+        """Whether an argument rests on a result that a copy of the program was not given."""
+        return holds_pending([self.args, self.kwargs])
 
 
 Handler = Callable[[Call], Awaitable[Any]]
-"""Gives a call's result. A `ProgramError` is raised inside the program, which may catch it."""
+"""Gives a call's result. A `ProgramError` is raised inside the program, which may catch it.
+
+It gets the call of `answer` last, after those of any `finally` around it.
+"""
 
 
 class Interpreter:
     """Variables last from one program to the next. The clock stands still and `random` is seeded, for replay.
 
-    It uses Monty's blocking API in threads, because the async one can abort the process as Python exits.
+    A worker that dies or stalls is replaced, and no handler is called twice. If that fails, any method may raise
+    `SandboxCrashed`. Give `now` a `ZoneInfo`, so that programs know its summer time.
     """
 
-    _process: ClassVar[int | None] = None
-
     def __init__(self, tools: Collection[str], now: datetime, seed: str, variables: dict[str, Any]) -> None:
-        self._tools, self._variables = tools, variables
+        self._tools = tools
+        self._variables = variables
         self._policy: monty.OSPolicy = {"datetime": now, "sleep": "call_host", "random_start": {"seed": seed}}
+        if zone := _zone_of(now):
+            self._policy["timezone"] = zone
         self._sites: list[Site] = []
-        self._exits = ExitStack()
-        self._session: monty.MontySession | None = None
-        self._workers: list[int | None] = []
-        """The process of the program, and then that of its rehearsal."""
+        self._session: Session | None = None
         self._feeds = 0
         self._lines: dict[int, int] = {}
-        self._failed_at: int | None = None
+        self._has_rehearsed = False
+        self._lone_reads: Counter[int] = Counter()
+        """By line, how many reads in a row had none to go with them."""
 
     def compile(self, source: str) -> Compiled:
         return compile_program(source, self._tools, self._sites)
@@ -103,133 +100,185 @@ class Interpreter:
     async def run(self, program: Compiled, handle: Handler) -> None:
         """Run a program to its end. Raises `ProgramError`."""
         if self._session is None:
-            self._session, self._feeds = await _off_loop(self._start), 0
-        self._feeds, self._lines = self._feeds + 1, program.lines
+            self._session = Session(self._policy)
+            self._feeds = 0
+            await self._session.feed(_prelude(), self._variables)
+        self._feeds += 1
+        self._lines = program.lines
+        self._has_rehearsed = False
+        self._lone_reads.clear()
         try:
-            await self._drive(partial(self._session.feed_start, program.code, print_callback=self._note_line), handle)
+            await self._drive(self._session, self._session.feed(program.code), handle)
         except _Exhausted:
             await self.close()
             raise
 
-    async def rehearse(self, call: Call, handle: Handler) -> None:
-        """Run a copy of the program from this call on. The program itself stays where it is."""
-        exits = ExitStack()
-        try:
-            await self._drive(
-                lambda: self._worker(exits).load_snapshot(call._snapshot.dump(), print_callback=self._note_line), handle
-            )
-        finally:
-            await _off_loop(exits.close)
+    async def rehearse(self, call: Call, handle: Handler) -> int | None:
+        """Run a copy of the program from the call at which it waits. The program itself stays where it is.
+
+        The copy takes no branch that depends on a `PENDING` result. If that hid a call, or may have ended the program
+        or a loop early, this gives the line: the calls that `handle` saw may then not be all, and those after that
+        line may not all come. The first rehearsal of a program goes on past such a line. A later one ends at a
+        hidden call, or a loop of them would take quadratic time.
+        """
+        caution: _Caution = "repeat" if self._has_rehearsed else "skip"
+        self._has_rehearsed = True
+        return await self._run_copy(call, handle, caution)
+
+    async def look_ahead(self, call: Call, is_read: Callable[[Call], bool], limit: int) -> list[Call]:
+        """Up to `limit` reads that come next after the read at which the program waits, in order, unless one fails.
+
+        None of them needs the result of another, and nothing but `print` stands between them. No call is made, and
+        the list depends only on the program and its results so far. Where a line's reads keep turning out to be alone,
+        it looks only at the 1st, 2nd, 4th, 8th and so on, since each look copies all that the program holds.
+        """
+        line = call.site.line
+        self._lone_reads[line] += 1
+        if self._lone_reads[line].bit_count() > 1:
+            return []
+        reads: list[Call] = []
+
+        async def collect(each: Call) -> Any:
+            if each.site.function in ("print", SHOW):
+                return None
+            if len(reads) > limit or each.site.function not in self._tools or each.uses_pending or not is_read(each):
+                raise Halt
+            reads.append(each)
+            return PENDING
+
+        with suppress(ProgramError):  # The program meets its own mistakes when it gets there.
+            await self._run_copy(call, collect, "stop")
+        if reads[1:]:
+            del self._lone_reads[line]
+        return reads[1:]
 
     async def close(self) -> None:
-        if self._session is not None:
-            self._session = None
-            await _off_loop(self._exits.close)
+        session = self._session
+        self._session = None
+        if session is not None:
+            await session.close()
 
-    def _start(self) -> monty.MontySession:
-        if Interpreter._process not in (None, os.getpid()):  # Monty's threads do not survive a fork, and it would hang.
-            raise UsageError(
-                "Programs cannot run in a process that was forked after its parent ran one. "
-                'Start it with multiprocessing.get_context("spawn"), or fork earlier.'
-            )
-        Interpreter._process = os.getpid()
-        session = self._worker(self._exits)
-        session.feed_run(files(__package__).joinpath("prelude.txt").read_text("utf-8"), inputs=self._variables)
-        return session
+    async def _run_copy(self, call: Call, handle: Handler, caution: _Caution) -> int | None:
+        assert self._session is not None
+        copy = await self._session.copy()
+        try:
+            # This answer is for `__call`, which notes that it is in a copy and makes the call again.
+            await self._drive(copy, copy.resume({"return_value": (PENDING, caution)}), handle)
+        except ProgramError as error:
+            if isinstance(error, UnknownName) or "undecided" not in copy.notes:  # Else a skipped branch may be why.
+                raise
+        finally:
+            await copy.close()
+        return _line_in(copy.notes.get("undecided"))
 
-    def _worker(self, exits: ExitStack) -> monty.MontySession:
-        pool = exits.enter_context(monty.Monty(max_processes=1))
-        session = exits.enter_context(pool.checkout(limits=_LIMITS, os_policy=self._policy))
-        self._workers.append(session.worker_pid)
-        exits.callback(self._workers.pop)
-        return session
-
-    async def _drive(self, go_on: Callable[[], Any], handle: Handler) -> None:
-        halts, thrown, self._failed_at = 0, None, None
+    async def _drive(self, session: Session, step: Awaitable[Any], handle: Handler) -> None:
+        ending = _Ending()
         for _ in range(MAX_CALLS):
             try:
-                paused = await _off_loop(go_on)
-            except asyncio.CancelledError:  # Closing would wait until the program has used up its time.
-                for worker in filter(None, self._workers[-1:]):
-                    with suppress(OSError):
-                        os.kill(worker, signal.SIGTERM)
-                raise
+                paused = await step
             except monty.MontyError as error:
-                cause = error.exception()
-                if isinstance(cause, SystemExit) and not str(cause):
-                    return
-                if thrown and type(cause) is RuntimeError and cause.args == thrown.args:  # The program let it through.
-                    raise thrown from error
-                raise self._explained(error) from error
+                if not isinstance(error.exception(), SystemExit) or str(error.exception()) not in ("", "__stop"):
+                    ending.fail(self._explained(error, session, ending.thrown))
+                return await ending.finish(handle)
             if isinstance(paused, monty.MontyComplete):
-                return
-            if (call := self._call_at(paused)) is None:
-                go_on = paused.resume_auto  # An unknown name, a file or the environment. Nothing serves it.
-                continue
-            if halts > _MAX_CAUGHT_HALTS:
-                break
-            try:
-                if halts:  # A bare `except` caught the last one.
-                    raise Halt
-                go_on = partial(paused.resume, {"return_value": await handle(call)})
-            except ProgramError as error:
-                thrown, error.line = error, call.site.line or None
-                go_on = partial(paused.resume, {"exception": RuntimeError(str(error))})
-            except Halt:
-                halts += 1
-                go_on = partial(paused.resume, {"exception": SystemExit()})
+                return await ending.finish(handle)
+            step = session.resume(await self._result_for(paused, session, ending, handle))
+        with suppress(monty.MontyError):
+            await step
         raise _Exhausted(f"A program can make {MAX_CALLS:,} calls, with those of print. Its variables are lost.")
 
-    def _note_line(self, stream: str, text: str) -> None:
-        if (words := text.split()) and words[-1].isdecimal():
-            self._failed_at = int(words[-1][:9])
-
-    def _call_at(self, paused: Any) -> Call | None:
-        match isinstance(paused, monty.FunctionSnapshot) and (paused.function_name, *paused.args):
+    async def _result_for(
+        self, paused: monty.FunctionSnapshot, session: Session, ending: "_Ending", handle: Handler
+    ) -> monty.ExternalResult:
+        if ending.is_halted:
+            return _STOP
+        match (paused.function_name, *paused.args):
             case "__host", int(site), tuple(args), dict(kwargs) if 0 <= site < len(self._sites):
-                return Call(self._sites[site], args, kwargs, paused)
+                call = Call(self._sites[site], args, kwargs)
             case "time.sleep" | "asyncio.sleep", seconds:
-                return Call(Site(SLEEP, 0, ()), (seconds,), {}, paused)
-        return None
+                call = Call(Site(SLEEP, 0, ()), (seconds,), {})
+            case "__stop", str(refusal):
+                ending.is_halted = True
+                ending.fail(ProgramError(clip(refusal, 2000), _line_in(session.notes.get("line"))))
+                return _STOP
+            case _:  # A copy has reached what it cannot know.
+                ending.is_halted = True
+                return _STOP
+        if call.site.function == "answer":
+            ending.answer = ending.answer or call
+            return _STOP
+        try:
+            return {"return_value": await handle(call)}
+        except ProgramError as error:
+            error.line = call.site.line or None
+            ending.thrown = error
+            return {"exception": RuntimeError(str(error))}
+        except Halt:
+            ending.is_halted = True
+            return _STOP
 
-    def _explained(self, error: monty.MontyError) -> ProgramError:
+    def _explained(self, error: monty.MontyError, session: Session, thrown: ProgramError | None) -> ProgramError:
+        cause = error.exception()
+        if thrown and type(cause) is RuntimeError and cause.args == thrown.args:  # The program let it through.
+            return thrown
         frames = error.traceback() if isinstance(error, monty.MontyRuntimeError | monty.MontySyntaxError) else []
         own = [frame.line for frame in frames if frame.filename == f"<python-input-{self._feeds}>"]
         line = self._lines.get(own[-1]) if own else None
-        cause = error.exception()
-        if isinstance(error, monty.MontyCrashedError) or isinstance(cause, TimeoutError | MemoryError):
+        if is_exhaustion(error):
+            kind = "MemoryError" if isinstance(cause, MemoryError) else "TimeoutError"
             limits = f"{MAX_SECONDS} seconds and {MAX_BYTES // 1_000_000} MB"
-            return _Exhausted(f"{type(cause).__name__}: a program gets {limits}. Its variables are lost.", line)
-        kind = UnknownName if isinstance(cause, NameError | ImportError) else ProgramError
-        return kind(clip(str(error).removeprefix("RuntimeError: "), 2000), self._failed_at or line)
+            return _Exhausted(f"{kind}: a program gets {limits}. Its variables are lost.", line)
+        message = str(error).removeprefix("RuntimeError: ")
+        if isinstance(cause, KeyError) and "fields" in session.notes:
+            message += f" (the fields are {session.notes['fields']})"
+        message = advice_on(type(cause).__name__, str(cause)) or message
+        mistake = UnknownName if isinstance(cause, NameError | ImportError) else ProgramError
+        return mistake(clip(message, 2000), _line_in(session.notes.get("line")) or line)
 
 
-def plain(value: Any) -> Any:
-    """A program's value as JSON values, with its own objects as mappings and its decimals as numbers."""
-    try:
-        data = jsonable(_unwrapped(value))
-        size = len(dumps(data))
-    except (RecursionError, ValueError) as error:
-        raise ProgramError("That value is nested too deeply, or holds a number that is too long.") from error
-    if size > MAX_VALUE_CHARS:
-        raise ProgramError(f"That value is over {MAX_VALUE_CHARS:,} characters. Pass on a part of it.")
-    return data
+@dataclass
+class _Ending:
+    """How a program is ending, while its `finally` blocks still run."""
+
+    answer: Call | None = None
+    is_halted: bool = False
+    error: ProgramError | None = None
+    thrown: ProgramError | None = None
+    """The latest failure of a call, which the program may have caught."""
+
+    def fail(self, error: ProgramError) -> None:
+        if self.error is None or isinstance(error, _Exhausted):
+            self.error = error
+
+    async def finish(self, handle: Handler) -> None:
+        if self.error:
+            raise self.error
+        if self.answer and not self.is_halted:
+            try:
+                with suppress(Halt):
+                    await handle(self.answer)
+            except ProgramError as error:
+                error.line = self.answer.site.line
+                raise
 
 
-def _unwrapped(value: Any) -> Any:
-    if isinstance(value, monty.MontyClassProxy):
-        value = _PENDING_AS_TEXT if value.name == "__Pending" else value.attributes
-    if isinstance(value, dict):
-        return {name: _unwrapped(item) for name, item in value.items()}
-    if isinstance(value, list | tuple | set | frozenset):
-        items = sorted(value, key=repr) if isinstance(value, set | frozenset) else value  # The same in every process.
-        return [_unwrapped(item) for item in items]
-    return float(value) if isinstance(value, Decimal) else str(value) if isinstance(value, type | timedelta) else value
+@cache
+def _prelude() -> str:
+    folder = files(__package__).joinpath("prelude")
+    return "\n".join(folder.joinpath(f"{name}.txt").read_text("utf-8") for name in _PRELUDE)
 
 
-async def _off_loop(work: Callable[[], T]) -> T:
-    value, error = await in_thread(work, "sandbox")
-    if error is not None:
-        raise error
-    result: T = value
-    return result
+def _line_in(note: str | None) -> int | None:
+    return int(note[:9]) if note and note.isdecimal() else None
+
+
+def _zone_of(now: datetime) -> str | None:
+    """The name of the zone of `now`. A bare offset counts as this machine's zone, if that has the offset then."""
+    if isinstance(now.tzinfo, ZoneInfo):
+        return now.tzinfo.key
+    name = os.environ.get("TZ", "").removeprefix(":") or os.path.realpath("/etc/localtime")
+    name = name.rpartition("zoneinfo/")[2]
+    with suppress(KeyError, ValueError, OSError):
+        if now.tzinfo and now.astimezone(ZoneInfo(name)).utcoffset() == now.utcoffset():
+            return name
+    return None
