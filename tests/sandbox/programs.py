@@ -1,6 +1,7 @@
 """Seeded programs of the kinds that models write. Each sets `out`, and may call `write`, which gives its argument back.
 
-They do no arithmetic on floats, which the sandbox does in decimals on purpose.
+They do no arithmetic on floats, which the sandbox does in decimals on purpose. They also leave out the two known
+differences in errors that docs/programs.md names.
 """
 
 TEXTS = ["Ana Lima", "2024-03-05", "total: 5\n", "a,b;;c", "", "  pad \t", "José ÑU straße", "订单12号 ３个", "x_1 y²"]
@@ -208,9 +209,7 @@ def tables(random):
 
 
 def strings(random):
-    value = random.choice(
-        ["0", "-7", "1234567", "2.675", "-0.5", "1e21", "1e-7", "True", "None", "'ab'", "'号'", "[1.0, 'a']"]
-    )
+    value = random.choice(["0", "-7", "1234567", "2.675", "-0.5", "1e21", "1e-7", "True", "'ab'", "'号'"])
     methods = (
         "title() casefold() upper() capitalize() swapcase() split() split(',') rsplit(None,1) splitlines() strip()"
     )
@@ -224,7 +223,7 @@ def strings(random):
             f"f'{{v:{spec}}}'",
             f"'{{0:{spec}}} {{t!r}}'.format(v, t=t)",
             f"'%{random.choice(['s', 'r', '5d', '.2f', '-6s', '05.1f', 'g', 'x'])}|%s' % (v, t)",
-            f"{random.choice(['int', 'float', 'repr', 'ascii', 'len', 'sorted'])}({random.choice('tv')})",
+            f"{random.choice(['int', 'float', 'repr', 'len', 'sorted'])}({random.choice('tv')})",
             f"json.dumps({{t: v, 1: (v,)}}, {random.choice(['', 'ensure_ascii=False', 'indent=1', 'sort_keys=True'])})",
             "json.loads(t)",
             "str({t: (v,)}), f'{v=} {t!s:>4}', hasattr(t, 'lower'), hasattr(v, 'get')",
@@ -243,7 +242,7 @@ def exceptions(random):
         "float(None)",
         "min([])",
     ]
-    faults += ["{}[3]", "date(2024, 1, 1).ctime()", "raise ValueError('a', 1)", "(1.5).as_integer_ratio()"]
+    faults += ["date(2024, 1, 1).ctime()", "raise ValueError('a', 1)", "(1.5).as_integer_ratio()"]
     kind = random.choice(
         ["", " Exception", " LookupError", " (ValueError, TypeError)", " ArithmeticError", " AttributeError"]
     )

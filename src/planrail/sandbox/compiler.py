@@ -102,6 +102,8 @@ class _Rewriter(ast.NodeTransformer):
     def show_last_value(self, original: ast.Module, changed: ast.Module) -> None:
         """Show the value of a final expression, as a notebook does."""
         match original.body[-1:], changed.body[-1:]:
+            case _, [ast.Expr(ast.Call(ast.Name("__say")))]:  # `print` and `answer` have no value.
+                pass
             case [ast.Expr(written)], [ast.Expr() as last]:
                 last.value = call_of("__show", self._site(Site(SHOW, written.lineno, (written,))), last.value)
 

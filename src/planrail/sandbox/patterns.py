@@ -5,13 +5,13 @@ The matching stays in the sandbox, where a slow pattern uses the program's time 
 
 import re
 import warnings
-from functools import lru_cache
+from functools import cache, lru_cache
 from importlib import import_module
 from typing import Any
 
 _parser: Any = import_module("re._parser")
 
-_CLASSES = {"DIGIT": r"\p{Nd}", "SPACE": r"\s\x1c-\x1f", "WORD": r"\p{L}\p{N}_"}
+_CLASSES = {"DIGIT": r"\d", "SPACE": r"\s\x1c-\x1f"}
 _ASCII_CLASSES = {"DIGIT": "0-9", "SPACE": r"\x09-\x0d\x20", "WORD": "0-9A-Za-z_"}
 _DOTTED_AND_DOTLESS_I = "iI\u0130\u0131"
 """CPython takes all four for one letter when it ignores case."""
@@ -107,6 +107,17 @@ class _Writer:
         return {"MAX_REPEAT": text, "MIN_REPEAT": f"{text}?", "POSSESSIVE_REPEAT": f"(?>{text})"}[operation]
 
 
+def _members(name: str, flags: int) -> str:
+    return _ASCII_CLASSES[name] if flags & re.ASCII else _CLASSES.get(name) or _word_characters()
+
+
+@cache
+def _word_characters() -> str:
+    """Monty's own class also has accents and other marks, and lacks ² and ½."""
+    characters = "".join(map(chr, range(0x40000)))  # The higher planes have no letter or digit.
+    return "".join(f"{run[0]}-{run[-1]}" for run in re.findall(r"\w+", characters))
+
+
 def _character(code: int) -> str:
     return chr(code) if chr(code).isalnum() else f"\\U{code:08x}"
 
@@ -119,7 +130,7 @@ def _set(items: Any, flags: int) -> str:
         if str(operation) == "NEGATE":
             sign = "^"
         elif str(operation) == "CATEGORY":
-            members = (_ASCII_CLASSES if flags & re.ASCII else _CLASSES)[str(value).rpartition("_")[2]]
+            members = _members(str(value).rpartition("_")[2], flags)
             if "_NOT_" in str(value):
                 return _set_with_complement(items, (operation, value), members, flags)
             classes += members
@@ -148,7 +159,7 @@ def _covers(ranges: list[tuple[int, int]], code: int) -> bool:
 
 
 def _position(name: str, flags: int) -> str:
-    word = f"[{(_ASCII_CLASSES if flags & re.ASCII else _CLASSES)['WORD']}]"
+    word = f"[{_members('WORD', flags)}]"
     positions = {
         "AT_BEGINNING": "(?m:^)" if flags & re.MULTILINE else r"\A",
         "AT_BEGINNING_STRING": r"\A",

@@ -131,6 +131,11 @@ class Watcher(ast.NodeTransformer):
             names |= changed - {""}
         handling = f"if not __skips(__error, {node.lineno}, {tuple(sites)}, {reach!r}): raise\n"
         handling += "return __Pending()" if returns else " = ".join([*sorted(names), "__Pending()"])
+        match node:
+            case ast.Expr(ast.Call(ast.Name("__say"), [ast.Constant(int(site)), *_])) if site in self._answers:
+                # The program ends here, whatever it answers.
+                handling = f"if not __skips(__error, {node.lineno}, {tuple(sites)}, 'none'): raise\n"
+                handling += f"__say({site}, __Pending())"
         handler = ast.ExceptHandler(ast.Name("Exception"), "__error", ast.parse(handling).body)
         for part in ast.walk(handler):
             ast.copy_location(part, node)

@@ -112,6 +112,16 @@ def _round_half_up(value: Fraction, places: Fraction = Fraction(0)) -> Fraction:
     return -size if value < 0 else size
 
 
+def _round_as_python(value: Any, places: Any = 0) -> Fraction:
+    """Round as a program does: the nearest float, and a tie to the even digit."""
+    number = _number(value)
+    digits = _number(places)
+    if digits.denominator != 1 or abs(digits) > MAX_DIGITS:
+        raise ValueError("round takes a whole number of places")
+    is_float = number.denominator != 1 and abs(number) < 1e300
+    return round(Fraction(float(number)) if is_float else number, digits.numerator)
+
+
 def plain(value: Any) -> Any:
     """Fractions, at any depth, as ints or floats."""
     if isinstance(value, Fraction):
@@ -178,13 +188,16 @@ _FUNCTIONS: dict[str, Any] = {
     "sqrt": lambda value: _power(_number(value), Fraction(1, 2)),
     "sum": lambda *values: _sum(_numbers(values)),
 }
+_PLAN_FUNCTIONS = _FUNCTIONS | {"round": _round_as_python}
 
 
-def evaluate(text: str, names: Mapping[str, Any] = MappingProxyType({})) -> Any:
+def evaluate(
+    text: str, names: Mapping[str, Any] = MappingProxyType({}), functions: Mapping[str, Any] = _FUNCTIONS
+) -> Any:
     """The value of an expression, with numbers as `Fraction`. `names` holds JSON values or fractions."""
     with _explained(text):
         tree, atoms = _parse(text)
-        return _Evaluation(atoms, names).value(tree)
+        return _Evaluation(atoms, names, functions).value(tree)
 
 
 @contextmanager
@@ -264,7 +277,8 @@ def _check_node(node: ast.AST, atoms: Mapping[str, _Atom]) -> None:
 class _Evaluation:
     """Computes the value of one parsed expression."""
 
-    def __init__(self, atoms: Mapping[str, _Atom], names: Mapping[str, Any]) -> None:
+    def __init__(self, atoms: Mapping[str, _Atom], names: Mapping[str, Any], functions: Mapping[str, Any]) -> None:
+        self._functions = functions
         self._atoms = atoms
         self._names = names
 
@@ -293,7 +307,8 @@ class _Evaluation:
             case ast.Subscript(value=holder, slice=key):
                 return _item(self.value(holder), self.value(key))
             case ast.Call(func=ast.Name(id=placeholder), args=arguments):
-                return _call(self._atoms[placeholder].value.lower(), [self.value(item) for item in arguments])
+                name = self._atoms[placeholder].value.lower()
+                return _call(name, self._functions[name], [self.value(item) for item in arguments])
         raise SyntaxError
 
     def _atom(self, atom: _Atom) -> Any:
@@ -327,9 +342,9 @@ def _exact(value: Any) -> Any:
     return _number(value) if is_numeric(value) and not isinstance(value, str) else value
 
 
-def _call(name: str, arguments: list[Any]) -> Any:
+def _call(name: str, function: Callable[..., Any], arguments: list[Any]) -> Any:
     try:
-        return _FUNCTIONS[name](*arguments)
+        return function(*arguments)
     except TypeError:
         raise ValueError(f"{name} cannot take these arguments") from None
 
@@ -370,7 +385,7 @@ def _compare(test: ast.cmpop, left: Any, right: Any) -> bool:
 
 def compute(formula: str, results: Mapping[str, Any]) -> Any:
     """The value of a plan's formula. A reference is bound as a value, and never pasted in as source text."""
-    return evaluate(*_with_names(formula, lambda reference: look_up(reference, results)))
+    return evaluate(*_with_names(formula, lambda reference: look_up(reference, results)), _PLAN_FUNCTIONS)
 
 
 def check_formula(formula: str) -> None:

@@ -1,0 +1,57 @@
+"""Programs share a few processes, and outlive the loss of theirs."""
+
+import asyncio
+import os
+import signal
+
+import pytest
+
+from planrail.sandbox import workers
+from planrail.sandbox.interpreter import SandboxCrashed
+from tests.sandbox.rig import calls_of, interpreter
+
+DRAWS = "import random\nfor n in range(4):\n    write(random.random(), read(n))\nanswer('Done.')"
+
+
+def signal_workers(number):
+    for session in list(workers._POOL._members):
+        if session._pid:
+            os.kill(session._pid, number)
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM, signal.SIGSTOP])
+async def test_a_program_goes_on_after_its_worker_dies_or_stalls(number, monkeypatch):
+    monkeypatch.setattr(workers, "STALL_SECONDS", (1, 20, 20))
+    expected = await calls_of(DRAWS)
+    assert await calls_of(DRAWS, lambda call: signal_workers(number) if call.args == (2,) else None) == expected
+
+
+async def test_a_sandbox_that_cannot_start_is_a_crash_and_no_mistake(monkeypatch, tmp_path):
+    monkeypatch.setenv("MONTY_BIN", str(tmp_path / "missing"))
+    with pytest.raises(SandboxCrashed, match="Resume the run"):
+        await calls_of(DRAWS)
+
+
+async def test_programs_that_nest_wait_and_rehearse_share_one_worker(monkeypatch):
+    expected = await calls_of(DRAWS)
+    monkeypatch.setattr(workers, "MAX_WORKERS", 1)
+
+    async def outer(name):
+        seen = []
+
+        async def rehearsed(call):
+            assert await calls_of(DRAWS) == expected
+
+        async def handle(call):
+            if call.site.function == "write":
+                await opened.rehearse(call, rehearsed)
+                seen.append(call.args[0])
+            assert len(workers._POOL._members) <= 1
+
+        async with interpreter(name=name) as opened:
+            for source in ("kept = name * 2\nwrite(kept)", "write(kept + '!')"):
+                await opened.run(opened.compile(source), handle)
+                await calls_of("x = 1")
+        return seen
+
+    assert await asyncio.gather(outer("a"), outer("b")) == [["aa", "aa!"], ["bb", "bb!"]]
