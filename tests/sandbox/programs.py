@@ -177,12 +177,13 @@ def sorting(random):
 
 def money(random):
     a, b = (f"{random.randint(-99999, 99999) / 10 ** random.randint(0, 3)}" for _ in range(2))
+    spec = random.choice([each for each in SPECS if each != "_"])  # Only a later Python takes that for a Decimal.
     rounding = random.choice(["ROUND_HALF_UP", "ROUND_HALF_EVEN", "ROUND_DOWN", "ROUND_CEILING"])
     use = random.choice(
         [
             f"str(a {random.choice(['+', '-', '*', '/', '//', '%'])} b)",
             f"str((a * b).quantize(Decimal('0.01'), rounding=decimal.{rounding}))",
-            f"format(a, {random.choice(SPECS)!r}), str(round(a, 1)), round(a), int(a), float(a)",
+            f"format(a, {spec!r}), str(round(a, 1)), round(a), int(a), float(a)",
             f"str(sum([a, b, 3])), a < {b}, a == {a}, str(a.normalize()), str(abs(a))",
             f"round({a}, {random.randint(-1, 2)}), round({a}), math.floor({a}), math.ceil({b}), int({a})",
             f"a + {b}",

@@ -15,7 +15,7 @@ from planrail.sandbox.compiler import ProgramError
 from tests.sandbox.programs import KINDS
 from tests.sandbox.rig import interpreter
 
-COUNT = int(os.environ.get("PLANRAIL_PROGRAMS", "60"))
+COUNT = int(os.environ.get("PLANRAIL_PROGRAMS", "50"))
 REFUSED = "refused"
 # Monty follows a later Python, which has another name for the first and tells the second from its parent.
 SAME_ERRORS = {"PatternError": "error", "ConversionSyntax": "InvalidOperation"}

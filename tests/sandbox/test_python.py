@@ -53,3 +53,8 @@ def due(day: date, kind: Literal["a", "b"], names: list[str] | None = None) -> l
 answer(due(date.today(), "a", ["Ana Lima"]))
 '''
     assert await calls_of(source) == [("answer", ["Ana_Lima", "2027-03-01"])]
+
+
+async def test_a_word_is_found_at_the_end_of_a_long_text():
+    source = r"import re; write(re.search(r'\bend\b', 'some words ' * 60_000 + 'end').start())"
+    assert await calls_of(source) == [("write", 660_000)]

@@ -7,6 +7,7 @@ import signal
 import pytest
 
 from planrail.sandbox import workers
+from planrail.sandbox.compiler import ProgramError
 from planrail.sandbox.interpreter import SandboxCrashed
 from tests.sandbox.rig import calls_of, interpreter
 
@@ -55,3 +56,12 @@ async def test_programs_that_nest_wait_and_rehearse_share_one_worker(monkeypatch
         return seen
 
     assert await asyncio.gather(outer("a"), outer("b")) == [["aa", "aa!"], ["bb", "bb!"]]
+
+
+async def test_a_programs_time_adds_up_over_the_workers_that_it_has_had(monkeypatch):
+    monkeypatch.setattr(workers, "MAX_WORKERS", 1)
+    monkeypatch.setitem(workers._LIMITS, "max_feed_duration_secs", 0.3)
+    source = "for _ in range(60):\n    for _ in range(4_000_000): pass\n    read(1)"
+    async with interpreter() as opened:
+        with pytest.raises(ProgramError, match="TimeoutError"):
+            await opened.run(opened.compile(source), lambda call: calls_of("x = 1"))

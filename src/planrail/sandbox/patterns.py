@@ -34,6 +34,8 @@ def translate(pattern: str, flags: int) -> dict[str, Any]:
     shortest, longest = tree.getwidth()
     return {
         "text": text,
+        # On ASCII, Monty's own word boundary is the same, and it needs no backtracking, of which there is a limit.
+        "text_for_ascii": text.replace(_position("AT_BOUNDARY", 0), r"\b").replace(_word_characters(), r"\w"),
         "flags": int(compiled.flags),
         "groups": compiled.groups,
         "names": dict(compiled.groupindex),
