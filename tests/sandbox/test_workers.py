@@ -6,9 +6,11 @@ import signal
 
 import pytest
 
+from planrail import Agent
 from planrail.sandbox import workers
 from planrail.sandbox.compiler import ProgramError
 from planrail.sandbox.interpreter import SandboxCrashed
+from planrail.testing import ScriptedModel
 from tests.sandbox.rig import calls_of, interpreter
 
 DRAWS = "import random\nfor n in range(4):\n    write(random.random(), read(n))\nanswer('Done.')"
@@ -65,3 +67,13 @@ async def test_a_programs_time_adds_up_over_the_workers_that_it_has_had(monkeypa
     async with interpreter() as opened:
         with pytest.raises(ProgramError, match="TimeoutError"):
             await opened.run(opened.compile(source), lambda call: calls_of("x = 1"))
+
+
+async def test_a_run_whose_sandbox_crashed_resumes_at_the_same_program(monkeypatch, tmp_path):
+    agent = Agent(ScriptedModel("```python\nanswer('Done.')\n```"), strategy="program", journal=":memory:")
+    with monkeypatch.context() as broken:
+        broken.setenv("MONTY_BIN", str(tmp_path / "missing"))
+        failed = await agent.run("Go")
+    assert failed.status == "failed"
+    result = await agent.resume(failed.id)
+    assert (result.output, result.usage.model_calls) == ("Done.", 1)
