@@ -4,7 +4,7 @@ import inspect
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Protocol, TypedDict, Unpack, overload, runtime_checkable
 
 from planrail.errors import UsageError
@@ -28,6 +28,7 @@ class ToolOptions(TypedDict, total=False):
     untrusted: bool
     timeout: float
     approve: Approval
+    undo: Callable[..., Any] | None
     free: Sequence[str]
     strict: Sequence[str]
     group: str | None
@@ -37,6 +38,7 @@ class ToolOptions(TypedDict, total=False):
 
 _OPTION_TYPES: dict[str, tuple[Any, str]] = {
     "approve": (bool | Callable, "True, False or a function of the arguments"),
+    "undo": (Callable, "a function of the call that it reverses"),
     **dict.fromkeys(("name", "description", "group"), (str, "text")),
     **dict.fromkeys(("idempotent", "repeatable", "polled", "untrusted"), (bool, "True or False")),
     **dict.fromkeys(("free", "strict"), (Iterable, "a list of parameters' names")),
@@ -59,6 +61,8 @@ class Tool:
     untrusted: bool = False
     timeout: float = 60
     approve: Approval = None
+    undo: Callable[..., Any] | None = field(default=None, repr=False)
+    """Reverses one call, which it is given as a `CallView`."""
     free: tuple[str, ...] = ()
     strict: tuple[str, ...] = ()
     group: str | None = None
@@ -83,7 +87,18 @@ class Tool:
             raise UsageError(f"The tool '{self.name}' is a write, and only a read can be polled. Drop polled=True.")
         if callable(self.approve):
             require_rule(self.approve, ("args",), f"The approve= rule of the tool '{self.name}'")
+        if self.undo is not None:
+            self._check_undo(self.undo)
         vars(self).update(__name__=self.name, __doc__=self.fn.__doc__, __wrapped__=self.fn)
+
+    def _check_undo(self, undo: Callable[..., Any]) -> None:
+        if self.effect == "read":
+            raise UsageError(f"The tool '{self.name}' is a read, so it has nothing to undo. Drop undo=.")
+        if not (_takes(undo, "call") or (_takes(undo, "self", "call") and _is_unbound_method(self.fn))):
+            raise UsageError(
+                f"The undo= of the tool '{self.name}' must take one argument, the call that it reverses. "
+                "Read the call's arguments from call.args, and its result from call.value."
+            )
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.fn(*args, **kwargs)
@@ -92,7 +107,11 @@ class Tool:
         if not (inspect.isfunction(self.fn) or isinstance(self.fn, classmethod | staticmethod)):
             return self
         bound = self.fn.__get__(instance, owner)
-        return self if bound is self.fn else replace(self, fn=bound)
+        if bound is self.fn:
+            return self
+        if self.undo is None or _takes(self.undo, "call"):
+            return replace(self, fn=bound)
+        return replace(self, fn=bound, undo=partial(self.undo, bound.__self__))
 
     @cached_property
     def _signature(self) -> signatures.Signature:
@@ -153,6 +172,21 @@ class Tool:
         )
 
 
+def _takes(fn: Callable[..., Any], *parameters: str) -> bool:
+    try:
+        inspect.signature(fn).bind(*parameters)
+    except TypeError:
+        return False
+    except ValueError:  # Some built-in functions do not say.
+        pass
+    return True
+
+
+def _is_unbound_method(fn: Any) -> bool:
+    owner = getattr(fn, "__qualname__", "").rpartition(".")[0]
+    return bool(owner) and not owner.endswith("<locals>") and not inspect.ismethod(fn)
+
+
 @runtime_checkable
 class ToolSource(Protocol):
     """Tools that are listed only when a run starts, such as those of an MCP server."""
@@ -185,6 +219,8 @@ def tool(fn: Callable[..., Any] | None = None, **options: Unpack[ToolOptions]) -
         timeout: Seconds for one call; 60 by default.
         approve: Whether to ask first, or a function of the arguments, and perhaps the `Run`, that says so.
             By default writes ask.
+        undo: A function, sync or async, that reverses one call. It is given the call, with its `args`, `value`
+            and `sources`. `Agent.undo` and atomic runs use it.
         free: Parameters that are the model's to write.
         strict: Parameters that must match the user's words or a result exactly.
         group: A label for listing and searching.
