@@ -8,20 +8,22 @@ from dataclasses import replace
 from datetime import datetime
 from inspect import signature
 from os import PathLike
-from typing import Any, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 from planrail import strategies as builtin
 from planrail._json import from_data, jsonable
 from planrail._threads import blocking
 from planrail.conversation import read_messages
-from planrail.errors import PlanError, ToolError, UsageError
-from planrail.events import RunStarted
+from planrail.errors import PlanError, ToolError, UsageError, Waiting
+from planrail.events import Event, RunStarted
 from planrail.journal import Journal, open_journal
 from planrail.messages import ChatModel, Document, Effect, Image, Message, Planner, attachments
 from planrail.models import Model, default_model
 from planrail.planners import BuiltinPlanner, TaggedPlanner
 from planrail.plans import Plan, fill_in
 from planrail.results import Result
+from planrail.routines.checks import check_library
+from planrail.routines.library import Library, load_library
 from planrail.runtime.conclusion import Outcome, conclude
 from planrail.runtime.concurrency import maybe_await
 from planrail.runtime.context import load_context, store_context
@@ -31,7 +33,9 @@ from planrail.runtime.listeners import Drafts, OnEvent, RunStream, cancelling
 from planrail.runtime.outputs import OutputType
 from planrail.runtime.own_tools import OWN_TOOLS
 from planrail.runtime.plans.checks import plan_problems, resolve_spellings
+from planrail.runtime.programs.pinning import as_pinned, pin_named
 from planrail.runtime.prompts import raise_if_given_up
+from planrail.runtime.routine_tools import with_routines
 from planrail.runtime.run import Run, Strategy, scope_of
 from planrail.runtime.scope import Scope, Setup
 from planrail.runtime.session import earlier_ids
@@ -41,6 +45,9 @@ from planrail.strategies.plan import follow
 from planrail.tools import Tool, ToolSource, tool
 from planrail.tools.langchain import is_langchain_tool, is_langchain_toolkit
 from planrail.tools.registry import Registry
+
+if TYPE_CHECKING:
+    from planrail.learning.teacher import Routine
 
 MAX_TASK_CHARS = 1_000_000
 
@@ -79,6 +86,7 @@ class Agent:
     `tools` takes functions, `Tool`s, other agents and MCP servers. `planning_model` plans in place of `model`.
     `instructions` may be a function of the `Run`, which is called once a run and recorded.
     `strategies` names strategies of your own, which a run or a plan's step can then choose.
+    `routines` is a `.py` file or a folder of reviewed functions over the tools, such as those that `learn` gives.
     """
 
     def __init__(
@@ -96,9 +104,10 @@ class Agent:
         guards: Guards | None = None,
         planning_model: str | ChatModel | None = None,
         strategies: Mapping[str, Strategy] | None = None,
+        routines: str | PathLike[str] | None = None,
     ) -> None:
         _check_types(instructions=instructions, limits=limits, guards=guards, journal=journal, strategies=strategies)
-        _check_types(name=name, description=description)
+        _check_types(name=name, description=description, routines=routines)
         if callable(instructions):
             _check_call("instructions", instructions, "run")
         if not isinstance(strategy, str):
@@ -120,6 +129,8 @@ class Agent:
         self._names_model = model is not None
         self._registry = Registry(each for each in self.tools if isinstance(each, Tool))
         self._label(strategy)
+        self.routines = routines
+        self._load_routines()
 
     def replace(self, **changes: Any) -> "Agent":
         """A copy with other values for these arguments of the constructor."""
@@ -256,7 +267,21 @@ class Agent:
         )
         return await driver.drive(id, answers or {}, force=force)
 
+    async def learn(self, run_id: str) -> "Routine":
+        """Have the planning model turn a completed run into a routine, which is checked against what the run did.
+
+        No tool is called and nothing is saved. Read the routine's `source`, and then `save` it.
+        """
+        from planrail.learning.recording import load_recording
+        from planrail.learning.teacher import teach
+
+        _check_types(id=run_id)
+        recording = await load_recording(self.journal, run_id)
+        routine = await teach(self.planning_model or self.model, recording, await self._load_tools(), self._library)
+        return replace(routine, _on_save=self._load_routines)
+
     run_sync = blocking(run)
+    learn_sync = blocking(learn)
     resume_sync = blocking(resume)
 
     def as_tool(self) -> Tool:
@@ -277,8 +302,10 @@ class Agent:
         caller = scope_of(run)
         if caller.depth >= caller.state.budget.limits.depth:
             raise ToolError("Agents are nested too deeply. Do this task without another agent.", code="too_deep")
-        setup = await self._setup(caller.setup.task, self.model if self._names_model else caller.setup.model)
-        scope = caller.nested("agent", setup=replace(setup, context=caller.setup.context))
+        model = self.model if self._names_model else caller.setup.model
+        routines = as_pinned(self._library, caller.state.events, self.name or "")
+        setup = await self._setup(caller.setup.task, model, routines)
+        scope = caller.nested("agent", setup=replace(setup, context=caller.setup.context, is_nested=True))
         caller.state.knowledge.evidence.add_instructions(setup.instructions)
         await self._compute_instructions(scope)
         work = maybe_await(self._find_strategy(self._label(self.strategy))(Run(scope), task))
@@ -308,14 +335,35 @@ class Agent:
         scope.setup = replace(scope.setup, instructions=await own.record("planrail:instructions", compute))
         scope.state.knowledge.evidence.add_instructions(scope.setup.instructions)
 
+    @property
+    def _has_all_tools(self) -> bool:
+        """Whether none has yet to be listed by a server."""
+        return len(self._registry) == len(self.tools)
+
+    def _load_routines(self) -> None:
+        library = Library() if self.routines is None else load_library(self.routines)
+        if library and self._has_all_tools:
+            check_library(library, [each.spec for each in self._registry])
+        self._library = library
+        self._with_routines: Registry | None = None
+
     async def _load_tools(self) -> Registry:
-        if len(self._registry) == len(self.tools):
+        if self._has_all_tools:
             return self._registry
         groups = [[each] if isinstance(each, Tool) else await each.list_tools() for each in self.tools]
-        return Registry(each for group in groups for each in group)
+        tools = Registry(each for group in groups for each in group)
+        check_library(self._library, [each.spec for each in tools])
+        return tools
+
+    def _add_routines(self, tools: Registry, library: Library) -> Registry:
+        """The agent's own tools and routines are joined once, since there may be hundreds."""
+        if tools is not self._registry or library is not self._library:
+            return with_routines(tools, library)
+        self._with_routines = self._with_routines or with_routines(tools, library)
+        return self._with_routines
 
     async def _checked(self, plan: Plan) -> Plan:
-        tools = await self._load_tools()
+        tools = self._add_routines(await self._load_tools(), self._library)
         plan = resolve_spellings(plan, tools)
         if problems := plan_problems(plan, tools, [*_STRATEGIES, *self.strategies]):
             raise PlanError(" ".join(map(str, problems[:10])), step=problems[0].step)
@@ -344,13 +392,16 @@ class Agent:
             raise UsageError(f"The run was made by the strategy '{name}'. Resume it with an agent that has that one.")
         return found
 
-    async def _setup(self, task: str, model: ChatModel) -> Setup:
+    async def _setup(self, task: str, model: ChatModel, routines: Library) -> Setup:
+        tools = await self._load_tools()
         return Setup(
+            routines=routines,
+            plain_tools=tools,
             name=self.name or "",
             model=model,
             planning_model=self.planning_model or model,
             planner=self.planner,
-            tools=await self._load_tools(),
+            tools=self._add_routines(tools, routines),
             own_tools=OWN_TOOLS,
             instructions=self._fixed_instructions,
             guards=self.guards,
@@ -359,7 +410,9 @@ class Agent:
             task=task,
         )
 
-    async def _prepare(self, started: RunStarted) -> tuple[Setup, Job]:
+    async def _prepare(self, events: Sequence[Event]) -> tuple[Setup, Job]:
+        started = events[0]
+        assert isinstance(started, RunStarted)
         strategy = self._find_strategy(started.strategy)
 
         async def work(scope: Scope) -> Any:
@@ -371,9 +424,13 @@ class Agent:
             return await maybe_await(strategy(Run(scope), started.task))
 
         async def job(scope: Scope, output: OutputType | None) -> Outcome:
-            return await conclude(scope, work(scope), output, by_model="@" in started.strategy and not started.plan)
+            try:
+                return await conclude(scope, work(scope), output, by_model="@" in started.strategy and not started.plan)
+            except Waiting:
+                await pin_named(scope)
+                raise
 
-        setup = await self._setup(started.task, self.model)
+        setup = await self._setup(started.task, self.model, as_pinned(self._library, events))
         return replace(
             setup,
             context=load_context(started),
@@ -385,6 +442,7 @@ class Agent:
 
 _TYPES: dict[str, tuple[Any, str]] = {
     "instructions": (str | Callable, "text, or a function of the Run"),
+    "routines": (str | PathLike, "the path of a .py file, or of a folder of them"),
     "limits": (Limits, "Limits(...)"),
     "guards": (Guards, "Guards(...)"),
     "journal": (str | PathLike | Journal, "a file's path, ':memory:', a postgresql:// URL or a Journal"),

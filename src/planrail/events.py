@@ -20,6 +20,7 @@ __all__ = [
     "ProgramStarted",
     "QuestionAnswered",
     "QuestionAsked",
+    "RoutineCalled",
     "RunEnded",
     "RunForked",
     "RunResumed",
@@ -317,6 +318,9 @@ class ProgramStarted(Event, name="program_started"):
     """The keys of the program's effects start with its own. A call's also holds `line:N#k`, which gives its line."""
 
     source: str
+    """The program, and after it the source of each routine that it uses."""
+    routines: dict[str, int] = field(default_factory=dict)
+    """The line at which each of those starts."""
 
 
 @dataclass(kw_only=True)
@@ -327,6 +331,16 @@ class ProgramEnded(Event, name="program_ended"):
     error: str | None = None
     line: int | None = None
     """Where the error arose."""
+
+
+@dataclass(kw_only=True)
+class RoutineCalled(Event, name="routine_called"):
+    """Its key starts with that of the program in which the routine runs."""
+
+    name: str
+    args: dict[str, Any] = field(default_factory=dict)
+    sentence: str = ""
+    """The routine's first line, with these values in it."""
 
 
 @dataclass(kw_only=True)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from planrail._phrases import endings, export, findings, questions, terminal
+from planrail._phrases import endings, export, findings, questions, routines, terminal
 from planrail._text import is_chinese
 
 _PHRASES = {
@@ -10,6 +10,7 @@ _PHRASES = {
     **export.PHRASES,
     **findings.PHRASES,
     **questions.PHRASES,
+    **routines.PHRASES,
     **terminal.PHRASES,
 }
 

@@ -8,12 +8,13 @@ from typing import Annotated, Any
 
 import typer
 
-from planrail.cli.commands import diagnostics, fleet, history, run, servers
+from planrail.cli.commands import diagnostics, fleet, history, routines, run, servers
 from planrail.cli.options import AgentOptions
 
 _COMMANDS = (
     *(run.run, run.chat, run.resume, run.fork, run.cancel),
     *(history.runs, history.show, history.export, history.delete),
+    *(routines.learn, routines.routines),
     *(diagnostics.tools, diagnostics.doctor, diagnostics.audit),
     *(servers.serve, servers.mcp, servers.a2a),
     *(fleet.worker, fleet.submit, fleet.watch, fleet.answer, fleet.schedule, fleet.schedules, fleet.unschedule),

@@ -240,6 +240,8 @@ def _choices(settings: AgentOptions, usual: "Limits") -> dict[str, Any]:
     choices: dict[str, Any] = {}
     if settings.strategy:
         choices["strategy"] = _load_object(settings.strategy) if ".py" in settings.strategy else settings.strategy
+    if settings.routines:
+        choices["routines"] = settings.routines
     if settings.planner:
         choices["planner"] = _planner(settings.planner, settings.thinking)
     if text := settings.instructions:

@@ -10,6 +10,7 @@ TaskArgument = Annotated[
     list[str] | None, Argument(metavar="[TASK]", help="What to do. '-' reads it from stdin. Optional with --plan.")
 ]
 PlanOption = Annotated[str | None, Option(metavar="FILE", help="Run a saved plan (YAML or JSON).")]
+RoutineOption = Annotated[str | None, Option(metavar="NAME", help="Run this routine, with no model.")]
 ImageOption = Annotated[list[str] | None, Option("--image", metavar="FILE|URL", help="Attach a picture. Repeatable.")]
 DocumentOption = Annotated[list[str] | None, Option("--document", metavar="FILE|URL", help="Attach a PDF. Repeatable.")]
 ContextOption = Annotated[
@@ -32,7 +33,7 @@ JournalOption = Annotated[
     Option("--journal", metavar="FILE|URL", help="Where runs are kept: a file, ':memory:' or a postgresql:// URL."),
 ]
 SetOption = Annotated[
-    list[str] | None, Option("--set", metavar="NAME=VALUE", help="Set an input of the plan. Repeatable.")
+    list[str] | None, Option("--set", metavar="NAME=VALUE", help="Set an input of the plan or the routine. Repeatable.")
 ]
 TemporalOption = Annotated[
     str | None, Option(metavar="HOST:PORT", help="The Temporal server. Default: TEMPORAL_ADDRESS, or localhost:7233.")
@@ -59,6 +60,7 @@ class AgentOptions:
         Option("--tools", "-t", metavar="FILE.py", help="A file of @tool functions, or 'toolbox'. Repeatable."),
     ] = None
     mcp: Annotated[list[str] | None, Option(metavar="FILE.json", help="A file of MCP servers. Repeatable.")] = None
+    routines: Annotated[str | None, Option(metavar="PATH", help="A .py file of routines, or a folder of them.")] = None
     agent: Annotated[
         str | None, Option(metavar="FILE.py[:NAME]", help="Use your own Agent. Other flags change it.")
     ] = None

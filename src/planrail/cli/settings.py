@@ -194,7 +194,7 @@ def _convert(name: str, value: Any, folder: Path) -> Any:
         return "@" + _absolute(value[1:], folder)
     names_file = name in ("strategy", "planner") and ".py" in value
     is_journal_file = name == "journal" and value != ":memory:" and "://" not in value
-    return _absolute(value, folder) if name == "agent" or names_file or is_journal_file else value
+    return _absolute(value, folder) if name in ("agent", "routines") or names_file or is_journal_file else value
 
 
 def _number(value: Any, kind: type[int] | type[float]) -> float:

@@ -61,7 +61,8 @@ class _Export:
     def plan(self) -> Plan:
         started, templates = self._view.started, self._templates
         planned = self._governing_plan()
-        has_programs = bool(self._view.programs and self._calls)
+        # A routine's program lies within its call, which a step can make again.
+        has_programs = bool(self._calls) and any(not enclosing(key, self._view.calls) for key in self._view.programs)
         plan = self._from_plan(planned) if planned else self._from_request() if has_programs else self._from_calls()
         goal = plan.goal if started.plan and plan.goal else templates.prose(started.task, results=False)
         if self._overruled:
@@ -115,7 +116,7 @@ class _Export:
         Its calls alone, without the loops and conditions that chose them, would be wrong for any other data.
         """
         self.notes.append("The run's work was done by a program, which a plan cannot hold. The model writes a new one.")
-        self.notes.append(f"To see the one that ran: planrail show {self._view.id}")
+        self.notes.append(f"To keep the one that ran, as a routine: planrail learn {self._view.id}")
         for call in self._calls:  # What they took from the request becomes an input.
             self._templates.arguments(call.args, call.sources)
         task = self._templates.prose(self._view.started.task, results=False)

@@ -25,6 +25,7 @@ from planrail.journal.family import KEEP, events_for_fork
 from planrail.journal.leases import Heartbeat
 from planrail.journal.questions import AlreadyAnswered, answer_events
 from planrail.journal.requests import RequestReader
+from planrail.journal.routine_uses import Uses, count_uses
 from planrail.journal.rows import RunSummary, storable
 from planrail.journal.sqlite import MEMORY, SqliteDatabase
 from planrail.journal.view import RunState, RunView
@@ -172,6 +173,9 @@ class Journal:
         )
         found = await self._database.transact(lambda sql: sql(statement, *wanted), "read")
         return {session: (task, turns) for session, task, turns in found}
+
+    async def _routine_uses(self) -> dict[str, Uses]:
+        return await self._database.transact(count_uses, "read")
 
     async def _update_index(self) -> None:
         await fulltext.index_all(self._database)

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -31,7 +31,7 @@ _log = logging.getLogger("planrail")
 
 
 Job = Callable[[Scope, OutputType | None], Awaitable[Outcome]]
-Prepare = Callable[[ev.RunStarted], Awaitable[tuple[Setup, Job]]]
+Prepare = Callable[[Sequence[ev.Event]], Awaitable[tuple[Setup, Job]]]
 
 
 @dataclass(kw_only=True)
@@ -76,7 +76,7 @@ class Driver:
             result = await stored_result(self.journal, attempt.events)
             return replace(result, output=output_type.read(result.output)) if output_type else result
 
-        setup, job = await self.prepare(started)
+        setup, job = await self.prepare(attempt.events)
         state = self._state = State(
             attempt,
             await load_turns(self.journal, started, withdraw=True),

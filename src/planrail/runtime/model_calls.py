@@ -250,24 +250,34 @@ class _Stream:
 
 
 def tools_for(scope: Scope, task: str) -> list[ToolSpec]:
-    """All the tools, or if they are too many those that best match the task, and `find_tools` to search the rest."""
-    tools, limit = scope.setup.tools, scope.state.budget.limits.offered_tools
-    if len(tools) <= limit:
-        return [each.spec for each in tools]
-    recent = " ".join(message.content for message in [m for m in scope.setup.history if m.role != "tool"][-2:])
-    chosen = {each.name for each in tools.shortlist(task, max(limit // 2, 1))}
-    chosen |= {each.name for each in tools.shortlist(recent, limit // 4)}
-    search = scope.setup.own_tools[FIND_TOOLS].spec
+    """All the tools, or if they are too many those that best match the task, and `find_tools` to search the rest.
+
+    Routines are counted apart, so that however many there are, they crowd no tool out.
+    """
+    setup, limit = scope.setup, scope.state.budget.limits.offered_tools
+    if _offers_all(scope):
+        return [each.spec for each in setup.tools]
+    chosen = {each.name for each in setup.plain_tools}
+    if len(chosen) > limit:
+        recent = " ".join(message.content for message in [m for m in setup.history if m.role != "tool"][-2:])
+        chosen = {each.name for each in setup.plain_tools.shortlist(task, max(limit // 2, 1))}
+        chosen |= {each.name for each in setup.plain_tools.shortlist(recent, limit // 4)}
+    routines = setup.routines if len(setup.routines) <= limit else setup.routines.nearest(task, max(limit // 4, 1))
+    chosen |= {each.name for each in routines}
+    search = setup.own_tools[FIND_TOOLS].spec
     search = replace(search, description=f"{search.description}\nAll the tools:\n{catalogue(scope)}")
-    return [*(each.spec for each in tools if each.name in chosen), search]
+    return [*(each.spec for each in setup.tools if each.name in chosen), search]
+
+
+def _offers_all(scope: Scope) -> bool:
+    return max(len(scope.setup.plain_tools), len(scope.setup.routines)) <= scope.state.budget.limits.offered_tools
 
 
 def catalogue(scope: Scope) -> str:
     """A list of all the tools, if not all are offered. A model can search it across languages, as keywords cannot."""
-    tools = scope.setup.tools
-    if len(tools) <= scope.state.budget.limits.offered_tools:
+    if _offers_all(scope):
         return ""
-    return tools.catalogue(min(scope.setup.model.context_tokens // 4, MAX_CATALOGUE_CHARS))
+    return scope.setup.tools.catalogue(min(scope.setup.model.context_tokens // 4, MAX_CATALOGUE_CHARS))
 
 
 def _offered(scope: Scope, specs: Sequence[ToolSpec]) -> Sequence[ToolSpec]:

@@ -27,6 +27,7 @@ from planrail.runtime.turns import Hide, run_calls, send, take_turn
 from planrail.runtime.writes.proposal import CODE
 
 if TYPE_CHECKING:
+    from planrail.runtime.choosing.choice import Done
     from planrail.runtime.programs.execution import Sandbox
 
 T = TypeVar("T")
@@ -180,6 +181,16 @@ class Run:
         from planrail.runtime.programs.execution import Sandbox  # Most runs never need to load the interpreter.
 
         return Sandbox(scope_of(self), variables or {}, strict=strict)
+
+    async def try_routines(self, task: str) -> "Done | None":
+        """Have the agent's `model` pick a routine for the task, and run that. The result has the routine's `answer`.
+
+        It gives `None` if no routine fits, and at once if the same capable model also plans.
+        """
+        from planrail.runtime.choosing.choice import try_routines  # It loads the sandbox.
+
+        scope = scope_of(self)
+        return await try_routines(scope, task) if scope.setup.routines else None
 
     def require_done(self, answer: Any) -> None:
         """Raise `Incomplete` if a subtask's answer says that it gave up, or if the last write made here failed."""

@@ -13,6 +13,7 @@ from planrail._json import jsonable
 from planrail.errors import ReplayError
 from planrail.events import Event, Progress, ValueRecorded
 from planrail.messages import ChatModel, Document, Image, Message, Planner
+from planrail.routines.library import Library
 from planrail.runtime.concurrency import maybe_await
 from planrail.runtime.context_window import Compactor, Excerpts
 from planrail.runtime.limits import Guards
@@ -31,12 +32,17 @@ class Setup:
     """The agent at work in a scope, and the request that it serves."""
 
     name: str
+    is_nested: bool = False
+    """Whether it works as a tool of another agent."""
     model: ChatModel
     planning_model: ChatModel
     planner: Planner | None
     tools: Registry
     own_tools: Mapping[str, Tool]
     """The runtime's, which are offered only once they are needed."""
+    routines: Library
+    plain_tools: Registry
+    """The `tools` that are not routines."""
     instructions: str
     guards: Guards
     strategies: Mapping[str, Callable[..., Awaitable[Any]]]

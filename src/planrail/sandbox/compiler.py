@@ -1,9 +1,9 @@
 """Prepares a program for the sandbox: calls go to the host with their line, and arithmetic on money is exact."""
 
 import ast
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from planrail.sandbox.idioms import Idioms
 from planrail.sandbox.syntax import ProgramError, call_of, expression, names_in, parameters_in
@@ -37,6 +37,8 @@ class Site:
     function: str
     line: int
     arguments: tuple[ast.expr, ...]
+    routine: str = ""
+    """The routine whose code it is in, if any."""
 
 
 @dataclass(frozen=True)
@@ -59,15 +61,18 @@ def parse(source: str) -> ast.Module:
         raise ProgramError("The program is nested too deeply, or is not text. Write a simpler one.") from error
 
 
-def compile_program(source: str, tools: Collection[str], sites: list[Site]) -> Compiled:
-    """Adds the program's calls to `sites`, by whose index the code names them."""
-    tree = parse(source)
+def compile_program(
+    tree: ast.Module, tools: Collection[str], sites: list[Site], routines: Mapping[str, range]
+) -> Compiled:
+    """Adds the program's calls to `sites`, by whose index the code names them. `routines` has the lines of each."""
     try:
         functions = {*tools, *BUILT_IN}
         first_site = len(sites)
         rewriter = _Rewriter(functions, tree, sites)
         changed = rewriter.visit(deepcopy(tree))
         rewriter.show_last_value(tree, changed)
+        for at, site in enumerate(sites[first_site:], first_site):
+            sites[at] = replace(site, routine=next((name for name in routines if site.line in routines[name]), ""))
         changed = ast.fix_missing_locations(Idioms(functions, tree).visit(changed))
         answers = {at for at in range(first_site, len(sites)) if sites[at].function == "answer"}
         changed = ast.fix_missing_locations(Watcher(changed, answers).visit(changed))

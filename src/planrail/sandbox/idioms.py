@@ -7,6 +7,9 @@ from copy import copy
 from planrail.sandbox.syntax import ProgramError, call_of, expression, lambda_of, name_of, names_in, parameters_in
 
 _OWN_MODULES = ("calendar", "heapq", "io", "operator", "re")
+_MONTY_MODULES = "collections copy csv dataclasses datetime decimal functools itertools json math random statistics"
+MODULES = sorted([*_OWN_MODULES, *_MONTY_MODULES.split(), "time", "typing"])
+"""Those that a program can import."""
 _STAND_INS = {
     "collections.OrderedDict": "__dict",
     "itertools.groupby": "__groupby",

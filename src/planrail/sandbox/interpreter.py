@@ -1,8 +1,9 @@
 """Runs one program after another, and pauses at each call that a program makes."""
 
+import ast
 import os
 from collections import Counter
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -14,7 +15,16 @@ from zoneinfo import ZoneInfo
 import pydantic_monty as monty
 
 from planrail._text import clip
-from planrail.sandbox.compiler import SHOW, SLEEP, Compiled, ProgramError, Site, compile_program, compile_variable
+from planrail.sandbox.compiler import (
+    SHOW,
+    SLEEP,
+    Compiled,
+    ProgramError,
+    Site,
+    compile_program,
+    compile_variable,
+    parse,
+)
 from planrail.sandbox.services import advice_on
 from planrail.sandbox.values import holds_pending, plain
 from planrail.sandbox.workers import MAX_BYTES, MAX_SECONDS, SandboxCrashed, Session, is_exhaustion
@@ -91,8 +101,9 @@ class Interpreter:
         self._lone_reads: Counter[int] = Counter()
         """By line, how many reads in a row had none to go with them."""
 
-    def compile(self, source: str) -> Compiled:
-        return compile_program(source, self._tools, self._sites)
+    def compile(self, program: str | ast.Module, routines: Mapping[str, range] | None = None) -> Compiled:
+        tree = parse(program) if isinstance(program, str) else program
+        return compile_program(tree, self._tools, self._sites, routines or {})
 
     def compile_variable(self, name: str) -> Compiled:
         return compile_variable(name, self._sites)

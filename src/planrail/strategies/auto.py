@@ -49,6 +49,8 @@ with a plan in JSON:
 async def auto(run: Run, task: str) -> Any:
     """One call answers, writes a plan or a program, starts calling tools or splits the task."""
     run = run.child("auto")
+    if done := await run.try_routines(task):
+        return done.answer
     outcome = await attempt(run, task)
     return await Node(run.child("decompose"), task, attempt).solve(outcome) if isinstance(outcome, Split) else outcome
 

@@ -6,25 +6,21 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
-from functools import cached_property, lru_cache
+from functools import cached_property
 from operator import attrgetter
 
 from planrail._text import clip
 from planrail.errors import UsageError
-from planrail.language.words import keywords, words
+from planrail.language.ranking import MAX_QUERY_CHARS, Ranking
+from planrail.language.words import words
 from planrail.tools.definition import Tool, ToolOptions
 from planrail.tools.signatures import name_of, underlying
 
 MAX_LISTED_NAMES = 40
-MAX_QUERY_CHARS = 4000
 
 _NAME = re.compile(r"\w+(?:[.-]\w+)*")
 _SUMMARY_CHARS = 70
 _LEAST_GROUP_CHARS = 60
-
-# BM25's usual constants.
-_SATURATION = 1.2
-_LENGTH_WEIGHT = 0.75
 
 
 class Registry:
@@ -82,12 +78,7 @@ class Registry:
 
     def search(self, query: str, limit: int) -> list[Tool]:
         """The tools that the query names, then those that share words with it, best first."""
-        scores: defaultdict[str, float] = defaultdict(float)
-        for term in dict.fromkeys(keywords(query[:MAX_QUERY_CHARS])):
-            holders = self._index.get(term, {})
-            rarity = math.log(1 + (len(self) - len(holders) + 0.5) / (len(holders) + 0.5))
-            for name, weight in holders.items():
-                scores[name] += rarity * weight
+        scores = self._ranking.scores(query)
         for name in filter(self.__contains__, [query.strip(), *_NAME.findall(query[:MAX_QUERY_CHARS])]):
             scores[name] = math.inf
         return [self._tools[name] for name in sorted(scores, key=lambda name: -scores[name])[: max(limit, 0)]]
@@ -107,15 +98,8 @@ class Registry:
         return f"There is no tool named '{name}'.{hint} The tools are: {', '.join(names)}{more}."
 
     @cached_property
-    def _index(self) -> dict[str, dict[str, float]]:
-        counted = {tool.name: _count_terms(_searchable_text(tool)) for tool in self}
-        average = sum(counts.total() for counts in counted.values()) / max(len(counted), 1) or 1
-        index: defaultdict[str, dict[str, float]] = defaultdict(dict)
-        for name, counts in counted.items():
-            damping = _SATURATION * (1 - _LENGTH_WEIGHT + _LENGTH_WEIGHT * counts.total() / average)
-            for term, count in counts.items():
-                index[term][name] = count / (count + damping)
-        return index
+    def _ranking(self) -> Ranking[str]:
+        return Ranking({tool.name: _searchable_text(tool) for tool in self})
 
 
 def _name_and_summary(tool: Tool) -> str:
@@ -136,11 +120,6 @@ def _searchable_text(tool: Tool) -> str:
         if isinstance(schema, dict):
             parts += [str(schema.get("description", "")), str(schema.get("enum", ""))]
     return " ".join(parts)
-
-
-@lru_cache(maxsize=4096)
-def _count_terms(text: str) -> Counter[str]:
-    return Counter(keywords(text))
 
 
 def _origin(tool: Tool) -> str:

@@ -18,6 +18,7 @@ from planrail.cli.options import (
     PlanOption,
     QueueOption,
     QuietOption,
+    RoutineOption,
     RunArgument,
     SessionOption,
     SetOption,
@@ -81,6 +82,7 @@ def submit(
     options: AgentOptions,
     words: TaskArgument = None,
     plan: PlanOption = None,
+    routine: RoutineOption = None,
     inputs: SetOption = None,
     yes: FleetYesOption = False,
     session: SessionOption = None,
@@ -98,12 +100,13 @@ def submit(
     import asyncio
 
     from planrail.cli.display.screen import print_json
-    from planrail.cli.inputs import naming_lines, read_context, read_history, task_and_plan
+    from planrail.cli.inputs import naming_lines, read_context, read_history
     from planrail.cli.loading import build_fleet
     from planrail.cli.settings import launch_record, load_settings
+    from planrail.cli.work import read_work
 
-    task, saved = task_and_plan(words or [], plan, inputs or [])
     fleet = build_fleet(options, temporal, queue)
+    task, saved = read_work(fleet.agent, words or [], plan, routine, inputs or [])
     launch = launch_record(load_settings(options))
     with naming_lines(plan):
         submitting = fleet.submit(
@@ -216,7 +219,8 @@ def _watch(journal: "Journal", run: str, flag: str | None, *, as_json: bool, qui
 def schedule(
     options: AgentOptions,
     name: Annotated[str, Argument(help="The schedule's name. One of the same name is replaced.")],
-    plan: Annotated[str, Option(metavar="FILE", help="A saved plan (YAML or JSON).")],
+    plan: PlanOption = None,
+    routine: RoutineOption = None,
     cron: Annotated[str | None, Option(metavar="'0 9 * * *'", help="When to run, as a cron expression.")] = None,
     every: Annotated[str | None, Option(metavar="TIME", help="How often to run, such as 15m, 12h or 1d.")] = None,
     timezone: Annotated[str, Option(metavar="ZONE", help="The time zone of --cron, such as Asia/Shanghai.")] = "UTC",
@@ -226,16 +230,19 @@ def schedule(
     temporal: TemporalOption = None,
     queue: QueueOption = None,
 ) -> None:
-    """Have the fleet run a saved plan at set times."""
+    """Have the fleet run a saved plan or a routine at set times."""
     import asyncio
 
-    from planrail.cli.inputs import naming_lines, read_context, read_duration, task_and_plan
+    from planrail.cli.inputs import naming_lines, read_context, read_duration
     from planrail.cli.loading import build_fleet
+    from planrail.cli.work import read_work
 
-    task, saved = task_and_plan([], plan, inputs or [])
-    assert saved
+    if not (plan or routine):
+        raise UsageError("There is nothing to run. Add --plan FILE or --routine NAME.")
     interval = read_duration(every) if every else None
     fleet = build_fleet(options, temporal, queue)
+    task, saved = read_work(fleet.agent, [], plan, routine, inputs or [])
+    assert saved
     with naming_lines(plan):
         scheduling = fleet.schedule(
             name,

@@ -84,13 +84,20 @@ def export(
     force: Annotated[bool, Option("--force", help="Replace the file if it exists.")] = False,
     journal: JournalOption = None,
 ) -> None:
-    """Write a run as a YAML plan that `run --plan` can repeat."""
+    """Write a run as a YAML plan that `run --plan` can repeat, or as a routine if a program did its work.
+
+    A file named .yaml, .yml or .json always gets a plan.
+    """
     from planrail.cli.display.reports import save_plan
     from planrail.export import export_plan
+    from planrail.export.routines import export_routine
 
-    content = export_plan(_events(run, journal))
+    events = _events(run, journal)
+    wants_a_plan = (output or "").lower().endswith((".yaml", ".yml", ".json"))
+    routine = None if wants_a_plan else export_routine(events)
+    content = routine or export_plan(events)
     if output:
-        save_plan(content, output, replace=force)
+        save_plan(content, output, replace=force, option="--routines" if routine else "--plan")
     else:
         sys.stdout.buffer.write(content.encode())
 

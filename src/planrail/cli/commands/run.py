@@ -1,8 +1,5 @@
 """The commands that run an agent here: `run`, `chat`, `resume`, `fork` and `cancel`."""
 
-import os
-from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Exit, Option
@@ -19,6 +16,7 @@ from planrail.cli.options import (
     JsonOption,
     PlanOption,
     QuietOption,
+    RoutineOption,
     RunArgument,
     SessionOption,
     SetOption,
@@ -28,8 +26,6 @@ from planrail.cli.options import (
 from planrail.errors import UsageError
 
 if TYPE_CHECKING:
-    from planrail.agent import Agent
-    from planrail.journal import Journal
     from planrail.journal.view import RunView
 
 
@@ -37,6 +33,7 @@ def run(
     options: AgentOptions,
     words: TaskArgument = None,
     plan: PlanOption = None,
+    routine: RoutineOption = None,
     inputs: SetOption = None,
     yes: YesOption = False,
     review: Annotated[bool, Option("--review", help="Ask before any plan runs, not only one that writes.")] = False,
@@ -49,17 +46,18 @@ def run(
     images: ImageOption = None,
     documents: DocumentOption = None,
 ) -> None:
-    """Do one task, or run a saved plan."""
+    """Do one task, or run a saved plan or a routine."""
     import asyncio
 
     from planrail.cli.display.reports import resume_command
-    from planrail.cli.inputs import naming_lines, read_context, read_history, task_and_plan
+    from planrail.cli.inputs import naming_lines, read_context, read_history
     from planrail.cli.loading import build_agent
     from planrail.cli.settings import launch_record, load_settings
     from planrail.cli.terminal import Terminal
+    from planrail.cli.work import read_work
 
-    task, saved = task_and_plan(words or [], plan, inputs or [])
     agent = build_agent(options)
+    task, saved = read_work(agent, words or [], plan, routine, inputs or [])
 
     async def submit_and_drive() -> int:
         launch = launch_record(load_settings(options))
@@ -120,18 +118,19 @@ def resume(
     from planrail._phrases import Phrases
     from planrail.cli.display.reports import report, resume_command
     from planrail.cli.inputs import answers_from_flags
+    from planrail.cli.stored_runs import open_run, rebuild_agent
     from planrail.cli.terminal import Terminal
     from planrail.runtime.session import stored_result
 
     async def go_on() -> int:
-        journal, view = await _open_run(options, run)
+        journal, view = await open_run(options, run)
         given = answers_from_flags(view.questions, answers or ())
         if view.status == "completed":
             result = await stored_result(journal, await journal.events(view.id))
             report(result, as_json, say=Phrases.for_task(view.started.task), quiet=quiet)
             return 0
         command = resume_command(view.id, options, kept=list(options.given()))
-        agent, _ = _rebuild(options, view, journal)
+        agent, _ = rebuild_agent(options, view, journal)
         terminal = Terminal(yes=yes, as_json=as_json, quiet=quiet)
         return exit_status((await terminal.drive(agent, view.id, command, answers=given or None)).status)
 
@@ -161,14 +160,15 @@ def fork(
 
     from planrail.cli.display.reports import resume_command
     from planrail.cli.inputs import read_value
+    from planrail.cli.stored_runs import open_run, rebuild_agent
     from planrail.cli.terminal import Terminal
 
     if result is not None and at is None:
         raise UsageError("--result replaces the result of one call. Add --at with its step's id or its number.")
 
     async def fork_and_drive() -> int:
-        journal, view = await _open_run(options, run)
-        agent, launch = _rebuild(options, view, journal)
+        journal, view = await open_run(options, run)
+        agent, launch = rebuild_agent(options, view, journal)
         edit: dict[str, Any] = {} if result is None else {"result": read_value(result)}
         forked = await journal.fork(view.id, at=_fork_point(view, at), id=run_id, launch=launch, **edit)
         terminal = Terminal(yes=yes, as_json=as_json, quiet=quiet)
@@ -195,39 +195,6 @@ def cancel(run: RunArgument, journal: JournalOption = None) -> None:
         note(f"Told the process that drives run {run_id} to stop." if is_live else f"Cancelled run {run_id}.")
 
     asyncio.run(stop())
-
-
-async def _open_run(options: AgentOptions, name: str) -> "tuple[Journal, RunView]":
-    from planrail.cli.loading import build_agent, build_journal, find_run
-    from planrail.cli.settings import load_settings
-    from planrail.journal.view import RunView
-
-    # A user's Agent may keep its runs in a journal of its own.
-    journal = build_agent(options).journal if load_settings(options).agent else build_journal(options.journal)
-    return journal, RunView.fold(await journal.events(await find_run(journal, name)))
-
-
-def _rebuild(options: AgentOptions, view: "RunView", journal: "Journal") -> "tuple[Agent, dict[str, Any]]":
-    """The run's agent with the flags applied, and the record of how it was built."""
-    from planrail.cli.loading import build_agent
-    from planrail.cli.settings import launch_record, load_env_file, load_settings
-
-    began = view.started.strategy.partition("@")[0]
-    if options.strategy and options.strategy.rpartition(":")[2] != began:
-        raise UsageError(f"Run {view.id} began with the strategy {began} and must keep it. Start a new run instead.")
-    launch = view.started.launch if "folder" in view.started.launch else {}
-    folder = Path(launch.get("folder", "."))
-    load_env_file(folder)
-    settings = load_settings(options, launch)
-    if not launch and not (settings.agent or settings.tools or settings.mcp):
-        raise UsageError(
-            f"Run {view.id} was started by a program, so its tools are not known here. "
-            "Add --agent FILE.py, or --tools and --model, as that program had them."
-        )
-    if folder.is_dir():
-        os.chdir(folder)  # Tools must find, and write, their relative paths where they did before.
-    record = launch_record(settings)
-    return build_agent(replace(settings, journal=None), record).replace(journal=journal), record
 
 
 def _fork_point(view: "RunView", at: str | None) -> str | None:

@@ -213,7 +213,7 @@ def tool_list(tools: Sequence[Tool], weaknesses: Mapping[str, Sequence[str]]) ->
     return parts
 
 
-def save_plan(content: str, path: str, *, replace: bool = False) -> None:
+def save_plan(content: str, path: str, *, replace: bool = False, option: str = "--plan") -> None:
     try:
         with Path(path).expanduser().open("w" if replace else "x", encoding="utf-8") as file:
             file.write(content)
@@ -221,7 +221,7 @@ def save_plan(content: str, path: str, *, replace: bool = False) -> None:
         raise UsageError(f"{path} exists. Choose another name, or use `planrail export --force`.") from error
     except OSError as error:
         raise UsageError(f"Cannot write {path}: {error.strerror}. Choose another place.") from error
-    note(f"Saved. Run it with: planrail run --plan {shlex.quote(path)}, and the same --tools")
+    note(f"Saved. Run it with: planrail run {option} {shlex.quote(path)}, and the same --tools")
 
 
 def model_calls(reader: RequestReader, task: str) -> Iterator[Text]:

@@ -8,11 +8,12 @@ from typing import Any, TypedDict
 
 from planrail._json import as_text, digest, jsonable, scalars_in
 from planrail.errors import ToolError
-from planrail.events import Progress, ToolFinished
+from planrail.events import Progress, RoutineCalled, ToolFinished
 from planrail.guards.provenance import trace_literal
 from planrail.journal.sources import COMPUTED
 from planrail.language.numbers import numbers_in
 from planrail.messages import ToolCall
+from planrail.runtime.programs.routines import Routines
 from planrail.runtime.questions import ask_user
 from planrail.runtime.scope import Scope
 from planrail.runtime.tool_calls import call_tool
@@ -36,7 +37,10 @@ _FOUND_TOOLS = 8
 class Computed:
     """Turns what a program computes from results into evidence, and nothing that the model only typed."""
 
-    def __init__(self, scope: Scope, functions: Collection[str], untrusted: Collection[str]) -> None:
+    def __init__(
+        self, scope: Scope, functions: Collection[str], untrusted: Collection[str], routines: Routines
+    ) -> None:
+        self._routines = routines
         self._evidence = scope.state.knowledge.evidence
         self._flow = Dataflow(functions)
         self._untrusted = untrusted
@@ -47,8 +51,11 @@ class Computed:
         self._flow.add(tree)
         self._origins.clear()
 
-    def note(self, call: Call) -> list[float]:
+    def note(self, call: Call, tool: Tool | None = None) -> list[float]:
         """Keep what this call's arguments have computed. Gives the numbers of its calculations that nobody gave."""
+        if self._routines.vouches_for(call.site):
+            self._values |= dict.fromkeys(self._routines.own_values(tool, call) if tool else ())
+            return []
         values, written = [*call.args, *call.kwargs.values()], call.site.arguments
         is_spread = len(values) != len(written) or any(isinstance(each, ast.Starred) for each in written)
         pairs = (
@@ -66,7 +73,8 @@ class Computed:
 
     async def store(self, scope: Scope) -> None:
         """Make what was noted evidence."""
-        values, self._values = list(self._values), {}
+        values = [value for value in self._values if value not in self._routines.doubted]
+        self._values = {}
         await scope.record(COMPUTED, lambda: values, if_any=True)
 
     def _note(self, value: Any, origins: Origins) -> list[float]:
@@ -112,7 +120,9 @@ class Calls:
         self.functions = {name: tools[spec.name] for name, spec in functions_of(t.spec for t in tools.values()).items()}
         untrusted = [name for name, tool in self.functions.items() if tool.untrusted]
         # Nothing says where a given variable came from, so it counts as the least trusted of the tools.
-        self.computed = Computed(scope, [*self.functions, *variables, "ask"], untrusted and [*untrusted, *variables])
+        self.routines = Routines(scope)
+        sources = [*self.functions, *variables, "ask"]
+        self.computed = Computed(scope, sources, untrusted and [*untrusted, *variables], self.routines)
         self.checks_values = scope.setup.guards.provenance != "off"
         self.strict = strict and scope.setup.guards.provenance == "ask"
         self.guesses: Guesses = "ask" if self.strict else "mark"
@@ -148,6 +158,12 @@ class Calls:
     def bind(self, call: Call) -> tuple[Tool, dict[str, Any]]:
         tool = self.functions[call.site.function]
         return tool, plain(bind(tool.spec, call.args, call.kwargs))
+
+    async def enter_routine(self, scope: Scope, call: Call) -> tuple[RoutineCalled, dict[str, Any]]:
+        """The call's event, and the arguments that the routine's body is then run with."""
+        self.computed.note(call)
+        await self.computed.store(scope)
+        return self.routines.enter(call)
 
     def find(self, query: str) -> str:
         """The stubs of the tools that best match a query."""

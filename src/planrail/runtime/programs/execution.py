@@ -3,7 +3,7 @@
 import ast
 import asyncio
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
 from functools import partial
@@ -17,6 +17,7 @@ from planrail.errors import Rejected, Stopped
 from planrail.events import ProgramEnded, ProgramStarted
 from planrail.questions.kinds import BatchApproval, ShownCall
 from planrail.results import Finding, ProgramResult
+from planrail.routines.linking import Linked
 from planrail.runtime.context_window import chars_for
 from planrail.runtime.programs.calls import Calls
 from planrail.runtime.programs.rehearsal import Answers, Rehearsed, rehearse, take_answer
@@ -25,6 +26,7 @@ from planrail.runtime.scope import Scope
 from planrail.runtime.writes.approval import approve
 from planrail.sandbox.compiler import SHOW, SLEEP, ProgramError
 from planrail.sandbox.interpreter import MAX_SLEEP, Call, Halt, Interpreter, plain
+from planrail.tools import Tool
 
 _MAX_PRINTED_CHARS = 100_000
 _PRINTED_TOKENS = 4_000
@@ -71,7 +73,6 @@ class Sandbox:
     async def run(self, source: str) -> ProgramResult:
         """Run one program. Its mistakes are not raised, but are in the result."""
         scope = self._scope.child("code")
-        await scope.state.append_once(ProgramStarted(key=scope.path, source=source))
         program = _Program(scope, source, self._interpreter, self._calls)
         await program.run(review=self._must_review)
         self._must_review = self._must_review and program.error is not None
@@ -104,13 +105,16 @@ class _Program:
         self._writers: dict[str, str] = {}
         """The tool of each approved write."""
         self._answers: Answers = []
+        self._sentence = ""
+        """That of the routine which the program's own code called last."""
 
     async def run(self, *, review: bool) -> None:
         statements: list[ast.stmt] = []
         try:
-            program = self._interpreter.compile(self._source)
-            statements = program.tree.body
-            self._calls.computed.add_program(program.tree)
+            linked = await self._start()
+            program = self._interpreter.compile(linked.tree, linked.spans)
+            statements = linked.own.body
+            self._calls.computed.add_program(linked.own)
             if review:
                 await self._get_approval([])
             await self._interpreter.run(program, self._handle)
@@ -129,6 +133,17 @@ class _Program:
         if self.error and self.error.code != "refused":
             self._calls.unmade |= {self._writers[name]: "program_unmade" for name in self._approved}
         await self._calls.computed.store(self._scope)
+
+    async def _start(self) -> Linked:
+        """Link the program with its routines, and store it as it is then read. That happens even if it is no Python."""
+        started = ProgramStarted(key=self._scope.path, source=self._source)
+        try:
+            linked = await self._calls.routines.link(self._source)
+            self._source = started.source = linked.text
+            started.routines = {name: span.start for name, span in linked.spans.items()}
+        finally:
+            await self._scope.state.append_once(started)
+        return linked
 
     def result(self) -> ProgramResult:
         lines = [self._shown(self.printed.rstrip("\n"))]
@@ -179,7 +194,16 @@ class _Program:
             text = as_text(Calls.only_argument(call))
             known = take_answer(self._answers, text)
             return known[0] if known else await self._calls.ask(scope, text)
+        if function in self._calls.routines:
+            return await self._enter_routine(scope, call)
         return await self._call_tool(scope, call)
+
+    async def _enter_routine(self, scope: Scope, call: Call) -> dict[str, Any]:
+        called, values = await self._calls.enter_routine(scope, call)
+        await scope.emit(called)
+        if not call.site.routine:
+            self._sentence = called.sentence
+        return values
 
     async def _sleep(self, seconds: float) -> None:
         """Sleep, once in the life of the run. A program that sleeps may be polling, so cached reads are dropped."""
@@ -199,7 +223,7 @@ class _Program:
         approved = self._approved[shown] > 0
         _use_one(self._rehearsed, name)
         _use_one(self._approved, shown)
-        await self._note(call, reported=tool.effect == "write")
+        await self._note(call, tool, reported=tool.effect == "write")
         try:
             finished = await self._calls.make(scope, tool, args, rehearsed=asks, approved=approved)
         except ProgramError as error:
@@ -215,8 +239,8 @@ class _Program:
             self._written.append(f"Done: {describe_call(finished.tool, finished.args)} {finished.message}".strip())
         return finished.value
 
-    async def _note(self, call: Call, *, reported: bool) -> None:
-        guesses = self._calls.computed.note(call)
+    async def _note(self, call: Call, tool: Tool | None = None, *, reported: bool) -> None:
+        guesses = self._calls.computed.note(call, tool)
         if problem := await self._calls.objection_to(self._scope, guesses):
             self._halt(problem, call.site.line, code="objection")
         for guess in guesses if (reported or self._calls.strict) and self._calls.checks_values else ():
@@ -247,15 +271,18 @@ class _Program:
             wanted[name := digest([each["tool"], each["args"]])] += 1
             self._writers[name] = each["tool"]
             new += [each] if wanted[name] > self._approved[name] else []
-        if new and await self._get_approval(new):
+        sentences = [*([self._sentence] if call.site.routine else []), *found.get("sentences", ())]
+        if new and await self._get_approval(new, sentences):
             self._approved |= wanted
 
-    async def _get_approval(self, calls: list[dict[str, Any]]) -> bool:
+    async def _get_approval(self, calls: list[dict[str, Any]], sentences: Sequence[str] = ()) -> bool:
         """Whether the approval stands. A fork inherits none, so its writes ask for themselves."""
         scope, state = self._scope, self._scope.state
         text = state.say(
             "program" if not calls else "program_write" if len(calls) == 1 else "program_writes", count=len(calls)
         )
+        more = ["…"] if len(sentences) > _MAX_LISTED_WRITES else []
+        text = "\n".join([*sentences[:_MAX_LISTED_WRITES], *more, text])
         subject = BatchApproval([ShownCall.from_data(each) for each in calls], self._source)
         verdict = await approve(scope, partial(scope.key, "review"), text, subject)
         if not verdict.is_rejection:
@@ -265,7 +292,8 @@ class _Program:
             shown = [describe_call(each["tool"], each["args"]) for each in calls[:_MAX_LISTED_WRITES]]
             problem = f"The user declined {', '.join(shown) or 'the program'}, so none of that ran."
             self._halt(f'{problem} They said: "{verdict.reason}"', None, code="refused")
-        if scope.depth == 0 and not any(write.may_have_happened for write in state.ledger.of_run(state.started.run_id)):
+        is_the_users_own = all(_keys.name_of(each) == "routine" for each in scope.nesting)
+        if is_the_users_own and not any(write.may_have_happened for write in state.ledger.of_run(state.started.run_id)):
             raise Stopped(state.say("program_rejected"), cancelled=True)
         raise Rejected(state.say("program_rejected"))
 

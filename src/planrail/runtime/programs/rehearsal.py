@@ -37,6 +37,8 @@ class Rehearsed(TypedDict):
     guesses: list[str]
     code: NotRequired[str]
     """That of a problem which is not an objection."""
+    sentences: NotRequired[list[str]]
+    """Those of the routines that it went on to call."""
     settled: NotRequired[dict[str, Settled]]
 
 
@@ -95,8 +97,12 @@ class _Rehearsal:
                 return known[0]
             self.found["answers"].append((text, await self._calls.ask(scope, text)))
             return self.found["answers"][-1][1]
+        if function in self._calls.routines:
+            called, values = await self._calls.enter_routine(scope, call)
+            self.found.setdefault("sentences", []).extend([] if call.site.routine else [called.sentence])
+            return values
         tool, args = self._calls.bind(call)
-        guesses, asks = self._calls.computed.note(call), await Calls.asks_approval(scope, tool, args)
+        guesses, asks = self._calls.computed.note(call, tool), await Calls.asks_approval(scope, tool, args)
         self._halt_if_stuck(self._calls.identify(tool, args), is_read=tool.effect != "write" and not asks)
         if tool.effect == "read" and not asks:
             return (await self._calls.make(scope, tool, args)).value

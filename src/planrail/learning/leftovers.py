@@ -1,0 +1,119 @@
+"""Finds what a routine still holds of the run that it was learned from: an id, a date, or a value of the request."""
+
+import ast
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import date
+from typing import Any
+
+from planrail._json import as_text, dumps, scalars_in
+from planrail._text import clip
+from planrail.language.dates import ISO, TIME_OF_DAY, dates_in
+from planrail.language.words import IDENTIFIER, find_whole, fold
+from planrail.learning.recording import Recording
+from planrail.messages import ToolSpec
+from planrail.routines.definition import Definition
+from planrail.routines.parameters import literal
+
+_SHORTEST_ID = 4
+"""A shorter run of digits is as likely a count or an hour."""
+
+
+@dataclass(frozen=True)
+class Leftover:
+    line: int
+    value: Any
+    advice: str
+
+    @property
+    def about(self) -> str:
+        return f"The routine holds {clip(dumps(self.value), 80)}, {self.advice}"
+
+    def __str__(self) -> str:
+        return f"Line {self.line}: {self.about}"
+
+
+def leftovers(
+    routine: Definition, args: Mapping[str, Any], recording: Recording, tools: Iterable[ToolSpec]
+) -> list[Leftover]:
+    """`args` are those with which the routine does the run's request."""
+    facts = _Facts(recording, tools)
+    given = {fold(each) for each in scalars_in(dict(args)) if isinstance(each, str) and len(each) > 1}
+    choices = {fold(as_text(each)) for parameter in routine.parameters for each in _choices(parameter.schema)}
+    found = []
+    for line, value in _constants(routine):
+        if facts.is_date_of_the_run(value):
+            advice = "a date of this run. Make it a parameter, or work it out from date.today()."
+        elif facts.is_id_of_the_run(value):
+            advice = "which belongs to this run. Look it up with a tool, or make it a parameter."
+        elif isinstance(value, str) and fold(value) in given - choices and not facts.is_declared(value):
+            advice = "the value of a parameter. Use that parameter."
+        else:
+            continue
+        found.append(Leftover(line, value, advice))
+    for value in scalars_in(dict(args)):
+        if facts.came_only_from_a_result(value):
+            advice = "in the example's call, and the request does not give it. Have the routine look it up."
+            found.append(Leftover(routine.line, value, advice))
+    return found
+
+
+class _Facts:
+    def __init__(self, recording: Recording, tools: Iterable[ToolSpec]) -> None:
+        described = [dumps([each.description, each.parameters, each.returns]) for each in tools]
+        self._declared = fold("\n".join([recording.instructions, *described]))
+        self._said = fold("\n".join([recording.task, *(each.content for each in recording.history)]))
+        passed = [value for call in recording.calls for value in scalars_in(call.args)]
+        returned = [value for call in recording.calls for value in scalars_in(call.value)]
+        texts = {each for each in [*passed, *returned] if isinstance(each, str)}
+        self._days = {match[0][:10] for text in texts for match in ISO.finditer(text)}
+        self._days |= {f"{day}" for moment in dates_in(recording.task, recording.now) for day in moment.days}
+        self._days.add(f"{recording.now:%Y-%m-%d}")
+        self._ids = {fold(each) for each in texts if _has_the_form_of_an_id(each)}
+        self._ids |= set(IDENTIFIER.findall(fold(recording.task)))
+        self._looked_up = {
+            as_text(source.value)
+            for call in recording.writes
+            for source in call.sources
+            if source.origin in ("tool", "untrusted") and source.value not in (0, 1) and not source.span
+        } & set(map(as_text, returned))
+
+    def is_declared(self, value: Any) -> bool:
+        """Whether the tools or the instructions name it, so that it holds for every run."""
+        return find_whole(fold(as_text(value)), self._declared) >= 0
+
+    def is_date_of_the_run(self, value: Any) -> bool:
+        return isinstance(value, str) and any(match[0][:10] in self._days for match in ISO.finditer(value))
+
+    def came_only_from_a_result(self, value: Any) -> bool:
+        text = as_text(value)
+        return text in self._looked_up and find_whole(fold(text), self._said) < 0 and not self.is_declared(value)
+
+    def is_id_of_the_run(self, value: Any) -> bool:
+        folded = fold(as_text(value))
+        parts = {folded, *folded.split(), *IDENTIFIER.findall(folded)} & self._ids if isinstance(value, str) else ()
+        return any(not self.is_declared(part) for part in parts) or self.came_only_from_a_result(value)
+
+
+def _has_the_form_of_an_id(text: str) -> bool:
+    if len(text) < _SHORTEST_ID or TIME_OF_DAY.fullmatch(text) or TIME_OF_DAY.fullmatch(f"{text}:00"):
+        return False
+    return text.isdecimal() or bool(IDENTIFIER.fullmatch(fold(text)))
+
+
+def _choices(schema: dict[str, Any]) -> list[Any]:
+    return list(schema.get("items", schema).get("enum", ()))
+
+
+def _constants(routine: Definition) -> Iterator[tuple[int, Any]]:
+    """Each text, number and date in the code, with its line. Docstrings and the names of fields are not code."""
+    nodes = list(ast.walk(ast.parse(routine.source)))
+    skipped = {id(each.value) for each in nodes if isinstance(each, ast.Expr)}
+    for node in nodes:
+        match node:
+            case ast.Constant(str() | int() | float() as value) if id(node) not in skipped and value != "":
+                yield node.lineno, value
+            case ast.Call(ast.Name("date" | "datetime") | ast.Attribute(attr="date" | "datetime"), parts):
+                with suppress(TypeError, ValueError):
+                    yield node.lineno, date(*map(literal, parts[:3])).isoformat()

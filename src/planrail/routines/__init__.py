@@ -1,0 +1,1 @@
+"""Routines: reviewed Python functions over an agent's tools. Their files are parsed, and never imported."""

@@ -1,0 +1,1 @@
+"""Chooses the routine for a request."""

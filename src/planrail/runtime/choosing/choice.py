@@ -1,0 +1,117 @@
+"""Before any planning, the cheaper model is asked whether a routine does the request."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypedDict
+
+from planrail import _keys
+from planrail._json import as_text
+from planrail.errors import Incomplete
+from planrail.events import StrategyChosen, ValueRecorded
+from planrail.guards.figures import unused_figures
+from planrail.messages import ToolCall
+from planrail.results import YES_OR_NO
+from planrail.runtime.choosing.prompt import Pick, choosing_request, read_pick
+from planrail.runtime.model_calls import call_model
+from planrail.runtime.programs.pinning import pin
+from planrail.runtime.programs.routines import doubtful_values
+from planrail.runtime.prompts import now_of
+from planrail.runtime.questions import ask_user
+from planrail.runtime.scope import Scope
+from planrail.runtime.tool_calls import call_tool
+from planrail.runtime.writes.proposal import Caller
+
+SURE = 0.5
+"""The least probability of a routine's name at which it runs with no question of its own."""
+
+_MAX_TASK_CHARS = 4000
+"""A longer request brings material of its own, which no parameter could hold."""
+
+
+@dataclass(frozen=True)
+class Done:
+    """A routine did the task."""
+
+    answer: Any
+
+
+class _Choice(TypedDict, total=False):
+    """What the model picked, as the journal stores it. It is empty if no routine fits."""
+
+    name: str
+    args: dict[str, Any]
+    sentence: str
+    probability: float | None
+    doubts: list[str]
+    is_left_to_the_planner: bool
+
+
+async def try_routines(parent: Scope, task: str) -> Done | None:
+    """`None` leaves the task to planning. What the user said on the way is then among the scope's inputs."""
+    scope = parent.child("routine")
+    if not _applies(parent, scope, task):
+        return None
+    choice: _Choice = await scope.record("planrail:choice", partial(_choose, scope, task))
+    if not choice or choice["is_left_to_the_planner"]:
+        return None
+    say = scope.state.say
+    if choice["doubts"]:
+        answer = (await ask_user(scope, say("routine_meant", sentence=choice["sentence"]), "value", {})).answer
+        is_meant = YES_OR_NO.get(as_text(answer).strip().lower())
+        if not is_meant:
+            label = f"Asked whether they meant '{choice['sentence']}', the user said"
+            parent.inputs[label] = "no" if is_meant is False else answer
+            return None
+        await scope.record("the user's yes", lambda: choice["args"])  # Those values are now theirs.
+    await scope.emit(StrategyChosen(strategy="routine", reason=choice["sentence"]))
+    finished = await call_tool(scope, ToolCall(choice["name"], choice["args"]), Caller("plan"))
+    if finished.error == "refused":
+        parent.inputs[f"The attempt '{choice['sentence']}' was stopped"] = finished.message
+        return None
+    if finished.error:
+        raise Incomplete(say("routine_failed", name=choice["name"], why=finished.message))
+    return Done(finished.value if scope.setup.output_schema or scope.depth else as_text(finished.value))
+
+
+def _applies(parent: Scope, scope: Scope, task: str) -> bool:
+    """A model that plans well is offered the routines as tools, and needs no call of this kind."""
+    setup, state = scope.setup, scope.state
+    if state.stored(ValueRecorded, _keys.child(scope.path, "record:choice", 0)):
+        return True
+    if not setup.routines or setup.images or setup.documents or len(task) > _MAX_TASK_CHARS:
+        return False
+    if setup.planning_model is setup.model and not setup.model.takes_grammar:
+        return False
+    # A run that began before the agent had routines goes on as it began.
+    keys = (event.key for event in state.events if _keys.is_inside(event.key, parent.path))
+    return all(_keys.is_inside(key, scope.path) for key in keys)
+
+
+async def _choose(scope: Scope, task: str) -> _Choice:
+    setup = scope.setup
+    reply = await call_model(scope, choosing_request(setup.routines, task, now_of(scope), setup.history))
+    if (pick := read_pick(reply, setup.routines)) is None:
+        return {}
+    doubts = list(_doubts(scope, task, pick))
+    is_left = bool(doubts) and setup.planning_model is not setup.model
+    if not is_left:
+        await pin(scope, setup.routines.reached_from([pick.routine.name]))
+    return {
+        "name": pick.routine.name,
+        "args": pick.args,
+        "sentence": pick.routine.sentence(pick.args),
+        "probability": pick.probability,
+        "doubts": doubts,
+        "is_left_to_the_planner": is_left,
+    }
+
+
+def _doubts(scope: Scope, task: str, pick: Pick) -> Iterator[str]:
+    """The facts that speak against running the routine unasked."""
+    if pick.probability is not None and pick.probability < SURE:
+        yield "unlikely"
+    if doubtful_values(scope, pick.routine, pick.args):
+        yield "untraced_value"
+    if unused_figures(task, [pick.args, pick.routine.summary, pick.routine.details]):
+        yield "unused_figure"

@@ -1,0 +1,52 @@
+"""An agent's tools with its routines among them. As a tool, a routine runs as a program of one call."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from planrail.errors import Rejected, ToolError
+from planrail.messages import ToolSpec
+from planrail.routines.definition import Definition
+from planrail.routines.library import Library
+from planrail.runtime.run import Run, scope_of
+from planrail.sandbox.stubs import functions_of
+from planrail.tools import Tool
+from planrail.tools.registry import Registry
+
+_SHOWN_EXAMPLES = 3
+
+
+def with_routines(tools: Registry, library: Library) -> Registry:
+    return Registry([*tools, *_routine_tools(tools, library)]) if library else tools
+
+
+def _routine_tools(tools: Registry, library: Library) -> Iterator[Tool]:
+    functions = functions_of(each.spec for each in tools)
+    for routine in library:
+        names = (name for each in library.reached_from([routine.name]) for name in each.needs)
+        yield _as_tool(routine, [functions[name] for name in names if name in functions])
+
+
+def _as_tool(routine: Definition, called: list[ToolSpec]) -> Tool:
+    async def call(run: Run, /, **args: Any) -> Any:
+        scope = scope_of(run)
+        # One level down, a program's answer stays a value, and a no ends this call and not the run.
+        async with Run(scope.nested("routine")).sandbox() as sandbox:
+            result = await sandbox.run(f"answer({routine.write_call(args)})\n")
+        if result.error == "refused":
+            raise Rejected(result.output)
+        if result.error:
+            raise ToolError(result.output, code="routine_failed" if result.error == "mistake" else result.error)
+        if result.answer is None:
+            return scope.state.say("routine_done", sentence=routine.sentence(args))
+        return result.answer
+
+    requests = "".join(f"\nFor example: {each.request}" for each in routine.examples[:_SHOWN_EXAMPLES])
+    return Tool(
+        fn=call,
+        name=routine.name,
+        description=routine.spec.description + requests,
+        parameters=routine.spec.parameters,
+        effect="read" if all(spec.effect == "read" for spec in called) else None,
+        untrusted=any(spec.untrusted for spec in called),
+        nested=True,
+    )
