@@ -34,12 +34,22 @@ def test_chat_runs_a_program_and_passes_on_the_reason_for_a_no(model):
     assert ("Ordered." in done.out, orders()) == (True, ["rose 3"])
 
 
-def test_an_exported_program_is_written_anew_for_the_data_of_the_day(planrail, model):
+def test_an_exported_program_is_a_routine_that_runs_with_no_model(planrail, model):
+    endpoint = model(ORDER)
+    planrail("run", TASK, *endpoint.flags, "--id", "first", "--yes")
+    Path("kept.py").write_text(planrail("export", "first").out, encoding="utf-8")
+    values = ["--set", "quantity=7", "--set", "item_2=rose", "--set", "item_3=lily", "--set", "value=25"]
+    routine = ["--routines", "kept.py", "--routine", "order_each_of_and_if_they", *values]
+    again = planrail("run", *routine, *endpoint.flags, "--yes")
+    assert (again.out, orders()) == ("Ordered.\n", ["rose 5", "rose 7", "lily 7"]), again.err
+
+
+def test_a_program_exported_as_a_plan_is_written_anew_for_the_data_of_the_day(planrail, model):
     endpoint = model(ORDER, code(SOURCE.replace(", 5)", ", 7)")))
     planrail("run", TASK, *endpoint.flags, "--id", "first", "--yes")
-    exported = planrail("export", "first").out
+    planrail("export", "first", "-o", "plan.yaml")
+    exported = Path("plan.yaml").read_text(encoding="utf-8")
     assert "strategy: program" in exported
     assert "place_order" not in exported
-    Path("plan.yaml").write_text(exported, encoding="utf-8")
     again = planrail("run", "--plan", "plan.yaml", "--set", "quantity=7", *endpoint.flags, "--yes")
     assert (again.out, orders()) == ("Ordered.\n", ["rose 5", "rose 7"]), again.err + exported
