@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from enum import IntEnum
 
+from planrail.guards.bulk import Bulk
 from planrail.language.words import TOKEN, find_whole, stem, terms
 from planrail.results import Origin
 
@@ -78,6 +79,10 @@ class Passage:
     text: str
     folded: str
     cite: Cite
+    bulk: Bulk | None = None
+
+    def find(self, folded: str, joiners: str) -> int:
+        return self.bulk.find(folded, joiners) if self.bulk else find_whole(folded, self.folded, joiners=joiners)
 
     def around(self, start: int, end: int) -> Cite:
         """A citation of these characters, with a few words on either side."""
@@ -112,7 +117,8 @@ class Passages:
 
     def add_bulk(self, text: str, cite: Cite) -> None:
         """Keep a text that is too long to index. It is scanned only for what the index lacks."""
-        self._bulk.appendleft(Passage(text, (text if text.isascii() else text.replace("İ", "i")).lower(), cite))
+        folded = (text if text.isascii() else text.replace("İ", "i")).lower()
+        self._bulk.appendleft(Passage(text, folded, cite, Bulk(folded)))
         while len(self._bulk) > 1 and sum(len(passage.text) for passage in self._bulk) > _MAX_BULK_CHARACTERS:
             self._bulk.pop()
 
@@ -215,7 +221,7 @@ def _ends(passages: list[Passage]) -> list[Passage]:
 
 def _search(passages: Iterable[Passage], folded: str, joiners: str) -> Cite | None:
     for passage in passages:
-        if (start := find_whole(folded, passage.folded, joiners=joiners)) >= 0:
+        if (start := passage.find(folded, joiners)) >= 0:
             return passage.around(start, start + len(folded))
     return None
 
