@@ -94,3 +94,12 @@ def follow_up(question: str, name: int | str) -> str:
 def is_about_its_call(key: str) -> bool:
     """Whether the runtime asks this question about the call above it, as opposed to the tool asking it."""
     return name_of(key) in _QUESTIONS_ABOUT_A_CALL
+
+
+def is_in_rehearsal(key: str) -> bool:
+    return "/rehearsal#" in key and any(name_of(parent(each)) == "code" for each in scopes_named(key, "rehearsal"))
+
+
+def is_rehearsed_read(call: str) -> bool:
+    """Whether a program's rehearsal made this call itself, as opposed to an agent that it called."""
+    return is_in_rehearsal(call) and name_of(parent(parent(call))) == "rehearsal"

@@ -5,6 +5,7 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from planrail import _keys
 from planrail._json import digest
 from planrail.errors import ToolError
 from planrail.events import Progress, ToolFinished, ToolStarted
@@ -106,7 +107,10 @@ class CallMemory:
         unwell: it fails alike, with nothing done in between that a failing test or query would respond to.
         """
         tool = (call.owner, call.tool)
-        if error is not None and (error.transient or error.code in SERVICE_DOWN):
+        is_outage = error is not None and (error.transient or error.code in SERVICE_DOWN)
+        if _keys.is_in_rehearsal(call.key):  # It may fail only because the writes before it were not made.
+            return is_outage
+        if is_outage:
             self.faults[tool] += 1
             return True
         if (
@@ -124,7 +128,7 @@ class CallMemory:
 
     def note_health(self, finished: ToolFinished) -> None:
         """The same for a stored call."""
-        if finished.ran:
+        if finished.ran and not _keys.is_in_rehearsal(finished.key):
             tool = (finished.owner, finished.tool)
             self.faults[tool] = self.faults[tool] + finished.faults if finished.faults else 0
 
