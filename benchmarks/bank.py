@@ -5,7 +5,7 @@
 A case is a session of a few steps: turns, overlapping turns, resumes, forks, cancels, a renamed tool, changed code.
 Any execution may lose its reply, crash, or outlive its timeout. Approvals are given blindly, as by `--yes`, unless they
 are marked as repeats. The rest goes to a person who looks at the bank before answering. Only the public API is used, so
-this file also runs on earlier releases.
+this file also runs on earlier releases. `--programs` runs the histories of `bank_programs` instead.
 """
 
 import argparse
@@ -19,13 +19,14 @@ import tempfile
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, nullcontext, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import planrail
+from benchmarks.bank_programs import ProgramCase, impatient_sandbox
 from planrail import Agent, Guards, Question, Result, Run, ToolError, idempotency_key, tool
 from planrail.errors import RunConflict, UsageError
 from planrail.journal import Journal, RunView, open_journal
@@ -408,12 +409,14 @@ def _payment(args: dict[str, Any]) -> Payment:
     return args["payee"], args["amount"]
 
 
-async def run_cases(seeds: Iterable[int], place: str, *, at_once: int = 8, verbose: bool = False) -> Report:
+async def run_cases(
+    seeds: Iterable[int], place: str, *, kind: type[Case | ProgramCase] = Case, at_once: int = 8, verbose: bool = False
+) -> Report:
     journal, report, pending = open_journal(place), Report(), iter(seeds)
 
     async def work() -> None:
         for seed in pending:
-            case = Case(seed, journal)
+            case = kind(seed, journal)
             for invariant in await asyncio.ensure_future(case.run()):
                 report.failed.setdefault(invariant, []).append(seed)
             report.cases += 1
@@ -427,7 +430,8 @@ async def run_cases(seeds: Iterable[int], place: str, *, at_once: int = 8, verbo
                 )
 
     try:
-        await asyncio.gather(*(work() for _ in range(at_once)))
+        with impatient_sandbox() if kind is ProgramCase else nullcontext():
+            await asyncio.gather(*(work() for _ in range(at_once)))
     finally:
         journal.close()
     return report
@@ -439,6 +443,7 @@ def main() -> None:
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--journal", choices=["sqlite", "postgresql"], default="sqlite")
     parser.add_argument("--verbose", action="store_true", help="print the history of each failing case")
+    parser.add_argument("--programs", action="store_true", help="cut programs short by deaths, stalls, limits, errors")
     options = parser.parse_args()
     logging.disable(logging.ERROR)
     with ExitStack() as stack:
@@ -448,7 +453,9 @@ def main() -> None:
 
             place = stack.enter_context(Postgres()).new_journal()
         seeds = range(options.first_seed, options.first_seed + options.cases)
-        report = asyncio.run(run_cases(seeds, place, verbose=options.verbose))
+        report = asyncio.run(
+            run_cases(seeds, place, kind=ProgramCase if options.programs else Case, verbose=options.verbose)
+        )
     failing = {seed for seeds in report.failed.values() for seed in seeds}
     summary = {"journal": options.journal, "cases": report.cases, "failing cases": len(failing)}
     failures = {name: {"cases": len(seeds), "seeds": sorted(seeds)[:10]} for name, seeds in report.failed.items()}
