@@ -56,6 +56,8 @@ class Source:
     """For an untraced or untrusted value: whether it says who or what the call acts on."""
     also: tuple[str, ...] = ()
     """The keys of other evidence that holds the same figure. Then `key` is only the likeliest."""
+    record: dict[str, Any] | None = field(default=None, compare=False)
+    """The object of a tool's result in which the value stands. Approvals have it, and calls that can be undone."""
 
 
 @dataclass(frozen=True)
@@ -122,6 +124,17 @@ class CallView:
 
 
 @dataclass(frozen=True)
+class Change:
+    """A call that changed something, or may have."""
+
+    key: str
+    tool: str
+    args: dict[str, Any]
+    certain: bool
+    """False if its outcome is unknown, if it crashed, if its tool declares no effect, or if it is a remote agent."""
+
+
+@dataclass(frozen=True)
 class Result:
     """How a run ended, or what it waits for."""
 
@@ -136,6 +149,8 @@ class Result:
     """The whole conversation, with earlier turns and without the instructions: the `history=` of a next run."""
     calls: list[CallView] = field(default_factory=list, repr=False)
     """Every call of this run, in order, those that a guard answered or stopped included."""
+    changes: list[Change] = field(default_factory=list, repr=False)
+    """What the run changed according to its journal, whatever `output` says. Empty if it changed nothing."""
 
 
 @dataclass(frozen=True)
