@@ -91,6 +91,20 @@ def follow_up(question: str, name: int | str) -> str:
     return f"{question}.{name}"
 
 
+def undo(number: int) -> str:
+    """The scope of one pass over the writes that are to be undone."""
+    return child("", "undo", number)
+
+
+def undo_tool(tool: str) -> str:
+    """The name under which a call of the tool is undone."""
+    return f"undo:{tool}"
+
+
+def is_undo_tool(name: str) -> bool:
+    return name.startswith("undo:")
+
+
 def is_about_its_call(key: str) -> bool:
     """Whether the runtime asks this question about the call above it, as opposed to the tool asking it."""
     return name_of(key) in _QUESTIONS_ABOUT_A_CALL

@@ -40,6 +40,8 @@ from planrail.runtime.run import Run, Strategy, scope_of
 from planrail.runtime.scope import Scope, Setup
 from planrail.runtime.session import earlier_ids
 from planrail.runtime.state import Ask
+from planrail.runtime.undo.jobs import run_that_undoes, undo_other_run
+from planrail.runtime.undo.reversal import ToolsByOwner
 from planrail.runtime.writes.unknown_outcomes import settle_orphans
 from planrail.strategies.plan import follow
 from planrail.tools import Tool, ToolSource, tool
@@ -72,6 +74,7 @@ class MoreOptions(TypedDict, total=False):
     documents: Sequence[Document | str | PathLike[str]]
     strategy: str | None
     review_plan: bool
+    atomic: bool
     launch: Mapping[str, Any] | None
 
 
@@ -201,6 +204,7 @@ class Agent:
         documents: Sequence[Document | str | PathLike[str]] = (),
         strategy: str | None = None,
         review_plan: bool = False,
+        atomic: bool = False,
         launch: Mapping[str, Any] | None = None,
     ) -> str:
         """Store a run without starting it, and return the id that `resume` takes.
@@ -208,7 +212,9 @@ class Agent:
         `session` names a conversation to continue. `plan` runs in place of any planning. `output` is the answer's
         type. `review_plan` puts even a plan with no write to the user. `launch` is JSON to keep with the run.
         `context` is for tools and instructions to read as `run.context`. `history` gives earlier turns from elsewhere.
+        With `atomic`, the run's writes are undone if it ends partial, failed or cancelled.
         """
+        _check_types(atomic=atomic)
         _check_types(id=id, session=session, strategy=strategy, review_plan=review_plan, launch=launch)
         stored_context, context_type = store_context(context)
         own_plan = None if plan is None else await self._checked(Plan.parse(plan))
@@ -240,6 +246,7 @@ class Agent:
             output_schema=typed.schema if typed else None,
             output_type=typed.name if typed else "",
             review_plan=review_plan,
+            atomic=atomic,
             key_scheme=2,
             launch=jsonable(dict(launch or {})),
         )
@@ -261,11 +268,23 @@ class Agent:
         `output` gives the answer's type where this process cannot find it. `force` takes over from a live process.
         """
         _check_types(id=id, answers=answers, ask=ask, on_event=on_event, force=force)
-        on_event = on_event and Drafts(on_event)
-        driver = Driver(
-            journal=self.journal, limits=self.limits, prepare=self._prepare, ask=ask, on_event=on_event, output=output
-        )
-        return await driver.drive(id, answers or {}, force=force)
+        driver = replace(self._driver(ask, on_event), output=output)
+        result = await driver.drive(id, answers or {}, force=force)
+        if result.status == "waiting" and driver.is_atomic:
+            self.journal._agents[id] = self
+        else:
+            self.journal._agents.pop(id, None)
+        return result
+
+    async def undo(self, run_id: str, *, ask: Ask | None = None, on_event: OnEvent | None = None) -> Result:
+        """Reverse a run's writes, latest first, after one approval. The result says what could not be reversed.
+
+        The undo is a run of its own, so one that waits is answered with `resume`. Calling this again goes on with it,
+        or tries again what it could not undo.
+        """
+        _check_types(id=run_id, ask=ask, on_event=on_event)
+        undoing = await run_that_undoes(self.journal, run_id)
+        return await replace(self._driver(ask, on_event), undoes_again=undoing != run_id).drive(undoing, {})
 
     async def learn(self, run_id: str) -> "Routine":
         """Have the planning model turn a completed run into a routine, which is checked against what the run did.
@@ -283,6 +302,7 @@ class Agent:
     run_sync = blocking(run)
     learn_sync = blocking(learn)
     resume_sync = blocking(resume)
+    undo_sync = blocking(undo)
 
     def as_tool(self) -> Tool:
         """This agent as a tool of another, within whose run, limits and journal it then works."""
@@ -362,6 +382,24 @@ class Agent:
         self._with_routines = self._with_routines or with_routines(tools, library)
         return self._with_routines
 
+    async def _tools_by_owner(self, owner: str = "") -> ToolsByOwner:
+        found: dict[tuple[str, str], Tool] = {}
+        for each in await self._load_tools():
+            found[owner, each.name] = each
+            if isinstance(agent := getattr(each.fn, "__self__", None), Agent):
+                found |= await agent._tools_by_owner(agent.name or "")
+        return found
+
+    def _driver(self, ask: Ask | None, on_event: OnEvent | None) -> Driver:
+        return Driver(
+            journal=self.journal,
+            limits=self.limits,
+            prepare=self._prepare,
+            tools_by_owner=self._tools_by_owner,
+            ask=ask,
+            on_event=on_event and Drafts(on_event),
+        )
+
     async def _checked(self, plan: Plan) -> Plan:
         tools = self._add_routines(await self._load_tools(), self._library)
         plan = resolve_spellings(plan, tools)
@@ -410,9 +448,16 @@ class Agent:
             task=task,
         )
 
+    async def _prepare_undo(self, started: RunStarted) -> tuple[Setup, Job]:
+        tools = await self._tools_by_owner()
+        setup = replace(await self._setup(started.task, self.model, Library()), context=load_context(started))
+        return setup, lambda scope, _: undo_other_run(scope, tools)
+
     async def _prepare(self, events: Sequence[Event]) -> tuple[Setup, Job]:
         started = events[0]
         assert isinstance(started, RunStarted)
+        if started.undoes:
+            return await self._prepare_undo(started)
         strategy = self._find_strategy(started.strategy)
 
         async def work(scope: Scope) -> Any:
@@ -453,7 +498,7 @@ _TYPES: dict[str, tuple[Any, str]] = {
     "ask": (Callable, "a function from a Question to its answer"),
     "on_event": (Callable, "a function of an event"),
     **dict.fromkeys(("name", "description", "id", "session"), (str, "text")),
-    **dict.fromkeys(("review_plan", "force"), (bool, "True or False")),
+    **dict.fromkeys(("review_plan", "atomic", "force"), (bool, "True or False")),
 }
 
 

@@ -19,9 +19,14 @@ CONVERSATION_EVENTS = (
     ev.QuestionAsked,
     ev.QuestionAnswered,
     ev.RunEnded,
+    ev.WriteUndone,
 )
 """The kinds of event that `conversation_of` reads after a run's first."""
 
+UNDONE = "undone"
+"""The error code under which later turns see a call that has been undone."""
+
+_MAX_UNDONE = 10
 _RUNTIME_TOOLS = ("read_result", "find_tools")
 _ROLES: dict[str, Any] = {"system": "system", "developer": "system", "user": "user", "human": "user"}
 _ROLES |= {"assistant": "assistant", "ai": "assistant", "tool": "tool", "function": "tool"}
@@ -36,7 +41,7 @@ def conversation_of(runs: Iterable[Sequence[ev.Event]]) -> list[Message]:
         assert isinstance(started, ev.RunStarted)
         messages = list(started.history) or messages
         request = Message("user", started.task, images=started.images, documents=started.documents)
-        messages += [request, *_work(events), Message("assistant", answer_of(events))]
+        messages += [request, *_work(events), Message("assistant", answer_of(events) + _undone_since(events))]
     return messages
 
 
@@ -48,6 +53,24 @@ def answer_of(events: Sequence[ev.Event]) -> str:
     if ended.questions:
         return "\n".join(question.text for question in ended.questions)
     return as_text(ended.output) if ended.output not in (None, "") else f"(No answer: {ended.error})"
+
+
+def _undone_since(events: Sequence[ev.Event]) -> str:
+    """What to add to an answer that still says "booked"."""
+    calls: list[ev.WriteUndone] = []
+    for event in events:
+        if isinstance(event, ev.RunEnded):
+            calls.clear()
+        elif isinstance(event, ev.WriteUndone):
+            calls.append(event)
+    shown = [describe_call(call.tool, call.args) for call in calls[:_MAX_UNDONE]]
+    more = f", and {len(calls) - len(shown)} more" if len(calls) > len(shown) else ""
+    return f"\n(The user has since undone: {'; '.join(shown)}{more}.)" if calls else ""
+
+
+def _as_undone(call: ev.ToolFinished) -> ev.ToolFinished:
+    said = f"This call took effect, and was later undone. Its result had been: {clip(as_text(call.value), 500)}"
+    return replace(call, error=UNDONE, message=said)
 
 
 def describe_call(tool: str, args: dict[str, Any], limit: int = 300) -> str:
@@ -91,6 +114,7 @@ def _work(events: Sequence[ev.Event]) -> list[Message]:
     entries: list[Message | _Calls] = []
     latest: dict[str, _Calls] = {}
     asked: dict[str, str] = {}
+    undone = {event.key for event in events if isinstance(event, ev.WriteUndone)}
     for event in events:
         scope = _keys.parent(event.key)
         match event:
@@ -101,7 +125,7 @@ def _work(events: Sequence[ev.Event]) -> list[Message]:
             case ev.ToolFinished() if _is_part_of_conversation(event, scope):
                 calls = latest.get(scope) or _Calls(Message("assistant"))
                 entries += [] if calls.finished else [calls]
-                calls.finished.append(event)
+                calls.finished.append(_as_undone(event) if event.key in undone else event)
             case ev.QuestionAsked(question=question) if question.kind == "value":
                 asked[question.id] = question.text
             case ev.QuestionAnswered() if event.question_id in asked and not isinstance(event.answer, bool):
@@ -111,7 +135,8 @@ def _work(events: Sequence[ev.Event]) -> list[Message]:
 
 def _is_part_of_conversation(call: ev.ToolFinished, scope: str) -> bool:
     """Whether later turns see this call. They see only the answer of a nested agent, not its calls."""
-    return (call.ran or call.error == "refused") and call.tool not in _RUNTIME_TOOLS and "/agent#" not in scope
+    is_the_runtimes = call.tool in _RUNTIME_TOOLS or _keys.is_undo_tool(call.tool)
+    return (call.ran or call.error == "refused") and not is_the_runtimes and "/agent#" not in scope
 
 
 def read_messages(entries: Any, name: str) -> list[Message]:

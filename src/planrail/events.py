@@ -25,6 +25,7 @@ __all__ = [
     "RunForked",
     "RunResumed",
     "RunStarted",
+    "RunUndone",
     "StepChanged",
     "StrategyChosen",
     "SubtaskChanged",
@@ -33,7 +34,10 @@ __all__ = [
     "TodosChanged",
     "ToolFinished",
     "ToolStarted",
+    "UndoEnded",
+    "UndoStarted",
     "ValueRecorded",
+    "WriteUndone",
 ]
 
 StepState = Literal["waiting", "running", "done", "failed", "skipped"]
@@ -86,6 +90,10 @@ class RunStarted(Event, name="run_started"):
     """`module:name` of the output's class. It is looked up among loaded modules, never imported."""
     review_plan: bool = False
     """Whether every plan is put to the user, not only one that writes."""
+    atomic: bool = False
+    """Whether its writes are undone if it ends partial, failed or cancelled."""
+    undoes: str | None = None
+    """The run whose writes this one reverses."""
     key_scheme: int = 1
     """From 2, the keys of a workflow's questions and of unordered model calls hold a digest of what they ask."""
     launch: dict[str, Any] = field(default_factory=dict)
@@ -247,11 +255,43 @@ class ToolFinished(Event, name="tool_finished"):
     """The key of the earlier call whose result stands for this one. `value` is not stored again."""
     proposed: dict[str, Any] | None = None
     """The original arguments, where the user changed them."""
+    memo: dict[str, Any] = field(default_factory=dict)
+    """What a tool of the toolbox has kept for its undo, such as a file's old content."""
     progress: Progress = "new"
     owner: str = ""
     fingerprint: str = ""
     input_hash: str = ""
     seconds: float = 0.0
+
+
+@dataclass(kw_only=True)
+class UndoStarted(Event, name="undo_started"):
+    """A pass over the writes to undo. Until it has ended, a resume goes on with it and runs no strategy."""
+
+    ending: RunEnded | None = None
+    """How an atomic run had come to end, before it began to undo its own writes."""
+
+
+@dataclass(kw_only=True)
+class UndoEnded(Event, name="undo_ended"):
+    """Has the key of its `UndoStarted`."""
+
+
+@dataclass(kw_only=True)
+class RunUndone(Event, name="run_undone"):
+    """Another run has begun to undo this one's writes, so this one can never go on. It may follow the last end."""
+
+    by: str
+
+
+@dataclass(kw_only=True)
+class WriteUndone(Event, name="write_undone"):
+    """Has the key of the call that was reversed, and is stored in that call's run. It may follow the last end."""
+
+    tool: str
+    args: dict[str, Any] = field(default_factory=dict)
+    attempt: str = ""
+    """Names the call's execution, as the copy of it in a fork does too."""
 
 
 @dataclass(kw_only=True)

@@ -121,6 +121,7 @@ class CallView:
     sources: list[Source] = field(default_factory=list)
     started: float = 0.0
     seconds: float = 0.0
+    undone: bool = False
 
 
 @dataclass(frozen=True)

@@ -1,19 +1,19 @@
 """Test an agent with no network: a scripted model, and the replay of a stored run."""
 
 from dataclasses import replace
+from itertools import takewhile
 from typing import Any
 
 from planrail._json import dumps
 from planrail._threads import run_blocking
 from planrail.agent import Agent
 from planrail.errors import ModelError
-from planrail.events import RunEnded, RunStarted
+from planrail.events import RunEnded, RunStarted, RunUndone, UndoStarted
 from planrail.journal import open_journal
 from planrail.messages import Message, ModelReply, ModelRequest, OnDelta, ToolCall
 from planrail.plans import Plan
 from planrail.results import Result
 from planrail.runtime.concurrency import maybe_await
-from planrail.runtime.driver import Driver
 
 __all__ = ["ScriptedModel", "call", "replay"]
 
@@ -95,9 +95,9 @@ async def _replay(agent: Agent, run_id: str) -> Result:
     scratch = open_journal(":memory:")
     await scratch._create(started)
     attempt = await scratch._claim(run_id)
-    for event in rest:
+    for event in takewhile(lambda event: not isinstance(event, RunUndone | UndoStarted), rest):
         if not isinstance(event, RunEnded):
             await attempt.append(event)
     await attempt.release()
-    driver = Driver(journal=scratch, limits=agent.limits, prepare=agent._prepare, offline=True)
+    driver = replace(agent._driver(None, None), journal=scratch, offline=True)
     return await driver.drive(run_id, {})

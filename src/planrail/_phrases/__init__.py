@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from planrail._phrases import endings, export, findings, questions, routines, terminal
+from planrail._phrases import endings, export, findings, questions, routines, terminal, undo
 from planrail._text import is_chinese
 
 _PHRASES = {
@@ -12,6 +12,7 @@ _PHRASES = {
     **questions.PHRASES,
     **routines.PHRASES,
     **terminal.PHRASES,
+    **undo.PHRASES,
 }
 
 

@@ -15,6 +15,7 @@ from planrail.errors import UsageError
 from planrail.events import Event, QuestionAnswered, QuestionAsked, RunEnded, StepChanged, ToolFinished
 from planrail.journal import rows
 from planrail.journal.database import Sql
+from planrail.journal.undoing import ROLLBACK, cannot_build_on
 from planrail.questions.kinds import CallApproval, Guess, UnknownOutcome, subject_of
 from planrail.results import OVER, Question
 
@@ -29,6 +30,7 @@ _ABOUT_WRITES = (
     ev.RunResumed,
     ev.RunForked,
     ev.RunEnded,
+    ev.WriteUndone,
 )
 
 ALWAYS_APPROVED = "always"
@@ -162,13 +164,24 @@ def events_for_fork(events: list[Event], at: str | int | None, result: Any) -> l
         call = _call_at(events, at)
         edited = replace(call, value=jsonable(result), error=None, message="", faults=0, reused=None)
         kept = [*events[: call.seq - 1], edited]
+    _require_nothing_undone(events, kept)
     stale = _stale_questions(kept)
     return [
         event
         for event in kept
-        if not isinstance(event, RunEnded)
+        if not isinstance(event, RunEnded | ev.RunUndone | ev.UndoStarted | ev.UndoEnded)
+        and not _keys.is_inside(event.key, ROLLBACK)
         and not (isinstance(event, QuestionAsked | QuestionAnswered) and event.key in stale)
     ]
+
+
+def _require_nothing_undone(events: list[Event], kept: list[Event]) -> None:
+    if isinstance(started := events[0], ev.RunStarted) and started.undoes:
+        raise UsageError(f"An undo cannot be forked. To try it again, use `planrail undo {started.undoes}`.")
+    undone = {event.key: event for event in events if isinstance(event, ev.WriteUndone)}
+    for event in kept:
+        if isinstance(event, ev.ToolStarted) and event.key in undone:
+            raise cannot_build_on(undone[event.key])
 
 
 def _events_at(events: list[Event], at: str | int) -> list[Event]:

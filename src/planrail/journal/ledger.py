@@ -91,6 +91,7 @@ class Write:
     """Whether its outcome was unknown at some time."""
     has_result: bool = False
     """Whether the tool itself said how it ended, which no answer can overrule."""
+    undone: bool = False
     seen: bool = False
     """Whether a model of its run has replied since."""
 
@@ -224,9 +225,12 @@ class Ledger:
                 self._ask(event)
             case ev.QuestionAnswered():
                 self._answer(event)
+            case ev.WriteUndone():
+                for write in self._attempts[event.attempt]:
+                    write.undone = True
             case ev.RunForked():
                 self._fork(event.run_id)
-            case ev.RunEnded() | ev.RunResumed():
+            case ev.RunEnded() | ev.RunResumed() | ev.UndoStarted():
                 self.end_attempt(event.run_id)
 
     def end_attempt(self, run_id: str) -> None:
@@ -382,6 +386,8 @@ def note_side_effects(ended: ev.RunEnded, writes: Iterable[Write], chinese: bool
     """Add to an early end what its run may have changed, so that "cancelled" is never read as "nothing happened"."""
     remarks = []
     for write in writes:
+        if write.undone:
+            continue
         call = describe_call(write.tool, write.args)
         if write.state in ("running", "unknown"):
             remarks.append(phrase("outcome_unknown", chinese, call=call))

@@ -12,10 +12,11 @@ from planrail._json import Large, digest, dumps, from_data, to_data, to_json
 from planrail._phrases import phrase
 from planrail._text import is_chinese
 from planrail.errors import JournalError, RunNotFound
-from planrail.events import Event, ModelReplied, RunEnded, ToolFinished, ValueRecorded, event_from_data
+from planrail.events import Event, ModelReplied, RunEnded, ToolFinished, UndoStarted, ValueRecorded, event_from_data
 from planrail.journal import leases
 from planrail.journal.database import Sql
 from planrail.journal.ledger import Ledger, note_side_effects
+from planrail.journal.undoing import ROLLBACK, needs_rollback, unfinished_undo
 from planrail.journal.view import RunState, RunView
 from planrail.results import Usage
 
@@ -31,7 +32,7 @@ _UNSTORABLE = re.compile(r"[\x00\ud800-\udfff]")
 def _excerpt_of(event: Event) -> Event | None:
     """`None` for an event that must stay whole. A result with pictures must, since their markers stand in it."""
     if isinstance(event, ToolFinished) and not event.images:
-        return replace(event, value=_ends(event.value, _EXCERPT_CHARS), excerpt=True)
+        return replace(event, value=_ends(event.value, _EXCERPT_CHARS), memo={}, excerpt=True)
     return replace(event, value=_ends(event.value, _EXCERPT_CHARS)) if isinstance(event, ValueRecorded) else None
 
 
@@ -280,6 +281,12 @@ def end_cancelled(sql: Sql, run_id: str, reason: str = "") -> None:
     chinese = is_chinese(view.started.task)
     error = reason or phrase("cancelled", chinese)
     ended = RunEnded(status="cancelled", error=error, findings=list(view.findings), usage=view.usage)
-    note_side_effects(ended, Ledger.fold(events), chinese)
+    ledger = Ledger.fold(events)
+    if needs_rollback(events, ledger, ended):
+        events.append(UndoStarted(key=ROLLBACK, ending=ended))
+        append_unowned(sql, run_id, events[-1])
+    note_side_effects(ended, ledger, chinese)
+    if view.started.atomic and unfinished_undo(events):  # The journal has no tools, so an agent has to.
+        ended.error = f"{ended.error} {phrase('undo_owed', chinese, run=run_id)}"
     append_unowned(sql, run_id, ended)
     mark_ended(sql, run_id, ended)

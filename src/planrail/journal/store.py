@@ -7,17 +7,17 @@ import secrets
 import threading
 import time
 import weakref
-from collections.abc import AsyncGenerator, Callable, Iterable, Mapping
+from collections.abc import AsyncGenerator, Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import timedelta
 from functools import partial
 from os import PathLike
-from typing import Any
+from typing import Any, Protocol
 
 from planrail._extras import require_extra
 from planrail._text import clip
 from planrail.errors import RunConflict, RunNotFound, UsageError
-from planrail.events import Event, RunForked, RunStarted
+from planrail.events import Event, RunForked, RunStarted, RunUndone, UndoEnded, UndoStarted
 from planrail.journal import family, fulltext, leases, rows
 from planrail.journal.attempt import Attempt
 from planrail.journal.database import Database, Sql
@@ -28,12 +28,18 @@ from planrail.journal.requests import RequestReader
 from planrail.journal.routine_uses import Uses, count_uses
 from planrail.journal.rows import RunSummary, storable
 from planrail.journal.sqlite import MEMORY, SqliteDatabase
+from planrail.journal.undoing import unfinished_undo
 from planrail.journal.view import RunState, RunView
+from planrail.results import OVER
 
 MAX_ID_LENGTH = 200
 _STATES = ("queued", "running", "interrupted", "waiting", "completed", "partial", "failed", "cancelled")
 
 _DELETE_BATCH = 200
+
+
+class Resumer(Protocol):
+    async def resume(self, id: str) -> object: ...
 
 
 class Journal:
@@ -42,6 +48,8 @@ class Journal:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._heartbeat = Heartbeat(database)
+        self._agents: weakref.WeakValueDictionary[str, Resumer] = weakref.WeakValueDictionary()
+        """By the id of a run that waits, the agent of this process that could roll it back."""
 
     def __repr__(self) -> str:
         return f"Journal({self.name!r})"
@@ -51,10 +59,10 @@ class Journal:
         """The path, or the URL without its password."""
         return self._database.name
 
-    async def _create(self, started: RunStarted) -> None:
-        """Store a new run as "queued". Raises `RunConflict` if its id is taken."""
+    async def _create(self, started: RunStarted, *, relative: str | None = None) -> None:
+        """Store a new run as "queued", in the family of `relative`. Raises `RunConflict` if its id is taken."""
         started.time = started.time or time.time()
-        await self._insert(started.run_id, started, [], created=started.time)
+        await self._insert(started.run_id, started, [], created=started.time, source=relative)
         started.seq = 1
 
     async def _claim(
@@ -101,6 +109,46 @@ class Journal:
                 rows.end_cancelled(sql, run_id, reason)
 
         await self._database.transact(work, "write")
+
+    async def _begin_undo(self, run_id: str, by: str, last_seq: int) -> bool:
+        """Close a run for good, as another is about to undo its writes. False if it has gone on since `last_seq`."""
+
+        def work(sql: Sql) -> bool:
+            run = rows.get_run(sql, run_id, lock=True)
+            if rows.read_excerpts(sql, run_id, kinds=[RunUndone]):
+                return True
+            if run.driver or run.summary.last_seq != last_seq:
+                return False
+            rows.append_unowned(sql, run_id, RunUndone(by=by))
+            if run.summary.status not in OVER:
+                rows.end_cancelled(sql, run_id)
+            return True
+
+        return await self._database.transact(work, "durable")
+
+    async def _annotate(self, run_id: str, events: Sequence[Event]) -> None:
+        """Add to a run that `_begin_undo` has closed. A resume that claims it meanwhile lets go at once."""
+
+        def work(sql: Sql) -> bool:
+            if rows.get_run(sql, run_id, lock=True).driver:
+                return False
+            for event in events:
+                rows.append_unowned(sql, run_id, event)
+            return True
+
+        while not await self._database.transact(work, "write"):
+            await asyncio.sleep(0.02)
+
+    async def _owes_rollback(self, run_id: str) -> bool:
+        """Whether it is an atomic run that was cancelled while no process was there to undo its writes."""
+
+        def work(sql: Sql) -> bool:
+            if not any(run.summary.status == "cancelled" for run in rows.select_runs(sql, "WHERE id = ?", run_id)):
+                return False
+            undo = unfinished_undo(rows.read_excerpts(sql, run_id, kinds=[UndoStarted, UndoEnded]))
+            return undo is not None and undo.ending is not None
+
+        return await self._database.transact(work, "read")
 
     async def watch(self, run_id: str, *, after: int = 0) -> AsyncGenerator[Event, None]:
         """Stored events as they come, from any process. A run can go on after a `RunEnded`, so this never stops."""
@@ -205,7 +253,11 @@ class Journal:
         await self._database.transact(work, "durable")
 
     async def cancel(self, run_id: str) -> None:
-        """Cancel a run, wherever it is driven. One that is over stays as it is."""
+        """Cancel a run, wherever it is driven. One that is over stays as it is.
+
+        An atomic run is rolled back by the process that drives it, or by this one if its agent left the run waiting.
+        Otherwise `Agent.resume` does that.
+        """
 
         def work(sql: Sql) -> None:
             run = rows.get_run(sql, run_id, lock=True)
@@ -215,6 +267,9 @@ class Journal:
                 rows.end_cancelled(sql, run_id)
 
         await self._database.transact(work, "durable")
+        if (agent := self._agents.pop(run_id, None)) and await self._owes_rollback(run_id):
+            with suppress(RunConflict):  # Another process is at it.
+                await agent.resume(run_id)
 
     async def fork(
         self,

@@ -7,6 +7,8 @@ from typing import Any, Literal
 from planrail import _keys
 from planrail import events as ev
 from planrail._json import as_text, to_data
+from planrail._phrases import phrase
+from planrail._text import is_chinese
 from planrail.conversation import CONVERSATION_EVENTS, conversation_of
 from planrail.journal.sources import evidence_in, likeliest
 from planrail.results import CallView as CallView
@@ -15,7 +17,7 @@ from planrail.results import Finding, Question, Result, Source, Status, Usage
 RunState = Status | Literal["queued", "running", "interrupted"]
 
 _NEVER_STORED = (ev.TextDelta, ev.ModelStarted)
-_AFTER_A_BREAK = (ev.RunResumed, ev.RunForked, ev.RunEnded)
+_AFTER_A_BREAK = (ev.RunResumed, ev.RunForked, ev.RunEnded, ev.UndoStarted)
 """These, and a question about a write's outcome, may be stored long after the run's process died."""
 _TIMED = (ev.ModelReplied, ev.ModelFailed, ev.ToolFinished)
 
@@ -209,6 +211,11 @@ class RunView:
                 self._open.pop(event.question_id, None)
                 if self.status == "waiting" and not self._open:
                     self.status, self.ended = "queued", None
+            case ev.WriteUndone():  # This and the next may come long after the run has ended.
+                self.calls[event.key].undone = True
+            case ev.RunUndone():
+                note = phrase("undone_later", is_chinese(self.started.task), run=event.by)
+                self.findings = [*self.findings, Finding("undone", note)]
             case _:
                 self.status, self.ended = "running", None
                 self._advance(event)
@@ -226,6 +233,9 @@ class RunView:
         match event:
             case ev.RunResumed():
                 self.model = event.model or self.model
+                self._end_attempt()
+            case ev.UndoStarted():
+                self._open = {}
                 self._end_attempt()
             case ev.ModelReplied(reply=reply):
                 for usage in self._usages(event.key):

@@ -41,6 +41,8 @@ class Outcome:
     findings: list[Finding] = field(default_factory=list)
     sources: list[Source] = field(default_factory=list)
     shortfall: str | None = None
+    has_failed: bool = False
+    """Whether it fell short of every part of its task."""
 
 
 async def conclude(scope: Scope, work: Awaitable[Any], output: OutputType | None, *, by_model: bool) -> Outcome:

@@ -3,16 +3,28 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeVar
 
 from planrail import events as ev
 from planrail._json import jsonable
 from planrail._secrets import error_message, error_trace
-from planrail.errors import Incomplete, JournalError, ModelError, Rejected, ReplayError, RunConflict, Stopped, Waiting
+from planrail.errors import (
+    Incomplete,
+    JournalError,
+    ModelError,
+    Rejected,
+    ReplayError,
+    RunConflict,
+    Stopped,
+    UsageError,
+    Waiting,
+)
 from planrail.journal import Attempt, Journal
 from planrail.journal.ledger import note_side_effects
 from planrail.journal.questions import answer_events
+from planrail.journal.undoing import ROLLBACK, cannot_build_on, needs_rollback, unfinished_undo
 from planrail.results import Result, Status
 from planrail.runtime.conclusion import Outcome
 from planrail.runtime.concurrency import start_task
@@ -21,15 +33,21 @@ from planrail.runtime.limits import Limits
 from planrail.runtime.listeners import OnEvent, notify, observers
 from planrail.runtime.outputs import OutputType
 from planrail.runtime.scope import Scope, Setup
-from planrail.runtime.session import load_turns, stored_result, with_history
+from planrail.runtime.session import Turn, load_turns, stored_result, with_history
 from planrail.runtime.state import Ask, State
+from planrail.runtime.tool_execution import WRITE_GRACE_SECONDS
+from planrail.runtime.undo.jobs import roll_back
+from planrail.runtime.undo.reversal import ToolsByOwner
 
 INTERRUPTED = "interrupted"
 """`task.cancel(INTERRUPTED)` gives the run up without ending it, so that another process can go on."""
 
 _log = logging.getLogger("planrail")
 
+_UNLIMITED = Limits(tool_calls=None, seconds=None)
+"""For undos. There is at most one for each write, and a run that has used up its limits must still be undone."""
 
+T = TypeVar("T")
 Job = Callable[[Scope, OutputType | None], Awaitable[Outcome]]
 Prepare = Callable[[Sequence[ev.Event]], Awaitable[tuple[Setup, Job]]]
 
@@ -41,11 +59,15 @@ class Driver:
     journal: Journal
     limits: Limits
     prepare: Prepare
+    tools_by_owner: Callable[[], Awaitable[ToolsByOwner]]
     ask: Ask | None = None
     on_event: OnEvent | None = None
     output: Any = None
     offline: bool = False
+    undoes_again: bool = False
+    """Whether an undo that has completed looks again for writes that stand."""
     _state: State | None = None
+    _is_rolling_back: bool = False
     _early_stop: BaseException | None = None
 
     async def drive(self, run_id: str, answers: Mapping[str, Any], *, force: bool = False) -> Result:
@@ -53,13 +75,21 @@ class Driver:
         attempt = await self.journal._claim(
             run_id,
             force=force,
-            on_cancel=lambda: self._abort(Stopped("", cancelled=True)),
+            on_cancel=self._cancel,
             on_lost=lambda: self._abort(taken_over),
         )
         try:
             return await self._drive(attempt, answers)
         finally:
             await attempt.release()
+
+    @property
+    def is_atomic(self) -> bool:
+        return self._state is not None and self._state.started.atomic
+
+    def _cancel(self) -> None:
+        if not self._is_rolling_back:  # That is what a cancel would lead to.
+            self._abort(Stopped("", cancelled=True))
 
     def _abort(self, reason: BaseException) -> None:
         if self._state:
@@ -68,30 +98,67 @@ class Driver:
             self._early_stop = reason
 
     async def _drive(self, attempt: Attempt, answers: Mapping[str, Any]) -> Result:
-        started, last = attempt.events[0], attempt.events[-1]
+        started = attempt.events[0]
         assert isinstance(started, ev.RunStarted)
         output_type = OutputType.of_run(started, self.output)
         new_answers = answer_events(attempt.events, answers) if answers else []
-        if isinstance(last, ev.RunEnded) and last.status == "completed":
+        if self._is_final(started, attempt.events):
             result = await stored_result(self.journal, attempt.events)
-            return replace(result, output=output_type.read(result.output)) if output_type else result
+            if output_type and result.status == "completed":
+                return replace(result, output=output_type.read(result.output))
+            return result
 
         setup, job = await self.prepare(attempt.events)
-        state = self._state = State(
+        rollback = unfinished_undo(attempt.events) if started.atomic else None
+        limits = _UNLIMITED if rollback or started.undoes else self.limits
+        state = self._new_state(attempt, await self._earlier_turns(started), setup, limits)
+        if rollback:
+            await self._open(state, attempt, setup, new_answers)
+            return await self._roll_back(Scope(state, setup), attempt, rollback)
+        state.stop = self._early_stop
+        await _require_inherited_writes(state)
+        await self._open(state, attempt, setup, new_answers)
+        scope = Scope(state, replace(setup, history=tuple(started.history or state.history)))
+        return await self._supervise(scope, attempt, job(scope, output_type))
+
+    def _is_final(self, started: ev.RunStarted, events: list[ev.Event]) -> bool:
+        """Whether a resume only gives the stored result. Raises `UsageError` if it cannot even do that."""
+        last = next(event for event in reversed(events) if not isinstance(event, ev.RunUndone | ev.WriteUndone))
+        if isinstance(last, ev.RunEnded) and last.status == "completed":
+            return not self.undoes_again
+        if undone := next((event for event in events if isinstance(event, ev.RunUndone)), None):
+            raise UsageError(
+                f"The run {started.run_id!r} has been undone (see `planrail show {undone.by}`), so it cannot go on "
+                "from its results. Start a new run."
+            )
+        return started.atomic and any(isinstance(event, ev.UndoEnded) for event in events)
+
+    async def _earlier_turns(self, started: ev.RunStarted) -> list[Turn]:
+        """An atomic turn that this one has cancelled is rolled back first, so that the model hears of it."""
+        turns = await load_turns(self.journal, started, withdraw=True)
+        own = [turn.started for turn in turns if not turn.is_over and turn.started.agent == started.agent]
+        owing = [each.run_id for each in own if each.atomic and await self.journal._owes_rollback(each.run_id)]
+        for run_id in owing:
+            driver = Driver(
+                journal=self.journal, limits=self.limits, prepare=self.prepare, tools_by_owner=self.tools_by_owner
+            )
+            with suppress(RunConflict):  # Another process is at it.
+                await driver.drive(run_id, {})
+        return await load_turns(self.journal, started) if owing else turns
+
+    def _new_state(self, attempt: Attempt, earlier: list[Turn], setup: Setup, limits: Limits) -> State:
+        self._state = State(
             attempt,
-            await load_turns(self.journal, started, withdraw=True),
+            earlier,
             journal=self.journal,
             tools=setup.tools,
-            limits=self.limits,
+            limits=limits,
             guards=setup.guards,
             ask=self.ask,
             on_event=self.on_event,
             offline=self.offline,
         )
-        state.stop = self._early_stop
-        await self._open(state, attempt, setup, new_answers)
-        scope = Scope(state, replace(setup, history=tuple(started.history or state.history)))
-        return await self._supervise(state, job(scope, output_type), typed=output_type is not None)
+        return self._state
 
     async def _open(self, state: State, attempt: Attempt, setup: Setup, answers: list[ev.Event]) -> None:
         if len(attempt.events) == 1:
@@ -105,24 +172,9 @@ class Driver:
         for event in answers:
             await state.append(event, durable=True)
 
-    async def _supervise(self, state: State, work: Awaitable[Outcome], *, typed: bool) -> Result:
-        async def caught() -> Outcome | BaseException:
-            state.task = asyncio.current_task()
-            state.budget.start_clock(state.abort)
-            try:
-                try:
-                    return await work
-                finally:  # A bare `asyncio.gather` leaves its other calls running when one raises.
-                    while state.calling and state.stop is None:
-                        await asyncio.wait(state.calling.values())
-                    await state.flush()
-            except BaseException as error:  # Even SystemExit, which would otherwise stop the event loop.
-                return _deciding_error(error)
-            finally:
-                state.task = None
-                state.budget.stop_clock()
-
-        task = start_task(caught(), ordered=True)
+    async def _supervise(self, scope: Scope, attempt: Attempt, work: Awaitable[Outcome]) -> Result:
+        state = scope.state
+        task = start_task(_caught(state, work), ordered=True)
         try:
             outcome = await asyncio.shield(task)
         except asyncio.CancelledError as cancellation:
@@ -130,37 +182,121 @@ class Driver:
             state.abort(Stopped(INTERRUPTED if handing_over else "", cancelled=True))
             await asyncio.wait([task])
             if not handing_over and not isinstance(state.stop, JournalError):
-                await self._end(state, Stopped("", cancelled=True), typed=typed)
+                await self._end(scope, attempt, Stopped("", cancelled=True))
             raise
         if state.stop is not None and (not isinstance(outcome, Outcome) or not isinstance(state.stop, Stopped)):
             outcome = state.stop
         if isinstance(outcome, JournalError) or (self.offline and isinstance(outcome, ReplayError)):
             raise outcome
-        return await self._end(state, outcome, typed=typed)
+        return await self._end(scope, attempt, outcome)
 
-    async def _end(self, state: State, outcome: Outcome | BaseException, *, typed: bool) -> Result:
-        if isinstance(outcome, Outcome):
-            output = outcome.output
-            status: Status = "partial" if outcome.shortfall else "completed"
-            ended = ev.RunEnded(status=status, output=jsonable(output), error=outcome.shortfall)
-            ended.findings, ended.sources = outcome.findings, outcome.sources
-        else:
-            ended = _early_end(state, outcome)
-            if typed and ended.output is not None:  # Prose is not of the promised type.
-                ended.error, ended.output = ended.output, None
-            output = ended.output
-        raised = list(state.findings.values())
-        ended.findings = [*raised, *(new for new in ended.findings if new not in raised)]
+    async def _end(self, scope: Scope, attempt: Attempt, outcome: Outcome | BaseException) -> Result:
+        state = scope.state
+        ended = _ending(state, outcome)
+        if _must_roll_back(state, ended) and not self.offline:
+            return await self._begin_rollback(scope, attempt, _ending(state, outcome, can_go_on=False))
         if ended.status != "waiting" and not isinstance(outcome, Outcome):
             note_side_effects(ended, state.ledger.of_run(state.started.run_id), state.chinese)
-        # After a limit or the model's failure, a resume simply goes on.
-        if ended.status in ("partial", "failed") and not isinstance(outcome, Stopped | ModelError | ReplayError):
+        # After a limit or the model's failure, a resume simply goes on. An undo tries again by a pass of its own.
+        may_retry = not (isinstance(outcome, Stopped | ModelError | ReplayError) or state.started.undoes)
+        if ended.status in ("partial", "failed") and may_retry:
             ended.retry = state.retries.keys_to_retry(state.events)
-        ended.usage = state.budget.with_time(state.view.usage)
-        await state.append(ended)
-        result = state.view.result
-        assert result is not None
-        return with_history(replace(result, output=output), state.started, state.history)
+        result = await _store(state, ended)
+        return replace(result, output=outcome.output) if isinstance(outcome, Outcome) else result
+
+    async def _begin_rollback(self, scope: Scope, attempt: Attempt, ending: ev.RunEnded) -> Result:
+        """The rollback gets a state of its own, so that whatever the strategy left running stays stopped."""
+        old = scope.state
+        self._is_rolling_back = True
+        old.abort(Stopped("", cancelled=True))
+        if old.calling:
+            await asyncio.wait(old.calling.values(), timeout=2 * WRITE_GRACE_SECONDS)
+        begun = ev.UndoStarted(key=ROLLBACK, ending=ending)
+        await old.append(begun, durable=True)
+        attempt.events = await self.journal.events(attempt.run_id)
+        state = self._new_state(attempt, await load_turns(self.journal, old.started), scope.setup, _UNLIMITED)
+        return await self._roll_back(Scope(state, scope.setup), attempt, begun)
+
+    async def _roll_back(self, scope: Scope, attempt: Attempt, begun: ev.UndoStarted) -> Result:
+        """A cancel lets it finish. Only a handover or a second cancel leaves the rest to a resume."""
+        self._is_rolling_back = True
+        task = start_task(self._undo_and_end(scope, attempt, begun), ordered=True)
+        try:
+            return await asyncio.shield(task)
+        except asyncio.CancelledError as cancellation:
+            if cancellation.args != (INTERRUPTED,):
+                await asyncio.wait([task])
+            raise
+        finally:
+            scope.state.abort(Stopped(INTERRUPTED, cancelled=True))
+            await asyncio.gather(task, return_exceptions=True)
+
+    async def _undo_and_end(self, scope: Scope, attempt: Attempt, begun: ev.UndoStarted) -> Result:
+        state = scope.state
+        events = await self.journal.events(attempt.run_id)
+        outcome = await _caught(state, roll_back(scope, events, begun, await self.tools_by_owner()))
+        if isinstance(outcome, ev.RunEnded):
+            state.defer(ev.UndoEnded(key=begun.key))
+            return await _store(state, outcome)
+        if state.stop is not None or isinstance(outcome, JournalError):
+            raise state.stop or outcome
+        if state.open_questions:
+            return await _store(state, _early_end(state, Waiting()))
+        owed = state.say("undo_owed", run=attempt.run_id)
+        return await _store(state, ev.RunEnded(status="failed", error=f"{error_message(outcome)} {owed}"))
+
+
+async def _caught(state: State, work: Awaitable[T]) -> T | BaseException:
+    state.task = asyncio.current_task()
+    state.budget.start_clock(state.abort)
+    try:
+        try:
+            return await work
+        finally:  # A bare `asyncio.gather` leaves its other calls running when one raises.
+            while state.calling and state.stop is None:
+                await asyncio.wait(state.calling.values())
+            await state.flush()
+    except BaseException as error:  # Even SystemExit, which would otherwise stop the event loop.
+        return _deciding_error(error)
+    finally:
+        state.task = None
+        state.budget.stop_clock()
+
+
+async def _require_inherited_writes(state: State) -> None:
+    """A fork's source may have been undone since the fork was made."""
+    if state.view.forked:
+        await state.family.catch_up()
+        if undone := next((write for write in state.ledger.of_run(state.started.run_id) if write.undone), None):
+            raise cannot_build_on(undone)
+
+
+def _must_roll_back(state: State, ended: ev.RunEnded) -> bool:
+    return state.started.atomic and needs_rollback(state.events, state.ledger.of_run(state.started.run_id), ended)
+
+
+def _ending(state: State, outcome: Outcome | BaseException, *, can_go_on: bool = True) -> ev.RunEnded:
+    if isinstance(outcome, Outcome):
+        status: Status = "failed" if outcome.has_failed else "partial" if outcome.shortfall else "completed"
+        ended = ev.RunEnded(status=status, output=jsonable(outcome.output), error=outcome.shortfall)
+        ended.findings = outcome.findings
+        ended.sources = outcome.sources
+    else:
+        ended = _early_end(state, outcome, can_go_on=can_go_on)
+        if state.started.output_schema is not None and ended.output is not None:  # Prose is not of the promised type.
+            ended.error = ended.output
+            ended.output = None
+    raised = list(state.findings.values())
+    ended.findings = [*raised, *(new for new in ended.findings if new not in raised)]
+    return ended
+
+
+async def _store(state: State, ended: ev.RunEnded) -> Result:
+    ended.usage = state.budget.with_time(state.view.usage)
+    await state.append(ended)
+    result = state.view.result
+    assert result is not None
+    return with_history(result, state.started, state.history)
 
 
 def _deciding_error(error: BaseException) -> BaseException:
@@ -171,7 +307,7 @@ def _deciding_error(error: BaseException) -> BaseException:
     return min(errors, key=lambda each: (not isinstance(each, Stopped), not isinstance(each, Waiting)))
 
 
-def _early_end(state: State, cause: BaseException) -> ev.RunEnded:
+def _early_end(state: State, cause: BaseException, *, can_go_on: bool = True) -> ev.RunEnded:
     if isinstance(cause, Waiting):
         return ev.RunEnded(status="waiting", questions=list(state.open_questions.values()))
     if isinstance(cause, KeyboardInterrupt) or (isinstance(cause, Stopped) and cause.cancelled):
@@ -186,7 +322,7 @@ def _early_end(state: State, cause: BaseException) -> ev.RunEnded:
         remedy = state.say("resume_remedy")
         _log.info("The run %s failed\n%s", state.started.run_id, error_trace(cause))
     # A run that failed before any call has nothing to add to its error.
-    report = partial_report(state, reason, remedy) if fell_short or state.view.calls else None
+    report = partial_report(state, reason, remedy if can_go_on else "") if fell_short or state.view.calls else None
     if isinstance(cause, Rejected):
         report = rejection_report(state, reason)
     return ev.RunEnded(

@@ -23,7 +23,7 @@ def partial_report(state: State, stuck: str, needed: str, *, under: str = "") ->
     tried = [_tried(state, call) for call in calls]
     sections = [state.say("unfinished"), f"{state.say('stuck')} {stuck}"]
     if calls:
-        sections += [_section(state, "tried", tried), _section(state, "found", found)]
+        sections += [section(state, "tried", tried), section(state, "found", found)]
     return "\n\n".join([*sections, f"{state.say('needed')} {needed}"] if needed else sections)
 
 
@@ -31,7 +31,7 @@ def rejection_report(state: State, rejection: str, *, under: str = "") -> str:
     """What the user said no to, and what ran all the same. Nothing is broken, so nothing is needed."""
     calls = [call for call in _calls(state, under) if call.ran]
     lines = [_with_result(state, call) if call.state == "done" else _tried(state, call) for call in calls]
-    return f"{rejection}\n\n{_section(state, 'done_before', lines)}"
+    return f"{rejection}\n\n{section(state, 'done_before', lines)}"
 
 
 def declined_under(state: State, scope: str) -> list[str]:
@@ -71,7 +71,7 @@ def _named(state: State, call: CallView) -> str:
     return shown if call.proposed is None else state.say("call_edited", call=shown)
 
 
-def _section(state: State, title: str, lines: list[str]) -> str:
+def section(state: State, title: str, lines: list[str]) -> str:
     lines = list(dict.fromkeys(lines))
     if not lines:
         return f"{state.say(title)} {state.say('nothing')}"

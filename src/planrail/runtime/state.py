@@ -158,7 +158,9 @@ class State:
             self.knowledge.evidence.add_assistant(turn.answer)
         for event in attempt.events:
             self._absorb(event, stored=True)
-        proposed = sum(isinstance(event, ev.ToolFinished) for event in attempt.events)
+        proposed = sum(
+            isinstance(event, ev.ToolFinished) and not _keys.is_rehearsed_read(event.key) for event in attempt.events
+        )
         self.budget = Budget(limits, self.view.usage, self.view.known_cost, proposed, chinese=self.chinese)
 
     def say(self, key: str, /, **values: object) -> str:

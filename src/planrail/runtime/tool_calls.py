@@ -31,6 +31,7 @@ from planrail.runtime.writes.proposal import (
     without_defaults,
 )
 from planrail.runtime.writes.repeats import is_same_call, is_same_tool, means_its_repeats, settled_before
+from planrail.runtime.writes.rules import objection_to
 from planrail.runtime.writes.unknown_outcomes import ask_outcome, has_ended, late_result, question_key
 from planrail.runtime.writes.values import report_assumptions
 from planrail.tools.forms import InputRequired
@@ -111,7 +112,8 @@ class _Call:
         state = self._state
         self._before = before
         if (finished := self._stored_result()) is None:
-            state.budget.take_tool_call()
+            if not _keys.is_rehearsed_read(self._record.key):
+                state.budget.take_tool_call()
             if not state.questions_under(self._record.key):
                 self._scope.require_live(f"a result at {self._record.key}")
             try:
@@ -178,6 +180,8 @@ class _Call:
             done.set_result(None)
 
     async def _admit_and_run(self, proposal: Proposal) -> ToolFinished:
+        if _keys.is_undo_tool(proposal.tool.name):
+            return await self._admit_undo(proposal)
         if finished := await self._answer_repeat(proposal):
             return finished
         if reason := shut_off(self._scope, self._record):
@@ -193,6 +197,13 @@ class _Call:
         if vetted.objection:
             raise ToolError(vetted.objection, code="blocked")
         return await self._run(vetted.proposal, needs_approval=vetted.needs_approval)
+
+    async def _admit_undo(self, proposal: Proposal) -> ToolFinished:
+        """An undo has the values of a call that ran, and its approval already. Only the user's checks are left."""
+        await self._state.family.catch_up()
+        if objection := await objection_to(self._scope, proposal.tool.name, proposal.args):
+            raise ToolError(objection, code="blocked")
+        return await self._run(proposal, needs_approval=False)
 
     async def _run(self, proposal: Proposal, *, needs_approval: bool) -> ToolFinished:
         record = self._record
@@ -285,7 +296,7 @@ class _Call:
             await state.family.catch_up()
             await state.family.recall(proposal.fingerprint)
         for write in state.ledger.troubled:
-            if not write.doubted or not is_same_tool(self._scope, write, proposal):
+            if not write.doubted or write.undone or not is_same_tool(self._scope, write, proposal):
                 continue
             is_same = is_same_call(write, proposal)
             # One of this run that has no result yet asks for itself.

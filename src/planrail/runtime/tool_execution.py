@@ -18,6 +18,7 @@ from planrail.runtime.writes.unknown_outcomes import forget_threads, has_ended, 
 from planrail.tools import Tool
 from planrail.tools.calling import lift_timeout, may_have_arrived, watch_threads
 from planrail.tools.forms import FilledForms, giving
+from planrail.tools.memos import holding
 
 WRITE_GRACE_SECONDS = 2.0
 """How long a cancelled run waits for a write under way, whose outcome would otherwise be unknown."""
@@ -40,7 +41,7 @@ class Execution:
         self, scope: Scope, tool: Tool, record: ToolFinished, approver: CallApprover, filled: FilledForms | None
     ) -> None:
         self._scope, self._state, self._tool, self._approver = scope, scope.state, tool, approver
-        self._record = replace(record, retries=[], untrusted=tool.untrusted)
+        self._record = replace(record, retries=[], memo={}, untrusted=tool.untrusted)
         self._filled = filled
         self._in_gate = False
         self._made_effects = False
@@ -163,7 +164,7 @@ class Execution:
             if write and (late := late_result(write)):
                 value = late.result()
             else:
-                with watch_threads(threads_of(write.id) if write else []), giving(self._filled):
+                with watch_threads(threads_of(write.id) if write else []), giving(self._filled), holding(record.memo):
                     value = await self._tool.invoke(record.args, key=key, run=run)
             record.value, record.images = self._state.knowledge.pictures.split(value)
         except ToolError as error:

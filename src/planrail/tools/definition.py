@@ -111,7 +111,7 @@ class Tool:
             return self
         if self.undo is None or _takes(self.undo, "call"):
             return replace(self, fn=bound)
-        return replace(self, fn=bound, undo=partial(self.undo, bound.__self__))
+        return replace(self, fn=bound, undo=partial(self.undo, instance))
 
     @cached_property
     def _signature(self) -> signatures.Signature:

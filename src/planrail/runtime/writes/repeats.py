@@ -7,7 +7,7 @@ from typing import Any
 
 from planrail import _keys
 from planrail._json import digest, scalars_in
-from planrail.conversation import result_value
+from planrail.conversation import UNDONE, result_value
 from planrail.errors import ToolError
 from planrail.events import ToolFinished
 from planrail.guards.loops import runs_code
@@ -20,7 +20,7 @@ from planrail.tools import Tool
 
 def earlier_attempts(scope: Scope, call: Proposal) -> list[Write]:
     """The writes of this run's family that the call would repeat, or that a person has declined."""
-    if call.tool.effect == "read":
+    if call.tool.effect == "read" or _keys.is_undo_tool(call.tool.name):  # An undo is made once for each write.
         return []
     repeats = _Repeats(scope, call)
     candidates = {write.number: write for write in repeats.candidates()}
@@ -54,8 +54,8 @@ def means_its_repeats(scope: Scope, call: Proposal) -> bool:
 
 def is_same_tool(scope: Scope, earlier: Write | Series, call: Proposal) -> bool:
     """Whether both are of one tool. A name that the agent no longer has may be this tool's old name."""
-    is_named_alike = earlier.tool == call.tool.name or scope.setup.find_tool(earlier.tool) is None
-    return earlier.owner == call.owner and is_named_alike
+    is_gone = scope.setup.find_tool(earlier.tool) is None and not _keys.is_undo_tool(earlier.tool)
+    return earlier.owner == call.owner and (earlier.tool == call.tool.name or is_gone)
 
 
 def is_same_call(write: Write, call: Proposal) -> bool:
@@ -102,6 +102,8 @@ class _Repeats:
 
     def is_repeated(self, write: Write) -> bool:
         if self._is_the_call_itself(write) or not (self._is_twin(write) or self._is_same_tool(write)):
+            return False
+        if write.undone:
             return False
         is_same = self._is_twin(write) or is_same_call(write, self._call)
         if not (write.may_have_happened or may_yet_happen(write)):
@@ -262,6 +264,8 @@ def _imported_attempts(scope: Scope, call: Proposal) -> Iterator[Write]:
             continue
         said = result_value(result.content) if result and result.is_error else None
         was_declined = isinstance(said, dict) and said.get("error") == "refused"
+        if isinstance(said, dict) and said.get("error") == UNDONE:
+            continue
         has_succeeded = result is not None and not result.is_error
         if was_declined or not tool.repeatable:
             yield Write(

@@ -1,0 +1,49 @@
+"""Undoing a run's writes: the approval, and the report of what was and was not reversed."""
+
+PHRASES = {
+    "undo_task": ("Undo the run {run}: {task}", "撤销运行 {run}：{task}"),
+    "undo_write": ("Undo this write of the run {run}?", "是否撤销运行 {run} 的这个写操作？"),
+    "undo_writes": (
+        "Undo these {count} writes of the run {run}, latest first?",
+        "是否从后往前撤销运行 {run} 的这 {count} 个写操作？",
+    ),
+    "undo_rejected": ("The undo was rejected, so nothing was undone.", "撤销已被拒绝，没有撤销任何操作。"),
+    "undo_outdated": (
+        "The run has gone on since this undo was proposed, so nothing was undone. Undo it again.",
+        "提出撤销之后，该运行又继续执行了，因此没有撤销任何操作。请重新撤销。",
+    ),
+    "undo_nothing": ("There was nothing to undo.", "没有需要撤销的操作。"),
+    "undone_list": ("Undone:", "已撤销："),
+    "not_undone_list": ("Not undone:", "未能撤销："),
+    "undone_count": ("{count} of the run's writes have been undone.", "该运行的 {count} 个写操作已被撤销。"),
+    "not_undone_count": ("{count} of the run's writes could not be undone.", "该运行有 {count} 个写操作未能撤销。"),
+    "undo_lacking": (
+        "{call} cannot be undone, because its tool has no undo.",
+        "{call} 无法撤销，因为它的工具不支持撤销。",
+    ),
+    "undo_tool_gone": (
+        "{call} cannot be undone, because this agent does not have its tool.",
+        "{call} 无法撤销，因为当前智能体没有这个工具。",
+    ),
+    "undo_failed": ("{call} could not be undone: {why}", "{call} 未能撤销：{why}"),
+    "undo_unknown": (
+        "{call} was not undone, because nobody knows whether it took effect. `planrail undo {run}` asks.",
+        "不知道 {call} 是否已经生效，因此没有撤销。可运行 `planrail undo {run}` 来确认。",
+    ),
+    "undo_undeclared": (
+        "{tool} declares no effect and has no undo, so anything that it changed stays.",
+        "{tool} 没有声明是否会写入，也不支持撤销，它所做的更改（如果有）仍然保留。",
+    ),
+    "undo_inherited": (
+        "The writes from before the fork belong to the run {run}. Undo that run to reverse them.",
+        "分叉之前的写操作属于运行 {run}。如需撤销，请撤销该运行。",
+    ),
+    "undo_owed": (
+        "Its writes are not undone yet. `planrail resume {run}` undoes them.",
+        "它的写操作尚未撤销。可运行 `planrail resume {run}` 来撤销。",
+    ),
+    "undone_later": (
+        "Writes of this run were undone later. See `planrail show {run}`.",
+        "本次运行的写操作后来被撤销了。详见 `planrail show {run}`。",
+    ),
+}

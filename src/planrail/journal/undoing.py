@@ -1,0 +1,63 @@
+"""What a run's events say about its being undone."""
+
+from collections.abc import Iterable, Sequence
+
+from planrail import _keys
+from planrail import events as ev
+from planrail._json import digest
+from planrail.conversation import describe_call
+from planrail.errors import UsageError
+from planrail.journal.ledger import Write
+
+ROLLBACK = _keys.undo(0)
+"""The scope in which an atomic run undoes its own writes."""
+
+
+def undo_run_id(started: ev.RunStarted) -> str:
+    """Every undo of a run goes on in this one other run, so two at once meet at its claim."""
+    return f"undo-{digest([started.run_id, started.time])[:10]}"
+
+
+def unfinished_undo(events: Iterable[ev.Event]) -> ev.UndoStarted | None:
+    """The undo that the run's next attempt has to go on with, in place of any strategy."""
+    latest = None
+    for event in events:
+        if isinstance(event, ev.UndoStarted | ev.UndoEnded):
+            latest = event
+    return latest if isinstance(latest, ev.UndoStarted) else None
+
+
+def is_undone(events: Iterable[ev.Event]) -> bool:
+    """Whether an undo has begun on the run's writes, so that its results no longer describe the world."""
+    return any(isinstance(event, ev.RunUndone | ev.UndoStarted) for event in events)
+
+
+def may_stand(write: Write) -> bool:
+    """Whether a write has left, or may have left, something to undo."""
+    is_in_effect = write.state in ("done", "running", "unknown") and not write.undone
+    return is_in_effect and not _keys.is_undo_tool(write.tool)
+
+
+def needs_rollback(events: Sequence[ev.Event], writes: Iterable[Write], ending: ev.RunEnded) -> bool:
+    started = events[0]
+    assert isinstance(started, ev.RunStarted)
+    falls_short = ending.status in ("partial", "failed", "cancelled")
+    if not (started.atomic and falls_short) or is_undone(events):
+        return False
+    inherited = inherited_keys(events)
+    return any(may_stand(write) for write in writes if write.key not in inherited)
+
+
+def inherited_keys(events: Sequence[ev.Event]) -> set[str]:
+    """The keys of the calls that a fork's source started, and the fork has only copied."""
+    forked_at = max((event.seq for event in events if isinstance(event, ev.RunForked)), default=0)
+    intents = {event.key: event.seq for event in events if isinstance(event, ev.ToolStarted)}
+    return {key for key, seq in intents.items() if seq < forked_at}
+
+
+def cannot_build_on(write: Write | ev.WriteUndone) -> UsageError:
+    """The error for a fork that would go on as if an undone write still stood."""
+    return UsageError(
+        f"A fork cannot build on {describe_call(write.tool, write.args)}, which has been undone. "
+        f"Fork the run from before that call, at {write.key!r}, or start a new run."
+    )

@@ -1,0 +1,84 @@
+"""Undo as the work of a run: of an atomic run that fell short, or of the run that `Agent.undo` starts."""
+
+from contextlib import suppress
+from dataclasses import replace
+from datetime import datetime
+
+from planrail import _keys
+from planrail import events as ev
+from planrail._phrases import Phrases
+from planrail._text import clip
+from planrail.errors import RunConflict, UsageError
+from planrail.journal import Journal
+from planrail.journal.ledger import note_side_effects
+from planrail.journal.undoing import undo_run_id, unfinished_undo
+from planrail.results import Finding
+from planrail.runtime.conclusion import Outcome
+from planrail.runtime.scope import Scope
+from planrail.runtime.undo.reversal import ToolsByOwner, Undo, UndoReport
+
+
+async def run_that_undoes(journal: Journal, run_id: str) -> str:
+    """The id of the run to drive in order to undo this one. It is stored now, if it is new."""
+    events = await journal.events(run_id)
+    started = events[0]
+    assert isinstance(started, ev.RunStarted)
+    if started.undoes:
+        raise UsageError(
+            f"The run {run_id!r} is itself an undo, and cannot be undone. To make the writes again, start a new run. "
+            f"To go on with the undo, undo the run {started.undoes!r}."
+        )
+    if (await journal.summary(run_id)).status == "running":
+        raise RunConflict(f"The run {run_id!r} is still at work. Wait for it, or stop it: `planrail cancel {run_id}`.")
+    if unfinished_undo(events):
+        return run_id
+    undoing = ev.RunStarted(
+        run_id=undo_run_id(started),
+        task=Phrases.for_task(started.task)("undo_task", run=run_id, task=clip(started.task, 200)),
+        now=datetime.now().astimezone().isoformat(timespec="seconds"),
+        agent=started.agent,
+        model=started.model,
+        strategy="undo",
+        undoes=run_id,
+        context=started.context,
+        context_type=started.context_type,
+        key_scheme=started.key_scheme,
+        launch={name: value for name, value in started.launch.items() if name != "fleet"},
+    )
+    with suppress(RunConflict):  # An earlier undo has stored it.
+        await journal._create(undoing, relative=run_id)
+    return undoing.run_id
+
+
+async def undo_other_run(scope: Scope, tools: ToolsByOwner) -> Outcome:
+    """Go on with the pass that is unfinished, or begin another, over what the earlier ones left."""
+    state = scope.state
+    assert state.started.undoes is not None
+    passes = sum(isinstance(event, ev.UndoEnded) for event in state.events)
+    key = _keys.undo(passes)
+    await state.append_once(ev.UndoStarted(key=key))
+    report = await Undo(scope.at(key), await state.journal.events(state.started.undoes), tools).run()
+    state.defer(ev.UndoEnded(key=key))
+    shortfall = report.refusal or (state.say("not_undone_count", count=len(report.left)) if report.left else None)
+    has_failed = shortfall is not None and not report.undone
+    return Outcome(report.text(scope), [*report.left, *report.notes], shortfall=shortfall, has_failed=has_failed)
+
+
+async def roll_back(scope: Scope, events: list[ev.Event], begun: ev.UndoStarted, tools: ToolsByOwner) -> ev.RunEnded:
+    """Undo an atomic run's own writes, and give the ending that it had come to, with what became of them."""
+    state = scope.state
+    assert begun.ending is not None
+    report = await Undo(scope.at(begun.key), events, tools).run()
+    ended = replace(begun.ending, time=0.0, findings=[*begun.ending.findings, *_findings(scope, report)])
+    writes = [write for write in state.ledger.of_run(state.started.run_id) if not _keys.is_undo_tool(write.tool)]
+    note_side_effects(ended, writes, state.chinese)
+    if isinstance(ended.output, str) and state.started.output_schema is None:
+        ended.output = f"{ended.output}\n\n{report.text(scope)}"
+    else:
+        ended.error = f"{ended.error}\n\n{report.text(scope)}"
+    return ended
+
+
+def _findings(scope: Scope, report: UndoReport) -> list[Finding]:
+    undone = [Finding("undone", scope.state.say("undone_count", count=len(report.undone)))] if report.undone else []
+    return [*undone, *report.left, *report.notes]
