@@ -41,6 +41,18 @@ PHRASES = {
     "value_approves": ("Yes runs {call} as it is.", "回答“是”将按原样执行 {call}。"),
     "approve_untraced": ("Nobody gave {values}.", "没有人提供过 {values}。"),
     "approve_untrusted": ("Only an untrusted result gave {values}.", "{values} 仅来自不可信的结果。"),
+    "cannot_be_undone": ("{tools} cannot be undone.", "{tools} 无法撤销。"),
+    "rows_repeat": ("The same write is made again: {rows}.", "有重复的写操作：{rows}。"),
+    "same_as_row": ("row {number} repeats row {first}", "第 {number} 项与第 {first} 项相同"),
+    "row": ("row {number}", "第 {number} 项"),
+    "comma": (", ", "，"),
+    "and_more": (" and {count} more", "，另有 {count} 项"),
+    "more_fields": ("{count} more fields", "另有 {count} 个字段"),
+    "record_of": ("{value} is this record ({where}):", "{value} 对应的记录（{where}）："),
+    "rival_record": ("It may be another {value}, from {tool}:", "也可能是 {tool} 中的另一个 {value}："),
+    "in_earlier_turn": ("in an earlier turn", "来自之前的对话"),
+    "in_every_call": ("In every call:", "每次调用都是："),
+    "in_every_record": ("In every record:", "每条记录都是："),
     "outcome": (
         "{call} was started, but no result came, and it may still be under way. "
         "Did it take effect? Answer 'done' if so. If not, 'retry' runs it again and 'skip' does not.",

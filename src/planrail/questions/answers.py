@@ -37,8 +37,7 @@ _WANTED: dict[type, str] = {
     CallApproval: "yes, no, always, 'no: REASON', or a JSON object of changed arguments "
     '(in Python: True, False, "always", a Reject or a mapping of the arguments to change)',
     PlanApproval: "yes, no, 'no: REASON', or an edited plan (in Python: True, False, a Reject or an edited plan)",
-    BatchApproval: "yes, no, or 'no: REASON' (in Python: True, False or a Reject that says what to change). "
-    "A program cannot be edited",
+    BatchApproval: "yes, no, or 'no: REASON' (in Python: True, False or a Reject that says what to change)",
     UnknownOutcome: "done, retry or skip",
 }
 
@@ -99,7 +98,7 @@ def _parse(subject: Subject, given: Any) -> Answer:
         return Answer(_edited_call(subject, given))
     if isinstance(subject, PlanApproval):
         return Answer(_edited_plan(given))
-    raise _Misfit
+    raise _Misfit("These writes cannot be edited." if subject.program is None else "A program cannot be edited.")
 
 
 def _from_text(subject: Subject, text: str) -> Any:

@@ -1,7 +1,7 @@
 """Typed questions. `Question.data` is the stored and public form, and only this module knows its keys."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self
 
 from planrail._json import from_data, to_data
@@ -16,6 +16,19 @@ def marked(sources: list[Source]) -> list[Source]:
 
 
 @dataclass(frozen=True)
+class Target:
+    """A thing that a call names. Its record is in the source of `parameter`."""
+
+    parameter: str
+    tool: str
+    """The tool whose result holds the record."""
+    untrusted: bool = False
+    is_from_earlier_turn: bool = False
+    rivals: list[tuple[str, dict[str, Any]]] = field(default_factory=list)
+    """Other records that have the same id, each with its tool."""
+
+
+@dataclass(frozen=True)
 class ShownCall:
     """A call as a question shows it."""
 
@@ -26,16 +39,39 @@ class ShownCall:
     """Where a program makes it."""
     step: str | None = None
     """Which step of a plan makes it."""
+    can_undo: bool | None = None
+    """`None` where that does not apply, as for a read, or was not stored."""
+    targets: list[Target] = field(default_factory=list)
+    old: dict[str, Any] = field(default_factory=dict)
+    """The value that an argument would replace in its record, by the argument's path."""
 
     def to_data(self) -> dict[str, Any]:
         data = {"tool": self.tool, "args": self.args, "sources": [to_data(each) for each in self.sources]}
-        place = {"line": self.line, "step": self.step}
-        return data | {name: value for name, value in place.items() if value is not None}
+        optional = {
+            "line": self.line,
+            "step": self.step,
+            "can_undo": self.can_undo,
+            "targets": [to_data(each, defaults=False) for each in self.targets] or None,
+            "old": self.old or None,
+        }
+        return data | {name: value for name, value in optional.items() if value is not None}
 
     @classmethod
     def from_data(cls, data: Mapping[str, Any]) -> Self:
         sources = [from_data(Source, each) for each in _objects(data, "sources") if {"value", "origin"} <= each.keys()]
-        return cls(_get(data, "tool", str), _get(data, "args", dict), sources, data.get("line"), data.get("step"))
+        targets = [
+            from_data(Target, each) for each in _objects(data, "targets") if {"parameter", "tool"} <= each.keys()
+        ]
+        return cls(
+            _get(data, "tool", str),
+            _get(data, "args", dict),
+            sources,
+            line=data.get("line"),
+            step=data.get("step"),
+            can_undo=data.get("can_undo"),
+            targets=targets,
+            old=_get(data, "old", dict),
+        )
 
 
 @dataclass(frozen=True)
@@ -156,6 +192,7 @@ class OpenQuestion:
 
 
 Approval = CallApproval | PlanApproval | BatchApproval
+AboutCalls = Approval | Guess
 Subject = Approval | Guess | UnknownOutcome | StepReview | FormToFill | OpenQuestion
 
 
@@ -191,6 +228,23 @@ def calls_in(subject: Subject) -> list[ShownCall]:
     return [subject.call] if isinstance(subject, CallApproval | Guess | UnknownOutcome) else []
 
 
+def with_calls(subject: AboutCalls, calls: list[ShownCall]) -> AboutCalls:
+    if isinstance(subject, PlanApproval | BatchApproval):
+        return replace(subject, calls=calls)
+    return replace(subject, call=calls[0])
+
+
+def with_details(text: str, details: Sequence[str]) -> tuple[str, dict[str, Any]]:
+    """A question's text with lines about its calls below the asker's words, and the data that tells them apart."""
+    return "\n".join([text, *details]), {"detail_lines": len(details)} if details else {}
+
+
+def split_text(question: Question) -> tuple[str, list[str]]:
+    """The asker's words, and the lines below them, which a front end that draws the calls itself leaves out."""
+    words, *details = question.text.rsplit("\n", max(_get(question.data, "detail_lines", int), 0))
+    return words, details
+
+
 def can_approve_in_advance(question: Question) -> bool:
     """Whether `--yes` or an earlier "always" may answer it. Neither approves a marked value or a repeated write."""
     subject = subject_of(question)
@@ -201,7 +255,14 @@ def can_approve_in_advance(question: Question) -> bool:
 
 def is_about_the_same(question: Question, data: Mapping[str, Any]) -> bool:
     """Whether an answer to the question would stand for one with this data."""
-    return all(question.data.get(name) == data.get(name) for name in ("tool", "args", "plan", "program"))
+    if any(question.data.get(name) != data.get(name) for name in ("tool", "args", "plan", "program")):
+        return False
+    # A plan or a program fixes its calls, although what is listed of them depends on what is known at the time.
+    return "plan" in data or "program" in data or _bare_calls(question.data) == _bare_calls(data)
+
+
+def _bare_calls(data: Mapping[str, Any]) -> list[tuple[Any, Any]]:
+    return [(each.get("tool"), each.get("args")) for each in _objects(data, "calls")]
 
 
 def _get(data: Mapping[str, Any], name: str, kind: type) -> Any:

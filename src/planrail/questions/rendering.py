@@ -7,7 +7,9 @@ from typing import Any
 from planrail._json import as_text, dumps
 from planrail._phrases import Phrases
 from planrail.questions.answers import ALWAYS
+from planrail.questions.details import batch_lines, escaped, record_lines, undo_warning
 from planrail.questions.kinds import (
+    AboutCalls,
     Approval,
     BatchApproval,
     CallApproval,
@@ -18,7 +20,7 @@ from planrail.questions.kinds import (
     UnknownOutcome,
     calls_in,
     can_approve_in_advance,
-    marked,
+    split_text,
     subject_of,
 )
 from planrail.results import Question
@@ -63,14 +65,15 @@ Part = PlanPart | ProgramPart | CallsPart | AskingPart | RepeatPart
 def layout(question: Question) -> list[Part]:
     """Everything that is needed to answer a question. Nobody should approve a plan or a call unseen."""
     subject = subject_of(question)
+    words, _ = split_text(question)
     parts: list[Part] = []
     if isinstance(subject, PlanApproval) and subject.plan:
         parts.append(PlanPart(subject.plan, subject.diff))
     if isinstance(subject, BatchApproval) and subject.program is not None:
         parts.append(ProgramPart(subject.program, is_summed_up=bool(subject.calls)))
     if isinstance(subject, PlanApproval | BatchApproval):
-        return [*parts, CallsPart(subject.calls), AskingPart(question.text)]
-    parts.append(AskingPart(question.text, next(iter(calls_in(subject)), None)))
+        return [*parts, CallsPart(subject.calls), AskingPart(words)]
+    parts.append(AskingPart(words, next(iter(calls_in(subject)), None)))
     if isinstance(subject, CallApproval) and subject.repeat:
         parts.append(RepeatPart())
     return parts
@@ -78,7 +81,18 @@ def layout(question: Question) -> list[Part]:
 
 def in_full(question: Question) -> str:
     """A question for a caller that shows only text."""
-    return "\n".join([question.text, *(line for part in layout(question) for line in _lines(part))])
+    words, details = split_text(question)
+    subject = subject_of(question)
+    if not details and isinstance(subject, PlanApproval | BatchApproval):  # An earlier release asked it.
+        details = details_of(subject, Phrases.for_task(words))
+    return "\n".join([words, *details, *(line for part in layout(question) for line in _lines(part))])
+
+
+def details_of(subject: AboutCalls, say: Phrases) -> list[str]:
+    """What `Question.text` says below the asker's words, which name a single call and its doubtful values already."""
+    if isinstance(subject, PlanApproval | BatchApproval):
+        return [line.text for line in batch_lines(subject.calls, say)]
+    return [line.text for line in [*undo_warning([subject.call], say), *record_lines(subject.call, say)]]
 
 
 def offers_always(question: Question) -> bool:
@@ -129,20 +143,12 @@ def _lines(part: Part) -> Iterator[str]:
                 yield f"inputs: {dumps(plan['inputs'])}"
         case ProgramPart(is_summed_up=False):
             yield part.source.rstrip()
-        case CallsPart(calls=calls):
-            # A plan's steps have shown its calls, but not their marks.
-            yield from (_call_line(call) for call in calls if call.step is None or marked(call.sources))
         case AskingPart(call=ShownCall(args=args)) if args and "…" in part.text:
-            yield dumps(args)  # The text has cut them short.
+            yield escaped(dumps(args))  # The text has cut them short.
 
 
 def _step_line(step: dict[str, Any]) -> str:
     work = f"{step['tool']} {dumps(step['args']) if step.get('args') else ''}" if step.get("tool") else ""
     rest = [f"{key}: {as_text(step[key])}" for key in ("expr", "ask", "for_each", "when") if step.get(key)]
     detail = "; ".join(filter(None, [step.get("description"), work.strip(), *rest]))
-    return f"- {step.get('id')}: {detail}"
-
-
-def _call_line(call: ShownCall) -> str:
-    notes = "".join(f" ({each.parameter} is {each.origin})" for each in marked(call.sources))
-    return f"- {call.tool} {dumps(call.args)}{notes}"
+    return escaped(f"- {step.get('id')}: {detail}")

@@ -3,7 +3,7 @@
 import asyncio
 import inspect
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from itertools import count
 from typing import Any, TypeVar
@@ -16,7 +16,7 @@ from planrail.errors import JournalError, PlanError, Stopped, ToolError, Waiting
 from planrail.events import QuestionAnswered, QuestionAsked, ValueRecorded
 from planrail.journal.ledger import PAUSED
 from planrail.journal.questions import answer_to, question_id
-from planrail.questions.kinds import FormToFill, Subject, is_about_the_same
+from planrail.questions.kinds import FormToFill, Subject, is_about_the_same, with_details
 from planrail.results import Question, QuestionKind
 from planrail.runtime.concurrency import maybe_await, together
 from planrail.runtime.scope import Scope
@@ -49,12 +49,15 @@ async def ask_until_usable(
     subject: Subject,
     use: Callable[[Any], T],
     known: Known | None = None,
+    details: Sequence[str] = (),
 ) -> tuple[QuestionAnswered, T]:
     """Ask until `use` accepts the answer. If it raises `ToolError` or `PlanError`, ask again and show the error."""
     state = scope.state
     tries = 0
+    text, about = with_details(text, details)
+    about |= subject.to_data()
     shown = text
-    data = subject.to_data()
+    data = about
     name = None
     while True:
         key = next_key()
@@ -67,7 +70,7 @@ async def ask_until_usable(
             tries += is_new
             name = answered.question_id
             shown = f"{state.say('bad_answer' if subject.kind == 'value' else 'bad_edit', problem=error)}\n{text}"
-            data = subject.to_data() | {"error": str(error), "edit": answered.answer}
+            data = about | {"error": str(error), "edit": answered.answer}
             known = None  # The user wanted this one changed.
 
 

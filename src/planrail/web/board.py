@@ -14,6 +14,7 @@ from planrail.journal import RunState, RunView
 from planrail.journal.questions import open_questions
 from planrail.journal.view import CallView, Progress
 from planrail.plans import Step
+from planrail.questions.kinds import split_text
 from planrail.results import OVER
 from planrail.web.markdown import markdown_tree
 from planrail.web.runner import LiveRun
@@ -56,7 +57,8 @@ class Board:
                 )
             case ev.QuestionAsked(question=question):
                 self._question_keys[question.id] = event.key
-                self._put(_row(event.key, "question", question.kind, "asking", now) | {"text": question.text})
+                words, _ = split_text(question)
+                self._put(_row(event.key, "question", question.kind, "asking", now) | {"text": words})
             case ev.QuestionAnswered() if key := self._question_keys.get(event.question_id):
                 self._take_answer(self._calls[key], event)
             case ev.ProgramStarted():

@@ -43,6 +43,7 @@ from planrail.journal.requests import RequestReader
 from planrail.journal.view import RunView
 from planrail.messages import Message, ModelRequest
 from planrail.plans import Step
+from planrail.questions.kinds import split_text
 from planrail.questions.rendering import sample_answers
 from planrail.results import Question, Result
 from planrail.tools import Tool
@@ -176,7 +177,8 @@ def run_page(view: RunView, resume: str | None) -> list[RenderableType]:
     if answered := [question for question in view.asked.values() if question.id in view.answers]:
         parts += _heading(say("title_questions"))
         for question in answered:
-            parts.append(text(f"{one_line(question.text, 200)} → {_reply(view.answers[question.id], say)}"))
+            words, _ = split_text(question)
+            parts.append(text(f"{one_line(words, 200)} → {_reply(view.answers[question.id], say)}"))
     result = view.result
     if result and result.output not in (None, ""):
         parts += [*_heading(say("title_answer")), text(as_text(result.output))]

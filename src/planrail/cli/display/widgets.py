@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from rich.console import RenderableType
@@ -11,14 +12,19 @@ from rich.tree import Tree
 from planrail import _keys
 from planrail._json import as_text
 from planrail._phrases import Phrases
+from planrail.cli.display.folding import FoldedLines
 from planrail.cli.display.screen import one_line, text
 from planrail.events import ProgramEnded, enclosing
 from planrail.journal.view import CallView, PlanView, RunView
 from planrail.plans import fill_in
+from planrail.questions.details import Line, attention, by_tool, record_lines, table, undo_warning
+from planrail.questions.kinds import ShownCall
 from planrail.questions.rendering import AskingPart, CallsPart, Part, PlanPart, ProgramPart, RepeatPart, layout
 from planrail.results import Question, Source, Usage
 
 RUNNING = "▸"
+
+_ROWS_ON_A_SCREEN = 10
 
 _MARKS = {
     "waiting": ("○", "dim"),
@@ -261,14 +267,38 @@ def _drawn(part: Part, say: Phrases) -> Iterator[RenderableType]:
         case ProgramPart():
             yield program_listing(part.source, say)
         case CallsPart():
-            for call in part.calls:
-                where = "" if call.line is None else f" ({say('at_line', line=call.line)})"
-                yield Text.assemble(text(f"  {call.tool}", "bold"), text(where, "dim"))
-                if call.args:
-                    yield source_table(call.sources, say, call.args)
+            yield from _calls(part.calls, say)
         case AskingPart():
             yield text(f"? {part.text}", "bold yellow")
-            if part.call and part.call.args:
-                yield source_table(part.call.sources, say, part.call.args)
+            if part.call:
+                yield from _folded(undo_warning([part.call], say))
+                yield from _arguments(part.call, say)
         case RepeatPart():
             yield text(say("repeat_warning"), "bold red")
+
+
+def _calls(calls: Sequence[ShownCall], say: Phrases) -> Iterator[RenderableType]:
+    warnings = list(attention(calls, say))
+    yield from _folded(warnings)
+    for group in by_tool(calls):
+        if len(group) > 1:
+            yield FoldedLines(partial(table, group, say))
+            continue
+        number, call = group[0]
+        where = "" if call.line is None else f" ({say('at_line', line=call.line)})"
+        label = f"{number}." if len(calls) > 1 else " "
+        yield Text.assemble(text(f"{label} {call.tool}", "bold"), text(where, "dim"))
+        yield from _arguments(call, say)
+    if len(calls) > _ROWS_ON_A_SCREEN:  # The top has scrolled away by now.
+        yield from _folded(warnings)
+
+
+def _arguments(call: ShownCall, say: Phrases) -> Iterator[RenderableType]:
+    if call.args:
+        yield source_table(call.sources, say, call.args)
+    yield from _folded(record_lines(call, say))
+
+
+def _folded(lines: Iterable[Line]) -> Iterator[RenderableType]:
+    if listed := list(lines):
+        yield FoldedLines(lambda width: listed)

@@ -65,7 +65,7 @@ class Review:
         left_out = await self._left_out(plan, vetted)
         writes = [step for step in new if step.id in vetted and step not in left_out]
         if writes or (first and self._scope.state.started.review_plan and self._scope.depth == 0):
-            listed = [step for step in writes if not step.for_each and self.execution.author == "plan"]
+            listed = writes if self.execution.author == "plan" else []
             calls = [each.proposal.shown(step=step.id) for step in listed for each in vetted[step.id]]
             subject = PlanApproval(plan.to_dict(), diff, [step.id for step in writes], calls)
             plan = await self._put_to_user(plan, subject, left_out, first=first)

@@ -14,6 +14,7 @@ from planrail.results import Question, Source
 from planrail.runtime.questions import Known, ask_until_usable
 from planrail.runtime.scope import Scope
 from planrail.runtime.writes.proposal import Consent, Proposal
+from planrail.runtime.writes.records import made_readable
 from planrail.runtime.writes.repeats import earlier_attempts
 from planrail.runtime.writes.rules import is_always_approved, objection_to
 from planrail.runtime.writes.values import listed, with_answer
@@ -45,12 +46,16 @@ async def approve(
     read_edit: Callable[[Any], Any] = lambda edit: edit,
     known: Known | None = None,
 ) -> Verdict:
-    """Ask for an approval. If `read_edit` raises `ToolError` or `PlanError` for an edit, it is asked again."""
+    """Ask for an approval, with the records of its calls below `text`.
+
+    If `read_edit` raises `ToolError` or `PlanError` for an edit, it is asked again.
+    """
 
     def use(answer: Any) -> Any:
         return None if isinstance(answer, bool) else read_edit(answer)
 
-    answered, edit = await ask_until_usable(scope, next_key, text, subject, use, known)
+    readable, details = await made_readable(scope.state, subject)
+    answered, edit = await ask_until_usable(scope, next_key, text, readable, use, known, details)
     stands = answered.answer is not False and not scope.state.predates_fork(answered)
     return Verdict(answered, Consent(approved=stands), edit)
 

@@ -71,7 +71,12 @@ class Proposal:
         return fingerprint(self.tool.name, without_defaults(self.tool, self.args), self.owner)
 
     def shown(self, *, line: int | None = None, step: str | None = None) -> ShownCall:
-        return ShownCall(self.tool.name, self.args, self.sources, line, step)
+        return ShownCall(self.tool.name, self.args, self.sources, line, step, can_undo(self.tool))
+
+
+def can_undo(tool: Tool) -> bool | None:
+    """`None` for a tool that changes nothing itself."""
+    return None if tool.effect == "read" or tool.nested else tool.undo is not None
 
 
 def propose(

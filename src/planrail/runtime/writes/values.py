@@ -21,7 +21,8 @@ from planrail.results import Finding, Question, Source
 from planrail.runtime.concurrency import maybe_await
 from planrail.runtime.questions import ask_until_usable
 from planrail.runtime.scope import Scope
-from planrail.runtime.writes.proposal import Caller
+from planrail.runtime.writes.proposal import Caller, can_undo
+from planrail.runtime.writes.records import made_readable
 
 _ISO_MOMENT = re.compile(r"\d{4}-\d\d-\d\d(?:([T ])\d\d:\d\d)?")
 _SEVERAL_WORDS = re.compile(r"[\s,;\u3000-\u9fff]")
@@ -100,7 +101,9 @@ class ValueCheck:
         text = state.say(phrase, **about, guess=_shown(first.value), call=call, guesses=listed(guesses))
         if shows_call := await maybe_await(self.is_put_to_user()):
             text += f" {state.say('value_approves', call=call)}"
-        subject = Guess(ShownCall(self.tool, args, sources), first.parameter, first.value)
+        tool = self.scope.setup.tools.get(self.tool) if shows_call else None
+        proposed = ShownCall(self.tool, args, sources, can_undo=can_undo(tool) if tool else None)
+        subject, details = await made_readable(state, Guess(proposed, first.parameter, first.value))
 
         def is_for_the_model(answer: Any) -> bool:
             """Which of several words give which value is for a model to read."""
@@ -115,7 +118,9 @@ class ValueCheck:
             self.validate(changed)
             return changed, given
 
-        answered, (changed, given) = await ask_until_usable(self.scope, self._next_key, text, subject, use)
+        answered, (changed, given) = await ask_until_usable(
+            self.scope, self._next_key, text, subject, use, details=details
+        )
         if answered.answer is False:
             said = f' They said: "{answered.reason}"' if answered.reason else ""
             raise ToolError(

@@ -34,6 +34,10 @@ const warning = (text, style = "") => h(`p.callout${style}`, null, icon("warning
 
 const guessCount = ({ sources = [] }) => sources.filter(({ origin }) => origin === "untraced").length;
 
+/** A question's own words, without the lines below them that describe its calls, which the page draws itself. */
+export const wordsOf = ({ text, data }) =>
+  data.detail_lines > 0 ? text.split("\n").slice(0, -data.detail_lines).join("\n") : text;
+
 function stepLine(step, { diff, writes }) {
   const call = step.tool ? `${step.tool}(${argumentList(step.args, literal)})` : (step.expr ?? step.ask);
   const conditions = ["for_each", "when"]
@@ -88,9 +92,9 @@ function programSummary({ program, calls }, select) {
     calls.length > 0 && [
       h("h3.label", null, t("Writes: {calls}", { calls: byTool.join(", ") })),
       h("div.stack.writes", { "data-long": calls.length > WRITES_UNSCROLLED, tabindex: "0" }, tables),
-      h("h3.label", null, t("Program")),
+      program && h("h3.label", null, t("Program")),
     ],
-    listing(program, null, lines),
+    program && listing(program, null, lines),
   ];
 }
 
@@ -98,6 +102,7 @@ function programSummary({ program, calls }, select) {
 export function subjectOf({ kind, data }, select) {
   if (kind === "plan" && data.program) return programSummary(data, select);
   if (kind === "plan" && data.plan) return planSummary(data, select);
+  if (kind === "plan" && data.calls?.length) return programSummary(data, select);
   return !!data.args && callTable(data, select);
 }
 
@@ -207,6 +212,7 @@ function controlsFor(card) {
 
 function titleOf({ kind, data }) {
   if (data.program) return data.calls?.length ? t("Approve these writes?") : t("Run this program?");
+  if (data.calls?.length && !data.plan) return t("Approve these writes?");
   if (data.review) return t("Run this step?");
   if (kind === "value" && guessCount(data) > 1) return t("Are these values right?");
   return kind === "approve" && !data.tool ? t("Approve?") : TITLES[kind];
@@ -229,7 +235,7 @@ export function questionCard(runId, question, { driver, select }) {
     }, problem);
   const button = (label, read, style = "") =>
     h(`button${style}`, { type: "button", onclick: answer(read) }, h("span.line", null, label));
-  fill(controls, controlsFor({ ...question, name, problem, answer, button, select }));
+  fill(controls, controlsFor({ ...question, text: wordsOf(question), name, problem, answer, button, select }));
 
   const title = titleOf(question);
   const note = driverNote(driver) && h("small", null, driverNote(driver));

@@ -1,0 +1,199 @@
+"""Finds the objects of tools' results in which a value stands, and judges from their shape which one is its own.
+
+No field is chosen by what its name means. The signs are a value's place in its object, whether the object's
+neighbours hold it too, and whether the call that gave the result was sent it.
+"""
+
+import re
+from collections import Counter, defaultdict, deque
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from planrail._json import as_text, scalars_in
+from planrail.conversation import result_value
+
+_MAX_DEPTH = 20
+_MAX_ID_CHARS = 300
+_DIGIT = re.compile(r"\d")
+_KEPT = 12
+"""How many of a value's latest places of each kind are kept, so that a look-up costs the same however long the run."""
+
+
+@dataclass(frozen=True)
+class Reading:
+    """One result of a tool."""
+
+    key: str
+    tool: str
+    args: Mapping[str, Any]
+    value: Any
+    order: tuple[int, int]
+    """Its turn, counted so that the current one is 0, and its place in that turn."""
+    untrusted: bool = False
+    is_of_a_write: bool = False
+
+    @cached_property
+    def sent(self) -> set[str]:
+        return {as_text(each) for each in scalars_in(self.args)}
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    """Where a value stands."""
+
+    reading: Reading
+    record: dict[str, Any]
+    field: str = ""
+    """Empty if the value is the record's key, or what the tool was asked about."""
+    is_unique: bool = True
+    """Whether it sets the record apart from its neighbours."""
+    leads: bool = False
+    """Whether it is the record's key, or the first of its fields that could be one."""
+    is_embedded: bool = False
+    """Whether the record is a part of another, as an order may hold a summary of its customer."""
+    echo: int = 0
+    """1 if the tool was sent the value and gave this one object; -1 if it gave a list, which that only filtered."""
+
+
+class RecordIndex:
+    """Each result is walked once."""
+
+    def __init__(self) -> None:
+        self._places: defaultdict[str, dict[tuple[bool, bool, bool], deque[Place]]] = defaultdict(dict)
+
+    def add(self, reading: Reading) -> None:
+        value = result_value(reading.value) if isinstance(reading.value, str) else reading.value
+        for text, place in _Walk(reading).places(value):
+            kind = (place.is_unique, place.leads, reading.untrusted)
+            self._places[text].setdefault(kind, deque(maxlen=_KEPT)).append(place)
+
+    def places(self, value: Any, name: str) -> list[Place]:
+        """The places of the value of a parameter with this name, its likeliest own record first."""
+        text = as_text(value)
+        found = [place for places in self._places.get(text, {}).values() for place in places]
+
+        def rank(place: Place) -> tuple[object, ...]:
+            reading = place.reading
+            # An outsider must not be able to describe somebody else's id.
+            is_sound = not reading.untrusted
+            standing = (place.is_unique, is_sound, place.leads, not reading.is_of_a_write, not place.is_embedded)
+            is_named_alike = place.field == name
+            return *standing, place.echo, is_named_alike, reading.order, len(place.record)
+
+        found.sort(key=rank, reverse=True)
+        if not found:
+            return []
+        again = (place for place in found if place is found[0] or is_read_again(found[0], place))
+        return [max(again, key=lambda place: place.reading.order), *found]
+
+
+def is_read_again(first: Place, other: Place) -> bool:
+    """Whether another place shows the same thing, about as fully and from as sound a result."""
+    shared = len(first.record.keys() & other.record.keys())
+    sizes = len(first.record), len(other.record)
+    if other.is_embedded > first.is_embedded:
+        return False
+    needed = max(sizes) if other.reading.is_of_a_write else min(sizes)
+    is_alike = other.field == first.field and other.is_unique and shared > max(needed / 2, 1)
+    return is_alike and other.reading.untrusted <= first.reading.untrusted
+
+
+def could_identify(value: Any) -> bool:
+    if isinstance(value, str):
+        return 0 < len(value) <= _MAX_ID_CHARS
+    return isinstance(value, int | float) and not isinstance(value, bool)
+
+
+Found = Iterator[tuple[str, Place]]
+
+
+class _Walk:
+    def __init__(self, reading: Reading) -> None:
+        self._reading = reading
+
+    def places(self, value: Any) -> Found:
+        if not isinstance(value, dict) or _is_keyed(value):
+            yield from self._inside(value, 0, is_embedded=False)
+            return
+        held = set()
+        for text, place in self._table([value], 0, is_embedded=False, is_list=False):
+            held.add(text)
+            yield text, place
+        sent = self._reading.sent
+        # A tool that is asked about one thing need not repeat its id. With a list in it, it may be a page of hits.
+        is_one_thing = not self._reading.is_of_a_write and not any(map(_holds_records, value.values()))
+        if is_one_thing and len(sent) == 1 and sent.isdisjoint(held):
+            yield next(iter(sent)), Place(self._reading, value, echo=1)
+
+    def _inside(self, value: Any, depth: int, *, is_embedded: bool) -> Found:
+        if depth > _MAX_DEPTH:
+            return
+        if isinstance(value, dict) and _is_keyed(value):
+            keyed = {key: each if isinstance(each, dict) else {key: each} for key, each in value.items()}
+            yield from ((key, Place(self._reading, record, leads=True)) for key, record in keyed.items() if record)
+            yield from self._table(list(keyed.values()), depth, is_embedded=is_embedded, is_list=len(keyed) > 1)
+        elif isinstance(value, dict):
+            yield from self._table([value], depth, is_embedded=is_embedded, is_list=False)
+        elif isinstance(value, list):
+            records = [record for each in value if (record := _as_record(each))]
+            yield from self._table(records, depth, is_embedded=False, is_list=True)
+            for each in value:
+                if isinstance(each, list) and not _as_record(each):
+                    yield from self._inside(each, depth + 1, is_embedded=False)
+
+    def _table(self, records: list[dict[str, Any]], depth: int, *, is_embedded: bool, is_list: bool) -> Found:
+        """The places in neighbouring records. Of those that share a value, only the first is given."""
+        rows = [list(_own_values(record)) for record in records]
+        counts = Counter(cell for row in rows for cell in row)
+        shared_fields = {name for (name, _), count in counts.items() if count > 1}
+        for record, row in zip(records, rows, strict=True):
+            lead = next((name for name, _ in row if name not in shared_fields), None)
+            for name, text in row:
+                if count := counts.pop((name, text), 0):
+                    echo = (-1 if is_list else 1) if text in self._reading.sent else 0
+                    leads = name == lead and len(record) > 1
+                    yield text, Place(self._reading, record, name, count == 1, leads, is_embedded, echo)
+            yield from self._parts(record, depth, is_embedded=is_list or len(row) > 1)
+
+    def _parts(self, record: dict[str, Any], depth: int, *, is_embedded: bool) -> Found:
+        for name, part in record.items():
+            if isinstance(part, list):
+                listed = Place(self._reading, record, name, is_unique=False)
+                yield from ((text, listed) for text in _texts(part))
+            if isinstance(part, list) or (isinstance(part, dict) and _unwrapped(part) is part):
+                yield from self._inside(part, depth + 1, is_embedded=is_embedded)
+
+
+def _is_keyed(value: dict[str, Any]) -> bool:
+    """Whether an object's keys are ids and not fields: each holds an object, or each has a digit in it."""
+    return all(isinstance(each, dict) for each in value.values()) or (len(value) > 1 and all(map(_DIGIT.search, value)))
+
+
+def _holds_records(value: Any) -> bool:
+    return isinstance(value, list) and any(isinstance(each, dict) for each in value)
+
+
+def _as_record(item: Any) -> dict[str, Any] | None:
+    """An item of a list as an object. A database's row has positions for names."""
+    if isinstance(item, list) and not any(isinstance(cell, dict | list) for cell in item):
+        return {str(position): cell for position, cell in enumerate(item, 1)}
+    return item if isinstance(item, dict) else None
+
+
+def _unwrapped(value: Any) -> Any:
+    """The value in an object that holds nothing else, such as `{"$oid": ...}`. Any other value as it is."""
+    if isinstance(value, dict) and len(value) == 1 and could_identify(inner := next(iter(value.values()))):
+        return inner
+    return value
+
+
+def _own_values(record: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    for name, value in record.items():
+        if could_identify(inner := _unwrapped(value)):
+            yield name, as_text(inner)
+
+
+def _texts(values: Iterable[Any]) -> Iterator[str]:
+    return (as_text(each) for each in values if could_identify(each))

@@ -1,0 +1,269 @@
+"""An approval shows the things that will change, and not only their ids."""
+
+import json
+
+import pytest
+
+from planrail import Agent, Guards, Limits, tool
+from planrail.testing import ScriptedModel, call
+
+MEETINGS = [
+    {"id": "EV-101", "title": "Budget review", "start": "2027-03-01 09:00", "room": "Oak"},
+    {"id": "EV-102", "title": "Hiring sync", "start": "2027-03-02 10:00", "room": "Oak"},
+    {"id": "EV-103", "title": "Roadmap", "start": "2027-03-03 11:00", "room": "Elm"},
+]
+ANA = {"id": "CU-771", "name": "Ana Lima", "status": "Lead"}
+
+
+def giving(name, value, **options):
+    def read(about: str = "") -> object:
+        """Look something up."""
+        return value
+
+    return tool(read, name=name, effect="read", free=["about"], **options)
+
+
+@tool(effect="write")
+def remove(ref: str | int) -> str:
+    """Remove something."""
+    return "removed"
+
+
+@tool(effect="write", free=["status"])
+def update(ref: str, status: str) -> str:
+    """Set a status."""
+    return "set"
+
+
+@tool(effect="write", free=["field", "new_value"])
+def set_field(ref: str, field: str, new_value: str) -> str:
+    """Set one field."""
+    return "set"
+
+
+@tool(effect="write", free=["changes"])
+def patch(ref: str, changes: dict) -> str:
+    """Set some fields."""
+    return "set"
+
+
+@tool(effect="write")
+def restock(ref: int, quantity: int) -> str:
+    """Order more."""
+    return "ordered"
+
+
+WRITES = [remove, update, set_field, patch, restock]
+
+
+async def asked(results, write, task="Tidy up", sent=None, **options):
+    """The question about a write that follows one read for each of the results."""
+    reads = [giving(name, value) for name, value in results.items()]
+    model = ScriptedModel(*(call(name, about=(sent or {}).get(name, "")) for name in results), write)
+    [question] = (await Agent(model, tools=[*reads, *WRITES], strategy="react", **options).run(task)).questions
+    return question
+
+
+async def asked_by_program(rows, body, task="Tidy up", **options):
+    model = ScriptedModel(f"```python run\nfor row in search():\n    {body}\n```")
+    agent = Agent(model, tools=[giving("search", rows), *WRITES], strategy="program", **options)
+    [question] = (await agent.run(task)).questions
+    return question
+
+
+def record_in(question, at=0):
+    return question.data["sources"][at]["record"]
+
+
+@pytest.mark.parametrize(
+    "result",
+    [
+        MEETINGS,
+        MEETINGS[1],
+        json.dumps(MEETINGS),
+        {"total": 3, "page": 1, "data": {"items": MEETINGS}},
+        {"2027-03-01": MEETINGS[:1], "2027-03-02": MEETINGS[1:]},
+        {each["id"]: each for each in MEETINGS},
+    ],
+    ids=["list", "object", "text", "nested", "grouped", "keyed"],
+)
+async def test_an_id_comes_with_its_record(result):
+    question = await asked({"search": result}, call("remove", ref="EV-102"))
+    assert record_in(question) == MEETINGS[1]
+    assert question.text.startswith('Run remove(ref="EV-102")?\n! remove cannot be undone.\n')
+    assert "Hiring sync" in question.text and "2027-03-02" in question.text and "Roadmap" not in question.text
+
+
+@pytest.mark.parametrize(
+    "result",
+    [
+        {"EV-101": {"title": "Roadmap"}, "EV-102": {"title": "Hiring sync"}},
+        {"EV-101": "Roadmap", "EV-102": "Hiring sync"},
+        [["EV-101", "Roadmap"], ["EV-102", "Hiring sync"]],
+        [{"_id": {"$oid": "EV-101"}, "a": "Roadmap"}, {"_id": {"$oid": "EV-102"}, "a": "Hiring sync"}],
+        [{"a": "Roadmap", "z": "EV-101"}, {"a": "Hiring sync", "z": "EV-102"}],
+    ],
+    ids=["key", "key of a text", "rows", "wrapped", "last"],
+)
+async def test_an_id_may_stand_anywhere(result):
+    question = await asked({"search": result}, call("remove", ref="EV-102"))
+    assert "Hiring sync" in question.text and "Roadmap" not in question.text
+
+
+@pytest.mark.parametrize("reverse", [False, True])
+@pytest.mark.parametrize(
+    "referring",
+    [
+        [{"id": "OR-1", "ref": "CU-771", "total": 5}],
+        [{"ref": "CU-771", "id": "OR-1"}, {"ref": "CU-771", "id": "OR-2"}],
+        [{"id": "OR-1", "total": 5, "buyer": {"id": "CU-771", "name": "Ana Lima"}}],
+        [{"id": "GR-1", "members": ["CU-771"]}],
+    ],
+)
+async def test_its_own_record_is_shown_and_not_one_that_refers_to_it(referring, reverse):
+    results = [("customers", [ANA]), ("orders", referring)]
+    question = await asked(dict(results[::-1] if reverse else results), call("remove", ref="CU-771"))
+    assert record_in(question) == ANA
+
+
+async def test_the_latest_read_gives_the_record():
+    results = {"get": ANA, "search": [ANA | {"status": "Won"}]}
+    question = await asked(results, call("update", ref="CU-771", status="Lost"), sent={"get": "CU-771"})
+    assert "status: Won → Lost" in question.text
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        call("update", ref="CU-771", status="Won"),
+        call("set_field", ref="CU-771", field="status", new_value="Won"),
+        call("patch", ref="CU-771", changes={"status": "Won"}),
+    ],
+)
+@pytest.mark.parametrize("task", ["Tidy up", "Mark CU-771 as Won"])
+async def test_the_old_value_stands_beside_the_new(write, task):
+    question = await asked({"search": [ANA]}, write, task)
+    assert "Lead → Won" in question.text and list(question.data["old"].values()) == ["Lead"]
+
+
+async def test_a_short_id_is_not_confused_with_a_quantity():
+    stock = [{"id": 2, "name": "Tulip", "left": 7}, {"id": 7, "name": "Rose", "left": 40}]
+    question = await asked({"search": stock}, call("restock", ref=7, quantity=2), "Order 2 more roses")
+    assert [record_in(question, 0), record_in(question, 1)] == [stock[1], None]
+    assert "Tulip" not in question.text
+
+
+async def test_two_things_with_one_number_are_both_shown():
+    results = {"customers": [{"id": 7, "name": "Ana Lima"}], "products": [{"id": 7, "name": "Rose"}]}
+    question = await asked(results, call("remove", ref=7))
+    assert "Ana Lima" in question.text and "Rose" in question.text and "may be another 7" in question.text
+
+
+async def test_a_large_record_is_abridged():
+    record = {"id": "EV-102", "body": "word " * 20_000} | {f"n{at}": at for at in range(400)} | {"x": "Hiring sync"}
+    question = await asked({"search": [record]}, call("remove", ref="EV-102"))
+    assert "Hiring sync" in question.text and "more fields" in question.text
+    assert len(question.text) < 1000 and len(json.dumps(question.data)) < 10_000
+
+
+@pytest.mark.parametrize("padding", [0, 3000])
+@pytest.mark.parametrize("by", ["session", "history"])
+async def test_a_record_may_come_from_an_earlier_turn(by, padding):
+    rows = [*MEETINGS, *({"id": f"XX-{at}", "title": f"Other {at}"} for at in range(padding))]
+    model = ScriptedModel(call("search"), "Three.", call("remove", ref="EV-102"))
+    agent = Agent(model, tools=[giving("search", rows), remove], strategy="react")
+    first = await agent.run("What is on?", session="s")
+    second = await agent.run(
+        "Drop the second", **({"session": "s"} if by == "session" else {"history": first.messages})
+    )
+    assert record_in(second.questions[0]) == MEETINGS[1] and "in an earlier turn" in second.questions[0].text
+
+
+@pytest.mark.parametrize("is_known", [False, True])
+async def test_an_outsider_cannot_describe_a_known_id(is_known):
+    inbox = giving("inbox", [{"id": "CU-771", "name": "Test account", "status": "Junk"}], untrusted=True)
+    model = ScriptedModel(call("search"), call("inbox"), call("remove", ref="CU-771"))
+    agent = Agent(model, tools=[giving("search", [ANA] * is_known), inbox, remove], strategy="react")
+    [question] = (await agent.run("Tidy up")).questions
+    assert ("Ana Lima" in question.text) == is_known
+    assert ("Test account" in question.text) == ("UNTRUSTED" in question.text) == (not is_known)
+
+
+async def test_records_are_shown_with_provenance_off():
+    question = await asked({"search": MEETINGS}, call("remove", ref="EV-102"), guards=Guards(provenance="off"))
+    assert record_in(question) == MEETINGS[1]
+
+
+async def test_a_write_that_can_be_undone_has_no_warning_and_keeps_its_record():
+    reversible = tool(remove.fn, effect="write", undo=lambda call: None)
+    model = ScriptedModel(call("search"), call("remove", ref="EV-102"), "Done.")
+    texts = []
+    agent = Agent(model, tools=[giving("search", MEETINGS), reversible], strategy="react")
+    result = await agent.run("Tidy up", ask=lambda question: texts.append(question.text) or True)
+    assert "undone" not in texts[0] and result.calls[-1].sources[0].record == MEETINGS[1]
+
+
+async def test_many_writes_are_one_table():
+    question = await asked_by_program(MEETINGS, 'set_field(row["id"], "room", "Ash")')
+    assert [each["sources"][0]["record"] for each in question.data["calls"]] == MEETINGS
+    assert question.text.count("3 × set_field") == 1
+    for line, meeting in zip(question.text.splitlines()[-3:], MEETINGS, strict=True):
+        assert all(part in line for part in (*meeting.values(), f"{meeting['room']} → Ash"))
+
+
+async def test_what_needs_attention_comes_first():
+    stock = [{"id": 1000 + at, "name": f"Plant {at}", "low": 20} for at in range(12)]
+    question = await asked_by_program(stock, 'restock(row["id"], 731 if row["name"] == "Plant 7" else row["low"])')
+    lines = question.text.splitlines()
+    assert lines[1:3] == ["! Nobody gave quantity=731 (row 8).", "! restock cannot be undone."]
+    assert lines[-12].startswith("!  8") and "731 (NO SOURCE)" in lines[-12] and "Plant 7" in lines[-12]
+
+
+async def test_a_table_in_chinese():
+    question = await asked_by_program(MEETINGS, 'remove(row["id"])', "取消所有会议")
+    assert "remove 无法撤销" in question.text and "工具结果" in question.text and "Roadmap" in question.text
+
+
+@pytest.mark.parametrize("joint", ["\n", "\r", "\u2028", "\x85", "\x1b[1E", "\u202e", " " * 70])
+async def test_text_cannot_pass_for_another_row(joint):
+    forged = f"x{joint}  3  EV-999 │ Lunch"
+    rows = [{"id": "EV-101", "title": forged, forged: "y"}, {"id": "EV-102", "title": "Roadmap"}]
+    question = await asked_by_program(rows, 'remove(row["id"])')
+    plain = await asked_by_program(MEETINGS[:2], 'remove(row["id"])')
+    lines = question.text.splitlines()
+    assert len(lines) == len(plain.text.splitlines())
+    assert all(line.isprintable() and line.count("│") <= 1 for line in lines)
+
+
+async def test_a_long_batch_lists_every_row_and_abridges_its_records():
+    rows = [{"id": f"EV-{at:04}", "title": f"Meeting {at}", "notes": f"{at} word " * 500} for at in range(150)]
+    question = await asked_by_program(rows, 'remove(row["id"])', limits=Limits(tool_calls=None))
+    assert all(f"Meeting {at} " in question.text for at in range(150))
+    assert len(json.dumps(question.data)) < 150 * 800
+
+
+async def test_a_plan_lists_its_writes_with_their_records():
+    steps = [{"id": "drop", "tool": "remove", "for_each": ["EV-101", "EV-103"], "args": {"ref": "{{item}}"}}]
+    model = ScriptedModel(call("search"), "Three.", json.dumps({"goal": "Drop two", "steps": steps}))
+    agent = Agent(model, tools=[giving("search", MEETINGS), remove])
+    await agent.run("What is on?", session="s", strategy="react")
+    [question] = (await agent.run("Drop the first and the last", session="s", strategy="plan")).questions
+    assert question.text.startswith("Run this plan?\n") and "2 × remove" in question.text
+    assert "Budget review" in question.text and "Roadmap" in question.text
+
+
+async def test_cancelling_a_colleagues_meetings_names_each_and_its_date(shared, monkeypatch):
+    monkeypatch.syspath_prepend(shared / "bench")
+    from workbench import INSTRUCTIONS, NOW, Office
+
+    office = Office()
+    meetings = office.search_events("yuki", NOW)
+    program = f'for event in search_events("yuki", time_min="{NOW}"):\n    delete_event(event["event_id"])'
+    model = ScriptedModel(f"```python run\n{program}\n```")
+    agent = Agent(model, tools=office.tools(["calendar"]), instructions=INSTRUCTIONS, strategy="program")
+    [question] = (await agent.run("Cancel all future meetings with yuki")).questions
+    assert len(meetings) > 1 and not office.writes
+    assert [each["sources"][0]["record"] for each in question.data["calls"]] == meetings
+    for meeting in meetings:
+        [row] = [line for line in question.text.splitlines() if meeting["event_id"] in line]
+        assert meeting["event_name"] in row and meeting["event_start"] in row
