@@ -20,6 +20,11 @@ from planrail.runtime.context_window import READ_RESULT, page_content, result_id
 from planrail.tools.registry import Registry
 from planrail.tools.results import Pictures
 
+MODEL_ANSWERS = "planrail:ask_model"
+"""The name under which a call of `ask_model` records its `topic` and its `answers`."""
+REHEARSED_REPLY = "planrail:rehearsed_reply"
+"""The name of a record that stands in the place of a model's reply, and holds the key of a rehearsal's."""
+
 _TOOLS_WITHOUT_NEWS = ("read_result", "find_tools", "update_todos")
 
 
@@ -47,6 +52,10 @@ class Knowledge:
         """The key of the answer in which a person accepted a marked value, by tool, parameter and value."""
         self.answered_at: dict[str, datetime | None] = {}
         """What time it was at each answer, by its key."""
+        self.model_answers: dict[str, dict[str, Any]] = {}
+        """What `ask_model` has answered in this run, by the question and the item."""
+        self.rehearsed_in: dict[str, str] = {}
+        """For the scope of a program's read, the scope in which its rehearsal made that read."""
         self._tools = tools
         self._clock_set_at: datetime | None = None
         self._over_untrusted: set[str] = set()
@@ -61,7 +70,7 @@ class Knowledge:
     def learn(self, event: ev.Event, *, stored: bool = False) -> None:
         match event:
             case ev.ModelReplied(reply=reply):
-                self._delegations.update(map(_keys.parent, _keys.scopes_named(event.key, "agent")))
+                self._note_delegations(event.key)
                 self.model_words.add(reply.message.content + "".join(dumps(c.args) for c in reply.message.calls))
             case ev.ToolStarted():
                 self.calls.note_started(event)
@@ -83,6 +92,10 @@ class Knowledge:
                 self._learn_answer(event)
             case ev.ValueRecorded() if event.name == COMPUTED:
                 self.evidence.add_computed(event.key, event.value)
+            case ev.ValueRecorded() if event.name == MODEL_ANSWERS:
+                self.model_answers.setdefault(event.value["topic"], {}).update(event.value["answers"])
+            case ev.ValueRecorded() if event.name == REHEARSED_REPLY:
+                self._note_delegations(event.key)
             case ev.ValueRecorded() if not event.name.startswith("planrail:"):
                 self.evidence.add_result(event.key, event.name, {}, event.value)
 
@@ -90,8 +103,14 @@ class Knowledge:
         """Whether the model has had a turn since it was told that its values for this tool trace to nothing."""
         return self._warned_at.get(tool, len(self.model_words)) < len(self.model_words)
 
+    def _note_delegations(self, reply: str) -> None:
+        self._delegations.update(map(_keys.parent, _keys.scopes_named(reply, "agent")))
+
     def _learn_request(self, started: ev.RunStarted) -> None:
-        self.results, self.turns, self.accepted = {}, {}, {}
+        self.results = {}
+        self.turns = {}
+        self.accepted = {}
+        self.model_answers = {}
         self._clock_set_at = datetime.fromisoformat(started.now)
         self.evidence.has_pictures |= bool(started.images or started.documents)
         self.pictures.start_run()

@@ -1,6 +1,7 @@
 """`Limits` and `Guards`, which a user sets, and the `Budget` that holds a run to its limits."""
 
 import asyncio
+import math
 import time
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -21,7 +22,7 @@ class Limits:
 
     model_calls: int | None = 200
     tool_calls: int | None = 1000
-    """Calls that a guard answers or stops count too."""
+    """Calls that a guard answers or stops count too. The reads of a program's rehearsal do not."""
     tokens: int | None = 6_000_000
     seconds: float | None = 3600
     """Time at work. Waiting for a person does not count."""
@@ -121,6 +122,18 @@ class Budget:
     def model_calls_left(self) -> int:
         return 1000 if self.limits.model_calls is None else max(self.limits.model_calls - self._model_calls, 0)
 
+    @property
+    def tool_calls_left(self) -> float:
+        return math.inf if self.limits.tool_calls is None else max(self.limits.tool_calls - self._tool_calls, 0)
+
+    def require_room_for(self, tool_calls: int) -> None:
+        """Stop before a batch of writes that the limit would cut short."""
+        if tool_calls > self.tool_calls_left:
+            self.refusal = self._reached(
+                "tool_calls", phrase("batch_over_limit", self._chinese, left=self.tool_calls_left)
+            )
+            raise self.refusal
+
     def take_model_call(self) -> None:
         self._require("model_calls", self._model_calls)
         self._require("tokens", self._tokens)
@@ -170,6 +183,6 @@ class Budget:
             self.refusal = self._reached(name)
             raise self.refusal
 
-    def _reached(self, name: str) -> Stopped:
+    def _reached(self, name: str, detail: str = "") -> Stopped:
         reason = phrase("limit", self._chinese, name=name, value=getattr(self.limits, name))
-        return Stopped(reason, phrase("limit_remedy", self._chinese, name=name))
+        return Stopped(f"{reason} {detail}".rstrip(), phrase("limit_remedy", self._chinese, name=name))

@@ -25,6 +25,7 @@ from planrail.messages import (
 from planrail.results import Finding
 from planrail.runtime.concurrency import is_ordered
 from planrail.runtime.context_window import FULL_AT, READ_RESULT, Compaction, estimate_tokens
+from planrail.runtime.rehearsed_replies import rehearsed_reply
 from planrail.runtime.scope import Scope
 
 _MAX_OVERFLOWS = 3
@@ -56,6 +57,8 @@ async def call_model(
     replied = state.stored(ModelReplied, key)
     if replied and state.retries.is_provisional(replied):
         replied = replied if replied.input_hash == _input_hash(request) and replied.seq > scope.last_reply else None
+    if state.knowledge.rehearsed_in:
+        replied = await rehearsed_reply(state, key, _input_hash(request)) or replied
     scope.last_reply = replied.seq if replied else math.inf
     if replied is None:
         if scope.setup.guards.loops and scope.idle_turns >= scope.setup.guards.idle_turns:

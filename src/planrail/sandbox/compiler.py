@@ -10,6 +10,7 @@ from planrail.sandbox.syntax import ProgramError, call_of, expression, names_in,
 from planrail.sandbox.watching import Watcher
 
 __all__ = [
+    "ASK_MODEL",
     "BUILT_IN",
     "SHOW",
     "SLEEP",
@@ -22,7 +23,8 @@ __all__ = [
 ]
 
 MAX_SOURCE_CHARS = 100_000
-BUILT_IN = ("answer", "ask", "find_tools", "print")
+ASK_MODEL = "ask_model"
+BUILT_IN = ("answer", "ask", ASK_MODEL, "find_tools", "print")
 SHOW = "<show>"
 """The call that hands the host the value of a program's last expression."""
 SLEEP = "<sleep>"

@@ -29,12 +29,24 @@ from planrail.sandbox.services import advice_on
 from planrail.sandbox.values import holds_pending, plain
 from planrail.sandbox.workers import MAX_BYTES, MAX_SECONDS, SandboxCrashed, Session, is_exhaustion
 
-__all__ = ["MAX_SLEEP", "PENDING", "Call", "Halt", "Interpreter", "SandboxCrashed", "UnknownName", "plain"]
+__all__ = [
+    "MAX_SLEEP",
+    "PENDING",
+    "VARIABLES_LOST",
+    "Call",
+    "Halt",
+    "Interpreter",
+    "SandboxCrashed",
+    "UnknownName",
+    "plain",
+]
 
 MAX_SLEEP = 30
 """The seconds that one program may sleep."""
 MAX_CALLS = 100_000
 """Of one program, with those of `print`."""
+VARIABLES_LOST = "Its variables are lost."
+"""How the error of a program ends if the next one starts afresh. A replay reads that from the journal."""
 PENDING = ...
 """What a copy of a program is given in place of a result that is not known."""
 
@@ -196,7 +208,7 @@ class Interpreter:
             step = session.resume(await self._result_for(paused, session, ending, handle))
         with suppress(monty.MontyError):
             await step
-        raise _Exhausted(f"A program can make {MAX_CALLS:,} calls, with those of print. Its variables are lost.")
+        raise _Exhausted(f"A program can make {MAX_CALLS:,} calls, with those of print. {VARIABLES_LOST}")
 
     async def _result_for(
         self, paused: monty.FunctionSnapshot, session: Session, ending: "_Ending", handle: Handler
@@ -238,7 +250,7 @@ class Interpreter:
         if is_exhaustion(error):
             kind = "MemoryError" if isinstance(cause, MemoryError) else "TimeoutError"
             limits = f"{MAX_SECONDS} seconds and {MAX_BYTES // 1_000_000} MB"
-            return _Exhausted(f"{kind}: a program gets {limits}. Its variables are lost.", line)
+            return _Exhausted(f"{kind}: a program gets {limits}. {VARIABLES_LOST}", line)
         message = str(error).removeprefix("RuntimeError: ")
         if isinstance(cause, KeyError) and "fields" in session.notes:
             message += f" (the fields are {session.notes['fields']})"

@@ -12,9 +12,13 @@ from planrail.strategies.small_model import SmallModelPrompt
 
 PYTHON = """\
 - The tools are plain functions in it, already defined and with no await. They return dicts, lists, strings and \
-numbers, and a failed call raises RuntimeError.
-- answer(value) ends the task and gives the user that value: a sentence in their language, with the results filled in \
-by code, unless a type of output is asked for. ask(text) returns the user's reply to a question, as text.
+numbers, and a failed call raises RuntimeError. A write takes effect before the next line runs.
+- answer(value) stops the program at once, ends the task and gives the user that value: a sentence in their language, \
+with the results filled in by code, unless a type of output is asked for. ask(text) returns the user's reply to a \
+question, as text.
+- ask_model(question, items, choices=None) returns a list with one answer for each item, from a model that sees only \
+those arguments. An answer is text, or one of the choices. Use it to label, extract from or sum up many texts that \
+code cannot judge, with all the items in one call.
 - A program that does not call answer sends you what it printed, or its error, and you reply again. Variables are \
 kept, so do not repeat calls that succeeded.
 - Do it all in one program where you can. Print a sample first if a result's fields are not given, or if you must read \

@@ -1,167 +1,272 @@
 """Runs a copy of a program with its reads but without its writes, to find out which writes it would make."""
 
-from collections import Counter
-from typing import Any, NotRequired, TypedDict
+from collections import Counter, deque
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
 from planrail._json import as_text, dumps
 from planrail._text import clip
 from planrail.errors import ToolError
+from planrail.events import ToolFinished
 from planrail.guards.provenance import trace_call
-from planrail.runtime.programs.calls import Calls, Settled, guess_notice
+from planrail.runtime.programs.calls import Bound, Calls, guess_notice, line_scope, name_of, only_argument, value_of
 from planrail.runtime.scope import Scope
 from planrail.runtime.writes.path import vet
 from planrail.runtime.writes.proposal import Caller, Consent, propose
-from planrail.sandbox.compiler import SHOW, SLEEP, ProgramError
+from planrail.sandbox.compiler import ASK_MODEL, SHOW, SLEEP, ProgramError
 from planrail.sandbox.interpreter import PENDING, Call, Halt, Interpreter, UnknownName
-from planrail.tools import Tool
+from planrail.sandbox.queries import ModelQuery
 
 _MAX_SAME_READS = 5
 
-Answers = list[tuple[str, Any]]
-"""What the user told a rehearsal, by the question, and need not be asked again."""
+Gap = Literal["needs_result", "reads_after_write", "fails", "repeats", "keeps_changing"]
+"""Why a rehearsal's list may not be all the writes."""
 
 
-class Rehearsed(TypedDict):
-    """What a rehearsal found, as the journal stores it."""
+@dataclass
+class Settled:
+    """A write whose guesses the user was asked about in a rehearsal."""
 
-    calls: list[dict[str, Any]]
+    key: str
+    """That of its questions, whose answers the real call reads again."""
+    name: str
+    """That of the write with those answers in it."""
+
+
+@dataclass
+class Rehearsed:
+    """What a rehearsal found. The journal stores it under these names."""
+
+    calls: list[dict[str, Any]] = field(default_factory=list)
     """The writes to approve, each with its `tool`, `args`, `sources` and `line`."""
-    seen: list[str]
-    """All the writes that were reached, with those that will ask a question of their own."""
-    tools: list[str]
-    """Those of the writes that were reached, with one that was sent back."""
-    answers: Answers
-    problem: str
-    """A mistake that the model should fix before anything is written."""
-    line: int | None
-    guesses: list[str]
-    code: NotRequired[str]
-    """That of a problem which is not an objection."""
-    sentences: NotRequired[list[str]]
+    unasked: list[dict[str, Any]] = field(default_factory=list)
+    """Likewise, the new writes that need no approval."""
+    seen: list[str] = field(default_factory=list)
+    """The names of all the writes that were reached, with those that will ask a question of their own."""
+    gaps: dict[Gap, int] = field(default_factory=dict)
+    """Each with the line at which it first arose."""
+    tool_calls: int = 0
+    """How many the program will make on this path, with its reads."""
+    answers: list[tuple[str, Any]] = field(default_factory=list)
+    """What the user has told this rehearsal or an earlier one, by the question, and the program has not used yet."""
+    paid: list[tuple[str, str]] = field(default_factory=list)
+    """The name and the scope of each read that may have called a model."""
+    settled: dict[str, Settled] = field(default_factory=dict)
+    """By the name of each write as the model wrote it."""
+    sentences: list[str] = field(default_factory=list)
     """Those of the routines that it went on to call."""
-    settled: NotRequired[dict[str, Settled]]
+    problem: str = ""
+    """A mistake that the model should fix before anything is written."""
+    code: str = "objection"
+    line: int | None = None
+    tools: list[str] = field(default_factory=list)
+    """That of the write which has the problem."""
+    guesses: list[str] = field(default_factory=list)
 
 
-async def rehearse(
-    scope: Scope, interpreter: Interpreter, calls: Calls, first: Call, answers: Answers, *, is_first: bool
-) -> Rehearsed:
-    """Run a copy of the program from its first write, and collect the writes that it would make.
+@dataclass
+class Handover:
+    """What a program's rehearsals have been told or have paid for, and the program does not get again."""
 
-    A call that needs the result of a write is left for another rehearsal, when the program gets there.
+    answers: list[tuple[str, Any]] = field(default_factory=list)
+    paid: dict[str, deque[str]] = field(default_factory=dict)
+    settled: dict[str, Settled] = field(default_factory=dict)
 
-    The first rehearsal goes on past such a call. A later one ends at it, or a loop of them would take quadratic time.
-    `answers` are those that an earlier rehearsal got and the program has not used yet.
-    """
-    rehearsal = _Rehearsal(scope, calls, answers, goes_on=is_first)
-    try:
-        await interpreter.rehearse(first, rehearsal.handle)
-    except UnknownName as error:
-        rehearsal.found.update({"problem": f"{error}. Nothing from line {first.site.line} on was run."})
-        rehearsal.found["line"] = error.line
-    except ProgramError:
-        pass  # It may have failed only because the writes before it were not made.
-    return rehearsal.found
+    def add(self, found: Rehearsed) -> None:
+        self.answers = found.answers
+        self.settled |= found.settled
+        for name, scope in found.paid:
+            self.paid.setdefault(name, deque()).append(scope)
 
 
-def take_answer(answers: Answers, text: str) -> list[Any]:
+def take_answer(answers: list[tuple[str, Any]], text: str) -> list[Any]:
     """The first answer to this question, if there is one. It is removed."""
     found = next((each for each in answers if each[0] == text), None)
     return [answers.pop(answers.index(found))[1]] if found else []
 
 
-class _Rehearsal:
-    """Serves the calls of a rehearsal: reads run, and writes are only noted."""
+Reach = Literal["all", "known", "one"]
+"""How far a rehearsal goes: past the calls that need a write's result, up to the first of them, or one write."""
 
-    def __init__(self, scope: Scope, calls: Calls, answers: Answers, *, goes_on: bool) -> None:
-        self._scope, self._calls, self._unused, self._goes_on = scope, calls, list(answers), goes_on
-        self.found = Rehearsed(calls=[], seen=[], tools=[], answers=list(answers), problem="", line=None, guesses=[])
-        self._reads: Counter[str] = Counter()
-        """Those since the latest write."""
+
+class Rehearsal:
+    """Serves the calls of the copy: reads run, and writes are only noted."""
+
+    def __init__(self, scope: Scope, calls: Calls, handover: Handover, reach: Reach) -> None:
+        self._scope = scope
+        self._calls = calls
+        self._handover = handover
+        self._reach = reach
+        self._found = Rehearsed(answers=list(handover.answers))
+        self._unused_answers = list(handover.answers)
+        self._results: dict[str, ToolFinished] = {}
+        self._paid_reads: Counter[str] = Counter()
+        self._reads_since_write: Counter[str] = Counter()
         self._read_count = 0
         self._written_at: dict[str, int] = {}
         """How many reads had been made at each write."""
 
-    async def handle(self, call: Call) -> Any:
+    async def run(self, interpreter: Interpreter, first: Call) -> Rehearsed:
+        """Go on from the write at which the program waits. Raises `Stopped` if the limits leave too little for it."""
+        try:
+            if undecided := await interpreter.rehearse(first, self._handle):
+                self._note_gap("needs_result", undecided)
+        except UnknownName as error:
+            self._send_back(f"{error}. Nothing from line {first.site.line} on was run.", error.line)
+        except ProgramError as error:  # It may have failed only because the writes before it were not made.
+            self._note_gap("fails", error.line or first.site.line)
+        return self._found
+
+    async def _handle(self, call: Call) -> Any:
         function = call.site.function
         if function in ("print", "find_tools", SHOW, SLEEP):
             return None
-        if function == "answer" or (call.uses_pending and (function == "ask" or not self._goes_on)):
+        if function == "answer":
             raise Halt
+        if self._reach == "one" and self._found.seen:
+            raise self._stop("keeps_changing", call.site.line)
         if call.uses_pending:
-            self._halt_if_stuck(str(call.site.line), is_read=True)
-            return PENDING
-        scope = self._scope.child(f"line:{call.site.line}")
+            return self._pass_over(call)
+        scope = line_scope(self._scope, call.site.line)
         if function == "ask":
-            text = as_text(Calls.only_argument(call))
-            if known := take_answer(self._unused, text):
-                return known[0]
-            self.found["answers"].append((text, await self._calls.ask(scope, text)))
-            return self.found["answers"][-1][1]
+            return await self._ask(scope, as_text(only_argument(call)))
+        if function == ASK_MODEL:
+            return await self._calls.ask_model(scope, ModelQuery.from_call(call))
         if function in self._calls.routines:
             called, values = await self._calls.enter_routine(scope, call)
-            self.found.setdefault("sentences", []).extend([] if call.site.routine else [called.sentence])
+            self._found.sentences += [] if call.site.routine else [called.sentence]
             return values
-        tool, args = self._calls.bind(call)
-        guesses, asks = self._calls.computed.note(call, tool), await Calls.asks_approval(scope, tool, args)
-        self._halt_if_stuck(self._calls.identify(tool, args), is_read=tool.effect != "write" and not asks)
-        if tool.effect == "read" and not asks:
-            return (await self._calls.make(scope, tool, args)).value
-        if asks or tool.effect == "write":
-            await self._calls.computed.store(scope)
-            operands = [*map(as_text, guesses)] if self._calls.strict else []
-            await self._collect(scope, tool, args, call.site.line, operands, asks=asks)
+        return await self._call_tool(scope, call)
+
+    def _pass_over(self, call: Call) -> Any:
+        """A call that needs the result of a write is left for another rehearsal, when the program gets there."""
+        line = call.site.line
+        function = call.site.function
+        if function == "ask" or self._reach != "all":
+            raise self._stop("needs_result", line)
+        tool = self._calls.functions.get(function)
+        if tool and tool.effect != "read":
+            self._note_gap("needs_result", line)
+        if tool and function not in self._calls.routines:
+            self._count_call()
+        if self._is_stuck(str(line), is_read=True):
+            raise self._stop("needs_result", line)
         return PENDING
 
-    def _halt_if_stuck(self, name: str, *, is_read: bool) -> None:
-        """Halt a loop that waits for a read to show a write's effect, which never comes in a rehearsal."""
-        if is_read:
-            self._reads[name] += 1
-            self._read_count += 1
-            is_stuck = self._reads[name] > _MAX_SAME_READS
-        else:
-            self._reads.clear()
-            is_stuck = self._written_at.setdefault(name, self._read_count) < self._read_count
-        if is_stuck:
-            raise Halt
+    async def _ask(self, scope: Scope, text: str) -> Any:
+        if known := take_answer(self._unused_answers, text):
+            return known[0]
+        answer = await self._calls.ask(scope, text)
+        self._found.answers.append((text, answer))
+        return answer
 
-    async def _collect(
-        self, scope: Scope, tool: Tool, args: dict[str, Any], line: int, operands: list[str], *, asks: bool
-    ) -> None:
-        """Put a write through the guards that its real call will meet, and list it if it needs the approval."""
-        found, calls, limit = self.found, self._calls, self._scope.state.budget.limits.tool_calls
-        found["tools"] += [tool.name] if tool.effect == "write" and tool.name not in found["tools"] else []
+    async def _call_tool(self, scope: Scope, call: Call) -> Any:
+        bound = self._calls.bind(call)
+        effect = bound.tool.effect
+        operands = self._calls.computed.note(call, bound.tool)
+        asks = await bound.asks_approval(scope)
+        if self._is_stuck(bound.name, is_read=effect != "write" and not asks):
+            raise self._stop("reads_after_write" if self._results else "needs_result", bound.line)
+        self._count_call()
+        if asks or effect == "write":
+            await self._calls.computed.store(scope)
+            await self._collect(scope, bound, operands, asks=asks)
+        elif effect == "read":
+            return await self._read(scope, bound)
+        return PENDING
+
+    def _count_call(self) -> None:
+        self._found.tool_calls += 1
+        self._scope.state.budget.require_room_for(self._found.tool_calls)
+
+    def _is_stuck(self, name: str, *, is_read: bool) -> bool:
+        """Whether this is a loop that waits for a read to show a write's effect, which never comes in a rehearsal."""
+        if is_read:
+            self._reads_since_write[name] += 1
+            self._read_count += 1
+            return self._reads_since_write[name] > _MAX_SAME_READS
+        self._reads_since_write.clear()
+        return self._written_at.setdefault(name, self._read_count) < self._read_count
+
+    async def _read(self, scope: Scope, read: Bound) -> Any:
+        self._note_gap("reads_after_write", read.line)
+        if read.tool.takes_run:
+            self._share_replies(scope, read)
+        if read.tool.takes_run or read.name not in self._results:  # Nothing changes during a rehearsal.
+            caller = Caller("model", self._calls.guesses, "meant" if read.name in self._results else "after_another")
+            self._results[read.name] = await self._calls.make(scope, read, caller)
+        finished = self._results[read.name]
+        if finished.faults:  # An outage says nothing of the path that the program will take.
+            raise self._stop("fails", read.line)
+        return value_of(finished)
+
+    def _share_replies(self, scope: Scope, read: Bound) -> None:
+        earlier = self._handover.paid.get(read.name, ())
+        occurrence = self._paid_reads[read.name]
+        self._paid_reads[read.name] += 1
+        if occurrence < len(earlier):
+            scope.state.knowledge.rehearsed_in[scope.path] = earlier[occurrence]
+        else:
+            self._found.paid.append((read.name, scope.path))
+
+    async def _collect(self, scope: Scope, write: Bound, operands: list[float], *, asks: bool) -> None:
+        """Put a write through the guards that its real call will meet, and list it."""
+        tool = write.tool
         try:
-            args = tool.validate(args)
+            args = tool.validate(write.args)
         except ToolError as error:
-            raise self._send_back(f"{tool.name} was not called. {error.message}", line) from error
-        if limit is not None and len(found["seen"]) >= limit:
-            raise Halt
-        found["seen"].append(name := calls.identify(tool, args))
-        evidence, policy = self._scope.state.knowledge.evidence, self._scope.setup.guards.provenance
-        sources = [] if policy == "off" else trace_call(evidence, tool.spec, args)
-        guesses = [
-            f"{source.parameter}={clip(dumps(source.value), 120)}"
-            for source in sources
-            if source.origin == "untraced" and policy == "ask" and (source.identifies or calls.strict or not asks)
-        ]
-        if untold := [each for each in operands or guesses if each.partition("=")[0] not in calls.told]:
-            found["guesses"] = [each.partition("=")[0] for each in untold]
-            raise self._send_back(f"{tool.name} was not called. {guess_notice(untold)}", line)
-        key = calls.settled[name]["key"] if name in calls.settled else scope.key("values")
-        proposal = propose(scope, tool, args, Caller("plan", calls.guesses), Consent(values_key=key))
+            raise self._refuse(write, f"{tool.name} was not called. {error.message}") from error
+        self._found.seen.append(write.name)
+        if guesses := self._untold_guesses(write, operands, asks=asks):
+            self._found.guesses = [each.partition("=")[0] for each in guesses]
+            raise self._refuse(write, f"{tool.name} was not called. {guess_notice(guesses)}")
+        settled = self._found.settled.get(write.name) or self._handover.settled.get(write.name)
+        key = settled.key if settled else scope.key("values")
+        proposal = propose(scope, tool, args, Caller("plan", self._calls.guesses), Consent(values_key=key))
         try:
             vetted = await vet(self._scope, proposal)
         except ToolError as error:
-            found["code"] = error.code
-            raise self._send_back(f"{tool.name} failed: {error.message}", line) from error
+            self._found.code = error.code
+            raise self._refuse(write, f"{tool.name} failed: {error.message}") from error
         if scope.state.questions_under(key):
-            calls.settled[name] = Settled(key=key, name=calls.identify(tool, vetted.proposal.args))
-            found["settled"] = calls.settled
+            self._found.settled[write.name] = Settled(key, name_of(tool.name, vetted.proposal.args))
         if vetted.objection:  # As the real call will fail, so the writes that this cuts off are not listed.
             raise ProgramError(f"{tool.name} failed: {vetted.objection}", code="blocked")
-        if asks and vetted.joins_a_batch:
-            found["calls"].append(vetted.proposal.shown(line=line).to_data())
+        shown = vetted.proposal.shown(line=write.line)
+        if vetted.is_repeat:
+            self._note_gap("repeats", write.line)
+        elif asks and vetted.joins_a_batch:
+            self._found.calls.append(shown.to_data())
+        elif tool.effect == "write":
+            self._found.unasked.append(shown.to_data())
 
-    def _send_back(self, problem: str, line: int) -> Halt:
-        self.found.update({"problem": problem, "line": line})
+    def _untold_guesses(self, write: Bound, operands: list[float], *, asks: bool) -> list[str]:
+        """The values from nowhere that an approval cannot just mark, unless the model has been told of them."""
+        calls = self._calls
+        if self._scope.setup.guards.provenance != "ask":
+            return []
+        sources = trace_call(self._scope.state.knowledge.evidence, write.tool.spec, write.valid_args)
+        guesses = [
+            f"{source.parameter}={clip(dumps(source.value), 120)}"
+            for source in sources
+            if source.origin == "untraced" and (source.identifies or calls.strict or not asks)
+        ]
+        if calls.strict and operands:
+            guesses = [as_text(each) for each in operands]
+        return [each for each in guesses if each.partition("=")[0] not in calls.told]
+
+    def _note_gap(self, gap: Gap, line: int) -> None:
+        self._found.gaps.setdefault(gap, line)
+
+    def _stop(self, gap: Gap, line: int) -> Halt:
+        self._note_gap(gap, line)
+        return Halt()
+
+    def _send_back(self, problem: str, line: int | None) -> None:
+        self._found.problem = problem
+        self._found.line = line
+
+    def _refuse(self, write: Bound, problem: str) -> Halt:
+        self._send_back(problem, write.line)
+        self._found.tools = [write.tool.name] if write.tool.effect == "write" else []
         return Halt()

@@ -72,6 +72,10 @@ class Routines:
         """Whether reviewed code makes this call, from values that all have a source."""
         return site.routine in self._sound
 
+    def holds(self, text: str) -> bool:
+        """Whether this text is written in a routine."""
+        return text in self._literals
+
     def own_values(self, tool: Tool, call: Call) -> list[Any]:
         """The arguments of such a call that the routine holds or has worked out, and that no evidence has yet."""
         evidence = self._scope.state.knowledge.evidence
@@ -81,5 +85,5 @@ class Routines:
         return [
             value
             for value in scalars_in(new)
-            if not (isinstance(value, str) and evidence.has_untrusted and value not in self._literals)
+            if not (isinstance(value, str) and evidence.has_untrusted and not self.holds(value))
         ]

@@ -1,0 +1,36 @@
+"""What an approval and a finding say of a program's writes."""
+
+PHRASES = {
+    "gap_needs_result": (
+        "It may make other writes, since line {line} needs a result that is yet to come. Those are asked about later.",
+        "它还可能执行其他写操作，因为第 {line} 行需要一个目前未知的结果。届时会另行询问。",
+    ),
+    "gap_reads_after_write": (
+        "It may make other writes, since line {line} reads what these may change. Those are asked about later.",
+        "它还可能执行其他写操作，因为第 {line} 行读取的内容可能被这些写操作改变。届时会另行询问。",
+    ),
+    "gap_fails": (
+        "A trial without the writes failed in line {line}, so the program may stop there. No write after it is listed.",
+        "不含写操作的试运行在第 {line} 行失败，程序可能在那里停止。其后的写操作没有列出。",
+    ),
+    "gap_repeats": (
+        "A write in line {line} repeats an earlier one. It is not listed, and runs only if you approve it by itself.",
+        "第 {line} 行的一个写操作与之前的重复。它没有列出，只有单独批准后才会执行。",
+    ),
+    "gap_keeps_changing": (
+        "Its writes keep turning out otherwise than foreseen, so those from line {line} on are asked about later.",
+        "它的写操作屡次与预计的不同，因此从第 {line} 行起的写操作会另行询问。",
+    ),
+    "program_cut_off_one": (
+        "A program stopped before {calls}, and no later one made that write.",
+        "程序在执行 {calls} 之前停止了，之后也没有再执行它。",
+    ),
+    "program_cut_off": (
+        "A program stopped before {count} writes that no later one made: {calls}",
+        "程序停止时还有 {count} 个写操作未执行，之后也没有再执行：{calls}",
+    ),
+    "batch_over_limit": (
+        "The program's next writes were not started, since it needs more than the {left} calls that are left.",
+        "程序接下来的写操作没有开始，因为它需要的调用多于剩余的 {left} 次。",
+    ),
+}

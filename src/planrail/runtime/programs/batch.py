@@ -1,0 +1,180 @@
+"""One program's writes: which were rehearsed, which were approved, and the question that approves them together."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from planrail import _keys
+from planrail._json import from_data, to_data
+from planrail.conversation import describe_call
+from planrail.errors import Rejected, Stopped
+from planrail.events import ValueRecorded
+from planrail.questions.kinds import BatchApproval, ShownCall
+from planrail.runtime.programs.calls import Bound, Calls, name_of
+from planrail.runtime.programs.output import MAX_LISTED_WRITES
+from planrail.runtime.programs.rehearsal import Gap, Handover, Reach, Rehearsal, Rehearsed
+from planrail.runtime.programs.unmade import Unmade
+from planrail.runtime.scope import Scope
+from planrail.runtime.writes.approval import approve
+from planrail.runtime.writes.proposal import Consent
+from planrail.sandbox.interpreter import Call, Interpreter
+
+_SPARE_CALLS = 100
+"""Rehearsals may go through this many calls in vain, whatever the size of the program."""
+
+
+class SentBack(Exception):
+    """Ends a program with words for the model. Unlike a `ProgramError`, the program cannot catch it."""
+
+    def __init__(self, problem: str, line: int | None, code: str) -> None:
+        super().__init__(problem)
+        self.line = line
+        self.code = code
+
+
+@dataclass(frozen=True)
+class _ProgramApproval(BatchApproval):
+    gaps: dict[Gap, int] = field(default_factory=dict)
+
+    def to_data(self) -> dict[str, Any]:
+        reasons = [{"reason": gap, "line": line} for gap, line in self.gaps.items()]
+        return super().to_data() | ({"incomplete": reasons} if reasons else {})
+
+
+class Batch:
+    """Each write is counted by occurrence: an approval of two equal writes covers two, and no third."""
+
+    def __init__(self, scope: Scope, interpreter: Interpreter, calls: Calls, unmade: Unmade) -> None:
+        self._scope = scope
+        self._interpreter = interpreter
+        self._calls = calls
+        self._unmade = unmade
+        self.source = ""
+        self.handover = Handover()
+        self._rehearsed: Counter[str] = Counter()
+        self._approved: Counter[str] = Counter()
+        self._due: dict[str, list[ShownCall]] = {}
+        """By name, the writes that the program has set out to make and has not reached yet."""
+        self._rehearsals = 0
+        self._longest_rehearsal = 0
+        self._rehearsed_calls = 0
+        self.real_calls = 0
+
+    def has_rehearsed(self, write: Bound) -> bool:
+        return self._rehearsed[write.name] > 0
+
+    def is_next_rehearsal_stored(self) -> bool:
+        scope = _keys.child(self._scope.path, "rehearsal", self._rehearsals)
+        return self._scope.state.stored(ValueRecorded, _keys.child(scope, "record:rehearsal", 0)) is not None
+
+    def reach_call(self, scope: Scope, call: Bound) -> Consent:
+        """Note that the program has come to this call, and give what the user has agreed to about it."""
+        if paid := self.handover.paid.get(call.name):
+            scope.state.knowledge.rehearsed_in[scope.path] = paid.popleft()
+        settled = self.handover.settled.get(call.name)
+        shown = settled.name if settled else call.name
+        if due := self._due.get(shown):
+            due.pop()
+        _use_one(self._rehearsed, call.name)
+        return Consent(_use_one(self._approved, shown), settled.key if settled else "")
+
+    def cut_off(self) -> None:
+        self._unmade.cut_off(write for alike in self._due.values() for write in alike)
+
+    async def review(self, call: Call, sentences: Sequence[str], *, has_started: bool) -> None:
+        """Rehearse the rest of the program from this write, and ask once for all that it would write."""
+        found = await self._rehearse(call)
+        listed = [ShownCall.from_data(each) for each in found.calls]
+        unasked = [ShownCall.from_data(each) for each in found.unasked]
+        if found.problem:
+            self._calls.told.update(found.guesses)
+            self._unmade.sent_back(found.tools)
+            self._expect([*listed, *unasked])
+            raise SentBack(found.problem, found.line, found.code)
+        _raise_to(self._rehearsed, Counter(found.seen))
+        wanted: Counter[str] = Counter()
+        new = []
+        for write in listed:
+            name = name_of(write.tool, write.args)
+            wanted[name] += 1
+            if wanted[name] > self._approved[name]:
+                new.append(write)
+        if new and await self.ask_approval(new, [*sentences, *found.sentences], found.gaps):
+            _raise_to(self._approved, wanted)
+        if not has_started:  # The run may have been resumed with lower limits.
+            self._scope.state.budget.require_room_for(found.tool_calls)
+        self._expect([*listed, *unasked])
+
+    async def ask_approval(
+        self, writes: list[ShownCall], sentences: Sequence[str] = (), gaps: dict[Gap, int] | None = None
+    ) -> bool:
+        """Whether the approval stands. A fork inherits none, so its writes ask for themselves."""
+        scope = self._scope
+        state = scope.state
+        subject = _ProgramApproval(calls=writes, program=self.source, gaps=gaps or {})
+        verdict = await approve(scope, partial(scope.key, "review"), self._text(subject, sentences), subject)
+        if not verdict.is_rejection:
+            return verdict.consent.approved
+        if verdict.reason:
+            self._unmade.declined(writes)
+            shown = [describe_call(each.tool, each.args) for each in writes[:MAX_LISTED_WRITES]]
+            problem = f"The user declined {', '.join(shown) or 'the program'}, so none of that ran."
+            raise SentBack(f'{problem} They said: "{verdict.reason}"', None, "refused")
+        is_the_users_own = all(_keys.name_of(each) == "routine" for each in scope.nesting)
+        if is_the_users_own and not any(write.may_have_happened for write in state.ledger.of_run(state.started.run_id)):
+            raise Stopped(state.say("program_rejected"), cancelled=True)
+        raise Rejected(state.say("program_rejected"))
+
+    def _text(self, subject: _ProgramApproval, sentences: Sequence[str]) -> str:
+        say = self._scope.state.say
+        count = len(subject.calls)
+        lines = [*sentences[:MAX_LISTED_WRITES], *(["…"] if len(sentences) > MAX_LISTED_WRITES else [])]
+        lines.append(say({0: "program", 1: "program_write"}.get(count, "program_writes"), count=count))
+        lines += [say(f"gap_{gap}", line=line) for gap, line in subject.gaps.items()]
+        return "\n".join(lines)
+
+    async def _rehearse(self, call: Call) -> Rehearsed:
+        scope = self._scope.child("rehearsal")
+        rehearsal = Rehearsal(scope, self._calls, self.handover, self._reach())
+
+        async def run() -> Any:
+            return to_data(await rehearsal.run(self._interpreter, call))
+
+        # Recorded, because a resume knows more than this moment did and might judge the values otherwise.
+        found = from_data(Rehearsed, await scope.record("planrail:rehearsal", run))
+        self.handover.add(found)
+        self._rehearsals += 1
+        self._rehearsed_calls += found.tool_calls
+        self._longest_rehearsal = max(self._longest_rehearsal, found.tool_calls)
+        return found
+
+    def _reach(self) -> Reach:
+        """A loop that needs a rehearsal in each round must not pay for all its later rounds each time."""
+        if not self._rehearsals:
+            return "all"
+        earned = 2 * (self._longest_rehearsal + self.real_calls) + _SPARE_CALLS
+        return "known" if self._rehearsed_calls <= earned else "one"
+
+    def _expect(self, writes: list[ShownCall]) -> None:
+        by_name: dict[str, list[ShownCall]] = {}
+        for write in writes:
+            by_name.setdefault(name_of(write.tool, write.args), []).append(write)
+        for name, alike in by_name.items():
+            self._due[name] = max(self._due.get(name, []), alike, key=len)
+
+
+# `Counter`'s own operators go through every entry, which would make a long program quadratic.
+
+
+def _use_one(counts: Counter[str], name: str) -> bool:
+    if counts[name] == 0:
+        return False
+    counts[name] -= 1
+    return True
+
+
+def _raise_to(counts: Counter[str], least: Counter[str]) -> None:
+    for name, count in least.items():
+        counts[name] = max(counts[name], count)

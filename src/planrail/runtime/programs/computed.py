@@ -1,0 +1,109 @@
+"""Which of a program's values count as evidence."""
+
+import ast
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from planrail._json import as_text, scalars_in
+from planrail.guards.provenance import trace_literal
+from planrail.journal.sources import COMPUTED
+from planrail.language.numbers import numbers_in
+from planrail.runtime.programs.routines import Routines
+from planrail.runtime.scope import Scope
+from planrail.sandbox.compiler import ASK_MODEL
+from planrail.sandbox.dataflow import Dataflow, Origins
+from planrail.sandbox.interpreter import Call, plain
+from planrail.tools import Tool
+from planrail.tools.expressions import is_numeric
+
+_MAX_NAME_CHARS = 200
+"""A longer text is prose, of which only the figures count."""
+_MAX_PROSE_CHARS = 30_000
+_MAX_RATING = 10
+
+
+class Computed:
+    """Turns what a program computes from results into evidence, and nothing that the model only typed."""
+
+    def __init__(
+        self, scope: Scope, functions: Collection[str], untrusted: Collection[str], routines: Routines
+    ) -> None:
+        self._routines = routines
+        self._evidence = scope.state.knowledge.evidence
+        self._flow = Dataflow([*functions, ASK_MODEL])
+        self._untrusted = [*untrusted, ASK_MODEL]
+        self._origins: dict[Sequence[ast.expr], Origins] = {}
+        self._values: dict[Any, None] = {}
+        self._has_model_words = False
+        self._has_model_numbers = False
+        """Whether `ask_model` has given a number that no evidence states."""
+
+    def add_program(self, tree: ast.Module) -> None:
+        self._flow.add(tree)
+        self._origins.clear()
+
+    def note(self, call: Call, tool: Tool | None = None) -> list[float]:
+        """Keep what this call's arguments have computed. Gives the numbers of its calculations that nobody gave."""
+        if self._routines.vouches_for(call.site):
+            own = self._routines.own_values(tool, call) if tool else []
+            self._values |= {value: None for value in own if not self._may_be_a_models(value)}
+            return []
+        values = [*call.args, *call.kwargs.values()]
+        written = call.site.arguments
+        is_spread = len(values) != len(written) or any(isinstance(each, ast.Starred) for each in written)
+        pairs = (
+            [(values, written)]
+            if is_spread
+            else [(value, (each,)) for value, each in zip(values, written, strict=True)]
+        )
+        guesses: list[float] = []
+        for value, expressions in pairs:
+            if expressions not in self._origins:
+                self._origins[expressions] = self._flow.origins(expressions)
+            if (origins := self._origins[expressions]).is_computed:
+                guesses += self._note(plain(value), origins)
+        return list(dict.fromkeys(guesses))
+
+    def note_model_answers(self, answers: Sequence[Any], *, were_choices: bool) -> None:
+        """What `ask_model` says is no evidence, and must not become any by passing through code."""
+        self._has_model_words |= not were_choices
+        self._evidence.read_results()
+        numbers = {float(number) for answer in answers for number in numbers_in(as_text(answer))}
+        stated_facts = (number for number in numbers if not (were_choices and abs(number) <= _MAX_RATING))
+        self._has_model_numbers |= any(self._evidence.find_stated(number) is None for number in stated_facts)
+
+    def _may_be_a_models(self, value: Any) -> bool:
+        if isinstance(value, str):
+            return self._has_model_words and not self._routines.holds(value)
+        return self._has_model_numbers
+
+    async def store(self, scope: Scope) -> None:
+        """Make what was noted evidence."""
+        values = [value for value in self._values if value not in self._routines.doubted]
+        self._values = {}
+        await scope.record(COMPUTED, lambda: values, if_any=True)
+
+    def _note(self, value: Any, origins: Origins) -> list[float]:
+        operands = [float(each) for each in origins.parts if is_numeric(each)]
+        sources = [trace_literal(self._evidence, int(each) if each.is_integer() else each) for each in operands]
+        if guesses := sorted(source.value for source in sources if source.origin == "untraced"):
+            return guesses
+        if not origins.tools and all(source.origin == "free" for source in sources):
+            return []  # Such as 1 + 1, or a count of things that the model typed.
+        if ASK_MODEL in origins.tools and self._has_model_numbers:
+            return []
+        texts = [each for each in origins.whole | origins.parts if isinstance(each, str)]
+        typed = {float(number) for text in texts for number in numbers_in(text)}
+        typed |= {each for each in origins.whole if not isinstance(each, str)}
+        # An address joined from a result and a typed domain is still the model's guess.
+        is_pure = not any(isinstance(each, str) and any(map(str.isalnum, each)) for each in origins.parts)
+        is_pure = is_pure and bool(origins.tools) and origins.tools.isdisjoint(self._untrusted)
+        for scalar in scalars_in(value):
+            is_name = isinstance(scalar, str) and len(scalar) <= _MAX_NAME_CHARS
+            if is_name and is_pure and not any(scalar.casefold() in text.casefold() for text in texts):
+                self._values[scalar] = None
+                continue
+            for number in map(float, numbers_in(scalar[:_MAX_PROSE_CHARS])) if isinstance(scalar, str) else [scalar]:
+                if number not in typed and (number < 0 or self._evidence.find_stated(number) is None):
+                    self._values[number] = None
+        return []

@@ -1,0 +1,294 @@
+"""One program as it runs: serves each of its calls, and ends where the journal says that it ended."""
+
+import ast
+import asyncio
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from planrail._json import as_text
+from planrail._text import clip
+from planrail.conversation import describe_call
+from planrail.events import ProgramEnded, ProgramStarted, ToolFinished
+from planrail.results import Finding, ProgramResult
+from planrail.routines.linking import Linked
+from planrail.runtime.programs.ask_model import is_answered_in
+from planrail.runtime.programs.batch import Batch, SentBack
+from planrail.runtime.programs.calls import Bound, Calls, line_scope, only_argument, value_of
+from planrail.runtime.programs.output import MAX_VARIABLES, VARIABLE_CHARS, Output
+from planrail.runtime.programs.reads import Reads, is_plain_read
+from planrail.runtime.programs.rehearsal import take_answer
+from planrail.runtime.programs.resending import Resending
+from planrail.runtime.programs.unmade import Unmade
+from planrail.runtime.scope import Scope
+from planrail.runtime.writes.proposal import Caller
+from planrail.sandbox.compiler import ASK_MODEL, SHOW, SLEEP, ProgramError
+from planrail.sandbox.interpreter import MAX_SLEEP, VARIABLES_LOST, Call, Halt, Interpreter, SandboxCrashed, plain
+from planrail.sandbox.queries import ModelQuery
+from planrail.tools import Tool
+
+
+class Program:
+    def __init__(
+        self, scope: Scope, interpreter: Interpreter, calls: Calls, resending: Resending, unmade: Unmade
+    ) -> None:
+        self._scope = scope
+        self._interpreter = interpreter
+        self._calls = calls
+        self._resending = resending
+        self._unmade = unmade
+        self._batch = Batch(scope, interpreter, calls, unmade)
+        self._reads = Reads(scope, interpreter, calls)
+        self._output = Output()
+        self._error: ProgramError | None = None
+        self._answer: list[Any] = []
+        self._has_failed_write = False
+        self._slept = 0.0
+        self._sentence = ""
+        """That of the routine which the program's own code called last."""
+        ended = scope.state.stored(ProgramEnded, scope.path)
+        self._ended = None if ended and scope.state.retries.is_provisional(ended) else ended
+        """How it ended in an earlier attempt, unless a call of it has since been tried again."""
+
+    async def run(self, source: str, *, review: bool) -> ProgramResult:
+        await self._execute(source, review=review)
+        if self._ended:
+            await self._end_as(self._ended)
+        error = self._error
+        if error or self._has_failed_write:  # A failure that was caught may also have skipped writes.
+            self._batch.cut_off()
+        self._resending.end_program(failed=error is not None, line=error.line if error else None)
+        await self._calls.computed.store(self._scope)
+        ended = ProgramEnded(key=self._scope.path, printed=self._output.printed)
+        if error:
+            ended = replace(ended, error=str(error), line=error.line)
+        await self._scope.state.append_once(ended)
+        output = self._output.for_model(error, self._scope.excerpts.result_tokens)
+        if error:
+            return ProgramResult(output, error.code, line=error.line)
+        return ProgramResult(output, answered=True, answer=self._answer[0]) if self._answer else ProgramResult(output)
+
+    async def _execute(self, source: str, *, review: bool) -> None:
+        statements: list[ast.stmt] = []
+        try:
+            linked = await self._start(source)
+            compiled = self._interpreter.compile(linked.tree, linked.spans)
+            statements = linked.own.body
+            self._calls.computed.add_program(linked.own)
+            self._resending.start_program(source, linked.own)
+            if review:
+                await self._batch.ask_approval([])
+            await self._interpreter.run(compiled, self._handle)
+            if not (self._output.printed or self._error or self._answer):
+                await self._show_variables(statements)
+        except SentBack as sent:
+            self._fail(sent)
+        except ProgramError as raised:
+            self._error = self._error or (None if self._answer else raised)
+        error = self._error
+        if self._calls.strict and error and error.code == "mistake" and error.line and not self._output.printed:
+            # A small model does better to go on from what worked than to fix what did not.
+            self._error = None
+            with suppress(ProgramError):
+                await self._show_variables([each for each in statements if (each.end_lineno or 0) < error.line])
+            self._error = error
+
+    async def _start(self, source: str) -> Linked:
+        """Link the program with its routines, and store it as it is then read. That happens even if it is no Python."""
+        started = ProgramStarted(key=self._scope.path, source=source)
+        try:
+            linked = await self._calls.routines.link(source)
+            self._batch.source = started.source = linked.text
+            started.routines = {name: span.start for name, span in linked.spans.items()}
+        finally:
+            await self._scope.state.append_once(started)
+        return linked
+
+    # A program that has ended before
+
+    def _stop_unless(self, is_stored: bool) -> None:
+        """It makes no effect that it did not make then: the model and the user have acted on that ending since."""
+        if self._ended and not is_stored:
+            raise Halt
+
+    async def _end_as(self, ended: ProgramEnded) -> None:
+        """A replay may end otherwise: on a faster machine, in another version, or if the sandbox had died."""
+        now = str(self._error) if self._error else None
+        if now == ended.error:
+            return
+        if (ended.error or "").endswith(VARIABLES_LOST):
+            await self._interpreter.close()
+        elif (now or "").endswith(VARIABLES_LOST):
+            raise SandboxCrashed("A program that once finished ran out of time or memory. Resume the run to try again.")
+        self._error = None if ended.error is None else ProgramError(ended.error, ended.line)
+        self._output.replace_printed(ended.printed)
+
+    # Its calls
+
+    async def _handle(self, call: Call) -> Any:
+        try:
+            return await self._serve(call)
+        except SentBack as sent:
+            self._fail(sent)
+            raise Halt from None
+
+    def _fail(self, sent: SentBack) -> None:
+        self._error = ProgramError(str(sent), sent.line, code=sent.code)
+
+    async def _serve(self, call: Call) -> Any:
+        function = call.site.function
+        if function in self._calls.routines:
+            return await self._enter_routine(call)
+        if function in self._calls.functions:
+            return await self._call_tool(call)
+        handlers = {
+            "print": self._print,
+            SHOW: self._show,
+            "answer": self._give_answer,
+            "find_tools": self._find_tools,
+            "ask": self._ask,
+            ASK_MODEL: self._ask_model,
+            SLEEP: self._sleep,
+        }
+        return await handlers[function](call)
+
+    async def _print(self, call: Call) -> Any:
+        await self._note(call, reported=False)
+        layout = {"sep": " ", "end": "\n"} | {name: text for name, text in call.kwargs.items() if isinstance(text, str)}
+        self._output.print(layout["sep"].join(as_text(plain(each)) for each in call.args) + layout["end"])
+
+    async def _show(self, call: Call) -> Any:
+        if call.args != (None,):
+            await self._print(call)
+
+    async def _give_answer(self, call: Call) -> Any:
+        answer = only_argument(call)
+        await self._note(call, reported=True)
+        is_text = self._scope.depth == 0 and self._scope.setup.output_schema is None
+        self._answer.append(as_text(answer) if is_text else answer)
+        raise Halt
+
+    async def _find_tools(self, call: Call) -> Any:
+        self._output.print(self._calls.find(as_text(only_argument(call))))
+
+    async def _ask(self, call: Call) -> Any:
+        scope = line_scope(self._scope, call.site.line)
+        text = as_text(only_argument(call))
+        self._reads.forget()
+        if known := take_answer(self._batch.handover.answers, text):
+            return known[0]
+        self._stop_unless(bool(scope.state.questions_under(scope.path)))
+        return await self._calls.ask(scope, text)
+
+    async def _ask_model(self, call: Call) -> Any:
+        scope = line_scope(self._scope, call.site.line)
+        query = ModelQuery.from_call(call)
+        self._stop_unless(is_answered_in(scope))
+        return await self._calls.ask_model(scope, query)
+
+    async def _sleep(self, call: Call) -> Any:
+        """Sleep, once in the life of the run. A program that sleeps may be polling, so cached reads are dropped."""
+        seconds = call.args[0]
+        self._slept += seconds
+        if self._slept > MAX_SLEEP:
+            raise SentBack(f"A program can sleep for {MAX_SLEEP} seconds in all.", None, "mistake")
+        if not self._ended:
+            await self._scope.record("planrail:sleep", lambda: asyncio.sleep(seconds))
+        self._reads.forget()
+        self._scope.state.knowledge.calls.forget_results()
+
+    async def _enter_routine(self, call: Call) -> dict[str, Any]:
+        scope = line_scope(self._scope, call.site.line)
+        called, values = await self._calls.enter_routine(scope, call)
+        await scope.emit(called)
+        if not call.site.routine:
+            self._sentence = called.sentence
+        return values
+
+    async def _call_tool(self, call: Call) -> Any:
+        try:
+            bound = self._calls.bind(call)
+        except ProgramError:
+            line_scope(self._scope, call.site.line)  # Stored keys count such a call too.
+            raise
+        if finished := self._reads.take(bound):
+            await self._note(call, bound.tool, reported=False)
+        else:
+            finished = await self._make(line_scope(self._scope, bound.line), call, bound)
+        self._batch.real_calls += 1
+        self._resending.note(bound, finished)
+        self._has_failed_write |= bool(finished.error) and bound.tool.effect != "read"
+        try:
+            value = value_of(finished)
+        except ProgramError as error:
+            if error.code == "refused":  # A program must not catch a person's no, and go on to the next write.
+                raise SentBack(str(error), bound.line, "refused") from None
+            raise
+        self._output.note_call(call.site.function, finished)
+        return value
+
+    async def _make(self, scope: Scope, call: Call, bound: Bound) -> ToolFinished:
+        asks = await bound.asks_approval(scope)
+        is_finished = bound.is_finished_in(scope)
+        if asks and not self._batch.has_rehearsed(bound):
+            if self._ended and not self._batch.is_next_rehearsal_stored():
+                self._stop_unless(is_finished)
+            else:
+                await self._batch.review(call, [self._sentence] if call.site.routine else [], has_started=is_finished)
+        await self._note(call, bound.tool, reported=bound.tool.effect == "write")
+        self._stop_unless(is_finished)
+        consent = self._batch.reach_call(scope, bound)
+        if not is_plain_read(bound.tool):
+            self._reads.forget()
+        elif not self._batch.handover.paid:  # Reads made ahead would pay for their models again.
+            await self._reads.start_with(scope, call, bound, self._caller_of)
+            if finished := self._reads.take(bound):
+                return finished
+        # A rehearsal has already told the model of the guesses in a write.
+        caller = replace(self._caller_of(bound), author="plan" if asks else "model")
+        finished = await self._calls.make(scope, bound, caller, consent)
+        if bound.tool.effect == "write" and not finished.error:
+            await self._note_write(scope, bound, finished, caller)
+        return finished
+
+    def _caller_of(self, call: Bound) -> Caller:
+        return Caller("model", self._calls.guesses, self._resending.repeats(call), self._resending.if_undeclared(call))
+
+    async def _note_write(self, scope: Scope, write: Bound, finished: ToolFinished, caller: Caller) -> None:
+        if not finished.reused:
+            self._unmade.made(finished.tool, finished.proposed or finished.args)
+        elif caller.repeats == "never" and not self._resending.is_same_start:
+            # It may be the old write sent again, or a new one that is just like it.
+            text = scope.state.say("repeat_not_run", call=describe_call(finished.tool, write.valid_args))
+            await scope.state.report(finished.key, Finding("repeat_not_run", text, finished.tool))
+
+    async def _note(self, call: Call, tool: Tool | None = None, *, reported: bool) -> None:
+        """Keep what the call's arguments have computed, and act on the numbers in that which nobody gave."""
+        scope = self._scope
+        guesses = self._calls.computed.note(call, tool)
+        if problem := await self._calls.objection_to(scope, guesses):
+            raise SentBack(problem, call.site.line, "objection")
+        if (reported or self._calls.strict) and scope.setup.guards.provenance != "off":
+            for guess in guesses:
+                text = scope.state.say("program_assumption", value=as_text(guess))
+                await scope.state.report(scope.path, Finding("assumption", text, value=guess))
+
+    async def _show_variables(self, statements: list[ast.stmt]) -> None:
+        """A program that printed nothing shows the start of each variable that it set, as a notebook would."""
+        targets = [each.targets[0] for each in statements if isinstance(each, ast.Assign)]
+        names = list(dict.fromkeys(each.id for each in targets if isinstance(each, ast.Name)))
+        for name in names[-MAX_VARIABLES:]:
+            await self._interpreter.run(self._interpreter.compile_variable(name), partial(self._show_variable, name))
+            if self._error:
+                self._error.line = None
+                self._output.replace_printed("")
+                return
+
+    async def _show_variable(self, name: str, call: Call) -> None:
+        try:
+            await self._note(call, reported=False)
+        except SentBack as sent:
+            self._fail(sent)
+            raise Halt from None
+        self._output.print(f"{name} = {clip(as_text(plain(call.args[0])), VARIABLE_CHARS)}\n")
