@@ -62,3 +62,14 @@ async def test_a_read_only_file_can_still_be_shown():
         """
         async with another_process(str(path), body) as process:
             assert await said(process) == str(len(rows))
+
+
+async def test_a_process_of_an_earlier_release_that_is_still_connected_can_store_nothing(journal, place):
+    restore(place)
+    with closing(psycopg.connect(place, autocommit=True) if "://" in place else sqlite3.connect(place)) as old:
+        append = "INSERT INTO planrail_events (run_id, seq, type, data) VALUES ('old', {}, 'thought', '{{}}')"
+        old.execute(append.format(1))
+        old.commit()
+        await journal.runs()
+        with pytest.raises((sqlite3.Error, psycopg.Error), match="Upgrade Planrail and restart"):
+            old.execute(append.format(2))

@@ -22,7 +22,8 @@ class Uses:
 
 def count_uses(sql: Sql) -> dict[str, Uses]:
     counted: defaultdict[str, Uses] = defaultdict(Uses)
-    for (run_id,) in sql("SELECT DISTINCT run_id FROM planrail_events WHERE type = ?", ev.RoutineCalled.type):
+    # The type is written out, because a partial index serves no parameter.
+    for (run_id,) in sql("SELECT DISTINCT run_id FROM planrail_events WHERE type = 'routine_called'"):
         _count_run(rows.read_excerpts(sql, run_id, kinds=_KINDS), counted)
     return dict(counted)
 

@@ -16,6 +16,7 @@ from planrail.events import Event, ModelReplied, RunEnded, ToolFinished, UndoSta
 from planrail.journal import leases
 from planrail.journal.database import Sql
 from planrail.journal.ledger import Ledger, note_side_effects
+from planrail.journal.schema import FORMAT_VERSION
 from planrail.journal.undoing import ROLLBACK, needs_rollback, unfinished_undo
 from planrail.journal.view import RunState, RunView
 from planrail.results import Usage
@@ -244,7 +245,8 @@ def _decode(run_id: str, seq: int, kind: str, text: str) -> Event:
 
 
 def insert_event(sql: Sql, run_id: str, seq: int, row: EventRow) -> None:
-    sql("INSERT INTO planrail_events (run_id, seq, type, data) VALUES (?, ?, ?, ?)", run_id, seq, row.kind, row.text)
+    columns = (run_id, seq, row.kind, row.text, FORMAT_VERSION)
+    sql("INSERT INTO planrail_events (run_id, seq, type, data, format) VALUES (?, ?, ?, ?, ?)", *columns)
     if row.excerpt:
         sql("INSERT INTO planrail_excerpts (run_id, seq, data) VALUES (?, ?, ?)", run_id, seq, row.excerpt)
 
@@ -286,7 +288,10 @@ def end_cancelled(sql: Sql, run_id: str, reason: str = "") -> None:
         events.append(UndoStarted(key=ROLLBACK, ending=ended))
         append_unowned(sql, run_id, events[-1])
     note_side_effects(ended, ledger, chinese)
-    if view.started.atomic and unfinished_undo(events):  # The journal has no tools, so an agent has to.
+    if view.started.atomic and unfinished_undo(events):  # The journal has no tools, so an agent has to finish it.
+        if "fleet" in view.started.launch and not view.forked:  # Workers look for queued runs.
+            sql("UPDATE planrail_runs SET status = 'queued', owner = NULL, cancelling = 0 WHERE id = ?", run_id)
+            return
         ended.error = f"{ended.error} {phrase('undo_owed', chinese, run=run_id)}"
     append_unowned(sql, run_id, ended)
     mark_ended(sql, run_id, ended)

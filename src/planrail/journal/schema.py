@@ -58,9 +58,20 @@ MIGRATIONS: dict[int, list[str]] = {
             PRIMARY KEY (run_id, seq)
         )""",
     ],
+    3: [
+        # A process checks the format only when it connects. One of an earlier release that is connected already
+        # does not fill in this column, so the trigger stops it at its next event, before it can start a tool.
+        "ALTER TABLE planrail_events ADD COLUMN format INTEGER NOT NULL DEFAULT 2",
+        "{refuse_earlier_formats}",
+        "CREATE INDEX planrail_events_of_routines ON planrail_events (run_id) WHERE type = 'routine_called'",
+    ],
 }
 
 FORMAT_VERSION = max(MIGRATIONS)
+
+IS_OUTDATED = f"NEW.format < (SELECT max(version) FROM {FORMAT_TABLE})"
+OUTDATED = "a newer Planrail has upgraded this journal, which is sound. Upgrade Planrail and restart this process"
+"""An earlier release shows this in the middle of its own words for an error that it does not know."""
 
 
 def stored_version(sql: Sql, name: str) -> int:

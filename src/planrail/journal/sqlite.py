@@ -17,7 +17,7 @@ from typing import Any
 
 from planrail.errors import JournalError, PlanrailError
 from planrail.journal.database import Mode, Sql, T, TextSearch, transact_in_thread
-from planrail.journal.schema import FORMAT_TABLE, FORMAT_VERSION, migrate, stored_version
+from planrail.journal.schema import FORMAT_TABLE, FORMAT_VERSION, IS_OUTDATED, OUTDATED, migrate, stored_version
 
 MEMORY = ":memory:"
 LOCK_WAIT_SECONDS = 60.0
@@ -25,6 +25,10 @@ _GROUP_WAIT_SECONDS = 0.002
 """How long a group of writes may hold up its loop for the heartbeat's thread, before each goes to a thread itself."""
 
 _CREATE_WORDS = "CREATE VIRTUAL TABLE planrail_words USING fts5 (words, tokenize=ascii, detail=none, columnsize=0)"
+_REFUSE_EARLIER_FORMATS = (
+    f"CREATE TRIGGER planrail_refuse_earlier_formats BEFORE INSERT ON planrail_events WHEN {IS_OUTDATED} "
+    f"BEGIN SELECT RAISE(ABORT, '{OUTDATED}'); END"
+)
 
 _ELSEWHERE = "Name another file with --journal, journal= or PLANRAIL_JOURNAL."
 _FULL = "cannot be written: the disk is full. Free some space, then resume the run."
@@ -124,6 +128,8 @@ class SqliteDatabase:
                 self.close()  # Reopen next time, in case the permissions have been fixed.
                 if mode == "read" and self._is_at_rest():
                     return self._read_unwritable(work)
+            if OUTDATED in str(error):
+                raise self._error(f"cannot be used: {OUTDATED}.") from error
             damaged = f"is damaged ({error}). Restore it from a backup, or move it away to start a new one."
             raise self._error(_PROBLEMS.get(code, damaged)) from error
         except OSError as error:
@@ -282,6 +288,7 @@ def _translate(statement: str) -> str:
         .replace("{lock_name}", "name")
         .replace("{counter}", "INTEGER PRIMARY KEY")
         .replace("{create_words}", _CREATE_WORDS)
+        .replace("{refuse_earlier_formats}", _REFUSE_EARLIER_FORMATS)
     )
 
 
