@@ -5,7 +5,8 @@
 A case is a session of a few steps: turns, overlapping turns, resumes, forks, cancels, a renamed tool, changed code.
 Any execution may lose its reply, crash, or outlive its timeout. Approvals are given blindly, as by `--yes`, unless they
 are marked as repeats. The rest goes to a person who looks at the bank before answering. Only the public API is used, so
-this file also runs on earlier releases. `--programs` runs the histories of `bank_programs` instead.
+this file also runs on earlier releases. `--programs` runs the histories of `bank_programs` instead, and
+`--undos` those of `bank_undos`.
 """
 
 import argparse
@@ -27,6 +28,7 @@ from typing import Any
 
 import planrail
 from benchmarks.bank_programs import ProgramCase, impatient_sandbox
+from benchmarks.bank_undos import UndoCase
 from planrail import Agent, Guards, Question, Result, Run, ToolError, idempotency_key, tool
 from planrail.errors import RunConflict, UsageError
 from planrail.journal import Journal, RunView, open_journal
@@ -410,7 +412,12 @@ def _payment(args: dict[str, Any]) -> Payment:
 
 
 async def run_cases(
-    seeds: Iterable[int], place: str, *, kind: type[Case | ProgramCase] = Case, at_once: int = 8, verbose: bool = False
+    seeds: Iterable[int],
+    place: str,
+    *,
+    kind: type[Case | ProgramCase | UndoCase] = Case,
+    at_once: int = 8,
+    verbose: bool = False,
 ) -> Report:
     journal, report, pending = open_journal(place), Report(), iter(seeds)
 
@@ -444,6 +451,7 @@ def main() -> None:
     parser.add_argument("--journal", choices=["sqlite", "postgresql"], default="sqlite")
     parser.add_argument("--verbose", action="store_true", help="print the history of each failing case")
     parser.add_argument("--programs", action="store_true", help="cut programs short by deaths, stalls, limits, errors")
+    parser.add_argument("--undos", action="store_true", help="undo runs, and roll back atomic ones, under faults")
     options = parser.parse_args()
     logging.disable(logging.ERROR)
     with ExitStack() as stack:
@@ -453,9 +461,8 @@ def main() -> None:
 
             place = stack.enter_context(Postgres()).new_journal()
         seeds = range(options.first_seed, options.first_seed + options.cases)
-        report = asyncio.run(
-            run_cases(seeds, place, kind=ProgramCase if options.programs else Case, verbose=options.verbose)
-        )
+        kind = ProgramCase if options.programs else UndoCase if options.undos else Case
+        report = asyncio.run(run_cases(seeds, place, kind=kind, verbose=options.verbose))
     failing = {seed for seeds in report.failed.values() for seed in seeds}
     summary = {"journal": options.journal, "cases": report.cases, "failing cases": len(failing)}
     failures = {name: {"cases": len(seeds), "seeds": sorted(seeds)[:10]} for name, seeds in report.failed.items()}

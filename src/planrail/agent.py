@@ -283,8 +283,7 @@ class Agent:
         or tries again what it could not undo.
         """
         _check_types(id=run_id, ask=ask, on_event=on_event)
-        undoing = await run_that_undoes(self.journal, run_id)
-        return await replace(self._driver(ask, on_event), undoes_again=undoing != run_id).drive(undoing, {})
+        return await self.resume(await run_that_undoes(self.journal, run_id), ask=ask, on_event=on_event)
 
     async def learn(self, run_id: str) -> "Routine":
         """Have the planning model turn a completed run into a routine, which is checked against what the run did.

@@ -384,3 +384,23 @@ async def test_a_new_turn_rolls_back_the_atomic_turn_that_it_withdraws(airline):
     await agent.run("Reserve 1A.", session="trip", atomic=True)
     await agent.run("Forget it.", session="trip")
     assert airline.seats == [] and "later undone" in str(agent.model.requests[-1].messages)
+
+
+@pytest.mark.parametrize(("answer", "given"), [("done", [None]), (None, [])])
+async def test_a_resumed_rollback_asks_about_a_lost_write_but_does_not_wait(airline, answer, given):
+    values = []
+
+    @tool(effect="write", approve=False, undo=lambda call: values.append(call.value))
+    def pay() -> str:
+        raise ConnectionResetError
+
+    agent = airline.agent(tools=[pay])
+    run = await agent.run("1A pay", atomic=True)
+    agent.journal._agents.clear()
+    await agent.journal.cancel(run.id)
+    run = await agent.resume(run.id, ask=lambda question: answer)
+
+    assert (run.status, run.questions, airline.seats, values) == ("cancelled", [], [], given)
+    assert bool(messages(run, "not_undone")) == (answer is None)
+    await agent.undo(run.id, ask=lambda question: "done" if question.kind == "outcome" else True)
+    assert values == [None]

@@ -268,3 +268,20 @@ async def test_a_worker_in_an_unknown_namespace_says_so(shop, monkeypatch):
     monkeypatch.setenv("TEMPORAL_NAMESPACE", "nowhere")
     with pytest.raises(PlanrailError, match="nowhere"):
         await shop.fleet().work()
+
+
+async def test_a_worker_undoes_an_atomic_run_that_is_cancelled_while_it_waits(shop):
+    async def charge_and_ask(run, task):
+        await run.tool("charge", {"order": task})
+        return await run.ask("Go on?")
+
+    charge = tool(shop.charge, effect="write", approve=False, undo=lambda call: shop.charged.remove(call.args["order"]))
+    fleet = Fleet(Agent(ScriptedModel(), tools=[charge], strategy=charge_and_ask), queue=os.environ["PLANRAIL_QUEUE"])
+    async with working(fleet):
+        run_id = await fleet.submit("A1", atomic=True)
+        assert (await fleet.result(run_id)).status == "waiting" and shop.charged == ["A1"]
+        fleet.agent.journal._agents.clear()  # As in a submitter, which never drove the run.
+        await fleet.cancel(run_id)
+        assert (await fleet.result(run_id)).status == "cancelled" and shop.charged == []
+    with pytest.raises(UsageError, match="has been undone"):
+        await fleet.resume(run_id)

@@ -1,6 +1,7 @@
 """Random histories of faults, resumes, forks and overlapping turns keep the promises about writes."""
 
 from benchmarks.bank import run_cases
+from benchmarks.bank_undos import UndoCase
 
 
 async def test_no_payment_is_repeated_hidden_or_misread(place):
@@ -10,3 +11,10 @@ async def test_no_payment_is_repeated_hidden_or_misread(place):
     hard = ["fault: lost_after", "fault: crash_after", "step: fork", "step: overlap", "question: approve (repeat)"]
     hard += ["strategy: program", "strategy: plan", "reads after a program's write"]
     assert all(report.seen[name] for name in hard) and report.seen["payments"] > report.cases
+
+
+async def test_after_a_whole_undo_the_balance_is_what_it_was(place):
+    report = await run_cases(range(15) if place.startswith("postgresql") else range(15, 115), place, kind=UndoCase)
+
+    assert report.failed == {}, "See why with: python -m benchmarks.bank --undos --verbose --cases 1 --first-seed SEED"
+    assert all(report.seen[name] for name in ("refund: lost_after", "refund: crash_after", "rollbacks", "step: fork"))

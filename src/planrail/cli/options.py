@@ -28,6 +28,9 @@ YesOption = Annotated[
     bool, Option("--yes", "-y", help="Approve plans and writes. Never a value, an outcome or a repeated write.")
 ]
 QuietOption = Annotated[bool, Option("--quiet", "-q", help="Show no progress.")]
+AtomicOption = Annotated[
+    bool, Option("--atomic", help="Undo the run's writes if it ends partial, failed or cancelled.")
+]
 JournalOption = Annotated[
     str | None,
     Option("--journal", metavar="FILE|URL", help="Where runs are kept: a file, ':memory:' or a postgresql:// URL."),

@@ -17,6 +17,7 @@ from planrail.events import Event, RunEnded, RunResumed
 from planrail.fleet.jobs import Job, Schedule, ScheduledPlan, Submission
 from planrail.journal import Journal, RunView
 from planrail.journal.questions import checked_answers
+from planrail.journal.undoing import is_closed
 from planrail.plans import Plan, fill_in
 from planrail.results import Result
 from planrail.runtime.context import store_context
@@ -78,6 +79,8 @@ class Fleet:
             stored = (view.started.task, view.started.plan, view.started.session, Submission.of(view))
             if stored != (task or stored[0], plan and Plan.parse(plan).to_dict(), options.get("session"), submission):
                 raise
+            if view.started.atomic != bool(options.get("atomic")):
+                raise
             if view.started.context != store_context(options.get("context"))[0]:  # It is another user's run.
                 raise
         await notify_workflow(self._temporal, run_id, submission)
@@ -97,13 +100,15 @@ class Fleet:
         await notify_workflow(self._temporal, id, await self._submission(id))
 
     async def cancel(self, id: str) -> None:
-        """Cancel a run, whether it is queued, running or waiting."""
+        """Cancel a run, whether it is queued, running or waiting. A worker undoes the writes of an atomic one."""
         await self.agent.journal.cancel(id)
         await notify_workflow(self._temporal, id, await self._submission(id))
 
     async def resume(self, id: str) -> None:
         """Hand the workers a run that failed, was cancelled or forked, or began outside the fleet."""
         submission = await self._submission(id)
+        if is_closed(await self.agent.journal.events(id)):
+            raise UsageError(f"The run {id!r} has been undone, so it cannot go on from its results. Submit a new run.")
         if (await self.agent.journal.summary(id)).status in ("partial", "failed", "cancelled"):
             attempt = await self.agent.journal._claim(id)
             try:

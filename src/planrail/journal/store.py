@@ -143,7 +143,7 @@ class Journal:
         """Whether it is an atomic run that was cancelled while no process was there to undo its writes."""
 
         def work(sql: Sql) -> bool:
-            if not any(run.summary.status == "cancelled" for run in rows.select_runs(sql, "WHERE id = ?", run_id)):
+            if not rows.select_runs(sql, "WHERE id = ? AND status IN ('cancelled', 'queued')", run_id):
                 return False
             undo = unfinished_undo(rows.read_excerpts(sql, run_id, kinds=[UndoStarted, UndoEnded]))
             return undo is not None and undo.ending is not None

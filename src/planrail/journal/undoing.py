@@ -32,6 +32,12 @@ def is_undone(events: Iterable[ev.Event]) -> bool:
     return any(isinstance(event, ev.RunUndone | ev.UndoStarted) for event in events)
 
 
+def is_closed(events: Sequence[ev.Event]) -> bool:
+    """Whether it has been rolled back, or undone by another run, so that nothing is left for a resume to do."""
+    is_undo = isinstance(started := events[0], ev.RunStarted) and started.undoes is not None
+    return not is_undo and any(isinstance(event, ev.RunUndone | ev.UndoEnded) for event in events)
+
+
 def may_stand(write: Write) -> bool:
     """Whether a write has left, or may have left, something to undo."""
     is_in_effect = write.state in ("done", "running", "unknown") and not write.undone

@@ -24,7 +24,7 @@ from planrail.errors import (
 from planrail.journal import Attempt, Journal
 from planrail.journal.ledger import note_side_effects
 from planrail.journal.questions import answer_events
-from planrail.journal.undoing import ROLLBACK, cannot_build_on, needs_rollback, unfinished_undo
+from planrail.journal.undoing import ROLLBACK, cannot_build_on, is_closed, needs_rollback, unfinished_undo
 from planrail.results import Result, Status
 from planrail.runtime.conclusion import Outcome
 from planrail.runtime.concurrency import start_task
@@ -64,8 +64,6 @@ class Driver:
     on_event: OnEvent | None = None
     output: Any = None
     offline: bool = False
-    undoes_again: bool = False
-    """Whether an undo that has completed looks again for writes that stand."""
     _state: State | None = None
     _is_rolling_back: bool = False
     _early_stop: BaseException | None = None
@@ -125,13 +123,13 @@ class Driver:
         """Whether a resume only gives the stored result. Raises `UsageError` if it cannot even do that."""
         last = next(event for event in reversed(events) if not isinstance(event, ev.RunUndone | ev.WriteUndone))
         if isinstance(last, ev.RunEnded) and last.status == "completed":
-            return not self.undoes_again
+            return True
         if undone := next((event for event in events if isinstance(event, ev.RunUndone)), None):
             raise UsageError(
                 f"The run {started.run_id!r} has been undone (see `planrail show {undone.by}`), so it cannot go on "
                 "from its results. Start a new run."
             )
-        return started.atomic and any(isinstance(event, ev.UndoEnded) for event in events)
+        return is_closed(events)
 
     async def _earlier_turns(self, started: ev.RunStarted) -> list[Turn]:
         """An atomic turn that this one has cancelled is rolled back first, so that the model hears of it."""

@@ -45,7 +45,7 @@ _REPEAT_NOTES = {
     "refused": "The user already declined this call. Do not try it again.",
     "replaced": "The user edited this call, and their version ran in its place. Do not send the original again.",
 }
-_CONFIRMED = "Its result was lost, but the user confirmed that it took effect. Do not repeat it."
+CONFIRMED = "Its result was lost, but the user confirmed that it took effect. Do not repeat it."
 _SKIPPED = "Its result was lost. The user says that it did not take effect, and is not to be run. Do not try it again."
 _HELD_BACK = "It did not run, because the user declined a call before it. Send it again only if it is still right."
 
@@ -282,7 +282,7 @@ class _Call:
         if late := late_result(write):
             record.value, record.images = state.knowledge.pictures.split(late.result())
         else:
-            record.value, record.message = {"status": "done"}, f"{record.message} {_CONFIRMED}".strip()
+            record.value, record.message = {"status": "done"}, f"{record.message} {CONFIRMED}".strip()
         await state.append(record, durable=True)
         return record
 

@@ -3,7 +3,7 @@
 import re
 import uuid
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
@@ -15,9 +15,11 @@ from typing import Any
 from planrail._extras import require_extra
 from planrail._text import clip, decode, printable
 from planrail.errors import ToolError, UsageError
+from planrail.results import CallView
 from planrail.toolbox.files import ENCODING_SETTING, locked, save
 from planrail.toolbox.timezones import choose_zone, weekday_name
 from planrail.tools import idempotency_key, tool
+from planrail.tools.memos import memo
 
 MAX_CALENDAR_BYTES = 30_000_000
 
@@ -26,6 +28,9 @@ _EMPTY = b"BEGIN:VCALENDAR\r\nVERSION:2.0\r\nPRODID:-//Planrail//Planrail//EN\r\
 _FOLD = re.compile(rb"\r?\n[ \t]")
 _END = re.compile(rb"^END:VCALENDAR", re.I | re.M)
 _WHOLE = re.compile(r"^BEGIN:VCALENDAR$.*^END:VCALENDAR$", re.I | re.M | re.S)
+_EVENT = re.compile(rb"^BEGIN:VEVENT\s*$.*?^END:VEVENT[ \t]*\r?\n", re.I | re.M | re.S)
+_BOOKKEEPING = ("DTSTAMP", "CREATED", "LAST-MODIFIED", "SEQUENCE", "X-")
+"""The properties that an app sets when it saves a calendar, whether or not anyone has changed the event."""
 
 DEFAULT_MINUTES = 60
 DEFAULT_LISTED_DAYS = 7
@@ -53,17 +58,22 @@ class IcsFile:
 
     def add(self, event: Any) -> None:
         """Add an `icalendar.Event`, unless one with its UID is there already."""
+        self._change(lambda real: self._try_adding(real, event), "nothing was booked")
+
+    def remove(self, uid: str, as_booked: dict[str, str]) -> None:
+        """Take out the event with this UID, unless it has changed. One that is gone needs nothing."""
+        self._change(lambda real: self._try_removing(real, uid, as_booked), "nothing was removed")
+
+    def _change(self, attempt: Callable[[Path], bool], otherwise: str) -> None:
         real = self.path.resolve()
         try:
             with locked(real):
                 for _ in range(_TRIES):
-                    if self._try_adding(real, event):
+                    if attempt(real):
                         return
         except OSError as error:
             raise ToolError(f"Cannot write {self.path}: {error.strerror}. Check PLANRAIL_CALENDAR.") from error
-        raise ToolError(
-            f"Another app keeps changing {self.path}, so nothing was booked. Try again.", code="unavailable"
-        )
+        raise ToolError(f"Another app keeps changing {self.path}, so {otherwise}. Try again.", code="unavailable")
 
     def _try_adding(self, real: Path, event: Any) -> bool:
         """False if another app, which knows nothing of our lock, saved the file meanwhile."""
@@ -75,6 +85,17 @@ class IcsFile:
             save(_backup_path(real), data, like=real)
             data = text.replace("\n", "\r\n").encode() + b"\r\n"
         return save(real, _spliced(data, text, event), provided=lambda: _version(real) == before)
+
+    def _try_removing(self, real: Path, uid: str, as_booked: dict[str, str]) -> bool:
+        before = _version(real)
+        data, text = self._read()
+        if uid not in text:
+            return True
+        found = [block for block in _EVENT.finditer(data) if uid.encode() in _FOLD.sub(b"", block[0])]
+        if len(found) != 1 or _substance(found[0][0]) != as_booked:
+            raise ToolError("The event has changed since it was booked, so it was left as it is.", code="changed")
+        rest = data[: found[0].start()] + data[found[0].end() :]
+        return save(real, rest, provided=lambda: _version(real) == before)
 
     def _read(self) -> tuple[bytes, str]:
         """The bytes as they are, and the calendar in them as text."""
@@ -115,6 +136,19 @@ def _text_value(text: str) -> Any:
             return re.sub(r"[\\;,]", r"\\\g<0>", self).replace("\n", r"\n").encode()
 
     return Text(text)
+
+
+def _substance(block: bytes) -> dict[str, str]:
+    """What an event says, however an app has laid it out. Empty if it cannot be read."""
+    try:
+        event = require_extra("icalendar", "toolbox").Event.from_ical(block)
+        said = {name: str(value) for name, value in event.items() if not name.startswith(_BOOKKEEPING)}
+        moments = {"DTSTART": event.start, "DTEND": event.end}
+    except ValueError:
+        return {}
+    for name, moment in moments.items():
+        said[name] = str(moment.timestamp() if isinstance(moment, datetime) else moment)
+    return said | {"alarms": str(len(event.subcomponents))}
 
 
 def _version(path: Path) -> tuple[int, ...]:
@@ -180,8 +214,19 @@ class Calendar:
     file: IcsFile
     zone: tzinfo | None
 
+    def _undo_booking(self, call: CallView) -> None:
+        if not (kept := memo()):
+            raise ToolError("It is not known which event was booked. Remove it in a calendar app.", code="unsupported")
+        self.file.remove(kept["UID"], kept)
+
     # Few people say how long a meeting is, so a guessed length goes to the approval instead of stopping the call.
-    @tool(effect="write", idempotent=True, group="calendar", free=["title", "description", "end", "minutes"])
+    @tool(
+        effect="write",
+        idempotent=True,
+        group="calendar",
+        free=["title", "description", "end", "minutes"],
+        undo=_undo_booking,
+    )
     def create_calendar_event(
         self,
         title: str,
@@ -222,6 +267,7 @@ class Calendar:
         for name, value in fields.items():
             if value:
                 event.add(name, value)
+        memo().update(_substance(event.to_ical()))
         self.file.add(event)
         return Booking(**vars(_entry(event, zone)), file=str(self.file.path))
 

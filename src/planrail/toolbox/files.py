@@ -1,6 +1,8 @@
 """Text files inside one folder, saved safely while other runs and programs use them."""
 
+import base64
 import errno
+import hashlib
 import os
 import secrets
 import stat
@@ -9,11 +11,13 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from fnmatch import fnmatch
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from planrail._text import MAX_FILE_BYTES, clip, decode, printable, read_text
 from planrail.errors import ToolError, UsageError
+from planrail.results import CallView
 from planrail.tools import tool
+from planrail.tools.memos import memo
 
 ENCODING_SETTING = "encoding= or PLANRAIL_ENCODING"
 LOCK_SECONDS = 20
@@ -120,7 +124,26 @@ class Workspace:
                 )
             return read_text(target, encoding=self.encoding, setting=ENCODING_SETTING)
 
-    @tool(effect="write", group="files", free=["path", "content", "mode"])
+    def _undo_write(self, call: CallView) -> None:
+        """Put the file back as it was, unless it has changed since."""
+        path = call.args["path"]
+        kept = memo()
+        if not kept and call.args.get("mode", "create") == "create":  # Its result was lost, but its arguments say all.
+            kept = {"digest": _digest(call.args["content"].encode())}
+        if not kept:
+            raise ToolError(f"The earlier content of {_quoted(path)} was not kept.", code="unsupported")
+        with _explained(path):
+            target = self._inside(path)
+
+            def is_unchanged() -> bool:
+                is_small = target.is_file() and target.stat().st_size <= MAX_FILE_BYTES
+                return is_small and _digest(target.read_bytes()) == kept["digest"]
+
+            with locked(target):
+                if not (is_unchanged() and _restore(target, kept, is_unchanged)):
+                    raise ToolError(f"{_quoted(path)} has changed since, so it was left as it is.", code="changed")
+
+    @tool(effect="write", group="files", free=["path", "content", "mode"], undo=_undo_write)
     def write_file(self, path: str, content: str, mode: Literal["create", "overwrite", "append"] = "create") -> Written:
         """Write text content to a path in the workspace. Use it when asked to save something."""
         with _explained(path):
@@ -131,8 +154,11 @@ class Workspace:
             with locked(target):
                 if mode == "create" and target.exists():
                     raise ToolError(f"{_quoted(path)} exists. Choose another path, or another mode.", code="exists")
+                if mode == "append" and target.exists():
+                    data = _addition(target, content)
+                memo().update(_way_back(target, data, appends=mode == "append"))
                 if mode == "append":
-                    _append(target, _addition(target, content) if target.exists() else data)
+                    _append(target, data)
                 else:
                     save(target, data)
                 return Written(target.relative_to(self._root()).as_posix(), target.stat().st_size)
@@ -183,6 +209,32 @@ def _addition(path: Path, content: str) -> bytes:
     data = (added.replace("\r\n", "\n").replace("\n", "\r\n") if b"\r\n" in old else added).encode()
     _check_size(len(old) + len(data))
     return data
+
+
+def _digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def _way_back(path: Path, data: bytes, *, appends: bool) -> dict[str, Any]:
+    """What an undo needs: a digest of the file as it is about to be, and its old size or old bytes if it exists."""
+    if not path.exists():
+        return {"digest": _digest(data)}
+    if path.stat().st_size > MAX_FILE_BYTES or not os.access(path, os.R_OK):
+        return {}
+    old = path.read_bytes()
+    if appends:
+        return {"digest": _digest(old + data), "size": len(old)}
+    return {"digest": _digest(data), "old": base64.b64encode(old).decode()}
+
+
+def _restore(path: Path, kept: dict[str, Any], is_unchanged: Callable[[], bool]) -> bool:
+    if "old" in kept:
+        return save(path, base64.b64decode(kept["old"]), provided=is_unchanged)
+    if "size" in kept:
+        os.truncate(path, kept["size"])  # In place, as the append was, for a program that holds the file open.
+    else:
+        path.unlink()
+    return True
 
 
 def _quoted(path: str) -> str:

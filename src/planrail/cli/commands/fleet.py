@@ -8,6 +8,7 @@ from planrail.cli.exits import exit_status, note
 from planrail.cli.options import (
     AgentOptions,
     AnswerOption,
+    AtomicOption,
     ContextOption,
     DocumentOption,
     FleetYesOption,
@@ -85,6 +86,7 @@ def submit(
     routine: RoutineOption = None,
     inputs: SetOption = None,
     yes: FleetYesOption = False,
+    atomic: AtomicOption = False,
     session: SessionOption = None,
     run_id: Annotated[str | None, Option("--id", metavar="ID", help="The run's id. Makes a retry harmless.")] = None,
     context: ContextOption = None,
@@ -119,6 +121,7 @@ def submit(
             images=images or (),
             documents=documents or (),
             approve=yes,
+            atomic=atomic,
             launch=launch,
         )
         started = asyncio.run(submitting)

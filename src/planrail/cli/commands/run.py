@@ -8,11 +8,11 @@ from planrail.cli.exits import exit_status, note
 from planrail.cli.options import (
     AgentOptions,
     AnswerOption,
+    AtomicOption,
     ContextOption,
     DocumentOption,
     HistoryOption,
     ImageOption,
-    JournalOption,
     JsonOption,
     PlanOption,
     QuietOption,
@@ -26,6 +26,7 @@ from planrail.cli.options import (
 from planrail.errors import UsageError
 
 if TYPE_CHECKING:
+    from planrail.agent import Agent
     from planrail.journal.view import RunView
 
 
@@ -37,6 +38,7 @@ def run(
     inputs: SetOption = None,
     yes: YesOption = False,
     review: Annotated[bool, Option("--review", help="Ask before any plan runs, not only one that writes.")] = False,
+    atomic: AtomicOption = False,
     as_json: JsonOption = False,
     quiet: QuietOption = False,
     session: SessionOption = None,
@@ -71,6 +73,7 @@ def run(
             images=images or (),
             documents=documents or (),
             review_plan=review,
+            atomic=atomic,
             launch=launch,
         )
         terminal = Terminal(yes=yes, as_json=as_json, quiet=quiet)
@@ -177,24 +180,44 @@ def fork(
     raise Exit(asyncio.run(fork_and_drive()))
 
 
-def cancel(run: RunArgument, journal: JournalOption = None) -> None:
-    """Stop a run, also one in another process. It can be resumed."""
+def cancel(options: AgentOptions, run: RunArgument) -> None:
+    """Stop a run, also one in another process.
+
+    It can be resumed, unless it is atomic: then its writes are undone.
+    """
     import asyncio
 
-    from planrail.cli.loading import build_journal, find_run
+    from planrail.cli.stored_runs import open_run, rebuild_agent
     from planrail.results import OVER
 
-    async def stop() -> None:
-        store = build_journal(journal)
-        run_id = await find_run(store, run)
-        if (status := (await store.summary(run_id)).status) in OVER:
-            note(f"Run {run_id} is over ({status}), so there is nothing to cancel.")
-            return
-        await store.cancel(run_id)
-        is_live = (await store.summary(run_id)).status == "running"
-        note(f"Told the process that drives run {run_id} to stop." if is_live else f"Cancelled run {run_id}.")
+    async def stop() -> int:
+        journal, view = await open_run(options, run)
+        status = (await journal.summary(view.id)).status
+        if status in OVER and not await journal._owes_rollback(view.id):
+            note(f"Run {view.id} is over ({status}), so there is nothing to cancel.")
+            return 0
+        await journal.cancel(view.id)
+        status = (await journal.summary(view.id)).status
+        if status != "cancelled":
+            note(f"Told the process that drives run {view.id} to stop.")
+            return 0
+        note(f"Cancelled run {view.id}.")
+        if not await journal._owes_rollback(view.id):
+            return 0
+        note("Undoing its writes.")
+        return await _roll_back(rebuild_agent(options, view, journal)[0], view.id, options)
 
-    asyncio.run(stop())
+    raise Exit(asyncio.run(stop()))
+
+
+async def _roll_back(agent: "Agent", run_id: str, options: AgentOptions) -> int:
+    """The cancel has succeeded only if no write is left."""
+    from planrail.cli.display.reports import resume_command
+    from planrail.cli.terminal import Terminal
+
+    result = await Terminal().drive(agent, run_id, resume_command(run_id, options, kept=list(options.given())))
+    is_clean = result.status == "cancelled" and all(finding.kind != "not_undone" for finding in result.findings)
+    return 0 if is_clean else exit_status(result.status)
 
 
 def _fork_point(view: "RunView", at: str | None) -> str | None:

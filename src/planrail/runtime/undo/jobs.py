@@ -1,6 +1,5 @@
 """Undo as the work of a run: of an atomic run that fell short, or of the run that `Agent.undo` starts."""
 
-from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 
@@ -45,17 +44,33 @@ async def run_that_undoes(journal: Journal, run_id: str) -> str:
         key_scheme=started.key_scheme,
         launch={name: value for name, value in started.launch.items() if name != "fleet"},
     )
-    with suppress(RunConflict):  # An earlier undo has stored it.
+    try:
         await journal._create(undoing, relative=run_id)
+    except RunConflict:  # An earlier undo has stored it.
+        await _reopen(journal, undoing.run_id)
     return undoing.run_id
+
+
+async def _reopen(journal: Journal, undoing: str) -> None:
+    """An undo that found nothing to do has completed, and yet its run may have written since."""
+    if (await journal.summary(undoing)).status != "completed":
+        return
+    attempt = await journal._claim(undoing)
+    try:
+        await attempt.append(ev.UndoStarted(key=_current_pass(attempt.events)))
+    finally:
+        await attempt.release()
+
+
+def _current_pass(events: list[ev.Event]) -> str:
+    return _keys.undo(sum(isinstance(event, ev.UndoEnded) for event in events))
 
 
 async def undo_other_run(scope: Scope, tools: ToolsByOwner) -> Outcome:
     """Go on with the pass that is unfinished, or begin another, over what the earlier ones left."""
     state = scope.state
     assert state.started.undoes is not None
-    passes = sum(isinstance(event, ev.UndoEnded) for event in state.events)
-    key = _keys.undo(passes)
+    key = _current_pass(state.events)
     await state.append_once(ev.UndoStarted(key=key))
     report = await Undo(scope.at(key), await state.journal.events(state.started.undoes), tools).run()
     state.defer(ev.UndoEnded(key=key))

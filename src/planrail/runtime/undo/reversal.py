@@ -10,6 +10,7 @@ from planrail import _keys
 from planrail import events as ev
 from planrail._text import clip
 from planrail.conversation import describe_call
+from planrail.errors import Waiting
 from planrail.journal import RunView
 from planrail.journal.ledger import Ledger, Write
 from planrail.journal.undoing import inherited_keys, may_stand, unfinished_undo
@@ -18,7 +19,7 @@ from planrail.questions.kinds import BatchApproval, ShownCall, marked
 from planrail.results import CallView, Finding
 from planrail.runtime.endings import section
 from planrail.runtime.scope import Scope
-from planrail.runtime.tool_calls import call_tool
+from planrail.runtime.tool_calls import CONFIRMED, call_tool
 from planrail.runtime.writes.approval import approve
 from planrail.runtime.writes.proposal import CODE
 from planrail.runtime.writes.unknown_outcomes import ask_outcome, has_ended, late_result
@@ -59,6 +60,7 @@ class Undo:
         self._view = RunView.fold(events)
         self._is_rollback = self._view.id == scope.state.started.run_id
         self._rolls_itself_back = unfinished_undo(events) is not None
+        self._is_resumed = isinstance(events[-1], ev.RunResumed | ev.QuestionAnswered)
         self._last_seq = events[-1].seq
         self._memos = {event.key: event.memo for event in events if isinstance(event, ev.ToolFinished)}
         self._nested = {event.key for event in events if isinstance(event, ev.ToolStarted) and event.nested}
@@ -87,18 +89,22 @@ class Undo:
         return [write.key for write in reversed(writes)]
 
     async def _has_happened(self, write: Write) -> bool:
-        """Nobody is asked about a write that could not be undone anyway, or in a rollback."""
+        """Nobody is asked about a write that could not be undone anyway."""
         if write.state == "done" or self._undo_of(write) is None:
             return True
         key = _keys.earlier_outcome(self._scope.path, write.id)
         known = self._state.ledger.get(write.run_id, write.key) or write  # Another turn may have settled it.
-        if self._state.stored(ev.QuestionAsked, key):
-            return await ask_outcome(self._scope, key, known) == "done"
         state = await self._scope.record(f"planrail:state:{write.id}", partial(_state_by_now, known))
         if state not in ("running", "unknown"):
             return bool(state == "done")
         if not self._is_rollback:
             return await ask_outcome(self._scope, key, known) == "done"
+        # A rollback never waits for this. It asks only someone who has resumed it, as after a crash.
+        if self._state.stored(ev.QuestionAnswered, key) or (self._is_resumed and self._state.ask):
+            try:
+                return await ask_outcome(self._scope, key, known) == "done"
+            except Waiting:
+                self._state.open_questions.clear()
         self._leave(write, "undo_unknown", run=write.run_id)
         return False
 
@@ -183,6 +189,8 @@ class Undo:
         call = replace(self._view.calls[write.key], state="done")
         if late := late_result(write):
             call.value = late.result()
+        elif CONFIRMED in call.message:  # Its value only stands in for the lost result.
+            call.value = None
         memo = self._memos.get(write.key, {})
 
         def reverse(**_: Any) -> Any:
@@ -206,7 +214,7 @@ class Undo:
         self._report.left.append(Finding("not_undone", message, write.tool))
 
     def _note(self, message: str, tool: str | None = None) -> None:
-        if (finding := Finding("not_undone", message, tool)) not in self._report.notes:
+        if (finding := Finding("left_alone", message, tool)) not in self._report.notes:
             self._report.notes.append(finding)
 
 
