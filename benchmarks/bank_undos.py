@@ -13,7 +13,7 @@ from typing import Any
 
 from planrail import Agent, Limits, Question, Result, Run, ToolError, tool
 from planrail.errors import RunConflict, UsageError
-from planrail.journal import Journal, RunView
+from planrail.journal import Journal
 from planrail.testing import ScriptedModel
 
 REFUNDED_TWICE = "refunded what was not paid, or twice"
@@ -130,9 +130,9 @@ class UndoCase:
             reported = " ".join(finding.message for finding in result.findings if finding.kind == "not_undone")
             if any(payer == run_id and reference not in reported for reference, payer in self.paid.items()):
                 self.broken.add(UNREPORTED)
-        if verb == "resume" and result.status == "completed" and run_id not in self.undone:
-            if any(call.undone for call in RunView.fold(await self.journal.events(run_id)).calls.values()):
-                self.broken.add(PREMATURE)
+        may_succeed = result.status == "completed" and run_id not in self.undone
+        if may_succeed and any(call.undone for call in result.calls):
+            self.broken.add(PREMATURE)
 
     async def _step(self, step: str) -> None:
         self.seen[f"step: {step}"] += 1

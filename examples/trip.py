@@ -15,8 +15,7 @@ import sqlite3
 import sys
 from contextlib import closing
 
-from planrail import Agent, Question, Run, ToolError, tool
-from planrail.results import CallView
+from planrail import Agent, CallView, Question, Run, ToolError, tool
 
 PRICES = {"seat": 420, "room": 180}
 KINDS = {"reserve_seat": "seat", "reserve_room": "room", "charge_card": "payment"}

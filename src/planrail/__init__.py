@@ -9,13 +9,14 @@ if TYPE_CHECKING:
     from planrail.messages import Document, Image, Message, Thinking
     from planrail.models import Model
     from planrail.plans import Plan, Step
-    from planrail.results import Finding, Question, Reject, Result
+    from planrail.results import CallView, Finding, Question, Reject, Result
     from planrail.runtime.limits import Guards, Limits
     from planrail.runtime.run import Run
     from planrail.tools import Tool, idempotency_key, tool
 
 __all__ = [
     "Agent",
+    "CallView",
     "Document",
     "Finding",
     "Guards",
@@ -46,7 +47,7 @@ _HOMES = {
     "errors": ("PlanrailError", "ToolError"),
     "messages": ("Document", "Image", "Message", "Thinking"),
     "plans": ("Plan", "Step"),
-    "results": ("Finding", "Question", "Reject", "Result"),
+    "results": ("CallView", "Finding", "Question", "Reject", "Result"),
 }
 
 

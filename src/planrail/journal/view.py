@@ -10,9 +10,10 @@ from planrail._json import as_text, to_data
 from planrail._phrases import phrase
 from planrail._text import is_chinese
 from planrail.conversation import CONVERSATION_EVENTS, conversation_of
+from planrail.journal.changes import changes_in
 from planrail.journal.sources import evidence_in, likeliest
 from planrail.results import CallView as CallView
-from planrail.results import Finding, Question, Result, Source, Status, Usage
+from planrail.results import Change, Finding, Question, Result, Source, Status, Usage
 
 RunState = Status | Literal["queued", "running", "interrupted"]
 
@@ -142,6 +143,7 @@ class RunView:
         self._raised: list[Finding] = []
         self._scopes: dict[str, list[Progress]] = {}
         self._conversation: list[ev.Event] = []
+        self._events: list[ev.Event] = []
 
     @classmethod
     def fold(cls, events: Iterable[ev.Event]) -> "RunView":
@@ -164,6 +166,11 @@ class RunView:
         return [likeliest(source, evidence, answer) for source in self.ended.sources]
 
     @property
+    def changes(self) -> list[Change]:
+        """The calls that changed something, or may have."""
+        return changes_in(self._events)
+
+    @property
     def result(self) -> Result | None:
         """How the run ended, or what it waits for. `None` while it is queued or running.
 
@@ -173,7 +180,7 @@ class RunView:
             return None
         result = Result(self.id, ended.status, ended.output, self.questions, self.findings, ended.error, self.usage)
         messages = conversation_of([[self.started, *self._conversation]])
-        return replace(result, messages=messages, calls=list(self.calls.values()))
+        return replace(result, messages=messages, calls=list(self.calls.values()), changes=self.changes)
 
     def to_data(self) -> dict[str, Any]:
         """The view as JSON values, with lists in place of the mappings of plans, steps, calls and the like."""
@@ -194,6 +201,7 @@ class RunView:
         """Take in the next event. One that was seen before, or that is never stored, is ignored."""
         if isinstance(event, _NEVER_STORED) or 0 < event.seq <= self.last_seq:
             return
+        self._events.append(event)
         self._tick(event)
         self.last_seq, self.updated = event.seq or self.last_seq, event.time
         if isinstance(event, CONVERSATION_EVENTS):
