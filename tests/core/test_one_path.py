@@ -348,3 +348,28 @@ async def test_the_report_of_a_rejection_says_what_ran_as_edited():
     ask = office.answering(True, {"what": "half"}, Reject("Not yet"))
     result = await agent_of([], *tools_of(office)).run("Pay rent", plan={"steps": steps}, ask=ask)
     assert 'pay(what="half"), as you edited it' in result.output and "Not yet" in result.output
+
+
+@pytest.mark.parametrize("changes_first", [False, True])
+async def test_a_replan_does_not_run_an_undeclared_call_again_under_a_new_id(changes_first):
+    sent = []
+
+    def send(to: str) -> str:
+        sent.append(to)
+        return "sent"
+
+    def fail() -> str:
+        raise ValueError("No.")
+
+    def step(name, to, **more):
+        return {"id": name, "tool": "send", "args": {"to": to}, **more}
+
+    first = {"steps": [step("a", "ann"), {"id": "b", "tool": "fail", "after": ["a"]}]}
+    order = ["bo", "ann"] if changes_first else ["ann", "bo"]
+    second = [step("c", order[0]), step("d", order[1], after=["c"])]
+    agent = Agent(ScriptedModel(first, {"steps": second}, "Done."), tools=[send, fail], strategy="plan")
+    result = await agent.run("Write to ann and bo.")
+
+    assert sent == ["ann", "bo"]
+    assert [question.data["repeat"] for question in result.questions] == [True] * changes_first
+    assert result.status == ("waiting" if changes_first else "completed")

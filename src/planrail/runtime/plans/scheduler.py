@@ -10,7 +10,7 @@ from planrail._secrets import error_message
 from planrail._text import clip
 from planrail.conversation import describe_call
 from planrail.errors import Incomplete, PlanError, Rejected, ToolError
-from planrail.events import StepChanged, StepState
+from planrail.events import StepChanged, StepState, enclosing
 from planrail.plans import Plan, Step, referenced
 from planrail.runtime.concurrency import run_graph
 from planrail.runtime.endings import declined_under
@@ -67,6 +67,10 @@ class Scheduler:
     """For each step that the user declined, or that comes after one, the id of that step."""
     _listed: set[str] = field(default_factory=set)
     """The ids that the latest replan lists itself."""
+    _tools_used: set[str] = field(default_factory=set)
+    """The tools of the steps that went as planned before the latest replan."""
+    _step_scopes: set[str] = field(default_factory=set)
+    """Those of the latest version's steps."""
 
     @property
     def progress(self) -> list[StepReport]:
@@ -81,6 +85,8 @@ class Scheduler:
     def continued_by(self, new: Plan) -> Plan:
         """The finished steps, and after them those of a new version."""
         ids = self._listed = {step.id for step in new.steps}
+        went_well = [report.step for report in self.progress if report.state == "done" and not report.code]
+        self._tools_used |= {step.tool for step in went_well if step.tool}
         done = [report.step for report in self.progress if report.state == "done" and report.step.id not in ids]
         return Plan((*done, *new.steps), new.goal or self.plan.goal, new.output, self.plan.inputs)
 
@@ -97,6 +103,19 @@ class Scheduler:
     def _may_write(self, step: Step) -> bool:
         tool = self.scope.setup.tools.get(step.tool or "")
         return bool(step.strategy) or (tool is not None and tool.effect != "read")
+
+    def _caller_of(self, step: Step) -> Caller:
+        """A tool with no declared effect may be a write, so a replan does not just make its call again.
+
+        It may also be a read, whose old result is of no use once the new version has changed something.
+        """
+        caller = Caller(self.author, repeats="never" if self._listed else "after_another")
+        tool = self.scope.setup.tools.get(step.tool or "")
+        if tool is None or tool.effect is not None or tool.name not in self._tools_used:
+            return caller
+        writes = self.scope.state.ledger.of_run(self.scope.state.started.run_id)
+        has_new_effect = any(enclosing(write.key, self._step_scopes) for write in writes)
+        return replace(caller, undeclared="asks" if has_new_effect else "is_reused")
 
     def _is_barrier(self, step: Step) -> bool:
         """Whether it is a write in a model's plan. Models rely on list order around a write, and seldom declare it."""
@@ -123,6 +142,7 @@ class Scheduler:
         unasked = [step.id for step in steps.values() if self._may_write(step) and step.id not in asking]
         order = _behind_questions(order, asking, unasked)
         scopes = {name: self.scope.child(f"step:{name}") for name in steps}
+        self._step_scopes = {scope.path for scope in scopes.values()}
 
         async def run_step(name: str) -> None:
             await self._run_step(scopes[name], steps[name], order[name], approved=name in approved)
@@ -148,7 +168,7 @@ class Scheduler:
             step=step,
             results=self.results,
             inputs=self._inputs_of(step, earlier),
-            caller=Caller(self.author, repeats="never" if self._listed else "after_another"),
+            caller=self._caller_of(step),
             consent=Consent(approved),
             reasoning_only=self.reasoning_only,
         )
