@@ -1,15 +1,15 @@
 """Test an agent with no network: a scripted model, and the replay of a stored run."""
 
 from dataclasses import replace
-from itertools import takewhile
 from typing import Any
 
 from planrail._json import dumps
 from planrail._threads import run_blocking
 from planrail.agent import Agent
 from planrail.errors import ModelError
-from planrail.events import RunEnded, RunStarted, RunUndone, UndoStarted
+from planrail.events import RunEnded, RunStarted
 from planrail.journal import open_journal
+from planrail.journal.undoing import before_undo
 from planrail.messages import Message, ModelReply, ModelRequest, OnDelta, ToolCall
 from planrail.plans import Plan
 from planrail.results import Result
@@ -95,7 +95,7 @@ async def _replay(agent: Agent, run_id: str) -> Result:
     scratch = open_journal(":memory:")
     await scratch._create(started)
     attempt = await scratch._claim(run_id)
-    for event in takewhile(lambda event: not isinstance(event, RunUndone | UndoStarted), rest):
+    for event in before_undo(rest):
         if not isinstance(event, RunEnded):
             await attempt.append(event)
     await attempt.release()

@@ -7,6 +7,7 @@ import pytest
 
 from planrail import Agent, Guards, Limits, Run, ToolError, tool
 from planrail.errors import ModelError, RunConflict, UsageError
+from planrail.export import export_plan
 from planrail.journal import RunView
 from planrail.testing import ScriptedModel, call, replay
 
@@ -288,6 +289,7 @@ async def test_an_atomic_run_that_falls_short_is_undone_for_good(airline, task, 
 
     assert run.status == status and airline.released == ["2B", "1A"]
     assert "Undone:" in run.output and "resume" not in run.output and messages(run, "undone")
+    assert "undo:" not in export_plan(await agent.journal.events(run.id))
     again = await agent.replace(limits=Limits()).resume(run.id)
     assert (again.status, again.output) == (status, run.output) and airline.seats == []
 

@@ -12,6 +12,7 @@ from planrail.events import Event, enclosing
 from planrail.export.reading import FORMAT_VERSION
 from planrail.export.templates import Templates
 from planrail.export.yaml_dialect import write_yaml
+from planrail.journal.undoing import before_undo
 from planrail.journal.view import PlanView, RunView
 from planrail.plans import ITEM, Plan, Step, referenced
 from planrail.questions.kinds import CallApproval, PlanApproval, subject_of
@@ -26,13 +27,15 @@ def export_plan(events: Iterable[Event]) -> str:
     What a plan cannot capture is left to a person: an input that is `null`, or a step with `review`.
     Raises `UsageError` for a run with no plan and no call.
     """
-    view = RunView.fold(events)
+    view = RunView.fold(before_undo(events))
     export = _Export(view)
     plan = export.plan()
     if not plan.steps:
         raise UsageError(f"Run {view.id} has no plan and no call that succeeded, so there is nothing to export.")
     header = [f"Exported from run {view.id}.", "Run it with: planrail run --plan THIS_FILE --set NAME=VALUE"]
-    if view.status != "completed":
+    if view.status == "running" and view.started.atomic:
+        header.append("The run did not complete.")
+    elif view.status != "completed":
         header.append(f"The run did not complete: its status was '{view.status}'.")
     if any(step.review for step in plan.steps):
         header.append("A step with 'review' asks a person each time, until you check it and delete that line.")

@@ -1,6 +1,7 @@
 """What a run's events say about its being undone."""
 
 from collections.abc import Iterable, Sequence
+from itertools import takewhile
 
 from planrail import _keys
 from planrail import events as ev
@@ -30,6 +31,11 @@ def unfinished_undo(events: Iterable[ev.Event]) -> ev.UndoStarted | None:
 def is_undone(events: Iterable[ev.Event]) -> bool:
     """Whether an undo has begun on the run's writes, so that its results no longer describe the world."""
     return any(isinstance(event, ev.RunUndone | ev.UndoStarted) for event in events)
+
+
+def before_undo(events: Iterable[ev.Event]) -> list[ev.Event]:
+    """What the run did for its task, without what was later done to take that back."""
+    return list(takewhile(lambda event: not isinstance(event, ev.RunUndone | ev.UndoStarted), events))
 
 
 def is_closed(events: Sequence[ev.Event]) -> bool:

@@ -13,7 +13,7 @@ from starlette.routing import Route
 from planrail import _keys
 from planrail._json import as_text, dumps, to_data
 from planrail.errors import RunNotFound
-from planrail.events import RunStarted
+from planrail.events import RunEnded, RunStarted
 from planrail.journal import RunSummary
 from planrail.journal.sources import Place, evidence_in, places_of
 from planrail.results import Source
@@ -99,7 +99,9 @@ class PageApi:
             with suppress(RunNotFound):
                 evidence += evidence_in(await self._journal.events(run_id), f"{run_id}/")
         if body.args is None:
-            sentence, span = as_text(getattr(events[-1], "output", "")), body.source.span
+            outputs = [event.output for event in events if isinstance(event, RunEnded)]
+            sentence = as_text(outputs[-1]) if outputs else ""
+            span = body.source.span
         else:
             sentence, written = dumps(body.args), as_text(body.source.value)
             span = (start := max(sentence.find(written), 0), start + len(written))
