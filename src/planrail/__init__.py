@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from planrail.agent import Agent
     from planrail.errors import PlanrailError, ToolError
+    from planrail.learning.teacher import Routine
     from planrail.messages import Document, Image, Message, Thinking
     from planrail.models import Model
     from planrail.plans import Plan, Step
@@ -29,6 +30,7 @@ __all__ = [
     "Question",
     "Reject",
     "Result",
+    "Routine",
     "Run",
     "Step",
     "Thinking",
@@ -40,6 +42,7 @@ __all__ = [
 
 _HOMES = {
     "agent": ("Agent",),
+    "learning.teacher": ("Routine",),
     "models": ("Model",),
     "runtime.run": ("Run",),
     "runtime.limits": ("Guards", "Limits"),

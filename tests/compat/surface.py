@@ -16,7 +16,7 @@ from planrail.testing import ScriptedModel
 POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
 
 # These say what docs/api.md says, where the source offers more than is promised.
-ONLY_RECEIVED = {"Journal", "Planner", "Result", "Run", "RunSummary", "RunView", "Schedule", "Tool"}
+ONLY_RECEIVED = {"Journal", "Planner", "Result", "Routine", "Run", "RunSummary", "RunView", "Schedule", "Tool"}
 """Users never call these constructors."""
 PUBLIC_MEMBERS = {
     "Tool": {"name", "effect", "spec"},

@@ -115,6 +115,15 @@ def dates_in(text: str, now: datetime) -> list[Moment]:
     return [_finish(moment, text, now) for moment in joined]
 
 
+def days_in_words(text: str, now: datetime) -> list[str]:
+    """For a model, a sentence on each day that a text gives only in part: `"Friday" is 2026-03-06.`"""
+    return [
+        f'"{moment.text}" is {moment.when:%Y-%m-%d}' + (f" {moment.when:%H:%M}." if moment.has_time else ".")
+        for moment in dates_in(text[:5000], now)
+        if moment.has_date and moment.stated != "fully"
+    ]
+
+
 def stated_clock(text: str) -> datetime | None:
     """The date that a text gives as the present one: "Today is 2026-03-04"."""
     for match in _STATED_CLOCK.finditer(fold(text)):

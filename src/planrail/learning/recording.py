@@ -1,13 +1,15 @@
 """What a finished run did, as a routine has to do it again."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
+from planrail import _keys
 from planrail import events as ev
 from planrail.errors import UsageError
 from planrail.journal import Journal, RunView
+from planrail.journal.undoing import is_undone
 from planrail.language.dates import stated_clock
 from planrail.messages import Message
 from planrail.results import CallView
@@ -35,6 +37,8 @@ class Recording:
     """The routines that it called, with their arguments."""
     answers: list[tuple[str, Any]]
     """What it asked the user in words, and was told."""
+    model_answers: list[dict[str, Any]]
+    """What `ask_model` was told, as the journal stores it."""
     output: Any
     is_completed: bool
 
@@ -54,6 +58,8 @@ async def load_recording(journal: Journal, run_id: str) -> Recording:
             f"The run {run_id} is {(await journal.summary(run_id)).status}, and only a completed run shows how a "
             "request is done. Finish it, or choose another."
         )
+    if is_undone(events):
+        raise UsageError(f"The run {run_id} was undone, or is an undo, so it does not show how a request is done.")
     if not recording.calls:
         raise UsageError(f"The run {run_id} called no tool, so it has no work to keep. Choose another.")
     return recording
@@ -75,7 +81,7 @@ def read_recording(events: Sequence[ev.Event], history: Sequence[Message] = ()) 
         instructions=instructions,
         history=tuple(history),
         now=now,
-        calls=[call for key, call in view.calls.items() if call.ran and key not in enclosing],
+        calls=list(_calls(view, enclosing)),
         programs=[
             Program(_own_source(each), (ends[each.key].line or 0) if ends[each.key].error else None)
             for each in events
@@ -83,9 +89,23 @@ def read_recording(events: Sequence[ev.Event], history: Sequence[Message] = ()) 
         ],
         routines=[(each.name, each.args) for each in events if isinstance(each, ev.RoutineCalled)],
         answers=[(each.text, view.answers[each.id]) for each in asked],
+        model_answers=[
+            each.value for each in events if isinstance(each, ev.ValueRecorded) and each.name == "planrail:ask_model"
+        ],
         output=view.result.output if view.result else None,
         is_completed=view.status == "completed",
     )
+
+
+def _calls(view: RunView, enclosing: set[str]) -> Iterator[CallView]:
+    """As the run itself saw them. A rehearsal's read counts only where the run then used its result."""
+    for key, call in view.calls.items():
+        if key in enclosing or _keys.is_in_rehearsal(key):
+            continue
+        if call.ran:
+            yield call
+        elif call.effect == "read" and call.reused in view.calls:
+            yield replace(call, value=view.calls[call.reused].value)
 
 
 def _own_source(program: ev.ProgramStarted) -> str:

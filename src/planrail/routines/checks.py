@@ -25,7 +25,8 @@ def check_library(library: Library, tools: Iterable[ToolSpec], only: Iterable[De
             owner = "a tool" if routine.name in functions else "Python or the sandbox"
             raise RoutineError(routine.file, routine.line, f"{owner} has the name {routine.name}. Rename the routine")
         _check_names(routine, callable_specs)
-        _check_calls(routine, callable_specs)
+        _check_constants(routine, callable_specs)
+        _check_code(routine, callable_specs)
 
 
 def _check_names(routine: Definition, functions: Mapping[str, ToolSpec]) -> None:
@@ -39,7 +40,19 @@ def _check_names(routine: Definition, functions: Mapping[str, ToolSpec]) -> None
             raise RoutineError(routine.file, line, f"{routine.name} uses {name}, and no tool has that name. {advice}")
 
 
-def _check_calls(routine: Definition, functions: Mapping[str, ToolSpec]) -> None:
+def _check_constants(routine: Definition, functions: Mapping[str, ToolSpec]) -> None:
+    """A constant is worked out before the routine is called, so a call there would run for no request."""
+    own = {each.name for each in routine.code if isinstance(each, ast.FunctionDef)}
+    for constant in (each for each in routine.code if isinstance(each, ast.Assign | ast.AnnAssign)):
+        for node in ast.walk(constant):
+            match node:
+                case ast.Call(ast.Name(name)) if name in functions or name in own or name in BUILT_IN:
+                    raise RoutineError(
+                        routine.file, node.lineno, f"a constant cannot call {name}. Do that in a function"
+                    )
+
+
+def _check_code(routine: Definition, functions: Mapping[str, ToolSpec]) -> None:
     for node in (each for statement in routine.code for each in ast.walk(statement)):
         match node:
             case ast.Yield() | ast.YieldFrom():

@@ -56,10 +56,11 @@ class Library:
                 unread += found[name].needs
         return list(found.values())
 
-    def nearest(self, request: str, limit: int) -> list[Definition]:
-        """Those that share the most words with a request, best first. It orders them, and decides nothing."""
+    def nearest(self, request: str, limit: int, *, share: float = 0) -> list[Definition]:
+        """Those that have the most words in common with a request, best first, down to a `share` of the best score."""
         scores = self._by_routine.scores(request)
-        return [self._routines[name] for name in sorted(scores, key=lambda name: -scores[name])[:limit]]
+        best = sorted(scores, key=lambda name: -scores[name])[:limit]
+        return [self._routines[name] for name in best if scores[name] >= share * scores[best[0]]]
 
     def nearest_example(self, request: str, routine: Definition) -> Example | None:
         ranking = Ranking({at: _wording(example) for at, example in enumerate(routine.examples)})

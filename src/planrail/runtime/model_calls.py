@@ -252,24 +252,25 @@ class _Stream:
             self._state.publish(TextDelta(key=self._key, time=time.time(), text=text, channel=channel))
 
 
-def tools_for(scope: Scope, task: str) -> list[ToolSpec]:
+def tools_for(scope: Scope, task: str, *, routines: bool = True) -> list[ToolSpec]:
     """All the tools, or if they are too many those that best match the task, and `find_tools` to search the rest.
 
     Routines are counted apart, so that however many there are, they crowd no tool out.
     """
     setup, limit = scope.setup, scope.state.budget.limits.offered_tools
-    if _offers_all(scope):
-        return [each.spec for each in setup.tools]
+    tools = setup.tools if routines else setup.plain_tools
+    if _offers_all(scope) or len(tools) <= limit:
+        return [each.spec for each in tools]
     chosen = {each.name for each in setup.plain_tools}
     if len(chosen) > limit:
         recent = " ".join(message.content for message in [m for m in setup.history if m.role != "tool"][-2:])
         chosen = {each.name for each in setup.plain_tools.shortlist(task, max(limit // 2, 1))}
         chosen |= {each.name for each in setup.plain_tools.shortlist(recent, limit // 4)}
-    routines = setup.routines if len(setup.routines) <= limit else setup.routines.nearest(task, max(limit // 4, 1))
-    chosen |= {each.name for each in routines}
+    nearest = setup.routines if len(setup.routines) <= limit else setup.routines.nearest(task, max(limit // 4, 1))
+    chosen |= {each.name for each in nearest}
     search = setup.own_tools[FIND_TOOLS].spec
     search = replace(search, description=f"{search.description}\nAll the tools:\n{catalogue(scope)}")
-    return [*(each.spec for each in setup.tools if each.name in chosen), search]
+    return [*(each.spec for each in tools if each.name in chosen), search]
 
 
 def _offers_all(scope: Scope) -> bool:

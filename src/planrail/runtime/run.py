@@ -140,9 +140,9 @@ class Run:
         """All the tools in brief, where there are too many to offer. Otherwise empty."""
         return catalogue(self._scope)
 
-    def tools_for(self, task: str) -> list[ToolSpec]:
+    def tools_for(self, task: str, *, routines: bool = True) -> list[ToolSpec]:
         """The tools to offer: all, or with more than `Limits.offered_tools` the likeliest and a way to find others."""
-        return tools_for(self._scope, task)
+        return tools_for(self._scope, task, routines=routines)
 
     async def turn(
         self, messages: Sequence[Message], *, tools: Iterable[Any] = (), hide: Hide | None = None

@@ -49,8 +49,6 @@ with a plan in JSON:
 async def auto(run: Run, task: str) -> Any:
     """One call answers, writes a plan or a program, starts calling tools or splits the task."""
     run = run.child("auto")
-    if done := await run.try_routines(task):
-        return done.answer
     outcome = await attempt(run, task)
     return await Node(run.child("decompose"), task, attempt).solve(outcome) if isinstance(outcome, Split) else outcome
 
@@ -62,8 +60,11 @@ async def attempt(run: Run, task: str) -> Any:
         reason = reason or phrase(f"chose_{strategy}", is_chinese(run.task))
         await run.emit(StrategyChosen(strategy=strategy, reason=reason))
 
-    # Programs suit a small model best, so it chooses only between one and an answer.
-    small = SmallModelPrompt.prepare(run, task) if run.takes_grammar else None
+    if done := await run.try_routines(task):
+        return done.answer
+    # Programs suit a small model best, so it chooses only between one and an answer. Shown the routines that it has
+    # just found not to fit, it would take the nearest.
+    small = SmallModelPrompt.prepare(run, task, run.tools_for(task, routines=False)) if run.takes_grammar else None
     request = small.request([]) if small else _first_request(run, task)
     is_plan = partial(is_for_the_strategy, run)
     decision = await decide(run, task, run.executor(task), request, partial(_read, run))

@@ -43,7 +43,7 @@ _NO_CALLS = "No call was made. Call the functions from a Python program, or give
 async def program(run: Run, task: str) -> Any:
     """For work on lists and records: the model's Python filters, counts and sums what a plan cannot."""
     run = run.child("program")
-    prompt = SmallModelPrompt.prepare(run, task) if run.takes_grammar else ProgramPrompt(run, task)
+    prompt = SmallModelPrompt.prepare(run, task, run.tools_for(task)) if run.takes_grammar else ProgramPrompt(run, task)
     return await write_programs(run, prompt)
 
 

@@ -15,7 +15,7 @@ from planrail._prompts import date_note
 from planrail._text import HAN, HAN_RANGE, clip, is_chinese
 from planrail.errors import Incomplete
 from planrail.guards.loops import SERVICE_DOWN
-from planrail.language.dates import dates_in
+from planrail.language.dates import days_in_words
 from planrail.language.numbers import numbers_in
 from planrail.messages import Message, ModelReply, ModelRequest, ToolSpec
 from planrail.models.markup import find_calls
@@ -64,8 +64,7 @@ class SmallModelPrompt:
     find = staticmethod(marked_program)
 
     @classmethod
-    def prepare(cls, run: Run, task: str) -> Self:
-        offered = run.tools_for(task)
+    def prepare(cls, run: Run, task: str, offered: list[ToolSpec]) -> Self:
         functions = {name: spec for name, spec in functions_of(run.tools).items() if spec in offered}
         system, *history, request = run.prompt(task, ROLE)
         examples = [system, *worked_examples()]
@@ -158,10 +157,6 @@ def _what_worked(said: Message, result: ProgramResult) -> list[Message]:
 def _with_dates_first(run: Run, task: str, request: Message) -> Message:
     """The model attends most to what comes last, and is poor at working out a date."""
     note = date_note(run.now)
-    days = [
-        f'"{moment.text}" is {moment.when:%Y-%m-%d}' + (f" {moment.when:%H:%M}." if moment.has_time else ".")
-        for moment in dates_in(task[:5000], run.now)
-        if moment.has_date and moment.stated != "fully"
-    ]
+    days = days_in_words(task, run.now)
     rest = request.content.replace(f"\n\n{note}", "", 1)
     return replace(request, content=f"{' '.join([note, *days])}\n\n{rest}")

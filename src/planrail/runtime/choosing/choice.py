@@ -9,9 +9,9 @@ from planrail import _keys
 from planrail._json import as_text
 from planrail.errors import Incomplete
 from planrail.events import StrategyChosen, ValueRecorded
-from planrail.guards.figures import unused_figures
 from planrail.messages import ToolCall
 from planrail.results import YES_OR_NO
+from planrail.runtime.choosing.mismatches import mismatches
 from planrail.runtime.choosing.prompt import Pick, choosing_request, read_pick
 from planrail.runtime.model_calls import call_model
 from planrail.runtime.programs.pinning import pin
@@ -22,8 +22,8 @@ from planrail.runtime.scope import Scope
 from planrail.runtime.tool_calls import call_tool
 from planrail.runtime.writes.proposal import Caller
 
-SURE = 0.5
-"""The least probability of a routine's name at which it runs with no question of its own."""
+SURE = 0.15
+"""The least probability of a call at which it runs with no question of its own."""
 
 _MAX_TASK_CHARS = 4000
 """A longer request brings material of its own, which no parameter could hold."""
@@ -90,8 +90,9 @@ def _applies(parent: Scope, scope: Scope, task: str) -> bool:
 
 async def _choose(scope: Scope, task: str) -> _Choice:
     setup = scope.setup
-    reply = await call_model(scope, choosing_request(setup.routines, task, now_of(scope), setup.history))
-    if (pick := read_pick(reply, setup.routines)) is None:
+    request = choosing_request(setup, task, now_of(scope))
+    pick = read_pick(await call_model(scope, request), setup.routines) if request else None
+    if pick is None:
         return {}
     doubts = list(_doubts(scope, task, pick))
     is_left = bool(doubts) and setup.planning_model is not setup.model
@@ -113,5 +114,5 @@ def _doubts(scope: Scope, task: str, pick: Pick) -> Iterator[str]:
         yield "unlikely"
     if doubtful_values(scope, pick.routine, pick.args):
         yield "untraced_value"
-    if unused_figures(task, [pick.args, pick.routine.summary, pick.routine.details]):
-        yield "unused_figure"
+    said = "\n".join([*(each.content for each in scope.setup.history), scope.setup.task, task])
+    yield from mismatches(pick.routine, pick.args, task, said, now_of(scope))

@@ -8,11 +8,14 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from planrail.language.dates import dates_in
+from planrail._text import clip
+from planrail.language.dates import days_in_words
 from planrail.messages import Message, ModelReply, ModelRequest
 from planrail.routines.definition import Definition
 from planrail.routines.grammar import NONE, call_grammar
 from planrail.routines.library import Library
+from planrail.runtime.context_window import estimate_tokens
+from planrail.runtime.scope import Setup
 from planrail.sandbox.blocks import any_program
 
 ROLE = f"""\
@@ -21,7 +24,15 @@ If no routine does exactly what is asked, with the same conditions, reply {NONE}
 
 Routines:
 """
-_EXAMPLES = 3
+_OPENING = [Message("user", "Hello, what can you do?", extra={"ends_prefix": True}), Message("assistant", NONE)]
+_MAX_EXAMPLES = 3
+_CLOSE_SHARE = 0.6
+"""A routine's example is shown if its score is at least this share of the best."""
+_MAX_LIST_TOKENS = 8000
+_SHORTLIST = 8
+"""How many routines are listed where not all fit."""
+_EARLIER_MESSAGES = 4
+_EARLIER_CHARS = 300
 
 
 @dataclass(frozen=True)
@@ -29,26 +40,47 @@ class Pick:
     routine: Definition
     args: dict[str, Any]
     probability: float | None = None
-    """That of the routine's name, where the endpoint gives it."""
+    """That of the whole call, where the endpoint gives it."""
 
 
-def choosing_request(library: Library, task: str, now: datetime, history: Sequence[Message]) -> ModelRequest:
+def choosing_request(setup: Setup, task: str, now: datetime) -> ModelRequest | None:
+    """The list is the same for every request, so it is cached. Only the nearest routines' examples are read anew.
+
+    `None` if there are too many routines to list, and none shares a word with the request.
+    """
+    library = setup.routines
+    earlier = [each for each in setup.history if each.role in ("user", "assistant") and each.content]
+    earlier = earlier[-_EARLIER_MESSAGES:]
     listed = list(library)
-    messages = [
-        Message("system", ROLE + "\n".join(f"{each.name}: {each.summary}" for each in listed)),
-        Message("user", "Hello, what can you do?", extra={"ends_prefix": True}),
-        Message("assistant", NONE),
-    ]
-    for routine in reversed(library.nearest(task, _EXAMPLES)):
+    is_whole = estimate_tokens(_list(listed)) <= min(setup.model.context_tokens * 2 // 5, _MAX_LIST_TOKENS)
+    if not is_whole:
+        before = library.nearest(" ".join(each.content for each in earlier), _SHORTLIST // 4)
+        listed = list({each.name: each for each in [*library.nearest(task, _SHORTLIST), *before]}.values())
+    if not listed:
+        return None
+    system = "\n\n".join(filter(None, [ROLE + (_list(listed) if is_whole else "They follow."), setup.instructions]))
+    messages = [Message("system", system), *_OPENING]
+    if not is_whole:
+        messages += [Message("user", f"Routines:\n{_list(listed)}"), Message("assistant", "Ready.")]
+    for routine in reversed(library.nearest(task, _MAX_EXAMPLES, share=_CLOSE_SHARE)):
         if example := library.nearest_example(task, routine):
             messages += [Message("user", example.request), Message("assistant", routine.write_call(example.args))]
-    days = [
-        f'"{moment.text}" is {moment.when:%Y-%m-%d}.'
-        for moment in dates_in(task[:5000], now)
-        if moment.has_date and moment.stated != "fully"
-    ]
-    messages.append(Message("user", f"{task}\n({' '.join(days)})" if days else task))
-    return ModelRequest(messages=messages, grammar=call_grammar(listed), logprobs=True, purpose="route", max_tokens=400)
+    messages.append(Message("user", _with_context(task, earlier, now)))
+    return ModelRequest(messages=messages, grammar=call_grammar(listed), logprobs=True, purpose="route")
+
+
+def _list(routines: Sequence[Definition]) -> str:
+    return "\n".join(f"{each.name}: {each.summary}" for each in routines)
+
+
+def _with_context(task: str, earlier: Sequence[Message], now: datetime) -> str:
+    """A small model is poor at working out a date, and takes its year from an example."""
+    days = days_in_words(task, now)
+    request = f"{task}\n({' '.join(days)})" if days else task
+    if not earlier:
+        return request
+    said = "\n".join(f"{each.role}: {clip(each.content, _EARLIER_CHARS)}" for each in earlier)
+    return f"Earlier, and done already:\n{said}\n\nThe request: {request}"
 
 
 def read_pick(reply: ModelReply, library: Library) -> Pick | None:
@@ -66,14 +98,16 @@ def read_pick(reply: ModelReply, library: Library) -> Pick | None:
 
 
 def _probability_of(name: str, reply: ModelReply) -> float | None:
-    """That of the tokens up to the bracket after the name, where it stands last: a model may have thought first."""
+    """That of the tokens from the routine's name on. A model may have thought aloud before it.
+
+    For a near miss a model often takes the nearest name readily, and then hesitates over the arguments.
+    """
     start = "".join(token for token, _ in reply.logprobs).rfind(f"{name}(")
     if start < 0:
         return None
     total = 0.0
     position = 0
     for token, logprob in reply.logprobs:
-        if start < position + len(token) and position <= start + len(name):
-            total += logprob
         position += len(token)
+        total += logprob if position > start else 0
     return math.exp(total)
