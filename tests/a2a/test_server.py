@@ -10,6 +10,7 @@ from a2a.utils import errors
 from planrail import Limits, tool
 from planrail.a2a import serve
 from planrail.errors import JournalError, ModelError
+from planrail.journal import Attempt
 from planrail.testing import call
 from planrail.toolbox import ask_user
 from tests import endpoint as wire
@@ -212,6 +213,37 @@ async def test_an_internal_failure_ends_the_task_and_answers_the_caller(streamin
     assert (await agent.journal.summary(updates[0].task.id)).status == ("queued" if journal_breaks else "failed")
 
 
+async def test_an_answer_comes_with_what_was_changed():
+    async with serve(agent_with([ordering([])], "All are ordered.")) as url, sdk_client(url) as client:
+        task = await send(client, "Order a rose")
+    assert (answer_of(task), task.status.message.parts[0].text) == ("All are ordered.", "This run changed nothing.")
+
+
+async def test_a_task_on_a_full_disk_reports_its_write_and_goes_on_once_there_is_room(monkeypatch):
+    paid = []
+
+    async def no_room(*_, **__):
+        raise JournalError("The disk is full.")
+
+    @tool(effect="write", approve=False)
+    def pay(invoice: str) -> str:
+        """Pay an invoice."""
+        paid.append(invoice)
+        monkeypatch.setattr(Attempt, "append", no_room)
+        return "paid"
+
+    async with serve(agent_with([pay], call("pay", invoice="INV-1"), "Paid.")) as url, sdk_client(url) as client:
+        task = await send(client, "Pay INV-1")
+        said = task.status.message.parts[0].text
+        assert task.status.state == State.TASK_STATE_WORKING and "disk is full" in said and "1 × pay" in said
+        assert [each["kind"] for each in task.metadata["findings"]] == ["unknown_outcome"]
+        monkeypatch.undo()
+        task = await settled(client, task.id)
+        assert task.status.state == State.TASK_STATE_INPUT_REQUIRED
+        assert answer_of(await send(client, "done", task=task)) == "Paid."
+    assert paid == ["INV-1"]
+
+
 async def test_a_waiting_task_is_answered_after_a_restart():
     orders = []
     agent = agent_with([ordering(orders)], call("order", item="rose"), "Ordered.")
@@ -247,9 +279,9 @@ async def test_a_programs_approval_shows_each_write_and_its_marks_in_text(reply,
     async with serve(books.agent(code(source))) as url, sdk_client(url) as client:
         task = await send(client, "Archive and refund INV-102")
         assert (task.status.state, books.written) == (State.TASK_STATE_INPUT_REQUIRED, [])
-        archive, refund = (line for line in task.status.message.parts[0].text.splitlines() if line.startswith("- "))
-        assert archive.replace(" ", "") == '-archive{"invoice_id":"INV-102"}'
-        assert refund.startswith("- refund ") and refund.endswith("731.45} (amount is untraced)")
+        lines = task.status.message.parts[0].text.splitlines()
+        assert lines[1] == "! Nobody gave amount=731.45 (row 2)."
+        assert {'1. archive(invoice_id="INV-102")', '2. refund(invoice_id="INV-102", amount=731.45)'} <= set(lines)
         task = await send(client, reply, task=task)
     assert task.status.state == (State.TASK_STATE_COMPLETED if count else State.TASK_STATE_CANCELED)
     assert len(books.written) == count

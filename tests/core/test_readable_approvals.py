@@ -143,7 +143,7 @@ async def test_the_latest_read_gives_the_record():
 @pytest.mark.parametrize("task", ["Tidy up", "Mark CU-771 as Won"])
 async def test_the_old_value_stands_beside_the_new(write, task):
     question = await asked({"search": [ANA]}, write, task)
-    assert "Lead → Won" in question.text and list(question.data["old"].values()) == ["Lead"]
+    assert "status: Lead → Won" in question.text and list(question.data["old"].values()) == ["Lead"]
 
 
 async def test_a_short_id_is_not_confused_with_a_quantity():
@@ -157,6 +157,21 @@ async def test_two_things_with_one_number_are_both_shown():
     results = {"customers": [{"id": 7, "name": "Ana Lima"}], "products": [{"id": 7, "name": "Rose"}]}
     question = await asked(results, call("remove", ref=7))
     assert "Ana Lima" in question.text and "Rose" in question.text and "may be another 7" in question.text
+
+
+async def test_a_parameter_tells_apart_tables_that_are_numbered_alike():
+    results = {"mails": [{"ref": "00000149", "subject": "Lunch"}], "task": {"task_id": "00000149", "name": "Deploy"}}
+    question = await asked(results, call("remove", ref="00000149"), sent={"task": "00000149"})
+    assert "Lunch" in question.text and "Deploy" not in question.text
+    assert question.data["sources"][0]["quote"].startswith("mails")
+
+
+async def test_the_approval_of_an_undo_shows_the_records_too():
+    reversible = tool(remove.fn, effect="write", approve=False, undo=lambda call: None)
+    model = ScriptedModel(call("search"), call("remove", ref="EV-102"), "Done.")
+    agent = Agent(model, tools=[giving("search", MEETINGS), reversible], strategy="react")
+    [question] = (await agent.undo((await agent.run("Tidy up")).id)).questions
+    assert "Hiring sync" in question.text and "cannot be undone" not in question.text
 
 
 async def test_a_large_record_is_abridged():

@@ -80,12 +80,36 @@ async def test_always_approves_the_tools_later_calls(in_a_form):
     assert (result["status"], len(orders), len(forms)) == ("completed", 2, in_a_form)
 
 
+@pytest.mark.parametrize("answer", ["yes", True, "no", {"quantity": 3}])
+async def test_an_answer_that_is_sent_twice_does_not_reach_the_next_question(answer):
+    orders = []
+    agent = agent_with([ordering(orders)], call("order", item="rose"), call("order", item="lily"), "Ordered.")
+    async with mcp.serve(agent) as url, Client(url) as client:
+        run_id = (await ask(client, "run_task", task="Order a rose and a lily"))["run_id"]
+        [second] = (await ask(client, "answer_question", run_id=run_id, answer=answer))["questions"]
+        again = await client.call_tool("answer_question", {"run_id": run_id, "answer": answer})
+        assert again.is_error and second["id"] in again.content[0].text and "lily" in again.content[0].text
+        assert all(item != "lily" for item, _ in orders)
+        done = await ask(client, "answer_question", run_id=run_id, answer="yes", question_id=second["id"])
+    assert (done["status"], orders[-1][0]) == ("completed", "lily")
+
+
+@pytest.mark.parametrize("writes", [0, 1])
+async def test_an_answer_comes_with_what_was_changed(writes):
+    order = tool(ordering([]).fn, effect="write", approve=False)
+    agent = agent_with([order], *[call("order", item="rose")] * writes, "Ordered.")
+    async with mcp.serve(agent) as url, Client(url) as client:
+        done = await client.call_tool("run_task", {"task": "Order a rose"})
+    assert done.content[1].text.endswith("Changed: 1 × order." if writes else "This run changed nothing.")
+    assert done.structured_content["changes"] == [{"tool": "order", "certain": True, "count": 1}] * writes
+
+
 async def test_the_approval_of_a_program_lists_its_calls_and_marks_a_guess():
     program = '```python run\norder("rose", 2)\norder("lily", 731)\n```'
     async with mcp.serve(agent_with([ordering([])], program, strategy="program")) as url, Client(url) as client:
         shown = (await client.call_tool("run_task", {"task": "Order 2 of rose, and some lily"})).content[0].text
-    assert '- order {"item":"rose","quantity":2}\n' in shown
-    assert '- order {"item":"lily","quantity":731} (quantity is untraced)\n' in shown
+    assert shown.count("! Nobody gave quantity=731 (row 2).") == 1
+    assert "! 2  lily  731 (NO SOURCE)\n  1  rose  2\n" in shown
 
 
 async def test_a_form_shows_the_plan_that_it_asks_to_approve():

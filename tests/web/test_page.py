@@ -80,6 +80,7 @@ def test_a_task_goes_from_typing_through_approval_to_an_answer_with_sources(serv
     assert (TOKEN in page.url, shop.orders) == (False, [])
     press(page, "Approve")
     expect(page.locator(".prose")).to_have_text("At 12 each, they cost 600.")
+    expect(page.locator("p.changes")).to_contain_text("Changed: 1 × ")
     expect(page.locator(".step[data-state=done]")).to_have_count(3)
     assert shop.orders == [("rose", 50)]
 

@@ -14,10 +14,11 @@ from planrail._json import dumps, to_data
 from planrail._text import decode
 from planrail.errors import UsageError
 from planrail.journal import RunView
+from planrail.journal.changes import counted
 from planrail.messages import Document, Image
 from planrail.questions.rendering import how_to_answer, in_full
 from planrail.results import Question
-from planrail.serving.served_agent import ServedAgent, progress_line
+from planrail.serving.served_agent import ServedAgent, progress_line, what_changed
 
 ANSWER = "answer"
 """The id of the one artifact."""
@@ -74,10 +75,12 @@ def field_in(parts: Sequence[types.Part], name: str) -> Any:
     return next((data[name] for data in data_in(parts) if isinstance(data, dict) and name in data), None)
 
 
-def task_of(served: ServedAgent, events: Sequence[ev.Event]) -> types.Task:
+def task_of(served: ServedAgent, events: Sequence[ev.Event], *, is_stalled: bool = False) -> types.Task:
+    """A task that `is_stalled` ends in a failure that may pass. It is still at work, since a failed task is final."""
     view = RunView.fold(events)
     task = types.Task(id=view.id, context_id=served.conversation_of(view))
-    task.status.state = STATES[view.status]
+    status = "interrupted" if is_stalled else view.status
+    task.status.state = STATES[status]
     task.status.timestamp.FromMilliseconds(int(view.updated * 1000))
     if said := _status_parts(view):
         task.status.message.CopyFrom(_message(task, f"status-{view.last_seq}", types.Role.ROLE_AGENT, said))
@@ -90,7 +93,8 @@ def task_of(served: ServedAgent, events: Sequence[ev.Event]) -> types.Task:
     if view.ended and view.ended.output is not None:
         task.artifacts.append(_answer(part_of(view.ended.output)))
     findings = [to_data(finding) for finding in view.findings]
-    task.metadata.update(for_wire({"status": view.status, "findings": findings, "usage": to_data(view.usage)}))
+    facts = {"status": status, "findings": findings, "changes": counted(view.changes), "usage": to_data(view.usage)}
+    task.metadata.update(for_wire(facts))
     return task
 
 
@@ -100,7 +104,7 @@ def _status_parts(view: RunView) -> list[types.Part]:
     if view.ended is None:
         return []
     lines = [view.ended.error, *(f"Warning: {finding.message}" for finding in view.findings)]
-    return [part_of("\n".join(filter(None, lines)))] if any(lines) else []
+    return [part_of("\n".join(filter(None, [*lines, what_changed(view)])))]
 
 
 def _wording(questions: Sequence[Question]) -> str:

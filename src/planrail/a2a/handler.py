@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Mapping
 from contextlib import aclosing, contextmanager, suppress
+from dataclasses import dataclass
 from typing import Any, NoReturn
 
 from a2a import types
@@ -24,11 +25,12 @@ from starlette.routing import Route
 from planrail._json import digest
 from planrail._secrets import error_message, error_trace
 from planrail.a2a.conversion import EXTENSION, IMAGE_TYPES, STATES, Updates, answers_in, task_in, task_of
-from planrail.errors import PlanrailError, RunConflict, RunNotFound, UsageError
+from planrail.errors import JournalError, PlanrailError, RunConflict, RunNotFound, UsageError
 from planrail.events import Event, RunEnded
 from planrail.journal import RunSummary, RunView
+from planrail.journal.changes import changes_in
 from planrail.journal.questions import checked_answers
-from planrail.serving.served_agent import ServedAgent, interrupt, record_failure, wait_for_return
+from planrail.serving.served_agent import ServedAgent, failure_of, interrupt, record_failure, wait_for_return
 
 POLL_SECONDS = 0.3
 """How often to look at a run that another process drives."""
@@ -43,6 +45,16 @@ REMEMBERED_REPLIES = 10_000
 _BINDINGS = (("JSONRPC", "1.0"), ("HTTP+JSON", "1.0"), ("JSONRPC", "0.3"))
 
 
+@dataclass(frozen=True)
+class _Unstored:
+    """A failure that is not in the journal, after the last events that its run is known to have."""
+
+    events: list[Event]
+    ended: RunEnded
+    may_pass: bool
+    """Whether the journal gave out after a write. The run goes on when it can, so that nobody sends the task again."""
+
+
 class Runs:
     """Drives runs in the background, whether or not anyone listens. The journal is their only state."""
 
@@ -51,8 +63,7 @@ class Runs:
         self._journal = served.agent.journal
         self._attempts: dict[str, asyncio.Task[None]] = {}
         self._listeners: dict[str, set[asyncio.Queue[Event | None]]] = {}
-        self._unstored: dict[str, tuple[list[Event], RunEnded]] = {}
-        """Failures that the journal could not take either, each after its run's last known events."""
+        self._unstored: dict[str, _Unstored] = {}
         self._cancelling: set[str] = set()
         self._stopping = False
 
@@ -77,9 +88,27 @@ class Runs:
 
     async def events(self, run_id: str) -> list[Event]:
         """A run's events. One that should be at work but that nobody drives is taken up."""
-        if run_id in self._unstored:
-            events, ended = self._unstored[run_id]
-            return [*events, ended]
+        failure = self._unstored.get(run_id)
+        if failure is None:
+            return await self._take_up(run_id)
+        try:
+            events = await (self._take_up(run_id) if failure.may_pass else self.served.events(run_id))
+        except RunNotFound:
+            raise
+        except JournalError:
+            events = failure.events
+        if events[-1].seq > failure.events[-1].seq:  # It has gone on since, here or elsewhere.
+            self._unstored.pop(run_id, None)
+            return events
+        return [*failure.events, failure.ended]
+
+    async def task(self, run_id: str) -> types.Task:
+        events = await self.events(run_id)
+        failure = self._unstored.get(run_id)
+        is_stalled = failure is not None and failure.may_pass and events[-1] is failure.ended
+        return task_of(self.served, events, is_stalled=is_stalled)
+
+    async def _take_up(self, run_id: str) -> list[Event]:
         events = await self.served.events(run_id)
         if not isinstance(events[-1], RunEnded) and (await self._journal.summary(run_id)).status in UNDRIVEN:
             self._drive(run_id, events)
@@ -139,26 +168,38 @@ class Runs:
             self._attempts[run_id] = asyncio.create_task(self._attempt(run_id, known))
             self._attempts[run_id].add_done_callback(forget)
 
-    async def _attempt(self, run_id: str, known: list[Event]) -> None:
+    async def _attempt(self, run_id: str, earlier: list[Event]) -> None:
+        known = list(earlier)
+
+        def hear(event: Event) -> None:
+            if event.seq:
+                known.append(event)
+            self._publish(run_id, event)
+
         try:
             with suppress(RunConflict):  # Another process has it.
                 # A resume would also revive a run that has ended since the caller looked.
                 if (await self._journal.summary(run_id)).status in UNDRIVEN:
-                    await self.served.agent.resume(run_id, on_event=lambda event: self._publish(run_id, event))
+                    await self.served.agent.resume(run_id, on_event=hear)
         except Exception as error:
             expected = isinstance(error, PlanrailError)
             _log.error("The run %s cannot go on. %s", run_id, error_message(error) if expected else error_trace(error))
             reason = (
                 error_message(error) if expected else f"The server failed with {type(error).__name__}. See its log."
             )
-            await self._fail(run_id, known, reason)
+            may_pass = isinstance(error, JournalError) and bool(changes_in(known))
+            await self._fail(run_id, known, reason, may_pass=may_pass)
 
-    async def _fail(self, run_id: str, known: list[Event], reason: str) -> None:
-        try:
-            await record_failure(self._journal, run_id, reason)
-        except Exception as error:
-            _log.error("The failure of the run %s cannot be stored. %s", run_id, error)
-            self._unstored[run_id] = (known, RunEnded(status="failed", error=reason, time=known[-1].time))
+    async def _fail(self, run_id: str, known: list[Event], reason: str, *, may_pass: bool) -> None:
+        if not may_pass:
+            try:
+                await record_failure(self._journal, run_id, reason)
+                return
+            except Exception as error:
+                _log.error("The failure of the run %s cannot be stored. %s", run_id, error)
+        with suppress(JournalError):  # A journal that cannot be written can often still be read.
+            known = await self._journal.events(run_id)
+        self._unstored[run_id] = _Unstored(known, failure_of(known, reason), may_pass)
 
 
 @contextmanager
@@ -260,7 +301,7 @@ class Handler(RequestHandler):
         raise errors.UnsupportedOperationError("This agent has only its public card.")
 
     async def _task(self, run_id: str) -> types.Task:
-        return task_of(self._served, await self._runs.events(run_id))
+        return await self._runs.task(run_id)
 
     async def _settled(self, run_id: str) -> types.Task:
         with self._runs.listening(run_id) as events:

@@ -10,9 +10,11 @@ from typing import TYPE_CHECKING, Any
 from planrail._phrases import Phrases
 from planrail.cli.display.progress import Progress
 from planrail.cli.display.reports import report
+from planrail.cli.display.screen import draw
+from planrail.cli.display.widgets import changes_line
 from planrail.cli.exits import note
 from planrail.cli.inputs import EDIT, Keyboard, at_terminal, edit, read_answer
-from planrail.errors import UsageError
+from planrail.errors import JournalError, UsageError
 from planrail.journal.view import RunView
 from planrail.questions.answers import ALWAYS
 from planrail.questions.kinds import CallApproval, PlanApproval, can_approve_in_advance, subject_of
@@ -49,11 +51,21 @@ class Terminal:
                 result = await task
         except asyncio.CancelledError:
             result = await _cancelled(agent, run_id)
+        except JournalError:
+            if changes := progress.view.changes:
+                draw(progress.console, changes_line(changes, progress.say))
+            raise
         finally:
             with suppress(NotImplementedError):
                 loop.remove_signal_handler(signal.SIGTERM)
         report(
-            result, self.as_json, say=progress.say, resume=resume, quiet=self.quiet, shown_program=progress.last_program
+            result,
+            self.as_json,
+            say=progress.say,
+            resume=resume,
+            quiet=self.quiet,
+            listings=progress.listings,
+            only_reads=all(getattr(each, "effect", None) == "read" for each in agent.tools),
         )
         return result
 
@@ -63,7 +75,7 @@ async def _cancelled(agent: "Agent", run_id: str) -> Result:
         current.uncancel()
     await agent.journal.cancel(run_id)  # In case the run had not begun.
     view = RunView.fold(await agent.journal.events(run_id))
-    return view.result or Result(run_id, "cancelled", usage=view.usage)
+    return view.result or Result(run_id, "cancelled", usage=view.usage, changes=view.changes)
 
 
 @dataclass

@@ -1,11 +1,18 @@
 """What a run changed, from its events alone, since an answer may claim writes that were never made."""
 
+from collections import Counter
 from collections.abc import Sequence
+from typing import Any
 
+from planrail import _keys
+from planrail._phrases import Phrases
+from planrail.conversation import describe_call
 from planrail.events import Event, ToolStarted, ValueRecorded, enclosing
 from planrail.journal.ledger import Ledger, Write
 from planrail.results import Change
 
+_MAX_SPELLED_OUT = 3
+_ARGUMENT_CHARS = 100
 _SENT_TO_A_REMOTE_AGENT = "planrail:a2a"
 """How the names of a delegation's records start. What that agent writes is not in this journal."""
 
@@ -21,10 +28,14 @@ def changes_in(events: Sequence[Event]) -> list[Change]:
     if not candidates:
         return []
     writes = {write.key: write for write in Ledger.fold(events)}
+    # A run that rolled itself back is as it was. For a run that undoes another, the undos are its changes.
+    has_rolled_back = any(write.undone for write in writes.values())
     changes = []
     for intent in candidates:
         # The ledger drops an undeclared tool that uses the run, though it may do work of its own as well.
         write = writes.get(intent.key)
+        if has_rolled_back and _keys.is_undo_tool(intent.tool):
+            continue
         if write is None or _may_stand(write):
             is_certain = write is not None and write.state == "done" and write.effect == "write" and not intent.nested
             changes.append(Change(intent.key, intent.tool, intent.args, is_certain))
@@ -34,5 +45,25 @@ def changes_in(events: Sequence[Event]) -> list[Change]:
 def _may_stand(write: Write) -> bool:
     """A tool that reports an error has turned the call down, but one that crashed may have got halfway."""
     if write.state in ("failed", "refused"):
-        return write.started and write.error == "crashed"
-    return True
+        return write.started and write.error == "crashed" and not write.undone
+    return not write.undone
+
+
+def counted(changes: Sequence[Change]) -> list[dict[str, Any]]:
+    """The changes for a remote caller, by tool. Arguments stay on this side."""
+    counts = Counter((change.tool, change.certain) for change in changes)
+    return [{"tool": tool, "certain": certain, "count": count} for (tool, certain), count in counts.items()]
+
+
+def summary(changes: Sequence[Change], say: Phrases, *, with_arguments: bool = False) -> str:
+    """One line to stand beside an answer. Only a few changes can be given `with_arguments`."""
+    if with_arguments and len(changes) <= _MAX_SPELLED_OUT:
+        named = [(each.certain, describe_call(each.tool, each.args, _ARGUMENT_CHARS)) for each in changes]
+    else:
+        named = [(each["certain"], f"{each['count']} × {each['tool']}") for each in counted(changes)]
+    sentences = [
+        say(phrase, calls=say("comma").join(calls))
+        for phrase, wanted in (("changed", True), ("may_have_changed", False))
+        if (calls := [name for certain, name in named if certain == wanted])
+    ]
+    return " ".join(sentences) or say("changed_nothing")

@@ -17,13 +17,15 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from planrail._json import as_text, to_data
 from planrail._secrets import error_trace
 from planrail.agent import Agent
-from planrail.errors import PlanrailError, UsageError
+from planrail.errors import JournalError, PlanrailError, UsageError
 from planrail.events import Event
-from planrail.questions.answers import ALWAYS
+from planrail.journal import RunView
+from planrail.journal.changes import counted
+from planrail.questions.answers import ALWAYS, parse_answer
 from planrail.questions.kinds import Approval, Guess, UnknownOutcome, subject_of
 from planrail.questions.rendering import how_to_answer, in_full, offers_always
 from planrail.results import Question, Reject, Result
-from planrail.serving.served_agent import ServedAgent, progress_line
+from planrail.serving.served_agent import ServedAgent, progress_line, what_changed
 from planrail.tools import tool
 
 PULSE_SECONDS = 10
@@ -71,10 +73,11 @@ class Handler:
             run_id: The id of the run that waits.
             answer: For an approval: yes, no, "no: REASON", an object of changed arguments, or "always" if the user
                 approves this tool for the whole session. Otherwise what the question asks for.
-            question_id: Needed only when several questions are open.
+            question_id: The id of the question that the user answered. Always give it.
         """
         view = await self._served.view(run_id)
         if question_id is None and len(view.questions) == 1:
+            _refuse_if_resent(view, answer)
             question_id = view.questions[0].id
         if view.status == "cancelled" or not (view.questions or question_id in view.answers):
             raise UsageError(f"The run has no open question: it is {view.status}. Use resume_task to go on with it.")
@@ -103,6 +106,7 @@ class Handler:
     ) -> types.CallToolResult | types.InputRequiredResult:
         if (called := self._tools.get(params.name)) is None:
             raise MCPError(types.INVALID_PARAMS, f"There is no such tool. Use one of: {', '.join(self._tools)}.")
+        run_id = ""
         try:
             if params.request_state:  # The same call again, with its forms filled in.
                 view = await self._served.view(params.request_state)
@@ -112,12 +116,24 @@ class Handler:
             else:
                 run_id, answers = await called(**called.validate(params.arguments or {}))
             return await self._go_on(context, run_id, answers)
+        except JournalError as error:
+            problem = f"{error}{await self._what_stands(run_id)}"
         except PlanrailError as error:
             problem = str(error)
         except Exception as error:
             _log.error("The MCP call %s failed\n%s", params.name, error_trace(error))
-            problem = f"The server failed with {type(error).__name__}. See its log."
+            problem = f"The server failed with {type(error).__name__}. See its log.{await self._what_stands(run_id)}"
         return types.CallToolResult(content=[types.TextContent(text=problem)], is_error=True)
+
+    async def _what_stands(self, run_id: str) -> str:
+        """For a run that broke off, so that its caller does not start the task again and repeat a write."""
+        if not run_id:
+            return ""
+        advice = f"Use resume_task with run_id {run_id} to go on, rather than starting again."
+        try:
+            return f"\n{what_changed(await self._served.view(run_id))} {advice}"
+        except JournalError:
+            return f"\nThe run may have changed something. {advice}"
 
     async def _go_on(
         self, context: Context, run_id: str, answers: dict[str, Any]
@@ -163,7 +179,8 @@ class Handler:
                     await asyncio.gather(attempt, return_exceptions=True)
 
     async def _report(self, result: Result) -> types.CallToolResult:
-        session = self._served.conversation_of(await self._served.view(result.id))
+        view = await self._served.view(result.id)
+        session = self._served.conversation_of(view)
         lines = [] if result.output is None else [as_text(result.output)]
         if result.error and result.error not in "".join(lines):
             lines.append(result.error)
@@ -171,14 +188,31 @@ class Handler:
         for question in result.questions:
             lines.append(f"Question {question.id}: {in_full(question)}\n{how_to_answer(question)}".strip())
         if result.questions:
-            lines.append("Ask the user, then call answer_question.")
-        footer = f"status: {result.status}, run_id: {result.id}, session: {session}"
+            lines.append("Ask the user, then call answer_question with the question's id.")
+        footer = f"status: {result.status}, run_id: {result.id}, session: {session}\n{what_changed(view)}"
         return types.CallToolResult(
             content=[types.TextContent(text="\n".join(lines)), types.TextContent(text=footer)],
             structured_content={"run_id": result.id, "session": session}
-            | {name: value for name, value in to_data(result).items() if name not in ("id", "messages", "calls")},
+            | {name: value for name, value in to_data(result).items() if name not in ("id", "messages", "calls")}
+            | {"changes": counted(result.changes)},
             is_error=result.status in ("failed", "cancelled"),
         )
+
+
+def _refuse_if_resent(view: RunView, answer: Any) -> None:
+    """An answer without an id that equals an earlier one may be that one again, sent after a lost reply."""
+    for name, given in view.answers.items():
+        try:
+            is_same = parse_answer(view.asked[name], answer).value == given
+        except UsageError:
+            continue
+        if is_same:
+            question = view.questions[0]
+            raise UsageError(
+                f"This answer was given to {name} already, so it was not used again. The run now asks something else.\n"
+                f"Question {question.id}: {in_full(question)}\n"
+                f'Ask the user, then call answer_question with question_id "{question.id}".'
+            )
 
 
 def shows_forms(capabilities: types.ClientCapabilities | None) -> bool:

@@ -125,7 +125,9 @@ def record_lines(call: ShownCall, say: Phrases) -> Iterator[Line]:
     values = dict(flattened(call.args, lists=True)) | dict(flattened(call.args))
     records = _records(call)
     for path, old in call.old.items():
-        yield Line(f"    {cell(path)}: {cell(old)} → {cell(values.get(path), _FIELD_CHARS)}", "title")
+        yield Line(
+            f"    {cell(_changed_field(call, path))}: {cell(old)} → {cell(values.get(path), _FIELD_CHARS)}", "title"
+        )
     for target in call.targets:
         value = values.get(target.parameter)
         named = f"{cell(target.parameter)} {cell(value, _FIELD_CHARS)}"
@@ -138,6 +140,16 @@ def record_lines(call: ShownCall, say: Phrases) -> Iterator[Line]:
             width = max(map(width_of, fields), default=0)
             yield from (Line(f"      {_BAR} {_padded(name, width)}  {text}", hang=8) for name, text in fields.items())
         yield from _rival_lines(target, value, say)
+
+
+def _changed_field(call: ShownCall, path: str) -> str:
+    """The argument's own name, or for `update(id, "status", new)` the field that another argument names."""
+    for record in _records(call).values():
+        held = dict(flattened(record))
+        for name in call.args.values() if path not in held else ():
+            if isinstance(name, str) and name in held and held[name] == call.old[path]:
+                return name
+    return path
 
 
 def _records(call: ShownCall) -> dict[str, dict[str, Any]]:

@@ -9,11 +9,14 @@ from typing import Any
 
 from planrail import events as ev
 from planrail._json import digest
-from planrail._text import clip
+from planrail._phrases import Phrases
+from planrail._text import clip, is_chinese
 from planrail.agent import Agent
 from planrail.errors import RunNotFound, UsageError
 from planrail.events import RunEnded
 from planrail.journal import Journal, RunView
+from planrail.journal.changes import summary
+from planrail.journal.ledger import Ledger, note_side_effects
 from planrail.messages import Document, Image
 from planrail.runtime.driver import INTERRUPTED
 
@@ -69,6 +72,10 @@ class ServedAgent:
         return RunView.fold(await self.events(run_id))
 
 
+def what_changed(view: RunView) -> str:
+    return summary(view.changes, Phrases.for_task(view.started.task))
+
+
 def progress_line(event: ev.Event) -> str | None:
     """What a waiting caller is told. Arguments and results stay on this side."""
     match event:
@@ -99,10 +106,18 @@ async def wait_for_return(attempt: "asyncio.Task[object] | None") -> None:
         await asyncio.wait([attempt], timeout=_RETURN_SECONDS)
 
 
+def failure_of(events: Sequence[ev.Event], reason: str) -> RunEnded:
+    """The end of a run that cannot be driven, with a finding for each write whose outcome is unknown."""
+    view = RunView.fold(events)
+    ended = RunEnded(status="failed", error=reason, findings=list(view.findings), usage=view.usage, time=view.updated)
+    note_side_effects(ended, Ledger.fold(events), is_chinese(view.started.task))
+    return ended
+
+
 async def record_failure(journal: Journal, run_id: str, reason: str, *, force: bool = False) -> None:
     """End a run that cannot be driven as "failed", or whoever watches it would wait for ever."""
     attempt = await journal._claim(run_id, force=force)
     try:
-        await attempt.append(RunEnded(status="failed", error=reason, usage=RunView.fold(attempt.events).usage))
+        await attempt.append(failure_of(attempt.events, reason))
     finally:
         await attempt.release()

@@ -11,6 +11,7 @@ from planrail import events as ev
 from planrail._json import as_text, dumps, from_data, map_strings, to_data
 from planrail._text import clip
 from planrail.journal import RunState, RunView
+from planrail.journal.changes import counted
 from planrail.journal.questions import open_questions
 from planrail.journal.view import CallView, Progress
 from planrail.plans import Step
@@ -39,6 +40,7 @@ class Board:
         self._versions: dict[int, Row] = {}
         self._failed_model_calls = 0
         self._answer: tuple[ev.RunEnded, Row | None] | None = None
+        self._changes: tuple[int, list[Row]] | None = None
         self._sent: dict[str, Row] = {}
 
     def apply(self, event: ev.Event) -> None:
@@ -93,8 +95,18 @@ class Board:
             "answer": self._answer_row(),
             "draft": _draft_row(live) if status == "running" and not questions else None,
             "findings": [to_data(finding) for finding in self.view.findings],
+            "changes": self._changes_row(),
             "todos": self.view.todos,
         }
+
+    def _changes_row(self) -> list[Row] | None:
+        """What the run changed, by tool, once it is over."""
+        view = self.view
+        if view.status not in OVER:
+            return None
+        if self._changes is None or self._changes[0] != view.last_seq:
+            self._changes = view.last_seq, counted(view.changes)
+        return self._changes[1]
 
     def _put(self, row: Row) -> None:
         old = self._calls.get(row["key"], {})

@@ -18,8 +18,10 @@ from planrail._phrases import Phrases
 from planrail.cli.display.screen import draw, markdown, one_line, open_console, text
 from planrail.cli.display.widgets import (
     RUNNING,
+    Listings,
     call_line,
     marked,
+    own_lines,
     program_listing,
     program_outcome,
     proposed_plan,
@@ -41,6 +43,7 @@ class Progress:
     """`with Progress() as progress:`, and pass `progress.on_event` to the run."""
 
     def __init__(self, earlier: Iterable[ev.Event] = (), *, quiet: bool = False) -> None:
+        earlier = list(earlier)
         self.view = RunView.fold(earlier)
         self.console = open_console(sys.stderr)
         self._quiet = quiet
@@ -49,7 +52,8 @@ class Progress:
         self._thinking: dict[str, str] = {}
         self._streamed: dict[str, str] = {}
         self._reasoning = ""
-        self.last_program = ""
+        self._own_lines = {each.source: own_lines(each) for each in earlier if isinstance(each, ev.ProgramStarted)}
+        self._last_program = ""
         """The source that was shown last."""
         self._unshown: ev.PlanProposed | None = None
         self._held: list[RenderableType] | None = None
@@ -59,6 +63,10 @@ class Progress:
     @property
     def say(self) -> Phrases:
         return Phrases.for_task(self.view.started.task)
+
+    @property
+    def listings(self) -> Listings:
+        return self._own_lines | {self._last_program: ""}
 
     def __enter__(self) -> Self:
         self._start()
@@ -76,7 +84,7 @@ class Progress:
         self._stop()
         if question.kind == "plan":
             self._unshown = None
-        draw(self.console, *question_parts(question, self.say, [self.last_program]))
+        draw(self.console, *question_parts(question, self.say, self.listings))
         self._held = []
         try:
             with redirect_stdout(sys.stderr):
@@ -89,6 +97,8 @@ class Progress:
     def on_event(self, event: ev.Event) -> None:
         with self._lock:
             self.view.apply(event)
+            if isinstance(event, ev.ProgramStarted):
+                self._own_lines[event.source] = own_lines(event)
             lines = [] if self._quiet else self._take(event)
         if self._held is None:
             draw(self.console, *lines)
@@ -134,8 +144,13 @@ class Progress:
             case ev.Thought():
                 return [text(f"{event.section}: {one_line(event.text, 400)}", "dim")]
             case ev.ProgramStarted():
-                self.last_program = event.source
-                return [program_listing(event.source, self.say)]
+                self._last_program = event.source
+                own = self._own_lines[event.source]
+                return [program_listing(own, self.say)] if own else []
+            case ev.RoutineCalled():
+                return [text(self.say("routine_called", name=event.name, sentence=one_line(event.sentence, 400)))]
+            case ev.StrategyChosen(strategy="routine"):  # Its sentence follows, when it is called.
+                return [text(self.say("strategy", strategy=event.strategy), "dim")]
             case ev.ProgramEnded():
                 return [*program_outcome(event, self.say)]
             case ev.StrategyChosen() if event.reason and not self.view.subtasks:

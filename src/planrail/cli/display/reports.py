@@ -22,7 +22,9 @@ from planrail._phrases import Phrases
 from planrail._text import printable
 from planrail.cli.display.screen import draw, is_styled, markdown, one_line, open_console, print_json, text
 from planrail.cli.display.widgets import (
+    Listings,
     call_line,
+    changes_line,
     program_listing,
     program_outcome,
     question_parts,
@@ -67,15 +69,19 @@ def report(
     say: Phrases = _ENGLISH,
     resume: str | None = None,
     quiet: bool = False,
-    shown_program: str = "",
+    listings: Listings | None = None,
+    only_reads: bool = False,
 ) -> None:
-    """Print a result. `resume` is the command that goes on with the run."""
+    """Print a result. `resume` is the command that goes on with the run, and `only_reads` is said of its agent."""
     if as_json:
         print_json(to_data(result))
     elif result.output not in (None, ""):
         print_answer(result.output)
     sys.stdout.flush()
-    parts = remarks(result, say, resume, [shown_program])
+    # Even a quiet command says what was changed, wherever a model's answer could claim something else.
+    is_in_doubt = bool(result.usage.model_calls) and not only_reads
+    parts = _changes(result, say) if is_in_doubt or not quiet else []
+    parts += remarks(result, say, resume, listings or {})
     if not quiet or result.status != "completed":
         parts.append(usage_line(result.id, result.status, result.usage, say))
     draw(open_console(sys.stderr), *parts)
@@ -90,9 +96,12 @@ def print_answer(output: Any) -> None:
         print(printable(as_text(output)))
 
 
-def remarks(
-    result: Result, say: Phrases, resume: str | None, shown_programs: Sequence[str] = ()
-) -> list[RenderableType]:
+def _changes(result: Result, say: Phrases) -> list[RenderableType]:
+    """A run that waits has no answer yet, so it need not say that it has changed nothing."""
+    return [changes_line(result.changes, say)] if result.changes or result.status != "waiting" else []
+
+
+def remarks(result: Result, say: Phrases, resume: str | None, listings: Listings) -> list[RenderableType]:
     """The findings, the error, and each open question with the command that answers it."""
     parts: list[RenderableType] = [
         text(say("warning", message=finding.message), "yellow") for finding in result.findings
@@ -100,7 +109,7 @@ def remarks(
     if result.error and result.status != "cancelled":
         parts.append(text(say("error", message=result.error), "red"))
     for question in result.questions:
-        parts += question_parts(question, say, shown_programs)
+        parts += question_parts(question, say, listings)
         if resume:
             parts += [text(say("to_answer")), *(text(f"  {line}", "cyan") for line in _answering(resume, question))]
     if resume and not result.questions and result.status in ("cancelled", "failed"):
@@ -185,8 +194,9 @@ def run_page(view: RunView, resume: str | None) -> list[RenderableType]:
     if view.sources:
         parts.append(source_table(view.sources, say))
     parts.append(Text())
+    parts += _changes(result, say) if result else [changes_line(view.changes, say)]
     if result:
-        parts += remarks(result, say, resume, [each.source for each in view.programs.values()])
+        parts += remarks(result, say, resume, {each.source: "" for each in view.programs.values()})
     elif resume and view.status == "interrupted":
         parts.append(text(say("to_resume", command=resume), "dim"))
     return [*parts, usage_line(view.id, view.status, view.usage, say)]

@@ -1,7 +1,7 @@
 """Calls, steps, plans and questions as lines, trees and tables."""
 
 import json
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -14,15 +14,19 @@ from planrail._json import as_text
 from planrail._phrases import Phrases
 from planrail.cli.display.folding import FoldedLines
 from planrail.cli.display.screen import one_line, text
-from planrail.events import ProgramEnded, enclosing
+from planrail.events import ProgramEnded, ProgramStarted, enclosing
+from planrail.journal.changes import summary
 from planrail.journal.view import CallView, PlanView, RunView
 from planrail.plans import fill_in
 from planrail.questions.details import Line, attention, by_tool, record_lines, table, undo_warning
 from planrail.questions.kinds import ShownCall
 from planrail.questions.rendering import AskingPart, CallsPart, Part, PlanPart, ProgramPart, RepeatPart, layout
-from planrail.results import Question, Source, Usage
+from planrail.results import Change, Question, Source, Usage
 
 RUNNING = "▸"
+
+Listings = Mapping[str, str]
+"""What to print of a program, by its source: nothing if it is on the screen already. Any other is printed whole."""
 
 _ROWS_ON_A_SCREEN = 10
 
@@ -145,6 +149,19 @@ def program_listing(source: str, say: Phrases) -> Text:
     return Text("\n").join([text(say("title_program"), "bold"), *numbered])
 
 
+def own_lines(started: ProgramStarted) -> str:
+    """A program without its routines, which people have reviewed. Empty if it only answers with what one gives."""
+    if not started.routines:
+        return started.source
+    own = "\n".join(started.source.split("\n")[: min(started.routines.values()) - 1]).rstrip()
+    is_one_call = own.startswith(tuple(f"answer({name}(" for name in started.routines)) and "\n" not in own
+    return "" if is_one_call else own
+
+
+def changes_line(changes: Sequence[Change], say: Phrases) -> Text:
+    return text(summary(changes, say, with_arguments=True), "cyan")
+
+
 def program_outcome(ended: ProgramEnded, say: Phrases) -> list[Text]:
     """What it printed, in brief, and its error."""
     parts = [text(f"→ {one_line(ended.printed, 400)}", "dim")] if ended.printed.strip() else []
@@ -252,20 +269,18 @@ def _column(cells: list[Text]) -> list[Text]:
     return [cell + " " * (max(width - cell.cell_len, 0) + 2) for cell in cells]
 
 
-def question_parts(
-    question: Question, say: Phrases, shown_programs: Collection[str | None] = ()
-) -> list[RenderableType]:
-    """A question with everything that is needed to answer it, but for a program that is on the screen already."""
-    parts = [part for part in layout(question) if not (isinstance(part, ProgramPart) and part.source in shown_programs)]
-    return [drawn for part in parts for drawn in _drawn(part, say)]
+def question_parts(question: Question, say: Phrases, listings: Listings) -> list[RenderableType]:
+    """A question with everything that is needed to answer it."""
+    return [drawn for part in layout(question) for drawn in _drawn(part, say, listings)]
 
 
-def _drawn(part: Part, say: Phrases) -> Iterator[RenderableType]:
+def _drawn(part: Part, say: Phrases, listings: Listings) -> Iterator[RenderableType]:
     match part:
         case PlanPart():
             yield proposed_plan(part.plan, part.diff, say)
         case ProgramPart():
-            yield program_listing(part.source, say)
+            if listing := listings.get(part.source, part.source):
+                yield program_listing(listing, say)
         case CallsPart():
             yield from _calls(part.calls, say)
         case AskingPart():

@@ -14,7 +14,7 @@ from planrail.results import Question, Source
 from planrail.runtime.questions import Known, ask_until_usable
 from planrail.runtime.scope import Scope
 from planrail.runtime.writes.proposal import Consent, Proposal
-from planrail.runtime.writes.records import made_readable
+from planrail.runtime.writes.records import made_readable, with_records_for_undo
 from planrail.runtime.writes.repeats import earlier_attempts
 from planrail.runtime.writes.rules import is_always_approved, objection_to
 from planrail.runtime.writes.values import listed, with_answer
@@ -142,6 +142,7 @@ class CallApprover:
         kept = [source for source in proposal.sources if argument_of(source) not in changed]
         given = [Source(edited[name], "user", name, key) for name in changed if name in edited]
         self.proposal = replace(proposal, args=edited, sources=[*kept, *given])
+        self.proposal = await with_records_for_undo(self._scope.state, self.proposal)
         if objection := await objection_to(self._scope, proposal.tool.name, edited):
             raise ToolError(objection, code="blocked")
         await self._scope.state.family.recall(self.proposal.fingerprint)

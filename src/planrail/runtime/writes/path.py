@@ -7,7 +7,7 @@ from planrail.guards.provenance import trace_call
 from planrail.questions.kinds import marked
 from planrail.runtime.scope import Scope
 from planrail.runtime.writes.proposal import Proposal
-from planrail.runtime.writes.records import sources_with_records
+from planrail.runtime.writes.records import with_records_for_undo
 from planrail.runtime.writes.repeats import earlier_attempts
 from planrail.runtime.writes.rules import asks_first, is_always_approved, objection_to
 from planrail.runtime.writes.values import ValueCheck
@@ -41,8 +41,7 @@ async def vet(scope: Scope, proposal: Proposal) -> Vetted:
     proposal = settled if settled.args == proposal.args else replace(settled, args=proposal.tool.validate(settled.args))
     if objection := await objection_to(scope, proposal.tool.name, proposal.args):
         return Vetted(proposal, objection=objection)
-    if proposal.key and proposal.tool.undo:
-        proposal = replace(proposal, sources=await sources_with_records(scope.state, proposal.shown()))
+    proposal = await with_records_for_undo(scope.state, proposal)
     await scope.state.family.recall(proposal.fingerprint)
     is_repeat = bool(earlier_attempts(scope, proposal))
     return Vetted(proposal, is_repeat=is_repeat, needs_approval=await _needs_approval(scope, proposal))

@@ -80,7 +80,9 @@ class RecordIndex:
             is_sound = not reading.untrusted
             standing = (place.is_unique, is_sound, place.leads, not reading.is_of_a_write, not place.is_embedded)
             is_named_alike = place.field == name
-            return *standing, place.echo, is_named_alike, reading.order, len(place.record)
+            # Tables of several kinds may number their rows alike.
+            is_surely_own = place.leads and is_named_alike and place.echo >= 0
+            return *standing, is_surely_own, place.echo, is_named_alike, reading.order, len(place.record)
 
         found.sort(key=rank, reverse=True)
         if not found:

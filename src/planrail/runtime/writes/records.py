@@ -6,8 +6,10 @@ from itertools import islice
 from typing import Any
 from weakref import WeakKeyDictionary
 
+from planrail import _keys
 from planrail._json import as_text, dumps
 from planrail._phrases import Phrases
+from planrail._text import clip
 from planrail.errors import RunNotFound
 from planrail.events import ToolFinished
 from planrail.messages import Message
@@ -18,6 +20,7 @@ from planrail.results import Source
 from planrail.runtime.context_window import READ_RESULT
 from planrail.runtime.session import load_turns
 from planrail.runtime.state import State
+from planrail.runtime.writes.proposal import Proposal
 from planrail.runtime.writes.record_index import Place, Reading, RecordIndex, could_identify, is_read_again
 
 _CHARS_FOR_ALL = 400_000
@@ -123,9 +126,13 @@ async def made_readable(state: State, subject: AboutCalls) -> tuple[AboutCalls, 
     return subject, details_of(subject, Phrases(state.chinese))
 
 
-async def sources_with_records(state: State, call: ShownCall) -> list[Source]:
-    """The sources with their records whole, for an undo to restore from."""
-    return _sources(call, _match(await _index_for(state, [call]), call), limit=None)
+async def with_records_for_undo(state: State, proposal: Proposal) -> Proposal:
+    """Give a call that is being made its records, whole, if its tool has an undo that may restore from them."""
+    if not (proposal.key and proposal.tool.undo):
+        return proposal
+    call = proposal.shown()
+    matches = [match for match in _match(await _index_for(state, [call]), call) if match.identifies]
+    return replace(proposal, sources=_sources(call, matches, limit=None))
 
 
 @dataclass(frozen=True)
@@ -151,7 +158,7 @@ def _match(index: RecordIndex, call: ShownCall) -> list[_Match]:
             continue
         source = sources.get(path)
         name = last_name(path)
-        places = index.places(value, name)
+        places = index.places(value, name) or _stored_place(source)
         target = None if path.endswith("]") else targets.get(_holder(path))
         is_from_a_result = source is not None and source.origin in ("tool", "untrusted")
         if target and _is_copied(target, name, value, places):
@@ -159,12 +166,20 @@ def _match(index: RecordIndex, call: ShownCall) -> list[_Match]:
             continue
         is_first = _argument(path) == first_argument
         if places and _identifies(places[0], name, value, is_from_a_result=is_from_a_result, is_first=is_first):
-            matches.append(_Match(path, value, places[0], identifies=True, rivals=_rivals(places, name)))
+            matches.append(_Match(path, value, places[0], identifies=True, rivals=_rivals(places, name, value)))
             targets.setdefault(_holder(path), places[0])
         elif source and is_from_a_result and places:
             cited = next((place for place in places if place.reading.key == source.key), places[0])
             matches.append(_Match(path, value, cited, identifies=False))
     return matches
+
+
+def _stored_place(source: Source | None) -> list[Place]:
+    """An undo has no results of its own, but the call that it reverses kept its records."""
+    if source is None or not source.record:
+        return []
+    reading = Reading(source.key, _keys.tool_of(source.key), {}, None, (0, 0), untrusted=source.origin == "untrusted")
+    return [Place(reading, source.record, leads=next(iter(source.record.values())) == source.value)]
 
 
 def _is_copied(target: Place, name: str, value: Any, places: list[Place]) -> bool:
@@ -192,26 +207,26 @@ def _is_short_number(value: Any) -> bool:
     return isinstance(value, float) or (len(text) <= _SHORT_NUMBER_DIGITS and text.isdigit())
 
 
-def _rivals(places: list[Place], name: str) -> list[Place]:
+def _rivals(places: list[Place], name: str, value: Any) -> list[Place]:
     """Other things with as good a claim to the value, as when a customer and an order both have the number 7."""
     chosen = [places[0]]
-    for place in places:
+    for place in places if as_text(value).isdigit() else ():
         is_as_good = place.leads and not place.reading.is_of_a_write and place.echo >= 0
         is_settled = chosen[0].field == name != place.field or place.reading.untrusted > chosen[0].reading.untrusted
         is_new = not any(_is_same_thing(each, place) for each in chosen)
-        if is_as_good and is_new and not is_settled and _is_short_number(place.record.get(place.field, "0")):
+        if is_as_good and is_new and not is_settled:
             chosen.append(place)
     return chosen[1 : _MAX_RIVALS + 1]
 
 
 def _is_same_thing(one: Place, other: Place) -> bool:
     """Two tools may give objects of one shape for different things, so then their values must agree too."""
-    if one.record is other.record or one.record == other.record:
+    if one.record is other.record:
         return True
     if one.reading.tool == other.reading.tool:
         return is_read_again(one, other)
     shared = one.record.keys() & other.record.keys() - {one.field}
-    return any(one.record[field] == other.record[field] for field in shared)
+    return 2 * sum(one.record[field] == other.record[field] for field in shared) >= max(len(shared), 1)
 
 
 def _described(call: ShownCall, matches: list[_Match], limit: int) -> ShownCall:
@@ -237,11 +252,19 @@ def _sources(call: ShownCall, matches: list[_Match], limit: int | None) -> list[
     sources = []
     for source in call.sources:
         match = None if source.span else left.pop(source.parameter, None)
-        sources.append(replace(source, record=record_of(match)) if match else source)
+        sources.append(replace(_recited(source, match), record=record_of(match)) if match else source)
     # With the check of provenance turned off, no value has a source yet.
     for match in left.values():
         sources.append(Source(match.value, "tool", match.path, match.place.reading.key, record=record_of(match)))
     return sources
+
+
+def _recited(source: Source, match: _Match) -> Source:
+    """The guard cites any result that holds a value. The one with its record is the one to name."""
+    reading = match.place.reading
+    if source.origin != "tool" or source.key == reading.key or reading.untrusted:
+        return source
+    return replace(source, key=reading.key, quote=f"{reading.tool}: {clip(as_text(match.value), _MAX_OLD_CHARS)}")
 
 
 def _old_values(call: ShownCall, matches: list[_Match]) -> Iterator[tuple[str, Any]]:

@@ -39,6 +39,22 @@ export function draftCard() {
   return { draw };
 }
 
+/** What the journal says that the run changed, whatever its answer claims. */
+export function changeLine(changes) {
+  if (!changes) return null;
+  const named = (wanted) =>
+    changes
+      .filter(({ certain }) => certain === wanted)
+      .map(({ tool, count }) => `${count} × ${tool}`)
+      .join(", ");
+  const sentences = [
+    named(true) && t("Changed: {calls}.", { calls: named(true) }),
+    named(false) && t("May have changed something: {calls}.", { calls: named(false) }),
+  ];
+  const words = sentences.filter(Boolean).join(" ") || t("This run changed nothing.");
+  return h("p.changes.words.muted", null, words);
+}
+
 export function findingList(findings) {
   const item = ({ kind, message }) =>
     h("li.callout", null, icon("warning"), h("span.words", null, message), h("code", null, kind));

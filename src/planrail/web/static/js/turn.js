@@ -1,7 +1,7 @@
 // One turn of a conversation. The open one is followed live, with its plan and activity; the others show what was said.
 
 import { activity } from "./activity.js";
-import { answerCard, draftCard, findingList } from "./answer.js";
+import { answerCard, changeLine, draftCard, findingList } from "./answer.js";
 import { get, pagePath } from "./api.js";
 import { followBoard } from "./board.js";
 import { arrowKeys, fill, h, memo } from "./dom.js";
@@ -39,7 +39,7 @@ export function closedTurn(id, onParts) {
   const node = h("article.turn.stack");
   let loaded;
   function show(parts) {
-    const { run, questions, answer, findings } = parts;
+    const { run, questions, answer, changes, findings } = parts;
     const select = (selection) => {
       go(runLink(id));
       go(runLink(id), { selection, depth: 1 });
@@ -51,6 +51,7 @@ export function closedTurn(id, onParts) {
       block(run.task, "h2.words"),
       standing(run, questions),
       answer && answerCard(answer, select),
+      changeLine(changes),
       findingList(findings),
     );
     onParts(parts);
@@ -124,7 +125,7 @@ export function openTurn(id, signal, onParts) {
   function draw() {
     if (!board.parts.size || signal.aborted) return;
     const parts = Object.fromEntries(board.parts);
-    const { run, questions, answer, draft, findings } = parts;
+    const { run, questions, answer, draft, changes, findings } = parts;
     header.draw(run, questions);
     fill(
       node,
@@ -134,6 +135,7 @@ export function openTurn(id, signal, onParts) {
       answer
         ? keep("answer", [answer], () => answerCard(answer, select))
         : draft && keep("draft", [draft], () => drafting.draw(draft)),
+      keep("changes", [changes], () => changeLine(changes)),
       keep("findings", [findings], () => findingList(findings)),
       work,
       fill(

@@ -1,0 +1,43 @@
+"""What the terminal shows of a run's writes, before and after."""
+
+import io
+
+import pytest
+from rich.console import Console
+
+from planrail._phrases import Phrases
+from planrail.cli.display.screen import draw
+from planrail.cli.display.widgets import question_parts
+from tests import endpoint as wire
+from tests.core.test_readable_approvals import MEETINGS, asked_by_program
+
+
+def on_screen(question):
+    screen = io.StringIO()
+    draw(Console(file=screen, width=80), *question_parts(question, Phrases(), {}))
+    return screen.getvalue().splitlines()
+
+
+async def test_a_batch_is_one_table_that_is_shown_once():
+    lines = on_screen(await asked_by_program(MEETINGS, 'remove(row["id"])'))
+    assert [line for line in lines if "Hiring sync" in line] == ["  2  EV-102 │ Hiring sync    2027-03-02 10:00  Oak"]
+
+
+async def test_a_wide_row_folds_under_its_own_start():
+    rows = [{"id": f"EV-{at}0", "title": f"会议{at}" * 20, "notes": f"{at} word " * 11} for at in (1, 2)]
+    lines = on_screen(await asked_by_program(rows, 'update(row["id"], "long " * 30 + "x" * 200)'))
+    table = lines[lines.index("2 × update (line 2)") + 1 : -1]
+    assert [line.split()[0] for line in table if not line.startswith("    ")] == ["1", "2"]
+    assert "".join(table).count("x") >= 200 and max(map(len, table)) <= 80
+
+
+@pytest.mark.parametrize("flags", [[], ["--quiet"]])
+@pytest.mark.parametrize("writes", [0, 1])
+def test_an_answer_comes_with_what_was_changed(planrail, model, flags, writes):
+    endpoint = model(*[wire.call("place_order", item="rose", quantity=5)] * writes, "All are ordered.")
+    done = planrail("run", "Order 5 roses", "--yes", "--strategy", "react", *flags, *endpoint.flags)
+    line = 'Changed: place_order(item="rose", quantity=5).' if writes else "This run changed nothing."
+    assert done.out == "All are ordered.\n" and line in done.err.splitlines()
+    [run] = planrail("runs", "--json").json
+    assert line in planrail("show", run["id"]).out
+    assert len(planrail("resume", run["id"], "--json").json["changes"]) == writes
