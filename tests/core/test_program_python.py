@@ -36,6 +36,9 @@ def in_cpython(source, **functions):
 
 
 IDIOMS = [
+    "out = ascii(['é', '元😀', 1])",
+    "out = [f'{None!s:>6}']\nfor v in (None, [1], 1.5):\n    try:\n        out.append(f'{v:>6}')\n"
+    "    except TypeError as error:\n        out.append(str(error))",
     "totals = {'a': 1, 'b': 3}\nout = [max(totals, key=totals.get), sorted(totals, key=totals.get, reverse=True)]",
     "out = [sorted(['b', 'A'], key=str.lower), list(map(str.strip, [' a'])), str.join(',', ['a', 'b'])]",
     "out = {row['id']: 1 for row in rows}\ndel out['R-71']",

@@ -52,6 +52,28 @@ async def test_independent_reads_overlap_and_replay_in_the_programs_order(books)
     assert (await asyncio.to_thread(replay, agent, result.id)).output == result.output
 
 
+async def test_reads_overlap_in_a_rehearsal_and_past_a_continue(books):
+    notes = Notes(books)
+    source = """
+    invoices = list_invoices()
+    archive("INV-102")
+    kept = []
+    for each in invoices:
+        text = describe(each["id"])
+        if "INV-10" not in text:
+            continue
+        kept.append(text)
+    answer(kept)
+    """
+    agent = notes.agent(code(source))
+    result = await agent.run("Archive INV-102")
+    assert (len(notes.made), notes.most > 1) == (50, True)
+    notes.most = 0
+    result = await agent.resume(result.id, answers={result.questions[0].id: True})
+    assert json.loads(result.output) == [f"INV-10{n} after 1" for n in range(1, 10)]
+    assert (len(notes.made), notes.most > 1) == (100, True)
+
+
 async def test_no_read_is_made_ahead_of_a_branch_that_may_skip_it(books):
     notes = Notes(books)
     source = 'for each in list_invoices():\n    if "103" in describe(each["id"]):\n        break\nanswer("Done.")'

@@ -228,3 +228,11 @@ async def test_both_ends_of_a_long_output_reach_the_model(books):
     [ended] = [each for each in await agent.journal.events(result.id) if isinstance(each, e.ProgramEnded)]
     assert "FIRST" in last_words(agent) and last_words(agent).endswith("LAST")
     assert len(ended.printed) < 101_000
+
+
+async def test_a_write_that_was_replaced_by_a_later_approval_is_no_finding(books):
+    source = 'refund("INV-101", 100)\nrefund("INV-102", get_balance())\narchive("INV-104")'
+    result = await books.agent(code(source), "No.").run(
+        "Refund 100 on INV-101, the rest on INV-102, and archive INV-104", ask=Asker()
+    )
+    assert [each.tool for each in result.findings] == ["archive"]

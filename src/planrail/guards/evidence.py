@@ -10,7 +10,7 @@ from datetime import datetime, timedelta
 from decimal import Decimal
 from functools import lru_cache, partial
 from itertools import islice, pairwise
-from typing import Any
+from typing import Any, TypeVar
 
 from planrail._json import as_text, dumps, scalars_in
 from planrail._phrases import phrase
@@ -23,6 +23,7 @@ from planrail.language.dates import ISO, NO_CLOCK, TIME_OF_DAY, Moment, dates_in
 from planrail.language.numbers import (
     UNITS,
     Figure,
+    Unit,
     conversions,
     figures_in,
     fractions_in,
@@ -36,6 +37,9 @@ from planrail.results import YES_OR_NO, Source
 MAX_INDEXED = 30_000
 """Of one text or result, about this many characters are indexed. The rest is only searched."""
 
+T = TypeVar("T")
+
+_MAX_REMEMBERED_CHARS = 2000
 _MAX_DEPTH = 40
 _COST_OF_A_VALUE = 8
 _CLOCK_TOOL = re.compile(
@@ -128,11 +132,12 @@ class Evidence:
         if accepted := _accepted(self._proposal, fold(text[:2000])):
             self._add_words(accepted, Cite("user", key, phrase("derived_answered", self.chinese), Trust.RELAYED))
         self._proposal = ""
-        if stated := stated_clock(text[:MAX_INDEXED]):
+        stated, names = _remembered(_scan_request, text[:MAX_INDEXED])
+        if stated:
             self.timeline.correct_clock(stated)
         self.chinese = is_chinese(text) or (self.chinese and len(text[:200].split()) < 4)
         self.timeline.chinese = self.chinese
-        self.names.extend(proper_names(text[:3000]))
+        self.names.extend(names)
         self.requests.append(fold(text[:MAX_INDEXED]))
         self._add_words(text, Cite("user", key))
 
@@ -226,10 +231,11 @@ class Evidence:
         return f"{text[: MAX_INDEXED // 2]}\n{text[-MAX_INDEXED // 2 :]}"
 
     def _add_words(self, text: str, cite: Cite) -> None:
-        reading = _read(self._indexable(text, cite), self.now)
+        reading, has_table, lengths = _remembered(_read_words, self._indexable(text, cite), self.now)
         self.index(reading, cite)
-        self.index_table(reading.text, cite, "the table")
-        for value, unit, words in implied_lengths(reading.folded):
+        if has_table:
+            self.index_table(reading.text, cite, "the table")
+        for value, unit, words in lengths:
             self.timeline.add_length(value, unit, cite.saying(words))
         if reading.moments:
             self.timeline.add_request(reading.text, reading.moments, cite)
@@ -314,6 +320,30 @@ def _read(text: str, now: datetime | None) -> _Reading:
 
 _read_instructions = lru_cache(maxsize=16)(_read)
 """An agent's instructions are the same in every run."""
+
+
+def _scan_request(text: str, now: datetime | None) -> tuple[datetime | None, list[frozenset[str]]]:
+    return stated_clock(text), list(proper_names(text[:3000]))
+
+
+def _read_words(text: str, now: datetime | None) -> tuple[_Reading, bool, list[tuple[float, Unit | None, str]]]:
+    """With whether they hold a table, and the lengths of time that they imply."""
+    reading = _read(text, now)
+    return reading, bool(delimited_rows(text)), list(implied_lengths(reading.folded))
+
+
+def _remembered(read: Callable[..., T], text: str, now: datetime | None = None) -> T:
+    """Each turn of a session reads the user's words of all the earlier turns."""
+    if len(text) > _MAX_REMEMBERED_CHARS:
+        return read(text, now)
+    found: T = _remember(read, text, now, now and now.utcoffset())
+    return found
+
+
+@lru_cache(maxsize=1024)
+def _remember(read: Callable[..., Any], text: str, now: datetime | None, offset: timedelta | None) -> Any:
+    """`offset` is part of the key, since one moment is equal in all zones and yet may be another day."""
+    return read(text, now)
 
 
 class _Intake:
@@ -440,9 +470,6 @@ class ModelWords:
         self._indexed = 0
         self._numbers: set[Decimal] = set()
         self._holders: dict[str, list[str]] = {}
-
-    def __len__(self) -> int:
-        return len(self._texts)
 
     def add(self, text: str) -> None:
         self._texts.append(text)

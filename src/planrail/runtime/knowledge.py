@@ -65,12 +65,15 @@ class Knowledge:
         self.model_words = ModelWords()
         self._delegations: set[str] = set()
         """Calls of other agents. What one answers is a model's words; what its tools found is evidence already."""
+        self._turn_count = 0
+        """The models' replies, without those to `ask_model`, which hears of no call."""
         self._warned_at: dict[str, int] = {}
 
     def learn(self, event: ev.Event, *, stored: bool = False) -> None:
         match event:
             case ev.ModelReplied(reply=reply):
                 self._note_delegations(event.key)
+                self._turn_count += not _keys.name_of(_keys.parent(event.key)).startswith("ask_model:")
                 self.model_words.add(reply.message.content + "".join(dumps(c.args) for c in reply.message.calls))
             case ev.ToolStarted():
                 self.calls.note_started(event)
@@ -101,7 +104,7 @@ class Knowledge:
 
     def insists(self, tool: str) -> bool:
         """Whether the model has had a turn since it was told that its values for this tool trace to nothing."""
-        return self._warned_at.get(tool, len(self.model_words)) < len(self.model_words)
+        return self._warned_at.get(tool, self._turn_count) < self._turn_count
 
     def _note_delegations(self, reply: str) -> None:
         self._delegations.update(map(_keys.parent, _keys.scopes_named(reply, "agent")))
@@ -147,9 +150,9 @@ class Knowledge:
         self.calls.note_finished(finished)
         self.pictures.add(finished.images)
         self.evidence.has_pictures |= bool(finished.images)
-        self.turns[finished.key] = len(self.model_words)
+        self.turns[finished.key] = self._turn_count
         if finished.error == "untraced_argument":
-            self._warned_at.setdefault(finished.tool, len(self.model_words))
+            self._warned_at.setdefault(finished.tool, self._turn_count)
         if not finished.ran:
             return
         self._warned_at.pop(finished.tool, None)

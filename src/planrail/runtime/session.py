@@ -25,7 +25,7 @@ from planrail.journal.ledger import Ledger
 from planrail.messages import Message
 from planrail.questions.kinds import PlanApproval, calls_in, subject_of
 from planrail.results import Question, Result
-from planrail.runtime.recent import Recent
+from planrail.runtime.recent import MAX_KEPT_BYTES, Recent
 
 APPROVALS = ("approve", "plan")
 
@@ -52,6 +52,11 @@ class Turn:
         return isinstance(last := self.events[-1], ev.RunEnded) and last.status in ("completed", "partial")
 
     @cached_property
+    def attached_bytes(self) -> int:
+        pictures = sum(len(each.url) for each in self.started.images)
+        return pictures + sum(len(each.url) for each in self.started.documents)
+
+    @cached_property
     def messages(self) -> list[Message]:
         return conversation_of([self.told])
 
@@ -60,7 +65,7 @@ class Turn:
         """Its events, under keys that no later turn has."""
         return [replace(event, key=f"{event.run_id}/{event.key}") for event in self.events]
 
-    @property
+    @cached_property
     def answer(self) -> str:
         return self.withdrawn or answer_of(self.events)
 
@@ -125,8 +130,12 @@ async def _read_turns(journal: Journal, started: ev.RunStarted) -> list[Turn]:
     read = await journal._excerpts(name[0] for name in names if name not in known)
     new = {events[0].run_id: Turn(events) for events in read}
     turns = {name: known.get(name) or new[name[0]] for name in names if name in known or name[0] in new}
-    light = {name: turn for name, turn in turns.items() if not (turn.started.images or turn.started.documents)}
-    _turns.put(journal, started.session, light)
+    kept = dict(turns)
+    size = sum(turn.attached_bytes for turn in turns.values())
+    for name, turn in turns.items():
+        if size > MAX_KEPT_BYTES and turn.attached_bytes:
+            size -= kept.pop(name).attached_bytes
+    _turns.put(journal, started.session, kept, size=size)
     return list(turns.values())
 
 

@@ -104,6 +104,13 @@ class Idioms(ast.NodeTransformer):
         self.generic_visit(node)
         return _lazy(node.elt, node.generators)
 
+    def visit_FormattedValue(self, node: ast.FormattedValue) -> ast.AST:
+        self.generic_visit(node)
+        parts = getattr(node.format_spec, "values", ())
+        if node.conversion == -1 and any(isinstance(each, ast.Constant) and each.value for each in parts):
+            node.value = call_of("__formattable", node.value)
+        return node
+
     def visit_Call(self, node: ast.Call) -> ast.AST:
         name = name_of(node.func)
         is_method = isinstance(node.func, ast.Attribute)

@@ -107,6 +107,8 @@ class Interpreter:
             self._policy["timezone"] = zone
         self._sites: list[Site] = []
         self._session: Session | None = None
+        self._copies: list[Session] = []
+        """Those that are running. A rehearsal may look ahead, in a copy of its copy."""
         self._feeds = 0
         self._lines: dict[int, int] = {}
         self._has_rehearsed = False
@@ -182,8 +184,10 @@ class Interpreter:
             await session.close()
 
     async def _run_copy(self, call: Call, handle: Handler, caution: _Caution) -> int | None:
-        assert self._session is not None
-        copy = await self._session.copy()
+        original = self._copies[-1] if self._copies else self._session
+        assert original is not None
+        copy = await original.copy()
+        self._copies.append(copy)
         try:
             # This answer is for `__call`, which notes that it is in a copy and makes the call again.
             await self._drive(copy, copy.resume({"return_value": (PENDING, caution)}), handle)
@@ -191,7 +195,7 @@ class Interpreter:
             if isinstance(error, UnknownName) or "undecided" not in copy.notes:  # Else a skipped branch may be why.
                 raise
         finally:
-            await copy.close()
+            await self._copies.pop().close()
         return _line_in(copy.notes.get("undecided"))
 
     async def _drive(self, session: Session, step: Awaitable[Any], handle: Handler) -> None:

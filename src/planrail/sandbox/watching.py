@@ -14,6 +14,8 @@ _CHANGING_METHODS |= {"reverse", "setdefault", "sort", "write", "writerow", "wri
 _CHANGING_FUNCTIONS = ("__extend", "__place", "__sort", "__update", "next")
 _LOOKS_AT_TYPE = ("bool", "callable", "getattr", "isinstance", "type")
 _UNKNOWN_SITE = -1
+_MAX_GUARDS = 3
+"""Each that is rewritten nests the rest of its loop deeper."""
 
 _Reach = Literal["none", "leaves", "loops"]
 """What skipping a statement does to the rest: nothing that can be missed, or it may have left a loop, a function or
@@ -40,6 +42,8 @@ class Watcher(ast.NodeTransformer):
             return self._function(node)
         if not isinstance(node, ast.stmt) or isinstance(node, _UNWATCHED):
             return self._guarded(node)
+        if isinstance(node, ast.For):
+            node.body = self._without_continue(node.body, _MAX_GUARDS)
         handler = self._handler_for(node)
         has_elif = isinstance(node, ast.If) and [type(each) for each in node.orelse] == [ast.If]
         was_in_while = self._is_in_while
@@ -50,6 +54,17 @@ class Watcher(ast.NodeTransformer):
             case ast.If(orelse=[ast.Try(body)]) if has_elif:  # A long chain would nest too deeply.
                 node.orelse = body
         return ast.copy_location(ast.Try([node], [handler], [], []), node)
+
+    def _without_continue(self, body: list[ast.stmt], depth: int) -> list[ast.stmt]:
+        """Put what follows `if test: continue` in an `else`, so that a copy can skip both and go to the next item."""
+        for at, statement in enumerate(body[:-1] if depth else ()):
+            match statement:
+                case ast.If(body=[*before, ast.Continue() as jump], orelse=[]):
+                    if not any(self._sites_in(each) for each in body[at + 1 :]):
+                        statement.body = [*before, ast.copy_location(ast.Pass(), jump)]
+                        statement.orelse = self._without_continue(body[at + 1 :], depth - 1)
+                        return body[: at + 1]
+        return body
 
     def _function(self, node: ast.FunctionDef) -> ast.FunctionDef:
         was_in_function = self._is_in_function

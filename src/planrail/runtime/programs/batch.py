@@ -21,6 +21,7 @@ from planrail.runtime.writes.approval import approve
 from planrail.runtime.writes.proposal import Consent
 from planrail.sandbox.interpreter import Call, Interpreter
 
+_SEEN_TO_THE_END = {"reads_after_write", "repeats"}
 _SPARE_CALLS = 100
 """Rehearsals may go through this many calls in vain, whatever the size of the program."""
 
@@ -105,6 +106,8 @@ class Batch:
             _raise_to(self._approved, wanted)
         if not has_started:  # The run may have been resumed with lower limits.
             self._scope.state.budget.require_room_for(found.tool_calls)
+        if found.gaps.keys() <= _SEEN_TO_THE_END:  # Then what an earlier rehearsal foresaw is out of date.
+            self._due.clear()
         self._expect([*listed, *unasked])
 
     async def ask_approval(
@@ -137,10 +140,10 @@ class Batch:
 
     async def _rehearse(self, call: Call) -> Rehearsed:
         scope = self._scope.child("rehearsal")
-        rehearsal = Rehearsal(scope, self._calls, self.handover, self._reach())
+        rehearsal = Rehearsal(scope, self._interpreter, self._calls, self.handover, self._reach())
 
         async def run() -> Any:
-            return to_data(await rehearsal.run(self._interpreter, call))
+            return to_data(await rehearsal.run(call))
 
         # Recorded, because a resume knows more than this moment did and might judge the values otherwise.
         found = from_data(Rehearsed, await scope.record("planrail:rehearsal", run))

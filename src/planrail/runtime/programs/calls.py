@@ -111,6 +111,13 @@ class Calls:
         tool = self.functions[call.site.function]
         return Bound(tool, plain(bind(tool.spec, call.args, call.kwargs)), call.site.line)
 
+    def bind_in(self, program: Scope, call: Call) -> Bound:
+        try:
+            return self.bind(call)
+        except ProgramError:
+            line_scope(program, call.site.line)  # Stored keys count a call that could not be bound too.
+            raise
+
     async def make(self, scope: Scope, call: Bound, caller: Caller, consent: Consent = NO_CONSENT) -> ToolFinished:
         await self.computed.store(scope)
         if caller.repeats == "meant":  # A loop may be polling, so it gets no remembered result.

@@ -39,7 +39,7 @@ class Program:
         self._resending = resending
         self._unmade = unmade
         self._batch = Batch(scope, interpreter, calls, unmade)
-        self._reads = Reads(scope, interpreter, calls)
+        self._reads = Reads(scope, interpreter, calls, self._is_unpaid)
         self._output = Output()
         self._error: ProgramError | None = None
         self._answer: list[Any] = []
@@ -207,11 +207,7 @@ class Program:
         return values
 
     async def _call_tool(self, call: Call) -> Any:
-        try:
-            bound = self._calls.bind(call)
-        except ProgramError:
-            line_scope(self._scope, call.site.line)  # Stored keys count such a call too.
-            raise
+        bound = self._calls.bind_in(self._scope, call)
         if finished := self._reads.take(bound):
             await self._note(call, bound.tool, reported=False)
         else:
@@ -238,10 +234,11 @@ class Program:
                 await self._batch.review(call, [self._sentence] if call.site.routine else [], has_started=is_finished)
         await self._note(call, bound.tool, reported=bound.tool.effect == "write")
         self._stop_unless(is_finished)
+        is_unpaid = self._is_unpaid(bound)
         consent = self._batch.reach_call(scope, bound)
         if not is_plain_read(bound.tool):
             self._reads.forget()
-        elif not self._batch.handover.paid:  # Reads made ahead would pay for their models again.
+        elif is_unpaid:
             await self._reads.start_with(scope, call, bound, self._caller_of)
             if finished := self._reads.take(bound):
                 return finished
@@ -251,6 +248,10 @@ class Program:
         if bound.tool.effect == "write" and not finished.error:
             await self._note_write(scope, bound, finished, caller)
         return finished
+
+    def _is_unpaid(self, read: Bound) -> bool:
+        """A read whose model calls a rehearsal has paid for is made in its turn, when it is handed those replies."""
+        return not self._batch.handover.paid.get(read.name)
 
     def _caller_of(self, call: Bound) -> Caller:
         return Caller("model", self._calls.guesses, self._resending.repeats(call), self._resending.if_undeclared(call))

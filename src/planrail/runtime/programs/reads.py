@@ -24,7 +24,11 @@ def is_plain_read(tool: Tool) -> bool:
 class Reads:
     """Which reads go together is stored, and their keys follow the program's order, so no replay rests on timing."""
 
-    def __init__(self, scope: Scope, interpreter: Interpreter, calls: Calls) -> None:
+    def __init__(
+        self, scope: Scope, interpreter: Interpreter, calls: Calls, is_wanted: Callable[[Bound], bool] = lambda _: True
+    ) -> None:
+        """Only reads that are wanted go ahead."""
+        self._is_wanted = is_wanted
         self._scope = scope
         self._interpreter = interpreter
         self._calls = calls
@@ -93,4 +97,4 @@ class Reads:
             read = self._calls.bind(call)
         except ProgramError:
             return False
-        return is_plain_read(read.tool) and not self._ready.get(read.name)
+        return is_plain_read(read.tool) and self._is_wanted(read) and not self._ready.get(read.name)

@@ -10,6 +10,7 @@ from planrail.errors import ToolError
 from planrail.events import ToolFinished
 from planrail.guards.provenance import trace_call
 from planrail.runtime.programs.calls import Bound, Calls, guess_notice, line_scope, name_of, only_argument, value_of
+from planrail.runtime.programs.reads import Reads, is_plain_read
 from planrail.runtime.scope import Scope
 from planrail.runtime.writes.path import vet
 from planrail.runtime.writes.proposal import Caller, Consent, propose
@@ -92,8 +93,10 @@ Reach = Literal["all", "known", "one"]
 class Rehearsal:
     """Serves the calls of the copy: reads run, and writes are only noted."""
 
-    def __init__(self, scope: Scope, calls: Calls, handover: Handover, reach: Reach) -> None:
+    def __init__(self, scope: Scope, interpreter: Interpreter, calls: Calls, handover: Handover, reach: Reach) -> None:
         self._scope = scope
+        self._interpreter = interpreter
+        self._reads = Reads(scope, interpreter, calls, self._is_unread)
         self._calls = calls
         self._handover = handover
         self._reach = reach
@@ -106,10 +109,10 @@ class Rehearsal:
         self._written_at: dict[str, int] = {}
         """How many reads had been made at each write."""
 
-    async def run(self, interpreter: Interpreter, first: Call) -> Rehearsed:
+    async def run(self, first: Call) -> Rehearsed:
         """Go on from the write at which the program waits. Raises `Stopped` if the limits leave too little for it."""
         try:
-            if undecided := await interpreter.rehearse(first, self._handle):
+            if undecided := await self._interpreter.rehearse(first, self._handle):
                 self._note_gap("needs_result", undecided)
         except UnknownName as error:
             self._send_back(f"{error}. Nothing from line {first.site.line} on was run.", error.line)
@@ -127,16 +130,16 @@ class Rehearsal:
             raise self._stop("keeps_changing", call.site.line)
         if call.uses_pending:
             return self._pass_over(call)
+        if function in self._calls.functions and function not in self._calls.routines:
+            return await self._call_tool(call)
         scope = line_scope(self._scope, call.site.line)
         if function == "ask":
             return await self._ask(scope, as_text(only_argument(call)))
         if function == ASK_MODEL:
             return await self._calls.ask_model(scope, ModelQuery.from_call(call))
-        if function in self._calls.routines:
-            called, values = await self._calls.enter_routine(scope, call)
-            self._found.sentences += [] if call.site.routine else [called.sentence]
-            return values
-        return await self._call_tool(scope, call)
+        called, values = await self._calls.enter_routine(scope, call)
+        self._found.sentences += [] if call.site.routine else [called.sentence]
+        return values
 
     def _pass_over(self, call: Call) -> Any:
         """A call that needs the result of a write is left for another rehearsal, when the program gets there."""
@@ -160,8 +163,12 @@ class Rehearsal:
         self._found.answers.append((text, answer))
         return answer
 
-    async def _call_tool(self, scope: Scope, call: Call) -> Any:
-        bound = self._calls.bind(call)
+    async def _call_tool(self, call: Call) -> Any:
+        bound = self._calls.bind_in(self._scope, call)
+        ahead = self._reads.take(bound)
+        if ahead:
+            self._results[bound.name] = ahead
+        scope = self._scope if ahead else line_scope(self._scope, bound.line)  # A read made ahead has had its own.
         effect = bound.tool.effect
         operands = self._calls.computed.note(call, bound.tool)
         asks = await bound.asks_approval(scope)
@@ -172,7 +179,7 @@ class Rehearsal:
             await self._calls.computed.store(scope)
             await self._collect(scope, bound, operands, asks=asks)
         elif effect == "read":
-            return await self._read(scope, bound)
+            return await self._read(scope, call, bound)
         return PENDING
 
     def _count_call(self) -> None:
@@ -188,17 +195,26 @@ class Rehearsal:
         self._reads_since_write.clear()
         return self._written_at.setdefault(name, self._read_count) < self._read_count
 
-    async def _read(self, scope: Scope, read: Bound) -> Any:
+    async def _read(self, scope: Scope, call: Call, read: Bound) -> Any:
         self._note_gap("reads_after_write", read.line)
         if read.tool.takes_run:
             self._share_replies(scope, read)
-        if read.tool.takes_run or read.name not in self._results:  # Nothing changes during a rehearsal.
-            caller = Caller("model", self._calls.guesses, "meant" if read.name in self._results else "after_another")
-            self._results[read.name] = await self._calls.make(scope, read, caller)
+            self._results[read.name] = await self._calls.make(scope, read, self._caller_of(read))
+        elif read.name not in self._results:  # Nothing changes during a rehearsal.
+            if is_plain_read(read.tool):
+                await self._reads.start_with(scope, call, read, self._caller_of)
+            finished = self._reads.take(read) or await self._calls.make(scope, read, self._caller_of(read))
+            self._results[read.name] = finished
         finished = self._results[read.name]
         if finished.faults:  # An outage says nothing of the path that the program will take.
             raise self._stop("fails", read.line)
         return value_of(finished)
+
+    def _is_unread(self, read: Bound) -> bool:
+        return not (read.tool.takes_run or read.name in self._results)
+
+    def _caller_of(self, read: Bound) -> Caller:
+        return Caller("model", self._calls.guesses, "meant" if read.name in self._results else "after_another")
 
     def _share_replies(self, scope: Scope, read: Bound) -> None:
         earlier = self._handover.paid.get(read.name, ())
