@@ -41,3 +41,21 @@ def test_an_answer_comes_with_what_was_changed(planrail, model, flags, writes):
     [run] = planrail("runs", "--json").json
     assert line in planrail("show", run["id"]).out
     assert len(planrail("resume", run["id"], "--json").json["changes"]) == writes
+
+
+ROUTINE = '''
+def order_stems(item: str, quantity: int) -> str:
+    """Order {quantity} of {item}."""
+    place_order(item, quantity)
+    return "Ordered."
+'''
+
+
+@pytest.mark.parametrize("flags", [[], ["--quiet"]])
+def test_a_routine_is_approved_by_its_sentence_and_not_its_source(planrail, folder, flags):
+    (folder / "routines.py").write_text(ROUTINE)
+    options = ["--tools", "shop.py", "--routines", "routines.py", "--set", "item=rose", "--set", "quantity=5"]
+    waiting = planrail("run", "--routine", "order_stems", *options, *flags)
+    assert "? Order 5 of rose." in waiting.err and "place_order" in waiting.err and "def order_stems" not in waiting.err
+    [run] = planrail("runs", "--json").json
+    assert "def order_stems" in planrail("show", run["id"]).out
