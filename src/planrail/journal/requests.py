@@ -9,11 +9,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
 
 from planrail import _keys
 from planrail._json import digest, from_data, jsonable, to_data
 from planrail.events import Event, ModelFailed, ModelReplied, Reference, StoredRequest, event_to_data
-from planrail.messages import Attachment, Message, ModelRequest, ToolSpec
+from planrail.messages import Attachment, Document, Image, Message, ModelRequest, ToolSpec
 
 T = TypeVar("T")
 ModelEvent = ModelReplied | ModelFailed
@@ -173,14 +174,20 @@ def _as_data(part: object) -> Any:
     return data
 
 
+_short_urls: "WeakKeyDictionary[Image | Document, str]" = WeakKeyDictionary()
+"""Every turn of a session sends the earlier turns' pictures again, and hashing one is slow."""
+
+
 def _without_bytes(attachments: tuple[Attachment, ...]) -> tuple[Attachment, ...]:
     """A `data:` URL keeps its type, and a digest in place of its content."""
-    return tuple(
-        replace(each, url=f"{each.url[:100].partition(';')[0]};digest={digest(each.url)},")
-        if each.url.startswith("data:")
-        else each
-        for each in attachments
-    )
+    return tuple(replace(each, url=_short_url(each)) if each.url.startswith("data:") else each for each in attachments)
+
+
+def _short_url(attachment: Image | Document) -> str:
+    if (short := _short_urls.get(attachment)) is None:
+        short = f"{attachment.url[:100].partition(';')[0]};digest={digest(attachment.url)},"
+        _short_urls[attachment] = short
+    return short
 
 
 def _equal_stretches(new: Sequence[object], old: Sequence[object]) -> list[tuple[int, int]]:
