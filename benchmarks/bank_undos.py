@@ -9,10 +9,12 @@ import asyncio
 import random
 from collections import Counter
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from planrail import Agent, Limits, Question, Result, Run, ToolError, tool
 from planrail.errors import RunConflict, UsageError
+from planrail.events import Event
 from planrail.journal import Journal
 from planrail.testing import ScriptedModel
 
@@ -36,6 +38,7 @@ class UndoCase:
         self.paid: dict[str, str] = {}
         """By reference, the run of each payment that has not been refunded."""
         self.is_atomic: dict[str, bool] = {}
+        self.forks: set[str] = set()
         self.undone: set[str] = set()
         self.is_calm = False
         """At the end nothing fails any more, and everything is answered."""
@@ -84,14 +87,18 @@ class UndoCase:
     def _new_reference(self) -> str:
         return f"ref-{self.random.randrange(10**12)}"
 
-    async def _ask(self, question: Question) -> Any:
+    async def _ask(self, run_id: str, question: Question) -> Any:
         """A person who looks at the bank before saying what became of a call."""
         if not self.is_calm and self.random.random() < 0.25:
             return None
         self.seen[f"question: {question.kind}"] += 1
         if question.kind == "outcome":
             is_paid = question.data["args"]["reference"] in self.paid
-            return "done" if is_paid == (question.data["tool"] == "pay") else "retry"
+            is_payment = question.data["tool"] == "pay"
+            if is_paid == is_payment:
+                return "done"
+            # Paying its source's reference again, a fork would leave two payments that nobody can tell apart.
+            return "skip" if is_payment and run_id in self.forks else "retry"
         if question.data.get("repeat"):
             return False
         return self.is_calm or self.random.random() < 0.9
@@ -111,7 +118,8 @@ class UndoCase:
         if verb == "undo":
             self.undone.add(run_id)
         agent = self._agent(run_id, lambda: task.cancel("interrupted"))
-        task: asyncio.Task[Result] = asyncio.ensure_future(getattr(agent, verb)(run_id, ask=self._ask, on_event=burn))
+        work = getattr(agent, verb)(run_id, ask=partial(self._ask, run_id), on_event=burn)
+        task: asyncio.Task[Result] = asyncio.ensure_future(work)
         await asyncio.wait([task])
         if task.cancelled() or isinstance(task.exception(), RunConflict):
             return None
@@ -145,9 +153,10 @@ class UndoCase:
             await self._drive("resume", new)
         elif step == "fork":
             with suppress(UsageError):  # It would build on a payment that was refunded.
-                at = self.random.randrange(len(await self.journal.events(run_id))) + 1
+                at = self.random.choice(_fork_points(await self.journal.events(run_id)))
                 await self.journal.fork(run_id, at=at, id=new)
                 self.is_atomic[new] = self.is_atomic[run_id]
+                self.forks.add(new)
                 await self._drive("resume", new)
         elif step == "cancel":
             self.log.append(f"cancel {run_id}")
@@ -170,6 +179,18 @@ class UndoCase:
         if self.paid:
             self.broken.add(BALANCE)
         return self.broken
+
+
+def _fork_points(events: list[Event]) -> list[int]:
+    """Any but those at which a reference has been drawn and not used, since both runs could then pay it."""
+    points = []
+    is_drawn = False
+    for event in events:
+        if not is_drawn:
+            points.append(event.seq)
+        if event.type in ("value_recorded", "tool_started"):
+            is_drawn = event.type == "value_recorded"
+    return points
 
 
 class _PowerCut(BaseException):

@@ -121,6 +121,17 @@ async def test_an_approval_does_not_cover_a_run_that_has_gone_on(airline):
     await agent.resume(run.id, ask=yes)
 
     late = await agent.resume(undo.id, answers={undo.questions[0].id: True})
+    assert [len(question.data["calls"]) for question in late.questions] == [2] and airline.seats == ["1A", "2B"]
+
+
+async def test_nothing_is_undone_if_the_run_goes_on_while_a_person_decides(airline):
+    async def decide_late(question):
+        await agent.resume(run.id, ask=yes)
+        return True
+
+    agent = airline.agent()
+    run = await agent.run("1A ask 2B")
+    late = await agent.undo(run.id, ask=decide_late)
     assert late.status == "failed" and "gone on" in late.error and airline.seats == ["1A", "2B"]
 
 

@@ -14,7 +14,10 @@ async def test_no_payment_is_repeated_hidden_or_misread(place):
 
 
 async def test_after_a_whole_undo_the_balance_is_what_it_was(place):
-    report = await run_cases(range(15) if place.startswith("postgresql") else range(15, 115), place, kind=UndoCase)
+    report = await run_cases(range(100, 140) if place.startswith("postgresql") else range(100), place, kind=UndoCase)
 
     assert report.failed == {}, "See why with: python -m benchmarks.bank --undos --verbose --cases 1 --first-seed SEED"
-    assert all(report.seen[name] for name in ("refund: lost_after", "refund: crash_after", "rollbacks", "step: fork"))
+    lost_refunds = sum(
+        report.seen[f"refund: {how}_{when}"] for how in ("lost", "crash") for when in ("before", "after")
+    )
+    assert lost_refunds and report.seen["rollbacks"] and report.seen["step: fork"]

@@ -70,9 +70,15 @@ async def undo_other_run(scope: Scope, tools: ToolsByOwner) -> Outcome:
     """Go on with the pass that is unfinished, or begin another, over what the earlier ones left."""
     state = scope.state
     assert state.started.undoes is not None
-    key = _current_pass(state.events)
-    await state.append_once(ev.UndoStarted(key=key))
-    report = await Undo(scope.at(key), await state.journal.events(state.started.undoes), tools).run()
+    events = await state.journal.events(state.started.undoes)
+    while True:
+        key = _current_pass(state.events)
+        await state.append_once(ev.UndoStarted(key=key))
+        undo = Undo(scope.at(key), events, tools)
+        if not await undo.is_outdated():
+            break
+        await state.append(ev.UndoEnded(key=key))
+    report = await undo.run()
     state.defer(ev.UndoEnded(key=key))
     shortfall = report.refusal or (state.say("not_undone_count", count=len(report.left)) if report.left else None)
     has_failed = shortfall is not None and not report.undone

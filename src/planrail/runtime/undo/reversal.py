@@ -61,12 +61,16 @@ class Undo:
         self._is_rollback = self._view.id == scope.state.started.run_id
         self._rolls_itself_back = unfinished_undo(events) is not None
         self._is_resumed = isinstance(events[-1], ev.RunResumed | ev.QuestionAnswered)
-        self._last_seq = events[-1].seq
+        self._last_seq = next((each.seq - 1 for each in events if isinstance(each, ev.RunUndone)), events[-1].seq)
         self._memos = {event.key: event.memo for event in events if isinstance(event, ev.ToolFinished)}
         self._nested = {event.key for event in events if isinstance(event, ev.ToolStarted) and event.nested}
         self._inherited = inherited_keys(events)
         self._writes = {write.key: write for write in Ledger.fold(events) if write.key not in self._inherited}
         self._report = UndoReport()
+
+    async def is_outdated(self) -> bool:
+        """Whether the other run has gone on since this pass began, so that its list and answers no longer hold."""
+        return bool(await self._scope.record("planrail:seq", lambda: self._last_seq) != self._last_seq)
 
     async def run(self) -> UndoReport:
         await self._state.family.catch_up()
@@ -77,7 +81,7 @@ class Undo:
         calls = self._grouped(happened)
         if not calls:
             return self._report
-        if not self._is_rollback and not await self._begin(list(calls), set(keys)):
+        if not self._is_rollback and not await self._begin(list(calls)):
             return self._report
         for key, covered in calls.items():
             await self._reverse(self._writes[key], covered)
@@ -130,7 +134,7 @@ class Undo:
         else:
             self._leave(write, "undo_lacking" if (write.owner, write.tool) in self._tools else "undo_tool_gone")
 
-    async def _begin(self, keys: list[str], standing: set[str]) -> bool:
+    async def _begin(self, keys: list[str]) -> bool:
         """Get the one approval, and then stop the other run from going on."""
         state = self._state
         calls = [self._shown(self._view.calls[key]) for key in keys]
@@ -141,12 +145,9 @@ class Undo:
         verdict = await approve(self._scope, next_key, "\n".join(lines), BatchApproval(calls))
         if verdict.is_rejection:
             self._report.refusal = state.say("undo_rejected")
-        elif self._has_gone_on(standing) or not await self._close_run():
+        elif self._rolls_itself_back or not await self._close_run():
             self._report.refusal = state.say("undo_outdated")
         return not self._report.refusal
-
-    def _has_gone_on(self, standing: set[str]) -> bool:
-        return self._rolls_itself_back or not standing.issuperset(self._standing_keys())
 
     async def _close_run(self) -> bool:
         return await self._state.journal._begin_undo(self._view.id, self._state.started.run_id, self._last_seq)
