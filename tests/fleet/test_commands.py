@@ -119,6 +119,20 @@ def test_a_schedule_is_made_listed_and_deleted_from_the_command():
     assert planrail("unschedule", "weekly").returncode == 0
 
 
+def test_a_routine_is_submitted_and_scheduled_from_the_command():
+    Path("routines.py").write_text('def send(order: str) -> str:\n    """Ship {order}."""\n    return ship(order)\n')
+    Path("shop.py").write_text(f"{AGENT}\nagent = agent.replace(routines='routines.py')\n")
+    flags = ["--routine=send", "--agent=shop.py", "--yes"]
+    with worker():
+        done = planrail("submit", *flags, "--set=order=roses", "--atomic", "--watch")
+    assert (done.returncode, done.stdout.strip(), Path("ledger").read_text()) == (0, "shipped", "ship roses\n")
+
+    made = planrail("schedule", "lilies", *flags, "--set=order=百合", "--every=1w")
+    assert made.returncode == 0, made.stderr
+    assert any("百合" in planrail("schedules").stdout for _ in range(20))
+    assert planrail("unschedule", "lilies").returncode == 0
+
+
 def test_the_queue_may_be_set_in_dotenv(monkeypatch):
     monkeypatch.delenv("PLANRAIL_QUEUE")
     Path(".env").write_text("PLANRAIL_QUEUE=from-dotenv\n")
