@@ -6,6 +6,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from planrail._json import dumps
+from planrail._text import clip
 from planrail.conversation import describe_call
 from planrail.errors import ToolError
 from planrail.journal.ledger import fingerprint
@@ -15,8 +17,9 @@ from planrail.routines.definition import Definition
 from planrail.routines.library import Library
 from planrail.routines.linking import link
 from planrail.runtime.writes.proposal import without_defaults
-from planrail.sandbox.compiler import ProgramError
+from planrail.sandbox.compiler import ASK_MODEL, ProgramError
 from planrail.sandbox.interpreter import Call, Halt, Interpreter, plain
+from planrail.sandbox.queries import ModelQuery
 from planrail.sandbox.stubs import bind, functions_of
 from planrail.tools import Tool
 from planrail.tools.registry import Registry
@@ -101,11 +104,27 @@ class _Player:
         if function == "answer":
             self.returned.append(plain(call.args[0]))
             return None
+        if function == ASK_MODEL:
+            return self._model_answers(ModelQuery.from_call(call), call.site.line)
         if function == "ask":
             if not self._answers:
                 raise self.stop("it asks the user a question that the run did not ask.", call.site.line)
             return self._answers.pop(0)
         return None
+
+    def _model_answers(self, query: ModelQuery, line: int) -> list[Any]:
+        """What the run was told of each item. The routine may word the question anew, if just one answer then fits."""
+        records = self._recording.model_answers
+        same_question = [each for each in records if each["topic"] == query.topic]
+        answers = []
+        for name, item in zip(query.names, query.items, strict=True):
+            given = [each["answers"][name] for each in same_question or records if name in each["answers"]]
+            fitting = [each for each in given if query.choices is None or each in query.choices]
+            if not fitting or any(each != fitting[0] for each in fitting):
+                problem = f"it calls ask_model about {clip(dumps(item), 200)}, and the run has no answer to that."
+                raise self.stop(f"{problem} Keep the run's question, items and choices.", line)
+            answers.append(fitting[0])
+        return answers
 
     def _result(self, tool: Tool, call: Call) -> Any:
         args = plain(bind(tool.spec, call.args, call.kwargs))

@@ -6,21 +6,9 @@ from copy import deepcopy
 from dataclasses import dataclass, replace
 
 from planrail.sandbox.idioms import Idioms
-from planrail.sandbox.syntax import ProgramError, call_of, expression, names_in, parameters_in
+from planrail.sandbox.syntax import ProgramError as ProgramError
+from planrail.sandbox.syntax import call_of, expression, names_in, parameters_in
 from planrail.sandbox.watching import Watcher
-
-__all__ = [
-    "ASK_MODEL",
-    "BUILT_IN",
-    "SHOW",
-    "SLEEP",
-    "Compiled",
-    "ProgramError",
-    "Site",
-    "compile_program",
-    "compile_variable",
-    "parse",
-]
 
 MAX_SOURCE_CHARS = 100_000
 ASK_MODEL = "ask_model"

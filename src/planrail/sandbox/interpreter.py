@@ -26,20 +26,10 @@ from planrail.sandbox.compiler import (
     parse,
 )
 from planrail.sandbox.services import advice_on
-from planrail.sandbox.values import holds_pending, plain
-from planrail.sandbox.workers import MAX_BYTES, MAX_SECONDS, SandboxCrashed, Session, is_exhaustion
-
-__all__ = [
-    "MAX_SLEEP",
-    "PENDING",
-    "VARIABLES_LOST",
-    "Call",
-    "Halt",
-    "Interpreter",
-    "SandboxCrashed",
-    "UnknownName",
-    "plain",
-]
+from planrail.sandbox.values import holds_pending
+from planrail.sandbox.values import plain as plain
+from planrail.sandbox.workers import MAX_BYTES, MAX_SECONDS, Session, is_exhaustion
+from planrail.sandbox.workers import SandboxCrashed as SandboxCrashed
 
 MAX_SLEEP = 30
 """The seconds that one program may sleep."""
