@@ -69,7 +69,9 @@ async def score(task, model: Model, routines: Path | None, strategy) -> rows.Row
 def chosen_tasks(options: argparse.Namespace) -> list:
     tasks = [task for task in bench.load_tasks() if task.number in options.numbers]
     if options.setting == "reworded":
-        wordings = {row["id"]: row["request"] for row in map(json.loads, options.wordings.read_text("utf-8").splitlines())}
+        wordings = {
+            row["id"]: row["request"] for row in map(json.loads, options.wordings.read_text("utf-8").splitlines())
+        }
         tasks = [replace(task, request=wordings[task.id]) for task in tasks if task.id in wordings]
     kinds = list(dict.fromkeys(task.kind for task in tasks))[:: options.every]
     return sorted((task for task in tasks if task.kind in kinds), key=lambda task: task.number)

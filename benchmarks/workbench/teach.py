@@ -35,9 +35,13 @@ async def do_request(task, options: argparse.Namespace) -> tuple[str | None, int
             return result.id, corrections
         correction = (
             f"That was wrong, and I have put everything back. You made the writes {office.writes}, and the right ones "
-            f"were {task.writes}. Work out what I mean by such a request. I will now ask again."
+            f"were {task.writes}. The run ended as {result.status}, and should end as completed. "
+            "Work out what I mean by such a request. I will now ask again."
         )
-        history += [Message("user", task.request), Message("assistant", str(result.output or result.questions))]
+        history += [
+            Message("user", task.request),
+            Message("assistant", str(result.output or [each.text for each in result.questions])),
+        ]
         history += [Message("user", correction), Message("assistant", "Understood.")]
     return None, MAX_CORRECTIONS
 
@@ -61,7 +65,8 @@ async def teach(options: argparse.Namespace) -> None:
         async with room:
             for task in (task for task in tasks if task.kind == kind):
                 run_id, corrections = await do_request(task, options)
-                learned = run_id is not None and await learn(run_id, options)
+                # Two kinds may extend one routine at once, and the second is then refused.
+                learned = run_id is not None and (await learn(run_id, options) or await learn(run_id, options))
                 print(f"{task.id}: {'learned' if learned else 'not learned'}, {corrections} corrections", flush=True)
 
     await asyncio.gather(*map(teach_kind, kinds))

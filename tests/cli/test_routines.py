@@ -28,10 +28,13 @@ def mine():
     Path("mine.py").write_text(ROUTINE, encoding="utf-8")
 
 
-def test_a_routine_runs_with_no_model_and_waits_for_its_approval(planrail, mine):
+@pytest.mark.parametrize("edited", [ROUTINE.replace("(item, quantity)", "(item, quantity * 2)"), "def half(", None])
+def test_a_routine_runs_with_no_model_and_as_it_was_when_it_began_to_wait(planrail, mine, edited):
     waiting = planrail(*ORDER, "--set", "item=rose", "--set", "quantity=8")
     assert waiting.status == 3 and "Order 8 of rose, if it costs under 15." in waiting.err
-    Path("mine.py").write_text(ROUTINE.replace("(item, quantity)", "(item, quantity * 2)"), encoding="utf-8")
+    Path("mine.py").unlink()
+    if edited:
+        Path("mine.py").write_text(edited, encoding="utf-8")
 
     done = planrail("resume", "last", "--yes", "--json").json
 

@@ -46,6 +46,9 @@ UNSURE = {
     "unlikely": (TASK, picked(probability=0.02)),
     "a figure is left out": ("Put away what Acme has paid, if it is under 30", picked()),
     "a date is left out": ("Put away what Acme paid before February 1", picked()),
+    "a relative day is left out": ("Put away what Acme paid yesterday", picked()),
+    "a period is left out": ("把 Acme 上周付清的发票归档", picked()),
+    "a quotation is left out": ("Put away what Acme has paid, and tell them 'many thanks'", picked()),
     "a date is made up": ("Remind Acme", picked('remind(customer="Acme", day="2031-02-15")')),
     "a name is copied from an example": ("Put away what they have paid", picked()),
 }
@@ -68,6 +71,19 @@ async def test_with_no_planning_model_the_user_is_asked_in_a_way_that_yes_does_n
     [question] = waiting.questions
     assert (question.kind, office.writes, office.reads) == ("value", [], 0)
     assert "Acme" in question.text
+
+
+@pytest.mark.parametrize(
+    ("task", "args"),
+    [
+        ("Remind Acme of what was late yesterday", 'day="2031-03-03"'),
+        ("提醒 Acme 3月1日 逾期的账单", 'day="2031-03-01"'),
+        ("Remind 'Acme' of what was late on March 1, to pay in the next five days", 'day="2031-03-01", grace=5'),
+    ],
+)
+async def test_a_call_that_carries_each_value_of_the_request_runs_unasked(office, folder, task, args):
+    agent = office.agent(folder, model=small(picked(f'remind(customer="Acme", {args})')))
+    assert ((await agent.run(task, ask=as_with_yes)).status, len(office.writes)) == ("completed", 1)
 
 
 @pytest.mark.parametrize("answer", [True, "yes", "是"])
@@ -102,7 +118,7 @@ async def test_the_reason_for_a_no_to_its_writes_reaches_the_planning_model(offi
 async def test_a_routine_that_fails_ends_the_run_with_its_reason(office, folder):
     agent = office.agent(folder, model=small(picked('archive_paid_invoices(customer="Nemo")')))
     result = await agent.run("Put away what Nemo has paid")
-    assert result.status == "failed" and "There is no customer Nemo" in result.error
+    assert result.status == "partial" and "There is no customer Nemo. (archive.py, line 8)" in result.output
 
 
 async def test_a_capable_model_that_also_plans_gets_them_as_tools(office, folder):

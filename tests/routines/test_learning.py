@@ -57,6 +57,8 @@ async def test_a_run_of_any_strategy_becomes_a_routine_that_is_not_saved_unasked
         ('each["paid"]', 'each["paid"] and each["due"] < "2031-03-04"', "a date of this run"),
         ('each["paid"]', 'each["paid"] and date.today() >= date(2031, 3, 4)', "a date of this run"),
         ("list_invoices(customer)", 'list_invoices("Acme")', "the value of a parameter"),
+        ("Archived {len(paid)}", "Archived Acme's {len(paid)}", "the value of a parameter"),
+        ('each["paid"]', 'each["paid"] and date(year=2031, month=3, day=4)', "a date of this run"),
         ("list_invoices(customer)", "list_invoices(customer.upper())", "no recorded result"),
         ('each["paid"]', 'each["settled"]', "KeyError"),
         ("archive(each", "remove(each", "no tool has that name"),
@@ -100,6 +102,52 @@ async def test_it_says_which_branches_the_replay_never_reached(office):
     branches = '    if not paid:\n        if customer:\n            raise ValueError("None.")\n    for each in paid:'
     routine, _ = await learn(office, ARCHIVE.replace("    for each in paid:", branches))
     assert [routine.source.split("\n")[line - 1].strip() for line in routine.unreached] == ["if customer:"]
+
+
+@pytest.mark.parametrize(
+    "line", ['[archive(each["id"]) for each in paid if not each["id"]]', 'paid or archive("none")']
+)
+async def test_a_call_that_a_condition_or_an_empty_loop_passed_over_is_unreached_too(office, line):
+    routine, _ = await learn(office, ARCHIVE.replace("    return", f"    {line}\n    return"))
+    assert routine.unreached == (11,)
+
+
+async def test_an_amount_of_the_request_cannot_stand_in_the_code(office):
+    source = '''\
+def demand(email: str, amount: float) -> str:
+    """Demand {amount} of {email}.
+
+    Examples:
+        Demand 250 of ann@acme.example
+        >>> demand(email="ann@acme.example", amount=250)
+    """
+    send(email, %s, "")
+    return f"Demanded {amount}."
+'''
+    way = [call("send", email="ann@acme.example", amount=250, pay_by=""), "Done."]
+    routine, _ = await learn(
+        office, source % "250.0", source % "amount", way=way, task="Demand 250 of ann@acme.example"
+    )
+    assert routine.source == source % "amount"
+
+
+@pytest.mark.parametrize("ours", ["from datetime import datetime\n\n\n", ""])
+async def test_saving_beside_another_import_of_the_same_name_breaks_neither(office, tmp_path, ours):
+    theirs = (
+        'import datetime\n\n\ndef year() -> int:\n    """Give the year."""\n    return datetime.date.today().year\n'
+    )
+    (tmp_path / "mine.py").write_text(theirs)
+    source = ours + ARCHIVE.replace('invoices."\n', 'invoices in {datetime.now().year}."\n')
+    routine, agent = await learn(office, source, routines=tmp_path / "mine.py")
+
+    routine.save(tmp_path / "mine.py")
+
+    steps = [
+        {"id": "a", "tool": "year", "args": {}},
+        {"id": "b", "tool": routine.name, "args": {"customer": "Borealis"}},
+    ]
+    result = await agent.run("Borealis", plan={"steps": steps, "output": "{{a}}: {{b}}"}, ask=yes)
+    assert result.output == "2031: Archived 1 invoices in 2031."
 
 
 async def test_the_planning_model_writes_it(office):

@@ -196,3 +196,28 @@ async def test_hundreds_of_routines_crowd_no_tool_out(office, folder):
 
     offered = [each.name for each in agent.model.requests[0].tools]
     assert {"list_invoices", "archive", "send", "archive_paid_invoices"} <= set(offered) and len(offered) < 20
+
+
+@pytest.mark.parametrize("answer", [False, Reject("Not yet.")])
+@pytest.mark.parametrize("author", ["user", "model"])
+async def test_a_no_to_its_writes_stops_the_later_writes_of_its_plan(office, folder, author, answer):
+    mail = {"email": "ann@acme.example", "amount": 0, "pay_by": ""}
+    steps = [{"id": "a", "tool": "archive_paid_invoices", "args": {"customer": "Acme"}}]
+    plan = {"steps": [*steps, {"id": "b", "tool": "send", "args": mail}], "output": "Done."}
+    agent = office.agent(folder, *([plan] if author == "model" else []), "I did not.")
+
+    await agent.run(
+        f"{TASK}, and tell ann@acme.example",
+        plan=plan if author == "user" else None,
+        ask=lambda question: answer if "program" in question.data else True,
+    )
+
+    assert office.writes == []
+
+
+async def test_its_own_error_is_given_as_it_was_raised(office, tmp_path):
+    source = ARCHIVE.replace("    return", '    raise ValueError("The books are closed.")\n    return')
+    (tmp_path / "mine.py").write_text(source)
+    agent = office.agent(tmp_path / "mine.py", call("archive_paid_invoices", customer="Acme"), "It stopped.")
+    [failed, *_] = (await agent.run(TASK, ask=yes)).calls
+    assert failed.message == "The books are closed. Before that it made some of its writes (2)."

@@ -2,7 +2,15 @@
 
 PHRASES = {
     "routine_done": ("Done: {sentence}", "已完成：{sentence}"),
-    "routine_failed": ("The routine {name} failed. {why}", "例程 {name} 运行失败。{why}"),
+    "routine_failed": ("The routine {name} stopped: {why}", "例程 {name} 已中止：{why}"),
+    "routine_wrote_first": (
+        "Before that it made some of its writes ({count}).",
+        "此前它已完成部分写操作（{count} 次）。",
+    ),
+    "routines_not_loaded": (
+        "Warning: {problem} The run goes on with the routines that it has stored.",
+        "警告：{problem} 该运行将使用它已保存的例程继续。",
+    ),
     "routine_meant": (
         "Is this what you mean?\n  {sentence}\nAnswer yes or no, or say what is different.",
         "你的意思是下面这件事吗？\n  {sentence}\n请回答“是”或“否”，或说明哪里不同。",

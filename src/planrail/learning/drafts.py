@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
+from planrail._json import as_text
 from planrail.language.dates import ISO, dates_in
 from planrail.language.numbers import figures_in
-from planrail.language.words import fold, words
+from planrail.language.words import find_whole, fold, words
 from planrail.learning.recording import Recording
 from planrail.routines.definition import PLACEHOLDER, Definition
 from planrail.routines.parameters import as_python
@@ -38,6 +39,7 @@ def draft_routine(recording: Recording, taken: Collection[str] = ()) -> str | No
     task = " ".join(recording.task.split())
     lifter = _Lifter(task, recording, statements)
     body = [lifter.visit(each) for each in statements]
+    body = [_Wording(list(lifter.values.values())).visit(each) for each in body]
     values = sorted(lifter.values.values(), key=lambda each: each.span)
     summary = _with_placeholders(task, values)
     name = _name_for(summary, recording, {*taken, *lifter.names})
@@ -202,6 +204,38 @@ class _Lifter(ast.NodeTransformer):
             self.values[span] = _Value(_free_name(wanted, self.names), annotation, value, span)
             self.names.add(self.values[span].name)
         return ast.Name(self.values[span].name, ast.Load())
+
+
+class _Wording(ast.NodeTransformer):
+    """Puts the parameters into the sentences that hold their values, such as the answer."""
+
+    def __init__(self, values: Sequence[_Value]) -> None:
+        self._values = values
+
+    def visit_Subscript(self, node: ast.Subscript) -> ast.AST:
+        node.value = self.visit(node.value)
+        return node
+
+    def visit_FormattedValue(self, node: ast.FormattedValue) -> ast.AST:
+        return node
+
+    def visit_JoinedStr(self, node: ast.JoinedStr) -> ast.AST:
+        return ast.JoinedStr([part for each in node.values for part in self._parts(each)])
+
+    def visit_Constant(self, node: ast.Constant) -> ast.AST:
+        parts = self._parts(node)
+        return ast.JoinedStr(parts) if len(parts) > 1 else node
+
+    def _parts(self, node: ast.expr) -> list[ast.expr]:
+        if not (isinstance(node, ast.Constant) and isinstance(text := node.value, str)):
+            return [node]
+        for each in self._values:
+            written = as_text(each.value)
+            if (start := find_whole(written, text, joiners=".:-")) >= 0 and written != text:
+                before = self._parts(ast.Constant(text[:start]))
+                after = self._parts(ast.Constant(text[start + len(written) :]))
+                return [*before, ast.FormattedValue(ast.Name(each.name, ast.Load()), -1), *after]
+        return [node]
 
 
 def _start_of(value: str, text: str) -> int:

@@ -10,12 +10,14 @@ from typing import Any
 from planrail._json import as_text, dumps, scalars_in
 from planrail._text import clip
 from planrail.language.dates import ISO, TIME_OF_DAY, dates_in
+from planrail.language.numbers import numbers_in
 from planrail.language.words import IDENTIFIER, find_whole, fold
 from planrail.learning.recording import Recording
 from planrail.messages import ToolSpec
 from planrail.routines.definition import Definition
 from planrail.routines.parameters import literal
 
+_DATE_PARTS = ("year", "month", "day")
 _SHORTEST_ID = 4
 """A shorter run of digits is as likely a count or an hour."""
 
@@ -39,16 +41,16 @@ def leftovers(
 ) -> list[Leftover]:
     """`args` are those with which the routine does the run's request."""
     facts = _Facts(recording, tools)
-    given = {fold(each) for each in scalars_in(dict(args)) if isinstance(each, str) and len(each) > 1}
-    choices = {fold(as_text(each)) for parameter in routine.parameters for each in _choices(parameter.schema)}
+    choices = [each for parameter in routine.parameters for each in _choices(parameter.schema)]
+    given = [each for each in scalars_in(dict(args)) if each not in choices and each not in (0, 1)]
     found = []
     for line, value in _constants(routine):
         if facts.is_date_of_the_run(value):
             advice = "a date of this run. Make it a parameter, or work it out from date.today()."
         elif facts.is_id_of_the_run(value):
             advice = "which belongs to this run. Look it up with a tool, or make it a parameter."
-        elif isinstance(value, str) and fold(value) in given - choices and not facts.is_declared(value):
-            advice = "the value of a parameter. Use that parameter."
+        elif any(facts.holds_argument(value, each) for each in given):
+            advice = "with the value of a parameter in it. Use that parameter."
         else:
             continue
         found.append(Leftover(line, value, advice))
@@ -72,6 +74,7 @@ class _Facts:
         self._days.add(f"{recording.now:%Y-%m-%d}")
         self._ids = {fold(each) for each in texts if _has_the_form_of_an_id(each)}
         self._ids |= set(IDENTIFIER.findall(fold(recording.task)))
+        self._written = {value for call in recording.writes for value in scalars_in(call.args)}
         self._looked_up = {
             as_text(source.value)
             for call in recording.writes
@@ -82,6 +85,18 @@ class _Facts:
     def is_declared(self, value: Any) -> bool:
         """Whether the tools or the instructions name it, so that it holds for every run."""
         return find_whole(fold(as_text(value)), self._declared) >= 0
+
+    def holds_argument(self, constant: Any, argument: Any) -> bool:
+        """A number counts only where a write has it, since the code may need the same one for something else."""
+        if isinstance(argument, str):
+            is_in_it = (
+                isinstance(constant, str) and len(argument) > 1 and find_whole(fold(argument), fold(constant)) >= 0
+            )
+            return is_in_it and not self.is_declared(constant)
+        if isinstance(constant, str):
+            is_written = any(isinstance(each, str) and constant in each for each in self._written)
+            return is_written and any(map(str.isalpha, constant)) and argument in map(float, numbers_in(constant))
+        return bool(constant == argument) and constant in self._written
 
     def is_date_of_the_run(self, value: Any) -> bool:
         return isinstance(value, str) and any(match[0][:10] in self._days for match in ISO.finditer(value))
@@ -114,6 +129,7 @@ def _constants(routine: Definition) -> Iterator[tuple[int, Any]]:
         match node:
             case ast.Constant(str() | int() | float() as value) if id(node) not in skipped and value != "":
                 yield node.lineno, value
-            case ast.Call(ast.Name("date" | "datetime") | ast.Attribute(attr="date" | "datetime"), parts):
+            case ast.Call(ast.Name("date" | "datetime") | ast.Attribute(attr="date" | "datetime"), parts, keywords):
                 with suppress(TypeError, ValueError):
-                    yield node.lineno, date(*map(literal, parts[:3])).isoformat()
+                    named = {str(each.arg): literal(each.value) for each in keywords if each.arg in _DATE_PARTS}
+                    yield node.lineno, date(*map(literal, parts[:3]), **named).isoformat()

@@ -2,7 +2,7 @@
 
 import ast
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -41,8 +41,8 @@ async def replay(
     """`library` holds the routine, and any that it calls."""
     linked = link(f"{routine.write_call(args)}\nanswer({_REACHED})", library.reached_from([routine.name]))
     span = linked.spans[routine.name]
-    branches = _mark_branches(linked.tree, span)
     player = _Player(recording, tools, library)
+    branches = _mark_branches(linked.tree, span, player.functions)
     interpreter = Interpreter([*player.functions, *linked.spans], recording.now, "", {_REACHED: []})
     try:
         await interpreter.run(interpreter.compile(linked.tree), player.handle)
@@ -167,9 +167,10 @@ class _Branch:
     """The number of the branch that holds it, or -1."""
 
 
-def _mark_branches(tree: ast.Module, span: range) -> list[_Branch]:
+def _mark_branches(tree: ast.Module, span: range, tools: Collection[str]) -> list[_Branch]:
     """Make each branch within these lines note its number when it runs."""
     branches: list[_Branch] = []
+    callers = {*tools, *(each.name for each in ast.walk(tree) if isinstance(each, ast.FunctionDef))}
 
     def mark(first: ast.expr | ast.stmt, parent: int) -> ast.expr:
         branches.append(_Branch(first.lineno, parent))
@@ -191,9 +192,24 @@ def _mark_branches(tree: ast.Module, span: range) -> list[_Branch]:
         for child in ast.iter_child_nodes(node):
             if id(child) not in marked:
                 visit(child, parent)
-        if isinstance(node, ast.IfExp) and node.lineno in span:
-            node.body = ast.copy_location(ast.BoolOp(ast.Or(), [mark(node.body, parent), node.body]), node)
-            node.orelse = ast.copy_location(ast.BoolOp(ast.Or(), [mark(node.orelse, parent), node.orelse]), node)
+        match node if getattr(node, "lineno", 0) in span else None:
+            case ast.IfExp() as choice:
+                choice.body = marked_value(choice.body, parent)
+                choice.orelse = marked_value(choice.orelse, parent)
+            case ast.BoolOp() as chain:
+                chain.values[1:] = [marked_if_it_calls(each, parent) for each in chain.values[1:]]
+            case ast.ListComp() | ast.SetComp() | ast.GeneratorExp() as loop:
+                loop.elt = marked_if_it_calls(loop.elt, parent)
+            case ast.DictComp() as pairs:
+                pairs.value = marked_if_it_calls(pairs.value, parent)
+
+    def marked_value(value: ast.expr, parent: int) -> ast.expr:
+        return ast.copy_location(ast.BoolOp(ast.Or(), [mark(value, parent), value]), value)
+
+    def marked_if_it_calls(value: ast.expr, parent: int) -> ast.expr:
+        """Every condition and loop has parts that may not run, so only those that reach a tool are worth a mention."""
+        names = {each.id for each in ast.walk(value) if isinstance(each, ast.Name)}
+        return marked_value(value, parent) if not names.isdisjoint(callers) else value
 
     visit(tree, -1)
     return branches

@@ -51,9 +51,10 @@ def archive_paid_invoices(customer: str, days: int) -> str:
 ```
 
 The function
-- Its name says exactly what it does, in a few words, with each condition that sets it apart from similar requests.
+- Its name says exactly what it does, in at most six words, with what sets it apart from similar requests.
 - Make a parameter of each value that another request of this kind would give differently, and of nothing else. \
-Parameters may be {TYPES}. Use a Literal wherever the choices are known.
+Parameters may be {TYPES}. Use a Literal wherever the choices are known, also where the request takes \
+one side of a pair, such as over and under.
 - The small model copies well, and calculates and interprets badly. So a parameter takes a value as people state it, \
 and the code converts it: a name and not an id, an amount with its unit, a day of the week as that day. Keep the \
 parameters few, in the order in which requests give them.

@@ -8,12 +8,13 @@ from difflib import get_close_matches
 from planrail.messages import ToolSpec
 from planrail.routines.definition import Definition
 from planrail.routines.library import Library
+from planrail.routines.linking import PRESET
 from planrail.routines.parsing import RoutineError
 from planrail.sandbox.compiler import BUILT_IN, ProgramError
 from planrail.sandbox.idioms import MODULES
 from planrail.sandbox.stubs import bind, functions_of, identifier
 
-_ALWAYS_THERE = frozenset({*vars(builtins), *BUILT_IN, "date", "datetime", "timedelta", "Literal"})
+_ALWAYS_THERE = frozenset({*vars(builtins), *BUILT_IN, *PRESET, "Literal"})
 
 
 def check_library(library: Library, tools: Iterable[ToolSpec], only: Iterable[Definition] | None = None) -> None:
@@ -72,7 +73,9 @@ def _check_import(routine: Definition, node: ast.Import | ast.ImportFrom, functi
     """A file may import the tools themselves, for its editor's sake. The sandbox passes over that."""
     for alias in node.names:
         module = (node.module or ".") if isinstance(node, ast.ImportFrom) else alias.name
-        is_tool = isinstance(node, ast.ImportFrom) and (alias.asname or alias.name) in functions
+        is_tool = isinstance(node, ast.ImportFrom) and alias.name in functions
+        if is_tool and alias.asname not in (None, alias.name):
+            raise RoutineError(routine.file, node.lineno, f"a tool keeps its name. Drop `as {alias.asname}`")
         if not is_tool and module not in MODULES:
             problem = (
                 f"{alias.name} is no tool of the agent's, and the sandbox has no module {module}. "

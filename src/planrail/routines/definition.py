@@ -34,6 +34,8 @@ class Definition:
     examples: tuple[Example, ...] = field(default=(), repr=False)
     file: str = field(default="", repr=False)
     line: int = field(default=1, repr=False)
+    file_lines: tuple[int, ...] = field(default=(), repr=False, compare=False)
+    """For each line of `source`, its line in the file."""
     code: tuple[ast.stmt, ...] = field(default=(), repr=False, compare=False)
     """The statements of `source`, with their lines in the file."""
     needs: Mapping[str, int] = field(default_factory=dict, repr=False)

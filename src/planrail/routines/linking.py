@@ -7,7 +7,8 @@ from planrail.routines.definition import Definition
 from planrail.routines.library import Library
 from planrail.sandbox.compiler import parse
 
-_PRESET = ("date", "datetime", "timedelta")
+PRESET = ("date", "datetime", "timedelta")
+"""What a routine has without importing it."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ def _enclosed(routine: Definition, tree: ast.Module, names: set[str]) -> list[as
     """The routine inside a function, so that its helpers and the program's variables cannot replace each other."""
     statements = _Calls(names).visit(tree).body
     statements[-1].name = "_routine"
-    presets = [name for name in _PRESET if name in routine.needs]
+    presets = [name for name in PRESET if name in routine.needs]
     imports = f"from datetime import {', '.join(presets)}" if presets else "pass"
     body = _body_of(routine.name)
     frame = ast.parse(f"def {body}():\n    {imports}\n    return _routine\n{body} = {body}()").body

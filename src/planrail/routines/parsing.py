@@ -37,6 +37,15 @@ class Part:
     def is_import(self) -> bool:
         return isinstance(self.node, ast.Import | ast.ImportFrom)
 
+    def meaning(self, name: str) -> str:
+        """What one of its names stands for, in a form that can be compared."""
+        match self.node:
+            case ast.Import(aliases):
+                return next(each.name if each.asname else name for each in aliases if bound_name(each) == name)
+            case ast.ImportFrom(module, aliases):
+                return next(f"{module}.{each.name}" for each in aliases if bound_name(each) == name)
+        return ast.dump(self.node)
+
     @property
     def is_routine(self) -> bool:
         return isinstance(self.node, ast.FunctionDef) and not self.node.name.startswith("_")
@@ -55,12 +64,12 @@ class RoutineFile:
         for part in self.parts:
             for name in part.defines:
                 first = self.owners.setdefault(name, part)
-                if first is not part and not (first.is_import and part.is_import):
+                if first is not part and not (part.is_import and first.meaning(name) == part.meaning(name)):
                     problem = f"{name} is defined already, in line {first.node.lineno}. Rename one of them"
                     raise RoutineError(file, part.node.lineno, problem)
 
     def definitions(self) -> list[Definition]:
-        return [self._definition(part) for part in self.parts if part.is_routine]
+        return [self.definition(part) for part in self.parts if part.is_routine]
 
     def text_of(self, part: Part) -> str:
         return "\n".join(self.lines[part.lines.start : part.lines.stop])
@@ -96,24 +105,26 @@ class RoutineFile:
             case ast.ImportFrom(names=[ast.alias("*")]):
                 problem = "`import *` hides which names are meant. List them"
             case ast.Import() | ast.ImportFrom():
-                return tuple(alias.asname or alias.name.partition(".")[0] for alias in node.names)
+                return tuple(map(bound_name, node.names))
             case ast.Assign([ast.Name(name)]) | ast.AnnAssign(ast.Name(name)):
                 return (name,)
             case _:
                 problem = "only imports, constants and functions may stand here. Move this into a function"
         raise RoutineError(self.file, node.lineno, problem)
 
-    def _definition(self, routine: Part) -> Definition:
+    def definition(self, routine: Part) -> Definition:
         node = routine.node
         assert isinstance(node, ast.FunctionDef)
         parts = [*self.support(routine), routine]
         defined = {name for part in parts for name in part.defines}
-        imports = "\n".join(self.text_of(part) for part in parts if part.is_import)
-        others = [self.text_of(part) for part in parts if not part.is_import]
+        file_lines = [at + 1 for part in parts if part.is_import for at in part.lines]
+        for part in (part for part in parts if not part.is_import):
+            file_lines += [*([0, 0] if file_lines else []), *(at + 1 for at in part.lines)]  # 0 is a blank line.
         summary, details, examples = self._docstring(node)
         definition = Definition(
             name=node.name,
-            source="\n\n\n".join(filter(None, [imports, *others])) + "\n",
+            source="".join(f"{self.lines[line - 1] if line else ''}\n" for line in file_lines),
+            file_lines=tuple(file_lines),
             summary=summary,
             details=details,
             parameters=tuple(self._parameters(node)),
@@ -189,6 +200,10 @@ class RoutineFile:
         except ValueError as error:
             raise RoutineError(self.file, line, f"in this example, {error}") from None
         raise RoutineError(self.file, line, f"an example is one call of {definition.name}, not {clip(text, 80)}")
+
+
+def bound_name(alias: ast.alias) -> str:
+    return alias.asname or alias.name.partition(".")[0]
 
 
 def _parse(text: str, file: str) -> ast.Module:

@@ -10,7 +10,9 @@ from pathlib import Path
 
 from planrail.errors import UsageError
 from planrail.routines.library import files_at, read_file
-from planrail.routines.parsing import Part, RoutineFile
+from planrail.routines.linking import PRESET
+from planrail.routines.parsing import Part, RoutineFile, bound_name
+from planrail.sandbox.idioms import MODULES
 
 
 def file_for(name: str, path: str | PathLike[str]) -> Path:
@@ -28,13 +30,13 @@ def save_routine(name: str, source: str, path: str | PathLike[str], replaces: st
     """`replaces` is the version that `source` was made from. No other is overwritten."""
     file = file_for(name, path)
     old = read_file(file) if file.exists() else RoutineFile("")
-    if any(each.name == name and each.source not in (source, replaces) for each in old.definitions()):
+    if name in old.owners and old.definition(old.owners[name]).source not in (source, replaces):
         raise UsageError(
             f"{file} has a version of {name} that this one was not made from, and saving would lose it. "
             "Learn again with those routines loaded, or save this one elsewhere."
         )
     text = _merged(old, RoutineFile(source), name)
-    RoutineFile(text, str(file)).definitions()  # A file that would not load is not written.
+    RoutineFile(text, str(file))  # A file that would not load is not written.
     try:
         _replace(file, text)
     except OSError as error:
@@ -49,9 +51,10 @@ def _merged(old: RoutineFile, new: RoutineFile, name: str) -> str:
     }
     outdated = [part for part in old.support(replaced) if id(part) not in kept_for_others] if replaced else []
     outdated = [part for part in outdated if not part.is_import]
-    staying = {each: part for each, part in old.owners.items() if part is not replaced and part not in outdated}
+    staying = [part for part in old.parts if part is not replaced and part not in outdated]
     new = _without_clashes(new, staying)
-    added = [part for part in new.parts if not any(_is_same(part, each) for each in staying.values())]
+    defined = {name for part in staying for name in part.defines}
+    added = [part for part in new.parts if not defined.issuperset(part.defines)]
     body = "\n\n\n".join(new.text_of(part) for part in added if not part.is_import)
 
     lines: list[str | None] = list(old.lines)
@@ -78,28 +81,43 @@ def _place_for_imports(file: RoutineFile) -> tuple[int, str]:
     return (file.parts[0].lines.start if file.parts else len(file.lines)), "\n\n"
 
 
-def _is_same(one: Part, other: Part) -> bool:
-    return ast.dump(one.node) == ast.dump(other.node)
+def _without_clashes(new: RoutineFile, staying: list[Part]) -> RoutineFile:
+    """Rename each import, helper or constant whose name the file's other routines use for something else."""
+    theirs = _meanings(staying)
+    ours = _meanings(new.parts)
+    name = next((name for name in ours if theirs.get(name, ours[name]) != ours[name]), None)
+    if name is None:
+        return new
+    part = new.owners.get(name)
+    if part is None and name in PRESET:
+        return _without_clashes(RoutineFile("\n".join([f"from datetime import {name}", *new.lines])), staying)
+    if part is None or part.is_routine:
+        raise UsageError(f"That file has another meaning for the name {name}. Save the routine in a file of its own.")
+    taken = theirs.keys() | ours.keys()
+    free = next(f"{name}_{number}" for number in range(2, len(taken) + 3) if f"{name}_{number}" not in taken)
+    return _without_clashes(RoutineFile(_renamed(new, part, name, free)), staying)
 
 
-def _without_clashes(new: RoutineFile, staying: dict[str, Part]) -> RoutineFile:
-    """Rename each helper or constant whose name other routines use for something else."""
-    for part in new.parts:
-        name = part.defines[0]
-        if part.is_import or part.is_routine or name not in staying or _is_same(part, staying[name]):
-            continue
-        taken = staying.keys() | new.owners.keys()
-        free = next(f"{name}_{number}" for number in range(2, len(taken) + 3) if f"{name}_{number}" not in taken)
-        return _without_clashes(RoutineFile(_renamed(new, name, free)), staying)
-    return new
+def _meanings(parts: list[Part]) -> dict[str, str]:
+    """What each name stands for. A routine, a tool or one of Python's own stands for itself, imported or not."""
+    given = {name: f"datetime.{name}" for name in PRESET} | {"Literal": "typing.Literal"}
+    meanings = {name: given.get(name, "") for part in parts for name in part.uses}
+    for part in parts:
+        is_itself = part.is_routine or (isinstance(part.node, ast.ImportFrom) and part.node.module not in MODULES)
+        meanings |= {name: "" if is_itself else part.meaning(name) for name in part.defines}
+    return meanings
 
 
-def _renamed(file: RoutineFile, old: str, new: str) -> str:
+def _renamed(file: RoutineFile, owner: Part, old: str, new: str) -> str:
     lines = [line.encode() for line in file.lines]  # The tree counts columns in bytes.
     names = [each for each in ast.walk(file.tree) if isinstance(each, ast.Name) and each.id == old]
     for each in sorted(names, key=lambda each: -each.col_offset):
         line = lines[each.lineno - 1]
         lines[each.lineno - 1] = line[: each.col_offset] + new.encode() + line[each.end_col_offset :]
+    if isinstance(owner.node, ast.Import | ast.ImportFrom):
+        for alias in owner.node.names:
+            alias.asname = new if bound_name(alias) == old else alias.asname
+        lines[owner.node.lineno - 1 : owner.lines.stop] = [ast.unparse(owner.node).encode()]
     return re.sub(rf"^def {re.escape(old)}\b", f"def {new}", b"\n".join(lines).decode(), flags=re.MULTILINE)
 
 

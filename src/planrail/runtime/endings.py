@@ -1,10 +1,12 @@
 """What a run says when it ends without an answer. No model writes it: the model may be out of reach."""
 
+from collections.abc import Iterator
+
 from planrail import _keys
 from planrail._json import as_text
 from planrail._text import clip
 from planrail.conversation import describe_call
-from planrail.events import QuestionAnswered
+from planrail.events import QuestionAnswered, ToolFinished
 from planrail.journal.ledger import was_declined
 from planrail.results import CallView
 from planrail.runtime.state import State
@@ -37,14 +39,25 @@ def rejection_report(state: State, rejection: str, *, under: str = "") -> str:
 def declined_under(state: State, scope: str) -> list[str]:
     """The calls that the user declined in a scope, each with their reason, in words for them."""
     declined = []
-    for call in filter(was_declined, _calls(state, scope)):
-        answers = (
-            state.stored(QuestionAnswered, asked.key) for asked in state.questions_under(call.reused or call.key)
-        )
+    for call in _calls(state, scope):
+        if was_declined(call):
+            asked = state.questions_under(call.reused or call.key)
+            answers = [state.stored(QuestionAnswered, each.key) for each in asked]
+        elif not (answers := [*rejections_of_programs(state, call)]):
+            continue
         reason = next((answered.reason for answered in answers if answered and answered.reason), "")
         shown = describe_call(call.tool, call.args, 120)
         declined.append(state.say("you_declined_because" if reason else "you_declined", call=shown, reason=reason))
     return declined
+
+
+def rejections_of_programs(state: State, call: CallView | ToolFinished) -> Iterator[QuestionAnswered]:
+    """The no that ended a call which runs a program of its own, as a routine does."""
+    for event in state.events if call.error == "refused" and call.ran else ():
+        is_no = isinstance(event, QuestionAnswered) and event.answer is False
+        if is_no and _keys.is_inside(event.key, call.key) and _keys.name_of(event.key) == "review":
+            assert isinstance(event, QuestionAnswered)
+            yield event
 
 
 def _calls(state: State, under: str) -> list[CallView]:

@@ -1,13 +1,18 @@
 """An agent's tools with its routines among them. As a tool, a routine runs as a program of one call."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
+from planrail import _keys
+from planrail._text import clip
 from planrail.errors import Rejected, ToolError
+from planrail.events import ProgramEnded, ProgramStarted
 from planrail.messages import ToolSpec
 from planrail.routines.definition import Definition
 from planrail.routines.library import Library
 from planrail.runtime.run import Run, scope_of
+from planrail.runtime.scope import Scope
 from planrail.sandbox.stubs import functions_of
 from planrail.tools import Tool
 from planrail.tools.registry import Registry
@@ -26,16 +31,40 @@ def _routine_tools(tools: Registry, library: Library) -> Iterator[Tool]:
         yield _as_tool(routine, [functions[name] for name in names if name in functions])
 
 
+def _failure(scope: Scope) -> str:
+    """Why the scope's one program failed. A routine's own `raise ValueError` is meant for people, and stands alone."""
+    state, key = scope.state, _keys.child(scope.path, "code", 0)
+    started = state.stored(ProgramStarted, key)
+    ended = state.stored(ProgramEnded, key)
+    assert started and ended and ended.error
+    why = ended.error
+    starts = [(first, name) for name, first in started.routines.items() if first <= (ended.line or 0)]
+    if starts and ended.line:
+        first, name = max(starts)
+        routine = scope.setup.routines[name]
+        code = started.source.split("\n")[ended.line - 1].strip()
+        if code.startswith("raise ") and why.startswith("ValueError: "):
+            why = why.removeprefix("ValueError: ")
+        else:
+            line = routine.file_lines[ended.line - first]
+            why += f" ({Path(routine.file).name}, line {line})" if routine.file else f" ({name}: {clip(code, 80)})"
+    writes = [each for each in state.view.calls.values() if each.effect != "read" and _keys.is_inside(each.key, key)]
+    done = sum(each.state == "done" for each in writes)
+    return f"{why} {state.say('routine_wrote_first', count=done)}" if done else why
+
+
 def _as_tool(routine: Definition, called: list[ToolSpec]) -> Tool:
     async def call(run: Run, /, **args: Any) -> Any:
         scope = scope_of(run)
         # One level down, a program's answer stays a value, and a no ends this call and not the run.
-        async with Run(scope.nested("routine")).sandbox() as sandbox:
+        inner = scope.nested("routine")
+        async with Run(inner).sandbox() as sandbox:
             result = await sandbox.run(f"answer({routine.write_call(args)})\n")
         if result.error == "refused":
             raise Rejected(result.output)
         if result.error:
-            raise ToolError(result.output, code="routine_failed" if result.error == "mistake" else result.error)
+            code = "routine_failed" if result.error == "mistake" else result.error
+            raise ToolError(_failure(inner), code=code)
         if result.answer is None:
             return scope.state.say("routine_done", sentence=routine.sentence(args))
         return result.answer

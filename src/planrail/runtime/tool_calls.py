@@ -15,6 +15,7 @@ from planrail.journal.ledger import Write, was_declined
 from planrail.messages import ToolCall
 from planrail.results import Finding
 from planrail.runtime.concurrency import together
+from planrail.runtime.endings import rejections_of_programs
 from planrail.runtime.questions import answer_pause, record_pause
 from planrail.runtime.scope import Scope
 from planrail.runtime.tool_execution import Execution, shut_off
@@ -72,11 +73,15 @@ async def call_tools(scope: Scope, calls: tuple[ToolCall, ...], caller: Caller =
                 before = "waits"  # Later calls still get their own questions, but do not overtake this one.
                 continue
             finished += results
-            if before == "nothing" and any(was_declined(each) and not each.reused for each in results):
+            if before == "nothing" and any(_is_a_new_no(scope, each) for each in results):
                 before = "declined"
     if before == "waits":
         raise Waiting
     return finished
+
+
+def _is_a_new_no(scope: Scope, finished: ToolFinished) -> bool:
+    return not finished.reused and (was_declined(finished) or any(rejections_of_programs(scope.state, finished)))
 
 
 class _Call:

@@ -70,7 +70,8 @@ async def try_routines(parent: Scope, task: str) -> Done | None:
         parent.inputs[f"The attempt '{choice['sentence']}' was stopped"] = finished.message
         return None
     if finished.error:
-        raise Incomplete(say("routine_failed", name=choice["name"], why=finished.message))
+        failure = say("routine_failed", name=choice["name"], why=finished.message)
+        raise Incomplete(failure, output=failure)
     return Done(finished.value if scope.setup.output_schema or scope.depth else as_text(finished.value))
 
 

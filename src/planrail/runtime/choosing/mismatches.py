@@ -3,15 +3,20 @@
 None of them decides what a request means. They only keep a routine from running unasked.
 """
 
+import re
 from collections.abc import Iterator, Mapping
 from datetime import datetime
 from typing import Any
 
-from planrail._json import scalars_in, strings_in
+from planrail._json import as_text, scalars_in, strings_in
 from planrail.guards.figures import unused_figures
 from planrail.language.dates import Moment, dates_in
+from planrail.language.numbers import numbers_in
 from planrail.language.words import fold, terms
 from planrail.routines.definition import Definition
+
+_MAX_VALUE_CHARS = 1000
+_QUOTATION = re.compile(r"(?<![a-z0-9])(['\"])(.{1,1000}?)\1(?![a-z0-9])")
 
 
 def mismatches(routine: Definition, args: Mapping[str, Any], request: str, said: str, now: datetime) -> Iterator[str]:
@@ -21,31 +26,53 @@ def mismatches(routine: Definition, args: Mapping[str, Any], request: str, said:
     for example in routine.examples:
         fixed += unused_figures(example.request, example.args)
         fixed += [each.text for each in _unused_moments(example.request, example.args, now)]
+        fixed += _unused_quotations(example.request, example.args)
     if unused_figures(request, [args, fixed]):
         yield "unused_figure"
     if _unused_moments(request, [args, fixed], now):
         yield "unused_date"
+    if _unused_quotations(request, [args, fixed]):
+        yield "unused_quotation"
     if any(_is_copied(routine, name) and not _stands_in(value, said) for name, value in args.items()):
         yield "value_not_given"
 
 
 def _unused_moments(request: str, used: Any, now: datetime) -> list[Moment]:
-    texts = list(strings_in(used))
+    folded = fold(request)
+    texts = [fold(text) for text in strings_in(used)]
+    spans = [(folded.find(text), folded.find(text) + len(text)) for text in texts if text in folded]
     carried = [moment for text in texts for moment in dates_in(text, now)]
+    numbers = {float(number) for each in scalars_in(used) for number in numbers_in(as_text(each)[:_MAX_VALUE_CHARS])}
     days = {day for moment in carried for day in moment.days}
-    hours = {time.hour % 12 for moment in carried for time in moment.times}
-    hours |= {int(text) % 12 for text in map(str, scalars_in(used)) if text.isdecimal() and len(text) <= 2}
+    hours = {time.hour % 12 for moment in carried for time in moment.times} | {number % 12 for number in numbers}
+
+    def has_its_day(moment: Moment) -> bool:
+        if not days.isdisjoint(moment.days):
+            return True
+        if moment.stated in ("fully", "no year"):
+            return False
+        # "In the last fortnight" may be passed as 14 or as 2, and "next Friday" as the name of that day.
+        distance = abs((moment.days[0] - now.date()).days)
+        counts = {distance, distance / 7, *map(float, numbers_in(moment.text))}
+        is_named = any(each.has_date and fold(each.text) in fold(moment.text) for each in carried)
+        weekdays = {day.weekday() for each in carried if each.stated == "relative" for day in each.days}
+        return is_named or not numbers.isdisjoint(counts) or (moment.has_date and moment.days[0].weekday() in weekdays)
 
     def is_carried(moment: Moment) -> bool:
-        if any(fold(moment.text) in fold(text) for text in texts):
+        # It may be part of a value, or run into one, as in "the next Year-End Review".
+        if any(fold(moment.text) in text for text in texts) or any(
+            first < moment.span[1] < last for first, last in spans
+        ):
             return True
-        # A relative day or a period may be passed as a count, and "the 1st" may be no date at all.
-        names_a_day = moment.has_date and moment.stated in ("fully", "no year")
-        lacks_day = names_a_day and days.isdisjoint(moment.days)
         lacks_time = moment.has_time and hours.isdisjoint(time.hour % 12 for time in moment.times)
-        return not (lacks_day or lacks_time)
+        return not lacks_time and (not moment.days or has_its_day(moment))
 
     return [moment for moment in dates_in(request, now) if not is_carried(moment)]
+
+
+def _unused_quotations(request: str, used: Any) -> list[str]:
+    texts = " ".join(strings_in(used))
+    return [match[2] for match in _QUOTATION.finditer(fold(request)) if not terms(match[2]) <= terms(fold(texts))]
 
 
 def _is_copied(routine: Definition, name: str) -> bool:

@@ -62,10 +62,13 @@ def choosing_request(setup: Setup, task: str, now: datetime) -> ModelRequest | N
     messages = [Message("system", system), *_OPENING]
     if not is_whole:
         messages += [Message("user", f"Routines:\n{_list(listed)}"), Message("assistant", "Ready.")]
-    for routine in reversed(library.nearest(task, _MAX_EXAMPLES, share=_CLOSE_SHARE)):
+    nearest = library.nearest(task, _MAX_EXAMPLES, share=_CLOSE_SHARE)
+    for routine in reversed(nearest):
         if example := library.nearest_example(task, routine):
             messages += [Message("user", example.request), Message("assistant", routine.write_call(example.args))]
-    messages.append(Message("user", _with_context(task, earlier, now)))
+    # A name is written token by token, and a small model otherwise strays into another that starts alike.
+    likeliest = f"\n(Most like: {', '.join(each.name for each in nearest)})" if nearest else ""
+    messages.append(Message("user", _with_context(task, earlier, now) + likeliest))
     return ModelRequest(messages=messages, grammar=call_grammar(listed), logprobs=True, purpose="route")
 
 

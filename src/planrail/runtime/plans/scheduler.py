@@ -17,6 +17,7 @@ from planrail.runtime.endings import declined_under
 from planrail.runtime.plans.steps import StepWork
 from planrail.runtime.scope import Scope
 from planrail.runtime.writes.proposal import Author, Caller, Consent
+from planrail.tools import Tool
 from planrail.tools.expressions import compute, plain
 
 RECENT_RESULTS = 3
@@ -120,11 +121,16 @@ class Scheduler:
     def _is_barrier(self, step: Step) -> bool:
         """Whether it is a write in a model's plan. Models rely on list order around a write, and seldom declare it."""
         tool = self.scope.setup.tools.get(step.tool or "")
-        return self.author == "plan" and tool is not None and tool.effect == "write"
+        return self.author == "plan" and tool is not None and (tool.effect == "write" or self._is_writing_routine(tool))
+
+    def _is_writing_routine(self, tool: Tool) -> bool:
+        return tool.name in self.scope.setup.routines and tool.effect != "read"
 
     def _may_ask(self, step: Step, approved: Collection[str]) -> bool:
         """Whether the user may yet be asked about its write, and say no."""
         tool = self.scope.setup.tools.get(step.tool or "")
+        if tool is not None and self._is_writing_routine(tool):
+            return True  # Its writes have a question of their own, whatever the plan's approval covered.
         if tool is None or step.id in approved:
             return False
         return tool.effect == "write" if tool.approve is None else bool(tool.approve)
