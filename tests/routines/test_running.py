@@ -40,6 +40,7 @@ async def test_its_writes_get_one_question_that_leads_with_its_sentence(office, 
     assert [each["args"]["invoice_id"] for each in question.data["calls"]] == ["INV-101", "INV-103"]
     lines = question.data["program"].split("\n")
     assert {lines[each["line"] - 1].strip() for each in question.data["calls"]} == {'archive(each["id"])'}
+    assert "× archive (in the routine " in question.text and "(line" not in question.text
     assert office.writes == []
 
     result = await agent.resume(waiting.id, answers={question.id: True})

@@ -5,6 +5,7 @@ PHRASES = {
     "title_plan_version": ("Plan, version {version}", "计划（第 {version} 版）"),
     "title_program": ("Program", "程序"),
     "at_line": ("line {line}", "第 {line} 行"),
+    "in_routine": ("in the routine {name}", "在例程 {name} 中"),
     "title_todos": ("To do", "待办"),
     "title_calls": ("Calls", "调用"),
     "derived_today": ("today's date", "今天的日期"),

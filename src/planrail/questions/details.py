@@ -203,9 +203,7 @@ def table(group: Sequence[tuple[int, ShownCall]], say: Phrases, width: int | Non
     repeats = _repeats(group)
     rows = [_row(number, call, repeats.get(number), say) for number, call in group]
     rows.sort(key=lambda row: not row.needs_attention)
-    lines = dict.fromkeys(call.line for call in calls if call.line is not None)
-    where = f" ({say('at_line', line=', '.join(map(str, list(lines)[:_MAX_NAMED])))})" if lines else ""
-    yield Line(f"{len(calls)} × {cell(calls[0].tool)}{where}", "title")
+    yield Line(f"{len(calls)} × {cell(calls[0].tool)}{made_at(calls, say)}", "title")
     yield from _origins(calls, say)
     grid = _Grid(rows)
     if grid.width > _NARROW:
@@ -224,6 +222,15 @@ def table(group: Sequence[tuple[int, ShownCall]], say: Phrases, width: int | Non
             yield Line(start + _in_a_line(row.arguments), style, hang=len(start) + 2)
             yield from [Line(" " * len(start) + fields, hang=len(start) + 2)] if fields else []
         yield from row.notes
+
+
+def made_at(calls: Sequence[ShownCall], say: Phrases) -> str:
+    """Where a program makes these calls, in brackets. A routine's lines are not shown, so it goes by its name."""
+    lines = dict.fromkeys(str(call.line) for call in calls if call.line is not None and not call.routine)
+    routines = dict.fromkeys(cell(call.routine) for call in calls if call.routine)
+    places = [say("at_line", line=", ".join(list(lines)[:_MAX_NAMED]))] if lines else []
+    places += [say("in_routine", name=name) for name in routines]
+    return f" ({_some(places, say)})" if places else ""
 
 
 def _row(number: int, call: ShownCall, same_as: int | None, say: Phrases) -> _Row:

@@ -44,6 +44,8 @@ class ShownCall:
     targets: list[Target] = field(default_factory=list)
     old: dict[str, Any] = field(default_factory=dict)
     """The value that an argument would replace in its record, by the argument's path."""
+    routine: str = ""
+    """The routine in whose code `line` is, if any."""
 
     def to_data(self) -> dict[str, Any]:
         data = {"tool": self.tool, "args": self.args, "sources": [to_data(each) for each in self.sources]}
@@ -53,6 +55,7 @@ class ShownCall:
             "can_undo": self.can_undo,
             "targets": [to_data(each, defaults=False) for each in self.targets] or None,
             "old": self.old or None,
+            "routine": self.routine or None,
         }
         return data | {name: value for name, value in optional.items() if value is not None}
 
@@ -71,6 +74,7 @@ class ShownCall:
             can_undo=data.get("can_undo"),
             targets=targets,
             old=_get(data, "old", dict),
+            routine=_get(data, "routine", str),
         )
 
 

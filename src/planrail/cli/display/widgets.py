@@ -18,7 +18,7 @@ from planrail.events import ProgramEnded, ProgramStarted, enclosing
 from planrail.journal.changes import summary
 from planrail.journal.view import CallView, PlanView, RunView
 from planrail.plans import fill_in
-from planrail.questions.details import Line, attention, by_tool, record_lines, table, undo_warning
+from planrail.questions.details import Line, attention, by_tool, made_at, record_lines, table, undo_warning
 from planrail.questions.kinds import ShownCall
 from planrail.questions.rendering import AskingPart, CallsPart, Part, PlanPart, ProgramPart, RepeatPart, layout
 from planrail.results import Change, Question, Source, Usage
@@ -300,9 +300,8 @@ def _calls(calls: Sequence[ShownCall], say: Phrases) -> Iterator[RenderableType]
             yield FoldedLines(partial(table, group, say))
             continue
         number, call = group[0]
-        where = "" if call.line is None else f" ({say('at_line', line=call.line)})"
         label = f"{number}." if len(calls) > 1 else " "
-        yield Text.assemble(text(f"{label} {call.tool}", "bold"), text(where, "dim"))
+        yield Text.assemble(text(f"{label} {call.tool}", "bold"), text(made_at([call], say), "dim"))
         yield from _arguments(call, say)
     if len(calls) > _ROWS_ON_A_SCREEN:  # The top has scrolled away by now.
         yield from _folded(warnings)

@@ -177,7 +177,7 @@ class Rehearsal:
         self._count_call()
         if asks or effect == "write":
             await self._calls.computed.store(scope)
-            await self._collect(scope, bound, operands, asks=asks)
+            await self._collect(scope, bound, operands, call.site.routine, asks=asks)
         elif effect == "read":
             return await self._read(scope, call, bound)
         return PENDING
@@ -225,7 +225,7 @@ class Rehearsal:
         else:
             self._found.paid.append((read.name, scope.path))
 
-    async def _collect(self, scope: Scope, write: Bound, operands: list[float], *, asks: bool) -> None:
+    async def _collect(self, scope: Scope, write: Bound, operands: list[float], routine: str, *, asks: bool) -> None:
         """Put a write through the guards that its real call will meet, and list it."""
         tool = write.tool
         try:
@@ -248,7 +248,7 @@ class Rehearsal:
             self._found.settled[write.name] = Settled(key, name_of(tool.name, vetted.proposal.args))
         if vetted.objection:  # As the real call will fail, so the writes that this cuts off are not listed.
             raise ProgramError(f"{tool.name} failed: {vetted.objection}", code="blocked")
-        shown = vetted.proposal.shown(line=write.line)
+        shown = vetted.proposal.shown(line=write.line, routine=routine)
         if vetted.is_repeat:
             self._note_gap("repeats", write.line)
         elif asks and vetted.joins_a_batch:

@@ -70,8 +70,8 @@ class Proposal:
     def fingerprint(self) -> str:
         return fingerprint(self.tool.name, without_defaults(self.tool, self.args), self.owner)
 
-    def shown(self, *, line: int | None = None, step: str | None = None) -> ShownCall:
-        return ShownCall(self.tool.name, self.args, self.sources, line, step, can_undo(self.tool))
+    def shown(self, *, line: int | None = None, step: str | None = None, routine: str = "") -> ShownCall:
+        return ShownCall(self.tool.name, self.args, self.sources, line, step, can_undo(self.tool), routine=routine)
 
 
 def can_undo(tool: Tool) -> bool | None:
