@@ -55,7 +55,14 @@ UNSURE = {
 
 
 @pytest.mark.parametrize(
-    ("task", "reply"), [*UNSURE.values(), (TASK, "none()"), (TASK, "I cannot say."), (TASK, "remind(customer=1)")]
+    ("task", "reply"),
+    [
+        *UNSURE.values(),
+        (TASK, "none()"),
+        (TASK, picked(probability=0.001)),
+        (TASK, "I cannot say."),
+        (TASK, "remind(customer=1)"),
+    ],
 )
 async def test_what_does_not_surely_fit_goes_to_the_planning_model(office, folder, task, reply):
     result = await office.agent(folder, reply, planning_model=ScriptedModel("I will plan it.")).run(task, ask=yes)
@@ -107,6 +114,11 @@ async def test_any_other_answer_leaves_it_to_the_models_own_program(office, fold
     assert (result.output, office.writes) == ("They have some.", [])
     assert f"{answer or 'no'}" in model.requests[1].messages[-1].content
     assert "archive_paid_invoices" not in model.requests[1].grammar  # It has just been found not to fit.
+
+
+async def test_a_call_that_the_model_finds_far_off_is_not_put_to_the_user(office, folder):
+    model = small(picked(probability=0.001), program('rows = list_invoices("Acme")'), "They have some.")
+    assert (await office.agent(folder, model=model).run(TASK)).output == "They have some."
 
 
 async def test_the_reason_for_a_no_to_its_writes_reaches_the_planning_model(office, folder):

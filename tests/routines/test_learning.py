@@ -93,6 +93,11 @@ async def test_constants_that_hold_for_every_run_pass(office):
     assert routine.source == source
 
 
+async def test_a_parameter_may_have_the_requests_value_as_its_default(office):
+    source = ARCHIVE.replace("customer: str", 'customer: str = "Acme"')
+    assert (await learn(office, source))[0].source == source
+
+
 async def test_the_model_gets_a_bounded_number_of_tries(office):
     with pytest.raises(PlanrailError, match=r"4 versions.*INV-102"):
         await learn(office, *[ARCHIVE.replace(' if each["paid"]', "")] * 4)

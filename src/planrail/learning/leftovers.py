@@ -42,7 +42,8 @@ def leftovers(
     """`args` are those with which the routine does the run's request."""
     facts = _Facts(recording, tools)
     choices = [each for parameter in routine.parameters for each in _choices(parameter.schema)]
-    given = [each for each in scalars_in(dict(args)) if each not in choices and each not in (0, 1)]
+    defaults = [parameter.schema.get("default") for parameter in routine.parameters]
+    given = [each for each in scalars_in(dict(args)) if each not in [*choices, *defaults, 0, 1]]
     found = []
     for line, value in _constants(routine):
         if facts.is_date_of_the_run(value):

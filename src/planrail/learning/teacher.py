@@ -59,7 +59,7 @@ one side of a pair, such as over and under.
 and the code converts it: a name and not an id, an amount with its unit, a day of the week as that day. Keep the \
 parameters few, in the order in which requests give them.
 - The tools are plain functions in it, and a failed call raises RuntimeError. Helpers' names start with _. There are \
-no files and no yield. date.today() and datetime.now() are those of the request.
+no files and no yield, and date, datetime, timedelta and Literal need no import. date.today() and datetime.now() are those of the request.
 - It must hold no id, address or date of this run. Look them up, or work them out.
 - It will meet other data. Get every page of a search that gives only one. To find nothing to do is an answer, \
 so return that. If a name fits several records, raise ValueError before any write, and never guess.
@@ -72,10 +72,10 @@ make up: formal and casual, long and terse, in words unlike each other's, and tw
 request takes one line, and each call has plain values that its request gives.
 
 The check
-- The first example's call is replayed on this run's recorded results, and must make exactly this run's writes. A \
+- This request's call is replayed on this run's recorded results, and must make exactly this run's writes. A \
 call that the run did not make has no result, so for this request call the tools with the arguments that the run used.
 - If an existing routine is for this kind of request, reply with that one under its name. Keep its examples, add \
-this request and a new Chinese wording, and change its code only where this run shows a need.'''
+this request and a new Chinese wording after them, and change its code only where this run shows a need.'''
 
 REPAIR = "That routine did not pass the check:\n{problems}\nReply with the whole corrected routine."
 _NO_BLOCK = "The reply holds no whole ```python block."

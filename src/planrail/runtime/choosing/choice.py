@@ -22,8 +22,10 @@ from planrail.runtime.scope import Scope
 from planrail.runtime.tool_calls import call_tool
 from planrail.runtime.writes.proposal import Caller
 
-SURE = 0.15
+SURE = 0.05
 """The least probability of a call at which it runs with no question of its own."""
+FAR_OFF = 0.01
+"""A small model seldom says that no routine fits. It writes the nearest call, and finds that less likely than this."""
 
 _MAX_TASK_CHARS = 4000
 """A longer request brings material of its own, which no parameter could hold."""
@@ -93,7 +95,7 @@ async def _choose(scope: Scope, task: str) -> _Choice:
     setup = scope.setup
     request = choosing_request(setup, task, now_of(scope))
     pick = read_pick(await call_model(scope, request), setup.routines) if request else None
-    if pick is None:
+    if pick is None or (pick.probability is not None and pick.probability < FAR_OFF):
         return {}
     doubts = list(_doubts(scope, task, pick))
     is_left = bool(doubts) and setup.planning_model is not setup.model
