@@ -1,7 +1,7 @@
 """The desk of a lending library: tools over its loans, and routines in routines/.
 
 planrail run --agent examples/lending.py "How much does Mei owe in late fees?"
-planrail run --agent examples/lending.py "Omar has returned all his books"
+planrail run --agent examples/lending.py "Mark all of Omar's books as returned"
 planrail learn last
 
 What changes is kept in loans.json, in the current folder. Delete that file to start again.

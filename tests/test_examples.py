@@ -5,6 +5,7 @@ import json
 import os
 import re
 import shlex
+import shutil
 import socket
 import subprocess
 import sys
@@ -104,13 +105,29 @@ def test_the_custom_planner_sets_assumptions_apart(example):
 
 @pytest.mark.real_model
 @pytest.mark.timeout(1200)
-def test_the_readmes_command_prices_roses_on_the_local_model(planning_model):  # noqa: F811
-    command = re.search(r"\.venv/bin/planrail (run .*)", (ROOT / "README.md").read_text("utf-8"))[1]
-    planrail = [sys.executable, "-m", "planrail"]
-    done = subprocess.run([*planrail, *shlex.split(command)], cwd=ROOT, capture_output=True, encoding="utf-8")
-    assert done.returncode == 0 and "175" in done.stdout, done.stdout + done.stderr
-    shown = subprocess.run([*planrail, "show", "last", "--json"], capture_output=True, check=True).stdout
-    assert sorted(call["tool"] for call in json.loads(shown)["calls"]) == ["get_stock", "get_unit_price"]
+def test_the_readmes_commands_teach_and_reuse_a_routine_on_the_local_model(planning_model, tmp_path):  # noqa: F811
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    fees, untaught, learn, taught, undo = re.findall(
+        r"\.venv/bin/planrail (.*)", (ROOT / "README.md").read_text("utf-8")
+    )
+
+    def planrail(command, *flags):
+        arguments = [sys.executable, "-m", "planrail", *shlex.split(command), *flags]
+        done = subprocess.run(arguments, cwd=tmp_path, capture_output=True, encoding="utf-8")
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+    def returned():
+        loans = json.loads((tmp_path / "loans.json").read_text("utf-8")).values()
+        return [loan["member"] for loan in loans if loan["returned"]]
+
+    assert "Mei owes 4.25" in planrail(fees)
+    planrail(untaught, "--yes")
+    assert "return_book" in planrail(learn, "--yes")
+    assert json.loads(planrail(taught, "--yes", "--json"))["usage"]["model_calls"] == 1
+    assert returned() == ["Omar"] * 2 + ["Lena"] * 3
+    planrail(undo, "--yes")
+    assert returned() == ["Omar"] * 2
 
 
 @pytest.mark.parametrize(("page", "flower"), [("README.md", "rose"), ("README.zh.md", "玫瑰")])

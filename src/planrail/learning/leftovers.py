@@ -89,7 +89,7 @@ class _Facts:
 
     def holds_argument(self, constant: Any, argument: Any) -> bool:
         """A number counts only where a write has it, since the code may need the same one for something else."""
-        if isinstance(argument, str):
+        if isinstance(argument, str) and not (argument.isdecimal() and len(argument) < _SHORTEST_ID):
             is_in_it = (
                 isinstance(constant, str) and len(argument) > 1 and find_whole(fold(argument), fold(constant)) >= 0
             )
