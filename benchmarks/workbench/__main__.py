@@ -15,11 +15,10 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks import rows
-from benchmarks.workbench.office import approve_writes, bench
+from benchmarks.workbench.office import FOLDER, approve_writes, bench
 from planrail import Agent, Model, Run
 from planrail.routines.library import load_library
 
-HERE = Path(__file__).parent
 ONE_DOMAIN = ("calendar", "email", "crm", "projects")
 FOLDS = 3
 
@@ -118,10 +117,10 @@ if __name__ == "__main__":
         help="with the routines; in other words; with the kind's own routine taken away; with no routines",
     )
     parser.add_argument("--model", default="local:HuggingFaceTB/SmolLM3-3B")
-    parser.add_argument("--routines", type=Path, default=HERE / "routines")
-    parser.add_argument("--wordings", type=Path, default=HERE / "wordings.jsonl")
+    parser.add_argument("--routines", type=Path, default=FOLDER / "routines")
+    parser.add_argument("--wordings", type=Path, default=FOLDER / "wordings.jsonl", help="lines of id and request")
     parser.add_argument("--numbers", type=int, nargs="+", default=[2, 3, 4], help="which requests of each kind")
     parser.add_argument("--every", type=int, default=1, metavar="N", help="take every Nth kind")
-    parser.add_argument("--results", type=Path, default=HERE.parent / "results" / "workbench.jsonl")
+    parser.add_argument("--results", type=Path, default=FOLDER / "results.jsonl")
     with tempfile.TemporaryDirectory() as folder:
         asyncio.run(main(parser.parse_args(), Path(folder)))

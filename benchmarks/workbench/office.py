@@ -2,12 +2,15 @@
 
 import importlib
 import sys
-from pathlib import Path
 
+from benchmarks.environments import CACHE, SHARED
 from planrail import Question
 
-sys.path.append(str(Path(__file__).resolve().parents[3] / "shared" / "bench"))
+sys.path.append(str(SHARED / "bench"))
 bench = importlib.import_module("workbench")
+
+FOLDER = CACHE / "workbench"
+"""Routines and rewordings quote the public requests, so they are kept outside the checkout."""
 
 TOOLS = bench.Office().tools()
 """For `planrail learn --tools`, which reads their signatures and calls none."""

@@ -11,7 +11,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.workbench import office as office_file
-from benchmarks.workbench.office import approve_writes, bench
+from benchmarks.workbench.office import FOLDER, approve_writes, bench
 from planrail import Agent, Message, Model
 
 TEACHING_NUMBERS = (0, 1)
@@ -76,7 +76,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", required=True)
     parser.add_argument("--base-url")
-    parser.add_argument("--routines", required=True, help="the folder to save them in")
+    parser.add_argument("--routines", default=str(FOLDER / "routines"), help="the folder to save them in")
     parser.add_argument("--kinds", nargs="+", default=[""], help="the starts of their names, such as crm")
     parser.add_argument("--at-once", type=int, default=4)
     with tempfile.TemporaryDirectory() as scratch:

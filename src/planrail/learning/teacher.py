@@ -59,7 +59,8 @@ one side of a pair, such as over and under.
 and the code converts it: a name and not an id, an amount with its unit, a day of the week as that day. Keep the \
 parameters few, in the order in which requests give them.
 - The tools are plain functions in it, and a failed call raises RuntimeError. Helpers' names start with _. There are \
-no files and no yield, and date, datetime, timedelta and Literal need no import. date.today() and datetime.now() are those of the request.
+no files and no yield, and date, datetime, timedelta and Literal need no import. date.today() and \
+datetime.now() are those of the request.
 - It must hold no id, address or date of this run. Look them up, or work them out.
 - It will meet other data. Get every page of a search that gives only one. To find nothing to do is an answer, \
 so return that. If a name fits several records, raise ValueError before any write, and never guess.

@@ -89,9 +89,9 @@ def _wording(example: Example) -> str:
 
 def files_at(path: Path) -> list[Path]:
     if path.is_dir():
-        found = (file for file in path.rglob("*.py") if file.is_file())
+        found = (file for file in path.rglob("*.[pP][yY]") if file.is_file())
         return sorted(file for file in found if not any(part.startswith(".") for part in file.relative_to(path).parts))
-    if path.exists() and path.suffix != ".py":
+    if path.exists() and path.suffix.lower() != ".py":
         raise UsageError(f"{path} is not a file of routines. Give a .py file, or a folder of them.")
     return [path]
 

@@ -18,7 +18,7 @@ from planrail.sandbox.idioms import MODULES
 def file_for(name: str, path: str | PathLike[str]) -> Path:
     """Where a routine goes: that file or, in a folder, the one that has it already or a new one of its name."""
     path = Path(path)
-    if path.suffix == ".py" and not path.is_dir():
+    if path.suffix.lower() == ".py" and not path.is_dir():
         return path
     if path.suffix and not path.is_dir():
         raise UsageError(f"{path} cannot hold routines. Give a .py file, or a folder.")
