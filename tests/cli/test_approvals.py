@@ -5,9 +5,12 @@ import io
 import pytest
 from rich.console import Console
 
+from planrail import Agent, tool
 from planrail._phrases import Phrases
+from planrail.cli.display.reports import report
 from planrail.cli.display.screen import draw
 from planrail.cli.display.widgets import question_parts
+from planrail.testing import ScriptedModel
 from tests import endpoint as wire
 from tests.core.test_readable_approvals import MEETINGS, asked_by_program
 
@@ -59,3 +62,15 @@ def test_a_routine_is_approved_by_its_sentence_and_not_its_source(planrail, fold
     assert "? Order 5 of rose." in waiting.err and "place_order" in waiting.err and "def order_stems" not in waiting.err
     [run] = planrail("runs", "--json").json
     assert "def order_stems" in planrail("show", run["id"]).out
+
+
+@pytest.mark.parametrize("atomic", [False, True])
+async def test_a_run_that_was_rolled_back_is_not_said_to_go_on(capsys, atomic):
+    async def book(run, task):
+        await run.tool("reserve")
+        raise RuntimeError("The printer is on fire.")
+
+    reserve = tool(lambda: "ok", name="reserve", effect="write", approve=False, undo=lambda call: None)
+    agent = Agent(ScriptedModel(), tools=[reserve], strategy=book, journal=":memory:")
+    report(await agent.run("Book.", atomic=atomic), resume="planrail resume trip")
+    assert ("To go on" in capsys.readouterr().err) != atomic

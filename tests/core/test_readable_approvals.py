@@ -148,6 +148,7 @@ async def test_the_old_value_stands_beside_the_new(write, task):
 
 async def test_a_short_id_is_not_confused_with_a_quantity():
     stock = [{"id": 2, "name": "Tulip", "left": 7}, {"id": 7, "name": "Rose", "left": 40}]
+    stock.append({"id": 9, "name": "Iris", "left": 40})
     question = await asked({"search": stock}, call("restock", ref=7, quantity=2), "Order 2 more roses")
     assert [record_in(question, 0), record_in(question, 1)] == [stock[1], None]
     assert "Tulip" not in question.text
@@ -156,7 +157,8 @@ async def test_a_short_id_is_not_confused_with_a_quantity():
 async def test_two_things_with_one_number_are_both_shown():
     results = {"customers": [{"id": 7, "name": "Ana Lima"}], "products": [{"id": 7, "name": "Rose"}]}
     question = await asked(results, call("remove", ref=7))
-    assert "Ana Lima" in question.text and "Rose" in question.text and "may be another 7" in question.text
+    assert "Ana Lima" in question.text and "Rose" in question.text and question.text.count("could be") == 2
+    assert record_in(question) is None
 
 
 async def test_a_parameter_tells_apart_tables_that_are_numbered_alike():
@@ -282,3 +284,98 @@ async def test_cancelling_a_colleagues_meetings_names_each_and_its_date(shared, 
     for meeting in meetings:
         [row] = [line for line in question.text.splitlines() if meeting["event_id"] in line]
         assert meeting["event_name"] in row and meeting["event_start"] in row
+
+
+def writing(name, **args):
+    """A call, and a tool that takes its arguments."""
+    schema = {"type": "object", "properties": {each: {} for each in args}}
+    return call(name, **args), tool(
+        lambda **_: "ok", name=name, description="Write.", effect="write", parameters=schema
+    )
+
+
+async def asked_with(results, task, **args):
+    proposed, write = writing("change", **args)
+    model = ScriptedModel(*(call(name) for name in results), proposed)
+    tools = [*(giving(name, value) for name, value in results.items()), write]
+    [question] = (await Agent(model, tools=tools, strategy="react").run(task)).questions
+    return question
+
+
+ORDERS = [{"buyer": 2, "order_id": 1, "item": "rose"}, {"buyer": 1, "order_id": 2, "item": "lily"}]
+EVENTS = [{"id": "EV-1", "parent": "EV-9", "item": "rose"}, {"id": "EV-2", "parent": "EV-8", "item": "lily"}]
+
+
+@pytest.mark.parametrize(
+    ("rows", "named"),
+    [
+        (ORDERS, {"order_id": 2}),
+        ([dict(reversed(row.items())) for row in ORDERS], {"order_id": 2}),
+        (EVENTS, {"id": "EV-2"}),
+        (EVENTS, {"event_id": "EV-2"}),
+        ([{"id": 1, "item": "rose"}, {"id": 2, "item": "lily"}], {"order_id": 2}),
+        (
+            {"edges": [{"node": {"sys": {"id": row["id"]}, "fields": {"item": row["item"]}}} for row in EVENTS]},
+            {"id": "EV-2"},
+        ),
+    ],
+)
+async def test_the_facts_single_out_a_record(rows, named):
+    question = await asked_with({"search": rows}, "Make it an iris", **named, item="iris")
+    assert "is this record" in question.text and "rose" not in question.text
+    assert question.data["old"] == {"item": "lily"}
+
+
+@pytest.mark.parametrize(
+    ("rows", "named", "field"),
+    [
+        (EVENTS, {"id": "EV-9"}, "parent"),
+        (EVENTS, {"event_id": "EV-9"}, "parent"),
+        (EVENTS, {"parent": "EV-9"}, "parent"),
+        ([{"parent": "EV-9", "id": "EV-1", "item": "rose"}], {"id": "EV-9"}, "parent"),
+        (ORDERS[0], {"order_id": 1}, "order_id"),
+        ([{"id": 7, "item": "rose"}, {"id": 8, "item": "lily"}], {"order_id": 7}, "id"),
+    ],
+)
+async def test_a_record_that_may_only_hold_the_value_says_so_and_gives_no_old_value(rows, named, field):
+    question = await asked_with({"search": rows}, "Make 7 an iris", **named, item="iris")
+    assert f"may mean something else. It stands in this record (search, as {field})" in question.text
+    assert "old" not in question.data and "→" not in question.text
+
+
+@pytest.mark.parametrize(
+    "results",
+    [
+        {"orders": ORDERS},
+        {"plants": [{"id": 2, "item": "rose"}], "orders": [{"id": 2, "item": "lily"}]},
+    ],
+)
+async def test_no_record_is_chosen_where_several_could_be_meant(results):
+    question = await asked_with(results, "Make it an iris", number=2, item="iris")
+    assert question.text.count("number 2 could be this") == 2 and "is this record" not in question.text
+    assert record_in(question) is None and "old" not in question.data
+
+
+async def test_the_record_of_a_later_argument_gives_no_old_value_for_a_thing_that_was_never_read():
+    question = await asked_with({"search": [ANA]}, "TK-5 is Won", ticket="TK-5", owner="CU-771", status="Won")
+    assert "Ana Lima" in question.text and "old" not in question.data
+
+
+async def test_the_column_that_holds_a_whole_batch_is_the_one_that_is_meant():
+    rows = [{"left": left, "id": number, "name": f"Plant {number}"} for number, left in [(1, 2), (2, 1), (3, 9)]]
+    question = await asked_by_program(rows, 'remove(row["id"])')
+    assert [each["sources"][0]["record"] for each in question.data["calls"]] == rows
+    assert "could be" not in question.text
+
+
+@pytest.mark.parametrize(("tail", "notes"), [("", ""), (" and so on" * 20, ""), ("", "word " * 2000)])
+async def test_long_values_that_differ_are_shown_to_differ(tail, notes):
+    start = "The agreement between the two companies, as it was renewed for the coming year after long talks: "
+    rows = [
+        {"id": f"D-{at}", "owner": "Legal", "folder": f"{'deep/' * 9}{at}", "title": start + end + tail, "notes": notes}
+        for at, end in enumerate(["old draft", "signed"])
+    ]
+    text = (await asked_by_program(rows, 'remove(row["id"])')).text
+    *_, first, second = text.splitlines()
+    assert "In every record: owner: Legal\n" in text
+    assert "old draft" in first and "signed" in second

@@ -6,6 +6,7 @@ import threading
 import pytest
 
 from planrail import Agent, Guards, Limits, Run, ToolError, tool
+from planrail.a2a import RemoteAgent, serve
 from planrail.errors import ModelError, RunConflict, UsageError
 from planrail.export import export_plan
 from planrail.journal import RunView
@@ -417,3 +418,118 @@ async def test_a_resumed_rollback_asks_about_a_lost_write_but_does_not_wait(airl
     assert bool(messages(run, "not_undone")) == (answer is None)
     await agent.undo(run.id, ask=lambda question: "done" if question.kind == "outcome" else True)
     assert values == [None]
+
+
+def paying(result, undo):
+    def pay() -> object:
+        if isinstance(result, Exception):
+            raise result
+        return result
+
+    return tool(pay, effect="write", approve=False, undo=undo)
+
+
+@pytest.mark.parametrize("atomic", [False, True])
+@pytest.mark.parametrize(
+    ("result", "is_paid"),
+    [({"success": False}, False), ({"error": "declined"}, False), ({"success": True, "error": None}, True)],
+)
+async def test_a_write_whose_result_says_that_it_failed_is_not_undone(airline, atomic, result, is_paid):
+    refunds = []
+    agent = airline.agent(tools=[paying(result, refunds.append)])
+    ended = await agent.run("1A pay fail", atomic=atomic)
+    if not atomic:
+        assert ended.changes[-1].certain == is_paid
+        ended = await agent.undo(ended.id, ask=yes)
+    assert airline.seats == [] and len(refunds) == is_paid
+    assert bool(messages(ended, "left_alone")) != is_paid
+
+
+async def test_an_undo_whose_result_says_that_it_failed_is_not_done(airline):
+    replies = [{"success": True}, {"success": False, "error": "refund refused"}]
+    agent = airline.agent(tools=[paying("paid", lambda call: replies.pop())])
+    run = await agent.run("pay")
+    first = await agent.undo(run.id, ask=yes)
+    assert first.status == "failed" and "refund refused" in messages(first, "not_undone")[0]
+    assert (await agent.undo(run.id, ask=yes)).status == "completed" and replies == []
+
+
+@pytest.mark.parametrize(("answer", "given"), [("done", [None]), ("skip", [])])
+async def test_a_write_that_crashed_is_reported_and_undone_only_if_it_happened(airline, answer, given):
+    values = []
+    agent = airline.agent(tools=[paying(RuntimeError("A bug."), lambda call: values.append(call.value))])
+    run = await agent.run("pay", atomic=True)
+    assert messages(run, "not_undone") and values == []
+
+    undo = await agent.undo(run.id, ask=lambda question: answer if question.kind == "outcome" else True)
+    assert undo.status == "completed" and values == given
+    assert (await agent.undo(run.id, ask=never)).status == "completed" and values == given
+
+
+@pytest.mark.parametrize(("error", "status"), [(RuntimeError("A bug."), "partial"), (ToolError("No."), "completed")])
+async def test_a_write_with_no_undo_may_stand_after_a_crash_but_not_after_a_refusal(airline, error, status):
+    agent = airline.agent(tools=[paying(error, None)])
+    assert (await agent.undo((await agent.run("1A pay")).id, ask=yes)).status == status
+
+
+@pytest.mark.parametrize("atomic", [False, True])
+async def test_what_a_remote_agent_did_is_said_to_stay(airline, atomic):
+    async def delegate(run, task):
+        await run.tool("desk", {"task": "Reserve 1A."})
+        raise RuntimeError("The printer is on fire.")
+
+    async with serve(airline.agent(call("reserve", seat="1A"), "Done.", name="desk", description="Books.")) as url:
+        agent = Agent(ScriptedModel(), tools=[RemoteAgent(url)], strategy=delegate, journal=":memory:")
+        ended = await agent.run("Book.", atomic=atomic, ask=yes)
+        ended = ended if atomic else await agent.undo(ended.id, ask=never)
+    assert airline.seats == ["1A"] and "remote agent" in messages(ended, "left_alone")[0]
+    assert "nothing to undo" not in ended.output
+
+
+async def test_an_undo_that_would_restore_an_earlier_writes_value_holds_that_write_back(airline):
+    held = ["first"]
+    faults = [ToolError("Busy.")]
+
+    def restore(call):
+        if faults:
+            raise faults.pop()
+        held[0] = call.value["old"]
+
+    @tool(effect="write", approve=False, undo=restore)
+    def put(value: str) -> dict:
+        result = {"old": held[0]}
+        held[0] = value
+        return result
+
+    agent = airline.agent(call("put", value="second"), call("put", value="third"), "Done.", tools=[put])
+    run = await agent.run("Put second, then third.")
+    assert len(messages(await agent.undo(run.id, ask=yes), "not_undone")) == 2 and held == ["third"]
+    again = await agent.undo(run.id, ask=yes)
+    assert (again.status, again.findings, held) == ("completed", [], ["first"])
+
+
+@pytest.mark.parametrize(("failing", "is_out_of_order"), [("2B", True), ("1A", False)])
+async def test_an_undo_out_of_order_says_so_before_and_after(airline, failing, is_out_of_order):
+    agent = airline.agent()
+    run = await agent.run("1A 2B")
+    airline.faults[failing] = ToolError("The desk is closed.")
+    await agent.undo(run.id, ask=yes)
+    texts = []
+    again = await agent.undo(run.id, ask=lambda question: texts.append(question.text) or True)
+    assert ("already been undone" in texts[0]) == bool(messages(again, "undone_out_of_order")) == is_out_of_order
+
+
+async def test_an_undo_that_stopped_midway_is_not_deleted_without_its_run(airline):
+    agent = airline.agent()
+    undos = []
+    for seat in ("1A", "2B"):
+        await agent.run(seat, id=seat)
+        airline.faults[seat] = ConnectionResetError()
+        undos.append(await agent.undo(seat, ask=lambda question: question.kind == "plan" or None))
+        await agent.journal.cancel(undos[-1].id)
+        with pytest.raises(RunConflict, match="undone twice"):
+            await agent.journal.delete(undos[-1].id)
+
+    assert await agent.journal.delete(["1A", undos[0].id]) == 2
+    await agent.undo("2B", ask=lambda question: "done")
+    assert await agent.journal.delete(undos[1].id) == 1

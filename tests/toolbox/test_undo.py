@@ -1,3 +1,5 @@
+import shutil
+
 import pytest
 
 from planrail import Agent, Guards
@@ -76,3 +78,32 @@ async def test_an_event_stays_if_it_was_changed_and_not_if_it_was_only_saved(fol
 
     assert (await undo()).status == ("completed" if is_removed else "failed")
     assert (b"VEVENT" not in file.read_bytes()) == is_removed
+
+
+@pytest.mark.parametrize("write", [REVIEW, call("write_file", path="a.txt", content="ours")])
+@pytest.mark.parametrize("is_a_copy", [False, True])
+async def test_an_undo_in_another_workspace_refuses(folder, tmp_path, write, is_a_copy):
+    agent = Agent(ScriptedModel(write, "Done."), tools=toolbox(), strategy="react", guards=Guards(provenance="off"))
+    run = await agent.run("Do it.", ask=lambda question: True)
+    if is_a_copy:
+        shutil.copytree(folder, tmp_path / "other")
+
+    elsewhere = await agent.replace(tools=toolbox(workspace=tmp_path / "other")).undo(run.id, ask=lambda question: True)
+    assert elsewhere.status == "failed" and "Undo it from there" in elsewhere.output
+    assert (await agent.undo(run.id, ask=lambda question: True)).output.startswith("Undone:")
+
+
+@pytest.mark.parametrize("by_model", [False, True])
+async def test_the_approval_of_an_undo_says_what_it_does_and_who_wrote_the_values(folder, by_model):
+    writes = [call("write_file", path="a.txt", content=content, mode="overwrite") for content in ("one", "two")]
+
+    async def workflow(run, task):
+        for each in writes:
+            await run.tool(each.name, each.args)
+
+    texts = []
+    agent = Agent(ScriptedModel(*writes, "Done."), tools=toolbox(), strategy="react" if by_model else workflow)
+    run = await agent.run("Do it.", ask=lambda question: True)
+    await agent.undo(run.id, ask=lambda question: texts.append(question.text) or False)
+    assert "delete it if the write created it" in texts[0] and "bytes" not in texts[0]
+    assert ("content ← written by the model" if by_model else "content ← your code") in texts[0]

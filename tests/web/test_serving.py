@@ -132,3 +132,18 @@ async def test_the_server_logs_no_token_and_ends_open_streams_when_it_stops(capl
         assert await stream.aread() == b"data: 1\n\n"
     assert not [record for record in caplog.records if record.levelno >= logging.WARNING]
     assert "secret" not in caplog.text
+
+
+async def test_a_stream_that_has_ended_is_not_ended_again(caplog):
+    async def lingering(scope, receive, send):
+        if scope["type"] == "http":
+            await send(
+                {"type": "http.response.start", "status": 200, "headers": [(b"content-type", b"text/event-stream")]}
+            )
+            await send({"type": "http.response.body", "body": b"data: 1\n\n"})
+            await asyncio.Event().wait()
+
+    listener = listen()
+    async with running(lingering, listener), httpx.AsyncClient(trust_env=False) as client:
+        assert (await client.get(listener.url)).text == "data: 1\n\n"
+    assert [record for record in caplog.records if record.levelno >= logging.ERROR] == []

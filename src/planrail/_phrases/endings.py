@@ -83,6 +83,7 @@ PHRASES = {
     "stuck": ("Stuck:", "卡在："),
     "needed": ("Needed:", "需要："),
     "nothing": ("nothing", "无"),
+    "times": ("{line} ({count} times)", "{line}（{count} 次）"),
     "more": ("and {count} earlier calls", "以及之前的 {count} 次调用"),
     "call_failed": ("{call} failed: {why}", "{call} 失败：{why}"),
     "call_unknown": ("{call}, which may have taken effect", "{call}（可能已经生效）"),

@@ -49,7 +49,13 @@ PHRASES = {
     "and_more": (" and {count} more", "，另有 {count} 项"),
     "more_fields": ("{count} more fields", "另有 {count} 个字段"),
     "record_of": ("{value} is this record ({where}):", "{value} 对应的记录（{where}）："),
-    "rival_record": ("It may be another {value}, from {tool}:", "也可能是 {tool} 中的另一个 {value}："),
+    "maybe_record_of": (
+        "{value} may mean something else. It stands in this record ({where}):",
+        "{value} 可能另有所指，它只是出现在这条记录中（{where}）：",
+    ),
+    "maybe_this_record": ("may mean something else ({where})", "可能另有所指（{where}）"),
+    "held_as": ("as {field}", "字段 {field}"),
+    "rival_record": ("{value} could be this, from {tool}:", "{value} 可能是 {tool} 中的这一条："),
     "in_earlier_turn": ("in an earlier turn", "来自之前的对话"),
     "in_every_call": ("In every call:", "每次调用都是："),
     "in_every_record": ("In every record:", "每条记录都是："),
@@ -59,6 +65,11 @@ PHRASES = {
         "{call} 已经开始执行，但没有收到结果，也可能仍在执行。"
         "它是否已经生效？已生效请回答 done；未生效时，回答 retry 重试，或回答 skip 跳过。",
     ),
+    "outcome_of_crash": (
+        "{call} crashed, perhaps after doing its work. Did it take effect? Answer 'done' if so, and 'skip' if not.",
+        "{call} 执行时崩溃，但可能已经生效。已生效请回答 done，未生效请回答 skip。",
+    ),
+    "step_writes": ("Let the step {step} make these {count} writes?", "是否让步骤 {step} 执行这 {count} 个写操作？"),
     "plan": ("Run this plan?", "是否执行这个计划？"),
     "replan": ("The plan changed and now holds a new write. Run it?", "计划有变，新增了写操作。是否执行？"),
 }

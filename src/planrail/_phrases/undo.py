@@ -13,6 +13,7 @@ PHRASES = {
         "提出撤销之后，该运行又继续执行了，因此没有撤销任何操作。请重新撤销。",
     ),
     "undo_nothing": ("There was nothing to undo.", "没有需要撤销的操作。"),
+    "nothing_undone": ("Nothing was undone.", "没有撤销任何操作。"),
     "undone_list": ("Undone:", "已撤销："),
     "not_undone_list": ("Not undone:", "未能撤销："),
     "undone_count": ("{count} of the run's writes have been undone.", "该运行的 {count} 个写操作已被撤销。"),
@@ -20,6 +21,34 @@ PHRASES = {
     "undo_lacking": (
         "{call} cannot be undone, because its tool has no undo.",
         "{call} 无法撤销，因为它的工具不支持撤销。",
+    ),
+    "undo_lacking_in_doubt": (
+        "{call} may have taken effect, and this agent has no undo for it.",
+        "{call} 可能已经生效，但当前智能体无法撤销它。",
+    ),
+    "undo_held_back": (
+        "A later call replaced its value, and has to be undone first.",
+        "之后的一次调用替换了它写入的值，必须先撤销那次调用。",
+    ),
+    "undo_out_of_order": (
+        "An earlier write has already been undone. If it changed the same thing, undoing these may bring it back:",
+        "更早的写操作已被撤销。如果它改的是同一个对象，撤销以下操作可能会使它重新生效：",
+    ),
+    "undone_out_of_order": (
+        "These were undone after an earlier write. If it changed the same thing, check that it has not come back:",
+        "以下操作是在更早的写操作之后才撤销的。如果它们改的是同一个对象，请检查更早的更改是否又出现了：",
+    ),
+    "undo_said_it_failed": (
+        "{call} was not undone, because its result says that it failed.",
+        "{call} 的结果表明它已失败，因此没有撤销。",
+    ),
+    "undo_remote": (
+        "{tool} is a remote agent, so anything that it changed stays.",
+        "{tool} 是远程智能体，它所做的更改（如果有）仍然保留。",
+    ),
+    "undo_unrecorded": (
+        "Anything that {tool} changed by itself, and not through another tool, stays.",
+        "{tool} 自行做出（而非通过其他工具做出）的更改（如果有）仍然保留。",
     ),
     "undo_tool_gone": (
         "{call} cannot be undone, because this agent does not have its tool.",

@@ -1,6 +1,5 @@
 """What did not get done: writes that failed and were not made good."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -8,19 +7,11 @@ from planrail import _keys
 from planrail._json import as_text
 from planrail.guards.evidence import Evidence
 from planrail.guards.provenance import trace_call
+from planrail.journal.ledger import reports_failure as reports_failure
 from planrail.language.dates import NO_CLOCK, dates_in
 from planrail.language.words import fold, terms
 from planrail.messages import ToolSpec
 from planrail.results import CallView
-
-
-def reports_failure(value: Any) -> bool:
-    """Whether a result that raised nothing has the usual shape of an error."""
-    if isinstance(value, dict):
-        return bool(value.get("error")) or value.get("success") is False or value.get("status") == "error"
-    return isinstance(value, str) and bool(
-        re.match(r"\W*(?:\w*(?:error|exception)|failed|错误|失败) ?[:：]", value[:60], re.I)
-    )
 
 
 def succeeded(call: CallView) -> bool:

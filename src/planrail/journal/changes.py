@@ -8,7 +8,7 @@ from planrail import _keys
 from planrail._phrases import Phrases
 from planrail.conversation import describe_call
 from planrail.events import Event, ToolStarted, ValueRecorded, enclosing
-from planrail.journal.ledger import Ledger, Write
+from planrail.journal.ledger import Ledger
 from planrail.results import Change
 
 _MAX_SPELLED_OUT = 3
@@ -36,17 +36,17 @@ def changes_in(events: Sequence[Event]) -> list[Change]:
         write = writes.get(intent.key)
         if has_rolled_back and _keys.is_undo_tool(intent.tool):
             continue
-        if write is None or _may_stand(write):
-            is_certain = write is not None and write.state == "done" and write.effect == "write" and not intent.nested
+        if write is None or write.may_stand:
+            is_certain = write is not None and write.surely_wrote and not intent.nested
             changes.append(Change(intent.key, intent.tool, intent.args, is_certain))
     return changes
 
 
-def _may_stand(write: Write) -> bool:
-    """A tool that reports an error has turned the call down, but one that crashed may have got halfway."""
-    if write.state in ("failed", "refused"):
-        return write.started and write.error == "crashed" and not write.undone
-    return not write.undone
+def changes_beyond_the_ledger(events: Sequence[Event]) -> list[Change]:
+    """The calls that may have changed something of which the run has no record, as a remote agent may."""
+    nested = {each.key for each in events if isinstance(each, ToolStarted) and each.nested}
+    recorded = {write.key for write in Ledger.fold(events)} - nested
+    return [change for change in changes_in(events) if change.key not in recorded]
 
 
 def counted(changes: Sequence[Change]) -> list[dict[str, Any]]:

@@ -1,5 +1,6 @@
 """The ledger: what became of each call that can change something, folded from the events of one run or several."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -38,6 +39,15 @@ def canonical(value: Any) -> Any:
     if isinstance(value, list):
         return [canonical(item) for item in value]
     return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def reports_failure(value: Any) -> bool:
+    """Whether a result that raised nothing has the usual shape of an error."""
+    if isinstance(value, dict):
+        return bool(value.get("error")) or value.get("success") is False or value.get("status") == "error"
+    return isinstance(value, str) and bool(
+        re.match(r"\W*(?:\w*(?:error|exception)|failed|错误|失败) ?[:：]", value[:60], re.I)
+    )
 
 
 def is_given(source: Source) -> bool:
@@ -91,6 +101,8 @@ class Write:
     """Whether its outcome was unknown at some time."""
     has_result: bool = False
     """Whether the tool itself said how it ended, which no answer can overrule."""
+    says_it_failed: bool = False
+    """Whether it returned, with a result that has the shape of an error."""
     undone: bool = False
     seen: bool = False
     """Whether a model of its run has replied since."""
@@ -99,6 +111,20 @@ class Write:
     def may_have_happened(self) -> bool:
         """True once the tool has started, since even one that raised may have done its work first."""
         return self.started or self.state == "done"
+
+    @property
+    def has_crashed(self) -> bool:
+        """A tool that reports an error has turned the call down, but one that crashed may have got halfway."""
+        return self.started and self.error == "crashed"
+
+    @property
+    def may_stand(self) -> bool:
+        """Whether it has left, or may have left, a change."""
+        return (self.state in ("done", "running", "unknown") or self.has_crashed) and not self.undone
+
+    @property
+    def surely_wrote(self) -> bool:
+        return self.state == "done" and self.effect == "write" and not self.says_it_failed
 
     @property
     def is_troubled(self) -> bool:
@@ -322,6 +348,7 @@ class Ledger:
             self._doubt(write)
         else:
             write.has_result = True
+            write.says_it_failed = not event.error and reports_failure(event.value)
             write.state = "done" if not event.error else "refused" if was_declined(event) else "failed"
         if not write.is_troubled:
             self._troubled.pop(write.number, None)
@@ -393,7 +420,7 @@ def note_side_effects(ended: ev.RunEnded, writes: Iterable[Write], chinese: bool
             remarks.append(phrase("outcome_unknown", chinese, call=call))
             if (finding := Finding("unknown_outcome", remarks[-1], write.tool)) not in ended.findings:
                 ended.findings.append(finding)
-        elif write.state == "done" and write.effect == "write":
+        elif write.surely_wrote:
             remarks.append(phrase("took_effect", chinese, call=call))
     if ended.status == "cancelled":
         ended.error = " ".join([ended.error or "", *remarks[-_MAX_REMARKS:]])

@@ -17,7 +17,7 @@ from typing import Any, Protocol
 from planrail._extras import require_extra
 from planrail._text import clip
 from planrail.errors import RunConflict, RunNotFound, UsageError
-from planrail.events import Event, RunForked, RunStarted, RunUndone, UndoEnded, UndoStarted
+from planrail.events import Event, RunForked, RunStarted, RunUndone, ToolStarted, UndoEnded, UndoStarted
 from planrail.journal import family, fulltext, leases, rows
 from planrail.journal.attempt import Attempt
 from planrail.journal.database import Database, Sql
@@ -28,7 +28,7 @@ from planrail.journal.requests import RequestReader
 from planrail.journal.routine_uses import Uses, count_uses
 from planrail.journal.rows import RunSummary, storable
 from planrail.journal.sqlite import MEMORY, SqliteDatabase
-from planrail.journal.undoing import unfinished_undo
+from planrail.journal.undoing import UNDO_ID_PREFIX, is_midway, unfinished_undo
 from planrail.journal.view import RunState, RunView
 from planrail.results import OVER
 
@@ -299,6 +299,7 @@ class Journal:
         """Delete these runs, and those that have not changed for `older_than`. Returns how many went.
 
         If one of `ids` is unknown or being driven, none is deleted. Age spares the runs that work or wait.
+        An undo that stopped midway goes only with or after the run that it undoes.
         """
         if older_than is not None and older_than < timedelta(0):
             raise UsageError("An age cannot be negative. Use timedelta(0) to delete every run.")
@@ -360,14 +361,30 @@ def _delete_named(ids: list[str], sql: Sql) -> int:
     for run_id in ids:
         if driver := rows.get_run(sql, run_id, lock=True).driver:
             raise RunConflict(f"The run {run_id!r} is being driven by {leases.describe(driver)}. Cancel it first.")
+        if (undone := _run_that_needs(sql, run_id)) and undone not in ids:
+            raise RunConflict(
+                f"The run {run_id!r} is an undo that stopped midway, and without it a write could be undone twice. "
+                f"Finish it with `planrail undo {undone}`, or delete the run {undone!r} with it."
+            )
     return _delete(sql, ids)
+
+
+def _run_that_needs(sql: Sql, run_id: str) -> str | None:
+    """The run that this one was undoing when it stopped, if that is still stored."""
+    if not run_id.startswith(UNDO_ID_PREFIX):
+        return None
+    started, *rest = rows.read_excerpts(sql, run_id, kinds=[RunStarted, UndoStarted, UndoEnded, ToolStarted])
+    assert isinstance(started, RunStarted)
+    is_needed = is_midway(rest) and rows.select_runs(sql, "WHERE id = ?", started.undoes)
+    return started.undoes if is_needed else None
 
 
 def _delete_old(cutoff: float, position: int, sql: Sql) -> tuple[int, int | None]:
     clause = "WHERE number > ? AND updated <= ? ORDER BY number LIMIT ? {lock}"
     old = rows.select_runs(sql, clause, position, cutoff, _DELETE_BATCH)
     idle = [row.summary.id for row in old if not row.driver and not _waits(row.summary)]
-    return _delete(sql, idle), old[-1].number if old else None
+    unneeded = [run_id for run_id in idle if _run_that_needs(sql, run_id) in (None, *idle)]
+    return _delete(sql, unneeded), old[-1].number if old else None
 
 
 def _waits(run: RunSummary) -> bool:

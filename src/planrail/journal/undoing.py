@@ -8,15 +8,17 @@ from planrail import events as ev
 from planrail._json import digest
 from planrail.conversation import describe_call
 from planrail.errors import UsageError
+from planrail.journal.changes import changes_beyond_the_ledger
 from planrail.journal.ledger import Write
 
 ROLLBACK = _keys.undo(0)
 """The scope in which an atomic run undoes its own writes."""
+UNDO_ID_PREFIX = "undo-"
 
 
 def undo_run_id(started: ev.RunStarted) -> str:
     """Every undo of a run goes on in this one other run, so two at once meet at its claim."""
-    return f"undo-{digest([started.run_id, started.time])[:10]}"
+    return f"{UNDO_ID_PREFIX}{digest([started.run_id, started.time])[:10]}"
 
 
 def unfinished_undo(events: Iterable[ev.Event]) -> ev.UndoStarted | None:
@@ -26,6 +28,12 @@ def unfinished_undo(events: Iterable[ev.Event]) -> ev.UndoStarted | None:
         if isinstance(event, ev.UndoStarted | ev.UndoEnded):
             latest = event
     return latest if isinstance(latest, ev.UndoStarted) else None
+
+
+def is_midway(events: Sequence[ev.Event]) -> bool:
+    """Whether an undo has begun to reverse writes and has not ended, so that only its events say how far it got."""
+    begun = unfinished_undo(events)
+    return begun is not None and any(isinstance(each, ev.ToolStarted) and each.seq > begun.seq for each in events)
 
 
 def is_undone(events: Iterable[ev.Event]) -> bool:
@@ -46,8 +54,7 @@ def is_closed(events: Sequence[ev.Event]) -> bool:
 
 def may_stand(write: Write) -> bool:
     """Whether a write has left, or may have left, something to undo."""
-    is_in_effect = write.state in ("done", "running", "unknown") and not write.undone
-    return is_in_effect and not _keys.is_undo_tool(write.tool)
+    return write.may_stand and not _keys.is_undo_tool(write.tool)
 
 
 def needs_rollback(events: Sequence[ev.Event], writes: Iterable[Write], ending: ev.RunEnded) -> bool:
@@ -57,7 +64,9 @@ def needs_rollback(events: Sequence[ev.Event], writes: Iterable[Write], ending: 
     if not (started.atomic and falls_short) or is_undone(events):
         return False
     inherited = inherited_keys(events)
-    return any(may_stand(write) for write in writes if write.key not in inherited)
+    standing = [write.key for write in writes if may_stand(write)]
+    standing += [change.key for change in changes_beyond_the_ledger(events)]
+    return not inherited.issuperset(standing)
 
 
 def inherited_keys(events: Sequence[ev.Event]) -> set[str]:

@@ -2,14 +2,15 @@
 
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from planrail._json import as_text, digest, dumps
 from planrail._phrases import Phrases
 from planrail._text import clip
-from planrail.questions.fields import MORE, by_worth, flattened
+from planrail.questions.fields import MORE, by_worth, flattened, told_apart
 from planrail.questions.kinds import ShownCall, Target, marked
 
 _MAX_FIELDS = 12
@@ -131,15 +132,19 @@ def record_lines(call: ShownCall, say: Phrases) -> Iterator[Line]:
     for target in call.targets:
         value = values.get(target.parameter)
         named = f"{cell(target.parameter)} {cell(value, _FIELD_CHARS)}"
-        heading = say("record_of", value=named, where=_where(target, say))
-        yield Line(f"    {heading}", "alert" if target.untrusted else "faint")
+        yield from _rival_lines(target, named, value, say)
         fields = _fields(records.get(target.parameter, {}), value, say)
+        _cut_apart([fields])
+        if not fields:
+            continue
+        phrase = "record_of" if target.held_as is None else "maybe_record_of"
+        heading = say(phrase, value=named, where=_held_where(target, say))
+        yield Line(f"    {heading}", "alert" if target.untrusted else "faint")
         if len(call.targets) > 2:
             yield Line(f"      {_BAR} {_in_a_line(fields)}", hang=8)
         else:
             width = max(map(width_of, fields), default=0)
             yield from (Line(f"      {_BAR} {_padded(name, width)}  {text}", hang=8) for name, text in fields.items())
-        yield from _rival_lines(target, value, say)
 
 
 def _changed_field(call: ShownCall, path: str) -> str:
@@ -163,21 +168,41 @@ def _where(target: Target, say: Phrases) -> str:
     return say("comma").join(notes)
 
 
-def _rival_lines(target: Target, value: Any, say: Phrases) -> Iterator[Line]:
-    for tool, record in target.rivals:
-        fields = _in_a_line(_fields(record, value, say))
-        yield Line(f"      ! {say('rival_record', value=cell(value), tool=cell(tool))} {fields}", "alert", hang=8)
+def _held_where(target: Target, say: Phrases) -> str:
+    field = [say("held_as", field=cell(target.held_as, _PADDED_CHARS))] if target.held_as else []
+    return say("comma").join([_where(target, say), *field])
 
 
-def _fields(record: dict[str, Any], own: Any, say: Phrases) -> dict[str, str]:
+def _rival_lines(target: Target, named: str, value: Any, say: Phrases) -> Iterator[Line]:
+    records = [_fields(record, value, say) for _, record in target.rivals]
+    _cut_apart(records)
+    for (tool, _), fields in zip(target.rivals, records, strict=True):
+        where = _where(replace(target, tool=tool, is_from_earlier_turn=False), say)
+        yield Line(f"      ! {say('rival_record', value=named, tool=where)} {_in_a_line(fields)}", "alert", hang=8)
+
+
+def _fields(record: dict[str, Any], own: Any, say: Phrases) -> dict[str, Any]:
     """The fields to show, without the empty ones and the id, which stands beside them already."""
     fields = {name: value for name, value in flattened(record) if value not in (None, "", [], {})}
     cut = fields.pop(MORE) if isinstance(fields.get(MORE), int) else 0
     fields.pop(next((name for name, value in fields.items() if as_text(value) == as_text(own)), ""), None)
     kept = set(by_worth(fields)[:_MAX_FIELDS]) if len(fields) > _MAX_FIELDS else fields.keys()
-    shown = {cell(name, _PADDED_CHARS): cell(value, _FIELD_CHARS) for name, value in fields.items() if name in kept}
+    shown = {cell(name, _PADDED_CHARS): value for name, value in fields.items() if name in kept}
     cut += len(fields) - len(kept)
     return shown | {MORE: say("more_fields", count=cut)} if cut else shown
+
+
+def _cut_apart(records: Sequence[dict[str, Any]]) -> None:
+    """Make each field a short cell, in which records that differ still do."""
+    columns: defaultdict[str, list[str]] = defaultdict(list)
+    for fields in records:
+        for name, value in fields.items():
+            columns[name].append(as_text(value))
+    short = {name: told_apart(texts, _FIELD_CHARS) for name, texts in columns.items()}
+    for fields in records:
+        for name, value in fields.items():
+            text = short[name][as_text(value)]
+            fields[name] = cell(text) if isinstance(value, str) else escaped(text)
 
 
 def _in_a_line(fields: dict[str, str]) -> str:
@@ -192,7 +217,10 @@ def _padded(text: str, width: int) -> str:
 class _Row:
     number: int
     arguments: dict[str, str]
-    fields: dict[str, str]
+    fields: dict[str, Any]
+    """The records' values, until `_cut_apart` makes cells of them."""
+    remarks: dict[str, str]
+    """Cells that stand after the fields."""
     notes: list[Line]
     needs_attention: bool
 
@@ -202,6 +230,9 @@ def table(group: Sequence[tuple[int, ShownCall]], say: Phrases, width: int | Non
     calls = [call for _, call in group]
     repeats = _repeats(group)
     rows = [_row(number, call, repeats.get(number), say) for number, call in group]
+    _cut_apart([row.fields for row in rows])
+    for row in rows:
+        row.fields |= row.remarks
     rows.sort(key=lambda row: not row.needs_attention)
     yield Line(f"{len(calls)} × {cell(calls[0].tool)}{made_at(calls, say)}", "title")
     yield from _origins(calls, say)
@@ -246,21 +277,24 @@ def _row(number: int, call: ShownCall, same_as: int | None, say: Phrases) -> _Ro
         arguments[cell(path)] = f"{old}{cell(value)}{doubt}"
     values = dict(flattened(call.args, lists=True))
     records = _records(call)
-    fields: dict[str, str] = {}
+    fields: dict[str, Any] = {}
+    remarks: dict[str, str] = {}
     notes = [Line(f"      ! {say('same_as_row', number=number, first=same_as)}", "alert")] if same_as else []
     for target in call.targets:
         value = values.get(target.parameter)
         prefix = f"{cell(target.parameter)}." if fields else ""
         fields |= {prefix + name: text for name, text in _fields(records.get(target.parameter, {}), value, say).items()}
-        if target.untrusted:
-            fields[f"({cell(target.parameter)})"] = say("origin_untrusted")
-        notes += _rival_lines(target, value, say)
+        if target.held_as is not None:
+            remarks[f"({cell(target.parameter)})"] = say("maybe_this_record", where=_held_where(target, say))
+        elif target.untrusted:
+            remarks[f"({cell(target.parameter)})"] = say("origin_untrusted")
+        notes += _rival_lines(target, f"{cell(target.parameter)} {cell(value, _FIELD_CHARS)}", value, say)
     for source in call.sources:
         # A result in plain text has no record, but the words around the value may say what it is.
         words = source.quote.partition(": ")[2]
         if source.origin == "tool" and not source.record and not call.targets and len(words.split()) > 2:
-            fields.setdefault(cell(source.parameter), cell(words, 2 * _FIELD_CHARS))
-    return _Row(number, arguments, fields, notes, bool(same_as or marked(call.sources)))
+            remarks.setdefault(cell(source.parameter), cell(words, 2 * _FIELD_CHARS))
+    return _Row(number, arguments, fields, remarks, notes, bool(same_as or marked(call.sources)))
 
 
 def _origins(calls: Sequence[ShownCall], say: Phrases) -> Iterator[Line]:
@@ -269,7 +303,7 @@ def _origins(calls: Sequence[ShownCall], say: Phrases) -> Iterator[Line]:
     for call in calls:
         targets = {target.parameter: target for target in call.targets}
         for source in call.sources:
-            target = targets.get(source.parameter) if source.origin == "tool" else None
+            target = targets.get(source.parameter) if source.origin == "tool" and source.record else None
             where = say(f"origin_{source.origin}") + (f" ({_where(target, say)})" if target else "")
             origins.setdefault(source.parameter.partition("[")[0], {})[where] = None
     for name, places in origins.items():
@@ -281,6 +315,8 @@ def _take_common(rows: list[_Row], say: Phrases) -> Iterator[Line]:
     parts = {"in_every_call": [row.arguments for row in rows], "in_every_record": [row.fields for row in rows]}
     for phrase, cells in parts.items():
         common = {name: text for name, text in cells[0].items() if all(each.get(name) == text for each in cells)}
+        if phrase == "in_every_record":  # Values that were cut may have differed.
+            common = {name: text for name, text in common.items() if MORE not in text}
         if not common or len(common) == len(cells[0]):
             continue
         yield Line(f"    {say(phrase)} {_in_a_line(common)}")

@@ -1,7 +1,9 @@
 """The fields of a record: which to keep where there is no room for all. Their values decide, never their names."""
 
-from collections.abc import Iterator, Mapping
-from itertools import islice
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice, pairwise
+from os.path import commonprefix
 from typing import Any
 
 from planrail._json import dumps
@@ -11,6 +13,7 @@ MORE = "…"
 """The field in which an abridged record counts those that it lacks."""
 
 _VALUE_CHARS = 80
+_END_CHARS = 24
 _MAX_FIELDS = 500
 
 
@@ -52,6 +55,25 @@ def by_worth(fields: Mapping[str, Any]) -> list[str]:
     return sorted(fields, key=worth)
 
 
+def told_apart(texts: Iterable[str], limit: int) -> dict[str, str]:
+    """Each text cut to about `limit` characters. Where that makes two alike, the cut falls in what they share.
+
+    Those that would still look alike stay whole.
+    """
+    alike: defaultdict[str, list[str]] = defaultdict(list)
+    for text in dict.fromkeys(texts):
+        alike[clip(text, limit)].append(text)
+    shown = {group[0]: short for short, group in alike.items() if len(group) == 1}
+    for group in (each for each in alike.values() if len(each) > 1):
+        ordered = sorted(group)
+        shared = [0, *(len(commonprefix(pair)) for pair in pairwise(ordered)), 0]  # noqa: RUF071 - not paths
+        for at, text in enumerate(ordered):
+            start = max(shared[at], shared[at + 1]) - _END_CHARS // 2
+            shown[text] = clip(text, _END_CHARS) + clip(text[start:], limit - _END_CHARS)
+    counts = Counter(shown.values())
+    return {text: short if counts[short] == 1 else text for text, short in shown.items()}
+
+
 def abridged(record: dict[str, Any], limit: int) -> dict[str, Any]:
     """The record itself if it has about `limit` characters at most. Otherwise it is flattened and cut to that."""
     if _fits(record, limit):
@@ -81,7 +103,8 @@ def _fits(value: Any, limit: int) -> bool:
 
 def _shortened(value: Any) -> Any:
     if isinstance(value, str):
-        return clip(value, _VALUE_CHARS)
+        # Titles and paths often differ only at their ends.
+        return value if len(value) <= _VALUE_CHARS else clip(value, _VALUE_CHARS - _END_CHARS) + value[-_END_CHARS:]
     if isinstance(value, list) and not _fits(value, _VALUE_CHARS):
         return clip(dumps(value[:_VALUE_CHARS]), _VALUE_CHARS)
     return value

@@ -25,7 +25,9 @@ class Target:
     untrusted: bool = False
     is_from_earlier_turn: bool = False
     rivals: list[tuple[str, dict[str, Any]]] = field(default_factory=list)
-    """Other records that have the same id, each with its tool."""
+    """Every record that could be meant, each with its tool, if there are several. The source then has none."""
+    held_as: str | None = None
+    """Set if the record may not be the thing's own: the field that holds the value, or "" if none does."""
 
 
 @dataclass(frozen=True)

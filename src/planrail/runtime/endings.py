@@ -1,5 +1,6 @@
 """What a run says when it ends without an answer. No model writes it: the model may be out of reach."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from planrail import _keys
@@ -85,7 +86,9 @@ def _named(state: State, call: CallView) -> str:
 
 
 def section(state: State, title: str, lines: list[str]) -> str:
-    lines = list(dict.fromkeys(lines))
+    lines = [
+        state.say("times", line=line, count=count) if count > 1 else line for line, count in Counter(lines).items()
+    ]
     if not lines:
         return f"{state.say(title)} {state.say('nothing')}"
     more = [state.say("more", count=len(lines) - _MAX_LINES)] if len(lines) > _MAX_LINES else []

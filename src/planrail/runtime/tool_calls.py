@@ -48,20 +48,23 @@ _REPEAT_NOTES = {
 }
 CONFIRMED = "Its result was lost, but the user confirmed that it took effect. Do not repeat it."
 _SKIPPED = "Its result was lost. The user says that it did not take effect, and is not to be run. Do not try it again."
-_HELD_BACK = "It did not run, because the user declined a call before it. Send it again only if it is still right."
+HELD_BACK = "It did not run, because the user declined a call before it. Send it again only if it is still right."
 
-_Before = Literal["nothing", "waits", "declined"]
-"""What stands in a call's way among the earlier calls of its reply."""
-
-
-async def call_tool(scope: Scope, call: ToolCall, caller: Caller, consent: Consent = NO_CONSENT) -> ToolFinished:
-    return await _Call(scope, call, caller, consent).finish()
+Before = Literal["nothing", "waits", "declined"]
+"""What stands in a call's way among the earlier calls of its reply, or the earlier items of its step."""
 
 
-async def call_tools(scope: Scope, calls: tuple[ToolCall, ...], caller: Caller = MODEL) -> list[ToolFinished]:
+async def call_tool(
+    scope: Scope, call: ToolCall, caller: Caller, consent: Consent = NO_CONSENT, before: Before = "nothing"
+) -> ToolFinished:
+    return await _Call(scope, call, caller, consent).finish(before)
+
+
+async def call_tools(
+    scope: Scope, calls: tuple[ToolCall, ...], caller: Caller = MODEL, before: Before = "nothing"
+) -> list[ToolFinished]:
     """A model's calls of one turn, in their order: reads next to each other overlap, the others run one by one."""
     finished: list[ToolFinished] = []
-    before: _Before = "nothing"
     prepared = [_Call(scope, call, caller, NO_CONSENT) for call in calls]
     for are_reads, group in groupby(prepared, key=lambda call: call.is_read):
         if are_reads and before == "waits":
@@ -73,14 +76,14 @@ async def call_tools(scope: Scope, calls: tuple[ToolCall, ...], caller: Caller =
                 before = "waits"  # Later calls still get their own questions, but do not overtake this one.
                 continue
             finished += results
-            if before == "nothing" and any(_is_a_new_no(scope, each) for each in results):
+            if before == "nothing" and any(is_a_new_no(scope, each) for each in results):
                 before = "declined"
     if before == "waits":
         raise Waiting
     return finished
 
 
-def _is_a_new_no(scope: Scope, finished: ToolFinished) -> bool:
+def is_a_new_no(scope: Scope, finished: ToolFinished) -> bool:
     return not finished.reused and (was_declined(finished) or any(rejections_of_programs(scope.state, finished)))
 
 
@@ -93,7 +96,7 @@ class _Call:
         self._call = call
         self._caller = caller
         self._consent = consent
-        self._before: _Before = "nothing"
+        self._before: Before = "nothing"
         self._tool = tool = scope.setup.find_tool(call.name)
         self._record = ToolFinished(
             key=scope.key(f"tool:{call.name}"),
@@ -113,7 +116,7 @@ class _Call:
     def _write(self) -> Write | None:
         return self._state.ledger.get(self._state.started.run_id, self._record.key)
 
-    async def finish(self, before: _Before = "nothing") -> ToolFinished:
+    async def finish(self, before: Before = "nothing") -> ToolFinished:
         state = self._state
         self._before = before
         if (finished := self._stored_result()) is None:
@@ -228,7 +231,7 @@ class _Call:
             if self._before == "declined" and not (
                 self.is_read or approver.has_asked or self._state.intents(record.key)
             ):
-                raise ToolError(_HELD_BACK, code="blocked")
+                raise ToolError(HELD_BACK, code="blocked")
             needs_approval = False
             await report_assumptions(self._scope, record.key, tool.name, approver.proposal.sources)
             filled = await answer_pause(self._scope, record.key)

@@ -118,7 +118,9 @@ class Execution:
         record.seconds = round(time.monotonic() - began, 4)
         sources = self._approver.proposal.sources
         guessing = bool(sources) and all(each.origin in ("free", "assumed", "default") for each in sources)
-        record.progress = self._state.knowledge.calls.progress_of(record, polled=self._tool.polled, guessing=guessing)
+        # A call that is meant to be made again may well give the same result, as a poll does.
+        polled = self._tool.polled or (self._tool.repeatable and error is None)
+        record.progress = self._state.knowledge.calls.progress_of(record, polled=polled, guessing=guessing)
         await self._state.append(record, durable=self._tool.effect == "write")
         if self._write and not record.in_doubt:
             forget_threads(self._write.id)

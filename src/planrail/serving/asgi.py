@@ -183,9 +183,12 @@ class _Streams:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         deadline = asyncio.timeout(None)
+        is_complete = False
 
         async def send_and_note(message: Scope) -> None:
+            nonlocal is_complete
             await send(message)
+            is_complete = message["type"] == "http.response.body" and not message.get("more_body")
             if dict(message.get("headers", ())).get(b"content-type", b"").startswith(b"text/event-stream"):
                 self._open.add(deadline)
                 if self._stopping:
@@ -197,7 +200,8 @@ class _Streams:
         except TimeoutError:
             if not deadline.expired():
                 raise
-            await send({"type": "http.response.body", "body": b""})
+            if not is_complete:  # An app may still be tidying up after its last message.
+                await send({"type": "http.response.body", "body": b""})
         finally:
             self._open.discard(deadline)
 

@@ -16,7 +16,7 @@ from planrail._extras import require_extra
 from planrail._text import clip, decode, printable
 from planrail.errors import ToolError, UsageError
 from planrail.results import CallView
-from planrail.toolbox.files import ENCODING_SETTING, locked, save
+from planrail.toolbox.files import ENCODING_SETTING, locked, require_same_place, save
 from planrail.toolbox.timezones import choose_zone, weekday_name
 from planrail.tools import idempotency_key, tool
 from planrail.tools.memos import memo
@@ -215,8 +215,11 @@ class Calendar:
     zone: tzinfo | None
 
     def _undo_booking(self, call: CallView) -> None:
+        """Remove the event, unless it has changed since."""
         if not (kept := memo()):
             raise ToolError("It is not known which event was booked. Remove it in a calendar app.", code="unsupported")
+        booked_in = (call.value or {}).get("file", self.file.path)
+        require_same_place(Path(booked_in), self.file.path)
         self.file.remove(kept["UID"], kept)
 
     # Few people say how long a meeting is, so a guessed length goes to the approval instead of stopping the call.

@@ -125,14 +125,15 @@ class Workspace:
             return read_text(target, encoding=self.encoding, setting=ENCODING_SETTING)
 
     def _undo_write(self, call: CallView) -> None:
-        """Put the file back as it was, unless it has changed since."""
+        """Put the file back as it was, or delete it if the write created it, unless it has changed since."""
         path = call.args["path"]
         kept = memo()
         if not kept and call.args.get("mode", "create") == "create":  # Its result was lost, but its arguments say all.
             kept = {"digest": _digest(call.args["content"].encode())}
-        if not kept:
+        if "digest" not in kept:
             raise ToolError(f"The earlier content of {_quoted(path)} was not kept.", code="unsupported")
         with _explained(path):
+            require_same_place(Path(kept.get("workspace", self.folder)), self.folder)
             target = self._inside(path)
 
             def is_unchanged() -> bool:
@@ -156,7 +157,7 @@ class Workspace:
                     raise ToolError(f"{_quoted(path)} exists. Choose another path, or another mode.", code="exists")
                 if mode == "append" and target.exists():
                     data = _addition(target, content)
-                memo().update(_way_back(target, data, appends=mode == "append"))
+                memo().update(_way_back(target, data, appends=mode == "append"), workspace=str(self._root()))
                 if mode == "append":
                     _append(target, data)
                 else:
@@ -178,6 +179,12 @@ class Workspace:
                 f"{_quoted(path)} is outside the workspace, or hidden. Use a path inside {self.folder}.", code="refused"
             )
         return target
+
+
+def require_same_place(written: Path, own: Path) -> None:
+    """An undo that acted on a copy, or on nothing, would leave its write standing."""
+    if os.path.realpath(written) != os.path.realpath(own):
+        raise ToolError(f"It was written to {written}, but this agent uses {own}. Undo it from there.", code="changed")
 
 
 def _is_open(real: Path, root: Path) -> bool:

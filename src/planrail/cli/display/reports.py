@@ -42,6 +42,7 @@ from planrail.errors import UsageError
 from planrail.events import ModelFailed, ModelReplied, enclosing
 from planrail.journal import RunSummary
 from planrail.journal.requests import RequestReader
+from planrail.journal.undoing import UNDO_ID_PREFIX
 from planrail.journal.view import RunView
 from planrail.messages import Message, ModelRequest
 from planrail.plans import Step
@@ -112,9 +113,15 @@ def remarks(result: Result, say: Phrases, resume: str | None, listings: Listings
         parts += question_parts(question, say, listings)
         if resume:
             parts += [text(say("to_answer")), *(text(f"  {line}", "cyan") for line in _answering(resume, question))]
-    if resume and not result.questions and result.status in ("cancelled", "failed"):
+    if resume and not result.questions and result.status in ("cancelled", "failed") and not _is_closed(result):
         parts.append(text(say("to_resume", command=resume), "dim"))
     return parts
+
+
+def _is_closed(result: Result) -> bool:
+    """Whether the run was rolled back or undone, and so cannot go on. An undo itself can be tried again."""
+    is_about_an_undo = any(finding.kind in ("undone", "not_undone", "left_alone") for finding in result.findings)
+    return is_about_an_undo and not result.id.startswith(UNDO_ID_PREFIX)
 
 
 def resume_command(run_id: str, flags: AgentOptions, kept: Sequence[str] = ("journal", "agent")) -> str | None:

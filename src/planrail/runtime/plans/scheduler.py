@@ -14,6 +14,7 @@ from planrail.events import StepChanged, StepState, enclosing
 from planrail.plans import Plan, Step, referenced
 from planrail.runtime.concurrency import run_graph
 from planrail.runtime.endings import declined_under
+from planrail.runtime.plans.items import ItemsDeclined
 from planrail.runtime.plans.steps import StepWork
 from planrail.runtime.scope import Scope
 from planrail.runtime.writes.proposal import Author, Caller, Consent
@@ -63,7 +64,7 @@ class Scheduler:
     not_due: set[str] = field(default_factory=set)
     """Skipped because a `when` was false, which is no failure."""
     held: set[str] = field(default_factory=set)
-    """The writes that did not start because the user declined a step before them."""
+    """The writes that did not start because the user declined a step before them, or an item of their own."""
     _declined: dict[str, str] = field(default_factory=dict)
     """For each step that the user declined, or that comes after one, the id of that step."""
     _listed: set[str] = field(default_factory=set)
@@ -194,7 +195,9 @@ class Scheduler:
                 error.code if isinstance(error, ToolError) else "refused" if isinstance(error, Rejected) else "failed"
             )
             self.reports[step.id] = StepReport(step, "failed", code=code, error=error_message(error))
-            if code == "refused" and (refusals := declined_under(scope.state, scope.path)):
+            if work.has_held_back_items or (isinstance(error, ItemsDeclined) and error.holds_back_others):
+                self.held.add(step.id)
+            if code == "refused" and (refusals := _refusals(scope, error)):
                 self._declined[step.id] = step.id
                 self.reports[step.id] = replace(self.reports[step.id], refusal=" ".join(refusals))
             return await announce("failed", self.reports[step.id].refusal or self.reports[step.id].error)
@@ -257,6 +260,10 @@ def _behind_questions(order: dict[str, list[str]], asking: list[str], unasked: l
             later = _waiting_for(name, order)
             order[name] = [*order[name], *(other for other in above if other not in later)]
     return order
+
+
+def _refusals(scope: Scope, error: Exception) -> list[str]:
+    return [error.message] if isinstance(error, ItemsDeclined) else declined_under(scope.state, scope.path)
 
 
 def _has_started(scope: Scope) -> bool:

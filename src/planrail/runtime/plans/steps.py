@@ -2,9 +2,9 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -12,7 +12,7 @@ from planrail._json import as_text, jsonable
 from planrail._prompts import FACTS
 from planrail._text import clip
 from planrail.conversation import describe_call
-from planrail.errors import PlanError, ToolError
+from planrail.errors import Incomplete, PlanError, ToolError, Waiting
 from planrail.events import ToolFinished
 from planrail.guards.loops import SERVICE_DOWN
 from planrail.guards.provenance import trace_expression
@@ -23,13 +23,15 @@ from planrail.questions.answers import answer_in_words
 from planrail.questions.kinds import StepReview
 from planrail.results import Source
 from planrail.runtime.concurrency import together
+from planrail.runtime.plans.items import approved_items
 from planrail.runtime.prompts import MAY_GIVE_UP, opening, raise_if_given_up, require_done
 from planrail.runtime.questions import ask_until_usable, ask_user
 from planrail.runtime.scope import Scope
-from planrail.runtime.tool_calls import call_tool, call_tools
+from planrail.runtime.tool_calls import HELD_BACK, Before, call_tool, call_tools, is_a_new_no
 from planrail.runtime.turns import send
 from planrail.runtime.writes.proposal import Caller, Consent
 from planrail.runtime.writes.values import ValueCheck, report_assumptions
+from planrail.tools import Tool
 from planrail.tools.expressions import compute, plain
 
 STEP = f"You carry out one step of a plan. Do that step and nothing else, in the user's language. {FACTS}"
@@ -78,6 +80,14 @@ class StepWork:
     caller: Caller
     consent: Consent
     reasoning_only: bool = False
+    before: Before = "nothing"
+    """What stands in its way among the earlier items of its `for_each`."""
+    calls: list[ToolFinished] = field(default_factory=list)
+    """Those that it has made, with those of its items."""
+
+    @property
+    def has_held_back_items(self) -> bool:
+        return self.step.for_each is not None and any(call.message == HELD_BACK for call in self.calls)
 
     def is_due(self) -> bool:
         when = self.step.when
@@ -151,7 +161,48 @@ class StepWork:
             )
             for item in items
         ]
-        return await together([work.perform() for work in [work for work in each if work.is_due()]])
+        due = [work for work in each if work.is_due()]
+        tool = self.scope.setup.find_tool(self.step.tool or "")
+        if tool is None or not self._may_be_declined(tool):
+            return await together([work.perform() for work in due])
+        if args_of(self.step, self.scope) is not None and not self.consent.approved:
+            calls = [(work.scope, work._known_args()) for work in due]
+            approved = await approved_items(
+                self.scope, self.step.id, tool, due[0].caller if due else self.caller, calls
+            )
+            due = [replace(work, consent=Consent(place in approved)) for place, work in enumerate(due)]
+        return await self._one_by_one(due)
+
+    def _may_be_declined(self, tool: Tool) -> bool:
+        is_routine = tool.name in self.scope.setup.routines
+        return tool.effect != "read" and (tool.effect == "write" or is_routine or bool(tool.approve))
+
+    def _known_args(self) -> dict[str, Any] | None:
+        try:
+            return dict(self._resolve(self.step.args or {}))
+        except PlanError:
+            return None
+
+    async def _one_by_one(self, items: Sequence["StepWork"]) -> list[Any]:
+        """No item overtakes one that waits or was declined. One that only fails does not stop the others."""
+        values = []
+        errors: list[Exception] = []
+        before: Before = "nothing"
+        for work in items:
+            made = len(self.calls)
+            try:
+                values.append(await replace(work, before=before).perform())
+            except Waiting:
+                before = "waits"
+            except (ToolError, PlanError, Incomplete) as error:
+                is_declined = before == "nothing" and any(is_a_new_no(self.scope, call) for call in self.calls[made:])
+                before = "declined" if is_declined else before
+                errors.insert(0 if is_declined else len(errors), error)
+        if before == "waits":
+            raise Waiting
+        if errors:
+            raise errors[0]
+        return values
 
     async def _calculate(self, formula: str) -> Any:
         def trace(args: dict[str, Any]) -> list[Source]:
@@ -175,7 +226,8 @@ class StepWork:
             finished = await self._work_out_call(tool)
         else:
             call = ToolCall(tool, self._resolve(args))
-            finished = await call_tool(self.scope, call, self.caller, self.consent)
+            finished = await call_tool(self.scope, call, self.caller, self.consent, self.before)
+            self.calls.append(finished)
         if self._may_correct(finished):
             failed = describe_call(tool, finished.args)
             asked = FIX_CALL.format(call=failed, error=finished.message, tool=tool)
@@ -214,7 +266,8 @@ class StepWork:
 
     async def _run_calls(self, tool: str, said: Message) -> ToolFinished | None:
         calls = tuple(call for call in said.calls if call.name == tool)
-        results = await call_tools(self.scope, calls, replace(self.caller, author="model"))
+        results = await call_tools(self.scope, calls, replace(self.caller, author="model"), self.before)
+        self.calls.extend(results)
         if len(results) > 1 and not any(each.error for each in results):
             return replace(results[0], value=[each.value for each in results])
         return min(results, key=lambda each: not each.error, default=None)

@@ -102,4 +102,4 @@ async def roll_back(scope: Scope, events: list[ev.Event], begun: ev.UndoStarted,
 
 def _findings(scope: Scope, report: UndoReport) -> list[Finding]:
     undone = [Finding("undone", scope.state.say("undone_count", count=len(report.undone)))] if report.undone else []
-    return [*undone, *report.left, *report.notes]
+    return [*undone, *report.left, *report.notes] or [Finding("undone", report.text(scope))]

@@ -1,6 +1,7 @@
 """Reverses the writes of a run, latest first. Each undo is a call of its own, under the guarantees of any write."""
 
 import inspect
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -8,11 +9,13 @@ from typing import Any
 
 from planrail import _keys
 from planrail import events as ev
+from planrail._json import as_text, digest, scalars_in
 from planrail._text import clip
 from planrail.conversation import describe_call
 from planrail.errors import Waiting
 from planrail.journal import RunView
-from planrail.journal.ledger import Ledger, Write
+from planrail.journal.changes import changes_beyond_the_ledger
+from planrail.journal.ledger import Ledger, Write, reports_failure
 from planrail.journal.undoing import inherited_keys, may_stand, unfinished_undo
 from planrail.messages import ToolCall
 from planrail.questions.kinds import BatchApproval, ShownCall, marked
@@ -22,6 +25,7 @@ from planrail.runtime.scope import Scope
 from planrail.runtime.tool_calls import CONFIRMED, call_tool
 from planrail.runtime.writes.approval import approve
 from planrail.runtime.writes.proposal import CODE
+from planrail.runtime.writes.records import written_by_code
 from planrail.runtime.writes.unknown_outcomes import ask_outcome, has_ended, late_result
 from planrail.tools import Tool
 from planrail.tools.memos import holding
@@ -46,7 +50,8 @@ class UndoReport:
             parts.append(section(state, "undone_list", self.undone))
         if self.left:
             parts.append(section(state, "not_undone_list", [finding.message for finding in self.left]))
-        return "\n\n".join([*(parts or [state.say("undo_nothing")]), *(note.message for note in self.notes)])
+        parts = parts or [state.say("nothing_undone" if self.notes else "undo_nothing")]
+        return "\n\n".join([*parts, *(note.message for note in self.notes)])
 
 
 class Undo:
@@ -66,7 +71,11 @@ class Undo:
         self._nested = {event.key for event in events if isinstance(event, ev.ToolStarted) and event.nested}
         self._inherited = inherited_keys(events)
         self._writes = {write.key: write for write in Ledger.fold(events) if write.key not in self._inherited}
+        self._unrecorded = [each for each in changes_beyond_the_ledger(events) if each.key not in self._inherited]
         self._report = UndoReport()
+        self._noted: set[str] = set()
+        self._yet_to_restore: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
+        """By owner and tool, the values that the undos which failed may put back when they are tried again."""
 
     async def is_outdated(self) -> bool:
         """Whether the other run has gone on since this pass began, so that its list and answers no longer hold."""
@@ -81,11 +90,23 @@ class Undo:
         calls = self._grouped(happened)
         if not calls:
             return self._report
-        if not self._is_rollback and not await self._begin(list(calls)):
+        overtaken = self._overtaken(list(calls), set(keys))
+        if not self._is_rollback and not await self._begin(list(calls), overtaken):
             return self._report
-        for key, covered in calls.items():
-            await self._reverse(self._writes[key], covered)
+        reversed_keys = {key for key, covered in calls.items() if await self._reverse(self._writes[key], covered)}
+        if late := [key for key in overtaken if key in reversed_keys]:
+            self._report.notes.append(Finding("undone_out_of_order", self._listed("undone_out_of_order", late)))
         return self._report
+
+    def _overtaken(self, keys: Sequence[str], standing: set[str]) -> list[str]:
+        """The calls that still stand although an earlier pass has undone a write from before them."""
+        undone_at = [write.time for write in self._writes.values() if write.undone and write.key not in standing]
+        earliest = min(undone_at, default=float("inf"))
+        return [key for key in keys if self._writes[key].time > earliest]
+
+    def _listed(self, title: str, keys: Sequence[str]) -> str:
+        writes = [self._writes[key] for key in keys]
+        return section(self._state, title, [describe_call(write.tool, write.args) for write in writes])
 
     def _standing_keys(self) -> list[str]:
         """Latest first. A call that makes others ends after them, so it comes before them."""
@@ -99,7 +120,7 @@ class Undo:
         key = _keys.earlier_outcome(self._scope.path, write.id)
         known = self._state.ledger.get(write.run_id, write.key) or write  # Another turn may have settled it.
         state = await self._scope.record(f"planrail:state:{write.id}", partial(_state_by_now, known))
-        if state not in ("running", "unknown"):
+        if state not in ("running", "unknown") and not write.has_crashed:
             return bool(state == "done")
         if not self._is_rollback:
             return await ask_outcome(self._scope, key, known) == "done"
@@ -114,33 +135,52 @@ class Undo:
 
     def _grouped(self, writes: Sequence[Write]) -> dict[str, list[Write]]:
         """By the key of each call to undo, the writes that its undo reverses: itself, and those that it made."""
-        reversible = {write.key for write in writes if self._undo_of(write)}
+        reversible = {write.key for write in writes if self._undo_of(write) and not write.says_it_failed}
         groups: dict[str, list[Write]] = {write.key: [] for write in writes if write.key in reversible}
         for write in writes:
             if around := [key for key in (write.key, *_keys.ancestors(write.key)) if key in reversible]:
                 groups[around[-1]].append(write)
             elif write.key not in self._nested:
                 self._note_irreversible(write)
+        for change in self._unrecorded:
+            if not self._is_covered(change.key, reversible):
+                phrase = "undo_remote" if change.key in self._nested else "undo_unrecorded"
+                self._note(self._state.say(phrase, tool=change.tool), change.tool)
         if self._inherited and self._view.forked and self._inherits_writes():
             self._note(self._state.say("undo_inherited", run=self._view.forked.source))
         return {key: covered for key, covered in groups.items() if covered}
+
+    def _is_covered(self, key: str, reversible: set[str]) -> bool:
+        """Whether the undo of a call around this one stands for it, in this pass or an earlier one."""
+        around = [self._writes[each] for each in (key, *_keys.ancestors(key)) if each in self._writes]
+        return any(write.undone or write.key in reversible for write in around)
 
     def _inherits_writes(self) -> bool:
         return any(self._view.calls[key].effect == "write" for key in self._inherited)
 
     def _note_irreversible(self, write: Write) -> None:
-        if write.effect is None:
+        if write.says_it_failed:
+            call = describe_call(write.tool, write.args)
+            self._note(self._state.say("undo_said_it_failed", call=call), write.tool)
+        elif write.effect is None:
             self._note(self._state.say("undo_undeclared", tool=write.tool), write.tool)
+        elif write.state != "done":
+            self._leave(write, "undo_lacking_in_doubt")
         else:
             self._leave(write, "undo_lacking" if (write.owner, write.tool) in self._tools else "undo_tool_gone")
 
-    async def _begin(self, keys: list[str]) -> bool:
+    async def _begin(self, keys: list[str], overtaken: list[str]) -> bool:
         """Get the one approval, and then stop the other run from going on."""
         state = self._state
-        calls = [self._shown(self._view.calls[key]) for key in keys]
+        results = {digest([call.tool, call.value]) for call in self._view.calls.values() if call.effect != "read"}
+        calls = [self._shown(self._view.calls[key], results) for key in keys]
         lines = [state.say("undo_write" if len(calls) == 1 else "undo_writes", count=len(calls), run=self._view.id)]
+        lines += dict.fromkeys(filter(None, (self._purpose(self._writes[key]) for key in keys)))
+        if overtaken:
+            lines.append(self._listed("undo_out_of_order", overtaken))
         if self._report.left:
             lines.append(section(state, "not_undone_list", [finding.message for finding in self._report.left]))
+        lines += [note.message for note in self._report.notes]
         next_key = partial(self._scope.key, "approve")
         verdict = await approve(self._scope, next_key, "\n".join(lines), BatchApproval(calls))
         if verdict.is_rejection:
@@ -152,22 +192,53 @@ class Undo:
     async def _close_run(self) -> bool:
         return await self._state.journal._begin_undo(self._view.id, self._state.started.run_id, self._last_seq)
 
-    def _shown(self, call: CallView) -> ShownCall:
-        """A mark warns of a value that is about to be used, and these have been used already."""
-        doubtful = marked(call.sources)
-        return ShownCall(_keys.undo_tool(call.tool), call.args, [each for each in call.sources if each not in doubtful])
+    def _purpose(self, write: Write) -> str:
+        """What the write's undo says that it does, in the first line of its docstring."""
+        undo = self._undo_of(write)
+        function = undo.func if isinstance(undo, partial) else undo
+        said = inspect.getdoc(function) if inspect.isroutine(function) else None
+        return f"{_keys.undo_tool(write.tool)}: {said.splitlines()[0]}" if said else ""
 
-    async def _reverse(self, write: Write, covered: list[Write]) -> None:
+    def _shown(self, call: CallView, results: set[str]) -> ShownCall:
+        """A mark warns of a value that is about to be used, and these have been used already.
+
+        What an earlier call of the same tool returned describes that call, so it is not shown as this one's record.
+        """
+        doubtful = marked(call.sources)
+        sources = [
+            replace(each, record=None) if digest([call.tool, each.record]) in results else each
+            for each in call.sources
+            if each not in doubtful
+        ]
+        shown = ShownCall(_keys.undo_tool(call.tool), call.args, sources)
+        return shown if self._view.usage.model_calls else written_by_code(shown)
+
+    async def _reverse(self, write: Write, covered: list[Write]) -> bool:
         if not write.undone:
-            tool = self._as_tool(write)
-            setup = replace(self._scope.setup, own_tools={tool.name: tool})
-            scope = Scope(self._state, setup, _keys.child(self._scope.path, "write", write.id))
-            finished = await call_tool(scope, ToolCall(tool.name, write.args), CODE)
-            if finished.error:
-                self._leave(write, "undo_failed", why=clip(finished.message, 300))
-                return
+            if problem := await self._call_undo(write):
+                self._leave(write, "undo_failed", why=clip(problem, 300))
+                self._yet_to_restore[write.owner, write.tool] |= self._found_by(write)
+                return False
             await self._mark_undone(covered)
         self._report.undone.append(describe_call(write.tool, write.args))
+        return True
+
+    async def _call_undo(self, write: Write) -> str | None:
+        """Why the write still stands, if it does."""
+        if not self._yet_to_restore[write.owner, write.tool].isdisjoint(_values_in(write.args)):
+            return self._state.say("undo_held_back")
+        tool = self._as_tool(write)
+        setup = replace(self._scope.setup, own_tools={tool.name: tool})
+        scope = Scope(self._state, setup, _keys.child(self._scope.path, "write", write.id))
+        finished = await call_tool(scope, ToolCall(tool.name, write.args), CODE)
+        if finished.error:
+            return finished.message or finished.error
+        return as_text(finished.value) if reports_failure(finished.value) else None
+
+    def _found_by(self, write: Write) -> set[str]:
+        """The values that a call found in place, as far as its result and its records tell."""
+        call = self._view.calls[write.key]
+        return _values_in([call.value, *(source.record for source in call.sources)]) - _values_in(call.args)
 
     async def _mark_undone(self, writes: Sequence[Write]) -> None:
         """In one commit. After a crash before it, the undo's stored result leads here again."""
@@ -187,7 +258,7 @@ class Undo:
         original = self._tools[write.owner, write.tool]
         undo = original.undo
         assert undo is not None
-        call = replace(self._view.calls[write.key], state="done")
+        call = replace(self._view.calls[write.key], state="done", error=None)
         if late := late_result(write):
             call.value = late.result()
         elif CONFIRMED in call.message:  # Its value only stands in for the lost result.
@@ -215,8 +286,13 @@ class Undo:
         self._report.left.append(Finding("not_undone", message, write.tool))
 
     def _note(self, message: str, tool: str | None = None) -> None:
-        if (finding := Finding("left_alone", message, tool)) not in self._report.notes:
-            self._report.notes.append(finding)
+        if message not in self._noted:
+            self._noted.add(message)
+            self._report.notes.append(Finding("left_alone", message, tool))
+
+
+def _values_in(data: Any) -> set[str]:
+    return {as_text(each) for each in scalars_in(data)}
 
 
 async def _state_by_now(write: Write) -> str:

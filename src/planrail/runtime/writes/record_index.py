@@ -17,6 +17,7 @@ from planrail.conversation import result_value
 _MAX_DEPTH = 20
 _MAX_ID_CHARS = 300
 _DIGIT = re.compile(r"\d")
+_CODE = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w#/-]+")
 _KEPT = 12
 """How many of a value's latest places of each kind are kept, so that a look-up costs the same however long the run."""
 
@@ -55,6 +56,15 @@ class Place:
     """Whether the record is a part of another, as an order may hold a summary of its customer."""
     echo: int = 0
     """1 if the tool was sent the value and gave this one object; -1 if it gave a list, which that only filtered."""
+    is_key: bool = False
+    """Whether no two of the neighbours have the same value in its field."""
+    has_neighbours: bool = False
+    follows_a_code: bool = False
+    """Whether an earlier field that could be the record's key holds a code."""
+    follows_a_number: bool = False
+    """Likewise, a whole number."""
+    has_other_codes: bool = False
+    """Whether any other such field holds a code."""
 
 
 class RecordIndex:
@@ -79,16 +89,13 @@ class RecordIndex:
             # An outsider must not be able to describe somebody else's id.
             is_sound = not reading.untrusted
             standing = (place.is_unique, is_sound, place.leads, not reading.is_of_a_write, not place.is_embedded)
+            may_refer = place.has_other_codes and is_code(value)
             is_named_alike = place.field == name
             # Tables of several kinds may number their rows alike.
             is_surely_own = place.leads and is_named_alike and place.echo >= 0
-            return *standing, is_surely_own, place.echo, is_named_alike, reading.order, len(place.record)
+            return *standing, not may_refer, is_surely_own, place.echo, is_named_alike, reading.order, len(place.record)
 
-        found.sort(key=rank, reverse=True)
-        if not found:
-            return []
-        again = (place for place in found if place is found[0] or is_read_again(found[0], place))
-        return [max(again, key=lambda place: place.reading.order), *found]
+        return sorted(found, key=rank, reverse=True)
 
 
 def is_read_again(first: Place, other: Place) -> bool:
@@ -106,6 +113,11 @@ def could_identify(value: Any) -> bool:
     if isinstance(value, str):
         return 0 < len(value) <= _MAX_ID_CHARS
     return isinstance(value, int | float) and not isinstance(value, bool)
+
+
+def is_code(value: Any) -> bool:
+    """Whether it is letters and digits with no space, as `EV-101` is and a name or a time is not."""
+    return isinstance(value, str) and bool(_CODE.fullmatch(value))
 
 
 Found = Iterator[tuple[str, Place]]
@@ -151,12 +163,30 @@ class _Walk:
         counts = Counter(cell for row in rows for cell in row)
         shared_fields = {name for (name, _), count in counts.items() if count > 1}
         for record, row in zip(records, rows, strict=True):
-            lead = next((name for name, _ in row if name not in shared_fields), None)
+            keys = [(name, text) for name, text in row if name not in shared_fields]
+            codes = [name for name, text in keys if is_code(text)]
+            follows_a_code = False
+            follows_a_number = False
             for name, text in row:
+                is_key = name not in shared_fields
                 if count := counts.pop((name, text), 0):
-                    echo = (-1 if is_list else 1) if text in self._reading.sent else 0
-                    leads = name == lead and len(record) > 1
-                    yield text, Place(self._reading, record, name, count == 1, leads, is_embedded, echo)
+                    place = Place(
+                        self._reading,
+                        record,
+                        name,
+                        is_unique=count == 1,
+                        leads=is_key and name == keys[0][0] and len(record) > 1,
+                        is_embedded=is_embedded,
+                        echo=(-1 if is_list else 1) if text in self._reading.sent else 0,
+                        is_key=is_key,
+                        has_neighbours=len(records) > 1,
+                        follows_a_code=follows_a_code,
+                        follows_a_number=follows_a_number,
+                        has_other_codes=codes not in ([], [name]),
+                    )
+                    yield text, place
+                follows_a_code |= is_key and is_code(text)
+                follows_a_number |= is_key and text.isdigit()
             yield from self._parts(record, depth, is_embedded=is_list or len(row) > 1)
 
     def _parts(self, record: dict[str, Any], depth: int, *, is_embedded: bool) -> Found:
@@ -170,7 +200,14 @@ class _Walk:
 
 def _is_keyed(value: dict[str, Any]) -> bool:
     """Whether an object's keys are ids and not fields: each holds an object, or each has a digit in it."""
-    return all(isinstance(each, dict) for each in value.values()) or (len(value) > 1 and all(map(_DIGIT.search, value)))
+    if len(value) > 1 and all(map(_DIGIT.search, value)):
+        return True
+    parts = list(value.values())
+    if not all(isinstance(each, dict) for each in parts):
+        return False
+    # In `{"sys": {"id": ...}, "fields": {...}}` the objects are unlike, and parts of one thing.
+    are_unlike = len(parts) > 1 and parts[0].keys().isdisjoint(parts[1])
+    return not (are_unlike and any(_unwrapped(each) is not each for each in parts))
 
 
 def _holds_records(value: Any) -> bool:

@@ -1,5 +1,6 @@
 """Gives a call's values their records, so that a person sees the thing that a write acts on and not only its id."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -21,14 +22,13 @@ from planrail.runtime.context_window import READ_RESULT
 from planrail.runtime.session import load_turns
 from planrail.runtime.state import State
 from planrail.runtime.writes.proposal import Proposal
-from planrail.runtime.writes.record_index import Place, Reading, RecordIndex, could_identify, is_read_again
+from planrail.runtime.writes.record_choice import Argument, Choice, Column, common_columns
+from planrail.runtime.writes.record_index import Place, Reading, RecordIndex, could_identify, is_code
 
 _CHARS_FOR_ALL = 400_000
 _LEAST_CHARS = 400
 _MOST_CHARS = 4000
 """The records of one question share the first of these, and each gets between the other two."""
-_SHORT_NUMBER_DIGITS = 4
-_MAX_RIVALS = 2
 _MAX_OLD_CHARS = 100
 
 
@@ -119,11 +119,19 @@ async def made_readable(state: State, subject: AboutCalls) -> tuple[AboutCalls, 
     calls = calls_in(subject)
     if not calls:
         return subject, []
+    if not (state.view.usage.model_calls or state.started.undoes):
+        calls = [written_by_code(call) for call in calls]
     index = await _index_for(state, calls)
-    matches = [_match(index, call) for call in calls]
+    matches = _match_all(index, calls)
     limit = min(max(_CHARS_FOR_ALL // max(sum(map(len, matches)), 1), _LEAST_CHARS), _MOST_CHARS)
     subject = with_calls(subject, [_described(call, found, limit) for call, found in zip(calls, matches, strict=True)])
     return subject, details_of(subject, Phrases(state.chinese))
+
+
+def written_by_code(call: ShownCall) -> ShownCall:
+    """A call of a run in which no model has spoken, so that its free text cannot be a model's."""
+    sources = [replace(each, origin="code") if each.origin == "free" else each for each in call.sources]
+    return replace(call, sources=sources)
 
 
 async def with_records_for_undo(state: State, proposal: Proposal) -> Proposal:
@@ -131,8 +139,8 @@ async def with_records_for_undo(state: State, proposal: Proposal) -> Proposal:
     if not (proposal.key and proposal.tool.undo):
         return proposal
     call = proposal.shown()
-    matches = [match for match in _match(await _index_for(state, [call]), call) if match.identifies]
-    return replace(proposal, sources=_sources(call, matches, limit=None))
+    [matches] = _match_all(await _index_for(state, [call]), [call])
+    return replace(proposal, sources=_sources(call, [match for match in matches if match.is_sure], limit=None))
 
 
 @dataclass(frozen=True)
@@ -142,36 +150,65 @@ class _Match:
     path: str
     value: Any
     place: Place
-    identifies: bool
-    """Whether the value singles the record out, as opposed to only standing in it."""
-    rivals: Sequence[Place] = ()
+    choice: Choice | None = None
+    """`None` if the value names no thing, and was only copied from the record."""
+
+    @property
+    def is_sure(self) -> bool:
+        return self.choice is not None and self.choice.is_sure
+
+    @property
+    def candidates(self) -> Sequence[Place]:
+        return self.choice.candidates if self.choice else ()
 
 
-def _match(index: RecordIndex, call: ShownCall) -> list[_Match]:
-    sources = {source.parameter: source for source in call.sources if source.span is None}
+def _match_all(index: RecordIndex, calls: Sequence[ShownCall]) -> list[list[_Match]]:
+    arguments = [dict(_arguments(index, call)) for call in calls]
+    by_parameter: defaultdict[tuple[str, str], list[Argument]] = defaultdict(list)
+    for call, found in zip(calls, arguments, strict=True):
+        for path, argument in found.items():
+            by_parameter[call.tool, _parameter(path)].append(argument)
+    columns = {parameter: common_columns(found) for parameter, found in by_parameter.items()}
+    return [list(_match(call, found, columns)) for call, found in zip(calls, arguments, strict=True)]
+
+
+def _arguments(index: RecordIndex, call: ShownCall) -> Iterator[tuple[str, Argument]]:
+    sources = _whole_sources(call)
     first_argument = next(iter(call.args), "")
-    matches: list[_Match] = []
+    for path, value in flattened(call.args, lists=True):
+        if could_identify(value):
+            source = sources.get(path)
+            name = last_name(path)
+            places = index.places(value, name) or _stored_place(source)
+            is_from_a_result = source is not None and (source.origin in ("tool", "untrusted") or bool(source.record))
+            yield path, Argument(name, value, places, _argument(path) == first_argument, is_from_a_result)
+
+
+def _whole_sources(call: ShownCall) -> dict[str, Source]:
+    return {source.parameter: source for source in call.sources if source.span is None}
+
+
+def _match(
+    call: ShownCall, arguments: dict[str, Argument], columns: dict[tuple[str, str], set[Column]]
+) -> Iterator[_Match]:
+    sources = _whole_sources(call)
     targets: dict[str, Place] = {}
     """The first record that was singled out in each object of the arguments."""
-    for path, value in flattened(call.args, lists=True):
-        if not could_identify(value):
-            continue
-        source = sources.get(path)
-        name = last_name(path)
-        places = index.places(value, name) or _stored_place(source)
+    for path, argument in arguments.items():
         target = None if path.endswith("]") else targets.get(_holder(path))
-        is_from_a_result = source is not None and source.origin in ("tool", "untrusted")
-        if target and _is_copied(target, name, value, places):
-            matches += [_Match(path, value, target, identifies=False)] if is_from_a_result else []
+        if target and _is_copied(target, argument):
+            yield from [_Match(path, argument.value, target)] if argument.is_from_a_result else []
             continue
-        is_first = _argument(path) == first_argument
-        if places and _identifies(places[0], name, value, is_from_a_result=is_from_a_result, is_first=is_first):
-            matches.append(_Match(path, value, places[0], identifies=True, rivals=_rivals(places, name, value)))
-            targets.setdefault(_holder(path), places[0])
-        elif source and is_from_a_result and places:
-            cited = next((place for place in places if place.reading.key == source.key), places[0])
-            matches.append(_Match(path, value, cited, identifies=False))
-    return matches
+        choice = argument.choose(columns[call.tool, _parameter(path)])
+        # That another record has the value which this one is given says nothing.
+        is_a_setting = target is not None and argument.name in target.record
+        if choice and (choice.place.leads or not is_a_setting):
+            yield _Match(path, argument.value, choice.place, choice)
+            if choice.is_sure:
+                targets.setdefault(_holder(path), choice.place)
+        elif argument.is_from_a_result and argument.places:
+            cited = (place for place in argument.places if place.reading.key == sources[path].key)
+            yield _Match(path, argument.value, next(cited, argument.places[0]))
 
 
 def _stored_place(source: Source | None) -> list[Place]:
@@ -179,54 +216,15 @@ def _stored_place(source: Source | None) -> list[Place]:
     if source is None or not source.record:
         return []
     reading = Reading(source.key, _keys.tool_of(source.key), {}, None, (0, 0), untrusted=source.origin == "untrusted")
-    return [Place(reading, source.record, leads=next(iter(source.record.values())) == source.value)]
+    return [Place(reading, source.record, leads=True)]
 
 
-def _is_copied(target: Place, name: str, value: Any, places: list[Place]) -> bool:
+def _is_copied(target: Place, argument: Argument) -> bool:
     """Whether a value was taken from the record that the call acts on, and names no record of its own."""
-    text = as_text(value)
+    text = as_text(argument.value)
     fields = [path for path, held in fields_of(target.record).items() if could_identify(held) and as_text(held) == text]
-    has_its_own = bool(places) and places[0].leads and places[0].record is not target.record
-    return bool(fields) and (not has_its_own or (name in fields and _is_short_number(value)))
-
-
-def _identifies(place: Place, name: str, value: Any, *, is_from_a_result: bool, is_first: bool) -> bool:
-    """A value from elsewhere may stand in a record by chance, and a short number very likely does."""
-    if not place.is_unique:
-        return False
-    if is_from_a_result:
-        return place.leads or is_first or place.echo > 0 or not _is_short_number(value)
-    is_named_alike = place.field == name
-    if _is_short_number(value):
-        return (place.leads or place.echo > 0) and (is_first or is_named_alike)
-    return place.leads or (place.echo > 0 and is_first) or (is_first and is_named_alike)
-
-
-def _is_short_number(value: Any) -> bool:
-    text = as_text(value)
-    return isinstance(value, float) or (len(text) <= _SHORT_NUMBER_DIGITS and text.isdigit())
-
-
-def _rivals(places: list[Place], name: str, value: Any) -> list[Place]:
-    """Other things with as good a claim to the value, as when a customer and an order both have the number 7."""
-    chosen = [places[0]]
-    for place in places if as_text(value).isdigit() else ():
-        is_as_good = place.leads and not place.reading.is_of_a_write and place.echo >= 0
-        is_settled = chosen[0].field == name != place.field or place.reading.untrusted > chosen[0].reading.untrusted
-        is_new = not any(_is_same_thing(each, place) for each in chosen)
-        if is_as_good and is_new and not is_settled:
-            chosen.append(place)
-    return chosen[1 : _MAX_RIVALS + 1]
-
-
-def _is_same_thing(one: Place, other: Place) -> bool:
-    """Two tools may give objects of one shape for different things, so then their values must agree too."""
-    if one.record is other.record:
-        return True
-    if one.reading.tool == other.reading.tool:
-        return is_read_again(one, other)
-    shared = one.record.keys() & other.record.keys() - {one.field}
-    return 2 * sum(one.record[field] == other.record[field] for field in shared) >= max(len(shared), 1)
+    has_its_own = any(place.leads and place.record is not target.record for place in argument.places[:1])
+    return bool(fields) and (not has_its_own or (argument.name in fields and argument.is_short_number))
 
 
 def _described(call: ShownCall, matches: list[_Match], limit: int) -> ShownCall:
@@ -236,12 +234,14 @@ def _described(call: ShownCall, matches: list[_Match], limit: int) -> ShownCall:
             match.place.reading.tool,
             untrusted=match.place.reading.untrusted,
             is_from_earlier_turn=match.place.reading.order[0] < 0,
-            rivals=[(each.reading.tool, abridged(each.record, _LEAST_CHARS)) for each in match.rivals],
+            rivals=[(each.reading.tool, abridged(each.record, _LEAST_CHARS)) for each in match.candidates],
+            held_as=None if match.is_sure or match.candidates else match.place.field,
         )
         for match in matches
-        if match.identifies
+        if match.choice
     ]
-    return replace(call, sources=_sources(call, matches, limit), targets=targets, old=dict(_old_values(call, matches)))
+    sources = _sources(call, [match for match in matches if not match.candidates], limit)
+    return replace(call, sources=sources, targets=targets, old=dict(_old_values(call, matches)))
 
 
 def _sources(call: ShownCall, matches: list[_Match], limit: int | None) -> list[Source]:
@@ -270,16 +270,20 @@ def _recited(source: Source, match: _Match) -> Source:
 def _old_values(call: ShownCall, matches: list[_Match]) -> Iterator[tuple[str, Any]]:
     """What the record holds now, for each argument that gives one of its fields another value."""
     first_argument = next(iter(call.args), "")
+    first_value = call.args.get(first_argument)
+    has_no_record = not any(match.choice for match in matches if match.path == first_argument)
+    if has_no_record and (is_code(first_value) or as_text(first_value).isdigit()):
+        return  # The call may act on a thing that was never read, and only refer to the records that follow.
     changed: dict[str, _Match] = {}
     for match in matches:
-        if match.identifies and (match.place.leads or _argument(match.path) == first_argument):
+        if match.choice and (match.place.leads or _argument(match.path) == first_argument):
             changed.setdefault(_holder(match.path), match)
     groups: dict[str, list[tuple[str, Any]]] = {}
     for path, value in _settings(call.args):
         holder = _holder(path)
         while holder and holder not in changed:
             holder = _holder(holder)
-        if holder in changed and path != changed[holder].path:
+        if holder in changed and changed[holder].is_sure and path != changed[holder].path:
             groups.setdefault(holder, []).append((path, value))
     for holder, arguments in groups.items():
         for path, new, old in _paired(arguments, changed[holder].place.record):
@@ -316,6 +320,11 @@ def _settings(args: dict[str, Any]) -> Iterator[tuple[str, Any]]:
 def _holder(path: str) -> str:
     """The path of the object in which an argument stands."""
     return path.rpartition(".")[0]
+
+
+def _parameter(path: str) -> str:
+    """The same for every item of a list."""
+    return f"{_argument(path)}.{last_name(path)}"
 
 
 def _argument(path: str) -> str:

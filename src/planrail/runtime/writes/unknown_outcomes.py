@@ -94,9 +94,8 @@ async def _ask(scope: Scope, key: str, write: Write) -> str:
     state = scope.state
     call = describe_call(write.tool, write.args)
     data = UnknownOutcome(ShownCall(write.tool, write.args)).to_data()
-    answered = await ask(
-        scope, key, "outcome", state.say("outcome", call=call), data, known=lambda _: _given_answer(scope, write)
-    )
+    text = state.say("outcome_of_crash" if write.has_crashed and write.has_result else "outcome", call=call)
+    answered = await ask(scope, key, "outcome", text, data, known=lambda _: _given_answer(scope, write))
     for number in count(1):
         again = _keys.follow_up(key, number)
         is_new = state.stored(QuestionAsked, again) is None

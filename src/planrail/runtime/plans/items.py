@@ -1,0 +1,71 @@
+"""The one approval for the writes of a `for_each` whose items were not known when its plan was approved."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from planrail import _keys
+from planrail.errors import ToolError
+from planrail.events import ToolFinished, ToolStarted
+from planrail.questions.kinds import BatchApproval
+from planrail.runtime.scope import Scope
+from planrail.runtime.writes.approval import approve
+from planrail.runtime.writes.path import Vetted, vet
+from planrail.runtime.writes.proposal import Caller, propose
+from planrail.tools import Tool
+
+
+class ItemsDeclined(ToolError):
+    """The user said no to a step's writes, so none of its items ran."""
+
+    def __init__(self, refusal: str, *, holds_back_others: bool) -> None:
+        super().__init__(refusal, code="refused")
+        self.holds_back_others = holds_back_others
+        """Whether the step had items that the question did not list."""
+
+
+async def approved_items(
+    scope: Scope, step: str, tool: Tool, caller: Caller, items: Sequence[tuple[Scope, dict[str, Any] | None]]
+) -> set[int]:
+    """The places of the items whose calls the user approves at once. Any other asks for itself, if it has to.
+
+    Each item comes with its scope and its arguments, which are `None` if they cannot be worked out.
+    """
+    state = scope.state
+    vetted: dict[int, Vetted] = {}
+
+    async def vet_items(places: Sequence[int]) -> None:
+        for place in places:
+            if place not in vetted and (args := items[place][1]) is not None:
+                with suppress(ToolError):  # The item will fail on this, and say why.
+                    proposal = propose(scope, tool, tool.validate(args), replace(caller, guesses="mark_all"))
+                    vetted[place] = await vet(scope, proposal)
+
+    async def work_out() -> list[int]:
+        if any(_has_begun(each, tool) for each, _ in items):
+            return []
+        await vet_items(range(len(items)))
+        places = [place for place, each in vetted.items() if each.joins_a_batch]
+        return places if len(places) > 1 else []
+
+    # Recorded, because a resume knows of the writes that have been made since.
+    if not (listed := await scope.record("planrail:listed", work_out, if_any=True)):
+        return set()
+    await vet_items(listed)
+    calls = [vetted[place].proposal.shown(step=step) for place in listed if place in vetted]
+    text = state.say("step_writes", step=step, count=len(listed))
+    verdict = await approve(scope, partial(scope.key, "review"), text, BatchApproval(calls))
+    if verdict.is_rejection:
+        phrase = "you_declined_because" if verdict.reason else "you_declined"
+        refusal = state.say(phrase, call=f"{len(listed)} × {tool.name}", reason=verdict.reason)
+        raise ItemsDeclined(refusal, holds_back_others=len(listed) < len(items))
+    return set(listed) if verdict.consent.approved else set()
+
+
+def _has_begun(item: Scope, tool: Tool) -> bool:
+    """Whether an earlier attempt has made the item's call, or asked about it."""
+    state = item.state
+    key = _keys.child(item.path, _keys.safe_name(f"tool:{tool.name}"), 0)
+    return bool(state.stored(ToolStarted, key) or state.stored(ToolFinished, key) or state.questions_under(key))
