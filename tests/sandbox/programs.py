@@ -4,6 +4,8 @@ They do no arithmetic on floats, which the sandbox does in decimals on purpose. 
 differences in errors that docs/programs.md names.
 """
 
+import re
+
 TEXTS = ["Ana Lima", "2024-03-05", "total: 5\n", "a,b;;c", "", "  pad \t", "José ÑU straße", "订单12号 ３个", "x_1 y²"]
 TEXTS += ["one\ntwo\r\nthree", "camelCaseName", "$1,234.50", "aab abb", "İi e\u0301", 'it\'s "q"', "-12", "1_0", "7.50"]
 ATOMS = [
@@ -269,4 +271,37 @@ except (KeyError, AssertionError, RuntimeError) as error:
 """
 
 
-KINDS = [patterns, iterators, dates, sorting, money, tables, strings, exceptions]
+VALUES = ["2", "-3", "7.5", "0.1", "90 / 2", "None", "'a'", "'１２'", "[1, 2]", "(2,)", "{1}", "{'a': 1}", "Decimal('1.10')"]
+VALUES += ["timedelta(hours=1)", "date(2024, 3, 5)", "Counter('aab')", "deque([1])", "Row(1)", "iter([1])"]
+USES = """
+timedelta(hours=A); timedelta(A, minutes=B); Span(seconds=A); dt.timedelta(weeks=A); s * A; A * s; s / A; s // A; A < B
+statistics.mean([A, B]); statistics.mean([Decimal('2.30'), A]); statistics.median([A, B]); statistics.stdev([A, B])
+m.start('n'); m.span('n'); m.end('x'); m.span(A); m.groups(A); m.groups(default=A); m.groupdict(A); m.lastgroup
+OrderedDict(a=1).move_to_end('a'); OrderedDict(a=1).popitem(last=False); json.dumps(A); json.loads('1', strict=False)
+int(A); float(A); round(A); abs(A); len(A); sorted(A); list(A); math.floor(A); Decimal(A); A[0]; A['a']; A in B; -A
+sorted({1}.union(A, B)); date(2024, 3, 5).replace(A); date(2024, 3, 5) + A; 'é'.encode('latin-1'); bytearray(1)
+operator.mul(Decimal(2), A); operator.neg(A); heapq.heapify([A]); functools.reduce(operator.add, [[1], A]); max(A, B)
+'-'.join(A); 'a b'.split(A); dict(A); A.get('a'); A.lower(); range(A); A | B; '%d' % A; list(reversed(A))
+"""
+
+
+def caught(random):
+    """An `except` catches what CPython raises, and never a gap of the sandbox."""
+    use = random.choice(USES.strip().replace("\n", "; ").split("; "))
+    use = re.sub(r"\b[AB]\b", lambda _: f"({random.choice(VALUES)})", use)
+    return f"""
+import datetime as dt, functools, heapq, json, math, operator, re, statistics
+from collections import Counter, OrderedDict, deque, namedtuple
+from datetime import date, timedelta, timedelta as Span
+from decimal import Decimal
+Row = namedtuple('Row', 'a')
+s = timedelta(minutes=50)
+m = re.search(r'(a)(b)? (?P<n>[0-9]+)', 'a 12')
+try:
+    out = re.sub('<.*>', 'object', repr({use}))
+except Exception:
+    out = 'caught'
+"""
+
+
+KINDS = [patterns, iterators, dates, sorting, money, tables, strings, exceptions, caught]

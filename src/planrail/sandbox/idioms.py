@@ -14,6 +14,7 @@ _STAND_INS = {
     "collections.OrderedDict": "__dict",
     "itertools.groupby": "__groupby",
     "math.fsum": "__sum",
+    "statistics.mean": "__mean",
     "sys.exit": "__exit",
     "time.strptime": "__date_method(__time_module, 'strptime')",
 }
@@ -37,6 +38,9 @@ class Idioms(ast.NodeTransformer):
         self._reads = _reads_in(tree)
         self._own = names_in(tree, ast.Store) | parameters_in(tree)
         self._own |= {node.name for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)}
+        aliases = [node for node in ast.walk(tree) if isinstance(node, ast.alias)]
+        self._timedeltas = {"timedelta", *(each.asname for each in aliases if each.name == "timedelta" and each.asname)}
+        _refuse_quoted_decimals(tree)
 
     def visit_Import(self, node: ast.Import | ast.ImportFrom) -> list[ast.stmt]:
         return [ast.copy_location(self._import(node, alias), node) for alias in node.names]
@@ -140,6 +144,13 @@ class Idioms(ast.NodeTransformer):
                 return call_of("__sort", values, keywords=node.keywords)
             case ast.Attribute(owner, method), _ if method in DATE_METHODS:
                 node.func = call_of("__date_method", owner, ast.Constant(method))
+            case ast.Attribute(owner, "groups"), _ if node.args or node.keywords:
+                return call_of("__groups", owner, *node.args, keywords=node.keywords)
+            case ast.Attribute(owner, "start" | "end" | "span"), [group] if _is_plain_call(node):
+                by_number = f"__match.{name}(__group_number(__match, __group))"
+                return ast.Call(lambda_of("__match, __group", expression(by_number)), [owner, group], [])
+            case ast.Name() | ast.Attribute(), _ if name in self._timedeltas:
+                return call_of("__span_of", node.func, *node.args, keywords=node.keywords)
         return node
 
     def _as_function(self, node: ast.expr) -> ast.expr:
@@ -155,6 +166,18 @@ class Idioms(ast.NodeTransformer):
     def _method_call(self, holder: ast.expr, method: str) -> ast.expr:
         call: ast.expr = self.visit(ast.Call(ast.Attribute(holder, method), [ast.Name("__value", ast.Load())], []))
         return call
+
+
+def _is_plain_call(node: ast.Call) -> bool:
+    return not node.keywords and not any(isinstance(each, ast.Starred) for each in node.args)
+
+
+def _refuse_quoted_decimals(tree: ast.Module) -> None:
+    """Monty's writer takes a Decimal for text."""
+    lines = {name_of(node): node.lineno for node in ast.walk(tree) if isinstance(node, ast.Name | ast.Attribute)}
+    if "QUOTE_NONNUMERIC" in lines and "Decimal" in lines:
+        problem = "The sandbox cannot use QUOTE_NONNUMERIC with Decimal. Use floats, or another way of quoting."
+        raise ProgramError(problem, lines["QUOTE_NONNUMERIC"])
 
 
 def _lazy(value: ast.expr, loops: list[ast.comprehension]) -> ast.expr:

@@ -25,7 +25,7 @@ from planrail.sandbox.compiler import (
     compile_variable,
     parse,
 )
-from planrail.sandbox.services import advice_on
+from planrail.sandbox.gaps import advice_on
 from planrail.sandbox.values import holds_pending
 from planrail.sandbox.values import plain as plain
 from planrail.sandbox.workers import MAX_BYTES, MAX_SECONDS, Session, is_exhaustion

@@ -1,9 +1,6 @@
 """What a program has CPython do for it, because Monty would do it differently. Each is pure, and quick on any input."""
 
-import collections
 import datetime
-import decimal
-import importlib
 import re
 import time
 from collections.abc import Callable
@@ -11,18 +8,11 @@ from typing import Any
 
 import pydantic_monty as monty
 
+from planrail.sandbox.gaps import SAMPLES, advice_on, type_has
 from planrail.sandbox.idioms import DATE_METHODS
 from planrail.sandbox.patterns import Unsupported, template_parts, translate
 
 _MAX_TEXT_CHARS = 20_000
-_MODULES = "base64 bisect collections copy csv dataclasses datetime decimal functools hashlib itertools json math "
-_MODULES += "os random re statistics sys time typing unicodedata"
-_KINDS: list[type] = [bool, bytes, dict, float, frozenset, int, list, range, set, str, tuple, re.Match, decimal.Decimal]
-_KINDS += [datetime.date, datetime.datetime, datetime.time, datetime.timedelta, datetime.timezone, decimal.Context]
-_KINDS += [collections.Counter, collections.defaultdict, collections.deque]
-_TYPES = {kind.__name__: kind for kind in _KINDS}
-_NO_ATTRIBUTE = re.compile(r"(module )?'([\w.]+)'(?: object)? has no attribute '(\w+)'")
-_MONTYS_OWN = re.compile(r"\b[Mm]onty\b|not (yet )?supported in |not yet (supported|implemented)|backtrack")
 
 
 def serve(name: str = "", *args: Any) -> monty.ExternalResult:
@@ -39,50 +29,26 @@ def serve(name: str = "", *args: Any) -> monty.ExternalResult:
         return {"exception": error}
 
 
-def advice_on(kind: str, message: str) -> str | None:
-    """What to tell the model, if this error is a lack of the sandbox and CPython would not have raised it."""
-    if kind == "NotImplementedError" and message.startswith("The sandbox cannot"):
-        return message
-    if kind == "NotImplementedError" and "cannot suspend" in message:
-        return (
-            "The sandbox cannot call a tool, parse a date or use a new pattern from inside this built-in function. "
-            "Compute the values first, in a list comprehension or a for loop."
-        )
-    if kind == "AttributeError" and (found := _NO_ATTRIBUTE.search(message)):
-        is_module, owner, name = found.groups()
-        if owner.startswith("__") or (_module_has(owner, name) if is_module else _type_has(owner, name)):
-            return (
-                f"The sandbox cannot use {owner.lstrip('_')}.{name} in this way. If it is a method, call it directly "
-                "or in a lambda. If that fails too, compute the value with plainer code."
-            )
-    if kind != "AttributeError" and _MONTYS_OWN.search(message):
-        return f"{kind}: {message}. That is a limit of the sandbox, so write it with plainer code."
-    return None
-
-
-def _type_has(owner: str, name: str) -> bool:
-    kind = _TYPES.get(owner.rpartition(".")[2])
-    return kind is not None and hasattr(kind, name)
-
-
-def _module_has(module: str, name: str) -> bool:
-    return module in _MODULES.split() and hasattr(importlib.import_module(module), name)
-
-
 def _date_method(owner: Any, name: str, *args: Any) -> Any:
     """`owner` is a date, or the name of a class of `datetime`, or "time module"."""
     if name not in DATE_METHODS:
         raise AttributeError(name)
     if isinstance(owner, str):
-        owner = time if owner == "time module" else _TYPES[owner]
+        owner = time if owner == "time module" else type(SAMPLES[owner])
     result = getattr(owner, name)(*args)
     return tuple(result) if isinstance(result, tuple) else result
+
+
+def _scale(span: datetime.timedelta, sign: str, factor: float) -> datetime.timedelta:
+    return span * factor if sign == "*" else span / factor
 
 
 _SERVICES: dict[str, Callable[..., Any]] = {
     "advice": advice_on,
     "date": _date_method,
-    "has": _type_has,
+    "has": type_has,
     "pattern": translate,
+    "scale": _scale,
     "template": template_parts,
+    "timedelta": lambda args, kwargs: datetime.timedelta(*args, **kwargs),
 }

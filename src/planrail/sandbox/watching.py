@@ -3,6 +3,7 @@
 import ast
 import builtins
 from collections.abc import Collection, Iterator
+from itertools import takewhile
 from typing import Literal
 
 from planrail.sandbox.syntax import ProgramError, call_of, expression, lambda_of, name_of
@@ -31,8 +32,11 @@ class Watcher(ast.NodeTransformer):
         self._functions = {node.name for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)}
         imported = {node.asname or node.name for node in ast.walk(tree) if isinstance(node, ast.alias)}
         self._library = {*imported, *dir(builtins), "date", "datetime", "timedelta"} - self._functions
+        self._shares_names = any(isinstance(node, ast.Global | ast.Nonlocal) for node in ast.walk(tree))
         self._is_in_function = False
         self._is_in_while = False
+        self._last_steps: set[ast.stmt] = set()
+        """Statements from which their function only computes its value, so it does not matter where that returns."""
 
     def visit(self, node: ast.AST) -> ast.AST:
         if isinstance(node, ast.ClassDef):  # Its own body can hold only definitions.
@@ -67,11 +71,17 @@ class Watcher(ast.NodeTransformer):
         return body
 
     def _function(self, node: ast.FunctionDef) -> ast.FunctionDef:
+        self._last_steps.update(takewhile(self._only_computes, reversed(node.body)))
         was_in_function = self._is_in_function
         self._is_in_function = True
         self.generic_visit(node)
         self._is_in_function = was_in_function
         return node
+
+    def _only_computes(self, node: ast.stmt) -> bool:
+        parts = list(ast.walk(node))
+        jumps = any(self._is_jump(each) and not isinstance(each, ast.Return) for each in parts)
+        return not (jumps or self._sites_in(node) or any(map(_changed_by, parts)) or self._shares_names)
 
     def _guarded(self, node: ast.AST) -> ast.AST:
         """The node with its parts watched, and with each test of a value made to fail on a pending one."""
@@ -138,7 +148,8 @@ class Watcher(ast.NodeTransformer):
             sites = [_UNKNOWN_SITE]
         returns = any(isinstance(each, ast.Return) for each in parts)
         reach: _Reach = "none"
-        if any(self._is_jump(each) for each in parts if not (each is node and returns)):
+        jumps = any(self._is_jump(each) for each in parts if not (each is node and returns))
+        if jumps and node not in self._last_steps:
             reach = "loops" if self._is_in_while else "leaves"
         elif changed and (self._is_in_function or "" in changed):  # To mark a name there would make it a local one.
             reach = "leaves"
