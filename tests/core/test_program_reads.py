@@ -99,6 +99,76 @@ async def test_one_mistake_in_a_loop_does_not_shut_its_tool_off(books):
     assert result.output == "50"
 
 
+@pytest.mark.parametrize(("last", "together"), [("return text[0]", True), ('return get_note("INV-101")', False)])
+async def test_reads_overlap_past_a_guard_clause_that_can_skip_no_call(last, together):
+    notes = Notes(Books(count=5))
+    source = f"""
+    def first(invoice_id):
+        text = describe(invoice_id)
+        if not text:
+            return ""
+        {last}
+    answer(len([first(each["id"]) for each in list_invoices()]))
+    """
+    result = await notes.agent(code(source)).run("Count from INV-101")
+    assert (result.output, len(notes.made), notes.most > 1) == ("5", 5, together)
+
+
+COUNT_GOOD = """
+good = 0
+for each in list_invoices():
+    try:
+        good += fetch(each["id"])
+    except RuntimeError:
+        {}
+answer(good)
+"""
+
+
+def fetching(bad, made, polled=False):
+    @tool(effect="read", polled=polled)
+    async def fetch(invoice_id: str) -> int:
+        """Fetch an invoice."""
+        made.append(invoice_id)
+        if invoice_id in bad:
+            raise TimeoutError
+        return 1
+
+    return fetch
+
+
+@pytest.mark.parametrize("polled", [False, True])
+async def test_a_few_bad_records_do_not_shut_their_tool_off(polled):
+    fetch = fetching({"INV-104", "INV-120", "INV-141"}, [], polled)
+    result = await Books(count=100).agent(code(COUNT_GOOD.format("pass")), tools=[fetch]).run("Count")
+    assert (result.output, len(result.calls)) == ("97", 101)
+
+
+@pytest.mark.parametrize(("polled", "good", "most"), [(False, 0, 64), (True, 0, 1), (True, 5, 8)])
+async def test_an_outage_shuts_its_tool_off_and_no_read_is_counted_twice(polled, good, most):
+    books = Books(count=150)
+    made = []
+    fetch = fetching({each["id"] for each in books.invoices[good:]}, made, polled)
+    result = await books.agent(code(COUNT_GOOD.format("pass")), tools=[fetch]).run("Count")
+    assert (result.output, len(result.calls), len(set(made))) == (str(good), 151, most)
+
+
+async def test_failures_that_lead_to_writes_waste_few_reads():
+    books = Books(count=100)
+    fetch = fetching({each["id"] for each in books.invoices[5::5]}, [])
+    agent = books.agent(code(COUNT_GOOD.format('send_email(each["customer"], each["id"])')), tools=[fetch])
+    result = await agent.run("Count", ask=Asker())
+    assert (result.output, len(books.written)) == ("81", 19)
+    assert sum(each.tool == "fetch" and "rehearsal" not in each.key for each in result.calls) <= 164
+
+
+async def test_a_mistake_in_a_loop_leaves_calls_for_the_next_program(books):
+    wrong = code('[describe(each["id"].lower()) for each in list_invoices()]')
+    right = code('answer(len([describe(each["id"]) for each in list_invoices()[:15]]))')
+    result = await Notes(books).agent(wrong, right, limits=Limits(tool_calls=40)).run("Count")
+    assert result.output == "15"
+
+
 async def test_reads_ahead_keep_to_the_limit(books):
     notes = Notes(books)
     source = 'answer([describe(each["id"]) for each in list_invoices()])'
@@ -196,3 +266,16 @@ async def test_what_ask_model_says_gains_no_trust_by_passing_through_code(books,
     origins = {source["value"]: source["origin"] for call in reversed(shown) for source in call["sources"]}
     assert origins[address.lower()] == ("untrusted" if "thief" in address else "untraced")
     assert origins[9422] == "untraced"
+
+
+@pytest.mark.parametrize(
+    "shifted", [{"0": "late", "1": "torn", "2": "late"}, {"1": "late", "2": "late", "3": "torn", "4": "late"}]
+)
+async def test_a_reply_whose_numbers_are_off_is_not_used_at_all(books, shifted):
+    source = code('answer(ask_model("About?", ["a", "b", "c"], choices=["late", "torn"]))')
+
+    def again(request):
+        return Judge(lambda item: "torn" if item == "b" else "late")(request)
+
+    result = await books.agent(source, shifted, again, again).run("Label them")
+    assert json.loads(result.output) == ["late", "torn", "late"]

@@ -236,3 +236,72 @@ async def test_a_write_that_was_replaced_by_a_later_approval_is_no_finding(books
         "Refund 100 on INV-101, the rest on INV-102, and archive INV-104", ask=Asker()
     )
     assert [each.tool for each in result.findings] == ["archive"]
+
+
+# Nested agents
+
+
+def clerk_of(books):
+    return books.agent(code(ARCHIVE_PAID), name="clerk")
+
+
+@pytest.mark.parametrize("answer", [False, True])
+async def test_a_no_to_a_nested_agents_program_is_a_finding_whatever_its_caller_says(books, answer):
+    agent = Agent(ScriptedModel(call("clerk", task=ARCHIVE), "All done."), tools=[clerk_of(books)], strategy="react")
+    result = await agent.run(ARCHIVE)
+    result = await agent.resume(result.id, answers={result.questions[0].id: answer})
+    assert (result.output, len(books.written)) == ("All done.", 10 if answer else 0)
+    found = [(each.kind, 'archive(invoice_id="INV-102")' in each.message) for each in result.findings]
+    assert found == ([] if answer else [("failed_write", True)])
+
+
+@pytest.mark.parametrize("writes", [False, True])
+async def test_an_approval_says_that_a_nested_agent_may_write_next(books, writes):
+    clerk = clerk_of(books) if writes else Agent(ScriptedModel("Fine."), tools=[books.get_note], name="clerk")
+    result = await books.agent(code('archive("INV-101")\nclerk("Go on")'), tools=[clerk]).run("Archive INV-101")
+    assert (("delegates", 2) in gaps(result.questions[0])) == writes
+
+
+# A repeatable write in a program that is sent again
+
+BOTH = 'for name in ["Ana", "Bo"]:\n    point(name)\n'
+CHECK = 'point("Ana")\n'
+FIX = 'archive("INV-102")\n'
+FAIL = "[][0]"
+
+
+@pytest.mark.parametrize("approve", [False, True])
+@pytest.mark.parametrize(
+    ("programs", "made", "is_doubted"),
+    [
+        ([BOTH + FAIL, BOTH], "Ana Bo", False),
+        ([BOTH + FAIL, BOTH + FAIL, BOTH + CHECK], "Ana Bo Ana", False),
+        ([FIX + BOTH + FAIL, FIX + BOTH], "Ana Bo", False),
+        ([BOTH + FIX + FAIL, BOTH + FIX], "Ana Bo", False),
+        ([BOTH + FAIL, 'point("Bo")\n' + CHECK], "Ana Bo", True),
+        ([CHECK + FAIL, FIX + CHECK], "Ana Ana", False),
+        ([CHECK + FIX + FAIL, CHECK], "Ana Ana", False),
+        ([CHECK + FIX + FAIL, CHECK + FIX + CHECK], "Ana Ana", False),
+        ([CHECK + FAIL, FIX + FAIL, CHECK], "Ana Ana", False),
+        (['assert point("Ana") == 0', 'point("Bo")\n' + CHECK], "Ana Bo Ana", False),
+        ([CHECK + "print(1)", CHECK], "Ana Ana", False),
+    ],
+)
+async def test_a_repeatable_write_is_made_again_only_after_another_write(books, programs, made, is_doubted, approve):
+    points = []
+
+    @tool(effect="write", repeatable=True, approve=approve)
+    def point(name: str) -> int:
+        """Give a point."""
+        points.append(name)
+        return len(points)
+
+    agent = books.agent(*map(code, programs[:-1]), code(programs[-1] + 'answer("Done.")'), tools=[point])
+    result = await agent.run("Points for Ana and Bo, and archive INV-102")
+    listed = []
+    while result.questions:
+        [question] = result.questions
+        listed += [row[1] for row in rows(question) if row[0] == "point"]
+        result = await agent.resume(result.id, answers={question.id: True})
+    assert (result.output, points, listed) == ("Done.", made.split(), points if approve else [])
+    assert {each.kind for each in result.findings} == ({"repeat_not_run"} if is_doubted else set())

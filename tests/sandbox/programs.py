@@ -271,7 +271,21 @@ except (KeyError, AssertionError, RuntimeError) as error:
 """
 
 
-VALUES = ["2", "-3", "7.5", "0.1", "90 / 2", "None", "'a'", "'１２'", "[1, 2]", "(2,)", "{1}", "{'a': 1}", "Decimal('1.10')"]
+VALUES = [
+    "2",
+    "-3",
+    "7.5",
+    "0.1",
+    "90 / 2",
+    "None",
+    "'a'",
+    "'１２'",
+    "[1, 2]",
+    "(2,)",
+    "{1}",
+    "{'a': 1}",
+    "Decimal('1.10')",
+]
 VALUES += ["timedelta(hours=1)", "date(2024, 3, 5)", "Counter('aab')", "deque([1])", "Row(1)", "iter([1])"]
 USES = """
 timedelta(hours=A); timedelta(A, minutes=B); Span(seconds=A); dt.timedelta(weeks=A); s * A; A * s; s / A; s // A; A < B

@@ -38,7 +38,7 @@ async def rehearsal(opened, first):
         ("r = write(1)\nif 'error' in str(r).lower(): undo(2)", [1], 2),
         ("r = write(1)\nif r['ok']: answer('Done.')\nundo(2)", [1], 2),
         ("bad = []\nif not write(1): bad.append(1)\nif bad: undo(2)", [1], 3),
-        ("def ok(r):\n    if r['error']: return False\n    return True\nif ok(write(1)): write(2)", [1], 2),
+        ("def ok(r):\n    if r['error']: return False\n    return True\nif ok(write(1)): write(2)", [1], 4),
         ("for n in range(3):\n    if write(n)['error']: break", [0, 1, 2], 2),
         ("for n in range(3):\n    if write(7)['ok']: break", [7], 2),
         ("while True:\n    if write(7)['ok']: break", [7], 2),

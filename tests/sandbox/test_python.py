@@ -35,6 +35,56 @@ async def test_a_lack_of_the_sandbox_cannot_be_caught(lack):
     assert raised.value.line == 3
 
 
+@pytest.mark.parametrize(
+    ("gap", "advice"),
+    [
+        ("from typing import NamedTuple; NamedTuple", "namedtuple"),
+        ("import zoneinfo; zoneinfo", "timezone"),
+        ("import heapq; heapq.heapify([])", "plain list"),
+        ("from collections import OrderedDict; OrderedDict(a=1).move_to_end('a')", "pop"),
+        ("import json, collections; json.dumps(collections.namedtuple('P', 'a')(1))", "list or a dict"),
+        ("{1}.union([2], [3])", "plainest form"),
+        ("float('１２')", "0 to 9"),
+        ("raise ValueError(42)", "str"),
+        ("import csv, decimal; csv.QUOTE_NONNUMERIC, decimal.Decimal", "floats"),
+    ],
+)
+async def test_a_gap_that_looks_like_an_ordinary_error_says_what_to_write(gap, advice):
+    with pytest.raises(ProgramError, match=f"The sandbox.*{advice}"):
+        await calls_of(f"try:\n    {gap}\nexcept Exception:\n    pass")
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        "float(None)",
+        "float('十')",
+        "D(1) + 0.5",
+        "date.today() < 'a'",
+        "json.dumps(D(1))",
+        "timedelta('1')",
+        "nameless",
+    ],
+)
+async def test_an_error_that_cpython_raises_too_can_be_caught(error):
+    source = f"import json\nfrom decimal import Decimal as D\ntry:\n    {error}\nexcept Exception:\n    write(1)"
+    assert await calls_of(source) == [("write", 1)]
+
+
+@pytest.mark.parametrize(
+    ("source", "expected"),
+    [
+        ("str(timedelta(hours=7.5) + 1.5 * timedelta(minutes=90 / 2) / 0.5)", "9:45:00"),
+        ("str(statistics.mean([Decimal('1.10'), Decimal('2.30')]))", "1.7"),
+        ("(m := re.search('(a)(b)?(?P<n>c)', '-ac')).span('n'), m.groups('')", ((2, 3), ("a", "", "c"))),
+        ("divmod(1.0, 0.1), divmod(-7, 2)", ((10.0, 0.0), (-4, 1))),
+    ],
+)
+async def test_everyday_code_that_monty_lacks_works(source, expected):
+    opening = "import re, statistics\nfrom decimal import Decimal"
+    assert await calls_of(f"{opening}\nwrite(({source}))") == [("write", expected)]
+
+
 @pytest.mark.parametrize("formula", ["round(2.675, 2)", "round(2.5)", "round(0.125, 2)", "round(1250, -2)"])
 async def test_a_plan_rounds_as_a_program_does(formula):
     assert await calls_of(f"write({formula})") == [("write", float(compute(formula, {})))]

@@ -21,6 +21,14 @@ PHRASES = {
         "Its writes keep turning out otherwise than foreseen, so those from line {line} on are asked about later.",
         "它的写操作屡次与预计的不同，因此从第 {line} 行起的写操作会另行询问。",
     ),
+    "gap_delegates": (
+        "It may make other writes, since line {line} hands a task to another agent. Those are asked about later.",
+        "它还可能执行其他写操作，因为第 {line} 行把任务交给了另一个智能体。届时会另行询问。",
+    ),
+    "program_said_no": (
+        "A program was rejected, so it did not make {calls}.",
+        "程序被拒绝，因此没有执行 {calls}。",
+    ),
     "program_cut_off_one": (
         "A program stopped before {calls}, and no later one made that write.",
         "程序在执行 {calls} 之前停止了，之后也没有再执行它。",

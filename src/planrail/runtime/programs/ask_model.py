@@ -128,10 +128,15 @@ class _Asking:
 
 
 def _answers_in(reply: str, count: int) -> list[Any]:
-    """What a reply says of each item, or `None`. A bare list counts only if it is of the right length."""
+    """What a reply says of each item, or `None`.
+
+    A list of the wrong length, or a number that no item has, shows that any answer may be a neighbour's.
+    """
     found: Any = next(json_values(reply), None)
     if isinstance(found, dict) and len(found) == 1 and "1" not in found:
         [found] = found.values()  # Such as {"answers": ...}.
     if isinstance(found, dict):
-        return [found.get(str(number)) for number in range(1, count + 1)]
+        numbers = [str(number) for number in range(1, count + 1)]
+        is_misnumbered = any(key.lstrip("-").isdecimal() and key not in numbers for key in found)
+        return [None if is_misnumbered else found.get(number) for number in numbers]
     return found if isinstance(found, list) and len(found) == count else [None] * count

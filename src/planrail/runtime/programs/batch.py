@@ -15,13 +15,14 @@ from planrail.questions.kinds import BatchApproval, ShownCall
 from planrail.runtime.programs.calls import Bound, Calls, name_of
 from planrail.runtime.programs.output import MAX_LISTED_WRITES
 from planrail.runtime.programs.rehearsal import Gap, Handover, Reach, Rehearsal, Rehearsed
+from planrail.runtime.programs.resending import Resending
 from planrail.runtime.programs.unmade import Unmade
 from planrail.runtime.scope import Scope
 from planrail.runtime.writes.approval import approve
 from planrail.runtime.writes.proposal import Consent
 from planrail.sandbox.interpreter import Call, Interpreter
 
-_SEEN_TO_THE_END = {"reads_after_write", "repeats"}
+_SEEN_TO_THE_END = {"reads_after_write", "repeats", "delegates"}
 _SPARE_CALLS = 100
 """Rehearsals may go through this many calls in vain, whatever the size of the program."""
 
@@ -47,10 +48,13 @@ class _ProgramApproval(BatchApproval):
 class Batch:
     """Each write is counted by occurrence: an approval of two equal writes covers two, and no third."""
 
-    def __init__(self, scope: Scope, interpreter: Interpreter, calls: Calls, unmade: Unmade) -> None:
+    def __init__(
+        self, scope: Scope, interpreter: Interpreter, calls: Calls, resending: Resending, unmade: Unmade
+    ) -> None:
         self._scope = scope
         self._interpreter = interpreter
         self._calls = calls
+        self._resending = resending
         self._unmade = unmade
         self.source = ""
         self.handover = Handover()
@@ -128,6 +132,7 @@ class Batch:
         is_the_users_own = all(_keys.name_of(each) == "routine" for each in scope.nesting)
         if is_the_users_own and not any(write.may_have_happened for write in state.ledger.of_run(state.started.run_id)):
             raise Stopped(state.say("program_rejected"), cancelled=True)
+        self._unmade.rejected(writes)
         raise Rejected(state.say("program_rejected"))
 
     def _text(self, subject: _ProgramApproval, sentences: Sequence[str]) -> str:
@@ -140,7 +145,7 @@ class Batch:
 
     async def _rehearse(self, call: Call) -> Rehearsed:
         scope = self._scope.child("rehearsal")
-        rehearsal = Rehearsal(scope, self._interpreter, self._calls, self.handover, self._reach())
+        rehearsal = Rehearsal(scope, self._interpreter, self._calls, self.handover, self._reach(), self._resending)
 
         async def run() -> Any:
             return to_data(await rehearsal.run(call))

@@ -8,7 +8,7 @@ from typing import Any
 from planrail import _keys
 from planrail._json import as_text, digest, jsonable
 from planrail.errors import ToolError
-from planrail.events import RoutineCalled, ToolFinished
+from planrail.events import RoutineCalled, ToolFinished, ToolStarted
 from planrail.messages import ToolCall
 from planrail.runtime.programs.ask_model import ask_model
 from planrail.runtime.programs.computed import Computed
@@ -55,8 +55,13 @@ class Bound:
             return False  # Its rule cannot judge these arguments, and the call will fail on them.
 
     def is_finished_in(self, scope: Scope) -> bool:
-        key = _keys.child(scope.path, _keys.safe_name(f"tool:{self.tool.name}"), 0)
-        return scope.state.stored(ToolFinished, key) is not None
+        return scope.state.stored(ToolFinished, self._key_in(scope)) is not None
+
+    def has_begun_in(self, scope: Scope) -> bool:
+        return self.is_finished_in(scope) or scope.state.stored(ToolStarted, self._key_in(scope)) is not None
+
+    def _key_in(self, scope: Scope) -> str:
+        return _keys.child(scope.path, _keys.safe_name(f"tool:{self.tool.name}"), 0)
 
 
 def name_of(tool: str, args: dict[str, Any]) -> str:

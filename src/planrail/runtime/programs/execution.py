@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo
 
 from planrail import _keys
 from planrail._json import digest, jsonable
+from planrail.errors import Rejected
 from planrail.events import Progress, ValueRecorded
 from planrail.results import Finding, ProgramResult
 from planrail.runtime.programs.calls import Calls
@@ -39,7 +40,8 @@ class Sandbox:
 
     async def __aexit__(self, kind: object, *error: object) -> None:
         await self._interpreter.close()
-        if kind is not None:
+        # A no ends only a nested task. Its caller goes on, and might say that all was done.
+        if kind is not None and not (kind is Rejected and self._scope.depth):
             return
         state = self._scope.state
         for finding in self._unmade.findings(state):

@@ -28,6 +28,8 @@ from planrail.sandbox.interpreter import MAX_SLEEP, VARIABLES_LOST, Call, Halt, 
 from planrail.sandbox.queries import ModelQuery
 from planrail.tools import Tool
 
+_NOT_MADE_AGAIN = "An earlier program made this call, so it was not made again."
+
 
 class Program:
     def __init__(
@@ -38,7 +40,7 @@ class Program:
         self._calls = calls
         self._resending = resending
         self._unmade = unmade
-        self._batch = Batch(scope, interpreter, calls, unmade)
+        self._batch = Batch(scope, interpreter, calls, resending, unmade)
         self._reads = Reads(scope, interpreter, calls, self._is_unpaid)
         self._output = Output()
         self._error: ProgramError | None = None
@@ -76,7 +78,7 @@ class Program:
             compiled = self._interpreter.compile(linked.tree, linked.spans)
             statements = linked.own.body
             self._calls.computed.add_program(linked.own)
-            self._resending.start_program(source, linked.own)
+            self._resending.start_program(source, linked.own, linked.tree)
             if review:
                 await self._batch.ask_approval([])
             await self._interpreter.run(compiled, self._handle)
@@ -211,7 +213,10 @@ class Program:
         if finished := self._reads.take(bound):
             await self._note(call, bound.tool, reported=False)
         else:
-            finished = await self._make(line_scope(self._scope, bound.line), call, bound)
+            scope = line_scope(self._scope, bound.line)
+            if not bound.has_begun_in(scope) and (old := self._resending.reuse(bound)):
+                return await self._give_again(scope, call, bound, old)
+            finished = await self._make(scope, call, bound)
         self._batch.real_calls += 1
         self._resending.note(bound, finished)
         self._has_failed_write |= bool(finished.error) and bound.tool.effect != "read"
@@ -223,6 +228,12 @@ class Program:
             raise
         self._output.note_call(call.site.function, finished)
         return value
+
+    async def _give_again(self, scope: Scope, call: Call, bound: Bound, old: ToolFinished) -> Any:
+        await self._note(call, bound.tool, reported=False)
+        await self._doubt_repeat(scope.path, bound)
+        self._output.note_call(call.site.function, replace(old, reused=old.key, message=_NOT_MADE_AGAIN))
+        return old.value
 
     async def _make(self, scope: Scope, call: Call, bound: Bound) -> ToolFinished:
         asks = await bound.asks_approval(scope)
@@ -244,9 +255,11 @@ class Program:
                 return finished
         # A rehearsal has already told the model of the guesses in a write.
         caller = replace(self._caller_of(bound), author="plan" if asks else "model")
+        if bound.tool.effect == "read":
+            return await self._reads.make_alone(scope, bound, caller, consent)
         finished = await self._calls.make(scope, bound, caller, consent)
         if bound.tool.effect == "write" and not finished.error:
-            await self._note_write(scope, bound, finished, caller)
+            await self._note_write(bound, finished, caller)
         return finished
 
     def _is_unpaid(self, read: Bound) -> bool:
@@ -256,13 +269,18 @@ class Program:
     def _caller_of(self, call: Bound) -> Caller:
         return Caller("model", self._calls.guesses, self._resending.repeats(call), self._resending.if_undeclared(call))
 
-    async def _note_write(self, scope: Scope, write: Bound, finished: ToolFinished, caller: Caller) -> None:
+    async def _note_write(self, write: Bound, finished: ToolFinished, caller: Caller) -> None:
         if not finished.reused:
             self._unmade.made(finished.tool, finished.proposed or finished.args)
-        elif caller.repeats == "never" and not self._resending.is_same_start:
-            # It may be the old write sent again, or a new one that is just like it.
-            text = scope.state.say("repeat_not_run", call=describe_call(finished.tool, write.valid_args))
-            await scope.state.report(finished.key, Finding("repeat_not_run", text, finished.tool))
+        elif caller.repeats == "never":
+            await self._doubt_repeat(finished.key, write)
+
+    async def _doubt_repeat(self, key: str, write: Bound) -> None:
+        """In a program that starts differently, it may be the old write sent again, or a new one just like it."""
+        if not self._resending.is_same_start:
+            state = self._scope.state
+            text = state.say("repeat_not_run", call=describe_call(write.tool.name, write.valid_args))
+            await state.report(key, Finding("repeat_not_run", text, write.tool.name))
 
     async def _note(self, call: Call, tool: Tool | None = None, *, reported: bool) -> None:
         """Keep what the call's arguments have computed, and act on the numbers in that which nobody gave."""

@@ -7,14 +7,16 @@ from typing import Any
 from planrail import _keys
 from planrail.events import ToolFinished, ValueRecorded
 from planrail.runtime.concurrency import MAX_READS_AT_ONCE, together
+from planrail.runtime.programs.breaker import Breaker, Placed, is_shut_off
 from planrail.runtime.programs.calls import Bound, Calls, line_scope
 from planrail.runtime.scope import Scope
-from planrail.runtime.writes.proposal import Caller, owner_of
+from planrail.runtime.writes.proposal import Caller, Consent
 from planrail.sandbox.compiler import ProgramError
 from planrail.sandbox.interpreter import Call, Interpreter
 from planrail.tools import Tool
 
-_Placed = tuple[Scope, Bound]
+_COST_OF_WASTE = 4
+"""How many reads must be of use to make up for one that was made ahead in vain."""
 
 
 def is_plain_read(tool: Tool) -> bool:
@@ -34,6 +36,8 @@ class Reads:
         self._calls = calls
         self._ready: dict[str, deque[ToolFinished]] = {}
         self._served = 0
+        self._wasted = 0
+        self._breaker = Breaker()
 
     def take(self, read: Bound) -> ToolFinished | None:
         """The result of a read that was made ahead."""
@@ -44,6 +48,7 @@ class Reads:
 
     def forget(self) -> None:
         """The program has left the path on which those reads lay, and the world may change."""
+        self._wasted += sum(map(len, self._ready.values()))
         self._ready.clear()
 
     async def start_with(self, scope: Scope, call: Call, read: Bound, caller_of: Callable[[Bound], Caller]) -> None:
@@ -54,35 +59,39 @@ class Reads:
         planned = await scope.record("planrail:reads", lambda: self._next_reads(scope, call), if_any=True)
         if not planned:
             return
-        chains: defaultdict[str, list[_Placed]] = defaultdict(list)
+        chains: defaultdict[str, list[Placed]] = defaultdict(list)
         chains[read.name].append((scope, read))
         for each in planned:
             place = line_scope(self._scope, each["line"])
             if tool := self._calls.functions.get(each["function"]):
                 later = Bound(tool, each["args"], each["line"])
                 chains[later.name].append((place, later))
-        faults_before = scope.state.knowledge.calls.faults.copy()
-        await together(self._make_in_turn(chain, caller_of(chain[0][1])) for chain in chains.values())
-        for (_, first), *_ in chains.values():
-            # One mistake in a loop fails all its reads at once. That counts as one failure, as it would have in turn.
-            tool_id = (owner_of(scope, first.tool), first.tool.name)
-            if any(each.error and not each.faults for each in self._ready.get(first.name, ())):
-                faults = scope.state.knowledge.calls.faults
-                faults[tool_id] = min(faults[tool_id], faults_before[tool_id] + 1)
+        waiting = list(chains.values())
+        for at in range(0, len(waiting), MAX_READS_AT_ONCE):  # So an outage shuts its tool off for the later ones.
+            group = waiting[at : at + MAX_READS_AT_ONCE]
+            with self._breaker.judging([each for chain in group for each in chain]) as results:
+                await together(self._make_in_turn(chain, caller_of(chain[0][1]), results) for chain in group)
 
-    async def _make_in_turn(self, chain: list[_Placed], caller: Caller) -> None:
+    async def make_alone(self, scope: Scope, read: Bound, caller: Caller, consent: Consent) -> ToolFinished:
+        with self._breaker.judging([(scope, read)]) as results:
+            results.append(await self._calls.make(scope, read, caller, consent))
+        return results[0]
+
+    async def _make_in_turn(self, chain: list[Placed], caller: Caller, results: list[ToolFinished]) -> None:
         """Equal reads go one after the other, since each may give something else."""
         for place, read in chain:
             finished = await self._calls.make(place, read, caller)
-            if finished.error != "circuit_open":  # It is tried when the program gets there.
-                self._ready.setdefault(read.name, deque()).append(finished)
+            results.append(finished)
+            self._ready.setdefault(read.name, deque()).append(finished)
             caller = Caller(caller.author, caller.guesses, "meant")
 
     async def _next_reads(self, scope: Scope, call: Call) -> list[dict[str, Any]]:
-        # A failure wastes the rest of a group, so a group is at most as large as what has gone well before it.
-        limit = min(max(MAX_READS_AT_ONCE, self._served), scope.state.budget.tool_calls_left - 1)
+        # A failure wastes the rest of a group, so a group is at most as large as what has gone well before it,
+        # and leaves half of the limit for the program that mends the failure.
+        earned = max(MAX_READS_AT_ONCE - self._wasted, self._served - _COST_OF_WASTE * self._wasted)
+        limit = int(min(earned, scope.state.budget.tool_calls_left / 2 - 1))
         found = []
-        for each in await self._interpreter.look_ahead(call, self._may_go_ahead, int(limit)) if limit > 0 else ():
+        for each in await self._interpreter.look_ahead(call, self._may_go_ahead, limit) if limit > 0 else ():
             read = self._calls.bind(each)
             if self._calls.computed.note(each, read.tool) and self._calls.strict:
                 break  # The program will be sent back there.
@@ -96,5 +105,7 @@ class Reads:
         try:
             read = self._calls.bind(call)
         except ProgramError:
+            return False
+        if is_shut_off(self._scope, read):
             return False
         return is_plain_read(read.tool) and self._is_wanted(read) and not self._ready.get(read.name)

@@ -11,6 +11,7 @@ from planrail.events import ToolFinished
 from planrail.guards.provenance import trace_call
 from planrail.runtime.programs.calls import Bound, Calls, guess_notice, line_scope, name_of, only_argument, value_of
 from planrail.runtime.programs.reads import Reads, is_plain_read
+from planrail.runtime.programs.resending import Resending
 from planrail.runtime.scope import Scope
 from planrail.runtime.writes.path import vet
 from planrail.runtime.writes.proposal import Caller, Consent, propose
@@ -20,7 +21,7 @@ from planrail.sandbox.queries import ModelQuery
 
 _MAX_SAME_READS = 5
 
-Gap = Literal["needs_result", "reads_after_write", "fails", "repeats", "keeps_changing"]
+Gap = Literal["needs_result", "reads_after_write", "fails", "repeats", "keeps_changing", "delegates"]
 """Why a rehearsal's list may not be all the writes."""
 
 
@@ -93,7 +94,16 @@ Reach = Literal["all", "known", "one"]
 class Rehearsal:
     """Serves the calls of the copy: reads run, and writes are only noted."""
 
-    def __init__(self, scope: Scope, interpreter: Interpreter, calls: Calls, handover: Handover, reach: Reach) -> None:
+    def __init__(
+        self,
+        scope: Scope,
+        interpreter: Interpreter,
+        calls: Calls,
+        handover: Handover,
+        reach: Reach,
+        resending: Resending,
+    ) -> None:
+        self._resending = resending.for_rehearsal()
         self._scope = scope
         self._interpreter = interpreter
         self._reads = Reads(scope, interpreter, calls, self._is_unread)
@@ -175,6 +185,11 @@ class Rehearsal:
         if self._is_stuck(bound.name, is_read=effect != "write" and not asks):
             raise self._stop("reads_after_write" if self._results else "needs_result", bound.line)
         self._count_call()
+        if old := self._resending.reuse(bound):
+            return old.value
+        self._resending.foresee(bound)
+        if bound.tool.nested and effect != "read":
+            self._note_gap("delegates", bound.line)
         if asks or effect == "write":
             await self._calls.computed.store(scope)
             await self._collect(scope, bound, operands, call.site.routine, asks=asks)

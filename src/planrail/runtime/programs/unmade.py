@@ -23,6 +23,8 @@ class Unmade:
         """The tools of writes that the model was told to mend, so that their arguments will differ."""
         self._declined: set[str] = set()
         """The user has said what they want instead, so any later write of such a tool makes it good."""
+        self._rejected: dict[str, list[ShownCall]] = {}
+        """By tool, those to which the user said only no. No program of this sandbox comes after that."""
 
     def cut_off(self, writes: Iterable[ShownCall]) -> None:
         """Note what one program left. An earlier one may have left the same writes, which are not counted twice."""
@@ -42,19 +44,24 @@ class Unmade:
             self._declined.add(write.tool)
             self._take(write.tool, write.args)
 
+    def rejected(self, writes: Iterable[ShownCall]) -> None:
+        for write in writes:
+            self._rejected.setdefault(write.tool, []).append(write)
+            self._take(write.tool, write.args)
+
     def made(self, tool: str, args: dict[str, Any]) -> None:
         self._declined.discard(tool)
         if not self._take(tool, args):
             self._sent_back.discard(tool)
 
     def findings(self, state: State) -> Iterator[Finding]:
+        for tool, rejected in self._rejected.items():
+            yield Finding("failed_write", state.say("program_said_no", calls=_named(rejected)), tool)
         for tool in sorted({*self._cut_off, *self._sent_back, *self._declined}):
             groups = self._cut_off.get(tool, {}).values()
             if writes := [write for group in groups for alike in group.values() for write in alike]:
-                calls = [describe_call(tool, write.args) for write in writes[:_MAX_NAMED_CALLS]]
-                calls += ["…"] if len(writes) > _MAX_NAMED_CALLS else []
                 phrase = "program_cut_off" if len(writes) > 1 else "program_cut_off_one"
-                yield Finding("failed_write", state.say(phrase, count=len(writes), calls="; ".join(calls)), tool)
+                yield Finding("failed_write", state.say(phrase, count=len(writes), calls=_named(writes)), tool)
             if tool in self._declined:
                 yield Finding("failed_write", state.say("program_declined", tool=tool), tool)
             elif tool in self._sent_back:
@@ -66,6 +73,11 @@ class Unmade:
                 alike.pop()
                 return True
         return False
+
+
+def _named(writes: list[ShownCall]) -> str:
+    calls = [describe_call(write.tool, write.args) for write in writes[:_MAX_NAMED_CALLS]]
+    return "; ".join([*calls, "…"] if len(writes) > _MAX_NAMED_CALLS else calls)
 
 
 def _identifying(write: ShownCall) -> _Fields:
