@@ -16,11 +16,10 @@ from planrail._text import clip, decode
 from planrail.conversation import read_message, result_value
 from planrail.errors import UsageError
 from planrail.guards.evidence import Evidence
-from planrail.guards.failed_writes import reports_failure
 from planrail.guards.figures import trace_answer
 from planrail.guards.parameters import effect_of
 from planrail.guards.provenance import trace_call
-from planrail.journal.ledger import fingerprint
+from planrail.journal.ledger import fingerprint, reports_failure
 from planrail.messages import Message, ToolCall, ToolSpec
 
 MAX_LINE_BYTES = 64_000_000

@@ -7,7 +7,7 @@ from planrail import _keys
 from planrail._json import as_text
 from planrail.guards.evidence import Evidence
 from planrail.guards.provenance import trace_call
-from planrail.journal.ledger import reports_failure as reports_failure
+from planrail.journal.ledger import reports_failure
 from planrail.language.dates import NO_CLOCK, dates_in
 from planrail.language.words import fold, terms
 from planrail.messages import ToolSpec

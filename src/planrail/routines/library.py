@@ -63,7 +63,7 @@ class Library:
         return [self._routines[name] for name in best if scores[name] >= share * scores[best[0]]]
 
     def nearest_example(self, request: str, routine: Definition) -> Example | None:
-        ranking = Ranking({at: _wording(example) for at, example in enumerate(routine.examples)})
+        ranking = Ranking({at: example.request for at, example in enumerate(routine.examples)})
         scores = ranking.scores(request)
         return routine.examples[max(scores, key=lambda at: scores[at], default=0)] if routine.examples else None
 

@@ -43,10 +43,10 @@ class Pick:
     """That of the whole call, where the endpoint gives it."""
 
 
-def choosing_request(setup: Setup, task: str, now: datetime) -> ModelRequest | None:
+def choosing_request(setup: Setup, task: str, now: datetime, doubted: Definition | None = None) -> ModelRequest | None:
     """The list is the same for every request, so it is cached. Only the nearest routines' examples are read anew.
 
-    `None` if there are too many routines to list, and none shares a word with the request.
+    After a pick that was `doubted`, only the nearest others may be picked. `None` means that there is none to pick.
     """
     library = setup.routines
     earlier = [each for each in setup.history if each.role in ("user", "assistant") and each.content]
@@ -56,20 +56,22 @@ def choosing_request(setup: Setup, task: str, now: datetime) -> ModelRequest | N
     if not is_whole:
         before = library.nearest(" ".join(each.content for each in earlier), _SHORTLIST // 4)
         listed = list({each.name: each for each in [*library.nearest(task, _SHORTLIST), *before]}.values())
-    if not listed:
+    nearest = library.nearest(task, _MAX_EXAMPLES, share=_CLOSE_SHARE)
+    nearest = [each for each in nearest if each is not doubted]
+    allowed = nearest if doubted else listed
+    if not allowed:
         return None
     system = "\n\n".join(filter(None, [ROLE + (_list(listed) if is_whole else "They follow."), setup.instructions]))
     messages = [Message("system", system), *_OPENING]
     if not is_whole:
         messages += [Message("user", f"Routines:\n{_list(listed)}"), Message("assistant", "Ready.")]
-    nearest = library.nearest(task, _MAX_EXAMPLES, share=_CLOSE_SHARE)
     for routine in reversed(nearest):
         if example := library.nearest_example(task, routine):
             messages += [Message("user", example.request), Message("assistant", routine.write_call(example.args))]
     # A name is written token by token, and a small model otherwise strays into another that starts alike.
     likeliest = f"\n(Most like: {', '.join(each.name for each in nearest)})" if nearest else ""
     messages.append(Message("user", _with_context(task, earlier, now) + likeliest))
-    return ModelRequest(messages=messages, grammar=call_grammar(listed), logprobs=True, purpose="route")
+    return ModelRequest(messages=messages, grammar=call_grammar(allowed), logprobs=True, purpose="route")
 
 
 def _list(routines: Sequence[Definition]) -> str:
