@@ -142,8 +142,8 @@ class Agent:
         return Agent(**settings | changes)
 
     async def list_tools(self) -> list[Tool]:
-        """Every tool, with those of MCP servers."""
-        return list(await self._load_tools())
+        """Every tool, with those of MCP servers, and then each routine."""
+        return list(self._add_routines(await self._load_tools(), self._library))
 
     async def run(
         self,

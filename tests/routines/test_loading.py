@@ -96,6 +96,24 @@ def show(a: int, b: float, c: bool, days: list[datetime.date], size: Size, note:
     assert (await office.agent(tmp_path / "mine.py").run("Show", plan=plan)).output == "5 2.5 True [2031] large None"
 
 
+async def test_routines_are_listed_after_the_tools_and_helpers_are_not(office, folder):
+    listed = [each.name for each in await office.agent(folder).list_tools()]
+    assert listed[3:] == ["archive_paid_invoices", "remind", "amount_owed"]
+
+
+async def test_a_tool_that_is_imported_by_name_counts_as_any_other(office, folder):
+    source = 'from books import archive, amount_owed\n\n\ndef f() -> float:\n    """Do it."""\n    %s\n'
+    (folder / "mine.py").write_text(source % 'return amount_owed("Acme") or archive("INV-101")')
+    agent = office.agent(folder)
+    assert {each.name: each.effect for each in await agent.list_tools()}["f"] is None
+    plan = {"steps": [{"id": "a", "tool": "f", "args": {}}], "output": "{{a}}"}
+    assert str((await agent.run("Do it", plan=plan)).output) == "75.2"
+
+    (folder / "mine.py").write_text(source % "archive(number=1)")
+    with pytest.raises(UsageError, match="line 6: archive has no parameter number"):
+        office.agent(folder)
+
+
 def test_two_files_cannot_have_one_routine(office, folder):
     (folder / "copy.py").write_text(ARCHIVE)
     with pytest.raises(UsageError, match=r"copy\.py, line 1: .*defined already, in .*archive\.py"):

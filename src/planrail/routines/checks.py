@@ -25,9 +25,9 @@ def check_library(library: Library, tools: Iterable[ToolSpec], only: Iterable[De
         if routine.name in functions or routine.name in _ALWAYS_THERE:
             owner = "a tool" if routine.name in functions else "Python or the sandbox"
             raise RoutineError(routine.file, routine.line, f"{owner} has the name {routine.name}. Rename the routine")
-        _check_names(routine, callable_specs)
         _check_constants(routine, callable_specs)
         _check_code(routine, callable_specs)
+        _check_names(routine, callable_specs)
 
 
 def _check_names(routine: Definition, functions: Mapping[str, ToolSpec]) -> None:

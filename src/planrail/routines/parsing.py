@@ -10,6 +10,7 @@ from planrail._text import clip
 from planrail.errors import UsageError
 from planrail.routines.definition import PLACEHOLDER, Definition, Example
 from planrail.routines.parameters import Parameter, parameter_of
+from planrail.sandbox.idioms import MODULES
 
 _EXAMPLES_HEADINGS = ("Examples:", "Example:")
 
@@ -36,6 +37,11 @@ class Part:
     @property
     def is_import(self) -> bool:
         return isinstance(self.node, ast.Import | ast.ImportFrom)
+
+    @property
+    def imports_tools(self) -> bool:
+        """Such an import is for the file's editor. The sandbox passes over it, and the agent's tools are meant."""
+        return isinstance(self.node, ast.ImportFrom) and self.node.module not in MODULES
 
     def meaning(self, name: str) -> str:
         """What one of its names stands for, in a form that can be compared."""
@@ -116,7 +122,7 @@ class RoutineFile:
         node = routine.node
         assert isinstance(node, ast.FunctionDef)
         parts = [*self.support(routine), routine]
-        defined = {name for part in parts for name in part.defines}
+        defined = {name for part in parts if not part.imports_tools for name in part.defines}
         file_lines = [at + 1 for part in parts if part.is_import for at in part.lines]
         for part in (part for part in parts if not part.is_import):
             file_lines += [*([0, 0] if file_lines else []), *(at + 1 for at in part.lines)]  # 0 is a blank line.

@@ -12,7 +12,6 @@ from planrail.errors import UsageError
 from planrail.routines.library import files_at, read_file
 from planrail.routines.linking import PRESET
 from planrail.routines.parsing import Part, RoutineFile, bound_name
-from planrail.sandbox.idioms import MODULES
 
 
 def file_for(name: str, path: str | PathLike[str]) -> Path:
@@ -103,7 +102,7 @@ def _meanings(parts: list[Part]) -> dict[str, str]:
     given = {name: f"datetime.{name}" for name in PRESET} | {"Literal": "typing.Literal"}
     meanings = {name: given.get(name, "") for part in parts for name in part.uses}
     for part in parts:
-        is_itself = part.is_routine or (isinstance(part.node, ast.ImportFrom) and part.node.module not in MODULES)
+        is_itself = part.is_routine or part.imports_tools
         meanings |= {name: "" if is_itself else part.meaning(name) for name in part.defines}
     return meanings
 

@@ -78,4 +78,5 @@ def _as_tool(routine: Definition, called: list[ToolSpec]) -> Tool:
         effect="read" if all(spec.effect == "read" for spec in called) else None,
         untrusted=any(spec.untrusted for spec in called),
         nested=True,
+        group="routines",
     )

@@ -32,10 +32,11 @@ def tools(
     from planrail.tools.lint import weaknesses
     from planrail.tools.registry import Registry
 
-    found = asyncio.run(build_agent(options).list_tools())
+    agent = build_agent(options)
+    found = asyncio.run(agent.list_tools())
     if query:
         found = Registry(found).search(" ".join(query), 20)
-    weak = {tool.name: weaknesses(tool.spec) for tool in found}
+    weak = {tool.name: [] if tool.name in agent._library else weaknesses(tool.spec) for tool in found}
     count = sum(map(bool, weak.values()))
     if as_json:
         print_json([{**to_data(tool.spec), "group": tool.group, "weaknesses": weak[tool.name]} for tool in found])

@@ -223,7 +223,8 @@ def tool_list(tools: Sequence[Tool], weaknesses: Mapping[str, Sequence[str]]) ->
     for tool in sorted(tools, key=lambda tool: tool.group or ""):
         schema = tool.spec.parameters
         names = [name if name in schema.get("required", ()) else f"{name}?" for name in schema.get("properties", ())]
-        effect = text(f"  {tool.effect or 'effect not declared'}", "green" if tool.effect == "read" else "yellow")
+        unknown = "may write" if tool.nested else "effect not declared"
+        effect = text(f"  {tool.effect or unknown}", "green" if tool.effect == "read" else "yellow")
         group = text(f" · {tool.group}" if tool.group else "", "dim")
         parts.append(Text.assemble(text(tool.name, "bold"), text(f"({', '.join(names)})"), effect, group))
         details = [text(one_line(tool.spec.description, 300))] if tool.spec.description else []
