@@ -52,6 +52,7 @@ async def score(task, model: Model, routines: Path | None, strategy) -> rows.Row
     events = []
     started = time.monotonic()
     result = await agent.run(task.request, ask=approve_writes, on_event=events.append)
+    assert result.usage.model_calls, f"{task.id} never reached the model: {result.error}"
     choice = next((each.value for each in events if getattr(each, "name", "") == "planrail:choice"), {})
     return {
         "id": task.id,

@@ -43,6 +43,13 @@ def name_of(key: str) -> str:
     return key.rpartition("/")[2].rpartition("#")[0]
 
 
+def step_below(key: str, scope: str) -> tuple[str, int] | None:
+    """The name and the occurrence of the scope's own effect that a key is, or lies in."""
+    step = key.removeprefix(f"{scope}/").partition("/")[0] if is_inside(key, scope) else ""
+    name, _, occurrence = step.rpartition("#")
+    return (name, int(occurrence)) if occurrence.isdecimal() else None
+
+
 def tool_of(key: str) -> str:
     """The name of the innermost tool that a key belongs to."""
     return key.rpartition("tool:")[2].partition("#")[0]

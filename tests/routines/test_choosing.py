@@ -145,6 +145,18 @@ async def test_a_routine_that_fails_ends_the_run_with_its_reason(office, folder)
     assert result.status == "partial" and "There is no customer Nemo. (archive.py, line 8)" in result.output
 
 
+async def test_a_strategy_of_ones_own_can_try_the_routines_after_other_work(office, folder):
+    async def desk(run, task):
+        await run.tool("list_invoices", {"customer": "Borealis"})
+        done = await run.try_routines(task)
+        return done.answer if done else "None fits."
+
+    agent = office.agent(folder, model=small(picked()), strategy=desk)
+    result = await agent.resume((await agent.run(TASK)).id, ask=yes)
+
+    assert (result.output, office.writes) == ("Archived 2 invoices.", ["INV-101", "INV-103"])
+
+
 async def test_a_capable_model_that_also_plans_gets_them_as_tools(office, folder):
     agent = office.agent(folder, "Hello.")
     assert (await agent.run("Hello")).usage.model_calls == 1

@@ -116,6 +116,11 @@ class Scope:
         self._uses[name] += 1
         return _keys.child(self.path, name, self._uses[name] - 1)
 
+    def has_stored_effects_ahead(self) -> bool:
+        """Whether an earlier attempt got further in this scope than this one has yet."""
+        steps = (_keys.step_below(event.key, self.path) for event in self.state.events)
+        return any(occurrence >= self._uses[name] for name, occurrence in filter(None, steps))
+
     def child(self, name: str) -> "Scope":
         return self.at(self.key(name))
 

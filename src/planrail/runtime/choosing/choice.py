@@ -90,9 +90,7 @@ def _applies(parent: Scope, scope: Scope, task: str) -> bool:
         return False
     if setup.planning_model is setup.model and not setup.model.takes_grammar:
         return False
-    # A run that began before the agent had routines goes on as it began.
-    keys = (event.key for event in state.events if _keys.is_inside(event.key, parent.path))
-    return all(_keys.is_inside(key, scope.path) for key in keys)
+    return not parent.has_stored_effects_ahead()  # A run that went on without routines goes on as it did.
 
 
 async def _choose(scope: Scope, task: str) -> _Choice:
