@@ -362,6 +362,13 @@ class ProgramStarted(Event, name="program_started"):
     routines: dict[str, int] = field(default_factory=dict)
     """The line at which each of those starts."""
 
+    @property
+    def own_source(self) -> str:
+        """The program without the routines that stand after it."""
+        if not self.routines:
+            return self.source
+        return "\n".join(self.source.split("\n")[: min(self.routines.values()) - 1])
+
 
 @dataclass(kw_only=True)
 class ProgramEnded(Event, name="program_ended"):

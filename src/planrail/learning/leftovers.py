@@ -41,7 +41,7 @@ def leftovers(
 ) -> list[Leftover]:
     """`args` are those with which the routine does the run's request."""
     facts = _Facts(recording, tools)
-    choices = [each for parameter in routine.parameters for each in _choices(parameter.schema)]
+    choices = [each for parameter in routine.parameters for each in parameter.choices]
     defaults = [parameter.schema.get("default") for parameter in routine.parameters]
     given = [each for each in scalars_in(dict(args)) if each not in [*choices, *defaults, 0, 1]]
     found = []
@@ -116,10 +116,6 @@ def _has_the_form_of_an_id(text: str) -> bool:
     if len(text) < _SHORTEST_ID or TIME_OF_DAY.fullmatch(text) or TIME_OF_DAY.fullmatch(f"{text}:00"):
         return False
     return text.isdecimal() or bool(IDENTIFIER.fullmatch(fold(text)))
-
-
-def _choices(schema: dict[str, Any]) -> list[Any]:
-    return list(schema.get("items", schema).get("enum", ()))
 
 
 def _constants(routine: Definition) -> Iterator[tuple[int, Any]]:

@@ -83,7 +83,7 @@ def read_recording(events: Sequence[ev.Event], history: Sequence[Message] = ()) 
         now=now,
         calls=list(_calls(view, enclosing)),
         programs=[
-            Program(_own_source(each), (ends[each.key].line or 0) if ends[each.key].error else None)
+            Program(each.own_source, (ends[each.key].line or 0) if ends[each.key].error else None)
             for each in events
             if isinstance(each, ev.ProgramStarted) and each.key in ends and not ev.enclosing(each.key, enclosing)
         ],
@@ -106,9 +106,3 @@ def _calls(view: RunView, enclosing: set[str]) -> Iterator[CallView]:
             yield call
         elif call.effect == "read" and call.reused in view.calls:
             yield replace(call, value=view.calls[call.reused].value)
-
-
-def _own_source(program: ev.ProgramStarted) -> str:
-    """Without the routines that stand after it."""
-    end = min(program.routines.values(), default=None)
-    return "\n".join(program.source.split("\n")[: end and end - 1])

@@ -73,7 +73,7 @@ class Library:
 
 
 def _searchable_text(routine: Definition) -> str:
-    choices = [each.schema.get("items", each.schema).get("enum", []) for each in routine.parameters]
+    choices = [each.choices for each in routine.parameters]
     about = [routine.name, PLACEHOLDER.sub(" ", routine.summary), routine.details, *map(as_text, scalars_in(choices))]
     return "\n".join([*about, *map(_wording, routine.examples)])
 

@@ -37,6 +37,15 @@ class Parameter:
     def is_required(self) -> bool:
         return "default" not in self.schema
 
+    @property
+    def value_schema(self) -> dict[str, Any]:
+        """That of its value or, for a list, of each item."""
+        return dict(self.schema.get("items", self.schema))
+
+    @property
+    def choices(self) -> list[Any]:
+        return list(self.value_schema.get("enum", ()))
+
     def read(self, value: Any) -> Any:
         """A JSON value as the routine gets it. Raises `ValueError` if it does not fit."""
         if value is None and self.takes_none:
@@ -44,12 +53,8 @@ class Parameter:
         try:
             return _typed(value, self.schema)
         except (TypeError, ValueError):
-            layout = " (YYYY-MM-DD)" if "date" in (self.schema.get("format"), self._item.get("format")) else ""
+            layout = " (YYYY-MM-DD)" if self.value_schema.get("format") == "date" else ""
             raise ValueError(f"{self.name} takes {self.annotation}{layout}, not {clip(dumps(value), 80)}") from None
-
-    @property
-    def _item(self) -> dict[str, Any]:
-        return dict(self.schema.get("items", {}))
 
 
 def _typed(value: Any, schema: dict[str, Any]) -> Any:

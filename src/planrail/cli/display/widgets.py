@@ -153,7 +153,7 @@ def own_lines(started: ProgramStarted) -> str:
     """A program without its routines, which people have reviewed. Empty if it only answers with what one gives."""
     if not started.routines:
         return started.source
-    own = "\n".join(started.source.split("\n")[: min(started.routines.values()) - 1]).rstrip()
+    own = started.own_source.rstrip()
     is_one_call = own.startswith(tuple(f"answer({name}(" for name in started.routines)) and "\n" not in own
     return "" if is_one_call else own
 

@@ -76,9 +76,9 @@ def _unused_quotations(request: str, used: Any) -> list[str]:
 
 def _is_copied(routine: Definition, name: str) -> bool:
     """Whether this parameter takes free text that each example copies from its request."""
-    schema = routine.spec.parameters["properties"][name]
+    parameter = next(each for each in routine.parameters if each.name == name)
     shown = [example for example in routine.examples if name in example.args]
-    is_text = schema.get("items", schema).keys().isdisjoint({"enum", "format"})
+    is_text = parameter.value_schema.keys().isdisjoint({"enum", "format"})
     return is_text and bool(shown) and all(_stands_in(each.args[name], each.request) for each in shown)
 
 
