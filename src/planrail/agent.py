@@ -151,6 +151,7 @@ class Agent:
         *,
         id: str | None = None,
         session: str | None = None,
+        user: str | None = None,
         plan: PlanSource | None = None,
         output: Any = str,
         ask: Ask | None = None,
@@ -159,7 +160,7 @@ class Agent:
     ) -> Result:
         """Run a task until it ends, or has a question that `ask` does not answer. `submit` explains the options."""
         _check_types(ask=ask, on_event=on_event)
-        run_id = await self.submit(task, id=id, session=session, plan=plan, output=output, **options)
+        run_id = await self.submit(task, id=id, session=session, user=user, plan=plan, output=output, **options)
         return await self.resume(run_id, ask=ask, on_event=on_event, output=output)
 
     @asynccontextmanager
@@ -169,6 +170,7 @@ class Agent:
         *,
         id: str | None = None,
         session: str | None = None,
+        user: str | None = None,
         plan: PlanSource | None = None,
         output: Any = str,
         ask: Ask | None = None,
@@ -185,7 +187,7 @@ class Agent:
         ```
         """
         _check_types(ask=ask, on_event=on_event)
-        run_id = await self.submit(task, id=id, session=session, plan=plan, output=output, **options)
+        run_id = await self.submit(task, id=id, session=session, user=user, plan=plan, output=output, **options)
         stream = RunStream(run_id, lambda hear: self.resume(run_id, ask=ask, on_event=hear, output=output), on_event)
         async with cancelling(stream, self.journal):
             yield stream
@@ -196,6 +198,7 @@ class Agent:
         *,
         id: str | None = None,
         session: str | None = None,
+        user: str | None = None,
         plan: PlanSource | None = None,
         output: Any = str,
         context: Any = None,
@@ -211,10 +214,11 @@ class Agent:
 
         `session` names a conversation to continue. `plan` runs in place of any planning. `output` is the answer's
         type. `review_plan` puts even a plan with no write to the user. `launch` is JSON to keep with the run.
+        `user` says whose run it is. A session belongs to the user who began it, and no other can continue it.
         `context` is for tools and instructions to read as `run.context`. `history` gives earlier turns from elsewhere.
         With `atomic`, the run's writes are undone if it ends partial, failed or cancelled.
         """
-        _check_types(atomic=atomic)
+        _check_types(atomic=atomic, user=user)
         _check_types(id=id, session=session, strategy=strategy, review_plan=review_plan, launch=launch)
         stored_context, context_type = store_context(context)
         own_plan = None if plan is None else await self._checked(Plan.parse(plan))
@@ -234,6 +238,7 @@ class Agent:
             strategy=self._label("plan" if own_plan else strategy or self.strategy),
             instructions=self._fixed_instructions,
             session=session,
+            user=user,
             history=from_data(
                 tuple[Message, ...], jsonable(read_messages([] if history is None else history, "history"))
             ),
@@ -324,7 +329,8 @@ class Agent:
         model = self.model if self._names_model else caller.setup.model
         routines = as_pinned(self._library, caller.state.events, self.name or "")
         setup = await self._setup(caller.setup.task, model, routines)
-        scope = caller.nested("agent", setup=replace(setup, context=caller.setup.context, is_nested=True))
+        setup = replace(setup, context=caller.setup.context, user=caller.setup.user, is_nested=True)
+        scope = caller.nested("agent", setup=setup)
         caller.state.knowledge.evidence.add_instructions(setup.instructions)
         await self._compute_instructions(scope)
         work = maybe_await(self._find_strategy(self._label(self.strategy))(Run(scope), task))
@@ -449,7 +455,8 @@ class Agent:
 
     async def _prepare_undo(self, started: RunStarted) -> tuple[Setup, Job]:
         tools = await self._tools_by_owner()
-        setup = replace(await self._setup(started.task, self.model, Library()), context=load_context(started))
+        setup = await self._setup(started.task, self.model, Library())
+        setup = replace(setup, context=load_context(started), user=started.user)
         return setup, lambda scope, _: undo_other_run(scope, tools)
 
     async def _prepare(self, events: Sequence[Event]) -> tuple[Setup, Job]:
@@ -478,6 +485,7 @@ class Agent:
         return replace(
             setup,
             context=load_context(started),
+            user=started.user,
             output_schema=started.output_schema,
             images=started.images,
             documents=started.documents,
@@ -496,7 +504,7 @@ _TYPES: dict[str, tuple[Any, str]] = {
     "launch": (Mapping, "a dict"),
     "ask": (Callable, "a function from a Question to its answer"),
     "on_event": (Callable, "a function of an event"),
-    **dict.fromkeys(("name", "description", "id", "session"), (str, "text")),
+    **dict.fromkeys(("name", "description", "id", "session", "user"), (str, "text")),
     **dict.fromkeys(("review_plan", "atomic", "force"), (bool, "True or False")),
 }
 

@@ -74,6 +74,8 @@ class RunStarted(Event, name="run_started"):
     """The strategy's name and version, such as `react@1`."""
     instructions: str = ""
     session: str | None = None
+    user: str | None = None
+    """Whose run it is. Its forks and its undo are that user's too."""
     earlier: tuple[str, ...] = ()
     """The ids of the session's earlier runs that this one remembers."""
     history: tuple[Message, ...] = ()

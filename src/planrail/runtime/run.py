@@ -59,6 +59,11 @@ class Run:
         return self._scope.setup.task
 
     @property
+    def user(self) -> str | None:
+        """What the caller gave as `user=`, also inside a nested agent."""
+        return self._scope.state.started.user
+
+    @property
     def context(self) -> Any:
         """What the caller gave as `context=`, or `None`. It is a copy: a change would not survive a resume."""
         return deepcopy(self._scope.setup.context)

@@ -54,6 +54,7 @@ class Setup:
     cut_texts: dict[str, Any] = field(default_factory=dict)
     """What `read_result` can read, by id."""
     context: Any = None
+    user: str | None = None
     history: tuple[Message, ...] = ()
     images: tuple[Image, ...] = ()
     documents: tuple[Document, ...] = ()

@@ -39,6 +39,7 @@ async def run_that_undoes(journal: Journal, run_id: str) -> str:
         model=started.model,
         strategy="undo",
         undoes=run_id,
+        user=started.user,
         context=started.context,
         context_type=started.context_type,
         key_scheme=started.key_scheme,
