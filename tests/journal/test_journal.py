@@ -75,7 +75,7 @@ JSON = st.recursive(
 @example(text="a\0b\ud800 '; DROP TABLE planrail_runs; -- %s ? {now}", value={"\0": ["\udfff", 10**40, 0.1, False]})
 def test_any_text_and_value_comes_back_from_any_loop(journal, text, value):
     run_id, call = uuid.uuid4().hex, ToolFinished(key=text, tool="t", value=value)
-    asyncio.run(journal._create(RunStarted(run_id=run_id, task=text, session=text)))
+    asyncio.run(journal._create(RunStarted(run_id=run_id, task=text)))
 
     async def append():
         attempt = await journal._claim(run_id)
@@ -85,7 +85,7 @@ def test_any_text_and_value_comes_back_from_any_loop(journal, text, value):
     asyncio.run(append())
     started, finished = asyncio.run(journal.events(run_id))
     assert (started.task, finished) == (text, call)
-    assert asyncio.run(journal.runs(session=text))[0].id == run_id
+    assert asyncio.run(journal.runs())[0].id == run_id
 
 
 async def test_an_id_is_taken_once_and_must_be_printable(journal):

@@ -4,6 +4,7 @@ They share what is known about writes. This also picks the events that a new for
 """
 
 import re
+import secrets
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -69,15 +70,17 @@ class DistantRuns:
     """By fingerprint, the ids of the runs that started or declined each call, oldest first."""
 
 
-def family_of(sql: Sql, started: ev.RunStarted, run_id: str, source: str | None) -> str:
-    """The family that a new run joins, or founds."""
-    session = started.session and rows.storable(started.session)
+def family_of(sql: Sql, started: ev.RunStarted, source: str | None) -> str:
+    """The family that a new run joins, or founds.
+
+    A new one has a random name: forks outlive their source, and a reused id or session must not lead to them.
+    """
     found = []
     if source:
-        found = sql("SELECT family FROM planrail_runs WHERE id = ?", source)
-    elif session:
-        found = sql("SELECT family FROM planrail_runs WHERE session = ? ORDER BY number DESC LIMIT 1", session)
-    return (found and found[0][0]) or (f"session:{session}" if session else f"run:{run_id}")
+        found = sql("SELECT family FROM planrail_runs WHERE id = ? AND user_id = ?", source, started.user or "")
+    elif started.session:
+        found = sql("SELECT family FROM planrail_runs WHERE session = ? ORDER BY number DESC LIMIT 1", started.session)
+    return (found and found[0][0]) or secrets.token_hex(12)
 
 
 def relatives(sql: Sql, run_id: str, seen: Mapping[str, int]) -> list[Relative]:
@@ -90,24 +93,35 @@ def relatives(sql: Sql, run_id: str, seen: Mapping[str, int]) -> list[Relative]:
         REMEMBERED_RUNS,
     )
     changing = [other for other, last_seq, status in latest if last_seq != seen.get(other) or status not in OVER]
-    return [found for other in reversed(changing) for found in relative(sql, other, seen)]
+    return [found for other in reversed(changing) for found in relative(sql, run_id, other, seen)]
 
 
-def relative(sql: Sql, run_id: str, seen: Mapping[str, int]) -> list[Relative]:
-    """That one run, unless it has been deleted."""
+def relative(sql: Sql, run_id: str, other: str, seen: Mapping[str, int]) -> list[Relative]:
+    """That one other run of the family, unless it has been deleted."""
     found = []
-    after = seen.get(run_id, 0)
-    for row in rows.select_runs(sql, "WHERE id = ?", run_id):
-        events = rows.read_excerpts(sql, run_id, after, _ABOUT_WRITES) if row.summary.last_seq > after else []
+    after = seen.get(other, 0)
+    for row in rows.select_runs(sql, f"WHERE id = ? AND family = {_FAMILY}", other, run_id):
+        events = rows.read_excerpts(sql, other, after, _ABOUT_WRITES) if row.summary.last_seq > after else []
         found.append(Relative(row.summary, events))
     return found
 
 
-def versions(sql: Sql, run_ids: Sequence[str]) -> dict[str, Version]:
-    """The version of each of these runs that still exists."""
-    marks = ", ".join("?" * len(run_ids))
-    found = sql(f"SELECT id, created, last_seq FROM planrail_runs WHERE id IN ({marks})", *run_ids) if run_ids else []
-    return {run_id: (created, last_seq) for run_id, created, last_seq in found}
+def turns_before(sql: Sql, run_id: str, earlier: Sequence[str]) -> dict[str, Version]:
+    """The version of each of a run's earlier turns that still exists, in the order given.
+
+    A run that has taken a deleted turn's id is not that turn: it was stored later, or is another user's.
+    """
+    if not earlier:
+        return {}
+    marks = ", ".join("?" * len(earlier))
+    found = {row.summary.id: row for row in rows.select_runs(sql, f"WHERE id IN (?, {marks})", run_id, *earlier)}
+    if (own := found.get(run_id)) is None:
+        return {}
+    return {
+        turn.summary.id: (turn.summary.created, turn.summary.last_seq)
+        for turn in map(found.get, earlier)
+        if turn and turn.number < own.number and turn.summary.user == own.summary.user
+    }
 
 
 def distant_runs(sql: Sql, run_id: str, known: DistantRuns | None) -> DistantRuns:

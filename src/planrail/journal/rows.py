@@ -11,16 +11,18 @@ from typing import Any
 from planrail._json import Large, digest, dumps, from_data, to_data, to_json
 from planrail._phrases import phrase
 from planrail._text import is_chinese
-from planrail.errors import JournalError, RunNotFound
+from planrail.errors import JournalError, RunNotFound, UsageError
 from planrail.events import Event, ModelReplied, RunEnded, ToolFinished, UndoStarted, ValueRecorded, event_from_data
 from planrail.journal import leases
 from planrail.journal.database import Sql
 from planrail.journal.ledger import Ledger, note_side_effects
-from planrail.journal.schema import FORMAT_VERSION
+from planrail.journal.ownership import ANYONE, Whose, is_visible
+from planrail.journal.schema import FORMAT_VERSION, RUN_COLUMNS
 from planrail.journal.undoing import ROLLBACK, needs_rollback, unfinished_undo
 from planrail.journal.view import RunState, RunView
 from planrail.results import Usage
 
+MAX_NAME_CHARS = 200
 LARGE_CHARS = 24_000
 _EXCERPT_CHARS = 8000
 _LEAST_CHARS = 200
@@ -88,6 +90,7 @@ class RunSummary:
     usage: Usage = field(default_factory=Usage)
     """As of the last attempt that ended."""
     last_seq: int = 0
+    user: str | None = None
 
 
 @dataclass(frozen=True)
@@ -101,43 +104,53 @@ class RunRow:
 
 
 def select_runs(sql: Sql, clause: str, *parameters: Any) -> list[RunRow]:
-    rows = sql(
-        "SELECT number, epoch, owner, lease > {now}, cancelling, usage, last_seq, id, status, "
-        f"task, agent, model, session, created, updated FROM planrail_runs {clause}",
-        *parameters,
-    )
-    return [_run_row(*row) for row in rows]
+    found = sql(f"SELECT lease > {{now}}, * FROM planrail_runs {clause}", *parameters)
+    return [_run_row(dict(zip(RUN_COLUMNS, values, strict=False)), leased) for leased, *values in found]
 
 
-def _run_row(
-    number: int,
-    epoch: int,
-    owner: str | None,
-    leased: bool,
-    cancelling: int,
-    usage: str,
-    last_seq: int,
-    run_id: str,
-    status: RunState,
-    *rest: Any,
-) -> RunRow:
+def _run_row(row: dict[str, Any], leased: bool) -> RunRow:
+    owner = row["owner"]
     driver = owner if owner and leased and not leases.is_known_dead(owner) else None
-    if status == "running" and not driver:
-        status = "interrupted"
-    task, agent, model, session, created, updated = rest
     try:
-        spent = from_data(Usage, json.loads(usage))
+        spent = from_data(Usage, json.loads(row["usage"]))
     except ValueError:  # One damaged row must not hide the others; its events still hold the figures.
         spent = Usage()
-    summary = RunSummary(run_id, status, task, agent, model, session, created, updated, spent, last_seq)
-    return RunRow(summary, number, epoch, driver, bool(cancelling))
+    summary = RunSummary(
+        id=row["id"],
+        status="interrupted" if row["status"] == "running" and not driver else row["status"],
+        task=row["task"],
+        agent=row["agent"],
+        model=row["model"],
+        session=row["session"],
+        created=row["created"],
+        updated=row["updated"],
+        usage=spent,
+        last_seq=row["last_seq"],
+        user=row.get("user_id") or None,
+    )
+    return RunRow(summary, row["number"], row["epoch"], driver, bool(row["cancelling"]))
 
 
-def get_run(sql: Sql, run_id: str, *, lock: bool = False) -> RunRow:
+def get_run(sql: Sql, run_id: str, *, lock: bool = False, user: Whose = ANYONE) -> RunRow:
+    """Raises `RunNotFound`, in the same words for a run that is another user's."""
     rows = select_runs(sql, "WHERE id = ? {lock}" if lock else "WHERE id = ?", storable(run_id))
-    if not rows:
+    if not rows or not is_visible(rows[0].summary.user, user):
         raise RunNotFound(f"The journal has no run {run_id!r}. List its runs with `planrail runs`.")
     return rows[0]
+
+
+def check_name(what: str, name: object) -> None:
+    """Refuse a session's or a user's name that different callers could come to share by accident."""
+    if name is None:
+        return
+    if not isinstance(name, str):
+        raise UsageError(f"{what}= cannot be a {type(name).__name__}. Give text.")
+    if not name.strip():
+        raise UsageError(f"The {what}'s name is empty. Give a name, or leave the {what} out.")
+    if len(name) > MAX_NAME_CHARS:
+        raise UsageError(f"The {what}'s name is too long. Use at most {MAX_NAME_CHARS} characters.")
+    if _UNSTORABLE.search(name):
+        raise UsageError(f"The {what}'s name holds a NUL or half a surrogate pair. Use whole characters.")
 
 
 def storable(text: str) -> str:
@@ -194,8 +207,8 @@ def _as_json(event: Event) -> str:
         raise JournalError(f"Cannot store {event.type} {event.key!r}: {error}. Use plain JSON values.") from error
 
 
-def read_events(sql: Sql, run_id: str, after: int = 0) -> list[Event]:
-    last_seq = get_run(sql, run_id).summary.last_seq
+def read_events(sql: Sql, run_id: str, after: int = 0, user: Whose = ANYONE) -> list[Event]:
+    last_seq = get_run(sql, run_id, user=user).summary.last_seq
     rows = sql(
         "SELECT seq, type, data FROM planrail_events WHERE run_id = ? AND seq > ? AND seq <= ? ORDER BY seq",
         run_id,

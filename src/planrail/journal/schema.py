@@ -59,6 +59,9 @@ MIGRATIONS: dict[int, list[str]] = {
         )""",
     ],
     3: [
+        "ALTER TABLE planrail_runs ADD COLUMN user_id TEXT NOT NULL DEFAULT ''",
+        "CREATE INDEX planrail_runs_by_user ON planrail_runs (user_id, number)",
+        "CREATE INDEX planrail_runs_by_user_and_status ON planrail_runs (user_id, status, number)",
         # A process checks the format only when it connects. One of an earlier release that is connected already
         # does not fill in this column, so the trigger stops it at its next event, before it can start a tool.
         "ALTER TABLE planrail_events ADD COLUMN format INTEGER NOT NULL DEFAULT 2",
@@ -68,6 +71,13 @@ MIGRATIONS: dict[int, list[str]] = {
 }
 
 FORMAT_VERSION = max(MIGRATIONS)
+FIRST_WITH_USERS = 3
+
+RUN_COLUMNS = (
+    *("number", "id", "status", "task", "agent", "model", "session", "created", "updated", "usage", "last_seq"),
+    *("epoch", "owner", "lease", "cancelling", "unindexed", "family", "user_id"),
+)
+"""Those of `planrail_runs`, in order. A read-only journal of an earlier format has only the first of them."""
 
 IS_OUTDATED = f"NEW.format < (SELECT max(version) FROM {FORMAT_TABLE})"
 OUTDATED = "a newer Planrail has upgraded this journal, which is sound. Upgrade Planrail and restart this process"

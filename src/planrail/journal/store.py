@@ -23,16 +23,17 @@ from planrail.journal.attempt import Attempt
 from planrail.journal.database import Database, Sql
 from planrail.journal.family import KEEP, events_for_fork
 from planrail.journal.leases import Heartbeat
+from planrail.journal.ownership import ANYONE, Whose, require_own_session
 from planrail.journal.questions import AlreadyAnswered, answer_events
 from planrail.journal.requests import RequestReader
 from planrail.journal.routine_uses import Uses, count_uses
-from planrail.journal.rows import RunSummary, storable
+from planrail.journal.rows import MAX_NAME_CHARS, RunSummary, check_name, storable
+from planrail.journal.schema import FIRST_WITH_USERS, stored_version
 from planrail.journal.sqlite import MEMORY, SqliteDatabase
 from planrail.journal.undoing import UNDO_ID_PREFIX, is_midway, unfinished_undo
 from planrail.journal.view import RunState, RunView
 from planrail.results import OVER
 
-MAX_ID_LENGTH = 200
 _STATES = ("queued", "running", "interrupted", "waiting", "completed", "partial", "failed", "cancelled")
 
 _DELETE_BATCH = 200
@@ -43,7 +44,10 @@ class Resumer(Protocol):
 
 
 class Journal:
-    """Every run's events. Get one from `open_journal`; it works from any thread and event loop."""
+    """Every run's events. Get one from `open_journal`; it works from any thread and event loop.
+
+    With `user=`, a method reaches only that user's runs, and with `user=None` only those that have no user.
+    """
 
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -60,7 +64,10 @@ class Journal:
         return self._database.name
 
     async def _create(self, started: RunStarted, *, relative: str | None = None) -> None:
-        """Store a new run as "queued", in the family of `relative`. Raises `RunConflict` if its id is taken."""
+        """Store a new run as "queued", in the family of `relative`. Raises `RunConflict` if its id is taken.
+
+        Raises `ForeignSession` if someone else began its session.
+        """
         started.time = started.time or time.time()
         await self._insert(started.run_id, started, [], created=started.time, source=relative)
         started.seq = 1
@@ -83,17 +90,21 @@ class Journal:
         await attempt.begin(force=force)
         return attempt
 
-    async def events(self, run_id: str, *, after: int = 0) -> list[Event]:
+    async def events(self, run_id: str, *, after: int = 0, user: Whose = ANYONE) -> list[Event]:
         """A run's events in order, from the one after seq `after`. Raises `RunNotFound`."""
-        return await self._database.transact(lambda sql: rows.read_events(sql, run_id, after), "read")
+        return await self._database.transact(lambda sql: rows.read_events(sql, run_id, after, user), "read")
 
-    async def _requests(self, run_id: str) -> RequestReader:
+    async def _requests(self, run_id: str, *, user: Whose = ANYONE) -> RequestReader:
         """A run's model calls, with what each was sent."""
-        reader = RequestReader(await self.events(run_id))
-        for lender in reader.lenders:
+        reader = RequestReader(await self.events(run_id, user=user))
+        for lender in await self._turns_before(run_id, reader.lenders):
             with suppress(RunNotFound):
-                reader.add_parts(await self.events(lender))
+                reader.add_parts(await self.events(lender, user=user))
         return reader
+
+    async def _turns_before(self, run_id: str, earlier: Iterable[str]) -> dict[str, family.Version]:
+        """Those of the earlier turns that a run names which are still stored, with the version of each."""
+        return await self._database.transact(partial(family.turns_before, run_id=run_id, earlier=[*earlier]), "read")
 
     async def _excerpts(self, ids: Iterable[str]) -> list[list[Event]]:
         """The events of those of these runs that still exist, with an excerpt for each large result."""
@@ -150,20 +161,20 @@ class Journal:
 
         return await self._database.transact(work, "read")
 
-    async def watch(self, run_id: str, *, after: int = 0) -> AsyncGenerator[Event, None]:
+    async def watch(self, run_id: str, *, after: int = 0, user: Whose = ANYONE) -> AsyncGenerator[Event, None]:
         """Stored events as they come, from any process. A run can go on after a `RunEnded`, so this never stops."""
         pause = 0.02
         while True:
-            events = await self.events(run_id, after=after)
+            events = await self.events(run_id, after=after, user=user)
             for event in events:
                 after = event.seq
                 yield event
             pause = 0.02 if events else min(pause * 1.5, 0.3)
             await asyncio.sleep(pause)
 
-    async def summary(self, run_id: str) -> RunSummary:
+    async def summary(self, run_id: str, *, user: Whose = ANYONE) -> RunSummary:
         """Raises `RunNotFound`."""
-        return await self._database.transact(lambda sql: rows.get_run(sql, run_id).summary, "read")
+        return await self._database.transact(lambda sql: rows.get_run(sql, run_id, user=user).summary, "read")
 
     async def runs(
         self,
@@ -171,6 +182,7 @@ class Journal:
         limit: int = 50,
         status: RunState | str | None = None,
         session: str | None = None,
+        user: Whose = ANYONE,
         before: str | None = None,
         words: str = "",
         since: float | None = None,
@@ -184,12 +196,19 @@ class Journal:
             raise UsageError(f"No run has the status {status!r}. Use one of: {', '.join(_STATES)}.")
         if limit < 0:
             raise UsageError(f"A limit of {limit} runs is negative. Use 0 or more.")
+        if user is not ANYONE:
+            check_name("user", user)
 
         def work(sql: Sql) -> list[RunSummary]:
-            end = rows.get_run(sql, before).number if before else 2**62
+            end = rows.get_run(sql, before, user=user).number if before else 2**62
             conditions: dict[str, Any] = {"number < ?": end}
             if session is not None:
                 conditions["session = ?"] = storable(session)
+            if user is not ANYONE:
+                if stored_version(sql, self.name) >= FIRST_WITH_USERS:
+                    conditions["user_id = ?"] = user or ""
+                elif user is not None:  # A read-only journal from before there were users.
+                    return []
             if since is not None:
                 conditions["created >= ?"] = since
             if until is not None:
@@ -228,14 +247,14 @@ class Journal:
     async def _update_index(self) -> None:
         await fulltext.index_all(self._database)
 
-    async def answer(self, run_id: str, answers: Mapping[str, Any]) -> None:
+    async def answer(self, run_id: str, answers: Mapping[str, Any], *, user: Whose = ANYONE) -> None:
         """Store answers, by question id, on a run that nobody drives. With none left open it becomes "queued".
 
         An answer that does not suit its question raises `UsageError`. Giving the same one again has no effect.
         """
 
         def work(sql: Sql) -> None:
-            run = rows.get_run(sql, run_id, lock=True)
+            run = rows.get_run(sql, run_id, lock=True, user=user)
             events = rows.read_events(sql, run_id)
             try:
                 new = answer_events(events, answers)
@@ -252,7 +271,7 @@ class Journal:
 
         await self._database.transact(work, "durable")
 
-    async def cancel(self, run_id: str) -> None:
+    async def cancel(self, run_id: str, *, user: Whose = ANYONE) -> None:
         """Cancel a run, wherever it is driven. One that is over stays as it is.
 
         An atomic run is rolled back by the process that drives it, or by this one if its agent left the run waiting.
@@ -260,7 +279,7 @@ class Journal:
         """
 
         def work(sql: Sql) -> None:
-            run = rows.get_run(sql, run_id, lock=True)
+            run = rows.get_run(sql, run_id, lock=True, user=user)
             if run.summary.status == "running":
                 sql("UPDATE planrail_runs SET cancelling = 1 WHERE id = ?", run_id)
             elif run.summary.status in ("queued", "waiting", "interrupted"):
@@ -279,14 +298,16 @@ class Journal:
         result: Any = KEEP,
         id: str | None = None,
         launch: Mapping[str, Any] | None = None,
+        user: Whose = ANYONE,
     ) -> str:
         """Copy the events before `at` (a step's id, an effect's key or a seq) to a new run, and return its id.
 
         With `result`, the call at `at` is kept and gives that result. `Agent.resume` goes on from there.
         `launch` replaces the record of how a command built the agent.
         """
-        started, *rest = events_for_fork(await self.events(run_id), at, result)
+        started, *rest = events_for_fork(await self.events(run_id, user=user), at, result)
         assert isinstance(started, RunStarted)
+        started.earlier = tuple(await self._turns_before(run_id, started.earlier))
         if launch is not None:
             started.launch = dict(launch)
         forked = RunForked(source=run_id, at="" if at is None else str(at), time=time.time())
@@ -323,26 +344,28 @@ class Journal:
     async def _insert(
         self, run_id: str, started: RunStarted, rest: list[Event], *, created: float, source: str | None = None
     ) -> None:
-        if not (isinstance(run_id, str) and run_id.strip() and len(run_id) <= MAX_ID_LENGTH and run_id.isprintable()):
+        if not (isinstance(run_id, str) and run_id.strip() and len(run_id) <= MAX_NAME_CHARS and run_id.isprintable()):
             raise UsageError(f"{clip(repr(run_id), 60)} cannot be a run's id. Use 1 to 200 printable characters.")
-        if started.session and len(started.session) > MAX_ID_LENGTH:
-            raise UsageError(f"The session's name is too long. Use at most {MAX_ID_LENGTH} characters.")
+        check_name("session", started.session)
+        check_name("user", started.user)
         encoded = [rows.encode(event) for event in (started, *rest)]
-        columns = [clip(started.task, 500), started.agent, started.model, started.session]
+        columns = [clip(started.task, 500), started.agent, started.model, started.session, started.user or ""]
         inserted = False
 
         def work(sql: Sql) -> None:
             nonlocal inserted
+            if started.session:
+                require_own_session(sql, started.session, started.user)
             sql(
                 "INSERT INTO planrail_runs "
-                "(id, status, task, agent, model, session, created, updated, last_seq, family) "
-                "VALUES (?, 'queued', ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO NOTHING",
+                "(id, status, task, agent, model, session, user_id, created, updated, last_seq, family) "
+                "VALUES (?, 'queued', ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO NOTHING",
                 run_id,
                 *(text and storable(text) for text in columns),
                 created,
                 created,
                 len(encoded),
-                family.family_of(sql, started, run_id, source),
+                family.family_of(sql, started, source),
             )
             if sql("SELECT 1 FROM planrail_events WHERE run_id = ? AND seq = 1", run_id):
                 if inserted and rows.holds_event(sql, run_id, len(encoded), encoded[-1].text):

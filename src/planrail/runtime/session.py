@@ -19,7 +19,6 @@ from planrail.journal.family import (
     Version,
     distant_runs,
     relative,
-    versions,
 )
 from planrail.journal.ledger import Ledger
 from planrail.messages import Message
@@ -92,7 +91,7 @@ async def earlier_ids(journal: Journal, session: str | None) -> tuple[str, ...]:
     if ids[:1] == [session]:  # A fork is the first turn of a session of its own, and remembers what its source did.
         for started, *_ in await journal._excerpts([session]):
             assert isinstance(started, ev.RunStarted)
-            ids[:0] = started.earlier
+            ids[:0] = await journal._turns_before(session, started.earlier)
     return tuple(ids[-REMEMBERED_RUNS:])
 
 
@@ -124,11 +123,11 @@ async def _read_turns(journal: Journal, started: ev.RunStarted) -> list[Turn]:
     """A deleted turn is forgotten. One that has not changed since this process read it is not read again."""
     if not started.earlier:
         return []
-    current = await journal._database.transact(partial(versions, run_ids=started.earlier), "read")
+    current = await journal._turns_before(started.run_id, started.earlier)
     known = _turns.get(journal, started.session) or {}
     names = [(run_id, current[run_id]) for run_id in started.earlier if run_id in current]
     read = await journal._excerpts(name[0] for name in names if name not in known)
-    new = {events[0].run_id: Turn(events) for events in read}
+    new = {turn.started.run_id: turn for turn in map(Turn, read) if turn.started.user == started.user}
     turns = {name: known.get(name) or new[name[0]] for name in names if name in known or name[0] in new}
     kept = dict(turns)
     size = sum(turn.attached_bytes for turn in turns.values())
@@ -210,7 +209,9 @@ class Family:
         same = list(self._older.runs.get(fingerprint, ()))[-_RECALLED_RUNS:]
         for run_id in [*self._older.runs.get(ALWAYS_APPROVED, ()), *same]:
             if run_id not in self.seen and run_id != self._attempt.run_id:
-                for each in await transact(partial(relative, run_id=run_id, seen={}), "read"):
+                for each in await transact(
+                    partial(relative, run_id=self._attempt.run_id, other=run_id, seen={}), "read"
+                ):
                     self.distant.add(run_id)
                     self._learn(each)
 

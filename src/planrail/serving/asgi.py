@@ -58,9 +58,9 @@ class Guard:
         elif scope["type"] != "http":
             await send({"type": "websocket.close", "code": 1008})
         elif refusal := self._refusal(scope):
-            await _refuse(send, *refusal)
+            await refuse(send, *refusal)
         elif (body := await _read_body(receive)) is None:
-            await _refuse(send, 413, "too_large", f"The request is over {MAX_BODY_BYTES:,} bytes. Send less.")
+            await refuse(send, 413, "too_large", f"The request is over {MAX_BODY_BYTES:,} bytes. Send less.")
         else:
             unread = [body]
 
@@ -73,7 +73,7 @@ class Guard:
         headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in scope["headers"]}
         if not self._knows(_host_name(headers.get("host", ""))):
             return 403, "foreign_host", "This server does not go by that name. Add it to PLANRAIL_ALLOWED_HOSTS."
-        public = scope["method"] in ("GET", "HEAD") and any(fnmatchcase(scope["path"], path) for path in self._public)
+        public = is_public(scope, self._public)
         followed_link = public and headers.get("sec-fetch-dest") == "document"
         if self._is_cross_site(headers) and not followed_link:
             return 403, "cross_site", "Requests from other sites are refused. Call this server from a program."
@@ -99,6 +99,10 @@ class Guard:
         return origin != headers["host"].lower() and not vouched
 
 
+def is_public(scope: Scope, patterns: Collection[str]) -> bool:
+    return scope["method"] in ("GET", "HEAD") and any(fnmatchcase(scope["path"], pattern) for pattern in patterns)
+
+
 async def _read_body(receive: Receive) -> Scope | None:
     """The whole request as one message, or `None` if it is too large."""
     body = bytearray()
@@ -111,7 +115,7 @@ async def _read_body(receive: Receive) -> Scope | None:
     return message
 
 
-async def _refuse(send: Send, status: int, code: str, message: str) -> None:
+async def refuse(send: Send, status: int, code: str, message: str) -> None:
     body = json.dumps({"error": code, "message": message}).encode()
     headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))]
     if status == 401:
@@ -136,11 +140,14 @@ class Listener:
     token: str | None = field(repr=False)
 
 
-def listen(host: str = LOOPBACK, port: int = 0, *, token: str | None = None) -> Listener:
-    """Bind a port; 0 picks a free one. The token is `token` or `PLANRAIL_TOKEN`, and only loopback may go without."""
+def listen(host: str = LOOPBACK, port: int = 0, *, token: str | None = None, checks_users: bool = False) -> Listener:
+    """Bind a port; 0 picks a free one. The token is `token` or `PLANRAIL_TOKEN`.
+
+    Only loopback may go without one, or an app that `checks_users` by their own credentials.
+    """
     host = host.strip().strip("[]").lower() or LOOPBACK
     token = token or configured_token()
-    if token is None and not is_loopback(host):
+    if token is None and not checks_users and not is_loopback(host):
         raise UsageError(f"Other machines can reach {host}, so it needs a token. Set PLANRAIL_TOKEN to a long secret.")
     if token is not None and not re.fullmatch(r"[!-~]+", token):
         raise UsageError(

@@ -1,0 +1,73 @@
+"""Who is calling a server. Each takes the same function, `user(request)`."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Collection
+from http import HTTPStatus
+
+from starlette.exceptions import HTTPException
+from starlette.requests import HTTPConnection, Request
+
+from planrail._secrets import error_trace
+from planrail.errors import UsageError
+from planrail.journal.rows import check_name
+from planrail.runtime.concurrency import maybe_await
+from planrail.serving.asgi import App, Receive, Scope, Send, is_public, refuse
+
+Identify = Callable[[Request], str | Awaitable[str | None] | None]
+"""Gives the user who sent a request, or `None` to refuse it."""
+
+_USER = "planrail.user"
+_log = logging.getLogger("planrail")
+
+
+def check_identify(user: Identify | None) -> None:
+    if user is not None and not callable(user):
+        raise UsageError(f"user= cannot be a {type(user).__name__}. Give a function from a request to its user's name.")
+
+
+async def identify(user: Identify | None, request: Request) -> str | None:
+    """The caller, who is `None` only on a server that has no users. Raises `HTTPException` to refuse the request."""
+    if user is None:
+        return None
+    try:
+        name = await maybe_await(await asyncio.to_thread(user, request))
+        if name is not None and not isinstance(name, str):
+            raise TypeError(f"It returned a {type(name).__name__}. Have it return text, or None to refuse the caller.")
+    except HTTPException:
+        raise
+    except Exception as error:
+        _log.error("The function that says who is calling failed\n%s", error_trace(error))
+        raise HTTPException(500, f"The server failed with {type(error).__name__}. See its log.") from None
+    if not name:
+        raise HTTPException(401, "The server cannot tell who is calling. Sign in, or send your credentials.")
+    try:
+        check_name("user", name)
+    except UsageError as error:
+        raise HTTPException(401, str(error)) from None
+    return name
+
+
+class Identified:
+    """ASGI middleware that finds each request's caller for `user_of`. `public` is as for `Guard`."""
+
+    def __init__(self, app: App, user: Identify | None, *, public: Collection[str] = ()) -> None:
+        check_identify(user)
+        self._app = app
+        self._user = user
+        self._public = public
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "http" and not is_public(scope, self._public):
+            try:
+                scope[_USER] = await identify(self._user, Request(scope))
+            except HTTPException as error:
+                await refuse(send, error.status_code, HTTPStatus(error.status_code).name.lower(), error.detail)
+                return
+        await self._app(scope, receive, send)
+
+
+def user_of(request: HTTPConnection) -> str | None:
+    """Raises `KeyError` for a request that has not been through `Identified`."""
+    user: str | None = request.scope[_USER]
+    return user
