@@ -1,4 +1,4 @@
-"""What ten times the work costs, through the library, the command and HTTP.
+"""What ten times the work costs, through the library (with `ask=` or with `resume`), the command and HTTP.
 
     python -m benchmarks.scaling                       # every job by every way in
     python -m benchmarks.scaling writes --ways library # 500 and 5,000 approved writes
@@ -15,7 +15,9 @@ import random
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -25,10 +27,14 @@ from planrail import Agent, Image, Limits, tool
 from planrail.testing import ScriptedModel, call
 
 MAX_GROWTH = 12
-WAYS = ("library", "command", "http")
 
 _PICTURE_BYTES = 100_000
+_JOB = "SCALING_JOB"
 _SIZE = "SCALING_SIZE"
+
+
+_CHAIN = "last = 'INV-0'\nfor r in list_rows():\n    last = pay(last, r['price'])"
+"""Each write needs the result of the one before, so each has an approval of its own."""
 
 
 @dataclass(frozen=True)
@@ -36,16 +42,23 @@ class Job:
     size: int
     """The smaller of its two sizes."""
     source: str = ""
-    """The program of its one run. Without one, the size is a number of turns."""
+    """The program of its run, if it has one."""
+    is_session: bool = False
+    """Whether the size is a number of turns, each of which is a run."""
 
 
 JOBS = {
     "rows": Job(400, "bill([{'id': r['id'], 'amount': r['qty'] * r['price']} for r in list_rows()])"),
     "reads": Job(200, "prices = [get_price(r['id']) for r in list_rows()]"),
     "writes": Job(500, "for r in list_rows():\n    pay(r['id'], r['price'])"),
-    "approvals": Job(20, "last = 'INV-0'\nfor r in list_rows():\n    last = pay(last, r['price'])"),
-    "turns": Job(20),
-    "pictures": Job(20),
+    "approvals": Job(20, _CHAIN),
+    "data_approvals": Job(
+        20, f"data = [{{'n': n, 'text': f'row {{n}}'}} for n in range(500 * len(list_rows()))]\n{_CHAIN}"
+    ),
+    "loop_approvals": Job(20),
+    "plan_approvals": Job(20),
+    "turns": Job(20, is_session=True),
+    "pictures": Job(20, is_session=True),
 }
 
 
@@ -75,12 +88,19 @@ async def pay(row_id: str, amount: float) -> str:
 
 
 def _reply(request: Any) -> Any:
+    size = int(os.environ[_SIZE])
     last = request.messages[-1]
     name, _, number = last.content.split("\n")[0].partition(" INV-")
+    if last.role == "tool" and os.environ[_JOB] == "loop_approvals" and last.content != f"INV-{size}":
+        return call("pay", row_id=last.content, amount=12)
     if last.role != "user" or name == "pictures":
         return "Done."
-    if name == "turns":
+    if name in ("turns", "loop_approvals"):
         return call("pay", row_id=f"INV-{number.split()[0]}", amount=12)
+    if name == "plan_approvals":
+        rows = ["INV-0", *(f"{{{{s{n}}}}}" for n in range(size - 1))]
+        steps = [{"id": f"s{n}", "tool": "pay", "args": {"row_id": row, "amount": 12}} for n, row in enumerate(rows)]
+        return json.dumps({"steps": steps, "output": "Done."})
     return f"```python run\n{JOBS[name].source}\nanswer('Done.')\n```"
 
 
@@ -90,21 +110,24 @@ class _Model(ScriptedModel):
         return await super().complete(request, on_delta)
 
 
-agent = Agent(_Model(_reply), tools=[list_rows, get_price, bill, pay], limits=Limits(tool_calls=None))
+agent = Agent(_Model(_reply), tools=[list_rows, get_price, bill, pay], limits=Limits(model_calls=None, tool_calls=None))
 
 
 def _requests(name: str, size: int) -> list[tuple[str, bytes | None]]:
     """The task of each run, and its picture."""
-    runs = range(1 if JOBS[name].source else size)
+    runs = range(size if JOBS[name].is_session else 1)
     pictures = [b"\x89PNG\r\n\x1a\n" + random.randbytes(_PICTURE_BYTES) if name == "pictures" else None for _ in runs]
     return [(f"{name} INV-{n} for 12", picture) for n, picture in zip(runs, pictures, strict=True)]
 
 
-async def by_library(name: str, size: int, folder: Path) -> None:
+async def by_library(name: str, size: int, folder: Path, ask: Callable[[Any], bool] | None = None) -> None:
+    """Without `ask`, the run waits at each question and is resumed with the answer."""
     own = agent.replace(journal=folder / "runs.db")
     for task, picture in _requests(name, size):
         images = [Image.from_bytes(picture)] if picture else []
-        result = await own.run(task, session="s", images=images, ask=lambda question: True)
+        result = await own.run(task, session="s", images=images, ask=ask)
+        while result.questions:
+            result = await own.resume(result.id, answers={question.id: True for question in result.questions})
         assert (result.output, result.findings) == ("Done.", []), result
 
 
@@ -145,9 +168,18 @@ async def by_http(name: str, size: int, folder: Path) -> None:
                     (await client.post(f"/runs/{run_id}/answers", json={"answers": answers})).raise_for_status()
 
 
+_WAYS: dict[str, Callable[[str, int, Path], Coroutine[Any, Any, None]]] = {
+    "library": partial(by_library, ask=lambda question: True),
+    "resume": by_library,
+    "command": by_command,
+    "http": by_http,
+}
+
+
 def cpu_seconds(way: str, name: str, size: int) -> float:
+    os.environ[_JOB] = name
     os.environ[_SIZE] = str(size)
-    work = {"library": by_library, "command": by_command, "http": by_http}[way]
+    work = _WAYS[way]
     with tempfile.TemporaryDirectory() as folder:
         before = sum(os.times()[:4])
         asyncio.run(work(name, size, Path(folder)))
@@ -157,7 +189,7 @@ def cpu_seconds(way: str, name: str, size: int) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("jobs", nargs="*", help=f"any of: {', '.join(JOBS)}")
-    parser.add_argument("--ways", nargs="+", choices=WAYS, default=WAYS)
+    parser.add_argument("--ways", nargs="+", choices=list(_WAYS), default=list(_WAYS))
     parser.add_argument("--size", type=int, help="the smaller size, in place of each job's own")
     options = parser.parse_args()
     growths = []
