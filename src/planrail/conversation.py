@@ -1,9 +1,10 @@
 """Conversations as lists of messages: those that runs amount to, and those that users bring."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from itertools import takewhile
 from typing import Any
 
 from planrail import _keys
@@ -40,8 +41,7 @@ def conversation_of(runs: Iterable[Sequence[ev.Event]]) -> list[Message]:
     for started, *events in runs:
         assert isinstance(started, ev.RunStarted)
         messages = list(started.history) or messages
-        request = Message("user", started.task, images=started.images, documents=started.documents)
-        messages += [request, *_work(events), Message("assistant", answer_of(events) + _undone_since(events))]
+        messages += Transcript().of(started, events)
     return messages
 
 
@@ -57,12 +57,8 @@ def answer_of(events: Sequence[ev.Event]) -> str:
 
 def _undone_since(events: Sequence[ev.Event]) -> str:
     """What to add to an answer that still says "booked"."""
-    calls: list[ev.WriteUndone] = []
-    for event in events:
-        if isinstance(event, ev.RunEnded):
-            calls.clear()
-        elif isinstance(event, ev.WriteUndone):
-            calls.append(event)
+    since_the_end = takewhile(lambda event: not isinstance(event, ev.RunEnded), reversed(events))
+    calls = [event for event in since_the_end if isinstance(event, ev.WriteUndone)][::-1]
     shown = [describe_call(call.tool, call.args) for call in calls[:_MAX_UNDONE]]
     more = f", and {len(calls) - len(shown)} more" if len(calls) > len(shown) else ""
     return f"\n(The user has since undone: {'; '.join(shown)}{more}.)" if calls else ""
@@ -99,38 +95,66 @@ class _Calls:
 
     reply: Message
     finished: list[ev.ToolFinished] = field(default_factory=list)
+    written: list[Message] = field(default_factory=list)
+    """Its messages, until a call is added or undone."""
 
-    def messages(self) -> list[Message]:
-        names = [call.name for call in self.reply.calls]
-        # Reads that overlap are stored in the order in which they end.
-        self.finished.sort(key=lambda each: (each.tool in names and names.index(each.tool), len(each.key), each.key))
-        calls = tuple(ToolCall(each.tool, each.args, call_id_of(each)) for each in self.finished)
-        results = [tool_message(call.id, each) for call, each in zip(calls, self.finished, strict=True)]
-        return [Message("assistant", self.reply.content, calls), *results]
+    def messages(self, undone: Container[str]) -> list[Message]:
+        if not self.written:
+            names = [call.name for call in self.reply.calls]
+            finished = [_as_undone(each) if each.key in undone else each for each in self.finished]
+            # Reads that overlap are stored in the order in which they end.
+            finished.sort(key=lambda each: (each.tool in names and names.index(each.tool), len(each.key), each.key))
+            calls = tuple(ToolCall(each.tool, each.args, call_id_of(each)) for each in finished)
+            results = [tool_message(call.id, each) for call, each in zip(calls, finished, strict=True)]
+            self.written = [Message("assistant", self.reply.content, calls), *results]
+        return self.written
 
 
-def _work(events: Sequence[ev.Event]) -> list[Message]:
-    """What lies between a request and its answer: the calls, and what the user added when asked."""
-    entries: list[Message | _Calls] = []
-    latest: dict[str, _Calls] = {}
-    asked: dict[str, str] = {}
-    undone = {event.key for event in events if isinstance(event, ev.WriteUndone)}
-    for event in events:
+class Transcript:
+    """One run's turn: the request, the calls, what the user added when asked, and the answer.
+
+    It can be asked again as the run's events grow, and then reads only the new ones.
+    """
+
+    def __init__(self) -> None:
+        self._count = 0
+        self._entries: list[Message | _Calls] = []
+        self._latest: dict[str, _Calls] = {}
+        self._asked: dict[str, str] = {}
+        self._holders: dict[str, list[_Calls]] = {}
+        self._undone: set[str] = set()
+
+    def of(self, started: ev.RunStarted, events: Sequence[ev.Event]) -> list[Message]:
+        for event in events[self._count :]:
+            self._apply(event)
+        self._count = len(events)
+        messages = [Message("user", started.task, images=started.images, documents=started.documents)]
+        for entry in self._entries:
+            messages += entry.messages(self._undone) if isinstance(entry, _Calls) else [entry]
+        return [*messages, Message("assistant", answer_of(events) + _undone_since(events))]
+
+    def _apply(self, event: ev.Event) -> None:
         scope = _keys.parent(event.key)
         match event:
             case ev.ModelReplied(reply=reply):
-                latest.pop(scope, None)
+                self._latest.pop(scope, None)
                 if reply.message.calls:
-                    latest[scope] = _Calls(reply.message)
+                    self._latest[scope] = _Calls(reply.message)
             case ev.ToolFinished() if _is_part_of_conversation(event, scope):
-                calls = latest.get(scope) or _Calls(Message("assistant"))
-                entries += [] if calls.finished else [calls]
-                calls.finished.append(_as_undone(event) if event.key in undone else event)
+                calls = self._latest.get(scope) or _Calls(Message("assistant"))
+                self._entries += [] if calls.finished else [calls]
+                self._holders.setdefault(event.key, []).append(calls)
+                calls.finished.append(event)
+                calls.written = []
+            case ev.WriteUndone():
+                self._undone.add(event.key)
+                for calls in self._holders.get(event.key, ()):
+                    calls.written = []
             case ev.QuestionAsked(question=question) if question.kind == "value":
-                asked[question.id] = question.text
-            case ev.QuestionAnswered() if event.question_id in asked and not isinstance(event.answer, bool):
-                entries += [Message("assistant", asked[event.question_id]), Message("user", as_text(event.answer))]
-    return [message for entry in entries for message in (entry.messages() if isinstance(entry, _Calls) else [entry])]
+                self._asked[question.id] = question.text
+            case ev.QuestionAnswered() if event.question_id in self._asked and not isinstance(event.answer, bool):
+                question_text = self._asked[event.question_id]
+                self._entries += [Message("assistant", question_text), Message("user", as_text(event.answer))]
 
 
 def _is_part_of_conversation(call: ev.ToolFinished, scope: str) -> bool:

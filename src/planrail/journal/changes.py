@@ -17,29 +17,48 @@ _SENT_TO_A_REMOTE_AGENT = "planrail:a2a"
 """How the names of a delegation's records start. What that agent writes is not in this journal."""
 
 
+class Changes:
+    """One run's calls that changed something or may have. A nested agent or a routine only encloses such calls.
+
+    It can be asked again as the run's events grow, and then reads only the new ones.
+    """
+
+    def __init__(self) -> None:
+        self._count = 0
+        self._ledger = Ledger()
+        self._intents: dict[str, ToolStarted] = {}
+        self._remote: set[str | None] = set()
+
+    def of(self, events: Sequence[Event]) -> list[Change]:
+        for event in events[self._count :]:
+            self._apply(event)
+        self._count = len(events)
+        writes = {write.key: write for write in self._ledger}
+        # A run that rolled itself back is as it was. For a run that undoes another, the undos are its changes.
+        has_rolled_back = any(write.undone for write in writes.values())
+        changes = []
+        for intent in self._intents.values():
+            if intent.effect == "read" or (intent.nested and intent.key not in self._remote):
+                continue
+            if has_rolled_back and _keys.is_undo_tool(intent.tool):
+                continue
+            # The ledger drops an undeclared tool that uses the run, though it may do work of its own as well.
+            write = writes.get(intent.key)
+            if write is None or write.may_stand:
+                is_certain = write is not None and write.surely_wrote and not intent.nested
+                changes.append(Change(intent.key, intent.tool, intent.args, is_certain))
+        return changes
+
+    def _apply(self, event: Event) -> None:
+        self._ledger.apply(event)
+        if isinstance(event, ToolStarted):
+            self._intents[event.key] = event
+        elif isinstance(event, ValueRecorded) and event.name.startswith(_SENT_TO_A_REMOTE_AGENT):
+            self._remote.add(enclosing(event.key, self._intents))
+
+
 def changes_in(events: Sequence[Event]) -> list[Change]:
-    """One run's calls that changed something or may have. A nested agent or a routine only encloses such calls."""
-    intents = {each.key: each for each in events if isinstance(each, ToolStarted)}
-    records = (each for each in events if isinstance(each, ValueRecorded))
-    remote = {enclosing(each.key, intents) for each in records if each.name.startswith(_SENT_TO_A_REMOTE_AGENT)}
-    candidates = [
-        intent for intent in intents.values() if intent.effect != "read" and (not intent.nested or intent.key in remote)
-    ]
-    if not candidates:
-        return []
-    writes = {write.key: write for write in Ledger.fold(events)}
-    # A run that rolled itself back is as it was. For a run that undoes another, the undos are its changes.
-    has_rolled_back = any(write.undone for write in writes.values())
-    changes = []
-    for intent in candidates:
-        # The ledger drops an undeclared tool that uses the run, though it may do work of its own as well.
-        write = writes.get(intent.key)
-        if has_rolled_back and _keys.is_undo_tool(intent.tool):
-            continue
-        if write is None or write.may_stand:
-            is_certain = write is not None and write.surely_wrote and not intent.nested
-            changes.append(Change(intent.key, intent.tool, intent.args, is_certain))
-    return changes
+    return Changes().of(events)
 
 
 def changes_beyond_the_ledger(events: Sequence[Event]) -> list[Change]:

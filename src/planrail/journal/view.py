@@ -9,8 +9,8 @@ from planrail import events as ev
 from planrail._json import as_text, to_data
 from planrail._phrases import phrase
 from planrail._text import is_chinese
-from planrail.conversation import CONVERSATION_EVENTS, conversation_of
-from planrail.journal.changes import changes_in
+from planrail.conversation import CONVERSATION_EVENTS, Transcript
+from planrail.journal.changes import Changes
 from planrail.journal.sources import evidence_in, likeliest
 from planrail.results import CallView as CallView
 from planrail.results import Change, Finding, Question, Result, Source, Status, Usage
@@ -144,6 +144,8 @@ class RunView:
         self._scopes: dict[str, list[Progress]] = {}
         self._conversation: list[ev.Event] = []
         self._events: list[ev.Event] = []
+        self._transcript = Transcript()
+        self._changes = Changes()
 
     @classmethod
     def fold(cls, events: Iterable[ev.Event]) -> "RunView":
@@ -168,7 +170,7 @@ class RunView:
     @property
     def changes(self) -> list[Change]:
         """The calls that changed something, or may have."""
-        return changes_in(self._events)
+        return self._changes.of(self._events)
 
     @property
     def result(self) -> Result | None:
@@ -179,7 +181,7 @@ class RunView:
         if (ended := self.ended) is None:
             return None
         result = Result(self.id, ended.status, ended.output, self.questions, self.findings, ended.error, self.usage)
-        messages = conversation_of([[self.started, *self._conversation]])
+        messages = [*self.started.history, *self._transcript.of(self.started, self._conversation)]
         return replace(result, messages=messages, calls=list(self.calls.values()), changes=self.changes)
 
     def to_data(self) -> dict[str, Any]:
