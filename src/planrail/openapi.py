@@ -20,6 +20,7 @@ from planrail.errors import ToolError, UsageError
 from planrail.messages import Image
 from planrail.tools import Tool, idempotency_key, tool
 from planrail.tools.calling import as_tool_error
+from planrail.tools.cookies import OwnCookies
 from planrail.tools.definition import ToolOptions
 from planrail.tools.registry import Selection
 
@@ -53,6 +54,7 @@ class OpenAPI:
     Args:
         document: The document as a dict, or its file, or a URL that `client` fetches. JSON or YAML.
         client: A client of httpx2 or httpx, async or not. It brings the auth, and its `base_url` replaces `servers`.
+            A cookie that the service sets goes back only for the same user or, with no user, the same session or run.
         include, exclude: Names or patterns, such as `get_*`, of the tools.
         prefix: Put before each tool's name, against clashes.
         overrides: Options of `tool` by name or pattern, such as `{"search_orders": {"effect": "read"}}`.
@@ -68,9 +70,10 @@ class OpenAPI:
         prefix: str = "",
         overrides: Mapping[str, ToolOptions] | None = None,
     ) -> None:
-        if not (hasattr(client, "request") and hasattr(client, "base_url")):
+        if not all(hasattr(client, name) for name in ("request", "base_url", "cookies")):
             raise UsageError(f"A {type(client).__name__} is not an HTTP client. Give client=httpx2.AsyncClient(...).")
         self._document, self._client, self._prefix = document, client, prefix
+        self._cookies = OwnCookies(client)
         self._is_async = inspect.iscoroutinefunction(client.request)
         self._selection = Selection(include, exclude, overrides)
         self._tools: list[Tool] | None = None
@@ -160,10 +163,12 @@ class OpenAPI:
 
     def _sender(self, operation: "_Operation") -> Callable[..., Any]:
         async def send_async(**args: Any) -> Any:
-            return _value_of(await self._client.request(**operation.request(args, self._client)))
+            with self._cookies.client() as client:
+                return _value_of(await client.request(**operation.request(args, client)))
 
         def send(**args: Any) -> Any:
-            return _value_of(self._client.request(**operation.request(args, self._client)))
+            with self._cookies.client() as client:
+                return _value_of(client.request(**operation.request(args, client)))
 
         return send_async if self._is_async else send
 

@@ -11,6 +11,7 @@ from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
+from http.cookiejar import CookieJar, DefaultCookiePolicy
 from importlib.metadata import version
 from os import PathLike
 from pathlib import Path
@@ -216,6 +217,7 @@ class Session:
         self.stderr = Stderr(target.name, target.secrets, self.end_soon)
         self._target = target
         self._token = ""
+        self._cookies = CookieJar()
         self._ending = asyncio.Event()
         self._deadline = asyncio.timeout(target.start_timeout)
         self._opened: asyncio.Future[Client | ToolError] = self.loop.create_future()
@@ -256,6 +258,8 @@ class Session:
                     if not self.is_over:
                         client = await stack.enter_async_context(await self._new_client(stack))
                         await self._subscribe(client, stack)
+                        # Every user shares the session. It keeps the handshake's cookies, as a load balancer needs.
+                        self._cookies.set_policy(DefaultCookiePolicy(allowed_domains=[]))
                         self._deadline.reschedule(None)
                         self._opened.set_result(client)
                         await self._ending.wait()
@@ -341,7 +345,9 @@ class Session:
         if isinstance(place, Command):
             transport = place.started(self.stderr)
         else:
-            http = place.client(auth=_as_auth(self._target.auth), event_hooks={"response": [self._note_reply]})
+            http = place.client(
+                auth=_as_auth(self._target.auth), event_hooks={"response": [self._note_reply]}, cookies=self._cookies
+            )
             if self.sse:
                 factory: Any = lambda **_: http  # noqa: E731
                 transport = sse_client(place.url, httpx_client_factory=factory, max_sse_event_size=MAX_FILE_BYTES)

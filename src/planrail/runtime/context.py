@@ -1,4 +1,4 @@
-"""A run's `context`: what the program knows about a request, such as who made it. No model sees it."""
+"""A run's `context`: what the program knows about a request, such as its tenant. No model sees it."""
 
 from collections.abc import Iterator
 from functools import cache
@@ -11,6 +11,7 @@ from planrail.events import RunStarted
 if TYPE_CHECKING:
     from pydantic import BaseModel, TypeAdapter
 
+_ABSENT = object()
 _classes: "dict[str, type[BaseModel]]" = {}
 
 
@@ -35,7 +36,7 @@ def store_context(context: Any) -> tuple[Any, str]:
     except ValueError as error:
         problem = str(error).splitlines()[0]
         raise UsageError(f"context cannot be stored as JSON and read back: {problem}. Use plain fields.") from None
-    if lost := [name for name, value in context if getattr(restored, name, None) != value]:
+    if lost := [name for name, value in _attributes(context).items() if getattr(restored, name, _ABSENT) != value]:
         raise UsageError(
             f"context.{lost[0]} would not come back from the journal as it is. "
             "Store an id there, and have the tool look the secret or the object up."
@@ -59,6 +60,11 @@ def load_context(started: RunStarted) -> Any:
             f"The run's context no longer fits {name}: {'.'.join(map(str, first['loc']))}: {first['msg']}. "
             "Resume it with the code that started it."
         ) from None
+
+
+def _attributes(model: "BaseModel") -> dict[str, Any]:
+    """Its fields, and also its private attributes, which are never stored."""
+    return vars(model) | (model.model_extra or {}) | (model.__pydantic_private__ or {})
 
 
 @cache

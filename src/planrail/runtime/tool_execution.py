@@ -19,6 +19,7 @@ from planrail.tools import Tool
 from planrail.tools.calling import lift_timeout, may_have_arrived, watch_threads
 from planrail.tools.forms import FilledForms, giving
 from planrail.tools.memos import holding
+from planrail.tools.owners import on_behalf_of
 
 WRITE_GRACE_SECONDS = 2.0
 """How long a cancelled run waits for a write under way, whose outcome would otherwise be unknown."""
@@ -166,7 +167,12 @@ class Execution:
             if write and (late := late_result(write)):
                 value = late.result()
             else:
-                with watch_threads(threads_of(write.id) if write else []), giving(self._filled), holding(record.memo):
+                with (
+                    watch_threads(threads_of(write.id) if write else []),
+                    giving(self._filled),
+                    holding(record.memo),
+                    on_behalf_of(self._state.started),
+                ):
                     value = await self._tool.invoke(record.args, key=key, run=run)
             record.value, record.images = self._state.knowledge.pictures.split(value)
         except ToolError as error:

@@ -19,6 +19,7 @@ from planrail.journal import RunSummary, RunView
 from planrail.journal.questions import open_questions
 from planrail.messages import Document
 from planrail.runtime.session import stored_result
+from planrail.serving.callers import user_of
 from planrail.web.board import Board
 from planrail.web.protocol import (
     StrictBody,
@@ -49,14 +50,14 @@ def _encoded(event: Event) -> bytes:
     return server_event(event.type, event_to_data(event), id=event.seq)
 
 
-async def _run_events(runner: Runner, run_id: str, after: int) -> AsyncGenerator[bytes]:
+async def _run_events(runner: Runner, run_id: str, after: int, user: str | None) -> AsyncGenerator[bytes]:
     """Stored events after `after`, with deltas in their places, until the run is neither running nor queued."""
     journal = runner.agent.journal
     with runner.live.listening(run_id) as listener:
         while True:
             going = runner.is_driving(run_id) or (await journal.summary(run_id)).status in ("running", "queued")
             chunks = []
-            for event in await journal.events(run_id, after=after):
+            for event in await journal.events(run_id, after=after, user=user):
                 chunks += [*map(_encoded, listener.take_unstored(after)), _encoded(event)]
                 after = event.seq
             yield b"".join([*chunks, *map(_encoded, listener.take_unstored(after))])
@@ -65,16 +66,16 @@ async def _run_events(runner: Runner, run_id: str, after: int) -> AsyncGenerator
             await listener.wait(POLL_SECONDS)
 
 
-async def board_changes(runner: Runner, run_id: str) -> AsyncGenerator[bytes]:
+async def board_changes(runner: Runner, run_id: str, user: str | None) -> AsyncGenerator[bytes]:
     """The whole board, then the rows that change."""
     journal = runner.agent.journal
     board = Board(runner.of)
     drawn = None
     with runner.live.listening(run_id) as listener:
         while True:
-            summary = await journal.summary(run_id)
+            summary = await journal.summary(run_id, user=user)
             began = monotonic()
-            for event in await journal.events(run_id, after=board.view.last_seq):
+            for event in await journal.events(run_id, after=board.view.last_seq, user=user):
                 board.apply(event)
             status, live = runner.status(summary, board.view), runner.live.of(run_id)
             state = (status, board.view.last_seq, live.revision, live.error)
@@ -117,7 +118,7 @@ class Api:
         self._runner = runner
         self._agent = runner.agent
         self._journal = runner.agent.journal
-        self._inbox: dict[tuple[str, float], list[dict[str, Any]]] = {}
+        self._inboxes: dict[str | None, dict[tuple[str, float], list[dict[str, Any]]]] = {}
 
     def routes(self) -> list[Route]:
         return [
@@ -153,19 +154,22 @@ class Api:
         following = found[limit - 1].id if 0 < limit < len(found) else None
         return json_response({"runs": [to_data(run) for run in found[:limit]], "next": following})
 
-    async def _questions(self, _: Request) -> Response:
+    async def _questions(self, request: Request) -> Response:
         # The page asks every two seconds, so a run's events are read again only when it has changed.
-        known, inbox = self._inbox, {}
+        user = user_of(request)
+        known = self._inboxes.pop(user, {})
+        inbox = {}
         for status in ("waiting", "interrupted"):
-            for run in await self._journal.runs(status=status, limit=MAX_WAITING_RUNS):
+            for run in await self._journal.runs(status=status, user=user, limit=MAX_WAITING_RUNS):
                 state = (run.id, run.updated)
                 inbox[state] = known[state] if state in known else await self._questions_of(run)
-        self._inbox = inbox
+        if inbox:
+            self._inboxes[user] = inbox
         return json_response({"questions": [entry for entries in inbox.values() for entry in entries]})
 
     async def _questions_of(self, run: RunSummary) -> list[dict[str, Any]]:
         try:
-            events = await self._journal.events(run.id)
+            events = await self._journal.events(run.id, user=run.user)
         except RunNotFound:  # Deleted since it was listed.
             return []
         view = RunView.fold(events)
@@ -175,7 +179,7 @@ class Api:
 
     async def _run(self, request: Request) -> Response:
         summary = await self._journal.summary(run_id_of(request))
-        events = await self._journal.events(summary.id)
+        events = await self._journal.events(summary.id, user=user_of(request))
         view = RunView.fold(events)
         result = to_data(await stored_result(self._journal, events)) if view.ended else {}
         outcome = {name: result.get(name) for name in ("output", "error", "messages")} | {"result": result or None}
@@ -187,28 +191,28 @@ class Api:
         run_id, query = run_id_of(request), request.query_params
         after = whole_number("after", request.headers.get("last-event-id") or query.get("after"), 0)
         if "text/event-stream" in request.headers.get("accept", ""):
-            await self._journal.summary(run_id)
-            return event_stream(_run_events(self._runner, run_id, after))
-        events = await self._journal.events(run_id, after=after)
+            return event_stream(_run_events(self._runner, run_id, after, user_of(request)))
+        events = await self._journal.events(run_id, after=after, user=user_of(request))
         return json_response({"events": [event_to_data(e) for e in events if query.get("key", e.key) == e.key]})
 
     async def _model_call(self, request: Request) -> Response:
         run_id, seq = run_id_of(request), whole_number("seq", request.path_params["seq"], 0)
-        reader = await self._journal._requests(run_id)
+        reader = await self._journal._requests(run_id, user=user_of(request))
         for call in reader.calls:
             if call.seq == seq:
                 return json_response(reader.to_data(call))
         raise RunNotFound(f"Event {seq} of the run {run_id!r} is not a model call. Its events give each call's seq.")
 
     async def _export(self, request: Request) -> Response:
-        return Response(export_plan(await self._journal.events(run_id_of(request))), media_type="application/yaml")
+        events = await self._journal.events(run_id_of(request), user=user_of(request))
+        return Response(export_plan(events), media_type="application/yaml")
 
     async def _start(self, request: Request) -> Response:
         body = await read_body(request, _NewRun)
         if not body.task.strip():
             raise UsageError("The task is empty. Say what the agent should do.")
         documents = [each if isinstance(each, str) else Document(each.url, each.name) for each in body.documents]
-        options: dict[str, Any] = {**dict(body), "documents": documents}
+        options: dict[str, Any] = {**dict(body), "documents": documents, "user": user_of(request)}
         return json_response({"id": await self._runner.start(**options)}, 201)
 
     async def _answer(self, request: Request) -> Response:
@@ -222,11 +226,13 @@ class Api:
         return json_response({"resumed": True})
 
     async def _cancel(self, request: Request) -> Response:
-        await self._journal.cancel(run_id_of(request))
+        await self._journal.cancel(run_id_of(request), user=user_of(request))
         return json_response({"status": (await self._journal.summary(run_id_of(request))).status})
 
     async def _fork(self, request: Request) -> Response:
         body = await read_body(request, _Fork)
-        fork_id = await self._journal.fork(run_id_of(request), **body.model_dump(exclude_unset=True))
+        fork_id = await self._journal.fork(
+            run_id_of(request), user=user_of(request), **body.model_dump(exclude_unset=True)
+        )
         resumed = await self._runner.resume_fork(fork_id, run_id_of(request))
         return json_response({"id": fork_id, "resumed": resumed}, 201)

@@ -14,9 +14,10 @@ from starlette.routing import Mount, Route
 from planrail.agent import Agent
 from planrail.errors import PlanrailError, UsageError
 from planrail.serving.asgi import App, Guard, Receive, Scope, Send
+from planrail.serving.callers import Identified, Identify
 from planrail.web.api import Api
 from planrail.web.page_api import PageApi
-from planrail.web.protocol import error_response
+from planrail.web.protocol import error_response, own_runs_only
 from planrail.web.runner import Runner
 
 PAGE_PATHS = ("/", "/static/*")
@@ -39,17 +40,20 @@ _HEADERS = [
 ]
 
 
-def create_app(agent: Agent, *, token: str, hosts: Collection[str] = ()) -> App:
+def create_app(
+    agent: Agent, *, token: str | None = None, hosts: Collection[str] = (), user: Identify | None = None
+) -> App:
     """The page and API for `agent` and its journal, to run with any ASGI server.
 
-    Every call needs `token`. `hosts` are the names, besides loopback, under which the server is reached.
+    Every call needs `token`, if there is one. `user(request)` says who is calling, and each user reaches only their
+    own runs. `hosts` are the names, besides loopback, under which the server is reached.
     """
-    if not token:
-        raise UsageError("The web page always needs a token. Pass a long secret as token=.")
-    return Guard(unguarded_app(agent), token=token, hosts=hosts, public=PAGE_PATHS)
+    if token == "" or (token is None and user is None):
+        raise UsageError("The web page needs a token. Pass a long secret as token=, or check each caller with user=.")
+    return Guard(unguarded_app(agent, user=user), token=token, hosts=hosts, public=PAGE_PATHS)
 
 
-def unguarded_app(agent: Agent, launch: Mapping[str, Any] | None = None) -> App:
+def unguarded_app(agent: Agent, launch: Mapping[str, Any] | None = None, *, user: Identify | None = None) -> App:
     """The app for `serving.running`, which adds the guard. `launch` is how a command built the agent."""
     runner = Runner(agent, launch)
 
@@ -63,12 +67,13 @@ def unguarded_app(agent: Agent, launch: Mapping[str, Any] | None = None) -> App:
     files = {f"/static/{path.relative_to(_STATIC).as_posix()}": path for path in _STATIC.rglob("*.*")}
     files["/"] = _STATIC / "index.html"
     routes = [
-        Mount("/api/page", routes=PageApi(runner).routes()),
-        Mount("/api", routes=Api(runner).routes()),
+        Mount("/api/page", routes=own_runs_only(agent.journal, PageApi(runner).routes())),
+        Mount("/api", routes=own_runs_only(agent.journal, Api(runner).routes())),
         *(_file_route(url, path) for url, path in files.items() if path.suffix in _MEDIA_TYPES),
     ]
     handlers = {PlanrailError: error_response, HTTPException: error_response}
-    return _hardened(Starlette(routes=routes, lifespan=lifespan, exception_handlers=handlers))
+    app = Starlette(routes=routes, lifespan=lifespan, exception_handlers=handlers)
+    return _hardened(Identified(app, user, public=PAGE_PATHS))
 
 
 def _file_route(url: str, path: Path) -> Route:

@@ -17,6 +17,7 @@ from planrail.events import RunEnded, RunStarted
 from planrail.journal import RunSummary
 from planrail.journal.sources import Place, evidence_in, places_of
 from planrail.results import Source
+from planrail.serving.callers import user_of
 from planrail.web.api import board_changes
 from planrail.web.board import Board
 from planrail.web.protocol import (
@@ -78,26 +79,25 @@ class PageApi:
     async def _turn(self, request: Request) -> Response:
         summary = await self._journal.summary(run_id_of(request))
         board = Board(self._runner.of)
-        for event in await self._journal.events(summary.id):
+        for event in await self._journal.events(summary.id, user=user_of(request)):
             board.apply(event)
         return json_response(board.parts(self._runner.status(summary, board.view), self._runner.live.of(summary.id)))
 
     async def _board(self, request: Request) -> Response:
-        summary = await self._journal.summary(run_id_of(request))
-        return event_stream(board_changes(self._runner, summary.id))
+        return event_stream(board_changes(self._runner, run_id_of(request), user_of(request)))
 
     async def _places(self, request: Request) -> Response:
         """Everywhere that a value stands, in this run and the turns that it remembers."""
         body = await read_body(request, _Traced)
-        events = await self._journal.events(run_id_of(request))
+        events = await self._journal.events(run_id_of(request), user=user_of(request))
         started = events[0]
         assert isinstance(started, RunStarted)
         # An argument cannot come from what was learned after its call began.
         own = events[: next((at for at, event in enumerate(events) if event.key == body.call), len(events))]
         evidence = list(evidence_in(own))
-        for run_id in reversed(started.earlier):
+        for run_id in reversed(await self._journal._turns_before(started.run_id, started.earlier)):
             with suppress(RunNotFound):
-                evidence += evidence_in(await self._journal.events(run_id), f"{run_id}/")
+                evidence += evidence_in(await self._journal.events(run_id, user=started.user), f"{run_id}/")
         if body.args is None:
             outputs = [event.output for event in events if isinstance(event, RunEnded)]
             sentence = as_text(outputs[-1]) if outputs else ""

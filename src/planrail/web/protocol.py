@@ -14,10 +14,14 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
+from starlette.routing import Route
 
 from planrail._json import dumps
 from planrail._text import clip
 from planrail.errors import JournalError, RunConflict, RunNotFound, UsageError
+from planrail.journal import Journal
+from planrail.journal.ownership import ForeignSession
+from planrail.serving.callers import user_of
 
 Body = TypeVar("Body", bound=BaseModel)
 
@@ -26,6 +30,7 @@ KEEP_ALIVE_SECONDS = 15
 _ERRORS = (
     (RunNotFound, 404, "not_found"),
     (RunConflict, 409, "conflict"),
+    (ForeignSession, 403, "forbidden"),
     (UsageError, 400, "invalid"),
     (JournalError, 503, "journal_unavailable"),
     (Exception, 500, "failed"),
@@ -76,12 +81,26 @@ def run_id_of(request: Request) -> str:
     return unquote(request.path_params["id"])
 
 
+def own_runs_only(journal: Journal, routes: list[Route]) -> list[Route]:
+    """The routes, with each one about a run answering for another user's as if there were no such run."""
+
+    def checked(route: Route) -> Route:
+        async def endpoint(request: Request) -> Response:
+            await journal.summary(run_id_of(request), user=user_of(request))
+            response: Response = await route.endpoint(request)
+            return response
+
+        return Route(route.path, endpoint, methods=route.methods)
+
+    return [checked(route) if route.path.startswith("/runs/{id}") else route for route in routes]
+
+
 def run_filters(request: Request) -> dict[str, Any]:
-    """A query's filters, as `Journal.runs` takes them."""
+    """The caller, and the query's filters, as `Journal.runs` takes them."""
     query = request.query_params
     names = {name: query.get(name) or None for name in ("status", "session")}
     times = {name: _moment(name, query[name]) for name in ("since", "until") if query.get(name)}
-    return {"words": query.get("q", ""), **names, **times}
+    return {"user": user_of(request), "words": query.get("q", ""), **names, **times}
 
 
 def _moment(name: str, text: str) -> float:

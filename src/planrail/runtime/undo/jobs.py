@@ -7,7 +7,7 @@ from planrail import _keys
 from planrail import events as ev
 from planrail._phrases import Phrases
 from planrail._text import clip
-from planrail.errors import RunConflict, UsageError
+from planrail.errors import RunConflict, RunNotFound, UsageError
 from planrail.journal import Journal
 from planrail.journal.ledger import note_side_effects
 from planrail.journal.undoing import undo_run_id, unfinished_undo
@@ -72,6 +72,9 @@ async def undo_other_run(scope: Scope, tools: ToolsByOwner) -> Outcome:
     state = scope.state
     assert state.started.undoes is not None
     events = await state.journal.events(state.started.undoes)
+    assert isinstance(events[0], ev.RunStarted)
+    if undo_run_id(events[0]) != state.started.run_id:  # Its id has been used again, perhaps by another user.
+        raise RunNotFound(f"The run {state.started.undoes!r} has been deleted, so its writes cannot be undone.")
     while True:
         key = _current_pass(state.events)
         await state.append_once(ev.UndoStarted(key=key))
