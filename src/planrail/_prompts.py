@@ -20,6 +20,11 @@ def date_note(now: datetime) -> str:
     return f"(Now: {now:%Y-%m-%d %H:%M, %A})"
 
 
+def without_date_note(request: str) -> str:
+    """What stands before the date in a request as it was sent."""
+    return request.partition("\n\n(Now: ")[0]
+
+
 def in_language_of(request: str) -> str:
     """For a Chinese task, a note to answer in Chinese. A model tends to follow the language that it read last."""
     return "\n\n请用中文回答。" if is_chinese(request) else ""

@@ -5,7 +5,7 @@ from datetime import date
 
 import pytest
 
-from planrail import Guards, Limits
+from planrail import Limits
 from planrail.strategies import react, route
 from planrail.testing import call
 from tests.core.shop import Asker, last_words, plan, step, text_of
@@ -38,14 +38,6 @@ async def test_system_prompts_are_the_same_from_run_to_run(shop, strategy):
         systems.append([request.messages[0] for request in agent.model.requests])
         assert f"Now: {task[9:19]}" in last_words(agent)
     assert systems[0] == systems[1]
-
-
-@pytest.mark.parametrize("first", [call("get_price", item="rose"), "Darn."])
-async def test_the_routing_text_is_only_in_the_first_request(shop, first):
-    polite = Guards(after_answer=[lambda text: "Be polite." if "Darn" in text else None])
-    agent = shop.agent(first, "Fine.", guards=polite)
-    await agent.run("About the rose")
-    assert ["subtasks" in text_of(request) for request in agent.model.requests] == [True, False]
 
 
 @pytest.mark.parametrize(

@@ -125,7 +125,11 @@ async def test_a_subtask_is_split_only_after_it_fails_and_a_failure_rolls_up(sho
 
 async def test_decomposition_keeps_to_its_depth_and_breadth(shop):
     events = []
-    script = lambda request: {"subtasks": list("vwxyz")} if "subtasks" in request.messages[0].content else "ok"  # noqa: E731
+
+    def script(request):
+        is_sent_back_or_done = any(message.role == "assistant" for message in request.messages)
+        return "ok" if is_sent_back_or_done or request.purpose == "answer" else {"subtasks": list("vwxyz")}
+
     agent = shop.agent(script, strategy="decompose", limits=Limits(depth=2, breadth=2))
     assert (await agent.run("Everything", on_event=events.append)).status == "completed"
     nodes = {event.scope: event.task for event in of_type(events, "subtask_changed")}

@@ -27,7 +27,7 @@ from planrail.sandbox.blocks import any_program, marked_program
 
 CORRECT = (
     "A check of your answer found:\n{problems}\n"
-    "Give the whole answer again. If you worked a figure out, keep it and show the calculation "
+    "Give the whole answer again, and no program. If you worked a figure out, keep it and show the calculation "
     "with its operands. If you were asked to propose it, keep the answer as it is. Otherwise look it up or leave it "
     "out. Report as done only what was done."
 )

@@ -9,6 +9,7 @@ from planrail.events import ToolFinished
 from planrail.runtime.context_window import READ_RESULT
 from planrail.runtime.model_calls import FIND_TOOLS
 from planrail.runtime.run import Run, scope_of
+from planrail.sandbox.stubs import stubs_by_tool
 from planrail.tools import tool
 
 _FOUND_TOOLS = 8
@@ -39,7 +40,10 @@ def _find_tools(run: Run, query: str) -> dict[str, str]:
     Args:
         query: Names from the list of all tools, or a few words in the language of that list.
     """
-    found = scope_of(run).setup.tools.shortlist(query, _FOUND_TOOLS)
+    scope = scope_of(run)
+    found = scope.setup.tools.shortlist(query, _FOUND_TOOLS)
+    if scope.has_fixed_tools:
+        return stubs_by_tool(run.tools, [each.spec for each in found])
     return {each.name: clip(each.spec.description, 200) for each in found}
 
 

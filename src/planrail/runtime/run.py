@@ -17,6 +17,8 @@ from planrail.results import Finding, QuestionKind
 from planrail.runtime.concurrency import maybe_await, run_graph
 from planrail.runtime.limits import Limits
 from planrail.runtime.model_calls import call_model, catalogue, tools_for
+from planrail.runtime.offers import Offer as Offer
+from planrail.runtime.offers import fixed_offer
 from planrail.runtime.outputs import OutputType
 from planrail.runtime.plans.executor import PlanExecutor as PlanExecutor
 from planrail.runtime.prompts import now_of, opening, request_messages, require_done
@@ -28,7 +30,7 @@ from planrail.runtime.writes.proposal import CODE
 
 if TYPE_CHECKING:
     from planrail.runtime.choosing.choice import Done
-    from planrail.runtime.programs.execution import Sandbox
+    from planrail.runtime.programs.execution import Sandbox as Sandbox
 
 T = TypeVar("T")
 Branch = Callable[..., Awaitable[Any]] | Awaitable[Any]
@@ -122,6 +124,11 @@ class Run:
         return self._scope.setup.planning_model.takes_grammar
 
     @property
+    def wants_review(self) -> bool:
+        """Whether the user has asked to review the plan that is made here, with `review_plan=True`."""
+        return self._scope.state.started.review_plan and self._scope.depth == 0
+
+    @property
     def inputs(self) -> dict[str, Any]:
         """What a nested task builds on, by label. Add to it, and every `prompt` here and in new children shows it."""
         return scope_of(self).inputs
@@ -148,6 +155,15 @@ class Run:
     def tools_for(self, task: str, *, routines: bool = True) -> list[ToolSpec]:
         """The tools to offer: all, or with more than `Limits.offered_tools` the likeliest and a way to find others."""
         return tools_for(self._scope, task, routines=routines)
+
+    def offer(self, task: str) -> Offer:
+        """Like `tools_for`, but its `tools` stay the same for a whole session, so that a cache can serve them."""
+        return fixed_offer(scope_of(self), task)
+
+    def send_back(self, said: Message, why: str) -> list[Message]:
+        """The messages that answer a reply which was of no use. Too many of those in a row end the run."""
+        scope_of(self).turn.add("none")
+        return [said if said.content.strip() else Message("assistant", "…"), Message("user", why)]
 
     async def turn(
         self, messages: Sequence[Message], *, tools: Iterable[Any] = (), hide: Hide | None = None

@@ -88,6 +88,8 @@ class Scope:
         self.inputs = dict(inputs or {})
         """The results that a nested task builds on, by label."""
         self.found_tools: list[str] = []
+        self.has_fixed_tools = False
+        """Whether its requests keep the tools that they began with. Those that are found are then for programs."""
         self.turn: set[Progress] = set()
         """What the calls since this scope's last model call came to."""
         self.idle_turns = 0

@@ -52,8 +52,13 @@ def bind(spec: ToolSpec, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict
 
 def describe_functions(tools: Iterable[ToolSpec], offered: Sequence[ToolSpec]) -> str:
     """The stubs of the tools on offer, with that of `find_tools` if it is among them."""
+    return "Functions:\n" + ("\n".join(stubs_by_tool(tools, offered).values()) or "(none)")
+
+
+def stubs_by_tool(tools: Iterable[ToolSpec], wanted: Sequence[ToolSpec]) -> dict[str, str]:
+    """The stubs of some of the tools. A function's name depends on all of them, since two may be spelt alike."""
     names = {spec.name: name for name, spec in functions_of(tools).items()}
-    return "Functions:\n" + ("\n".join(stub(names.get(spec.name, spec.name), spec) for spec in offered) or "(none)")
+    return {spec.name: stub(names.get(spec.name, spec.name), spec) for spec in wanted}
 
 
 def describe_returns(tools: Iterable[ToolSpec], offered: Sequence[ToolSpec]) -> str:

@@ -1,110 +1,168 @@
-"""The default: one call both chooses how to handle a task and takes the first step."""
+"""The default: one loop, in which any turn may answer, call tools, run a program or split the task.
 
+Its system prompt and its tools never change, so that an endpoint's cache serves all but the newest messages.
+"""
+
+from contextlib import AsyncExitStack
+from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from planrail._phrases import phrase
-from planrail._prompts import GO_ON, RULES
-from planrail._text import is_chinese
-from planrail.events import StrategyChosen
-from planrail.messages import Message, ModelReply, ModelRequest
+from planrail._json import dumps
+from planrail._prompts import GO_ON
+from planrail.conversation import describe_call
+from planrail.messages import Message
 from planrail.plans import Plan
+from planrail.results import ProgramResult
 from planrail.runtime.run import Run
+from planrail.runtime.versions import uses_the_loop
 from planrail.sandbox.blocks import marked_program
-from planrail.sandbox.stubs import describe_returns
+from planrail.strategies.auto_prompt import first_request
+from planrail.strategies.choose_once import choose_once
 from planrail.strategies.plan import brief_planner, follow
 from planrail.strategies.planning import (
-    PLAN_FORMAT,
     Answer,
     Decision,
     Explore,
     Program,
     Split,
+    announce,
     decide,
     is_for_the_strategy,
-    nestable,
-    split_in,
+    read_any,
+    read_reply,
 )
-from planrail.strategies.program import PYTHON, ProgramPrompt, write_programs
-from planrail.strategies.react import converse
-from planrail.strategies.small_model import SmallModelPrompt
-from planrail.strategies.subtasks import Node
+from planrail.strategies.program import CUT_OFF, ends_inside_code, output_of
+from planrail.strategies.subtasks import Divide, Node
 
-AUTO = f"""\
-In your first reply, choose how to handle the request:
-1. It needs no tool: answer it, in whatever form the user asks for.
-2. You must read one result to choose the next call: say why in a sentence, and call tools until you can answer.
-3. It has several large parts: reply only with \
-{{"reason": "...", "subtasks": [{{"id": "a", "task": "...", "after": []}}]}}
-4. Results must be searched, filtered, counted, summed or acted on one by one, and code can do that: reply only with \
-a Python program, in a block that opens with ```python run. Such a block is executed, so code that the user wants to \
-see goes in a plain ```python block.
-{PYTHON}
-5. The calls are known in advance, and their results need no searching (the best choice when it fits): reply only \
-with a plan in JSON:
-{PLAN_FORMAT}
-{RULES}"""
+if TYPE_CHECKING:
+    from planrail.runtime.run import Sandbox
+
+_PROGRAM_NOT_RUN = "The program did not run, because the same reply made tool calls. Send it alone if you need it."
+_NO_SPLIT = "The task cannot be split. Do it yourself."
+_AFTER_SUBTASKS = "The subtasks have ended with those results. Answer from them, and do not repeat their work."
 
 
 async def auto(run: Run, task: str) -> Any:
-    """One call answers, writes a plan or a program, starts calling tools or splits the task."""
+    """Answer, call tools or run programs, turn by turn, and split a task that is too large."""
     run = run.child("auto")
-    outcome = await attempt(run, task)
-    return await Node(run.child("decompose"), task, attempt).solve(outcome) if isinstance(outcome, Split) else outcome
+    return await attempt(run, task, lambda split: Node(run.child("decompose"), task, attempt).solve(split))
 
 
-async def attempt(run: Run, task: str) -> Any:
-    """The task's result, or a `Split` if the model finds it too big and there is depth left for that."""
-
-    async def choose(strategy: str, reason: str = "") -> None:
-        reason = reason or phrase(f"chose_{strategy}", is_chinese(run.task))
-        await run.emit(StrategyChosen(strategy=strategy, reason=reason))
-
+async def attempt(run: Run, task: str, divide: Divide) -> Any:
+    """Do a task, or a subtask. `divide` carries out the parts into which the model may split it."""
     if done := await run.try_routines(task):
         return done.answer
-    # Programs suit a small model best, so it chooses only between one and an answer. Shown the routines that it has
-    # just found not to fit, it would take the nearest.
-    small = SmallModelPrompt.prepare(run, task, run.tools_for(task, routines=False)) if run.takes_grammar else None
-    request = small.request([]) if small else _first_request(run, task)
-    is_plan = partial(is_for_the_strategy, run)
-    decision = await decide(run, task, run.executor(task), request, partial(_read, run))
-    if small and isinstance(decision, Answer):
-        checked = await small.checked(run, [], ModelReply(Message("assistant", decision.text)))
-        decision = Program(checked) if marked_program(checked.message.content) else decision
-    match decision:
-        case Answer(text):
-            await choose("answer")
-            return text
-        case Plan() as plan:
-            await choose("plan")
-            run = run.child("plan")
-            return await follow(run, task, run.executor(task), plan, brief_planner(run, task))
-        case Program(reply):
-            await choose("program")
-            prompt = small or ProgramPrompt(run, task, marked=True)
-            return await write_programs(run.child("program"), prompt, reply)
-        case Split(reason) as split if run.depth < run.limits.depth:
-            await choose("decompose", reason)
-            return split
-        case Explore(reason, Message() as said):
-            await choose("react", reason)
-            results = await run.calls(said.calls) if said.calls else [Message("user", GO_ON)]
-            return await converse(run, task, said, *results, hide=is_plan)
-        case other:
-            await choose("react", other.reason)
-            return await converse(run.child("react"), task, hide=is_plan)
+    if not await uses_the_loop(run):
+        return await choose_once(run, task, divide)
+    async with AsyncExitStack() as resources:
+        return await _Loop(run, task, divide, resources).work()
 
 
-def _first_request(run: Run, task: str) -> ModelRequest:
-    tools = run.tools_for(task)
-    returns = describe_returns(run.tools, tools)
-    role = "\n\n".join(filter(None, [AUTO, nestable(run), returns and f"What the tools return:\n{returns}"]))
-    return ModelRequest(messages=run.prompt(task, role), tools=tools)
+class _Loop:
+    """One conversation, which only grows."""
 
+    def __init__(self, run: Run, task: str, divide: Divide, resources: AsyncExitStack) -> None:
+        self._run = run
+        self._task = task
+        self._divide = divide
+        self._resources = resources
+        self._opening = first_request(run, task)
+        self._messages = list(self._opening.messages)
+        self._sandbox: Sandbox | None = None
+        self._found: dict[str, str] = {}
+        """What calls and programs gave, by label, for the subtasks or the plan that may follow."""
+        self._has_begun = False
+        self._is_planners_turn = True
+        self._may_split = run.depth < run.limits.depth
+        self._may_plan = True
 
-def _read(run: Run, text: str) -> Decision:
-    if marked_program(text):
-        return Program()
-    if is_for_the_strategy(run, text):
-        return split_in(run, text) or Plan.parse(text)
-    return Answer(text) if text else Explore()
+    async def work(self) -> Any:
+        while True:
+            match await self._decide():
+                case Answer(text):
+                    await self._choose("answer")
+                    return text
+                case Explore(reason, Message(calls=[_, *_]) as said):
+                    await self._choose("react", reason)
+                    await self._call_tools(said)
+                case Program(reply) if not ends_inside_code(reply):
+                    await self._choose("program")
+                    if (result := await self._run_program(reply.message)).answered:
+                        return result.answer
+                case Split(subtasks=[_, *_]) as split if self._may_split:
+                    return await self._split(split)
+                case Plan() as plan:
+                    return await self._follow(plan)
+                case unusable:
+                    self._send_back(unusable)
+
+    async def _decide(self) -> Decision:
+        run = self._run
+        request = replace(self._opening, messages=list(self._messages))
+        reply = await run.request(request, planning=self._is_planners_turn, hide=partial(is_for_the_strategy, run))
+        if decision := read_reply(run, reply):
+            return decision
+        # It is a JSON plan. One that nobody asked for is followed too, unless work has begun which it might repeat.
+        if self._may_plan and (run.wants_review or not self._has_begun):
+            self._may_plan = False
+            return await decide(run, self._task, run.executor(self._task), request, partial(read_any, run), reply)
+        return Explore(begun=reply.message)
+
+    async def _choose(self, strategy: str, reason: str = "") -> None:
+        """Tell the user how the work begins."""
+        if not self._has_begun:
+            self._has_begun = True
+            await announce(self._run, strategy, reason)
+
+    async def _call_tools(self, said: Message) -> None:
+        results = await self._run.calls(said.calls)
+        self._messages += [said, *results]
+        if marked_program(said.content):
+            self._messages.append(Message("user", _PROGRAM_NOT_RUN))
+        for call, result in zip(said.calls, results, strict=True):
+            self._note(describe_call(call.name, call.args), result.content)
+        self._is_planners_turn = False
+
+    async def _run_program(self, said: Message) -> ProgramResult:
+        self._sandbox = self._sandbox or await self._resources.enter_async_context(self._run.sandbox())
+        source = marked_program(said.content) or ""
+        result = await self._sandbox.run(source)
+        self._messages += [said, output_of(result)]
+        self._note(f"The program {dumps(source)}", result.output)
+        self._is_planners_turn = True
+        return result
+
+    def _note(self, label: str, result: str) -> None:
+        self._found[f"Done before ({len(self._found) + 1}): {label}"] = result
+
+    async def _split(self, split: Split) -> Any:
+        async def go_on(results: dict[str, Any]) -> Any:
+            told = self._run.prompt(self._task, results=results, ending=_AFTER_SUBTASKS)[-1].content
+            self._messages += [split.said, Message("user", told if results else _NO_SPLIT)]
+            return await self.work()
+
+        self._has_begun = True
+        self._may_split = False
+        self._may_plan = False
+        self._is_planners_turn = False
+        await announce(self._run, "decompose", split.reason)
+        return await self._divide(replace(split, found=self._found, go_on=go_on))
+
+    async def _follow(self, plan: Plan) -> Any:
+        await announce(self._run, "plan")
+        run = self._run.child("plan")
+        run.inputs.update(self._found)
+        return await follow(run, self._task, run.executor(self._task), plan, brief_planner(run, self._task))
+
+    def _send_back(self, unusable: Program | Split | Explore) -> None:
+        match unusable:
+            case Program(reply):
+                said = reply.message
+                why = CUT_OFF
+            case Split(said=said):
+                why = _NO_SPLIT
+            case Explore(reason, begun):
+                said = begun or Message("assistant")
+                why = f"{reason} {GO_ON}".strip()
+        self._messages += self._run.send_back(said, why)

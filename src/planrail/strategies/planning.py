@@ -1,12 +1,15 @@
 """Gets a decision from the planning model: ask, read, check, and send a bad plan back a bounded number of times."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
 from planrail._json import dumps, json_values
+from planrail._phrases import phrase
+from planrail._text import is_chinese
 from planrail.errors import PlanError
+from planrail.events import StrategyChosen
 from planrail.guards.figures import unused_figures
 from planrail.messages import Message, ModelReply, ModelRequest
 from planrail.plans import Plan, holds_plan
@@ -47,17 +50,22 @@ class Explore:
 
 @dataclass(frozen=True)
 class Split:
-    """The request is too big for one plan."""
+    """The request is too big for one conversation."""
 
     reason: str = ""
     subtasks: Sequence[Any] = ()
+    said: Message = field(default_factory=partial(Message, "assistant"))
+    found: Mapping[str, Any] = field(default_factory=dict)
+    """What the model had learnt before it split the task, by label. Each subtask is shown that."""
+    go_on: Callable[[dict[str, Any]], Awaitable[Any]] | None = None
+    """Takes the subtasks' results back to the conversation that asked for them, and gives its answer."""
 
 
 @dataclass(frozen=True)
 class Program:
     """The reply holds code to run."""
 
-    reply: ModelReply | None = None
+    reply: ModelReply
     reason: str = ""
 
 
@@ -76,6 +84,37 @@ def split_in(run: Run, text: str) -> Split | None:
 def is_for_the_strategy(run: Run, text: str) -> bool:
     """Whether a reply is in one of our own formats, which no answer may hold."""
     return bool(holds_plan(text, [spec.name for spec in run.tools]) or split_in(run, text) or marked_program(text))
+
+
+def read_reply(run: Run, reply: ModelReply) -> Decision | None:
+    """What a model that may do anything has chosen. `None` is for a JSON plan, which `decide` must check."""
+    said = reply.message
+    text = said.content.strip()
+    if said.calls:
+        return _calling(reply)
+    if marked_program(text):
+        return Program(reply)
+    if split := split_in(run, text):
+        return replace(split, said=said)
+    if is_for_the_strategy(run, text):
+        return None
+    return Answer(text) if text and not reply.unfinished else Explore(begun=said)
+
+
+def read_any(run: Run, text: str) -> Decision:
+    """For `decide`, where a plan is only one of the model's choices."""
+    return read_reply(run, ModelReply(Message("assistant", text))) or Plan.parse(text)
+
+
+def _calling(reply: ModelReply) -> Explore:
+    # A planner's sections are part of the reply's text, which then also holds their tags.
+    reason = " ".join(text for _, text in reply.thoughts if text in reply.message.content)
+    return Explore(reason or reply.message.content.strip(), reply.message)
+
+
+async def announce(run: Run, strategy: str, reason: str = "") -> None:
+    reason = reason or phrase(f"chose_{strategy}", is_chinese(run.task))
+    await run.emit(StrategyChosen(strategy=strategy, reason=reason))
 
 
 def nestable(run: Run) -> str:
@@ -100,9 +139,7 @@ async def decide(
         reply = reply or await run.request(request, planning=True, hide=partial(is_for_the_strategy, run))
         said = reply.message
         if said.calls and request.purpose == "act":
-            # A planner's sections are part of the reply's text, which then also holds their tags.
-            reason = " ".join(text for _, text in reply.thoughts if text in said.content)
-            return Explore(reason or said.content.strip(), said)
+            return _calling(reply)
         if said.calls:  # It wants to call tools, although none was offered.
             return usable or Explore()
 
@@ -148,7 +185,7 @@ def _judge(
 
 def _without_plan(verdict: dict[str, Any], reply: ModelReply) -> Decision:
     if "split" in verdict:
-        return Split(verdict["split"], verdict["subtasks"])
+        return Split(verdict["split"], verdict["subtasks"], reply.message)
     if "program" in verdict:
         return Program(reply)
     if "explore" in verdict:

@@ -36,7 +36,7 @@ A reply with no such block is your final answer. To show the user code, never pu
 
 {functions}"""
 
-_CUT_OFF = "That reply was cut off or empty. Write a shorter program, or give your final answer."
+CUT_OFF = "That reply was cut off or empty. Write a shorter program, or give your final answer."
 _NO_CALLS = "No call was made. Call the functions from a Python program, or give your final answer."
 
 
@@ -67,8 +67,18 @@ class ProgramPrompt:
     async def reply(self, run: Run, turns: list[tuple[Message, ProgramResult]]) -> ModelReply:
         messages = list(self._opening)
         for said, result in turns:
-            messages += [said, Message("user", f"Output:\n{result.output or '(nothing was printed)'}")]
+            messages += [said, output_of(result)]
         return await run.request(ModelRequest(messages=messages), planning=True, hide=lambda t: bool(self.find(t)))
+
+
+def output_of(result: ProgramResult) -> Message:
+    return Message("user", f"Output:\n{result.output or '(nothing was printed)'}")
+
+
+def ends_inside_code(reply: ModelReply) -> bool:
+    """Whether it was cut off there. What a cut leaves of a program may still run, and do something else."""
+    text = reply.message.content.strip()
+    return reply.truncated and "```" in text and not text.endswith("```")
 
 
 async def write_programs(run: Run, prompt: ProgramPrompt | SmallModelPrompt, first: ModelReply | None = None) -> Any:
@@ -79,8 +89,7 @@ async def write_programs(run: Run, prompt: ProgramPrompt | SmallModelPrompt, fir
         while True:
             reply = reply or await prompt.reply(run, turns)
             text = reply.message.content.strip()
-            # What a cut leaves of a program may still run, and do something else.
-            is_cut = reply.truncated and "```" in text and not text.endswith("```")
+            is_cut = ends_inside_code(reply)
             if not is_cut and (source := prompt.find(text)):
                 result = await sandbox.run(source)
                 if result.answered:
@@ -90,6 +99,6 @@ async def write_programs(run: Run, prompt: ProgramPrompt | SmallModelPrompt, fir
             elif text and not reply.unfinished and not is_cut:
                 return text
             else:
-                result = ProgramResult(_CUT_OFF, error="mistake")
+                result = ProgramResult(CUT_OFF, error="mistake")
             turns.append((Message("assistant", text or "…", extra=reply.message.extra), result))
             reply = None

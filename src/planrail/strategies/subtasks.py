@@ -1,6 +1,6 @@
 """The tree of subtasks that `auto` and `decompose` share. A task is split only where it is too big or has failed."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -15,7 +15,7 @@ from planrail.errors import Incomplete, NoProgress, PlanError, Rejected
 from planrail.events import StepState, SubtaskChanged
 from planrail.messages import ModelRequest
 from planrail.plans import Plan, Step
-from planrail.runtime.run import Run, Strategy
+from planrail.runtime.run import Run
 from planrail.strategies.planning import Split, is_for_the_strategy
 from planrail.strategies.react import converse
 
@@ -30,16 +30,20 @@ SPLIT_FAILED = "An attempt to do it in one go failed:\n{failure}"
 _TEXT = {"type": "string"}
 _SUBTASK = {"id": _TEXT, "task": _TEXT, "after": {"type": "array", "items": _TEXT}}
 
+Divide = Callable[[Split], Awaitable[Any]]
+"""Carries out the parts of a task, and gives the task's result."""
 
-@dataclass(frozen=True)
+
+@dataclass
 class Node:
     """One task in the tree. It is tried whole, or split into child nodes whose results are rolled up."""
 
     run: Run
     task: str
-    attempt: Strategy
-    """Tries a task whole, and gives its result or a `Split`."""
+    attempt: Callable[[Run, str, Divide], Awaitable[Any]]
+    """Tries a task whole, unless the model splits it."""
     parent: str | None = None
+    _is_divided: bool = False
 
     async def solve(self, split: Split | None = None) -> Any:
         await self._announce("running")
@@ -58,23 +62,27 @@ class Node:
     async def _try_whole(self) -> Any:
         try:
             whole = self.run.child("auto")
-            outcome = await self.attempt(whole, self.task)
+            outcome = await self.attempt(whole, self.task, self._divide)
             whole.require_done(outcome)
+            return outcome
         except (Rejected, NoProgress):  # Smaller parts would only ask again, or loop again.
             raise
         except Incomplete as failure:
-            if not (subtasks := await self._ask_for_subtasks(failure.output or error_message(failure))):
+            why = failure.output or error_message(failure)
+            if self._is_divided or not (subtasks := await self._ask_for_subtasks(why)):
                 raise
-            return await self._roll_up(subtasks)
-        return await self._divide(outcome) if isinstance(outcome, Split) else outcome
+            return await self._roll_up(subtasks, Split())
 
     async def _divide(self, split: Split) -> Any:
+        self._is_divided = True
+        if split.go_on and not self._read(split.subtasks):
+            return await split.go_on({})
         if subtasks := self._read(split.subtasks) or await self._ask_for_subtasks():
-            return await self._roll_up(subtasks)
+            return await self._roll_up(subtasks, split)
         is_plan = partial(is_for_the_strategy, self.run)
         return self._unless_given_up(await converse(self.run.child("react"), self.task, hide=is_plan))
 
-    def _unless_given_up(self, answer: str) -> str:
+    def _unless_given_up(self, answer: Any) -> Any:
         if self.parent:
             self.run.require_done(answer)
         return answer
@@ -111,7 +119,7 @@ class Node:
         # Only what stands above a subtask can come before it, which rules cycles out.
         return [replace(s, after=tuple(name for name in ids[:at] if name in s.needs)) for at, s in enumerate(steps)]
 
-    async def _roll_up(self, subtasks: Sequence[Step]) -> str:
+    async def _roll_up(self, subtasks: Sequence[Step], split: Split) -> Any:
         run, after = self.run, {step.id: step.after for step in subtasks}
         chinese = is_chinese(run.task)
         nodes = {
@@ -132,16 +140,19 @@ class Node:
                 if blocker := next((other for other in after[name] if other in failures), None):
                     await node._announce("skipped", phrase("skipped_needs", chinese, name=blocker))
                     raise Incomplete(phrase("subtask_skipped", chinese, task=nodes[blocker].task))
-                node.run.inputs.update(labelled(after[name]))
+                node.run.inputs.update({**split.found, **labelled(after[name])})
                 results[name] = await node.solve()
             except Incomplete as failure:
                 failures[name] = phrase("subtask_failed", chinese, task=node.task, why=error_message(failure))
                 results[name] = f"FAILED: {failure.output or error_message(failure)}"
 
         await run.parallel({name: partial(work, name) for name in nodes}, after=after)
-        messages = run.prompt(self.task, ANSWER, results=labelled(list(nodes)))
-        answer = (await run.request(ModelRequest(messages=messages, purpose="answer"))).message.content.strip()
+        answer = await (split.go_on or self._write_answer)(labelled(list(nodes)))
         if failures:
             reason = " ".join(failures[name] for name in nodes if name in failures)
-            raise Incomplete(reason, output=f"{answer}\n\n{reason}")
+            raise Incomplete(reason, output=f"{as_text(answer)}\n\n{reason}")
         return self._unless_given_up(answer)
+
+    async def _write_answer(self, results: dict[str, Any]) -> str:
+        messages = self.run.prompt(self.task, ANSWER, results=results)
+        return (await self.run.request(ModelRequest(messages=messages, purpose="answer"))).message.content.strip()

@@ -1,5 +1,6 @@
 """`Sandbox`: runs one program after another, whose tool calls are the run's own effects."""
 
+import math
 import secrets
 from collections.abc import Mapping
 from datetime import datetime
@@ -9,7 +10,7 @@ from zoneinfo import ZoneInfo
 from planrail import _keys
 from planrail._json import digest, jsonable
 from planrail.errors import Rejected
-from planrail.events import Progress, ValueRecorded
+from planrail.events import ProgramEnded, ProgramStarted, Progress, ToolFinished, ValueRecorded
 from planrail.results import Finding, ProgramResult
 from planrail.runtime.programs.calls import Calls
 from planrail.runtime.programs.program import Program
@@ -32,6 +33,7 @@ class Sandbox:
         self._must_review = scope.state.started.review_plan and scope.depth == 0
         self._has_mistake = False
         self._outputs: set[str] = set()
+        self._last_program = ""
 
     async def __aenter__(self) -> Self:
         seed = await self._seed()
@@ -44,6 +46,7 @@ class Sandbox:
         if kind is not None and not (kind is Rejected and self._scope.depth):
             return
         state = self._scope.state
+        self._count_writes_since_last_program(math.inf)
         for finding in self._unmade.findings(state):
             await state.report(self._scope.path, finding)
         if self._calls.strict and (self._has_mistake or self._left_a_read_failed()):
@@ -51,12 +54,26 @@ class Sandbox:
 
     async def run(self, source: str) -> ProgramResult:
         """Run one program. Its mistakes are not raised, but are in the result."""
-        program = Program(self._scope.child("code"), self._interpreter, self._calls, self._resending, self._unmade)
+        scope = self._scope.child("code")
+        started = scope.state.stored(ProgramStarted, scope.path)
+        self._count_writes_since_last_program(started.seq if started else math.inf)
+        self._last_program = scope.path
+        program = Program(scope, self._interpreter, self._calls, self._resending, self._unmade)
         result = await program.run(source, review=self._must_review)
         self._must_review = self._must_review and result.error is not None
         self._has_mistake |= result.error == "mistake"
         self._scope.turn.add(self._progress_of(result))
         return result
+
+    def _count_writes_since_last_program(self, until: float) -> None:
+        """A write that a program left unmade is made good by the model's own call of the tool too."""
+        state = self._scope.state
+        if not (self._unmade and (ended := state.stored(ProgramEnded, self._last_program))):
+            return
+        for event in state.events:
+            is_between = ended.seq < event.seq < until and _keys.is_inside(event.key, self._scope.path)
+            if is_between and isinstance(event, ToolFinished) and event.effect == "write" and not event.error:
+                self._unmade.made(event.tool, event.proposed or event.args)
 
     async def _seed(self) -> str:
         """Drawn once and stored, so that a resume and a fork get the same random numbers and no other run does."""

@@ -26,6 +26,10 @@ class Unmade:
         self._rejected: dict[str, list[ShownCall]] = {}
         """By tool, those to which the user said only no. No program of this sandbox comes after that."""
 
+    def __bool__(self) -> bool:
+        """Whether any write may still be made good."""
+        return bool(self._cut_off or self._sent_back or self._declined)
+
     def cut_off(self, writes: Iterable[ShownCall]) -> None:
         """Note what one program left. An earlier one may have left the same writes, which are not counted twice."""
         left: dict[tuple[str, _Fields, str], list[ShownCall]] = {}
