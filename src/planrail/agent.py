@@ -1,6 +1,5 @@
 """`Agent`: a model, tools and a strategy, wired to the runtime."""
 
-import asyncio
 import secrets
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager
@@ -14,7 +13,7 @@ from planrail import strategies as builtin
 from planrail._json import from_data, jsonable
 from planrail._threads import blocking
 from planrail.conversation import read_messages
-from planrail.errors import PlanError, ToolError, UsageError, Waiting
+from planrail.errors import PlanError, UsageError
 from planrail.events import Event, RunStarted
 from planrail.journal import Journal, open_journal
 from planrail.messages import ChatModel, Document, Effect, Image, Message, Planner, attachments
@@ -24,25 +23,24 @@ from planrail.plans import Plan, fill_in
 from planrail.results import Result
 from planrail.routines.checks import check_library
 from planrail.routines.library import Library, load_library
-from planrail.runtime.conclusion import Outcome, conclude
-from planrail.runtime.concurrency import maybe_await
+from planrail.runtime.conclusion import Outcome
 from planrail.runtime.context import load_context, store_context
 from planrail.runtime.driver import Driver, Job
 from planrail.runtime.limits import Guards, Limits
 from planrail.runtime.listeners import Drafts, OnEvent, RunStream, cancelling
+from planrail.runtime.nesting import delegate
 from planrail.runtime.outputs import OutputType
 from planrail.runtime.own_tools import OWN_TOOLS
 from planrail.runtime.plans.checks import plan_problems, resolve_spellings
-from planrail.runtime.programs.pinning import as_pinned, pin_named
-from planrail.runtime.prompts import raise_if_given_up
+from planrail.runtime.programs.pinning import as_pinned
 from planrail.runtime.routine_tools import with_routines
 from planrail.runtime.run import Run, Strategy, scope_of
 from planrail.runtime.scope import Scope, Setup
 from planrail.runtime.session import earlier_ids
 from planrail.runtime.state import Ask
+from planrail.runtime.team import Team, route_to, transfers_of
 from planrail.runtime.undo.jobs import run_that_undoes, undo_other_run
 from planrail.runtime.undo.reversal import ToolsByOwner
-from planrail.runtime.writes.unknown_outcomes import settle_orphans
 from planrail.strategies.plan import follow
 from planrail.tools import Tool, ToolSource, tool
 from planrail.tools.langchain import is_langchain_tool, is_langchain_toolkit
@@ -89,6 +87,7 @@ class Agent:
     `tools` takes functions, `Tool`s, other agents and MCP servers. `planning_model` plans in place of `model`.
     `instructions` may be a function of the `Run`, which is called once a run and recorded.
     `strategies` names strategies of your own, which a run or a plan's step can then choose.
+    `handoffs` are agents to which it can hand the conversation. They answer the user themselves, and can hand it back.
     `routines` is a `.py` file or a folder of reviewed functions over the tools, such as those that `learn` gives.
     """
 
@@ -108,6 +107,7 @@ class Agent:
         planning_model: str | ChatModel | None = None,
         strategies: Mapping[str, Strategy] | None = None,
         routines: str | PathLike[str] | None = None,
+        handoffs: Iterable["Agent"] = (),
     ) -> None:
         _check_types(instructions=instructions, limits=limits, guards=guards, journal=journal, strategies=strategies)
         _check_types(name=name, description=description, routines=routines)
@@ -130,7 +130,10 @@ class Agent:
         self.planning_model = _as_model("planning_model", planning_model)
         self.strategies = dict(strategies or {})
         self._names_model = model is not None
-        self._registry = Registry(each for each in self.tools if isinstance(each, Tool))
+        self.handoffs = _as_handoffs(handoffs)
+        self._team = Team(self)
+        self._sources = [*self.tools, *transfers_of(self)]
+        self._registry = Registry(each for each in self._sources if isinstance(each, Tool))
         self._label(strategy)
         self.routines = routines
         self._load_routines()
@@ -312,58 +315,35 @@ class Agent:
         """This agent as a tool of another, within whose run, limits and journal it then works."""
         if not self.name:
             raise UsageError("An agent that serves as a tool needs a name. Give it one: Agent(..., name='researcher').")
-        only_reads = all(isinstance(each, Tool) and each.effect == "read" for each in self.tools)
         description = self.description or f"Hand a task to the agent {self.name}, and get its answer."
-        effect: Effect | None = "read" if only_reads else None
-        delegate = tool(self._delegate, name=self.name, description=description, effect=effect, free=("task",))
-        return replace(delegate, nested=True)
+        effect: Effect | None = "read" if self._only_reads else None
+        nested = tool(self._delegate, name=self.name, description=description, effect=effect, free=("task",))
+        return replace(nested, nested=True)
 
     async def _delegate(self, run: Run, task: str) -> Any:
         """
         Args:
             task: The whole task, with every fact that it needs.
         """
-        caller = scope_of(run)
-        if caller.depth >= caller.state.budget.limits.depth:
-            raise ToolError("Agents are nested too deeply. Do this task without another agent.", code="too_deep")
-        model = self.model if self._names_model else caller.setup.model
-        routines = as_pinned(self._library, caller.state.events, self.name or "")
-        setup = await self._setup(caller.setup.task, model, routines)
-        setup = replace(setup, context=caller.setup.context, user=caller.setup.user, is_nested=True)
-        scope = caller.nested("agent", setup=setup)
-        caller.state.knowledge.evidence.add_instructions(setup.instructions)
-        await self._compute_instructions(scope)
-        work = maybe_await(self._find_strategy(self._label(self.strategy))(Run(scope), task))
-        outcome = await conclude(scope, work, None, by_model=isinstance(self.strategy, str))
-        for finding in outcome.findings:  # Its answer is about to count as a tool's result.
-            await scope.state.report(scope.path, finding)
-        if outcome.shortfall:
-            raise ToolError(str(outcome.output), code="incomplete")
-        raise_if_given_up(outcome.output)
-        return outcome.output
+        return await delegate(self, self._team, scope_of(run), task)
+
+    async def _take_over(self, run: Run, task: str) -> None:
+        """This agent as a branch of `route`."""
+        route_to(self, scope_of(run))
+
+    @property
+    def _only_reads(self) -> bool:
+        tools = [each for agent in self._team.members for each in agent._sources]
+        return all(isinstance(each, Tool) and each.effect == "read" for each in tools)
 
     @property
     def _fixed_instructions(self) -> str:
         return self.instructions if isinstance(self.instructions, str) else ""
 
-    async def _compute_instructions(self, scope: Scope) -> None:
-        if not callable(write := self.instructions):
-            return
-        own = scope.child("instructions")
-
-        async def compute() -> str:
-            text = await maybe_await(await asyncio.to_thread(write, Run(own)))
-            if not isinstance(text, str):
-                raise UsageError(f"The instructions function returned a {type(text).__name__}. Have it return text.")
-            return text
-
-        scope.setup = replace(scope.setup, instructions=await own.record("planrail:instructions", compute))
-        scope.state.knowledge.evidence.add_instructions(scope.setup.instructions)
-
     @property
     def _has_all_tools(self) -> bool:
         """Whether none has yet to be listed by a server."""
-        return len(self._registry) == len(self.tools)
+        return all(isinstance(each, Tool) for each in self.tools)
 
     def _load_routines(self) -> None:
         library = Library() if self.routines is None else load_library(self.routines)
@@ -375,7 +355,7 @@ class Agent:
     async def _load_tools(self) -> Registry:
         if self._has_all_tools:
             return self._registry
-        groups = [[each] if isinstance(each, Tool) else await each.list_tools() for each in self.tools]
+        groups = [[each] if isinstance(each, Tool) else await each.list_tools() for each in self._sources]
         tools = Registry(each for group in groups for each in group)
         check_library(self._library, [each.spec for each in tools])
         return tools
@@ -389,10 +369,12 @@ class Agent:
 
     async def _tools_by_owner(self, owner: str = "") -> ToolsByOwner:
         found: dict[tuple[str, str], Tool] = {}
-        for each in await self._load_tools():
-            found[owner, each.name] = each
-            if isinstance(agent := getattr(each.fn, "__self__", None), Agent):
-                found |= await agent._tools_by_owner(agent.name or "")
+        for member in self._team.members:
+            name = owner if member is self else member.name or ""
+            for each in await member._load_tools():
+                found[name, each.name] = each
+                if isinstance(agent := getattr(each.fn, "__self__", None), Agent):
+                    found |= await agent._tools_by_owner(agent.name or "")
         return found
 
     def _driver(self, ask: Ask | None, on_event: OnEvent | None) -> Driver:
@@ -464,28 +446,23 @@ class Agent:
         assert isinstance(started, RunStarted)
         if started.undoes:
             return await self._prepare_undo(started)
-        strategy = self._find_strategy(started.strategy)
+        self._find_strategy(started.strategy)  # If it is missing, the run is left as it is.
 
-        async def work(scope: Scope) -> Any:
-            await settle_orphans(scope)
-            await self._compute_instructions(scope)
-            if started.plan is not None:
-                run = Run(scope).child("plan")
-                return await follow(run, started.task, run.executor(started.task), Plan.parse(started.plan), None)
-            return await maybe_await(strategy(Run(scope), started.task))
+        async def follow_given(run: Run, task: str) -> Any:
+            assert started.plan is not None
+            run = run.child("plan")
+            return await follow(run, task, run.executor(task), Plan.parse(started.plan), None)
 
         async def job(scope: Scope, output: OutputType | None) -> Outcome:
-            try:
-                return await conclude(scope, work(scope), output, by_model="@" in started.strategy and not started.plan)
-            except Waiting:
-                await pin_named(scope)
-                raise
+            given = None if started.plan is None else follow_given
+            return await self._team.answer(scope, started.task, started.strategy, output, given=given)
 
         setup = await self._setup(started.task, self.model, as_pinned(self._library, events))
         return replace(
             setup,
             context=load_context(started),
             user=started.user,
+            others_untrusted=await self._team.others_untrusted(started),
             output_schema=started.output_schema,
             images=started.images,
             documents=started.documents,
@@ -529,6 +506,13 @@ def _as_model(name: str, model: str | ChatModel | None) -> ChatModel | None:
             f"{name}= cannot be a {type(model).__name__}. Give a name such as 'qwen:qwen-plus', or a Model."
         )
     return Model(model) if isinstance(model, str) else model
+
+
+def _as_handoffs(handoffs: Any) -> tuple[Agent, ...]:
+    listed = tuple(handoffs or ()) if isinstance(handoffs, Iterable | None) else (None,)
+    if not all(isinstance(each, Agent) for each in listed):
+        raise UsageError("handoffs= takes a list of Agents. A function or a remote agent goes in tools=.")
+    return listed
 
 
 def _as_planner(planner: str | Planner | None) -> Planner | None:

@@ -26,6 +26,7 @@ __all__ = [
     "RunResumed",
     "RunStarted",
     "RunUndone",
+    "SpeakerChanged",
     "StepChanged",
     "StrategyChosen",
     "SubtaskChanged",
@@ -43,6 +44,8 @@ __all__ = [
 StepState = Literal["waiting", "running", "done", "failed", "skipped"]
 Progress = Literal["new", "neutral", "none"]
 """Whether a call taught the model something: a new result, a first mistake of its kind, or nothing."""
+SpeakerCause = Literal["start", "transfer", "route", "gone"]
+"""Why an agent speaks: it begins the turn, was handed it, was picked by `route`, or replaces one that was removed."""
 
 _KINDS: dict[str, type["Event"]] = {}
 
@@ -325,6 +328,19 @@ class StrategyChosen(Event, name="strategy_chosen"):
 
     strategy: str
     reason: str = ""
+
+
+@dataclass(kw_only=True)
+class SpeakerChanged(Event, name="speaker_changed"):
+    """The text and the calls that follow are this agent's. One whose key has no `/` is speaking to the user."""
+
+    agent: str | None
+    cause: SpeakerCause
+    previous: str | None = None
+    """Who spoke before. At a start it is the same agent if the session was left with that one, and else `None`."""
+    reason: str = ""
+    """What the previous agent's model gave as its reason."""
+    strategy: str = ""
 
 
 @dataclass(kw_only=True)

@@ -152,6 +152,8 @@ class Result:
     """Every call of this run, in order, those that a guard answered or stopped included."""
     changes: list[Change] = field(default_factory=list, repr=False)
     """What the run changed according to its journal, whatever `output` says. Empty if it changed nothing."""
+    agent: str | None = None
+    """The name of the agent that answered or asks. After a handoff it is not the one that was run."""
 
 
 @dataclass(frozen=True)

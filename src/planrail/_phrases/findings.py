@@ -1,6 +1,11 @@
 """Findings of the guards."""
 
 PHRASES = {
+    "plan_said_no": ("A plan was rejected, so it did not make {call}.", "计划被拒绝，因此没有执行 {call}。"),
+    "agent_gone": (
+        "The agent {agent} was removed while it had this request. Calls that it had not yet started were not made.",
+        "智能体 {agent} 在处理此请求期间已被移除，它尚未开始的调用均未执行。",
+    ),
     "untraced": (
         "{tool} was called with {parameter} = {value}, which neither the user nor a tool gave.",
         "调用 {tool} 时，{parameter} = {value} 既不是用户提供的，也不来自工具结果。",

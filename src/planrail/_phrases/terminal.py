@@ -1,6 +1,8 @@
 """What the terminal shows."""
 
 PHRASES = {
+    "handed_over": ("{agent} takes over", "由 {agent} 接手"),
+    "first_agent": ("The first agent", "最初的智能体"),
     "title_plan": ("Plan", "计划"),
     "title_plan_version": ("Plan, version {version}", "计划（第 {version} 版）"),
     "title_program": ("Program", "程序"),

@@ -65,7 +65,7 @@ class Terminal:
             resume=resume,
             quiet=self.quiet,
             listings=progress.listings,
-            only_reads=all(getattr(each, "effect", None) == "read" for each in agent.tools),
+            only_reads=agent._only_reads,
         )
         return result
 

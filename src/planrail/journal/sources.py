@@ -132,7 +132,9 @@ def likeliest(source: Source, evidence: Sequence[Evidence], answer: str) -> Sour
     """A figure of an answer, credited to its likeliest place, with the keys of the others in `also`."""
     if source.origin not in FOUND_AS_WRITTEN or not any(each.key == source.key for each in evidence):
         return source
-    first, *others = places_of(source, evidence, answer, source.span)
+    if not (places := places_of(source, evidence, answer, source.span)):
+        return source  # It stands in instructions that the run's first event does not hold, such as another agent's.
+    first, *others = places
     best = first.evidence
     if best.key != source.key:
         call = f"{best.tool}({', '.join(map(as_text, best.args.values()))}): " if best.tool else ""

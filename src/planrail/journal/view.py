@@ -120,6 +120,8 @@ class RunView:
     """The end of the last attempt, unless the run has gone on since."""
     forked: ev.RunForked | None = None
     model: str = ""
+    speakers: list[ev.SpeakerChanged] = field(default_factory=list)
+    """The agents that have spoken to the user, in order. Empty if the run's agent has no handoffs."""
     strategies: list[ev.StrategyChosen] = field(default_factory=list)
     plans: dict[str, PlanView] = field(default_factory=dict)
     subtasks: dict[str, SubtaskView] = field(default_factory=dict)
@@ -155,6 +157,11 @@ class RunView:
         return view
 
     @property
+    def agent(self) -> str | None:
+        """The name of the agent that is speaking, or that spoke last."""
+        return self.speakers[-1].agent if self.speakers else self.started.agent
+
+    @property
     def questions(self) -> list[Question]:
         """The questions that wait for an answer."""
         return list(self._open.values())
@@ -182,7 +189,9 @@ class RunView:
             return None
         result = Result(self.id, ended.status, ended.output, self.questions, self.findings, ended.error, self.usage)
         messages = [*self.started.history, *self._transcript.of(self.started, self._conversation)]
-        return replace(result, messages=messages, calls=list(self.calls.values()), changes=self.changes)
+        return replace(
+            result, messages=messages, calls=list(self.calls.values()), changes=self.changes, agent=self.agent
+        )
 
     def to_data(self) -> dict[str, Any]:
         """The view as JSON values, with lists in place of the mappings of plans, steps, calls and the like."""
@@ -276,6 +285,8 @@ class RunView:
                 self.programs[event.key] = ProgramView(key=event.key, source=event.source)
             case ev.ProgramEnded() if event.key in self.programs:
                 self.programs[event.key].ended = event
+            case ev.SpeakerChanged() if not _keys.parent(event.key):
+                self.speakers.append(event)
             case ev.StrategyChosen():
                 self.strategies.append(event)
             case ev.Thought():

@@ -19,6 +19,7 @@ from planrail.messages import Message, ModelRequest
 from planrail.plans import holds_plan
 from planrail.results import Finding, Source
 from planrail.runtime.concurrency import maybe_await
+from planrail.runtime.endings import writes_of_rejected_plans
 from planrail.runtime.outputs import OutputType
 from planrail.runtime.prompts import opening
 from planrail.runtime.scope import Scope
@@ -90,9 +91,15 @@ async def conclude(scope: Scope, work: Awaitable[Any], output: OutputType | None
     return Outcome(answer, [*verdict.findings, *_outages(scope), *_failures(scope)], verdict.sources)
 
 
+def _is_answered_for(call: str, scope: Scope) -> bool:
+    """After a handoff, the answer also stands for what the earlier speakers did."""
+    speaker = scope.setup.speaker
+    return _keys.is_within(call, _keys.parent(speaker.key) if speaker else scope.path)
+
+
 def _outages(scope: Scope) -> list[Finding]:
     """A finding for each read whose service was down at its last call, whether or not the answer says so."""
-    last = {call.tool: call for call in scope.state.knowledge.results.values() if _keys.is_within(call.key, scope.path)}
+    last = {call.tool: call for call in scope.state.knowledge.results.values() if _is_answered_for(call.key, scope)}
     return [
         Finding("tool_unavailable", scope.state.say("tool_down", tool=call.tool, why=call.message), call.tool)
         for call in last.values()
@@ -103,7 +110,7 @@ def _outages(scope: Scope) -> list[Finding]:
 def _failures(scope: Scope) -> Iterator[Finding]:
     """What the journal says did not get done, whatever the answer says."""
     state, specs = scope.state, {tool.name: tool.spec for tool in scope.setup.tools}
-    calls = [call for key, call in state.view.calls.items() if _keys.is_within(key, scope.path)]
+    calls = [call for key, call in state.view.calls.items() if _is_answered_for(key, scope)]
     for call in failed_writes(state.knowledge.evidence, specs, calls, state.knowledge.turns):
         shown, why = describe_call(call.tool, call.args), clip(call.message or as_text(call.value), 200)
         if call.state in ("running", "unknown"):
@@ -111,6 +118,8 @@ def _failures(scope: Scope) -> Iterator[Finding]:
         else:
             phrase = "refused_write" if call.error == "refused" else "failed_write"
             yield Finding("failed_write", state.say(phrase, call=shown, why=why), call.tool)
+    for tool, shown in writes_of_rejected_plans(state, lambda key: _is_answered_for(key, scope)):
+        yield Finding("failed_write", state.say("plan_said_no", call=shown), tool)
     for call in (each for each in calls if each.effect is None and each.state == "unknown"):
         write = state.ledger.get(state.started.run_id, call.key)
         is_made_good = any((each.tool, each.args, each.state) == (call.tool, call.args, "done") for each in calls)

@@ -150,6 +150,7 @@ class Driver:
             earlier,
             journal=self.journal,
             tools=setup.tools,
+            others_untrusted=setup.others_untrusted,
             limits=limits,
             guards=setup.guards,
             ask=self.ask,

@@ -1,7 +1,7 @@
 """What a run says when it ends without an answer. No model writes it: the model may be out of reach."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from planrail import _keys
 from planrail._json import as_text
@@ -9,6 +9,7 @@ from planrail._text import clip
 from planrail.conversation import describe_call
 from planrail.events import QuestionAnswered, ToolFinished
 from planrail.journal.ledger import was_declined
+from planrail.questions.kinds import PlanApproval, subject_of
 from planrail.results import CallView
 from planrail.runtime.state import State
 
@@ -59,6 +60,19 @@ def rejections_of_programs(state: State, call: CallView | ToolFinished) -> Itera
         if is_no and _keys.is_inside(event.key, call.key) and _keys.name_of(event.key) == "review":
             assert isinstance(event, QuestionAnswered)
             yield event
+
+
+def writes_of_rejected_plans(state: State, is_wanted: Callable[[str], bool]) -> Iterator[tuple[str, str]]:
+    """The tool and the call of each write in a plan that the user said no to, unless that tool was called later."""
+    last_called = {call.tool: call.seq for call in state.view.calls.values() if call.ran}
+    for event in state.events:
+        if not (isinstance(event, QuestionAnswered) and event.answer is False and is_wanted(event.key)):
+            continue
+        subject = subject_of(state.view.asked[event.question_id])
+        if isinstance(subject, PlanApproval):
+            for step in subject.plan.get("steps", ()):
+                if step.get("id") in subject.writes and last_called.get(step["tool"], 0) < event.seq:
+                    yield step["tool"], describe_call(step["tool"], step.get("args") or {})
 
 
 def _calls(state: State, under: str) -> list[CallView]:

@@ -1,6 +1,6 @@
 """What the guards know: a fold of the events of a run and of its session's earlier runs."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from datetime import datetime
 from typing import Any
@@ -36,7 +36,7 @@ def literal_text(data: Any) -> str:
 class Knowledge:
     """The evidence, and the memory of calls. `learn` takes each event in order, stored or new."""
 
-    def __init__(self, tools: Registry, *, max_faults: int) -> None:
+    def __init__(self, tools: Registry, others_untrusted: Collection[str], *, max_faults: int) -> None:
         self.evidence = Evidence()
         self.calls = CallMemory()
         self.pictures = Pictures()
@@ -57,6 +57,7 @@ class Knowledge:
         self.rehearsed_in: dict[str, str] = {}
         """For the scope of a program's read, the scope in which its rehearsal made that read."""
         self._tools = tools
+        self._others_untrusted = others_untrusted
         self._clock_set_at: datetime | None = None
         self._over_untrusted: set[str] = set()
         """The scopes in which an untrusted result came. A tool that works through the run may pass it on."""
@@ -143,7 +144,8 @@ class Knowledge:
                 tool = self._tools.get(call.name)
                 self.imported[digest(vars(call))] = call, message
                 self.pictures.add(message.images)
-                flags = {"failed": message.is_error, "untrusted": bool(tool and tool.untrusted)}
+                untrusted = bool(tool and tool.untrusted) or call.name in self._others_untrusted
+                flags = {"failed": message.is_error, "untrusted": untrusted}
                 self.evidence.add_result(f"history#{index}", call.name, call.args, value, **flags)
 
     def _learn_call(self, finished: ev.ToolFinished) -> None:

@@ -27,6 +27,7 @@ from planrail.runtime.concurrency import is_ordered
 from planrail.runtime.context_window import FULL_AT, READ_RESULT, Compaction, estimate_tokens
 from planrail.runtime.rehearsed_replies import rehearsed_reply
 from planrail.runtime.scope import Scope
+from planrail.runtime.speakers import HANDOFFS, stop_if_transferred
 
 _MAX_OVERFLOWS = 3
 _MAX_SHOWN_PICTURES = 20
@@ -61,6 +62,7 @@ async def call_model(
         replied = await rehearsed_reply(state, key, _input_hash(request)) or replied
     scope.last_reply = replied.seq if replied else math.inf
     if replied is None:
+        stop_if_transferred(scope)
         if scope.setup.guards.loops and scope.idle_turns >= scope.setup.guards.idle_turns:
             raise NoProgress(state.say("no_progress", turns=scope.idle_turns))
         state.budget.take_model_call()
@@ -266,6 +268,7 @@ def tools_for(scope: Scope, task: str, *, routines: bool = True) -> list[ToolSpe
         recent = " ".join(message.content for message in [m for m in setup.history if m.role != "tool"][-2:])
         chosen = {each.name for each in setup.plain_tools.shortlist(task, max(limit // 2, 1))}
         chosen |= {each.name for each in setup.plain_tools.shortlist(recent, limit // 4)}
+    chosen.update([each.name for each in setup.plain_tools if each.group == HANDOFFS][-limit:])
     nearest = setup.routines if len(setup.routines) <= limit else setup.routines.nearest(task, max(limit // 4, 1))
     chosen |= {each.name for each in nearest}
     search = setup.own_tools[FIND_TOOLS].spec

@@ -38,8 +38,10 @@ def opening(
     is_step: bool = False,
 ) -> list[Message]:
     """The messages that open a conversation. `role` says what the model is to do, and `ending` follows the task."""
-    setup, is_part = scope.setup, task != scope.setup.task
-    parts = [f"The user's whole request: {setup.task}" if is_part else task]
+    setup = scope.setup
+    wholes = _wholes(scope, task)
+    is_part = bool(wholes)
+    parts = wholes or [task]
     if values := {**scope.inputs, **(results or {})}:
         parts.append(f"Results:\n{scope.excerpts.share(values, scope.excerpts.input_tokens)}")
     if results is not None and not is_step and (writes := _writes(scope)):
@@ -52,6 +54,20 @@ def opening(
     if scope.depth and not is_step:
         parts.append(MAY_GIVE_UP)
     return request_messages(scope, role, "\n\n".join(filter(None, [*parts, ending])) + in_language_of(setup.task))
+
+
+def _wholes(scope: Scope, task: str) -> list[str]:
+    """What a task is a part of. A later turn, such as "The second one", means nothing without the earlier ones."""
+    setup = scope.setup
+    is_later_turn = bool(scope.state.started.history or scope.state.history)
+    wholes = []
+    if task != setup.task and not is_later_turn:
+        wholes.append(f"The user's whole request: {setup.task}")
+    elif task != setup.task and not setup.is_nested:
+        wholes.append(f"The user's latest message: {setup.task}")
+    if setup.is_nested and task != setup.delegated:
+        wholes.append(f"Your whole task: {setup.delegated}")
+    return wholes
 
 
 def request_messages(scope: Scope, role: str, request: str) -> list[Message]:

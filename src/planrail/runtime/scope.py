@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -27,6 +27,16 @@ branch: ContextVar["Scope | None"] = ContextVar("planrail_branch", default=None)
 """The parallel branch that the current task runs."""
 
 
+@dataclass(frozen=True)
+class Speaker:
+    """One agent's part of a conversation that can be handed over."""
+
+    key: str
+    """That of the `SpeakerChanged` with which it begins."""
+    team: Collection[str | None]
+    """The names of all the agents that may speak."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Setup:
     """The agent at work in a scope, and the request that it serves."""
@@ -34,6 +44,13 @@ class Setup:
     name: str
     is_nested: bool = False
     """Whether it works as a tool of another agent."""
+    delegated: str = ""
+    """The task that it was then given."""
+    is_guest: bool = False
+    """Whether the run is another agent's, as it is for a nested agent and after a handoff."""
+    speaker: Speaker | None = None
+    others_untrusted: Collection[str] = ()
+    """The untrusted tools of the agents that it hands over to, whose results a `history=` may hold."""
     model: ChatModel
     planning_model: ChatModel
     planner: Planner | None

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 from typing import TypeVar
@@ -107,6 +107,7 @@ class State:
         *,
         journal: Journal,
         tools: Registry,
+        others_untrusted: Collection[str],
         limits: Limits,
         guards: Guards,
         ask: Ask | None,
@@ -118,6 +119,7 @@ class State:
         self.started = started
         self.now = datetime.fromisoformat(started.now)
         self.chinese = is_chinese(started.task)
+        self.earlier = earlier
         self.history = history_of(earlier)
         self.journal = journal
         self.tools = tools
@@ -151,7 +153,7 @@ class State:
             journal, attempt, earlier, self.ledger, on_news=lambda: self.knowledge.calls.forget_results()
         )
         self.view = RunView()
-        self.knowledge = Knowledge(tools, max_faults=guards.tool_failures or 1)
+        self.knowledge = Knowledge(tools, others_untrusted, max_faults=guards.tool_failures or 1)
         for turn in earlier:
             for event in turn.evidence:
                 self.knowledge.learn(event, stored=True)

@@ -2,8 +2,8 @@
 
 import inspect
 import re
-from collections.abc import Collection, Mapping
-from typing import Any
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any, Protocol, runtime_checkable
 
 from planrail._json import json_values
 from planrail.errors import UsageError
@@ -14,21 +14,33 @@ from planrail.strategies.auto import auto
 
 ROUTE = "Which one of these fits the user's request?\n{branches}\n" + 'Reply with JSON: {{"route": "NAME"}}'
 OTHER = "other"
+_USAGE = 'route needs at least one branch, each an async function or an agent: route({"refund": refund}).'
 
 
-def route(branches: Mapping[str, Strategy | tuple[str, Strategy]], *, fallback: Strategy = auto) -> Strategy:
+@runtime_checkable
+class _Agent(Protocol):
+    name: str | None
+    description: str
+
+    async def _take_over(self, run: Run, task: str) -> None: ...
+
+
+Branch = Strategy | _Agent
+
+
+def route(
+    branches: Mapping[str, Branch | tuple[str, Branch]] | Iterable[_Agent], *, fallback: Branch = auto
+) -> Strategy:
     """A strategy that hands the task to the branch that fits it, or else to `fallback`.
 
     The model reads each branch's name and docstring, or the description given beside it:
     `route({"refund": refund, "stock": ("Questions about stock", react)})`.
+    A branch may be an agent, which then answers the user itself. `route([billing, tech])` goes by the agents' names.
     """
-    described = {
-        name: branch if isinstance(branch, tuple) else ((inspect.getdoc(branch) or "").split("\n\n")[0], branch)
-        for name, branch in branches.items()
-    }
-    if not described or not all(callable(branch) for _, branch in described.values()):
-        raise UsageError('route needs at least one branch, each an async function: route({"refund": refund}).')
-    described.setdefault(OTHER, ("None of the above.", fallback))
+    described = {name: _described(branch) for name, branch in _named(branches)}
+    if not described:
+        raise UsageError(_USAGE)
+    described.setdefault(OTHER, _described(("None of the above.", fallback)))
     role = ROUTE.format(branches="\n".join(f"- {name}: {text}" for name, (text, _) in described.items()))
     schema = {"type": "object", "properties": {"route": {"enum": list(described)}}, "required": ["route"]}
 
@@ -42,9 +54,38 @@ def route(branches: Mapping[str, Strategy | tuple[str, Strategy]], *, fallback: 
         name = _chosen(reply.message.content, described)
         description, branch = described[name]
         await run.emit(StrategyChosen(strategy=name, reason=description))
-        return await branch(run.child(f"branch:{name}"), task)
+        strategy = branch._take_over if isinstance(branch, _Agent) else branch
+        return await strategy(run.child(f"branch:{name}"), task)
 
+    # An agent with this strategy must know them, to resume their work and to undo it.
+    vars(routed)["agents"] = [agent for _, branch in described.values() for agent in _agents_in(branch)]
     return routed
+
+
+def _named(branches: Any) -> list[tuple[str, Any]]:
+    if isinstance(branches, Mapping):
+        return list(branches.items())
+    agents = list(branches) if isinstance(branches, Iterable) else []
+    if not all(isinstance(each, _Agent) for each in agents):
+        raise UsageError(_USAGE)
+    if len({each.name for each in agents} - {None}) < len(set(agents)):
+        raise UsageError("Each agent of a route needs a name of its own: Agent(..., name='billing').")
+    return [(each.name, each) for each in agents]
+
+
+def _described(entry: Branch | tuple[str, Branch]) -> tuple[str, Branch]:
+    branch = entry[1] if isinstance(entry, tuple) else entry
+    if not (callable(branch) or isinstance(branch, _Agent)):
+        raise UsageError(_USAGE)
+    if isinstance(entry, tuple):
+        return entry
+    if isinstance(branch, _Agent):
+        return branch.description, branch
+    return (inspect.getdoc(branch) or "").split("\n\n")[0], branch
+
+
+def _agents_in(branch: Branch) -> list[_Agent]:
+    return [branch] if isinstance(branch, _Agent) else getattr(branch, "agents", [])
 
 
 def _chosen(reply: str, names: Collection[str]) -> str:

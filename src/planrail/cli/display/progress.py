@@ -141,6 +141,10 @@ class Progress:
                 aside = self._streamed.pop(event.key, "").strip()
                 if aside and event.reply.message.calls:
                     return [text(one_line(aside, 400), "dim")]
+            case ev.SpeakerChanged() if event.cause != "start":
+                return [
+                    text(self.say("handed_over", agent=one_line(event.agent or self.say("first_agent"), 80)), "cyan")
+                ]
             case ev.Thought():
                 return [text(f"{event.section}: {one_line(event.text, 400)}", "dim")]
             case ev.ProgramStarted():

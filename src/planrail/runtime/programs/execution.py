@@ -18,6 +18,7 @@ from planrail.runtime.programs.resending import Resending
 from planrail.runtime.programs.unmade import Unmade
 from planrail.runtime.prompts import now_of
 from planrail.runtime.scope import Scope
+from planrail.runtime.speakers import Transferred
 from planrail.sandbox.interpreter import Interpreter
 
 
@@ -43,7 +44,7 @@ class Sandbox:
     async def __aexit__(self, kind: object, *error: object) -> None:
         await self._interpreter.close()
         # A no ends only a nested task. Its caller goes on, and might say that all was done.
-        if kind is not None and not (kind is Rejected and self._scope.depth):
+        if kind not in (None, Transferred) and not (kind is Rejected and self._scope.depth):
             return
         state = self._scope.state
         self._count_writes_since_last_program(math.inf)

@@ -15,7 +15,7 @@ _PINNED = "planrail:routine"
 
 
 async def pin(scope: Scope, routines: Iterable[Definition]) -> None:
-    agent = scope.setup.name if scope.setup.is_nested else ""
+    agent = scope.setup.name if scope.setup.is_guest else ""
     for routine in routines:
         key = _keys.child("", _keys.safe_name(f"routines:{agent}"), routine.name)
         if scope.state.stored(ValueRecorded, key) is None:
@@ -37,7 +37,7 @@ async def pin_named(scope: Scope) -> None:
 
 
 def as_pinned(library: Library, events: Iterable[Event], agent: str = "") -> Library:
-    """The routines as a run has them. `agent` names a nested one."""
+    """The routines as a run has them. `agent` names one that is not the run's own."""
     pins = [each.value for each in events if isinstance(each, ValueRecorded) and each.name == _PINNED]
     sources = [each["source"] for each in pins if each["agent"] == agent]
     changed = [source for source in sources if source not in library.sources]
