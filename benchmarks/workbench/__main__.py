@@ -15,6 +15,7 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks import rows
+from benchmarks.workbench.crowd import among_others
 from benchmarks.workbench.office import FOLDER, approve_writes, bench
 from planrail import Agent, Model, Run
 from planrail.routines.library import load_library
@@ -97,11 +98,13 @@ async def main(options: argparse.Namespace, scratch: Path) -> None:
             (without_kinds(options.routines, fold, scratch / fold[0]), [task for task in tasks if task.kind in fold])
             for fold in folds
         ]
+    if options.setting == "crowded":
+        groups = [(among_others(options.routines, scratch / "crowd"), tasks)]
     about = {"model": options.model, "setting": options.setting}
     known = {row["id"]: row for row in rows.read(options.results) if about.items() <= row.items()}
     for routines, group in groups:
         for task in (task for task in group if task.id not in known):
-            strategy = routines_only if options.setting == "withheld" else "auto"
+            strategy = routines_only if options.setting in ("withheld", "crowded") else "auto"
             known[task.id] = about | await score(task, model, routines, strategy)
             rows.append(options.results, known[task.id])
     scored = [known[task.id] for task in tasks]
@@ -114,8 +117,8 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
         "setting",
-        choices=["taught", "reworded", "withheld", "untaught"],
-        help="with the routines; in other words; with the kind's own routine taken away; with no routines",
+        choices=["taught", "reworded", "withheld", "crowded", "untaught"],
+        help="with the routines; in other words; without the kind's own routine; among 500 routines; with none",
     )
     parser.add_argument("--model", default="local:HuggingFaceTB/SmolLM3-3B")
     parser.add_argument("--routines", type=Path, default=FOLDER / "routines")

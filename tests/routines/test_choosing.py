@@ -121,16 +121,13 @@ async def test_a_call_that_the_model_finds_far_off_is_not_put_to_the_user(office
     assert (await office.agent(folder, model=model).run(TASK)).output == "They have some."
 
 
-@pytest.mark.parametrize(("probability", "writes"), [(0.9, ["INV-101", "INV-103"]), (0.02, [])])
-async def test_after_a_doubtful_pick_the_nearest_other_routine_runs_only_if_it_is_sure(
-    office, folder, probability, writes
-):
-    model = small(picked('amount_owed(customer="Acme")', 0.02), picked(probability=probability))
+async def test_after_a_doubtful_pick_no_other_routine_is_tried(office, folder):
+    model = small(picked('amount_owed(customer="Acme")', 0.02), picked())
 
     result = await office.agent(folder, model=model).run(TASK, ask=as_with_yes)
 
-    assert office.writes == writes and "amount_owed" not in model.requests[1].grammar
-    assert writes or "Add up what Acme owes" in result.questions[0].text
+    assert (office.writes, len(model.requests)) == ([], 1)
+    assert "Add up what Acme owes" in result.questions[0].text
 
 
 async def test_the_reason_for_a_no_to_its_writes_reaches_the_planning_model(office, folder):

@@ -12,7 +12,6 @@ from planrail.events import StrategyChosen, ValueRecorded
 from planrail.language.dates import days_in_words
 from planrail.messages import ToolCall
 from planrail.results import YES_OR_NO
-from planrail.routines.definition import Definition
 from planrail.runtime.choosing.mismatches import mismatches
 from planrail.runtime.choosing.prompt import Pick, choosing_request, read_pick
 from planrail.runtime.model_calls import call_model
@@ -26,8 +25,6 @@ from planrail.runtime.writes.proposal import Caller
 
 SURE = 0.05
 """The least probability of a call at which it runs with no question of its own."""
-SURE_AT_SECOND = 0.25
-"""A second pick is made from few routines, which makes any of them likelier."""
 FAR_OFF = 0.01
 """A small model seldom says that no routine fits. It writes the nearest call, and finds that less likely than this."""
 
@@ -96,17 +93,9 @@ def _applies(parent: Scope, scope: Scope, task: str) -> bool:
 async def _choose(scope: Scope, task: str) -> _Choice:
     setup = scope.setup
     pick = await _pick(scope, task)
-    if pick is None:
+    if pick is None or (pick.probability is not None and pick.probability < FAR_OFF):
         return {}
     doubts = list(_doubts(scope, task, pick))
-    # Of two routines that look alike, a small model may take the wrong one. Only a probability can vouch for another.
-    if doubts and pick.probability is not None:
-        other = await _pick(scope, task, doubted=pick.routine)
-        if other and (other.probability or 0) >= SURE_AT_SECOND and not any(_doubts(scope, task, other)):
-            pick = other
-            doubts = []
-    if pick.probability is not None and pick.probability < FAR_OFF:
-        return {}
     is_left = bool(doubts) and setup.planning_model is not setup.model
     if not is_left:
         await pin(scope, setup.routines.reached_from([pick.routine.name]))
@@ -120,8 +109,8 @@ async def _choose(scope: Scope, task: str) -> _Choice:
     }
 
 
-async def _pick(scope: Scope, task: str, doubted: Definition | None = None) -> Pick | None:
-    request = choosing_request(scope.setup, task, now_of(scope), doubted)
+async def _pick(scope: Scope, task: str) -> Pick | None:
+    request = choosing_request(scope.setup, task, now_of(scope))
     return read_pick(await call_model(scope, request), scope.setup.routines) if request else None
 
 

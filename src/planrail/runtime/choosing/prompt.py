@@ -26,7 +26,7 @@ Routines:
 """
 _OPENING = [Message("user", "Hello, what can you do?", extra={"ends_prefix": True}), Message("assistant", NONE)]
 _MAX_EXAMPLES = 3
-_CLOSE_SHARE = 0.6
+_CLOSE_SHARE = 0.7
 """A routine's example is shown if its score is at least this share of the best."""
 _MAX_LIST_TOKENS = 8000
 _SHORTLIST = 8
@@ -43,10 +43,10 @@ class Pick:
     """That of the whole call, where the endpoint gives it."""
 
 
-def choosing_request(setup: Setup, task: str, now: datetime, doubted: Definition | None = None) -> ModelRequest | None:
+def choosing_request(setup: Setup, task: str, now: datetime) -> ModelRequest | None:
     """The list is the same for every request, so it is cached. Only the nearest routines' examples are read anew.
 
-    After a pick that was `doubted`, only the nearest others may be picked. `None` means that there is none to pick.
+    `None` means that there is none to pick.
     """
     library = setup.routines
     earlier = [each for each in setup.history if each.role in ("user", "assistant") and each.content]
@@ -56,11 +56,9 @@ def choosing_request(setup: Setup, task: str, now: datetime, doubted: Definition
     if not is_whole:
         before = library.nearest(" ".join(each.content for each in earlier), _SHORTLIST // 4)
         listed = list({each.name: each for each in [*library.nearest(task, _SHORTLIST), *before]}.values())
-    nearest = library.nearest(task, _MAX_EXAMPLES, share=_CLOSE_SHARE)
-    nearest = [each for each in nearest if each is not doubted]
-    allowed = nearest if doubted else listed
-    if not allowed:
+    if not listed:
         return None
+    nearest = library.nearest(task, _MAX_EXAMPLES, share=_CLOSE_SHARE)
     system = "\n\n".join(filter(None, [ROLE + (_list(listed) if is_whole else "They follow."), setup.instructions]))
     messages = [Message("system", system), *_OPENING]
     if not is_whole:
@@ -71,7 +69,7 @@ def choosing_request(setup: Setup, task: str, now: datetime, doubted: Definition
     # A name is written token by token, and a small model otherwise strays into another that starts alike.
     likeliest = f"\n(Most like: {', '.join(each.name for each in nearest)})" if nearest else ""
     messages.append(Message("user", _with_context(task, earlier, now) + likeliest))
-    return ModelRequest(messages=messages, grammar=call_grammar(allowed), logprobs=True, purpose="route")
+    return ModelRequest(messages=messages, grammar=call_grammar(listed), logprobs=True, purpose="route")
 
 
 def _list(routines: Sequence[Definition]) -> str:
