@@ -19,6 +19,8 @@ _COMMANDS = (
     *(servers.serve, servers.mcp, servers.a2a),
     *(fleet.worker, fleet.submit, fleet.watch, fleet.answer, fleet.schedule, fleet.schedules, fleet.unschedule),
 )
+_FOR_NO_USER = (routines.routines, diagnostics.tools, diagnostics.doctor, diagnostics.audit, fleet.worker)
+"""These do the same for everyone, so `--user` would only mislead."""
 
 
 def _print_version(wanted: bool) -> None:
@@ -41,7 +43,8 @@ def _expand_options(command: Callable[..., Any]) -> Callable[..., Any]:
     """Wrap a command for typer: load `.env` first, and spread an `AgentOptions` parameter into its flags."""
     own = inspect.signature(command, eval_str=True).parameters
     holder = next((name for name, parameter in own.items() if parameter.annotation is AgentOptions), None)
-    shared = [field for field in fields(AgentOptions) if holder and field.name not in own]
+    left_out = {*own, "user"} if command in _FOR_NO_USER else own
+    shared = [field for field in fields(AgentOptions) if holder and field.name not in left_out]
     keyword = inspect.Parameter.KEYWORD_ONLY
     parameters = [parameter.replace(kind=keyword) for name, parameter in own.items() if name != holder]
     parameters += [inspect.Parameter(field.name, keyword, default=None, annotation=field.type) for field in shared]

@@ -19,7 +19,7 @@ from planrail.cli.exits import FAILED, WAITING, explain, note
 from planrail.cli.inputs import Keyboard, answers_from_flags, prompt_session
 from planrail.cli.loading import build_agent, build_model, find_run
 from planrail.cli.options import AgentOptions
-from planrail.cli.settings import launch_record, load_settings, provider_of
+from planrail.cli.settings import acting_user, launch_record, load_settings, provider_of
 from planrail.cli.terminal import Terminal
 from planrail.errors import PlanrailError, UsageError
 from planrail.export import export_plan
@@ -41,6 +41,7 @@ _COMMAND = re.compile(r"/([A-Za-z?]+)(?:\s+(.*))?", re.DOTALL)
 class Conversation:
     def __init__(self, options: AgentOptions, *, context: Any, yes: bool, quiet: bool) -> None:
         self.options = options
+        self.user = acting_user(options.user)
         self.context = context
         self.agent = build_agent(options)
         self.keyboard = Keyboard()
@@ -60,6 +61,7 @@ class Conversation:
         run_id = await self.agent.submit(
             task,
             session=self.session,
+            user=self.user,
             context=self.context,
             strategy=strategy,
             review_plan=strategy == "plan",
@@ -80,7 +82,7 @@ class Conversation:
 
     async def run_id(self, name: str = "") -> str:
         if name:
-            return await find_run(self.agent.journal, name)
+            return await find_run(self.agent.journal, name, self.user)
         if not self.last_run:
             raise UsageError("This conversation has no run yet. Ask something first.")
         return self.last_run
@@ -94,7 +96,7 @@ class Conversation:
         if not name and not others:
             raise UsageError("There is no earlier conversation to continue.")
         self.session = name or others[0]
-        turns = await self.agent.journal.runs(limit=_RECALLED_TURNS, session=self.session)
+        turns = await self.agent.journal.runs(limit=_RECALLED_TURNS, session=self.session, user=self.user)
         self.last_run = turns[0].id if turns else None
         note(f"{'Continuing' if turns else 'Starting'} the conversation {self.session}.")
         for turn in reversed(turns):
@@ -104,12 +106,12 @@ class Conversation:
 
     async def earlier_input(self) -> list[str]:
         """What the arrow keys recall, oldest first. It comes from the journal, so a deleted run leaves no copy."""
-        turns = [run for run in await self.agent.journal.runs(limit=1000) if run.session]
+        turns = [run for run in await self.agent.journal.runs(limit=1000, user=self.user) if run.session]
         return [run.task for run in reversed(turns) if not run.task.endswith("…")]  # A listing cuts a long task.
 
     async def latest_turns(self) -> dict[str, RunSummary]:
         latest: dict[str, RunSummary] = {}
-        for run in await self.agent.journal.runs(limit=1000):
+        for run in await self.agent.journal.runs(limit=1000, user=self.user):
             if run.session:
                 latest.setdefault(run.session, run)
         return latest

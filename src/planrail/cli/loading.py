@@ -17,13 +17,14 @@ from typing import TYPE_CHECKING, Any
 from planrail._json import digest
 from planrail._text import read_text
 from planrail.cli.options import AgentOptions
-from planrail.cli.settings import TOOLBOX, journal_location, load_settings, provider_of, read_thinking
+from planrail.cli.settings import TOOLBOX, acting_user, journal_location, load_settings, provider_of, read_thinking
 from planrail.errors import RunNotFound, UsageError
 
 if TYPE_CHECKING:
     from planrail.agent import Agent
     from planrail.fleet import Fleet
     from planrail.journal import Journal
+    from planrail.journal.ownership import Whose
     from planrail.models import Model
     from planrail.runtime.limits import Limits
     from planrail.tools import Tool, ToolSource
@@ -209,12 +210,20 @@ def build_fleet(options: AgentOptions, temporal: str | None, queue: str | None) 
     return Fleet(agent, temporal=temporal, queue=queue or os.environ.get("PLANRAIL_QUEUE"))
 
 
-async def find_run(journal: "Journal", name: str) -> str:
+def whose_runs(flag: str | None) -> "Whose":
+    """Whoever can open the journal holds every run in it, so a command with no user reaches them all."""
+    from planrail.journal.ownership import ANYONE
+
+    return acting_user(flag) or ANYONE
+
+
+async def find_run(journal: "Journal", name: str, user_flag: str | None) -> str:
     """The id of the run that a user means by an id, the start of one, or `last`."""
+    user = whose_runs(user_flag)
     try:
-        return (await journal.summary(name)).id
+        return (await journal.summary(name, user=user)).id
     except RunNotFound:
-        recent = await journal.runs(limit=1 if name == "last" else _SEARCHED_RUNS)
+        recent = await journal.runs(limit=1 if name == "last" else _SEARCHED_RUNS, user=user)
     matches = [run.id for run in recent if name == "last" or (name and run.id.startswith(name))]
     if not matches:
         raise RunNotFound(f"There is no run '{name}' in this journal. `planrail runs` lists them.")

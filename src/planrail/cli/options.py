@@ -14,7 +14,7 @@ RoutineOption = Annotated[str | None, Option(metavar="NAME", help="Run this rout
 ImageOption = Annotated[list[str] | None, Option("--image", metavar="FILE|URL", help="Attach a picture. Repeatable.")]
 DocumentOption = Annotated[list[str] | None, Option("--document", metavar="FILE|URL", help="Attach a PDF. Repeatable.")]
 ContextOption = Annotated[
-    str | None, Option(metavar="JSON|@FILE", help="What tools read as run.context, such as the user. No model sees it.")
+    str | None, Option(metavar="JSON|@FILE", help="What tools read as run.context, such as a tenant. No model sees it.")
 ]
 HistoryOption = Annotated[
     str | None, Option(metavar="FILE", help="Earlier turns: a JSON list of messages, or the output of --json.")
@@ -34,6 +34,10 @@ AtomicOption = Annotated[
 JournalOption = Annotated[
     str | None,
     Option("--journal", metavar="FILE|URL", help="Where runs are kept: a file, ':memory:' or a postgresql:// URL."),
+]
+UserOption = Annotated[
+    str | None,
+    Option("--user", metavar="NAME", help="Act as this user: new runs are theirs, and no others are reached."),
 ]
 SetOption = Annotated[
     list[str] | None, Option("--set", metavar="NAME=VALUE", help="Set an input of the plan or the routine. Repeatable.")
@@ -85,6 +89,7 @@ class AgentOptions:
     max_tokens: Annotated[int | None, Option(metavar="N", help="Stop a run after this many tokens in all.")] = None
     max_seconds: Annotated[float | None, Option(metavar="N", help="Stop a run after this much time at work.")] = None
     journal: JournalOption = None
+    user: UserOption = None
 
     def given(self) -> dict[str, Any]:
         """The options that have a value."""

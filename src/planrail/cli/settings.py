@@ -70,7 +70,7 @@ def load_settings(flags: AgentOptions, launch: Mapping[str, Any] | None = None) 
         return AgentOptions(**_overlay({"journal": configured.get("journal"), **stored}, chosen))
     if "agent" in chosen or "agent" in configured:
         # A user's Agent has made its own choices, and only flags overrule code.
-        configured = {name: value for name, value in configured.items() if name in ("agent", "journal")}
+        configured = {name: value for name, value in configured.items() if name in ("agent", "journal", "user")}
     return AgentOptions(**_overlay(configured, chosen))
 
 
@@ -79,10 +79,16 @@ def journal_location(flag: str | None) -> str | None:
     return load_settings(AgentOptions(journal=flag)).journal
 
 
+def acting_user(flag: str | None) -> str | None:
+    """The user that `--user` or the settings name."""
+    return load_settings(AgentOptions(user=flag)).user
+
+
 def launch_record(settings: AgentOptions) -> dict[str, Any]:
     """What `resume` needs in order to build the same agent. It holds no credentials."""
     record = {**settings.given(), "folder": os.getcwd()}
     record.pop("journal", None)
+    record.pop("user", None)
     if settings.base_url and (public := without_credentials(settings.base_url)) != settings.base_url:
         record |= {"base_url": public, "base_url_had_credentials": True}
     return record
@@ -188,6 +194,8 @@ def _convert(name: str, value: Any, folder: Path) -> Any:
         return level
     if not isinstance(value, str):
         raise ValueError("must be text in quotes")
+    if name == "user" and not value.strip():
+        raise ValueError("is empty. Give a name, or leave it out")
     if name == "base_url" and not _is_web_address(value):
         raise ValueError("must be a URL that starts with http:// or https://")
     if name == "instructions" and value.startswith("@"):

@@ -18,7 +18,7 @@ from planrail.journal import Journal, RunView
 async def open_run(options: AgentOptions, name: str) -> tuple[Journal, RunView]:
     # A user's Agent may keep its runs in a journal of its own.
     journal = build_agent(options).journal if load_settings(options).agent else build_journal(options.journal)
-    return journal, RunView.fold(await journal.events(await find_run(journal, name)))
+    return journal, RunView.fold(await journal.events(await find_run(journal, name, options.user)))
 
 
 def rebuild_agent(options: AgentOptions, view: RunView, journal: Journal) -> tuple[Agent, dict[str, Any]]:

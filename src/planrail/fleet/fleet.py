@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import re
 from collections.abc import AsyncIterator, Mapping
 from contextlib import aclosing
 from dataclasses import asdict
@@ -16,6 +15,7 @@ from planrail.errors import PlanrailError, RunConflict, UsageError
 from planrail.events import Event, RunEnded, RunResumed
 from planrail.fleet.jobs import Job, Schedule, ScheduledPlan, Submission
 from planrail.journal import Journal, RunView
+from planrail.journal.ownership import ANYONE, Whose
 from planrail.journal.questions import checked_answers
 from planrail.journal.undoing import is_closed
 from planrail.plans import Plan, fill_in
@@ -35,6 +35,7 @@ class Fleet:
 
     `temporal` is HOST:PORT; the default is `TEMPORAL_ADDRESS`, else `localhost:7233`. `queue` defaults to
     `planrail`, or `planrail-NAME` for a named agent. A worker that is silent for `heartbeat_seconds` loses its runs.
+    With `user=`, a method reaches only that user's runs and schedules.
     """
 
     def __init__(
@@ -81,33 +82,36 @@ class Fleet:
                 raise
             if view.started.atomic != bool(options.get("atomic")):
                 raise
-            if view.started.context != store_context(options.get("context"))[0]:  # It is another user's run.
+            if view.started.user != options.get("user"):
+                raise
+            if view.started.context != store_context(options.get("context"))[0]:
                 raise
         await notify_workflow(self._temporal, run_id, submission)
         return run_id
 
-    def watch(self, id: str) -> AsyncIterator[Event]:
+    def watch(self, id: str, *, user: Whose = ANYONE) -> AsyncIterator[Event]:
         """A run's stored events from its first, until it is over or waits for an answer."""
-        return follow(self.agent.journal, id)
+        return follow(self.agent.journal, id, user)
 
-    async def result(self, id: str) -> Result:
+    async def result(self, id: str, *, user: Whose = ANYONE) -> Result:
         """Wait until a run is over or has a question. A typed `output` comes back as JSON values."""
-        return await result_of(self.agent.journal, id)
+        return await result_of(self.agent.journal, id, user)
 
-    async def answer(self, id: str, answers: Mapping[str, Any]) -> None:
+    async def answer(self, id: str, answers: Mapping[str, Any], *, user: Whose = ANYONE) -> None:
         """Answer questions by their ids. The run goes on once none is left open."""
-        await self.agent.journal.answer(id, checked_answers(await self.agent.journal.events(id), answers))
+        journal = self.agent.journal
+        await journal.answer(id, checked_answers(await journal.events(id, user=user), answers), user=user)
         await notify_workflow(self._temporal, id, await self._submission(id))
 
-    async def cancel(self, id: str) -> None:
+    async def cancel(self, id: str, *, user: Whose = ANYONE) -> None:
         """Cancel a run, whether it is queued, running or waiting. A worker undoes the writes of an atomic one."""
-        await self.agent.journal.cancel(id)
+        await self.agent.journal.cancel(id, user=user)
         await notify_workflow(self._temporal, id, await self._submission(id))
 
-    async def resume(self, id: str) -> None:
+    async def resume(self, id: str, *, user: Whose = ANYONE) -> None:
         """Hand the workers a run that failed, was cancelled or forked, or began outside the fleet."""
         submission = await self._submission(id)
-        if is_closed(await self.agent.journal.events(id)):
+        if is_closed(await self.agent.journal.events(id, user=user)):
             raise UsageError(f"The run {id!r} has been undone, so it cannot go on from its results. Submit a new run.")
         if (await self.agent.journal.summary(id)).status in ("partial", "failed", "cancelled"):
             attempt = await self.agent.journal._claim(id)
@@ -126,15 +130,14 @@ class Fleet:
         every: timedelta | None = None,
         timezone: str = "UTC",
         task: str | None = None,
+        user: str | None = None,
         context: Any = None,
         approve: bool = False,
     ) -> None:
-        """Run a plan by `cron` or `every` so often, replacing any schedule of this name.
+        """Run a plan by `cron` or `every` so often, as `user`, replacing any schedule of theirs with this name.
 
         A time is skipped while the run before it is still going or waits for an answer.
         """
-        if not re.fullmatch(r"[\w.-]{1,100}", name):
-            raise UsageError(f"{name!r} cannot name a schedule. Use up to 100 letters, digits, '_', '.' and '-'.")
         when = cron or every
         if not when or (cron and every) or (every and every < timedelta(seconds=1)):
             raise UsageError("Say when the plan runs: either by cron, or every so often (at least a second).")
@@ -144,19 +147,18 @@ class Fleet:
         stored_context, context_type = store_context(context)
         if context_type:
             raise UsageError("A schedule's context takes JSON values. Give context.model_dump(mode='json').")
-        order = ScheduledPlan(
-            task or fill_in(parsed.goal, parsed.inputs) or name, dumps(parsed.to_dict()), approve, dumps(stored_context)
-        )
-        await self.agent.replace(journal=":memory:").submit(order.task, plan=parsed)  # Refuses what could never run.
+        task = task or fill_in(parsed.goal, parsed.inputs) or name
+        await self.agent.replace(journal=":memory:").submit(task, user=user, plan=parsed)  # Refuses what cannot run.
+        order = ScheduledPlan(task, dumps(parsed.to_dict()), approve, dumps(stored_context), user)
         await self._temporal.schedule(name, Job("", self._heartbeat_seconds, order), self.queue, when, timezone)
 
-    async def schedules(self) -> list[Schedule]:
+    async def schedules(self, *, user: Whose = ANYONE) -> list[Schedule]:
         """Every queue's schedules in this Temporal namespace. A change can take a few seconds to show."""
-        return await self._temporal.schedules()
+        return await self._temporal.schedules(user)
 
-    async def unschedule(self, name: str) -> None:
+    async def unschedule(self, name: str, *, user: str | None = None) -> None:
         """Delete a schedule. Its runs stay."""
-        await self._temporal.unschedule(name)
+        await self._temporal.unschedule(name, user)
 
     async def _submission(self, run_id: str) -> Submission:
         view = RunView.fold(await self.agent.journal.events(run_id))
@@ -170,22 +172,22 @@ def open_temporal(address: str | None) -> "Temporal":
     return Temporal(address)
 
 
-async def follow(journal: Journal, run_id: str) -> AsyncIterator[Event]:
+async def follow(journal: Journal, run_id: str, user: Whose = ANYONE) -> AsyncIterator[Event]:
     """A run's events from its first, until it is over or waits for an answer."""
     view = RunView()
-    known = (await journal.summary(run_id)).last_seq
-    async with aclosing(journal.watch(run_id)) as events:
+    known = (await journal.summary(run_id, user=user)).last_seq
+    async with aclosing(journal.watch(run_id, user=user)) as events:
         async for event in events:
             view.apply(event)
             yield event
             if isinstance(event, RunEnded):
-                known = (await journal.summary(run_id)).last_seq
+                known = (await journal.summary(run_id, user=user)).last_seq
             if view.ended and event.seq >= known:
                 return
 
 
-async def result_of(journal: Journal, run_id: str) -> Result:
-    return await stored_result(journal, [event async for event in follow(journal, run_id)])
+async def result_of(journal: Journal, run_id: str, user: Whose = ANYONE) -> Result:
+    return await stored_result(journal, [event async for event in follow(journal, run_id, user)])
 
 
 async def notify_workflow(temporal: "Temporal", run_id: str, submission: Submission) -> None:

@@ -23,6 +23,7 @@ class ScheduledPlan:
     approve: bool = False
     context: str = "null"
     """As JSON text."""
+    user: str | None = None
 
 
 @dataclass(frozen=True)
@@ -52,9 +53,10 @@ class Submission:
 
 @dataclass(frozen=True)
 class Schedule:
-    """A saved plan that runs at set times. Its runs are named `NAME-TIME`."""
+    """A saved plan that runs at set times. Its runs are named `NAME-TIME`, or `NAME-CODE-TIME` for a user."""
 
     name: str
     task: str
     when: str
     next_time: datetime | None
+    user: str | None = None

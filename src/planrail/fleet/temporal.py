@@ -2,6 +2,7 @@
 
 import logging
 import re
+import secrets
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from datetime import timedelta
@@ -13,9 +14,11 @@ from temporalio.common import WorkflowIDConflictPolicy
 from temporalio.envconfig import ClientConfig
 from temporalio.service import RPCError, RPCStatusCode
 
+from planrail._json import digest
 from planrail._text import clip
 from planrail.errors import PlanrailError, UsageError
 from planrail.fleet.jobs import ID_PREFIX, WAKE, WORKFLOW, Job, Schedule, Submission
+from planrail.journal.ownership import Whose, is_visible
 
 _PATIENCE = timedelta(seconds=15)
 
@@ -65,14 +68,18 @@ class Temporal:
             )
 
     async def schedule(self, name: str, job: Job, queue: str, when: str | timedelta, timezone: str) -> None:
-        """Create a schedule, or replace the one of this name."""
+        """Create a schedule, or replace its user's one of this name."""
         assert job.order
+        user = job.order.user
+        schedule_id = _schedule_id(name, user)
+        # Run ids are shared by all users, so another must not be able to guess the next one and take it.
+        run_name = name if user is None else f"{name}-{secrets.token_hex(4)}"
         if isinstance(when, str):
             spec, words = temporal.ScheduleSpec(cron_expressions=[when], time_zone_name=timezone), f"{when} {timezone}"
         else:
             spec, words = temporal.ScheduleSpec(intervals=[temporal.ScheduleIntervalSpec(when)]), f"every {when}"
         schedule = temporal.Schedule(
-            action=temporal.ScheduleActionStartWorkflow(WORKFLOW, job, id=ID_PREFIX + name, task_queue=queue),
+            action=temporal.ScheduleActionStartWorkflow(WORKFLOW, job, id=ID_PREFIX + run_name, task_queue=queue),
             spec=spec,
             # After an outage, do not make up for days of missed writes in one burst.
             policy=temporal.SchedulePolicy(temporal.ScheduleOverlapPolicy.SKIP, catchup_window=timedelta(hours=1)),
@@ -81,9 +88,9 @@ class Temporal:
         async with self.client() as client:
             try:
                 with suppress(temporal.ScheduleAlreadyRunningError):
-                    await client.create_schedule(ID_PREFIX + name, schedule, rpc_timeout=_PATIENCE)
+                    await client.create_schedule(schedule_id, schedule, memo={"user": user}, rpc_timeout=_PATIENCE)
                     return
-                await client.get_schedule_handle(ID_PREFIX + name).update(lambda _: temporal.ScheduleUpdate(schedule))
+                await client.get_schedule_handle(schedule_id).update(lambda _: temporal.ScheduleUpdate(schedule))
             except RPCError as error:
                 if error.status != RPCStatusCode.INVALID_ARGUMENT:
                     raise
@@ -92,25 +99,37 @@ class Temporal:
                     "such as '0 9 * * MON-FRI', and a time zone such as Asia/Shanghai."
                 ) from error
 
-    async def unschedule(self, name: str) -> None:
+    async def unschedule(self, name: str, user: str | None) -> None:
         async with self.client() as client:
             try:
-                await client.get_schedule_handle(ID_PREFIX + name).delete(rpc_timeout=_PATIENCE)
+                await client.get_schedule_handle(_schedule_id(name, user)).delete(rpc_timeout=_PATIENCE)
             except RPCError as error:
                 if error.status != RPCStatusCode.NOT_FOUND:
                     raise
-                raise UsageError(f"There is no schedule '{name}'. `planrail schedules` lists them.") from error
+                whose = "without a user" if user is None else "of this user"
+                raise UsageError(f"There is no schedule '{name}' {whose}. `planrail schedules` lists them.") from error
 
-    async def schedules(self) -> list[Schedule]:
+    async def schedules(self, user: Whose) -> list[Schedule]:
         found = []
         async with self.client() as client:
             async for entry in await client.list_schedules(rpc_timeout=_PATIENCE):
-                if entry.id.startswith(ID_PREFIX):
+                if not entry.id.startswith(ID_PREFIX):
+                    continue
+                owner = await entry.memo_value("user", None)
+                if is_visible(owner, user):
+                    name = entry.id.removeprefix(ID_PREFIX).partition("@")[0]
                     note = entry.schedule.state.note if entry.schedule else None
                     when, _, task = (note or "").partition("\n")
                     times = entry.info.next_action_times if entry.info else ()
-                    found.append(Schedule(entry.id.removeprefix(ID_PREFIX), task, when, min(times, default=None)))
-        return sorted(found, key=lambda schedule: schedule.name)
+                    found.append(Schedule(name, task, when, min(times, default=None), owner))
+        return sorted(found, key=lambda schedule: (schedule.name, schedule.user or ""))
+
+
+def _schedule_id(name: str, user: str | None) -> str:
+    """Each user has names of their own. No name holds an @, so none can pass for another user's."""
+    if not re.fullmatch(r"[\w.-]{1,100}", name):
+        raise UsageError(f"{name!r} cannot name a schedule. Use up to 100 letters, digits, '_', '.' and '-'.")
+    return ID_PREFIX + (name if user is None else f"{name}@{digest(user)}")
 
 
 @cache

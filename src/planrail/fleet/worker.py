@@ -99,14 +99,18 @@ class Worker:
 
     @activity.defn(name=CREATE)
     async def create(self, run_id: str, job: Job) -> None:
-        assert job.order
-        launch = {"fleet": asdict(Submission(self._queue, job.heartbeat_seconds, job.order.approve))}
+        order = job.order
+        assert order
+        launch = {"fleet": asdict(Submission(self._queue, job.heartbeat_seconds, order.approve))}
         with suppress(RunConflict):  # An earlier try stored it.
             try:
-                plan, context = Plan.parse(job.order.plan), json.loads(job.order.context)
-                await self._agent.submit(job.order.task, id=run_id, plan=plan, context=context, launch=launch)
+                plan = Plan.parse(order.plan)
+                context = json.loads(order.context)
+                await self._agent.submit(
+                    order.task, id=run_id, user=order.user, plan=plan, context=context, launch=launch
+                )
             except UsageError as error:  # The tools have changed since. Leave a run that says so.
-                await self._journal._create(ev.RunStarted(run_id=run_id, task=job.order.task))
+                await self._journal._create(ev.RunStarted(run_id=run_id, task=order.task, user=order.user))
                 await self._fail(run_id, str(error))
 
     @activity.defn(name=DRIVE)

@@ -139,6 +139,14 @@ def get_run(sql: Sql, run_id: str, *, lock: bool = False, user: Whose = ANYONE) 
     return rows[0]
 
 
+def of_user(user: Whose) -> dict[str, Any]:
+    """The condition for a user's runs, with its parameter."""
+    if user is ANYONE:
+        return {}
+    check_name("user", user)
+    return {"user_id = ?": user or ""}
+
+
 def check_name(what: str, name: object) -> None:
     """Refuse a session's or a user's name that different callers could come to share by accident."""
     if name is None:

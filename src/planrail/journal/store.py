@@ -196,19 +196,16 @@ class Journal:
             raise UsageError(f"No run has the status {status!r}. Use one of: {', '.join(_STATES)}.")
         if limit < 0:
             raise UsageError(f"A limit of {limit} runs is negative. Use 0 or more.")
-        if user is not ANYONE:
-            check_name("user", user)
 
         def work(sql: Sql) -> list[RunSummary]:
             end = rows.get_run(sql, before, user=user).number if before else 2**62
             conditions: dict[str, Any] = {"number < ?": end}
             if session is not None:
                 conditions["session = ?"] = storable(session)
-            if user is not ANYONE:
-                if stored_version(sql, self.name) >= FIRST_WITH_USERS:
-                    conditions["user_id = ?"] = user or ""
-                elif user is not None:  # A read-only journal from before there were users.
-                    return []
+            if user is ANYONE or stored_version(sql, self.name) >= FIRST_WITH_USERS:
+                conditions |= rows.of_user(user)
+            elif user is not None:  # A read-only journal from before there were users.
+                return []
             if since is not None:
                 conditions["created >= ?"] = since
             if until is not None:
@@ -316,7 +313,9 @@ class Journal:
         await self._insert(fork_id, started, [*rest, forked], created=forked.time, source=run_id)
         return fork_id
 
-    async def delete(self, ids: Iterable[str] = (), *, older_than: timedelta | None = None) -> int:
+    async def delete(
+        self, ids: Iterable[str] = (), *, older_than: timedelta | None = None, user: Whose = ANYONE
+    ) -> int:
         """Delete these runs, and those that have not changed for `older_than`. Returns how many went.
 
         If one of `ids` is unknown or being driven, none is deleted. Age spares the runs that work or wait.
@@ -325,12 +324,13 @@ class Journal:
         if older_than is not None and older_than < timedelta(0):
             raise UsageError("An age cannot be negative. Use timedelta(0) to delete every run.")
         named = sorted({ids} if isinstance(ids, str) else set(ids))
-        count = await self._database.transact(partial(_delete_named, named), "write") if named else 0
+        count = await self._database.transact(partial(_delete_named, named, user), "write") if named else 0
         if older_than is not None:
             cutoff = time.time() - older_than.total_seconds()
             position: int | None = 0
             while position is not None:  # In batches, so that running agents get their turn at the database.
-                deleted, position = await self._database.transact(partial(_delete_old, cutoff, position), "write")
+                batch = partial(_delete_old, cutoff, position, user)
+                deleted, position = await self._database.transact(batch, "write")
                 count += deleted
                 await asyncio.sleep(0.005)
         if count:
@@ -380,9 +380,9 @@ class Journal:
         await self._database.transact(work, self._heartbeat.write_mode)
 
 
-def _delete_named(ids: list[str], sql: Sql) -> int:
+def _delete_named(ids: list[str], user: Whose, sql: Sql) -> int:
     for run_id in ids:
-        if driver := rows.get_run(sql, run_id, lock=True).driver:
+        if driver := rows.get_run(sql, run_id, lock=True, user=user).driver:
             raise RunConflict(f"The run {run_id!r} is being driven by {leases.describe(driver)}. Cancel it first.")
         if (undone := _run_that_needs(sql, run_id)) and undone not in ids:
             raise RunConflict(
@@ -402,9 +402,10 @@ def _run_that_needs(sql: Sql, run_id: str) -> str | None:
     return started.undoes if is_needed else None
 
 
-def _delete_old(cutoff: float, position: int, sql: Sql) -> tuple[int, int | None]:
-    clause = "WHERE number > ? AND updated <= ? ORDER BY number LIMIT ? {lock}"
-    old = rows.select_runs(sql, clause, position, cutoff, _DELETE_BATCH)
+def _delete_old(cutoff: float, position: int, user: Whose, sql: Sql) -> tuple[int, int | None]:
+    conditions = {"number > ?": position, "updated <= ?": cutoff, **rows.of_user(user)}
+    clause = f"WHERE {' AND '.join(conditions)} ORDER BY number LIMIT ? {{lock}}"
+    old = rows.select_runs(sql, clause, *conditions.values(), _DELETE_BATCH)
     idle = [row.summary.id for row in old if not row.driver and not _waits(row.summary)]
     unneeded = [run_id for run_id in idle if _run_that_needs(sql, run_id) in (None, *idle)]
     return _delete(sql, unneeded), old[-1].number if old else None

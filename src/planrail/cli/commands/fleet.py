@@ -25,6 +25,7 @@ from planrail.cli.options import (
     SetOption,
     TaskArgument,
     TemporalOption,
+    UserOption,
 )
 from planrail.errors import UsageError
 
@@ -104,7 +105,7 @@ def submit(
     from planrail.cli.display.screen import print_json
     from planrail.cli.inputs import naming_lines, read_context, read_history
     from planrail.cli.loading import build_fleet
-    from planrail.cli.settings import launch_record, load_settings
+    from planrail.cli.settings import acting_user, launch_record, load_settings
     from planrail.cli.work import read_work
 
     fleet = build_fleet(options, temporal, queue)
@@ -115,6 +116,7 @@ def submit(
             task,
             id=run_id,
             session=session,
+            user=acting_user(options.user),
             plan=saved,
             context=read_context(context),
             history=read_history(history),
@@ -127,7 +129,7 @@ def submit(
         started = asyncio.run(submitting)
     if follow:
         note(f"Submitted run {started}.")
-        _watch(fleet.agent.journal, started, options.journal, as_json=as_json)
+        _watch(fleet.agent.journal, started, options.journal, options.user, as_json=as_json)
     elif as_json:
         print_json({"id": started})
     else:
@@ -135,7 +137,11 @@ def submit(
 
 
 def watch(
-    run: RunArgument, as_json: JsonOption = False, quiet: QuietOption = False, journal: JournalOption = None
+    run: RunArgument,
+    as_json: JsonOption = False,
+    quiet: QuietOption = False,
+    journal: JournalOption = None,
+    user: UserOption = None,
 ) -> None:
     """Follow a run in another process until it ends or asks.
 
@@ -143,7 +149,7 @@ def watch(
     """
     from planrail.cli.loading import build_journal
 
-    _watch(build_journal(journal), run, journal, as_json=as_json, quiet=quiet)
+    _watch(build_journal(journal), run, journal, user, as_json=as_json, quiet=quiet)
 
 
 def answer(
@@ -154,6 +160,7 @@ def answer(
     as_json: JsonOption = False,
     temporal: TemporalOption = None,
     journal: JournalOption = None,
+    user: UserOption = None,
 ) -> None:
     """Answer a waiting run, and let the fleet go on with it."""
     import asyncio
@@ -168,7 +175,7 @@ def answer(
     store = build_journal(journal)
 
     async def store_answers() -> str:
-        events = await store.events(await find_run(store, run))
+        events = await store.events(await find_run(store, run, user))
         view = RunView.fold(events)
         if not view.questions:
             raise UsageError(f"Run {view.id} has no open question. See where it stands: planrail show {view.id}")
@@ -186,10 +193,12 @@ def answer(
 
     run_id = asyncio.run(store_answers())
     if follow:
-        _watch(store, run_id, journal, as_json=as_json)
+        _watch(store, run_id, journal, user, as_json=as_json)
 
 
-def _watch(journal: "Journal", run: str, flag: str | None, *, as_json: bool, quiet: bool = False) -> None:
+def _watch(
+    journal: "Journal", run: str, flag: str | None, user: str | None, *, as_json: bool, quiet: bool = False
+) -> None:
     import asyncio
 
     from planrail.cli.display.progress import Progress
@@ -201,12 +210,12 @@ def _watch(journal: "Journal", run: str, flag: str | None, *, as_json: bool, qui
     from planrail.runtime.session import stored_result
 
     async def draw_run() -> tuple[Progress, Result]:
-        summary = await journal.summary(await find_run(journal, run))
+        summary = await journal.summary(await find_run(journal, run, user))
         if summary.status in ("queued", "interrupted") and not quiet:
             note(f"Run {summary.id} is {summary.status}: waiting for a worker or `planrail resume` to take it.")
         events = []
         with Progress(quiet=quiet) as progress:
-            async for event in follow(journal, summary.id):
+            async for event in follow(journal, summary.id, summary.user):
                 events.append(event)
                 progress.on_event(event)
         return progress, await stored_result(journal, events)
@@ -238,6 +247,7 @@ def schedule(
 
     from planrail.cli.inputs import naming_lines, read_context, read_duration
     from planrail.cli.loading import build_fleet
+    from planrail.cli.settings import acting_user
     from planrail.cli.work import read_work
 
     if not (plan or routine):
@@ -246,6 +256,7 @@ def schedule(
     fleet = build_fleet(options, temporal, queue)
     task, saved = read_work(fleet.agent, [], plan, routine, inputs or [])
     assert saved
+    user = acting_user(options.user)
     with naming_lines(plan):
         scheduling = fleet.schedule(
             name,
@@ -254,23 +265,26 @@ def schedule(
             every=interval,
             timezone=timezone,
             task=task,
+            user=user,
             context=read_context(context),
             approve=yes,
         )
         asyncio.run(scheduling)
-    note(f"Scheduled '{name}' on the queue '{fleet.queue}'. Its runs will be named {name}-TIME.")
+    pattern = f"{name}-CODE-TIME" if user else f"{name}-TIME"
+    note(f"Scheduled '{name}' on the queue '{fleet.queue}'. Its runs will be named {pattern}.")
 
 
-def schedules(as_json: JsonOption = False, temporal: TemporalOption = None) -> None:
+def schedules(as_json: JsonOption = False, temporal: TemporalOption = None, user: UserOption = None) -> None:
     """List the fleet's schedules."""
     import asyncio
 
     from planrail._json import to_data
     from planrail._text import printable
     from planrail.cli.display.screen import one_line, print_json
+    from planrail.cli.loading import whose_runs
     from planrail.fleet.fleet import open_temporal
 
-    found = asyncio.run(open_temporal(temporal).schedules())
+    found = asyncio.run(open_temporal(temporal).schedules(whose_runs(user)))
     if as_json:
         print_json([to_data(entry) for entry in found])
         return
@@ -278,14 +292,20 @@ def schedules(as_json: JsonOption = False, temporal: TemporalOption = None) -> N
         note("No schedules. Add one with: planrail schedule NAME --plan FILE --cron '0 9 * * *'")
     for entry in found:
         upcoming = f"{entry.next_time.astimezone():%Y-%m-%d %H:%M:%S %Z}" if entry.next_time else "never"
-        print(printable(f"{entry.name}\t{entry.when}\tnext: {upcoming}\t{one_line(entry.task, 80)}"))
+        owner = f"\tuser: {one_line(entry.user, 40)}" if entry.user else ""
+        print(printable(f"{entry.name}\t{entry.when}\tnext: {upcoming}\t{one_line(entry.task, 80)}{owner}"))
 
 
-def unschedule(name: Annotated[str, Argument(help="The schedule's name.")], temporal: TemporalOption = None) -> None:
+def unschedule(
+    name: Annotated[str, Argument(help="The schedule's name.")],
+    temporal: TemporalOption = None,
+    user: UserOption = None,
+) -> None:
     """Delete a schedule. Its runs stay."""
     import asyncio
 
+    from planrail.cli.settings import acting_user
     from planrail.fleet.fleet import open_temporal
 
-    asyncio.run(open_temporal(temporal).unschedule(name))
+    asyncio.run(open_temporal(temporal).unschedule(name, acting_user(user)))
     note(f"Deleted the schedule '{name}'.")

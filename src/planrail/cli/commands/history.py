@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from typer import Argument, Option
 
 from planrail.cli.exits import note
-from planrail.cli.options import AgentOptions, JournalOption, JsonOption, RunArgument
+from planrail.cli.options import AgentOptions, JournalOption, JsonOption, RunArgument, UserOption
 from planrail.errors import UsageError
 
 if TYPE_CHECKING:
@@ -22,6 +22,7 @@ def runs(
     search: Annotated[str, Option(metavar="WORDS", help="Only runs that hold all these words.")] = "",
     as_json: JsonOption = False,
     journal: JournalOption = None,
+    user: UserOption = None,
 ) -> None:
     """List runs, newest first."""
     import asyncio
@@ -29,16 +30,21 @@ def runs(
     from planrail._json import to_data
     from planrail.cli.display.reports import run_table
     from planrail.cli.display.screen import draw, open_console, print_json
-    from planrail.cli.loading import build_journal
+    from planrail.cli.loading import build_journal, whose_runs
 
-    found = asyncio.run(build_journal(journal).runs(limit=limit, status=status, session=session, words=search))
+    store = build_journal(journal)
+    found = asyncio.run(store.runs(limit=limit, status=status, session=session, user=whose_runs(user), words=search))
     if as_json:
         print_json([to_data(summary) for summary in found])
     elif found:
         console = open_console(sys.stdout)
         draw(console, run_table(found, console.width))
     else:
-        note("No run matches." if status or session or search else 'No runs yet. Start one with: planrail run "TASK"')
+        note(
+            "No run matches."
+            if status or session or search or user
+            else 'No runs yet. Start one with: planrail run "TASK"'
+        )
 
 
 def show(
@@ -48,6 +54,7 @@ def show(
     events: Annotated[bool, Option("--events", help="Print the journal's events, as a JSON list.")] = False,
     requests: Annotated[bool, Option("--requests", help="Also print what each model call was sent.")] = False,
     journal: JournalOption = None,
+    user: UserOption = None,
 ) -> None:
     """Show a run: its plan, calls, evidence, answer and usage."""
     import asyncio
@@ -62,7 +69,7 @@ def show(
         raise UsageError("--mermaid is not JSON. Give only one of --mermaid, --json and --events.")
     if requests and (mermaid or events):
         raise UsageError("--requests goes with the plain report or with --json. Leave out --mermaid and --events.")
-    stored = _events(run, journal)
+    stored = _events(run, journal, user)
     view = RunView.fold(stored)
     view.status = asyncio.run(build_journal(journal).summary(view.id)).status
     reader = asyncio.run(build_journal(journal)._requests(view.id)) if requests else None
@@ -83,6 +90,7 @@ def export(
     output: Annotated[str | None, Option("--output", "-o", metavar="FILE", help="Write here, not to stdout.")] = None,
     force: Annotated[bool, Option("--force", help="Replace the file if it exists.")] = False,
     journal: JournalOption = None,
+    user: UserOption = None,
 ) -> None:
     """Write a run as a YAML plan that `run --plan` can repeat, or as a routine if a program did its work.
 
@@ -92,7 +100,7 @@ def export(
     from planrail.export import export_plan
     from planrail.export.routines import export_routine
 
-    events = _events(run, journal)
+    events = _events(run, journal, user)
     wants_a_plan = (output or "").lower().endswith((".yaml", ".yml", ".json"))
     routine = None if wants_a_plan else export_routine(events)
     content = routine or export_plan(events)
@@ -108,12 +116,13 @@ def delete(
         str | None, Option(metavar="AGE", help="Delete the runs older than this, such as 30d, 12h or 2w.")
     ] = None,
     journal: JournalOption = None,
+    user: UserOption = None,
 ) -> None:
     """Delete runs by id or by age."""
     import asyncio
 
     from planrail.cli.inputs import read_duration
-    from planrail.cli.loading import build_journal, find_run
+    from planrail.cli.loading import build_journal, find_run, whose_runs
 
     if bool(names) == bool(older_than):
         raise UsageError("Give either the ids of runs or --older-than, such as --older-than 30d.")
@@ -121,19 +130,20 @@ def delete(
 
     async def remove() -> int:
         store = build_journal(journal)
-        return await store.delete([await find_run(store, name) for name in names or ()], older_than=age)
+        ids = [await find_run(store, name, user) for name in names or ()]
+        return await store.delete(ids, older_than=age, user=whose_runs(user))
 
     count = asyncio.run(remove())
     note(f"Deleted {count} run{'' if count == 1 else 's'}.")
 
 
-def _events(run: str, journal: str | None) -> "list[Event]":
+def _events(run: str, journal: str | None, user: str | None) -> "list[Event]":
     import asyncio
 
     from planrail.cli.loading import build_journal, find_run
 
     async def read() -> "list[Event]":
         store = build_journal(journal)
-        return await store.events(await find_run(store, run))
+        return await store.events(await find_run(store, run, user))
 
     return asyncio.run(read())

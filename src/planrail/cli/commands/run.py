@@ -54,7 +54,7 @@ def run(
     from planrail.cli.display.reports import resume_command
     from planrail.cli.inputs import naming_lines, read_context, read_history
     from planrail.cli.loading import build_agent
-    from planrail.cli.settings import launch_record, load_settings
+    from planrail.cli.settings import acting_user, launch_record, load_settings
     from planrail.cli.terminal import Terminal
     from planrail.cli.work import read_work
 
@@ -67,6 +67,7 @@ def run(
             task,
             id=run_id,
             session=session,
+            user=acting_user(options.user),
             plan=saved,
             context=read_context(context),
             history=read_history(history),

@@ -153,6 +153,8 @@ def run_table(runs: Sequence[RunSummary], width: int) -> Table:
         "STATUS": [text(run.status, status_style(run.status)) for run in runs],
         "STARTED": [text(local_time(run.created), "dim") for run in runs],
     }
+    if any(run.user for run in runs):
+        columns["USER"] = [text(one_line(run.user or "", 40), "dim") for run in runs]
     if any(run.session for run in runs):
         columns["SESSION"] = [text(one_line(run.session or "", 40), "dim") for run in runs]
     used = sum(max(len(name), *(cell.cell_len for cell in cells)) + 2 for name, cells in columns.items())

@@ -1,0 +1,65 @@
+"""`--user`."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from tests.cli.conftest import in_subprocess
+from tests.endpoint import call
+
+
+@pytest.fixture
+def two_users(planrail, model):
+    flags = model(*["Noted."] * 4).flags
+    for user, task in (("ann", "My flower is the rose"), ("bob", "My flower is the lily")):
+        assert planrail("run", task, *flags, "--user", user, "--session", f"{user}s", "--id", f"{user}-1").status == 0
+    return flags
+
+
+def test_a_user_lists_and_finds_only_their_own_runs(planrail, two_users, monkeypatch):
+    assert [run["id"] for run in planrail("runs", "--user", "ann", "--search", "flower", "--json").json] == ["ann-1"]
+    assert planrail("show", "last", "--user", "ann", "--json").json["id"] == "ann-1"
+    assert [run["user"] for run in planrail("runs", "--json").json] == ["bob", "ann"]
+    assert "USER" in planrail("runs").out
+    monkeypatch.setenv("PLANRAIL_USER", "bob")
+    assert [run["id"] for run in planrail("runs", "--json").json] == ["bob-1"]
+
+
+@pytest.mark.parametrize(
+    "command", ["show", "export", "resume", "fork", "cancel", "undo", "learn", "watch", "answer", "delete"]
+)
+def test_another_users_run_is_not_found(planrail, two_users, command):
+    refused = planrail(command, "ann-1", "--user", "bob")
+    assert refused.status == 2 and "There is no run 'ann-1'" in refused.err
+
+
+@pytest.mark.parametrize("who", [["--user", "bob"], [], ["--user", ""]])
+def test_a_session_is_continued_only_by_its_user(planrail, two_users, who):
+    assert planrail("run", "Which flower?", *two_users, "--session", "anns", *who).status == 2
+    own = planrail("run", "Which flower?", *two_users, "--session", "anns", "--user", "ann", "--json")
+    assert own.json["messages"][0]["content"] == "My flower is the rose"
+
+
+def test_deleting_by_age_spares_other_users(planrail, two_users):
+    assert "Deleted 1 run." in planrail("delete", "--older-than", "0s", "--user", "ann").err
+    assert [run["id"] for run in planrail("runs", "--json").json] == ["bob-1"]
+
+
+def test_a_chat_continues_and_lists_only_its_users_conversations(two_users):
+    chat = in_subprocess("chat", *two_users, "--user", "ann", "--continue", typed="/sessions\n")
+    assert "Continuing the conversation anns" in chat.err and "lily" not in chat.err
+    assert "no conversations" in in_subprocess("chat", *two_users, typed="/sessions\n").err
+
+
+def test_a_resumed_run_is_still_its_users(planrail, model):
+    Path("who.py").write_text(
+        "from planrail import Run, tool\n"
+        "@tool(effect='write')\n"
+        "def close_account(run: Run) -> str:\n"
+        "    'Close the account.'\n"
+        "    return f'closed for {run.user}'\n"
+    )
+    flags = [*model(call("close_account"), "Closed.").flags, "--tools", "who.py"]
+    assert planrail("run", "Close it", *flags, "--user", "安").status == 3
+    assert "closed for 安" in json.dumps(planrail("resume", "last", "--yes", "--json").json, ensure_ascii=False)
