@@ -284,6 +284,15 @@ class Agent:
             self.journal._agents.pop(id, None)
         return result
 
+    async def steer(self, run_id: str, text: str) -> None:
+        """Add the user's words to a run, from any process. No further write starts before the model has seen them.
+
+        Open approvals are withdrawn, and a run that waited for them goes on with `resume`. Raises `RunConflict` if
+        the run has ended.
+        """
+        _check_types(id=run_id)
+        await self.journal._steer(run_id, text)
+
     async def undo(self, run_id: str, *, ask: Ask | None = None, on_event: OnEvent | None = None) -> Result:
         """Reverse a run's writes, latest first, after one approval. The result says what could not be reversed.
 
@@ -309,6 +318,7 @@ class Agent:
     run_sync = blocking(run)
     learn_sync = blocking(learn)
     resume_sync = blocking(resume)
+    steer_sync = blocking(steer)
     undo_sync = blocking(undo)
 
     def as_tool(self) -> Tool:

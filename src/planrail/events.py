@@ -27,6 +27,7 @@ __all__ = [
     "RunStarted",
     "RunUndone",
     "SpeakerChanged",
+    "Steered",
     "StepChanged",
     "StrategyChosen",
     "SubtaskChanged",
@@ -138,6 +139,13 @@ class RunEnded(Event, name="run_ended"):
 
 
 @dataclass(kw_only=True)
+class Steered(Event, name="steered"):
+    """Words that the user added while the run was under way. Any process may store one."""
+
+    text: str
+
+
+@dataclass(kw_only=True)
 class ModelStarted(Event, name="model_started"):
     """Passed to `on_event` but not stored."""
 
@@ -185,6 +193,8 @@ class ModelReplied(Event, name="model_replied"):
     seconds: float = 0.0
     request: StoredRequest | None = None
     retries: tuple[FailedTry, ...] = ()
+    steers: int = 0
+    """How many of the run's steers the request held."""
 
 
 @dataclass(kw_only=True)
@@ -314,6 +324,8 @@ class QuestionAnswered(Event, name="question_answered"):
     """Why the user said no, from a `Reject`. `answer` is then `False`."""
     always: bool = False
     """Whether the user said "always", which also approves the tool for the session. `answer` is then `True`."""
+    withdrawn: bool = False
+    """Whether nobody answered, and a steer closed the approval. `answer` is then `False`."""
 
 
 @dataclass(kw_only=True)

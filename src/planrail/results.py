@@ -8,6 +8,8 @@ from planrail.messages import Effect, Message
 Status = Literal["completed", "partial", "waiting", "failed", "cancelled"]
 OVER = ("completed", "partial", "failed", "cancelled")
 """The statuses of a run that neither works nor waits."""
+APPROVALS = ("approve", "plan")
+"""The kinds of question that a later message of the user withdraws."""
 
 YES_OR_NO = dict.fromkeys(("y", "yes", "true", "ok", "approve", "是", "好", "同意", "可以"), True)
 YES_OR_NO |= dict.fromkeys(("n", "no", "false", "reject", "否", "不", "拒绝"), False)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from planrail._phrases import endings, export, findings, programs, questions, routines, terminal, undo
+from planrail._phrases import endings, export, findings, programs, questions, routines, steering, terminal, undo
 from planrail._text import is_chinese
 
 _PHRASES = {
@@ -12,6 +12,7 @@ _PHRASES = {
     **programs.PHRASES,
     **questions.PHRASES,
     **routines.PHRASES,
+    **steering.PHRASES,
     **terminal.PHRASES,
     **undo.PHRASES,
 }

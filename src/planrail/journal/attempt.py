@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
 
-from planrail.errors import RunConflict
-from planrail.events import Event, RunEnded, RunStarted
+from planrail.errors import RunConflict, Stopped
+from planrail.events import Event, QuestionAnswered, RunEnded, RunStarted, Steered, ToolStarted
 from planrail.journal import family, fulltext, leases, rows
 from planrail.journal.database import Database, Sql
 from planrail.journal.leases import Heartbeat
@@ -16,6 +16,14 @@ from planrail.journal.view import RunState
 
 _HELD = "id = ? AND epoch = ? AND owner = ?"
 _LOCK_IF_HELD = f"SELECT last_seq, cancelling FROM planrail_runs WHERE {_HELD} {{lock}}"
+
+
+class Outdated(Exception):
+    """The run has a steer that an event did not take into account, so the event was not stored."""
+
+
+class _Cancelling(Exception):
+    """Rolls back the intent of a write in a run that has been told to stop."""
 
 
 class Attempt:
@@ -42,24 +50,33 @@ class Attempt:
         self._turn = asyncio.Lock()
         self._status_before: RunState = "interrupted"
         self._claimed_at = 0
+        self._last_seq = 0
+        self._steers = 0
+        self._news: list[Event] = []
+        self._may_have_news = asyncio.Event()
         self._number = -1
         self._active = False
         self._released = False
 
-    async def append(self, *events: Event, durable: bool = False, seen: Mapping[str, int] | None = None) -> None:
+    async def append(
+        self, *events: Event, durable: bool = False, seen: Mapping[str, int] | None = None, heard: int | None = None
+    ) -> None:
         """Store events in one commit, and set their `seq` and `run_id`. With `durable`, they survive a power cut too.
 
         Raises `RunConflict` if another attempt has taken over. A `RunEnded`, which comes last, releases the run.
         With `seen`, raises `Overtaken` if a relative has started a write after the seq given for it.
+        With `heard`, raises `Outdated` if the run has more steers than that, and an intent raises `Stopped` if the
+        run is being cancelled. Both take the same lock as this, so neither can slip in before the commit.
         """
         for event in events:
             event.time = event.time or time.time()
         encoded = [rows.encode(event) for event in events]
         ended = events[-1] if isinstance(events[-1], RunEnded) else None
         last_seq = 0
+        news: list[Event] = []
 
         def work(sql: Sql) -> bool:
-            nonlocal last_seq
+            nonlocal last_seq, news
             if last_seq:  # An earlier try may have committed; the lock waits for its outcome.
                 run = rows.get_run(sql, self.run_id, lock=True)
                 if rows.holds_event(sql, self.run_id, last_seq, encoded[-1].text):
@@ -72,7 +89,13 @@ class Attempt:
                     f"This process no longer drives the run {self.run_id!r}: it has ended, or another process "
                     f"took it over. See where it stands with `planrail show {self.run_id}`."
                 )
-            last_seq, cancelling = held[0][0] + len(events), held[0][1]
+            stored, cancelling = held[0]
+            news = self._read_news(sql) if stored > self._last_seq else []
+            if heard is not None and heard < self._steers + _count_steers(news):
+                raise Outdated
+            if heard is not None and cancelling and isinstance(events[-1], ToolStarted):
+                raise _Cancelling
+            last_seq = stored + len(events)
             sql("UPDATE planrail_runs SET last_seq = ?, updated = ? WHERE id = ?", last_seq, time.time(), self.run_id)
             for seq, row in enumerate(encoded, last_seq - len(events) + 1):
                 rows.insert_event(sql, self.run_id, seq, row)
@@ -87,12 +110,55 @@ class Attempt:
                 await self._database.transact(partial(rows.insert_piece, run_id=self.run_id, piece=piece), "durable")
             if ended:
                 self._stop_listening()
-            cancelling = await self._database.transact(work, "durable" if durable else self._heartbeat.write_mode)
+            try:
+                cancelling = await self._database.transact(work, "durable" if durable else self._heartbeat.write_mode)
+            except Outdated:
+                self._note_news(news)
+                raise
+            except _Cancelling:
+                self.notice_cancel()
+                raise Stopped("", cancelled=True) from None
+            self._note_news(news)
+            self._last_seq = last_seq
         for seq, event in enumerate(events, last_seq - len(events) + 1):
             event.run_id, event.seq = self.run_id, seq
         self._released = self._released or ended is not None
         if cancelling:
             self.notice_cancel()
+
+    async def start_over(self) -> None:
+        """Read the run's events again, and go on holding it, after its end was `Outdated`."""
+        self._start_from(await self._database.transact(partial(rows.read_events, run_id=self.run_id), "read"))
+        self._start_listening()
+
+    def _start_from(self, events: list[Event]) -> None:
+        self.events = events
+        self._last_seq = events[-1].seq
+        self._steers = _count_steers(events)
+        self._news = []
+
+    def take_news(self) -> list[Event]:
+        """The steers and withdrawals that this attempt has come across since it was last asked."""
+        news, self._news = self._news, []
+        return news
+
+    async def wait_for_news(self) -> None:
+        """Return once the heartbeat has seen the run grow. `take_news` then has what was added."""
+        await self._may_have_news.wait()
+        async with self._turn:
+            self._may_have_news.clear()
+            self._note_news(await self._database.transact(self._read_news, "read"))
+
+    def _read_news(self, sql: Sql) -> list[Event]:
+        """An append of this attempt's own that was cancelled may have committed all the same, and is no news."""
+        found = rows.read_excerpts(sql, self.run_id, self._last_seq, [Steered, QuestionAnswered])
+        return [event for event in found if not isinstance(event, QuestionAnswered) or event.withdrawn]
+
+    def _note_news(self, news: list[Event]) -> None:
+        if news:
+            self._news += news
+            self._steers += _count_steers(news)
+            self._last_seq = news[-1].seq
 
     async def relatives(self, seen: Mapping[str, int]) -> list[family.Relative]:
         return await self._database.transact(lambda sql: family.relatives(sql, self.run_id, seen), "read")
@@ -128,7 +194,7 @@ class Attempt:
                     f"it with `planrail cancel {self.run_id}`. If that machine is down, try again in "
                     f"{leases.LEASE_SECONDS:.0f} seconds."
                 )
-            self.events = rows.read_events(sql, self.run_id)
+            self._start_from(rows.read_events(sql, self.run_id))
             self.requests = RequestWriter(self.events)
             if isinstance(started := self.events[0], RunStarted) and started.earlier:
                 self.requests.borrow_from(rows.first_replies(sql, started.earlier[-1]), started.earlier)
@@ -151,8 +217,7 @@ class Attempt:
         except asyncio.CancelledError:
             await self.release()
             raise
-        self._active = True
-        self._heartbeat.add(self)
+        self._start_listening()
         if cancelling:  # The last owner died before it could obey.
             self.notice_cancel()
 
@@ -168,6 +233,10 @@ class Attempt:
         callback, self._on_cancel = self._on_cancel, None
         self._call_on_loop(callback)
 
+    def notice_length(self, last_seq: int) -> None:
+        if last_seq > self._last_seq:
+            self._call_on_loop(self._may_have_news.set)
+
     def notice_loss(self) -> None:
         self._heartbeat.discard(self)
         self._call_on_loop(self._on_lost)
@@ -177,6 +246,14 @@ class Attempt:
             with suppress(RuntimeError):  # The loop has closed.
                 self._loop.call_soon_threadsafe(lambda: callback() if self._active else None)
 
+    def _start_listening(self) -> None:
+        self._active = True
+        self._heartbeat.add(self)
+
     def _stop_listening(self) -> None:
         self._active = False
         self._heartbeat.discard(self)
+
+
+def _count_steers(events: list[Event]) -> int:
+    return sum(isinstance(event, Steered) for event in events)

@@ -73,10 +73,11 @@ class Claim(Protocol):
     def is_abandoned(self) -> bool: ...
     def notice_cancel(self) -> None: ...
     def notice_loss(self) -> None: ...
+    def notice_length(self, last_seq: int) -> None: ...
 
 
 class Heartbeat:
-    """Renews the leases of this process's runs, and tells them of a cancel or a takeover.
+    """Renews the leases of this process's runs, and tells them of a cancel, a steer or a takeover.
 
     It is a thread, so that a tool that blocks the event loop does not cost its run the lease.
     """
@@ -123,14 +124,16 @@ class Heartbeat:
                 _log.debug("A heartbeat failed: %s", error)
 
     def _bring_news(self, claims: list[Claim]) -> None:
-        rows = self._database.transact_blocking(
-            lambda sql: sql("SELECT id, epoch, cancelling FROM planrail_runs WHERE owner = ?", self.owner), "read"
-        )
-        held = {(run_id, epoch): cancelling for run_id, epoch, cancelling in rows}
+        query = "SELECT id, epoch, cancelling, last_seq FROM planrail_runs WHERE owner = ?"
+        rows = self._database.transact_blocking(lambda sql: sql(query, self.owner), "read")
+        held = {(run_id, epoch): news for run_id, epoch, *news in rows}
         for claim in claims:
             if (claim.run_id, claim.epoch) not in held:
                 claim.notice_loss()
-            elif held[claim.run_id, claim.epoch]:
+                continue
+            cancelling, last_seq = held[claim.run_id, claim.epoch]
+            claim.notice_length(last_seq)
+            if cancelling:
                 claim.notice_cancel()
 
     def _renew(self, claims: list[Claim], sql: Sql) -> None:

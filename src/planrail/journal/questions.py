@@ -53,16 +53,20 @@ def open_questions(events: Sequence[Event], view: RunView, status: RunState) -> 
 
 
 def answer_events(events: Sequence[Event], answers: Mapping[str, Any]) -> list[Event]:
-    """What to append for the answers that are new. Raises `UsageError` if any of them does not fit."""
+    """What to append for the answers that are new. Raises `UsageError` if any of them does not fit.
+
+    An answer to an approval that a steer has withdrawn comes too late, and is left out.
+    """
     view = RunView.fold(events)
     unasked = {each.question.id: each for each in outcome_questions(events)}
     asked = {event.question.id: event for event in events if isinstance(event, QuestionAsked)} | unasked
+    withdrawn = {event.question_id for event in events if isinstance(event, QuestionAnswered) and event.withdrawn}
     new: list[Event] = []
     for name, answer in answers.items():
         if name not in asked:
             open_ids = ", ".join([*(question.id for question in view.questions), *unasked]) or "none"
             raise UsageError(f"The run has no question {name!r}. Its open questions: {open_ids}.")
-        if answer is None:
+        if answer is None or name in withdrawn:
             continue
         answered = answer_to(asked[name], answer)
         if name not in view.answers:

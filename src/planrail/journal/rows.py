@@ -278,10 +278,17 @@ def holds_event(sql: Sql, run_id: str, seq: int, text: str) -> bool:
 
 def append_unowned(sql: Sql, run_id: str, event: Event) -> None:
     """Add an event to a locked run that nobody drives. The new epoch fences off an owner that only seemed dead."""
+    sql("UPDATE planrail_runs SET owner = NULL, epoch = epoch + 1 WHERE id = ? AND owner IS NOT NULL", run_id)
     event.time = time.time()
+    append_beside_owner(sql, run_id, event)
+
+
+def append_beside_owner(sql: Sql, run_id: str, event: Event) -> None:
+    """Add an event to a locked run. Its owner, if it has one, finds the event at its next append."""
+    event.time = event.time or time.time()
     sql(
-        "UPDATE planrail_runs SET last_seq = last_seq + 1, unindexed = coalesce(unindexed, last_seq + 1), updated = ?, "
-        "owner = NULL, epoch = epoch + CASE WHEN owner IS NULL THEN 0 ELSE 1 END WHERE id = ?",
+        "UPDATE planrail_runs SET last_seq = last_seq + 1, unindexed = coalesce(unindexed, last_seq + 1), updated = ? "
+        "WHERE id = ?",
         event.time,
         run_id,
     )

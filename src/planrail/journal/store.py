@@ -30,6 +30,7 @@ from planrail.journal.routine_uses import Uses, count_uses
 from planrail.journal.rows import MAX_NAME_CHARS, RunSummary, check_name, storable
 from planrail.journal.schema import FIRST_WITH_USERS, stored_version
 from planrail.journal.sqlite import MEMORY, SqliteDatabase
+from planrail.journal.steering import new_steer, store_steer
 from planrail.journal.undoing import UNDO_ID_PREFIX, is_midway, unfinished_undo
 from planrail.journal.view import RunState, RunView
 from planrail.results import OVER
@@ -267,6 +268,10 @@ class Journal:
                 sql("UPDATE planrail_runs SET status = 'queued' WHERE id = ?", run_id)
 
         await self._database.transact(work, "durable")
+
+    async def _steer(self, run_id: str, text: str) -> None:
+        """Add the user's words to a run that has not ended, wherever it is driven."""
+        await self._database.transact(partial(store_steer, run_id, new_steer(text)), "durable")
 
     async def cancel(self, run_id: str, *, user: Whose = ANYONE) -> None:
         """Cancel a run, wherever it is driven. One that is over stays as it is.

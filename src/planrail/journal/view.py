@@ -18,7 +18,7 @@ from planrail.results import Change, Finding, Question, Result, Source, Status, 
 RunState = Status | Literal["queued", "running", "interrupted"]
 
 _NEVER_STORED = (ev.TextDelta, ev.ModelStarted)
-_AFTER_A_BREAK = (ev.RunResumed, ev.RunForked, ev.RunEnded, ev.UndoStarted)
+_AFTER_A_BREAK = (ev.RunResumed, ev.RunForked, ev.RunEnded, ev.UndoStarted, ev.Steered)
 """These, and a question about a write's outcome, may be stored long after the run's process died."""
 _TIMED = (ev.ModelReplied, ev.ModelFailed, ev.ToolFinished)
 
@@ -128,6 +128,7 @@ class RunView:
     programs: dict[str, ProgramView] = field(default_factory=dict)
     calls: dict[str, CallView] = field(default_factory=dict)
     thoughts: list[ev.Thought] = field(default_factory=list)
+    steers: list[ev.Steered] = field(default_factory=list)
     todos: list[dict[str, str]] = field(default_factory=list)
     asked: dict[str, Question] = field(default_factory=dict)
     answers: dict[str, Any] = field(default_factory=dict)
@@ -230,6 +231,8 @@ class RunView:
                 self._open.pop(event.question_id, None)
                 if self.status == "waiting" and not self._open:
                     self.status, self.ended = "queued", None
+            case ev.Steered():
+                self.steers.append(event)
             case ev.WriteUndone():  # This and the next may come long after the run has ended.
                 self.calls[event.key].undone = True
             case ev.RunUndone():

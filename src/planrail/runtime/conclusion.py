@@ -1,28 +1,31 @@
 """How a run ends with an answer: it is typed, checked and corrected at most once."""
 
-from collections.abc import Awaitable, Iterator
+from collections.abc import Awaitable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from planrail import _keys
 from planrail._json import as_text, jsonable
-from planrail._prompts import ANSWER, in_language_of
+from planrail._prompts import ANSWER, RULES, in_language_of
 from planrail._secrets import error_message
 from planrail._text import clip
 from planrail.conversation import describe_call
-from planrail.errors import Incomplete, ModelError, Rejected, Stopped, Waiting
+from planrail.errors import Incomplete, ModelError, Rejected, Stopped, ToolError, Waiting
 from planrail.guards.failed_writes import failed_writes
 from planrail.guards.figures import is_surely_wrong, trace_answer
 from planrail.guards.loops import SERVICE_DOWN
-from planrail.messages import Message, ModelRequest
+from planrail.messages import Message, ModelRequest, ToolSpec
 from planrail.plans import holds_plan
 from planrail.results import Finding, Source
 from planrail.runtime.concurrency import maybe_await
 from planrail.runtime.endings import writes_of_rejected_plans
+from planrail.runtime.model_calls import tools_for
 from planrail.runtime.outputs import OutputType
 from planrail.runtime.prompts import opening
 from planrail.runtime.scope import Scope
+from planrail.runtime.steering import STEERED
 from planrail.runtime.turns import run_calls, take_turn
 from planrail.sandbox.blocks import any_program, marked_program
 
@@ -44,15 +47,42 @@ class Outcome:
     shortfall: str | None = None
     has_failed: bool = False
     """Whether it fell short of every part of its task."""
+    steers: int = 0
+    """How many steers the run had when this was settled."""
 
 
 async def conclude(scope: Scope, work: Awaitable[Any], output: OutputType | None, *, by_model: bool) -> Outcome:
     """Await the strategy, then type, check and perhaps correct its answer.
 
-    `by_model` says that the answer is a model's words, even where the strategy filled in a template.
+    `by_model` says that the answer is a model's words, even where the strategy filled in a template. Such an
+    answer does not stand while a steer is unread.
     """
+    state = scope.state
+    while True:
+        outcome = await _settle(scope, work, output, by_model=by_model)
+        known = len(state.steers)
+        if scope.depth or not by_model:
+            return replace(outcome, steers=known)
+        # Recorded, because a resume finds the steer read.
+        is_due = known > state.steers.read and state.budget.model_calls_left > 0 and not state.offline
+        if not await scope.record("planrail:steered", partial(bool, is_due), if_any=True):
+            return replace(outcome, steers=known)
+        work = _follow_up(scope.child("steered"), as_text(jsonable(outcome.output)))
+
+
+async def _follow_up(scope: Scope, draft: str) -> str:
+    """The conversation in which a model hears a steer that came after the strategy's last model call."""
+    messages = [*_answering(scope, role=RULES), Message("assistant", draft or "…")]
+    return await _converse(scope, messages, tools_for(scope, scope.setup.task))
+
+
+async def _settle(scope: Scope, work: Awaitable[Any], output: OutputType | None, *, by_model: bool) -> Outcome:
     try:
         draft = await work
+    except ToolError as error:
+        if error.code != STEERED:
+            raise
+        raise Rejected(scope.state.say("steer_stopped")) from error
     except Incomplete as failure:
         if failure.output is None or (scope.depth and isinstance(failure, Rejected)):
             raise
@@ -189,15 +219,19 @@ async def _correct(
         request = ModelRequest(messages=_answering(scope))
     demand = CORRECT.format(problems="\n".join(f"- {problem}" for problem in problems))
     messages = [*request.messages, said, Message("user", demand + in_language_of(scope.setup.task))]
-    while (said := await take_turn(scope, messages, request.tools)).calls:
+    return await _converse(scope, messages, request.tools)
+
+
+async def _converse(scope: Scope, messages: list[Message], tools: Sequence[ToolSpec]) -> str:
+    while (said := await take_turn(scope, messages, tools)).calls:
         messages += [said, *await run_calls(scope, said.calls)]
     return said.content.strip()
 
 
-def _answering(scope: Scope, ending: str = "") -> list[Message]:
+def _answering(scope: Scope, ending: str = "", *, role: str = ANSWER) -> list[Message]:
     """A new conversation, with every call of the run and its result."""
     results = {
         f"{number}. {describe_call(call.tool, call.args)}": f"failed: {call.message}" if call.error else call.value
         for number, call in enumerate(scope.state.knowledge.results.values(), 1)
     }
-    return opening(scope, scope.setup.task, ANSWER, results, ending)
+    return opening(scope, scope.setup.task, role, results, ending)

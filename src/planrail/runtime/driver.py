@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from planrail import events as ev
 from planrail._json import jsonable
 from planrail._secrets import error_message, error_trace
+from planrail._text import clip
 from planrail.errors import (
     Incomplete,
     JournalError,
@@ -22,10 +23,11 @@ from planrail.errors import (
     Waiting,
 )
 from planrail.journal import Attempt, Journal
+from planrail.journal.attempt import Outdated
 from planrail.journal.ledger import note_side_effects
 from planrail.journal.questions import answer_events
 from planrail.journal.undoing import ROLLBACK, cannot_build_on, is_closed, needs_rollback, unfinished_undo
-from planrail.results import Result, Status
+from planrail.results import Finding, Result, Status
 from planrail.runtime.conclusion import Outcome
 from planrail.runtime.concurrency import start_task
 from planrail.runtime.endings import found_anything, partial_report, rejection_report
@@ -77,7 +79,14 @@ class Driver:
             on_lost=lambda: self._abort(taken_over),
         )
         try:
-            return await self._drive(attempt, answers)
+            while True:
+                with suppress(Outdated):
+                    return await self._drive(attempt, answers)
+                # A steer came just as the attempt ended. A replay under the same claim comes to it.
+                answers = {}
+                self._early_stop = self._state.stop if self._state else None
+                self._state = None
+                await attempt.start_over()
         finally:
             await attempt.release()
 
@@ -160,8 +169,9 @@ class Driver:
         return self._state
 
     async def _open(self, state: State, attempt: Attempt, setup: Setup, answers: list[ev.Event]) -> None:
-        if len(attempt.events) == 1:
-            state.publish(state.started)
+        if _is_first(attempt):
+            for event in attempt.events:
+                state.publish(event)
         else:
             for observer in observers:
                 notify(observer, state.started)
@@ -200,7 +210,7 @@ class Driver:
         may_retry = not (isinstance(outcome, Stopped | ModelError | ReplayError) or state.started.undoes)
         if ended.status in ("partial", "failed") and may_retry:
             ended.retry = state.retries.keys_to_retry(state.events)
-        result = await _store(state, ended)
+        result = await _store(state, ended, heard=_steers_allowed_for(outcome, attempt))
         return replace(result, output=outcome.output) if isinstance(outcome, Outcome) else result
 
     async def _begin_rollback(self, scope: Scope, attempt: Attempt, ending: ev.RunEnded) -> Result:
@@ -262,6 +272,17 @@ async def _caught(state: State, work: Awaitable[T]) -> T | BaseException:
         state.budget.stop_clock()
 
 
+def _is_first(attempt: Attempt) -> bool:
+    return all(isinstance(event, ev.Steered) for event in attempt.events[1:])
+
+
+def _steers_allowed_for(outcome: Outcome | BaseException, attempt: Attempt) -> int | None:
+    """An answer must not pass over a steer, and a run must not wait for an approval that one has withdrawn."""
+    if isinstance(outcome, Waiting):
+        return sum(isinstance(event, ev.Steered) for event in attempt.events)
+    return outcome.steers if isinstance(outcome, Outcome) else None
+
+
 async def _require_inherited_writes(state: State) -> None:
     """A fork's source may have been undone since the fork was made."""
     if state.view.forked:
@@ -285,14 +306,17 @@ def _ending(state: State, outcome: Outcome | BaseException, *, can_go_on: bool =
         if state.started.output_schema is not None and ended.output is not None:  # Prose is not of the promised type.
             ended.error = ended.output
             ended.output = None
+    for steer in state.steers.messages[state.steers.read :] if ended.status != "waiting" else ():
+        unread = Finding("unread_steer", state.say("steer_unread", text=clip(steer.content, 200)))
+        ended.findings = [*ended.findings, unread]
     raised = list(state.findings.values())
     ended.findings = [*raised, *(new for new in ended.findings if new not in raised)]
     return ended
 
 
-async def _store(state: State, ended: ev.RunEnded) -> Result:
+async def _store(state: State, ended: ev.RunEnded, *, heard: int | None = None) -> Result:
     ended.usage = state.budget.with_time(state.view.usage)
-    await state.append(ended)
+    await state.append(ended, heard=heard)
     result = state.view.result
     assert result is not None
     return with_history(result, state.started, state.history)

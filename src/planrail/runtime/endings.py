@@ -69,7 +69,7 @@ def writes_of_rejected_plans(state: State, is_wanted: Callable[[str], bool]) -> 
         if not (isinstance(event, QuestionAnswered) and event.answer is False and is_wanted(event.key)):
             continue
         subject = subject_of(state.view.asked[event.question_id])
-        if isinstance(subject, PlanApproval):
+        if isinstance(subject, PlanApproval) and not event.withdrawn:
             for step in subject.plan.get("steps", ()):
                 if step.get("id") in subject.writes and last_called.get(step["tool"], 0) < event.seq:
                     yield step["tool"], describe_call(step["tool"], step.get("args") or {})

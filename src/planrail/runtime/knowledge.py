@@ -90,6 +90,10 @@ class Knowledge:
                     self.calls.note_new_turn(max_faults=self._max_faults)
             case ev.RunEnded():
                 self.evidence.add_answer(event.sources)
+            case ev.Steered():
+                self.calls.forget_results()
+                self._move_clock(event)
+                self.evidence.add_user(event.text, event.key)
             case ev.QuestionAsked():
                 self._questions[event.question.id] = event.question
             case ev.QuestionAnswered():
@@ -174,8 +178,8 @@ class Knowledge:
             flags = {"failed": bool(finished.error), "untrusted": untrusted}
             self.evidence.add_result(finished.key, finished.tool, finished.args, value, **flags)
 
-    def _move_clock(self, answered: ev.QuestionAnswered) -> None:
-        """Move the run's clock to the day of an answer, so that "tomorrow" in it is read against that day."""
+    def _move_clock(self, answered: ev.QuestionAnswered | ev.Steered) -> None:
+        """Move the run's clock to the day of an answer or a steer, against which "tomorrow" in it is read."""
         if (now := self.evidence.now) and (before := self._clock_set_at):
             # A tool's clock may differ from the machine's, so it is moved by the time that has passed.
             then = datetime.fromtimestamp(answered.time, before.tzinfo)

@@ -25,7 +25,7 @@ from planrail.messages import (
 from planrail.results import Finding
 from planrail.runtime.concurrency import is_ordered
 from planrail.runtime.context_window import FULL_AT, READ_RESULT, Compaction, estimate_tokens
-from planrail.runtime.rehearsed_replies import rehearsed_reply
+from planrail.runtime.rehearsed_replies import rehearsed_reply, served_rehearsed_reply
 from planrail.runtime.scope import Scope
 from planrail.runtime.speakers import HANDOFFS, stop_if_transferred
 
@@ -48,34 +48,70 @@ async def call_model(
     """One model call, served from the journal if it is there.
 
     With `speak`, the reply's text is meant for the user and streams to them, through a filter if one is given.
+    The user's steers join the messages. If one comes during the call, an answer, a plan or a program is dropped and
+    the model is asked again. Calls stand, and their writes are held back.
     """
     if not request.messages:
         raise UsageError("A model call needs at least one message.")
-    state, planner = scope.state, scope.setup.planner
-    key = _key(scope, request)
+    state = scope.state
+    while True:
+        replied, sent = await _reply_to(scope, request, state.steers.messages, model or scope.setup.model, speak)
+        if replied.reply.message.calls or state.steers.before(replied.seq) <= replied.steers:
+            return await _take_reply(scope, replied, sent)
+        state.publish(TextDelta(key=replied.key, time=time.time(), channel="reset"))
+
+
+async def call_model_aside(scope: Scope, request: ModelRequest) -> ModelReply:
+    """A call that is no part of the conversation, such as one that labels items. It is sent no steer."""
+    return await _take_reply(scope, *await _reply_to(scope, request, (), scope.setup.model, False))
+
+
+async def _reply_to(
+    scope: Scope,
+    asked: ModelRequest,
+    steers: Sequence[Message],
+    model: ChatModel,
+    speak: bool | Callable[[], StreamFilter],
+) -> tuple[ModelReplied, ModelRequest]:
+    """The reply, and the request as it was sent. A stored reply was sent only the steers that had come by then."""
+    state = scope.state
+    key = _key(scope, asked)
     _close_turn(scope)
-    _restore_compactions(scope, key, request)
     replied = state.stored(ModelReplied, key)
+    earlier = replied or served_rehearsed_reply(state, key)
+    heard = earlier.steers if earlier else len(steers)
+    request = _with_steers(scope, asked, steers[:heard])
+    _restore_compactions(scope, key, request)
     if replied and state.retries.is_provisional(replied):
         replied = replied if replied.input_hash == _input_hash(request) and replied.seq > scope.last_reply else None
     if state.knowledge.rehearsed_in:
         replied = await rehearsed_reply(state, key, _input_hash(request)) or replied
     scope.last_reply = replied.seq if replied else math.inf
-    if replied is None:
-        stop_if_transferred(scope)
-        if scope.setup.guards.loops and scope.idle_turns >= scope.setup.guards.idle_turns:
-            raise NoProgress(state.say("no_progress", turns=scope.idle_turns))
-        state.budget.take_model_call()
-        scope.require_live(f"a model's reply at {key}")
-        filters = [make for make in (getattr(planner, "stream", None), speak) if callable(make)]
-        stream = _Stream(scope, key, filters, speak=bool(speak) and scope.depth == 0)
-        replied, sent = await _complete_within_window(scope, key, request, model or scope.setup.model, stream)
-    else:
-        sent = _as_sent(scope, request)
+    if (replied.steers if replied else len(steers)) > scope.hearing.heard:
+        scope.idle_turns = 0
+    if replied:
+        return replied, _as_sent(scope, request)
+    stop_if_transferred(scope)
+    if scope.setup.guards.loops and scope.idle_turns >= scope.setup.guards.idle_turns:
+        raise NoProgress(state.say("no_progress", turns=scope.idle_turns))
+    state.budget.take_model_call()
+    scope.require_live(f"a model's reply at {key}")
+    filters = [make for make in (getattr(scope.setup.planner, "stream", None), speak) if callable(make)]
+    stream = _Stream(scope, key, filters, speak=bool(speak) and scope.depth == 0)
+    return await _complete_within_window(scope, key, _with_steers(scope, asked, steers), len(steers), model, stream)
+
+
+def _with_steers(scope: Scope, request: ModelRequest, steers: Sequence[Message]) -> ModelRequest:
+    return replace(request, messages=scope.hearing.with_steers(request.messages, steers)) if steers else request
+
+
+async def _take_reply(scope: Scope, replied: ModelReplied, sent: ModelRequest) -> ModelReply:
+    planner = scope.setup.planner
     reply = planner.process(replied.reply) if planner else replied.reply
+    scope.hearing.note_reply(reply.message, replied.steers)
     for section, text in reply.thoughts:
         await scope.emit(Thought(section=section, text=text))
-    state.last_exchange = sent, reply.message
+    scope.state.last_exchange = sent, reply.message
     return reply
 
 
@@ -105,7 +141,7 @@ def _as_sent(scope: Scope, request: ModelRequest) -> ModelRequest:
 
 
 async def _complete_within_window(
-    scope: Scope, key: str, request: ModelRequest, model: ChatModel, stream: "_Stream"
+    scope: Scope, key: str, request: ModelRequest, heard: int, model: ChatModel, stream: "_Stream"
 ) -> tuple[ModelReplied, ModelRequest]:
     """The reply, and the request as it was shortened to fit."""
     compactor, planner, allowed = scope.compactor, scope.setup.planner, scope.setup.guards.compaction
@@ -129,6 +165,7 @@ async def _complete_within_window(
                 break
             continue
         stream.close()
+        replied.steers = heard
         compactor.uncounted = max((replied.reply.input_tokens or 0) - tokens, 0)
         await _store(scope, replied, request, model, tokens)
         return replied, sent

@@ -17,6 +17,7 @@ from planrail.errors import Incomplete, Rejected
 from planrail.messages import Message
 from planrail.runtime.context_window import estimate_tokens, fair_shares, fit_lines, result_id
 from planrail.runtime.scope import Scope
+from planrail.runtime.steering import STEERED
 from planrail.tools.results import markers_in
 
 CANNOT = "CANNOT:"
@@ -91,7 +92,7 @@ def require_done(scope: Scope, answer: Any) -> None:
     ]
     if writes and (last := writes[-1]).error:
         reason = scope.state.say("call_failed", call=describe_call(last.tool, last.args), why=last.message)
-        raise Rejected(reason) if last.error == "refused" else Incomplete(reason)
+        raise Rejected(reason) if last.error in ("refused", STEERED) else Incomplete(reason)
     raise_if_given_up(answer)
 
 

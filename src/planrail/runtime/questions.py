@@ -4,6 +4,7 @@ import asyncio
 import inspect
 import math
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import count
 from typing import Any, TypeVar
@@ -14,13 +15,15 @@ from planrail._secrets import error_message
 from planrail._threads import in_thread
 from planrail.errors import JournalError, PlanError, Stopped, ToolError, Waiting
 from planrail.events import QuestionAnswered, QuestionAsked, ValueRecorded
+from planrail.journal.attempt import Outdated
 from planrail.journal.ledger import PAUSED
 from planrail.journal.questions import answer_to, question_id
+from planrail.journal.steering import withdrawal_of
 from planrail.questions.kinds import FormToFill, Subject, is_about_the_same, with_details
-from planrail.results import Question, QuestionKind
+from planrail.results import APPROVALS, Question, QuestionKind
 from planrail.runtime.concurrency import maybe_await, together
 from planrail.runtime.scope import Scope
-from planrail.runtime.session import APPROVALS, withdrawal
+from planrail.runtime.session import withdrawal
 from planrail.tools.forms import FilledForms, Form, InputRequired, fill_in
 
 T = TypeVar("T")
@@ -50,6 +53,7 @@ async def ask_until_usable(
     use: Callable[[Any], T],
     known: Known | None = None,
     details: Sequence[str] = (),
+    heard: int | None = None,
 ) -> tuple[QuestionAnswered, T]:
     """Ask until `use` accepts the answer. If it raises `ToolError` or `PlanError`, ask again and show the error."""
     state = scope.state
@@ -63,7 +67,9 @@ async def ask_until_usable(
         key = next_key()
         is_new = state.stored(QuestionAnswered, key) is None
         leave_open = tries >= _TRIES_ON_THE_SPOT
-        answered = await ask(scope, key, subject.kind, shown, data, id=name, leave_open=leave_open, known=known)
+        answered = await ask(
+            scope, key, subject.kind, shown, data, id=name, leave_open=leave_open, known=known, heard=heard
+        )
         try:
             return answered, use(answered.answer)
         except (ToolError, PlanError) as error:
@@ -116,8 +122,12 @@ async def ask(
     id: str | None = None,
     leave_open: bool = False,
     known: Known | None = None,
+    heard: int | None = None,
 ) -> QuestionAnswered:
-    """The answer, from the journal or from the run's `ask`. Raises `Waiting` if there is none yet."""
+    """The answer, from the journal or from the run's `ask`. Raises `Waiting` if there is none yet.
+
+    If the run has more steers than `heard`, the question is out of date already, and is withdrawn unseen.
+    """
     state, data = scope.state, jsonable(data)
     while (
         (asked := state.stored(QuestionAsked, key)) and kind != "value" and not is_about_the_same(asked.question, data)
@@ -134,6 +144,8 @@ async def ask(
         await state.append(asked := QuestionAsked(key=key, question=question), durable=True)
     else:
         await _require_current(scope, asked)
+    if heard is not None and heard < len(state.steers) and not state.stored(QuestionAnswered, key):
+        await _store_answer(scope, asked, withdrawal_of(asked))
     if answered := state.stored(QuestionAnswered, key):
         return answered
 
@@ -165,11 +177,43 @@ async def _get_answer(scope: Scope, asked: QuestionAsked, known: Known | None) -
     """Questions take turns, and each answer is stored within its turn, since it may settle the next one too."""
     state = scope.state
     async with state.asking:
-        answer = known(asked.question) if known else None
-        answered = await _put_to_user(scope, asked) if answer is None else answer_to(asked, answer)
-        if answered:
-            await state.append(answered, durable=True)
-        return answered
+        if state.stored(QuestionAnswered, asked.key) is None:  # A steer may have withdrawn it while it stood in line.
+            answer = known(asked.question) if known else None
+            answered = await _put_until_withdrawn(scope, asked) if answer is None else answer_to(asked, answer)
+            if answered:
+                await _store_answer(scope, asked, answered)
+        return state.stored(QuestionAnswered, asked.key)
+
+
+async def _store_answer(scope: Scope, asked: QuestionAsked, answered: QuestionAnswered) -> None:
+    """A steer that is stored first has withdrawn an approval, and then its answer comes too late."""
+    state = scope.state
+    if state.stored(QuestionAnswered, asked.key) is None:
+        with suppress(Outdated):
+            heard = len(state.steers) if asked.question.kind in APPROVALS else None
+            await state.append(answered, durable=True, heard=heard)
+
+
+async def _put_until_withdrawn(scope: Scope, asked: QuestionAsked) -> QuestionAnswered | None:
+    """The callback is cancelled if a steer withdraws its question."""
+    state = scope.state
+    if state.ask is None or asked.question.kind not in APPROVALS:
+        return await _put_to_user(scope, asked)
+
+    async def watch(patience: asyncio.Timeout) -> None:
+        with suppress(JournalError):  # The answer's append meets the same fault, and reports it.
+            while state.stored(QuestionAnswered, asked.key) is None:
+                await state.wait_for_news()
+            patience.reschedule(0)
+
+    with suppress(TimeoutError):
+        async with asyncio.timeout(None) as patience:
+            watching = asyncio.create_task(watch(patience))
+            try:
+                return await _put_to_user(scope, asked)
+            finally:
+                watching.cancel()
+    return None
 
 
 async def _put_to_user(scope: Scope, asked: QuestionAsked) -> QuestionAnswered | None:

@@ -10,6 +10,12 @@ from planrail.runtime.knowledge import REHEARSED_REPLY
 from planrail.runtime.state import State
 
 
+def served_rehearsed_reply(state: State, key: str) -> ModelReplied | None:
+    """The rehearsal's reply that an earlier attempt was given at `key`."""
+    served = state.stored(ValueRecorded, key)
+    return state.stored(ModelReplied, served.value) if served else None
+
+
 async def rehearsed_reply(state: State, key: str, input_hash: str) -> ModelReplied | None:
     """The rehearsal's reply for the model call at `key`, if that still stands."""
     twins = state.knowledge.rehearsed_in

@@ -14,6 +14,7 @@ from planrail.errors import ToolError, UsageError
 from planrail.events import StrategyChosen, SubtaskChanged, Thought, TodosChanged, ValueRecorded
 from planrail.messages import Document, Image, Message, ModelReply, ModelRequest, ToolCall, ToolSpec
 from planrail.results import Finding, QuestionKind
+from planrail.runtime.code_calls import call_from_code
 from planrail.runtime.concurrency import maybe_await, run_graph
 from planrail.runtime.limits import Limits
 from planrail.runtime.model_calls import call_model, catalogue, tools_for
@@ -24,9 +25,7 @@ from planrail.runtime.plans.executor import PlanExecutor as PlanExecutor
 from planrail.runtime.prompts import now_of, opening, request_messages, require_done
 from planrail.runtime.questions import ask_user
 from planrail.runtime.scope import Scope, branch
-from planrail.runtime.tool_calls import call_tool
 from planrail.runtime.turns import Hide, run_calls, send, take_turn
-from planrail.runtime.writes.proposal import CODE
 
 if TYPE_CHECKING:
     from planrail.runtime.choosing.choice import Done
@@ -231,7 +230,7 @@ class Run:
     async def tool(self, name: str, args: Mapping[str, Any] | None = None) -> Any:
         """Call a tool and return its value, as JSON values. A call that fails or is refused raises `ToolError`."""
         call = ToolCall(getattr(name, "name", name), jsonable(dict(args or {})))
-        finished = await call_tool(scope_of(self), call, CODE)
+        finished = await call_from_code(scope_of(self), call)
         if finished.error:
             raise ToolError(finished.message, code=finished.error)
         return jsonable(finished.value)  # A copy, so that changing it cannot change a later reuse.

@@ -18,6 +18,7 @@ from planrail.runtime.concurrency import maybe_await
 from planrail.runtime.context_window import Compactor, Excerpts
 from planrail.runtime.limits import Guards
 from planrail.runtime.state import State
+from planrail.runtime.steering import Hearing
 from planrail.tools import Tool
 from planrail.tools.registry import Registry
 
@@ -95,6 +96,7 @@ class Scope:
         *,
         nesting: tuple[str, ...] = (),
         inputs: Mapping[str, Any] | None = None,
+        around: Hearing | None = None,
     ) -> None:
         self.state = state
         self.setup = setup
@@ -104,6 +106,7 @@ class Scope:
         self.depth = len(nesting)
         self.inputs = dict(inputs or {})
         """The results that a nested task builds on, by label."""
+        self.hearing = Hearing(around)
         self.found_tools: list[str] = []
         self.has_fixed_tools = False
         """Whether its requests keep the tools that they began with. Those that are found are then for programs."""
@@ -145,12 +148,14 @@ class Scope:
         return self.at(self.key(name))
 
     def at(self, path: str) -> "Scope":
-        return Scope(self.state, self.setup, path, nesting=self.nesting, inputs=self.inputs)
+        return Scope(self.state, self.setup, path, nesting=self.nesting, inputs=self.inputs, around=self.hearing)
 
     def nested(self, name: str, setup: Setup | None = None) -> "Scope":
         """A scope for a task inside this one. Another agent, with a `setup` of its own, sees none of the inputs."""
         inputs, path = None if setup else self.inputs, self.key(name)
-        return Scope(self.state, setup or self.setup, path, nesting=(*self.nesting, path), inputs=inputs)
+        return Scope(
+            self.state, setup or self.setup, path, nesting=(*self.nesting, path), inputs=inputs, around=self.hearing
+        )
 
     def require_live(self, what: str) -> None:
         """Call this before anything that the journal cannot serve.

@@ -23,10 +23,8 @@ from planrail.journal.family import (
 from planrail.journal.ledger import Ledger
 from planrail.messages import Message
 from planrail.questions.kinds import PlanApproval, calls_in, subject_of
-from planrail.results import Question, Result
+from planrail.results import APPROVALS, Question, Result
 from planrail.runtime.recent import MAX_KEPT_BYTES, Recent
-
-APPROVALS = ("approve", "plan")
 
 _RECALLED_RUNS = 3
 """One older run is enough to mark a repeat, unless its call came to nothing."""

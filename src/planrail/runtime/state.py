@@ -12,8 +12,9 @@ from planrail import _keys
 from planrail import events as ev
 from planrail._phrases import phrase
 from planrail._text import is_chinese
-from planrail.errors import JournalError
+from planrail.errors import JournalError, Stopped
 from planrail.journal import Attempt, Journal, RunView
+from planrail.journal.attempt import Outdated
 from planrail.journal.family import Overtaken
 from planrail.journal.ledger import Ledger
 from planrail.messages import Message, ModelRequest
@@ -23,6 +24,7 @@ from planrail.runtime.knowledge import Knowledge
 from planrail.runtime.limits import Budget, Guards, Limits
 from planrail.runtime.listeners import OnEvent, notify, observers
 from planrail.runtime.session import Family, Turn, history_of
+from planrail.runtime.steering import Steers
 from planrail.tools.registry import Registry
 
 _PASSING = ("unavailable", "timeout", "circuit_open", "crashed")
@@ -148,6 +150,7 @@ class State:
         self.findings: dict[str, Finding] = {}
         """Those raised along the way, by message."""
         self.retries = Retries()
+        self.steers = Steers()
         self.ledger = Ledger(started.run_id)
         self.family = Family(
             journal, attempt, earlier, self.ledger, on_news=lambda: self.knowledge.calls.forget_results()
@@ -187,12 +190,15 @@ class State:
     def predates_fork(self, event: ev.Event) -> bool:
         return event.seq < self._forked_at
 
-    async def append(self, event: ev.Event, *, durable: bool = False, seen: Mapping[str, int] | None = None) -> None:
+    async def append(
+        self, event: ev.Event, *, durable: bool = False, seen: Mapping[str, int] | None = None, heard: int | None = None
+    ) -> None:
         """Store an event and tell the listeners.
 
-        With `seen`, raises `Overtaken` if the family has started a write since.
+        With `seen`, raises `Overtaken` if the family has started a write since. With `heard`, raises `Outdated` if
+        the run has more steers than that.
         """
-        await self._commit(event, durable=durable, seen=seen)
+        await self._commit(event, durable=durable, seen=seen, heard=heard)
         self._absorb(event, stored=False)
         self.publish(event)
 
@@ -206,17 +212,31 @@ class State:
         if self._deferred:
             await self._commit()
 
-    async def _commit(self, *events: ev.Event, durable: bool = False, seen: Mapping[str, int] | None = None) -> None:
+    async def wait_for_news(self) -> None:
+        """Return once another process may have steered the run. Each append takes such news in as well."""
+        await self._attempt.wait_for_news()
+        self._take_news()
+
+    def _take_news(self) -> None:
+        for event in self._attempt.take_news():
+            self._absorb(event, stored=False)
+            self.publish(event)
+
+    async def _commit(
+        self, *events: ev.Event, durable: bool = False, seen: Mapping[str, int] | None = None, heard: int | None = None
+    ) -> None:
         deferred, self._deferred = self._deferred, []
         try:
-            await self._attempt.append(*deferred, *events, durable=durable, seen=seen)
-        except Overtaken:
+            await self._attempt.append(*deferred, *events, durable=durable, seen=seen, heard=heard)
+        except (Overtaken, Outdated, Stopped):
+            self._take_news()
             self._deferred[:0] = deferred
             await self.flush()
             raise
         except JournalError as error:
             self.abort(error)  # Even if the strategy catches it: nothing may run unrecorded.
             raise
+        self._take_news()
         for event in deferred:
             self.publish(event)
 
@@ -259,4 +279,5 @@ class State:
         self.view.apply(event)
         self.ledger.apply(event)
         self.retries.apply(event)
+        self.steers.apply(event)
         self.knowledge.learn(event, stored=stored)

@@ -10,6 +10,7 @@ from planrail._json import digest, dumps
 from planrail.conversation import describe_call
 from planrail.errors import ToolError, Waiting
 from planrail.events import QuestionAsked, ToolFinished, ToolStarted
+from planrail.journal.attempt import Outdated
 from planrail.journal.family import Overtaken
 from planrail.journal.ledger import Write, was_declined
 from planrail.messages import ToolCall
@@ -18,6 +19,7 @@ from planrail.runtime.concurrency import together
 from planrail.runtime.endings import rejections_of_programs
 from planrail.runtime.questions import answer_pause, record_pause
 from planrail.runtime.scope import Scope
+from planrail.runtime.steering import NOT_RUN, STEERED
 from planrail.runtime.tool_execution import Execution, shut_off
 from planrail.runtime.writes.approval import CallApprover
 from planrail.runtime.writes.path import vet
@@ -27,6 +29,7 @@ from planrail.runtime.writes.proposal import (
     Caller,
     Consent,
     Proposal,
+    heeds_steers,
     owner_of,
     propose,
     without_defaults,
@@ -48,6 +51,7 @@ _REPEAT_NOTES = {
 }
 CONFIRMED = "Its result was lost, but the user confirmed that it took effect. Do not repeat it."
 _SKIPPED = "Its result was lost. The user says that it did not take effect, and is not to be run. Do not try it again."
+_NOT_SENT_AGAIN = "It may have taken effect, and was not sent again, because the user has since sent a new message."
 HELD_BACK = "It did not run, because the user declined a call before it. Send it again only if it is still right."
 
 Before = Literal["nothing", "waits", "declined"]
@@ -94,7 +98,8 @@ class _Call:
         self._scope = scope
         self._state = scope.state
         self._call = call
-        self._caller = caller
+        self._heard = scope.hearing.heard_by(call) if caller.heard is None else caller.heard
+        self._caller = replace(caller, heard=self._heard)
         self._consent = consent
         self._before: Before = "nothing"
         self._tool = tool = scope.setup.find_tool(call.name)
@@ -166,6 +171,9 @@ class _Call:
         if self._call.problem:
             raise ToolError(self._call.problem, code="unreadable_arguments")
         record.effect = tool.effect
+        # This only saves questions about a call that cannot run. The check that counts is stored with the intent.
+        if not started and heeds_steers(tool) and self._heard < len(state.steers):
+            raise ToolError(NOT_RUN, code=STEERED)
         proposal = propose(self._scope, tool, tool.validate(record.args), self._caller, self._consent, record.key)
         self._adopt(proposal)
 
@@ -243,8 +251,15 @@ class _Call:
             except Overtaken:
                 await self._state.family.catch_up()
                 continue
+            except Outdated:
+                return await self._hold_for_steer()
             if finished := finished or await self._ask_outcome():
                 return finished
+
+    async def _hold_for_steer(self) -> ToolFinished:
+        """An idempotent write that a resume was about to send again may have taken effect the first time."""
+        self._record.in_doubt = self._write is not None and self._write.state == "unknown"
+        return await self._stop(STEERED, _NOT_SENT_AGAIN if self._record.in_doubt else NOT_RUN)
 
     def _adopt(self, proposal: Proposal) -> None:
         self._record.args = proposal.args

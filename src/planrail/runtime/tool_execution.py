@@ -14,6 +14,7 @@ from planrail.journal.ledger import Write
 from planrail.runtime.concurrency import start_task
 from planrail.runtime.scope import Scope
 from planrail.runtime.writes.approval import CallApprover
+from planrail.runtime.writes.proposal import heeds_steers
 from planrail.runtime.writes.unknown_outcomes import forget_threads, has_ended, late_result, threads_of
 from planrail.tools import Tool
 from planrail.tools.calling import lift_timeout, may_have_arrived, watch_threads
@@ -48,7 +49,10 @@ class Execution:
         self._made_effects = False
 
     async def run(self) -> ToolFinished | None:
-        """Run the call. `None` means a write whose outcome is unknown. Raises `Overtaken` if it has become a repeat."""
+        """Run the call. `None` means a write whose outcome is unknown.
+
+        Raises `Overtaken` if it has become a repeat, and `Outdated` if a steer has come before its intent.
+        """
         if self._tool.nested:
             return await self._attempt()
         await self._state.gate.enter(alone=self._tool.effect != "read")
@@ -153,13 +157,15 @@ class Execution:
             input_hash=record.input_hash,
         )
         seen = dict(state.family.seen) if tool.effect == "write" else None
-        await state.append(started, durable=tool.effect != "read", seen=seen)
+        heard = self._approver.proposal.caller.heard if heeds_steers(tool) else None
+        await state.append(started, durable=tool.effect != "read", seen=seen, heard=heard)
 
     async def _invoke(self) -> ToolError | None:
         record, write, run = self._record, self._write, None
         if self._tool.takes_run:
             inner = self._scope.at(record.key)
             inner.on_effect = self._note_effect
+            inner.hearing.start_from(self._approver.proposal.caller.heard or 0)
             run = self._scope.setup.make_run(inner)
         key = digest([self._state.started.run_id, self._state.started.time, record.key])
         value: Any

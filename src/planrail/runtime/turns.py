@@ -55,7 +55,8 @@ async def send(scope: Scope, request: ModelRequest, *, planning: bool = False, h
         if not (pages and said.calls and all(call.name == READ_RESULT for call in said.calls)):
             break
         request = replace(request, messages=[*request.messages, said, *await run_calls(scope, said.calls)])
-    if planning and scope.state.last_exchange:  # A correction goes on from here, and must not see the plan's format.
+    # A correction goes on from here, and must not see the plan's format.
+    if planning and request.purpose != "act" and scope.state.last_exchange:
         sent = scope.state.last_exchange[0]
         messages = [system_message(scope, RULES), *(each for each in sent.messages if each.role != "system")]
         scope.state.last_exchange = replace(sent, messages=messages), said

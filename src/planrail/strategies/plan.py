@@ -96,15 +96,18 @@ async def follow(run: Run, task: str, executor: PlanExecutor, current: Plan, bri
             reply = await _write_answer(run, task, executor, may_replan=replans > 0)
             if not (replans and is_for_the_strategy(run, reply.message.content)):
                 return reply.message.content.strip()
-        elif not replans or executor.declined:
+        elif not (briefing and executor.steered) and (not replans or executor.declined):
             raise executor.failure()
 
-        replans -= 1
+        if not executor.steered:
+            replans -= 1
         assert briefing is not None
         request = briefing.later_request(run, task, executor, step_ids)
         decision = await decide(run, task, executor, request, partial(_read_replan, run), reply)
         if isinstance(decision, Plan) and executor.is_new(decision):
             current = decision
+        elif executor.steered and isinstance(decision, Answer):
+            return decision.text
         elif executor.failed:
             raise executor.failure(decision.text if isinstance(decision, Answer) else "")
         else:

@@ -14,12 +14,13 @@ from planrail.messages import ToolCall
 from planrail.results import YES_OR_NO
 from planrail.runtime.choosing.mismatches import mismatches
 from planrail.runtime.choosing.prompt import Pick, choosing_request, read_pick
-from planrail.runtime.model_calls import call_model
+from planrail.runtime.model_calls import call_model_aside
 from planrail.runtime.programs.pinning import pin
 from planrail.runtime.programs.routines import doubtful_values
 from planrail.runtime.prompts import now_of
 from planrail.runtime.questions import ask_user
 from planrail.runtime.scope import Scope
+from planrail.runtime.steering import STEERED
 from planrail.runtime.tool_calls import call_tool
 from planrail.runtime.writes.proposal import Caller
 
@@ -69,7 +70,7 @@ async def try_routines(parent: Scope, task: str) -> Done | None:
         await scope.record("the user's yes", lambda: choice["args"])  # Those values are now theirs.
     await scope.emit(StrategyChosen(strategy="routine", reason=choice["sentence"]))
     finished = await call_tool(scope, ToolCall(choice["name"], choice["args"]), Caller("plan"))
-    if finished.error == "refused":
+    if finished.error in ("refused", STEERED):
         parent.inputs[f"The attempt '{choice['sentence']}' was stopped"] = finished.message
         return None
     if finished.error:
@@ -83,6 +84,8 @@ def _applies(parent: Scope, scope: Scope, task: str) -> bool:
     setup, state = scope.setup, scope.state
     if state.stored(ValueRecorded, _keys.child(scope.path, "record:choice", 0)):
         return True
+    if state.steers:  # A model that may only pick a routine could not act on one.
+        return False
     if not setup.routines or setup.images or setup.documents or len(task) > _MAX_TASK_CHARS:
         return False
     if setup.planning_model is setup.model and not setup.model.takes_grammar:
@@ -111,7 +114,7 @@ async def _choose(scope: Scope, task: str) -> _Choice:
 
 async def _pick(scope: Scope, task: str) -> Pick | None:
     request = choosing_request(scope.setup, task, now_of(scope))
-    return read_pick(await call_model(scope, request), scope.setup.routines) if request else None
+    return read_pick(await call_model_aside(scope, request), scope.setup.routines) if request else None
 
 
 def _doubts(scope: Scope, task: str, pick: Pick) -> Iterator[str]:

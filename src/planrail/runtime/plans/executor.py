@@ -15,6 +15,8 @@ from planrail.runtime.plans.checks import guessed_values, plan_problems
 from planrail.runtime.plans.review import Objection, Review
 from planrail.runtime.plans.scheduler import Scheduler, action, describe_steps
 from planrail.runtime.scope import Scope
+from planrail.runtime.steering import STEERED
+from planrail.runtime.writes.approval import Withdrawn
 from planrail.tools.expressions import plain
 
 
@@ -36,6 +38,8 @@ class PlanExecutor:
         self._review = Review(self._execution)
         self._rejected: tuple[Plan, str] | None = None
         """The latest version and the user's reason, if they rejected it with one."""
+        self._withdrawn: Plan | None = None
+        """The latest version, if a steer withdrew its approval."""
 
     def problems(self, plan: Plan) -> list[str]:
         """Why a plan cannot run, in words for the model that wrote it."""
@@ -57,6 +61,8 @@ class PlanExecutor:
         execution = self._execution
         if self._review.restores_struck_write(plan):
             return False
+        if self.steered:
+            return bool(execution.remaining(plan))
         if self._rejected:
             return [*map(action, plan.steps)] != [*map(action, self._rejected[0].steps)]
         earlier = [action(report.step) for report in execution.progress if report.step.id not in execution.held]
@@ -73,6 +79,10 @@ class PlanExecutor:
         if not (is_replay or self._is_the_users(plan)) and (problems := self.problems(plan)):
             raise PlanError(" ".join(problems))
         is_first, proposed, self._rejected = not review.version, plan, None
+        if self._withdrawn or execution.unheard:
+            review.forget_consent()
+        self._withdrawn = None
+        execution.unheard = False
         if is_first:
             execution.author = "code" if self._is_the_users(plan) else "plan"
         reason = " ".join(f"{report.step.id}: {report.error}" for report in execution.troubles) or plan.goal
@@ -80,6 +90,9 @@ class PlanExecutor:
             plan = await (review.settle(plan) if is_first else review.settle(execution.continued_by(plan), reason))
         except Objection as objection:
             self._rejected = proposed, str(objection)
+            return
+        except Withdrawn:
+            self._withdrawn = proposed
             return
         except Rejected as rejection:
             if is_first:
@@ -95,6 +108,8 @@ class PlanExecutor:
         results = describe_steps(execution.progress) | dict.fromkeys(sorted(execution.not_due), "skipped: not needed")
         if execution.held:
             results["These writes were held back, as the user declined a step before them"] = sorted(execution.held)
+        if self._withdrawn:
+            results["The user sent a new message, so none of this plan ran"] = self._withdrawn.to_dict()["steps"]
         if self._rejected:
             results["The user rejected this plan, so none of it ran"] = self._rejected[0].to_dict()["steps"]
             results["The user said"] = self._rejected[1]
@@ -103,7 +118,14 @@ class PlanExecutor:
     @property
     def failed(self) -> bool:
         """Whether a step failed, or gave a result that the plan did not expect, or the user said why not to run it."""
-        return bool(self._execution.troubles or self._rejected)
+        return bool(self._execution.troubles or self._rejected or self.steered)
+
+    @property
+    def steered(self) -> bool:
+        """Whether it stopped short because the user has said more. Its planner must hear that before it can go on."""
+        execution = self._execution
+        is_unfinished = any(report.state != "done" for report in execution.progress)
+        return self._withdrawn is not None or (execution.unheard and is_unfinished)
 
     @property
     def declined(self) -> bool:
@@ -111,7 +133,7 @@ class PlanExecutor:
 
         Where that held later writes back, the model must hear it and say whether they are still right.
         """
-        if self._execution.held:
+        if self._execution.held or self.steered:
             return False
         answers = [event for event in self._scope.state.events if isinstance(event, QuestionAnswered)]
         if any(answered.reason and _keys.is_inside(answered.key, self._scope.path) for answered in answers):
@@ -122,7 +144,7 @@ class PlanExecutor:
     def output(self) -> Any:
         """The plan's `output`, filled in, or `None` if the answer has to be written from the results."""
         execution, scope = self._execution, self._scope
-        if execution.plan.output is None:
+        if execution.plan.output is None or (execution.unheard and execution.author == "plan"):
             return None
         if self._misstates_an_edit():
             return self._what_ran() if execution.author == "code" else None
@@ -147,11 +169,12 @@ class PlanExecutor:
             failures.append(state.say("step_skipped", steps=", ".join(skipped)))
         if self._rejected:
             failures.append(f"{state.say('plan_rejected')} {self._rejected[1]}")
+        if self.steered:
+            failures.insert(0, state.say("steer_stopped"))
         reason = " ".join(failures) or words
-        kind = (
-            Rejected if self._rejected or any(report.code == "refused" for report in execution.troubles) else Incomplete
-        )
-        if kind is Rejected and all(report.refusal for report in execution.troubles):
+        is_the_users_wish = self.steered or any(report.code == "refused" for report in execution.troubles)
+        kind = Rejected if self._rejected or is_the_users_wish else Incomplete
+        if kind is Rejected and all(report.refusal or report.code == STEERED for report in execution.troubles):
             account = rejection_report(state, reason, under=self._scope.path)
         else:
             account = partial_report(state, reason, state.say("step_remedy"), under=self._scope.path)

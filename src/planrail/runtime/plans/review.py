@@ -45,6 +45,11 @@ class Review:
     def restores_struck_write(self, plan: Plan) -> bool:
         return any(action(step) in self._struck for step in plan.steps)
 
+    def forget_consent(self) -> None:
+        """After a steer, the writes that remain are put to the user again, with whatever has changed among them."""
+        self._accepted.clear()
+        self._granted.clear()
+
     @property
     def _scope(self) -> Scope:
         return self.execution.scope

@@ -65,6 +65,9 @@ class Scheduler:
     """Skipped because a `when` was false, which is no failure."""
     held: set[str] = field(default_factory=set)
     """The writes that did not start because the user declined a step before them, or an item of their own."""
+    unheard: bool = False
+    """Whether a steer that the plan's author had not heard came before the latest version's last step ended."""
+    _heard: int = 0
     _declined: dict[str, str] = field(default_factory=dict)
     """For each step that the user declined, or that comes after one, the id of that step."""
     _listed: set[str] = field(default_factory=set)
@@ -111,7 +114,7 @@ class Scheduler:
 
         It may also be a read, whose old result is of no use once the new version has changed something.
         """
-        caller = Caller(self.author, repeats="never" if self._listed else "after_another")
+        caller = Caller(self.author, repeats="never" if self._listed else "after_another", heard=self._heard)
         tool = self.scope.setup.tools.get(step.tool or "")
         if tool is None or tool.effect is not None or tool.name not in self._tools_used:
             return caller
@@ -144,6 +147,8 @@ class Scheduler:
         self.results = {**plan.inputs, **{name: self.results[name] for name in kept}}
         self.held = set()
         self._declined = {}
+        self.unheard = False
+        self._heard = self.scope.hearing.heard
         order = _order(plan.steps, self._is_barrier)
         asking = [step.id for step in steps.values() if self._may_ask(step, approved)]
         unasked = [step.id for step in steps.values() if self._may_write(step) and step.id not in asking]
@@ -159,9 +164,15 @@ class Scheduler:
     async def _run_step(self, scope: Scope, step: Step, earlier: Sequence[str], *, approved: bool) -> None:
         async def announce(state: StepState, detail: str = "", unexpected: str = "") -> None:
             changed = StepChanged(plan_id=self.scope.path, step=step.id, state=state, scope=scope.path)
-            await scope.emit(replace(changed, detail=detail, unexpected=unexpected))
+            changed = replace(changed, detail=detail, unexpected=unexpected)
+            await scope.emit(changed)
+            # The journal's order decides, so that a replay finds the same.
+            stored = scope.state.stored(StepChanged, changed.key) or changed
+            self.unheard |= scope.state.steers.before(stored.seq) > self._heard
 
         say = scope.state.say
+        if await self._is_held_by_steer(scope):
+            return await announce("skipped", say("skipped_steered"))
         if declined := next((self._declined[name] for name in earlier if name in self._declined), None):
             self._declined[step.id] = declined
         if blocker := next((name for name in step.needs if self._holds_up(name)), None):
@@ -206,6 +217,12 @@ class Scheduler:
         self.reports[step.id] = StepReport(step, "done", plain(value), UNEXPECTED if surprise else "", surprise)
         result = as_text(self.reports[step.id].value)
         return await announce("done", clip(result, 200) if step.tool else result, surprise)
+
+    async def _is_held_by_steer(self, scope: Scope) -> bool:
+        """No step starts after a steer. Recorded, because a resume also knows the steers that came later."""
+        if len(scope.state.steers) <= self._heard:
+            return False
+        return bool(await scope.record("planrail:steered", lambda: _first_change(scope) is None, if_any=True))
 
     def _holds_up(self, name: str) -> bool:
         if name in self.plan.inputs or name in self.not_due:
@@ -266,9 +283,13 @@ def _refusals(scope: Scope, error: Exception) -> list[str]:
     return [error.message] if isinstance(error, ItemsDeclined) else declined_under(scope.state, scope.path)
 
 
+def _first_change(scope: Scope) -> StepChanged | None:
+    return scope.state.stored(StepChanged, _keys.child(scope.path, StepChanged.type, 0))
+
+
 def _has_started(scope: Scope) -> bool:
     """Whether an earlier attempt began this step, as one of a release that held nothing back may have."""
-    first = scope.state.stored(StepChanged, _keys.child(scope.path, StepChanged.type, 0))
+    first = _first_change(scope)
     return first is not None and first.state == "running" and not scope.state.retries.is_provisional(first)
 
 

@@ -27,6 +27,7 @@ from planrail.runtime.plans.items import approved_items
 from planrail.runtime.prompts import MAY_GIVE_UP, opening, raise_if_given_up, require_done
 from planrail.runtime.questions import ask_until_usable, ask_user
 from planrail.runtime.scope import Scope
+from planrail.runtime.steering import STEERED
 from planrail.runtime.tool_calls import HELD_BACK, Before, call_tool, call_tools, is_a_new_no
 from planrail.runtime.turns import send
 from planrail.runtime.writes.proposal import Caller, Consent
@@ -44,7 +45,7 @@ THINK_STEP = "Step: {description}\nReply with the result alone, as JSON if it is
 
 _INLINE_CHARS = 200
 
-_BEYOND_ARGUMENTS = (*SERVICE_DOWN, "refused", "blocked", "crashed", "incomplete")
+_BEYOND_ARGUMENTS = (*SERVICE_DOWN, "refused", "blocked", "crashed", "incomplete", STEERED)
 _PARAMETER_KEYWORDS = (
     "properties",
     "additionalProperties",
@@ -184,7 +185,7 @@ class StepWork:
             return None
 
     async def _one_by_one(self, items: Sequence["StepWork"]) -> list[Any]:
-        """No item overtakes one that waits or was declined. One that only fails does not stop the others."""
+        """No item overtakes one that waits or was declined. A steer stops the rest, and a failure does not."""
         values = []
         errors: list[Exception] = []
         before: Before = "nothing"
@@ -198,6 +199,8 @@ class StepWork:
                 is_declined = before == "nothing" and any(is_a_new_no(self.scope, call) for call in self.calls[made:])
                 before = "declined" if is_declined else before
                 errors.insert(0 if is_declined else len(errors), error)
+                if isinstance(error, ToolError) and error.code == STEERED:
+                    break
         if before == "waits":
             raise Waiting
         if errors:

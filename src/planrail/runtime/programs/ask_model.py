@@ -13,7 +13,7 @@ from planrail.messages import Message, ModelRequest
 from planrail.runtime.concurrency import together
 from planrail.runtime.context_window import estimate_tokens
 from planrail.runtime.knowledge import MODEL_ANSWERS
-from planrail.runtime.model_calls import call_model
+from planrail.runtime.model_calls import call_model_aside
 from planrail.runtime.prompts import now_of
 from planrail.runtime.scope import Scope
 from planrail.sandbox.compiler import ASK_MODEL, ProgramError
@@ -96,7 +96,7 @@ class _Asking:
         """Ask about a batch, and again about what got no usable answer. That goes in halves, as length may be why."""
         scope = self._scope.at(_keys.child(self._scope.path, f"{ASK_MODEL}:{digest(list(batch))[:10]}", tries))
         async with self._turns:
-            reply = await call_model(scope, self._request(batch, is_retry=tries > 0))
+            reply = await call_model_aside(scope, self._request(batch, is_retry=tries > 0))
         for name, said in zip(batch, _answers_in(reply.message.content, len(batch)), strict=True):
             self._keep(name, said)
         if tries < scope.state.budget.limits.repairs:

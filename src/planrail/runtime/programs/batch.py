@@ -18,11 +18,12 @@ from planrail.runtime.programs.rehearsal import Gap, Handover, Reach, Rehearsal,
 from planrail.runtime.programs.resending import Resending
 from planrail.runtime.programs.unmade import Unmade
 from planrail.runtime.scope import Scope
-from planrail.runtime.writes.approval import approve
+from planrail.runtime.writes.approval import Withdrawn, approve
 from planrail.runtime.writes.proposal import Consent
 from planrail.sandbox.interpreter import Call, Interpreter
 
 _SEEN_TO_THE_END = {"reads_after_write", "repeats", "delegates"}
+_WITHDRAWN = "The user sent a new message before they approved these writes, so none of them ran."
 _SPARE_CALLS = 100
 """Rehearsals may go through this many calls in vain, whatever the size of the program."""
 
@@ -121,7 +122,11 @@ class Batch:
         scope = self._scope
         state = scope.state
         subject = _ProgramApproval(calls=writes, program=self.source, gaps=gaps or {})
-        verdict = await approve(scope, partial(scope.key, "review"), self._text(subject, sentences), subject)
+        try:
+            verdict = await approve(scope, partial(scope.key, "review"), self._text(subject, sentences), subject)
+        except Withdrawn:
+            self._expect(writes)
+            raise SentBack(_WITHDRAWN, None, "refused") from None
         if not verdict.is_rejection:
             return verdict.consent.approved
         if verdict.reason:

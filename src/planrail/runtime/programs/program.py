@@ -22,6 +22,7 @@ from planrail.runtime.programs.rehearsal import take_answer
 from planrail.runtime.programs.resending import Resending
 from planrail.runtime.programs.unmade import Unmade
 from planrail.runtime.scope import Scope
+from planrail.runtime.steering import STEERED
 from planrail.runtime.writes.proposal import Caller
 from planrail.sandbox.compiler import ASK_MODEL, SHOW, SLEEP, ProgramError
 from planrail.sandbox.interpreter import MAX_SLEEP, VARIABLES_LOST, Call, Halt, Interpreter, SandboxCrashed, plain
@@ -223,7 +224,7 @@ class Program:
         try:
             value = value_of(finished)
         except ProgramError as error:
-            if error.code == "refused":  # A program must not catch a person's no, and go on to the next write.
+            if error.code in ("refused", STEERED):  # A program must not catch these, and go on to the next write.
                 raise SentBack(str(error), bound.line, "refused") from None
             raise
         self._output.note_call(call.site.function, finished)

@@ -13,11 +13,19 @@ from planrail.questions.kinds import Approval, CallApproval, can_approve_in_adva
 from planrail.results import Question, Source
 from planrail.runtime.questions import Known, ask_until_usable
 from planrail.runtime.scope import Scope
+from planrail.runtime.steering import NOT_RUN, STEERED
 from planrail.runtime.writes.proposal import Consent, Proposal
 from planrail.runtime.writes.records import made_readable, with_records_for_undo
 from planrail.runtime.writes.repeats import earlier_attempts
 from planrail.runtime.writes.rules import is_always_approved, objection_to
 from planrail.runtime.writes.values import listed, with_answer
+
+
+class Withdrawn(ToolError):
+    """A steer has withdrawn an approval. Unlike after a no, the same calls may be proposed again."""
+
+    def __init__(self) -> None:
+        super().__init__(NOT_RUN, code=STEERED)
 
 
 @dataclass(frozen=True)
@@ -45,17 +53,22 @@ async def approve(
     subject: Approval,
     read_edit: Callable[[Any], Any] = lambda edit: edit,
     known: Known | None = None,
+    heard: int | None = None,
 ) -> Verdict:
     """Ask for an approval, with the records of its calls below `text`.
 
-    If `read_edit` raises `ToolError` or `PlanError` for an edit, it is asked again.
+    If `read_edit` raises `ToolError` or `PlanError` for an edit, it is asked again. Raises `Withdrawn` if there is a
+    steer that the author of the calls has not `heard`, or one comes before the answer.
     """
 
     def use(answer: Any) -> Any:
         return None if isinstance(answer, bool) else read_edit(answer)
 
     readable, details = await made_readable(scope.state, subject)
-    answered, edit = await ask_until_usable(scope, next_key, text, readable, use, known, details)
+    heard = scope.hearing.heard if heard is None else heard
+    answered, edit = await ask_until_usable(scope, next_key, text, readable, use, known, details, heard)
+    if answered.withdrawn:
+        raise Withdrawn
     stands = answered.answer is not False and not scope.state.predates_fork(answered)
     return Verdict(answered, Consent(approved=stands), edit)
 
@@ -107,7 +120,9 @@ class CallApprover:
         ids = [write.id for write in earlier]
         subject = CallApproval(proposal.shown(), bool(earlier), ids, proposal.tool.spec.parameters, proposal.owner)
         text = " ".join([self._text(earlier), *self._warnings()])
-        verdict = await approve(self._scope, self._next_key, text, subject, self._edited, self._standing_answer)
+        verdict = await approve(
+            self._scope, self._next_key, text, subject, self._edited, self._standing_answer, proposal.caller.heard
+        )
         if verdict.is_rejection:
             raise _refusal(verdict.reason)
         shown = self._last_shown()  # On a resume, what was known when it was asked.

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
+from planrail import _keys
 from planrail.journal.ledger import fingerprint
 from planrail.questions.kinds import ShownCall
 from planrail.results import Source
@@ -36,6 +37,8 @@ class Caller:
     guesses: Guesses = "mark"
     repeats: Repeats = "after_another"
     undeclared: Undeclared = "runs"
+    heard: int | None = None
+    """How many steers its author had heard, if that is not the model of the call's own scope."""
 
 
 @dataclass(frozen=True)
@@ -83,6 +86,11 @@ def propose(
     scope: Scope, tool: Tool, args: dict[str, Any], caller: Caller, consent: Consent = NO_CONSENT, key: str = ""
 ) -> Proposal:
     return Proposal(tool, args, owner_of(scope, tool), caller, consent, key)
+
+
+def heeds_steers(tool: Tool) -> bool:
+    """Whether a steer holds it back. A tool with no declared effect may write, and a rollback must always finish."""
+    return tool.effect != "read" and not _keys.is_undo_tool(tool.name)
 
 
 def owner_of(scope: Scope, tool: Tool) -> str:

@@ -1,0 +1,17 @@
+"""Steering: words that the user adds to a run under way."""
+
+PHRASES = {
+    "steer_stopped": (
+        "The run stopped, because you sent a new message.",
+        "你发来了新消息，运行因此停止。",
+    ),
+    "steer_unread": ("No model read your message in this run: {text}", "本次运行中没有模型读到你的消息：{text}"),
+    "skipped_steered": ("you sent a new message", "你发来了新消息"),
+    "steer_said": ("You added: {text}", "你补充说：{text}"),
+    "steer_withdrew": (
+        "The question is withdrawn, because you sent a new message.",
+        "你发来了新消息，该问题已撤回。",
+    ),
+    "steer_stored": ("Added your message to run {run}.", "已将你的消息加入运行 {run}。"),
+    "steer_resume": ("No process is driving it. To go on: {command}", "目前没有进程在执行它。如要继续：{command}"),
+}
