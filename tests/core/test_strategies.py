@@ -186,7 +186,7 @@ async def test_with_hundreds_of_tools_a_few_are_offered_and_the_rest_can_be_foun
     invoice = tool(lambda: "due", name="get_invoice", description="Get the latest invoice.")
     parcel = tool(lambda: "at sea", name="track_parcel", description="Track a shipment.")
     model = ScriptedModel(call("find_tools", query="shipment"), call("track_parcel"), "At sea.")
-    await Agent(model, tools=[*filler, invoice, parcel]).run("Where are the goods on my invoice?")
+    await Agent(model, tools=[*filler, invoice, parcel], strategy="react").run("Where are the goods on my invoice?")
     first, second, _ = ([spec.name for spec in request.tools] for request in model.requests)
     assert len(first) < 30 and "get_invoice" in first and second == [*first, "track_parcel"]
 

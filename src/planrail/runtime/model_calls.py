@@ -329,7 +329,8 @@ def _offered(scope: Scope, specs: Sequence[ToolSpec]) -> Sequence[ToolSpec]:
     if not specs or not (scope.found_tools or scope.excerpts.has_cut):
         return specs
     names = {spec.name for spec in specs}
-    more = [*(scope.found_tools if FIND_TOOLS in names else ()), *([READ_RESULT] if scope.excerpts.has_cut else ())]
+    found = scope.found_tools if FIND_TOOLS in names and not scope.has_fixed_tools else []
+    more = [*found, *([READ_RESULT] if scope.excerpts.has_cut else ())]
     if names.issuperset(more):
         return specs
     added = [scope.setup.find_tool(name) for name in more if name not in names]

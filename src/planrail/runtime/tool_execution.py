@@ -165,6 +165,7 @@ class Execution:
         if self._tool.takes_run:
             inner = self._scope.at(record.key)
             inner.on_effect = self._note_effect
+            inner.has_fixed_tools = self._scope.has_fixed_tools
             inner.hearing.start_from(self._approver.proposal.caller.heard or 0)
             run = self._scope.setup.make_run(inner)
         key = digest([self._state.started.run_id, self._state.started.time, record.key])

@@ -31,8 +31,8 @@ from planrail.strategies.subtasks import Divide
 async def choose_once(run: Run, task: str, divide: Divide) -> Any:
     # Shown the routines that it has just found not to fit, a small model would take the nearest.
     small = SmallModelPrompt.prepare(run, task, run.tools_for(task, routines=False)) if run.takes_grammar else None
-    # Any other model's first reply is in the journal, so its request is never sent.
-    request = small.request([]) if small else ModelRequest(messages=run.prompt(task))
+    # Any other model's first reply is in the journal, so its request only says which calls were on offer.
+    request = small.request([]) if small else ModelRequest(messages=run.prompt(task), tools=run.tools_for(task))
     is_plan = partial(is_for_the_strategy, run)
     decision = await decide(run, task, run.executor(task), request, partial(read_any, run))
     if small and isinstance(decision, Answer):
