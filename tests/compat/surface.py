@@ -135,9 +135,9 @@ def _commands():
 
 def _routes():
     from planrail.web.api import Api
-    from planrail.web.runner import Runner
+    from planrail.web.runner import PageRunner
 
-    routes = Api(Runner(planrail.Agent(ScriptedModel(), journal=":memory:"), None)).routes()
+    routes = Api(PageRunner(planrail.Agent(ScriptedModel(), journal=":memory:"), None)).routes()
     return {f"route {method} /api{route.path}": {} for route in routes for method in route.methods - {"HEAD"}}
 
 

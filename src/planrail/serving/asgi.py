@@ -59,7 +59,7 @@ class Guard:
             await send({"type": "websocket.close", "code": 1008})
         elif refusal := self._refusal(scope):
             await refuse(send, *refusal)
-        elif (body := await _read_body(receive)) is None:
+        elif (body := await read_request(receive)) is None:
             await refuse(send, 413, "too_large", f"The request is over {MAX_BODY_BYTES:,} bytes. Send less.")
         else:
             unread = [body]
@@ -103,7 +103,7 @@ def is_public(scope: Scope, patterns: Collection[str]) -> bool:
     return scope["method"] in ("GET", "HEAD") and any(fnmatchcase(scope["path"], pattern) for pattern in patterns)
 
 
-async def _read_body(receive: Receive) -> Scope | None:
+async def read_request(receive: Receive) -> Scope | None:
     """The whole request as one message, or `None` if it is too large."""
     body = bytearray()
     while (message := await receive())["type"] == "http.request":

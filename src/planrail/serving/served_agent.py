@@ -17,6 +17,7 @@ from planrail.events import RunEnded
 from planrail.journal import Journal, RunView
 from planrail.journal.changes import summary
 from planrail.journal.ledger import Ledger, note_side_effects
+from planrail.journal.ownership import ANYONE, Whose
 from planrail.messages import Document, Image
 from planrail.runtime.driver import INTERRUPTED
 
@@ -45,14 +46,24 @@ class ServedAgent:
         id: str | None = None,
         images: Sequence[Image] = (),
         documents: Sequence[Document] = (),
+        user: str | None = None,
+        context: Any = None,
     ) -> str:
-        conversation = conversation or secrets.token_hex(8)
+        return await self.agent.submit(
+            task,
+            id=id,
+            session=self.session(conversation or secrets.token_hex(8)),
+            user=user,
+            context=context,
+            images=images,
+            documents=documents,
+            launch=self._launch,
+        )
+
+    def session(self, conversation: str) -> str:
         if len(conversation) > MAX_CONVERSATION_CHARS or not conversation.isprintable():
             raise UsageError(f"A conversation's id is at most {MAX_CONVERSATION_CHARS} printable characters.")
-        session = self.prefix + conversation
-        return await self.agent.submit(
-            task, id=id, session=session, images=images, documents=documents, launch=self._launch
-        )
+        return self.prefix + conversation
 
     def owns(self, session: str | None) -> bool:
         return session is not None and session.startswith(self.prefix)
@@ -60,16 +71,16 @@ class ServedAgent:
     def conversation_of(self, view: RunView) -> str:
         return (view.started.session or "").removeprefix(self.prefix)
 
-    async def events(self, run_id: str) -> list[ev.Event]:
+    async def events(self, run_id: str, *, user: Whose = ANYONE) -> list[ev.Event]:
         """Raises `RunNotFound`, in the same words for a run that exists but is not a caller's."""
         journal = self.agent.journal
         with suppress(RunNotFound):
-            if self.owns((await journal.summary(run_id)).session):
-                return await journal.events(run_id)
+            if self.owns((await journal.summary(run_id, user=user)).session):
+                return await journal.events(run_id, user=user)
         raise RunNotFound(f"This agent has no run {clip(run_id, 80)!r}. Check the id.")
 
-    async def view(self, run_id: str) -> RunView:
-        return RunView.fold(await self.events(run_id))
+    async def view(self, run_id: str, *, user: Whose = ANYONE) -> RunView:
+        return RunView.fold(await self.events(run_id, user=user))
 
 
 def what_changed(view: RunView) -> str:

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncGenerator
+from contextlib import aclosing
 from importlib.metadata import version
 from time import monotonic
 from typing import Annotated, Any
@@ -20,21 +21,18 @@ from planrail.journal.questions import open_questions
 from planrail.messages import Document
 from planrail.runtime.session import stored_result
 from planrail.serving.callers import user_of
+from planrail.serving.responses import event_stream, json_response, server_event
+from planrail.serving.runner import POLL_SECONDS
 from planrail.web.board import Board
 from planrail.web.protocol import (
     StrictBody,
-    event_stream,
-    json_response,
     read_body,
     run_filters,
     run_id_of,
-    server_event,
     whole_number,
 )
-from planrail.web.runner import Runner
+from planrail.web.runner import PageRunner
 
-POLL_SECONDS = 0.3
-"""How often the journal is read for what other processes have stored."""
 FRAME_SECONDS = 0.06
 
 MAX_RUNS_LISTED = 5000
@@ -50,23 +48,13 @@ def _encoded(event: Event) -> bytes:
     return server_event(event.type, event_to_data(event), id=event.seq)
 
 
-async def _run_events(runner: Runner, run_id: str, after: int, user: str | None) -> AsyncGenerator[bytes]:
-    """Stored events after `after`, with deltas in their places, until the run is neither running nor queued."""
-    journal = runner.agent.journal
-    with runner.live.listening(run_id) as listener:
-        while True:
-            going = runner.is_driving(run_id) or (await journal.summary(run_id)).status in ("running", "queued")
-            chunks = []
-            for event in await journal.events(run_id, after=after, user=user):
-                chunks += [*map(_encoded, listener.take_unstored(after)), _encoded(event)]
-                after = event.seq
-            yield b"".join([*chunks, *map(_encoded, listener.take_unstored(after))])
-            if not going:
-                return
-            await listener.wait(POLL_SECONDS)
+async def _run_events(runner: PageRunner, run_id: str, after: int, user: str | None) -> AsyncGenerator[bytes]:
+    async with aclosing(runner.watch(run_id, after, user)) as batches:
+        async for batch in batches:
+            yield b"".join(map(_encoded, batch))
 
 
-async def board_changes(runner: Runner, run_id: str, user: str | None) -> AsyncGenerator[bytes]:
+async def board_changes(runner: PageRunner, run_id: str, user: str | None) -> AsyncGenerator[bytes]:
     """The whole board, then the rows that change."""
     journal = runner.agent.journal
     board = Board(runner.of)
@@ -114,7 +102,7 @@ class _Fork(StrictBody):
 
 
 class Api:
-    def __init__(self, runner: Runner) -> None:
+    def __init__(self, runner: PageRunner) -> None:
         self._runner = runner
         self._agent = runner.agent
         self._journal = runner.agent.journal

@@ -1,24 +1,23 @@
 """The ASGI app: the API, the page's files, and the headers that keep a browser from trusting anything else."""
 
-from collections.abc import AsyncIterator, Collection, Mapping
-from contextlib import asynccontextmanager
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
 from starlette.applications import Starlette
-from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Mount, Route
 
 from planrail.agent import Agent
-from planrail.errors import PlanrailError, UsageError
+from planrail.errors import UsageError
 from planrail.serving.asgi import App, Guard, Receive, Scope, Send
 from planrail.serving.callers import Identified, Identify
+from planrail.serving.responses import ERROR_HANDLERS
 from planrail.web.api import Api
 from planrail.web.page_api import PageApi
-from planrail.web.protocol import error_response, own_runs_only
-from planrail.web.runner import Runner
+from planrail.web.protocol import own_runs_only
+from planrail.web.runner import PageRunner
 
 PAGE_PATHS = ("/", "/static/*")
 """The page's own files hold no data, so they need no token."""
@@ -55,14 +54,7 @@ def create_app(
 
 def unguarded_app(agent: Agent, launch: Mapping[str, Any] | None = None, *, user: Identify | None = None) -> App:
     """The app for `serving.running`, which adds the guard. `launch` is how a command built the agent."""
-    runner = Runner(agent, launch)
-
-    @asynccontextmanager
-    async def lifespan(_: Starlette) -> AsyncIterator[None]:
-        try:
-            yield
-        finally:
-            await runner.stop()
+    runner = PageRunner(agent, launch)
 
     files = {f"/static/{path.relative_to(_STATIC).as_posix()}": path for path in _STATIC.rglob("*.*")}
     files["/"] = _STATIC / "index.html"
@@ -71,8 +63,7 @@ def unguarded_app(agent: Agent, launch: Mapping[str, Any] | None = None, *, user
         Mount("/api", routes=own_runs_only(agent.journal, Api(runner).routes())),
         *(_file_route(url, path) for url, path in files.items() if path.suffix in _MEDIA_TYPES),
     ]
-    handlers = {PlanrailError: error_response, HTTPException: error_response}
-    app = Starlette(routes=routes, lifespan=lifespan, exception_handlers=handlers)
+    app = Starlette(routes=routes, lifespan=runner.lifespan, exception_handlers=ERROR_HANDLERS)
     return _hardened(Identified(app, user, public=PAGE_PATHS))
 
 

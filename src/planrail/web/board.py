@@ -17,8 +17,8 @@ from planrail.journal.view import CallView, Progress
 from planrail.plans import Step
 from planrail.questions.kinds import split_text
 from planrail.results import OVER
+from planrail.serving.live import LiveRun
 from planrail.web.markdown import markdown_tree
-from planrail.web.runner import LiveRun
 
 Row = dict[str, Any]
 

@@ -18,18 +18,17 @@ from planrail.journal import RunSummary
 from planrail.journal.sources import Place, evidence_in, places_of
 from planrail.results import Source
 from planrail.serving.callers import user_of
+from planrail.serving.responses import event_stream, json_response
 from planrail.web.api import board_changes
 from planrail.web.board import Board
 from planrail.web.protocol import (
     StrictBody,
-    event_stream,
-    json_response,
     read_body,
     run_filters,
     run_id_of,
     whole_number,
 )
-from planrail.web.runner import Runner
+from planrail.web.runner import PageRunner
 
 _RUNS_PER_READ = 200
 _CONTEXT_CHARS = 600
@@ -44,7 +43,7 @@ class _Traced(StrictBody):
 
 
 class PageApi:
-    def __init__(self, runner: Runner) -> None:
+    def __init__(self, runner: PageRunner) -> None:
         self._runner = runner
         self._journal = runner.agent.journal
 

@@ -1,61 +1,25 @@
-"""Requests and responses as they travel: JSON bodies, errors and server-sent events."""
+"""Requests as they arrive: JSON bodies, queries and the runs that they name."""
 
-import asyncio
 import re
-from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import aclosing, suppress
 from datetime import datetime
-from http import HTTPStatus
-from time import monotonic
 from typing import Any, TypeVar
 from urllib.parse import unquote
 
 from pydantic import BaseModel, ConfigDict, ValidationError
-from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import Response, StreamingResponse
+from starlette.responses import Response
 from starlette.routing import Route
 
-from planrail._json import dumps
 from planrail._text import clip
-from planrail.errors import JournalError, RunConflict, RunNotFound, UsageError
+from planrail.errors import UsageError
 from planrail.journal import Journal
-from planrail.journal.ownership import ForeignSession
 from planrail.serving.callers import user_of
 
 Body = TypeVar("Body", bound=BaseModel)
 
-KEEP_ALIVE_SECONDS = 15
-
-_ERRORS = (
-    (RunNotFound, 404, "not_found"),
-    (RunConflict, 409, "conflict"),
-    (ForeignSession, 403, "forbidden"),
-    (UsageError, 400, "invalid"),
-    (JournalError, 503, "journal_unavailable"),
-    (Exception, 500, "failed"),
-)
-
 
 class StrictBody(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
-
-
-def _encode(data: Any) -> bytes:
-    return dumps(data).encode(errors="backslashreplace")  # Half a surrogate pair becomes its JSON escape.
-
-
-def json_response(data: Any, status: int = 200) -> Response:
-    return Response(_encode(data), status, media_type="application/json")
-
-
-async def error_response(request: Request, error: Exception) -> Response:
-    if isinstance(error, HTTPException):
-        code = HTTPStatus(error.status_code).name.lower()
-        message = f"There is no {request.method} {clip(request.url.path, 100)}. The API's manual lists the routes."
-        return json_response({"error": code, "message": message}, error.status_code)
-    status, code = next((status, code) for kind, status, code in _ERRORS if isinstance(error, kind))
-    return json_response({"error": code, "message": str(error)}, status)
 
 
 async def read_body(request: Request, shape: type[Body]) -> Body:
@@ -112,24 +76,3 @@ def _moment(name: str, text: str) -> float:
         raise UsageError(
             f"{name} is {clip(text, 30)!r}. Use seconds since 1970, or a date such as 2027-03-01."
         ) from None
-
-
-def server_event(name: str, data: Any, *, id: int = 0) -> bytes:
-    return (b"id: %d\n" % id if id else b"") + b"event: %b\ndata: %b\n\n" % (name.encode(), _encode(data))
-
-
-def event_stream(chunks: AsyncGenerator[bytes]) -> Response:
-    """Stream `chunks`. A source with nothing to say yields `b""` now and then, which keeps the connection alive."""
-
-    async def body() -> AsyncIterator[bytes]:
-        spoke = monotonic()
-        # If the run is deleted or the journal is away, the stream ends and the next connection is told why.
-        with suppress(JournalError):
-            async with aclosing(chunks):
-                async for chunk in chunks:
-                    if chunk or monotonic() - spoke > KEEP_ALIVE_SECONDS:
-                        spoke = monotonic()
-                        yield chunk or b": alive\n\n"
-                    await asyncio.sleep(0)
-
-    return StreamingResponse(body(), media_type="text/event-stream", headers={"X-Accel-Buffering": "no"})
