@@ -88,6 +88,8 @@ class AttemptSpans:
                 self._note(event, version=event.version, steps=len(event.plan.get("steps", ())))
             case events.StrategyChosen():
                 self._note(event, strategy=event.strategy)
+            case events.SpeakerChanged():
+                self._note(event, agent=event.agent, cause=event.cause)
             case events.QuestionAsked():
                 self._note(event, kind=event.question.kind)
             case events.QuestionAnswered():

@@ -91,6 +91,15 @@ def programs(request):
     return turns(request, *(f"```python run\n{source}\n```" for source in PROGRAMS))
 
 
+def handoffs(request):
+    """The desk hands over in the middle of a reply, and gets the conversation back."""
+    if any(spec.name == "transfer_back" for spec in request.tools):
+        return turns(request, call("quote", item="lily"), [call("order", item="lily"), call("transfer_back")])
+    if "lily-is-cheap" in " ".join(message.content for message in request.messages):
+        return turns(request, call("notify", person="florist"))
+    return turns(request, [call("transfer_to_buyer"), call("order", item="rose")])
+
+
 async def workflow(run, task):
     from planrail.strategies import plan
 
@@ -107,6 +116,7 @@ SCENARIOS = {
     "decomposed": ("decompose", decomposed),
     "nested": (workflow, nested),
     "programs": ("auto", programs),
+    "handoffs": ("auto", handoffs),
 }
 
 
@@ -123,7 +133,8 @@ class Shop:
             self.log_visit,
         ]
         buyer = Agent(tools=tools, strategy="react", name="buyer", model=ScriptedModel(self._reply))
-        self.agent = Agent(ScriptedModel(self._reply), tools=[*tools, buyer], strategy=strategy, journal=journal)
+        team = {"tools": tools, "handoffs": [buyer]} if scenario == "handoffs" else {"tools": [*tools, buyer]}
+        self.agent = Agent(ScriptedModel(self._reply), strategy=strategy, journal=journal, **team)
 
     def entries(self):
         return [tuple(line.split()) for line in self._ledger.read_text().splitlines()]

@@ -11,7 +11,7 @@ from planrail import Agent, tool
 from planrail.errors import PlanrailError, RunConflict, UsageError
 from planrail.events import RunResumed
 from planrail.fleet import Fleet
-from planrail.testing import ScriptedModel
+from planrail.testing import ScriptedModel, call
 from tests.core.books import ARCHIVE_PAID, Books, code, rows
 from tests.journal.runs import PATIENCE, until_status
 
@@ -88,6 +88,15 @@ async def test_a_worker_gets_a_document_that_only_the_submitter_could_read(tmp_p
     async with working(fleet):
         assert (await fleet.result(run_id)).output == "A lease."
     assert [each.name for each in model.requests[0].messages[-1].documents] == ["lease.pdf"]
+
+
+async def test_a_worker_starts_a_later_turn_with_the_specialist():
+    billing = Agent(ScriptedModel("Which invoice?", "Found it."), name="billing")
+    triage = Agent(ScriptedModel(call("transfer_to_billing")), handoffs=[billing])
+    fleet = Fleet(triage, queue=os.environ["PLANRAIL_QUEUE"])
+    async with working(fleet):
+        results = [await fleet.result(await fleet.submit(task, session="s")) for task in ("Charged twice", "May")]
+    assert [(each.agent, each.output) for each in results] == [("billing", "Which invoice?"), ("billing", "Found it.")]
 
 
 async def test_a_worker_runs_with_the_submitters_context_and_history():

@@ -42,6 +42,17 @@ def test_a_task_goes_through_approval_to_its_answer(serve, shop):
     assert "place_order" in server.http.get(f"runs/{run_id}/export").text
 
 
+def test_a_specialist_asks_and_answers_under_its_own_name(serve, shop):
+    sales = shop.agent(ORDER, "Ordered.").replace(name="sales")
+    server = serve(Agent(ScriptedModel(call("transfer_to_sales")), handoffs=[sales], journal=sales.journal))
+    run_id = server.post("runs", task=TASK)["id"]
+    server.reach(run_id, "waiting")
+    assert [entry["agent"] for entry in server.get("questions")["questions"]] == ["sales"]
+    answer(server, run_id, True)
+    result = server.reach(run_id, "completed")["result"]
+    assert (result["agent"], result["output"], shop.orders) == ("sales", "Ordered.", [("rose", 50)])
+
+
 def test_always_approves_the_tools_later_calls(serve, shop):
     server = serve(shop.agent(ORDER, call("place_order", item="lily", count=50), "Done."))
     run_id = server.post("runs", task=f"{TASK} And as many of lily.")["id"]

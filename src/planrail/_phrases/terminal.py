@@ -2,6 +2,7 @@
 
 PHRASES = {
     "handed_over": ("{agent} takes over", "由 {agent} 接手"),
+    "goes_on": ("{agent} goes on", "由 {agent} 继续处理"),
     "first_agent": ("The first agent", "最初的智能体"),
     "title_plan": ("Plan", "计划"),
     "title_plan_version": ("Plan, version {version}", "计划（第 {version} 版）"),

@@ -161,7 +161,7 @@ class Api:
         except RunNotFound:  # Deleted since it was listed.
             return []
         view = RunView.fold(events)
-        about = {"run": run.id, "task": run.task, "agent": run.agent, "driver": self._runner.of(view)}
+        about = {"run": run.id, "task": run.task, "agent": view.agent, "driver": self._runner.of(view)}
         asked = open_questions(events, view, run.status)
         return [{**about, "asked": each.time or run.updated, "question": to_data(each.question)} for each in asked]
 

@@ -201,7 +201,7 @@ class Board:
             "status": status,
             "driver": self._driver_of(view),
             "task": started.task,
-            "agent": started.agent,
+            "agent": view.agent,
             "model": view.model,
             "strategy": f"{strategy} → {chosen.strategy}" if chosen else strategy,
             "reason": chosen and chosen.reason,

@@ -145,6 +145,8 @@ class Progress:
                 return [
                     text(self.say("handed_over", agent=one_line(event.agent or self.say("first_agent"), 80)), "cyan")
                 ]
+            case ev.SpeakerChanged(agent=str(agent), previous=str()):
+                return [text(self.say("goes_on", agent=one_line(agent, 80)), "cyan")]
             case ev.Thought():
                 return [text(f"{event.section}: {one_line(event.text, 400)}", "dim")]
             case ev.ProgramStarted():

@@ -176,6 +176,8 @@ def run_page(view: RunView, resume: str | None) -> list[RenderableType]:
     say = Phrases.for_task(started.task)
     strategies = [started.strategy, *(choice.strategy for choice in view.strategies[:1])]
     facts = [local_time(started.time), view.model, " → ".join(strategies)]
+    if view.speakers:
+        facts.insert(1, " → ".join(each.agent or say("first_agent") for each in view.speakers))
     if started.session:
         facts.append(say("session", session=started.session))
     if view.forked:
