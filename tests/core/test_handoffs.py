@@ -273,6 +273,19 @@ async def test_a_specialists_approval_is_answered_elsewhere_and_its_write_undone
     assert ((await changed.undo(waiting.id, ask=yes)).status, desk.refunded) == ("completed", [])
 
 
+async def test_the_specialist_hears_a_steer_from_before_and_after_the_handoff(desk):
+    billing = desk.billing(call("refund", order_id="A-1042"), "Nothing was refunded.")
+    triage = desk.triage(call("note", text="wilted"), TO_BILLING, to=[billing])
+    run_id = (await triage.run("They wilted")).id
+    await triage.steer(run_id, "No note. Refund A-1042.")
+    assert (await triage.resume(run_id)).agent == "billing"
+    assert "No note. Refund A-1042." in seen(billing)
+    await triage.steer(run_id, "Stop, I will keep them.")
+    result = await triage.resume(run_id, ask=yes)
+    assert (result.output, desk.noted, desk.refunded) == ("Nothing was refunded.", [], [])
+    assert "Stop, I will keep them." in seen(billing)
+
+
 async def test_an_atomic_run_undoes_the_specialists_writes(desk):
     billing = desk.billing(call("refund", order_id="A-1042"), RuntimeError("down"))
     result = await desk.triage(TO_BILLING, to=[billing]).run("Refund A-1042", atomic=True, ask=yes)

@@ -68,7 +68,7 @@ def _has_come_back(scope: Scope, to: str | None) -> bool:
                     return True
             case ev.ToolFinished(progress="new") if not _is_a_transfer(event.tool):
                 return False
-            case ev.QuestionAnswered():
+            case ev.QuestionAnswered() | ev.Steered():
                 return False
     return False
 
