@@ -360,19 +360,26 @@ class Agent:
         if library and self._has_all_tools:
             check_library(library, [each.spec for each in self._registry])
         self._library = library
+        self._listed: list[Tool] | None = None
+        self._checked_tools = self._registry
         self._with_routines: Registry | None = None
 
     async def _load_tools(self) -> Registry:
         if self._has_all_tools:
             return self._registry
         groups = [[each] if isinstance(each, Tool) else await each.list_tools() for each in self._sources]
-        tools = Registry(each for group in groups for each in group)
-        check_library(self._library, [each.spec for each in tools])
-        return tools
+        listed = [each for group in groups for each in group]
+        if listed != self._listed:  # A server gives the same objects until its tools change.
+            tools = Registry(listed)
+            check_library(self._library, [each.spec for each in tools])
+            self._listed = listed
+            self._checked_tools = tools
+            self._with_routines = None
+        return self._checked_tools
 
     def _add_routines(self, tools: Registry, library: Library) -> Registry:
         """The agent's own tools and routines are joined once, since there may be hundreds."""
-        if tools is not self._registry or library is not self._library:
+        if tools is not self._checked_tools or library is not self._library:
             return with_routines(tools, library)
         self._with_routines = self._with_routines or with_routines(tools, library)
         return self._with_routines

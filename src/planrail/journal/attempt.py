@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 
@@ -41,6 +41,8 @@ class Attempt:
         self.epoch = 0
         self.events: list[Event] = []
         """Everything stored before this claim."""
+        self.answers_since: list[Event] | None = None
+        """What has followed the events that its claimant knew, if that is nothing but answers."""
         self.requests = RequestWriter()
         self._database = database
         self._heartbeat = heartbeat
@@ -128,7 +130,7 @@ class Attempt:
 
     async def start_over(self) -> None:
         """Read the run's events again, and go on holding it, after its end was `Outdated`."""
-        self._start_from(await self._database.transact(partial(rows.read_events, run_id=self.run_id), "read"))
+        await self.read_again()
         self._start_listening()
 
     def _start_from(self, events: list[Event]) -> None:
@@ -181,7 +183,7 @@ class Attempt:
         if self._number % fulltext.RUNS_PER_BATCH == 0:
             await fulltext.index_recent(self._database, self._number)
 
-    async def begin(self, *, force: bool) -> None:
+    async def begin(self, *, force: bool, known: Sequence[Event] = ()) -> None:
         owner = self._heartbeat.owner
 
         def work(sql: Sql) -> bool:
@@ -194,10 +196,11 @@ class Attempt:
                     f"it with `planrail cancel {self.run_id}`. If that machine is down, try again in "
                     f"{leases.LEASE_SECONDS:.0f} seconds."
                 )
-            self._start_from(rows.read_events(sql, self.run_id))
-            self.requests = RequestWriter(self.events)
-            if isinstance(started := self.events[0], RunStarted) and started.earlier:
-                self.requests.borrow_from(rows.first_replies(sql, started.earlier[-1]), started.earlier)
+            self.answers_since = _answers_since(sql, known[-1]) if known else None
+            if self.answers_since is None:
+                self._read_run(sql)
+            else:
+                self._start_from([*known, *self.answers_since])
             self.epoch, self._claimed_at = run.epoch + 1, run.summary.last_seq
             self._number = run.number
             self._status_before = "interrupted" if run.summary.status == "running" else run.summary.status
@@ -220,6 +223,16 @@ class Attempt:
         self._start_listening()
         if cancelling:  # The last owner died before it could obey.
             self.notice_cancel()
+
+    async def read_again(self) -> None:
+        await self._database.transact(self._read_run, "read")
+
+    def _read_run(self, sql: Sql) -> None:
+        self.answers_since = None
+        self._start_from(rows.read_events(sql, self.run_id))
+        self.requests = RequestWriter(self.events)
+        if isinstance(started := self.events[0], RunStarted) and started.earlier:
+            self.requests.borrow_from(rows.first_replies(sql, started.earlier[-1]), started.earlier)
 
     @property
     def _identity(self) -> tuple[str, int, str]:
@@ -257,3 +270,10 @@ class Attempt:
 
 def _count_steers(events: list[Event]) -> int:
     return sum(isinstance(event, Steered) for event in events)
+
+
+def _answers_since(sql: Sql, ended: Event) -> list[Event] | None:
+    """The end itself is read too, since the run may have been deleted and its id given to another."""
+    events = rows.read_events(sql, ended.run_id, after=ended.seq - 1)
+    is_same_run = bool(events) and (events[0].type, events[0].time) == (ended.type, ended.time)
+    return events[1:] if is_same_run and all(isinstance(each, QuestionAnswered) for each in events[1:]) else None

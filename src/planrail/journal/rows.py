@@ -6,7 +6,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 from planrail._json import Large, digest, dumps, from_data, to_data, to_json
 from planrail._phrases import phrase
@@ -23,6 +23,8 @@ from planrail.journal.view import RunState, RunView
 from planrail.results import Usage
 
 MAX_NAME_CHARS = 200
+E = TypeVar("E", bound=Event)
+
 LARGE_CHARS = 24_000
 _EXCERPT_CHARS = 8000
 _LEAST_CHARS = 200
@@ -243,6 +245,36 @@ def read_excerpts(sql: Sql, run_id: str, after: int = 0, kinds: Sequence[type[Ev
         event = _decode(run_id, seq, kind, text)
         events.append((len(text) > LARGE_CHARS and _excerpt_of(event)) or event)  # Format 1 stored no excerpts.
     return events
+
+
+def read_latest(sql: Sql, run_id: str, kind: type[E], count: int) -> list[E]:
+    """A run's last few events of one kind, in order."""
+    rows = sql(
+        "SELECT seq, type, data FROM planrail_events WHERE run_id = ? AND type = ? ORDER BY seq DESC LIMIT ?",
+        run_id,
+        kind.type,
+        count,
+    )
+    return [event for row in reversed(rows) if isinstance(event := _decode(run_id, *row), kind)]
+
+
+def read_start(sql: Sql, run_id: str) -> Event:
+    [row] = sql("SELECT seq, type, data FROM planrail_events WHERE run_id = ? AND seq = 1", run_id)
+    return _decode(run_id, *row)
+
+
+class Size(NamedTuple):
+    """In characters, roughly."""
+
+    new_events: int
+    huge_results: int
+    """All of the run's, which are stored apart from their events."""
+
+
+def size_of(sql: Sql, run_id: str, after: int) -> Size:
+    [(chars,)] = sql("SELECT sum(length(data)) FROM planrail_events WHERE run_id = ? AND seq > ?", run_id, after)
+    [(pieces,)] = sql("SELECT count(*) FROM planrail_pieces WHERE run_id = ?", run_id)
+    return Size(int(chars or 0), pieces * _PIECE_CHARS)
 
 
 def first_replies(sql: Sql, run_id: str) -> list[Event]:

@@ -7,7 +7,7 @@ import secrets
 import threading
 import time
 import weakref
-from collections.abc import AsyncGenerator, Callable, Iterable, Mapping, Sequence
+from collections.abc import AsyncGenerator, Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import timedelta
 from functools import partial
@@ -19,6 +19,7 @@ from planrail._text import clip
 from planrail.errors import RunConflict, RunNotFound, UsageError
 from planrail.events import Event, RunForked, RunStarted, RunUndone, ToolStarted, UndoEnded, UndoStarted
 from planrail.journal import family, fulltext, leases, rows
+from planrail.journal.abridged import read_abridged
 from planrail.journal.attempt import Attempt
 from planrail.journal.database import Database, Sql
 from planrail.journal.family import KEEP, events_for_fork
@@ -29,6 +30,7 @@ from planrail.journal.requests import RequestReader
 from planrail.journal.routine_uses import Uses, count_uses
 from planrail.journal.rows import MAX_NAME_CHARS, RunSummary, check_name, storable
 from planrail.journal.schema import FIRST_WITH_USERS, stored_version
+from planrail.journal.shelf import SHELF
 from planrail.journal.sqlite import MEMORY, SqliteDatabase
 from planrail.journal.steering import new_steer, store_steer
 from planrail.journal.undoing import UNDO_ID_PREFIX, is_midway, unfinished_undo
@@ -78,22 +80,28 @@ class Journal:
         run_id: str,
         *,
         force: bool = False,
+        known: Sequence[Event] = (),
         on_cancel: Callable[[], None] | None = None,
         on_lost: Callable[[], None] | None = None,
     ) -> Attempt:
         """Start driving a run under a new epoch. Raises `RunConflict` if a live owner has it, unless `force`.
 
         The callbacks run on this loop, within about a second of a `cancel` or a takeover anywhere.
+        `known` are the run's events up to an end, which are not read again if only answers have followed.
         """
         if self._heartbeat.owner != leases.this_process():  # We are the child of a fork.
             self._heartbeat = Heartbeat(self._database)
         attempt = Attempt(self._database, self._heartbeat, run_id, on_cancel, on_lost)
-        await attempt.begin(force=force)
+        await attempt.begin(force=force, known=known)
         return attempt
 
     async def events(self, run_id: str, *, after: int = 0, user: Whose = ANYONE) -> list[Event]:
         """A run's events in order, from the one after seq `after`. Raises `RunNotFound`."""
         return await self._database.transact(lambda sql: rows.read_events(sql, run_id, after, user), "read")
+
+    async def _abridged(self, run_id: str, names: Collection[str] = (), *, user: Whose = ANYONE) -> list[Event]:
+        """The events that tell a run's status and open questions, and check answers to the questions `names`."""
+        return await self._database.transact(lambda sql: read_abridged(sql, run_id, names, user), "read")
 
     async def _requests(self, run_id: str, *, user: Whose = ANYONE) -> RequestReader:
         """A run's model calls, with what each was sent."""
@@ -253,7 +261,7 @@ class Journal:
 
         def work(sql: Sql) -> None:
             run = rows.get_run(sql, run_id, lock=True, user=user)
-            events = rows.read_events(sql, run_id)
+            events = read_abridged(sql, run_id, answers)
             try:
                 new = answer_events(events, answers)
             except AlreadyAnswered as error:
@@ -288,6 +296,7 @@ class Journal:
                 rows.end_cancelled(sql, run_id)
 
         await self._database.transact(work, "durable")
+        SHELF.clear(self, [run_id])
         if (agent := self._agents.pop(run_id, None)) and await self._owes_rollback(run_id):
             with suppress(RunConflict):  # Another process is at it.
                 await agent.resume(run_id)
@@ -330,6 +339,7 @@ class Journal:
             raise UsageError("An age cannot be negative. Use timedelta(0) to delete every run.")
         named = sorted({ids} if isinstance(ids, str) else set(ids))
         count = await self._database.transact(partial(_delete_named, named, user), "write") if named else 0
+        SHELF.clear(self, named)
         if older_than is not None:
             cutoff = time.time() - older_than.total_seconds()
             position: int | None = 0
@@ -344,6 +354,7 @@ class Journal:
 
     def close(self) -> None:
         """Give up the connections, as happens at exit. Using the journal again opens new ones."""
+        SHELF.clear(self)
         self._database.close()
 
     async def _insert(

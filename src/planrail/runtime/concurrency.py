@@ -3,6 +3,7 @@
 import asyncio
 from collections import deque
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping, Sequence
+from contextvars import copy_context
 from inspect import isawaitable
 from typing import Any, TypeVar
 from weakref import WeakSet
@@ -39,30 +40,67 @@ async def together(work: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
     if len(pending) == 1:
         return [await pending[0]]
     outcomes: list[Any] = await asyncio.gather(*map(start_task, pending), return_exceptions=True)
+    _raise_what_matters_most(outcomes)
+    return outcomes
+
+
+def _raise_what_matters_most(outcomes: Sequence[object]) -> None:
     for kind in (asyncio.CancelledError, Stopped, Waiting, BaseException):
         for outcome in outcomes:
             if isinstance(outcome, kind):
                 raise outcome
-    return outcomes
 
 
-async def run_graph(waits_for: Mapping[str, Sequence[str]], work: Callable[[str], Awaitable[None]]) -> None:
-    """Run each node once those that it waits for have ended. One that raises holds up only what waits for it."""
-    ended = {name: asyncio.Event() for name in waits_for}
-    passed: set[str] = set()
+class Graph:
+    """Runs each node once those that it waits for have ended. One that raises holds up only what waits for it."""
 
-    async def run_node(name: str) -> None:
-        earlier = [other for other in waits_for[name] if other in ended]
-        try:
+    def __init__(self, waits_for: Mapping[str, Sequence[str]], work: Callable[[str], Awaitable[None]]) -> None:
+        self._work = work
+        self._places = {name: place for place, name in enumerate(waits_for)}
+        self._missing = {name: waits_for.keys() & earlier for name, earlier in waits_for.items()}
+        self._followers: dict[str, list[str]] = {name: [] for name in waits_for}
+        for name, earlier in self._missing.items():
             for other in earlier:
-                await ended[other].wait()
-            if passed.issuperset(earlier):
-                await work(name)
-                passed.add(name)
-        finally:
-            ended[name].set()
+                self._followers[other].append(name)
+        self._due = [name for name, earlier in self._missing.items() if not earlier]
 
-    await together(run_node(name) for name in waits_for)
+    async def run(self) -> None:
+        """If this raises, the next call starts again from the nodes that raised."""
+        if len(self._places) == len(self._due) == 1:
+            await self._work(self._due[0])
+            return
+        context = copy_context()
+        running: set[asyncio.Task[None]] = set()
+        errors: dict[str, BaseException] = {}
+        cancellations: list[BaseException] = []
+
+        def start(name: str) -> None:
+            task = context.run(start_task, run_node(name))
+            running.add(task)
+            task.add_done_callback(running.discard)
+
+        async def run_node(name: str) -> None:
+            try:
+                await self._work(name)
+            except BaseException as error:
+                errors[name] = error
+                return
+            for follower in self._followers[name]:
+                self._missing[follower].remove(name)
+                if not (self._missing[follower] or cancellations):
+                    start(follower)
+
+        for name in self._due:
+            start(name)
+        while running:
+            try:
+                await asyncio.wait(running)
+            except asyncio.CancelledError as cancellation:
+                cancellations.append(cancellation)
+                for task in running:
+                    task.cancel()
+        self._due = sorted(errors, key=self._places.__getitem__)
+        _raise_what_matters_most([*cancellations, *(errors[name] for name in self._due)])
 
 
 class Gate:

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
@@ -26,14 +26,18 @@ from planrail.journal import Attempt, Journal
 from planrail.journal.attempt import Outdated
 from planrail.journal.ledger import note_side_effects
 from planrail.journal.questions import answer_events
+from planrail.journal.shelf import SHELF
 from planrail.journal.undoing import ROLLBACK, cannot_build_on, is_closed, needs_rollback, unfinished_undo
 from planrail.results import Finding, Result, Status
 from planrail.runtime.conclusion import Outcome
 from planrail.runtime.concurrency import start_task
 from planrail.runtime.endings import found_anything, partial_report, rejection_report
+from planrail.runtime.kept import KeptAttempt, Premises
 from planrail.runtime.limits import Limits
 from planrail.runtime.listeners import OnEvent, notify, observers
 from planrail.runtime.outputs import OutputType
+from planrail.runtime.pausing import Pausable
+from planrail.runtime.programs.pinning import pin_named
 from planrail.runtime.scope import Scope, Setup
 from planrail.runtime.session import Turn, load_turns, stored_result, with_history
 from planrail.runtime.state import Ask, State
@@ -50,7 +54,7 @@ _UNLIMITED = Limits(tool_calls=None, seconds=None)
 """For undos. There is at most one for each write, and a run that has used up its limits must still be undone."""
 
 T = TypeVar("T")
-Job = Callable[[Scope, OutputType | None], Awaitable[Outcome]]
+Job = Callable[[Scope, OutputType | None], Coroutine[Any, Any, Outcome]]
 Prepare = Callable[[Sequence[ev.Event]], Awaitable[tuple[Setup, Job]]]
 
 
@@ -67,14 +71,29 @@ class Driver:
     output: Any = None
     offline: bool = False
     _state: State | None = None
+    _kept: KeptAttempt | None = None
+    """The strategy at work, or paused. It is dropped at the end of `drive`, unless it has been put on the shelf."""
     _is_rolling_back: bool = False
     _early_stop: BaseException | None = None
 
     async def drive(self, run_id: str, answers: Mapping[str, Any], *, force: bool = False) -> Result:
+        self._kept = None if self.offline else SHELF.take(self.journal, run_id, KeptAttempt)
+        try:
+            return await self._claim_and_drive(run_id, answers, force=force)
+        finally:
+            self._drop_kept()
+
+    def _drop_kept(self) -> None:
+        if self._kept:
+            self._kept.drop()
+            self._kept = None
+
+    async def _claim_and_drive(self, run_id: str, answers: Mapping[str, Any], *, force: bool) -> Result:
         taken_over = RunConflict(f"Another process took over the run {run_id!r}. See `planrail show {run_id}`.")
         attempt = await self.journal._claim(
             run_id,
             force=force,
+            known=self._kept.events if self._kept else (),
             on_cancel=self._cancel,
             on_lost=lambda: self._abort(taken_over),
         )
@@ -108,7 +127,7 @@ class Driver:
         started = attempt.events[0]
         assert isinstance(started, ev.RunStarted)
         output_type = OutputType.of_run(started, self.output)
-        new_answers = answer_events(attempt.events, answers) if answers else []
+        new_answers = await self._answer_events(attempt, answers)
         if self._is_final(started, attempt.events):
             result = await stored_result(self.journal, attempt.events)
             if output_type and result.status == "completed":
@@ -118,15 +137,42 @@ class Driver:
         setup, job = await self.prepare(attempt.events)
         rollback = unfinished_undo(attempt.events) if started.atomic else None
         limits = _UNLIMITED if rollback or started.undoes else self.limits
-        state = self._new_state(attempt, await self._earlier_turns(started), setup, limits)
+        earlier = await self._earlier_turns(started)
+        premises = Premises(setup=setup, limits=limits, output=self.output, earlier=earlier)
+        kept = await self._take_up(attempt, premises)
+        state = self._state = kept.scope.state if kept else self._new_state(attempt, earlier, setup, limits)
         if rollback:
             await self._open(state, attempt, setup, new_answers)
             return await self._roll_back(Scope(state, setup), attempt, rollback)
         state.stop = self._early_stop
         await _require_inherited_writes(state)
         await self._open(state, attempt, setup, new_answers)
+        if kept:
+            return await self._supervise(kept.scope, attempt, kept.work)
         scope = Scope(state, replace(setup, history=tuple(started.history or state.history)))
-        return await self._supervise(scope, attempt, job(scope, output_type))
+        work = job(scope, output_type)
+        if self.offline or started.undoes or not _has_waited(attempt):
+            return await self._supervise(scope, attempt, work)
+        self._kept = KeptAttempt(scope, Pausable(work), premises)
+        return await self._supervise(scope, attempt, self._kept.work)
+
+    async def _answer_events(self, attempt: Attempt, answers: Mapping[str, Any]) -> list[ev.Event]:
+        if not answers:
+            return []
+        is_read_whole = attempt.answers_since is None
+        events = attempt.events if is_read_whole else await self.journal._abridged(attempt.run_id, answers)
+        return answer_events(events, answers)
+
+    async def _take_up(self, attempt: Attempt, premises: Premises) -> KeptAttempt | None:
+        """The attempt that this process left paused, if a replay would only bring the run back to where that is."""
+        kept = self._kept
+        if kept and attempt.answers_since is not None:
+            if kept.premises.hold_for(premises):
+                kept.scope.state.pass_to(attempt, attempt.answers_since, ask=self.ask, on_event=self.on_event)
+                return kept
+            await attempt.read_again()
+        self._drop_kept()
+        return None
 
     def _is_final(self, started: ev.RunStarted, events: list[ev.Event]) -> bool:
         """Whether a resume only gives the stored result. Raises `UsageError` if it cannot even do that."""
@@ -183,7 +229,7 @@ class Driver:
 
     async def _supervise(self, scope: Scope, attempt: Attempt, work: Awaitable[Outcome]) -> Result:
         state = scope.state
-        task = start_task(_caught(state, work), ordered=True)
+        task = start_task(_caught(state, _pinning(scope, work)), ordered=True)
         try:
             outcome = await asyncio.shield(task)
         except asyncio.CancelledError as cancellation:
@@ -210,7 +256,14 @@ class Driver:
         may_retry = not (isinstance(outcome, Stopped | ModelError | ReplayError) or state.started.undoes)
         if ended.status in ("partial", "failed") and may_retry:
             ended.retry = state.retries.keys_to_retry(state.events)
-        result = await _store(state, ended, heard=_steers_allowed_for(outcome, attempt))
+        heard = _steers_allowed_for(outcome, attempt)
+        kept = self._kept
+        if kept and ended.status == "waiting" and kept.work.is_paused and await kept.catch_up():
+            result = await _store(state, ended, heard=heard, kept=kept)
+            SHELF.put(self.journal, attempt.run_id, kept)
+            self._kept = None
+            return result
+        result = await _store(state, ended, heard=heard)
         return replace(result, output=outcome.output) if isinstance(outcome, Outcome) else result
 
     async def _begin_rollback(self, scope: Scope, attempt: Attempt, ending: ev.RunEnded) -> Result:
@@ -283,6 +336,19 @@ def _steers_allowed_for(outcome: Outcome | BaseException, attempt: Attempt) -> i
     return outcome.steers if isinstance(outcome, Outcome) else None
 
 
+async def _pinning(scope: Scope, work: Awaitable[T]) -> T:
+    try:
+        return await work
+    except Waiting:
+        await pin_named(scope)
+        raise
+
+
+def _has_waited(attempt: Attempt) -> bool:
+    """Most runs wait once if at all, and keeping those would cost more than their one replay."""
+    return any(isinstance(event, ev.RunEnded) and event.status == "waiting" for event in reversed(attempt.events))
+
+
 async def _require_inherited_writes(state: State) -> None:
     """A fork's source may have been undone since the fork was made."""
     if state.view.forked:
@@ -314,10 +380,10 @@ def _ending(state: State, outcome: Outcome | BaseException, *, can_go_on: bool =
     return ended
 
 
-async def _store(state: State, ended: ev.RunEnded, *, heard: int | None = None) -> Result:
+async def _store(state: State, ended: ev.RunEnded, *, heard: int | None = None, kept: KeptAttempt | None = None) -> Result:
     ended.usage = state.budget.with_time(state.view.usage)
     await state.append(ended, heard=heard)
-    result = state.view.result
+    result = kept.result_of(ended) if kept else state.view.result
     assert result is not None
     return with_history(result, state.started, state.history)
 

@@ -114,7 +114,7 @@ class Budget:
         self._on_timeout: Callable[[Stopped], None] | None = None
         # Calls count when they start, so that parallel branches cannot all take the last one.
         self._model_calls = spent.model_calls
-        self._tool_calls = proposed_calls
+        self.tool_calls_taken = proposed_calls
         self._tokens = spent.input_tokens + spent.output_tokens
         self._cost = cost
 
@@ -124,7 +124,7 @@ class Budget:
 
     @property
     def tool_calls_left(self) -> float:
-        return math.inf if self.limits.tool_calls is None else max(self.limits.tool_calls - self._tool_calls, 0)
+        return math.inf if self.limits.tool_calls is None else max(self.limits.tool_calls - self.tool_calls_taken, 0)
 
     def require_room_for(self, tool_calls: int) -> None:
         """Stop before a batch of writes that the limit would cut short."""
@@ -142,9 +142,9 @@ class Budget:
         self._model_calls += 1
 
     def take_tool_call(self) -> None:
-        self._require("tool_calls", self._tool_calls)
+        self._require("tool_calls", self.tool_calls_taken)
         self._require("seconds", self._elapsed())
-        self._tool_calls += 1
+        self.tool_calls_taken += 1
 
     def spend(self, tokens: int, cost: float) -> None:
         self._tokens += tokens

@@ -15,7 +15,7 @@ from planrail.events import StrategyChosen, SubtaskChanged, Thought, TodosChange
 from planrail.messages import Document, Image, Message, ModelReply, ModelRequest, ToolCall, ToolSpec
 from planrail.results import Finding, QuestionKind
 from planrail.runtime.code_calls import call_from_code
-from planrail.runtime.concurrency import maybe_await, run_graph
+from planrail.runtime.concurrency import Graph, maybe_await
 from planrail.runtime.limits import Limits
 from planrail.runtime.model_calls import call_model, catalogue, tools_for
 from planrail.runtime.offers import Offer as Offer
@@ -294,7 +294,7 @@ class Run:
             finally:
                 branch.reset(token)
 
-        await run_graph(waits_for, run_branch)
+        await Graph(waits_for, run_branch).run()
         return results
 
 

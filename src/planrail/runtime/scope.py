@@ -139,6 +139,13 @@ class Scope:
         self._uses[name] += 1
         return _keys.child(self.path, name, self._uses[name] - 1)
 
+    def keys_used(self) -> Counter[str]:
+        return self._uses.copy()
+
+    def rewind(self, keys_used: Counter[str]) -> None:
+        """Give out the same keys again, for a replay of the effects since."""
+        self._uses = keys_used
+
     def has_stored_effects_ahead(self) -> bool:
         """Whether an earlier attempt got further in this scope than this one has yet."""
         steps = (_keys.step_below(event.key, self.path) for event in self.state.events)

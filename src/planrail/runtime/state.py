@@ -147,6 +147,8 @@ class State:
         self._under: defaultdict[str, list[ev.Event]] = defaultdict(list)
         self._deferred: list[ev.Event] = []
         self._forked_at = 0
+        self.finished_calls = 0
+        """Those that count against the limit."""
         self.findings: dict[str, Finding] = {}
         """Those raised along the way, by message."""
         self.retries = Retries()
@@ -163,10 +165,22 @@ class State:
             self.knowledge.evidence.add_assistant(turn.answer)
         for event in attempt.events:
             self._absorb(event, stored=True)
-        proposed = sum(
-            isinstance(event, ev.ToolFinished) and not _keys.is_rehearsed_read(event.key) for event in attempt.events
-        )
-        self.budget = Budget(limits, self.view.usage, self.view.known_cost, proposed, chinese=self.chinese)
+        self.budget = Budget(limits, self.view.usage, self.view.known_cost, self.finished_calls, chinese=self.chinese)
+
+    def pass_to(
+        self, attempt: Attempt, answers: Sequence[ev.Event], *, ask: Ask | None, on_event: OnEvent | None
+    ) -> None:
+        """Go on under a new claim after a pause, perhaps on another event loop. `answers` were stored meanwhile."""
+        attempt.requests = self.requests
+        self._attempt = attempt
+        self.ask = ask
+        self._on_event = on_event
+        self.asking = asyncio.Lock()
+        self.settling.clear()
+        self.held.clear()
+        self.open_questions.clear()
+        for event in answers:
+            self._absorb(event, stored=True)
 
     def say(self, key: str, /, **values: object) -> str:
         return phrase(key, self.chinese, **values)
@@ -270,6 +284,8 @@ class State:
         self._stored[event.type, event.key] = event
         if isinstance(event, ev.ToolStarted):
             self._under[event.key].append(event)
+        elif isinstance(event, ev.ToolFinished):
+            self.finished_calls += not _keys.is_rehearsed_read(event.key)
         elif isinstance(event, ev.QuestionAsked):
             self._under[_keys.parent(event.key)].append(event)
         elif isinstance(event, ev.FindingRaised):

@@ -13,6 +13,7 @@ from planrail.messages import Message, ModelReply, ModelRequest, ToolCall, ToolS
 from planrail.results import Finding
 from planrail.runtime.context_window import READ_RESULT
 from planrail.runtime.model_calls import FIND_TOOLS, call_model
+from planrail.runtime.pausing import pausing
 from planrail.runtime.prompts import system_message
 from planrail.runtime.scope import Scope
 from planrail.runtime.tool_calls import call_tools
@@ -66,7 +67,7 @@ async def send(scope: Scope, request: ModelRequest, *, planning: bool = False, h
 
 
 async def run_calls(scope: Scope, calls: Sequence[ToolCall]) -> list[Message]:
-    results = await call_tools(scope, tuple(calls))
+    results = await pausing(scope, partial(call_tools, scope, tuple(calls)), has_siblings=len(calls) > 1)
     return [_observe(scope, call, finished) for call, finished in zip(calls, results, strict=True)]
 
 

@@ -93,7 +93,10 @@ class Session:
                 self._stop_worker()
                 _POOL.leave(self)
 
-        await _off_loop(leave)
+        if not isinstance(sys.exception(), GeneratorExit):
+            await _off_loop(leave)
+        elif _Pool._process == os.getpid():  # A paused run is being dropped, with no event loop to wait on.
+            leave()
 
     def move_out(self) -> None:
         """Give up the worker. The caller holds `lock`."""

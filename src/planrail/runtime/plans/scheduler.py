@@ -12,8 +12,9 @@ from planrail.conversation import describe_call
 from planrail.errors import Incomplete, PlanError, Rejected, ToolError
 from planrail.events import StepChanged, StepState, enclosing
 from planrail.plans import Plan, Step, referenced
-from planrail.runtime.concurrency import run_graph
+from planrail.runtime.concurrency import Graph
 from planrail.runtime.endings import declined_under
+from planrail.runtime.pausing import pausing
 from planrail.runtime.plans.items import ItemsDeclined
 from planrail.runtime.plans.steps import StepWork
 from planrail.runtime.scope import Scope
@@ -153,13 +154,14 @@ class Scheduler:
         asking = [step.id for step in steps.values() if self._may_ask(step, approved)]
         unasked = [step.id for step in steps.values() if self._may_write(step) and step.id not in asking]
         order = _behind_questions(order, asking, unasked)
-        scopes = {name: self.scope.child(f"step:{name}") for name in steps}
-        self._step_scopes = {scope.path for scope in scopes.values()}
+        paths = {name: self.scope.key(f"step:{name}") for name in steps}
+        self._step_scopes = set(paths.values())
 
         async def run_step(name: str) -> None:
-            await self._run_step(scopes[name], steps[name], order[name], approved=name in approved)
+            await self._run_step(self.scope.at(paths[name]), steps[name], order[name], approved=name in approved)
 
-        await run_graph({name: order[name] for name in steps}, run_step)
+        graph = Graph({name: order[name] for name in steps}, run_step)
+        await pausing(self.scope, graph.run, has_siblings=not _is_one_call(list(steps.values())))
 
     async def _run_step(self, scope: Scope, step: Step, earlier: Sequence[str], *, approved: bool) -> None:
         async def announce(state: StepState, detail: str = "", unexpected: str = "") -> None:
@@ -249,6 +251,11 @@ class Scheduler:
 def action(step: Step) -> Step:
     """What a step does, whatever it is called, waits for or expects."""
     return replace(step, id="", after=(), expect=None, description=step.description if step.is_open else "")
+
+
+def _is_one_call(steps: Sequence[Step]) -> bool:
+    """As the plan that runs a routine is. A step that a model fills in may turn out to be several."""
+    return len(steps) == 1 and steps[0].for_each is None and steps[0].args is not None
 
 
 def _order(steps: Sequence[Step], is_barrier: Callable[[Step], bool]) -> dict[str, list[str]]:

@@ -12,6 +12,7 @@ from planrail.conversation import describe_call
 from planrail.errors import Rejected, Stopped
 from planrail.events import ValueRecorded
 from planrail.questions.kinds import BatchApproval, ShownCall
+from planrail.runtime.pausing import pausing
 from planrail.runtime.programs.calls import Bound, Calls, name_of
 from planrail.runtime.programs.output import MAX_LISTED_WRITES
 from planrail.runtime.programs.rehearsal import Gap, Handover, Reach, Rehearsal, Rehearsed
@@ -122,8 +123,9 @@ class Batch:
         scope = self._scope
         state = scope.state
         subject = _ProgramApproval(calls=writes, program=self.source, gaps=gaps or {})
+        text = self._text(subject, sentences)
         try:
-            verdict = await approve(scope, partial(scope.key, "review"), self._text(subject, sentences), subject)
+            verdict = await pausing(scope, partial(approve, scope, partial(scope.key, "review"), text, subject))
         except Withdrawn:
             self._expect(writes)
             raise SentBack(_WITHDRAWN, None, "refused") from None

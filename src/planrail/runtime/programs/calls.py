@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from planrail import _keys
@@ -10,6 +10,7 @@ from planrail._json import as_text, digest, jsonable
 from planrail.errors import ToolError
 from planrail.events import RoutineCalled, ToolFinished, ToolStarted
 from planrail.messages import ToolCall
+from planrail.runtime.pausing import pausing
 from planrail.runtime.programs.ask_model import ask_model
 from planrail.runtime.programs.computed import Computed
 from planrail.runtime.programs.routines import Routines
@@ -127,7 +128,7 @@ class Calls:
         await self.computed.store(scope)
         if caller.repeats == "meant":  # A loop may be polling, so it gets no remembered result.
             scope.state.knowledge.calls.forget_results()
-        return await call_tool(scope, ToolCall(call.tool.name, call.args), caller, consent)
+        return await pausing(scope, partial(call_tool, scope, ToolCall(call.tool.name, call.args), caller, consent))
 
     async def enter_routine(self, scope: Scope, call: Call) -> tuple[RoutineCalled, dict[str, Any]]:
         """The call's event, and the arguments that the routine's body is then run with."""
@@ -136,7 +137,7 @@ class Calls:
         return self.routines.enter(call)
 
     async def ask(self, scope: Scope, text: str) -> Any:
-        return jsonable((await ask_user(scope, text, "value", {})).answer)
+        return jsonable((await pausing(scope, partial(ask_user, scope, text, "value", {}))).answer)
 
     async def ask_model(self, scope: Scope, query: ModelQuery) -> list[Any]:
         answers = await ask_model(scope, query)
