@@ -44,6 +44,7 @@ class Shelf:
             if not self._is_watched:
                 threading.Thread(target=self._watch, name="planrail-shelf", daemon=True).start()
                 self._is_watched = True
+            self._changed.notify()
         _drop(surplus)
 
     def take(self, journal: object, run_id: str, kind: type[K]) -> K | None:
