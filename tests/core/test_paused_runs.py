@@ -236,6 +236,29 @@ async def test_a_newer_turn_still_withdraws_the_approval(bank):
     assert bank.paid == FIVE[:2]
 
 
+async def test_a_steer_from_elsewhere_withdraws_the_approval(bank):
+    agent, _ = await bank.paused()
+    await bank.elsewhere("unused").steer("r", "Pay no more.")
+
+    assert (await agent.resume("r")).output == "Stopped."
+    assert bank.paid == FIVE[:2]
+
+
+@pytest.mark.parametrize(("rows", "copies"), [(10, [True] * 5), (10_000, [True, True, True, False, True])])
+async def test_much_data_is_not_copied_for_each_write_that_comes_alone(bank, rows, copies):
+    data = f"data = [{{'text': f'row {{n}}'}} for n in range({rows})]\n"
+    agent = bank.agent(program(f"{data}{CHAIN}for row in ['REF-0', 'REF-7']:\n    pay(row, 12)\n"))
+    asked = []
+
+    await agent.run(f"{TASK} And REF-7.", ask=lambda question: asked.append(question.data) or True)
+
+    reasons = [[gap["reason"] for gap in each.get("incomplete", ())] for each in asked]
+    assert ["unseen" not in each for each in reasons[:5]] == copies
+    listed = [[made["args"]["row"] for made in each["calls"]] for each in asked]
+    assert listed == [["INV-0", "REF-0", "REF-7"], *([row] for row in FIVE[1:])]
+    assert bank.paid == [*FIVE, "REF-0", "REF-7"]
+
+
 async def test_another_agent_resumes_with_its_own_tools_and_limits(bank):
     agent, result = await bank.paused("loop")
     other = Bank(bank.folder)

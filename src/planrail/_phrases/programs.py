@@ -21,6 +21,10 @@ PHRASES = {
         "Its writes keep turning out otherwise than foreseen, so those from line {line} on are asked about later.",
         "它的写操作屡次与预计的不同，因此从第 {line} 行起的写操作会另行询问。",
     ),
+    "gap_unseen": (
+        "It may make other writes after this one in line {line}. Those are asked about later.",
+        "在第 {line} 行的这个写操作之后，它还可能执行其他写操作。届时会另行询问。",
+    ),
     "gap_delegates": (
         "It may make other writes, since line {line} hands a task to another agent. Those are asked about later.",
         "它还可能执行其他写操作，因为第 {line} 行把任务交给了另一个智能体。届时会另行询问。",

@@ -37,7 +37,6 @@ from planrail.runtime.limits import Limits
 from planrail.runtime.listeners import OnEvent, notify, observers
 from planrail.runtime.outputs import OutputType
 from planrail.runtime.pausing import Pausable
-from planrail.runtime.programs.pinning import pin_named
 from planrail.runtime.scope import Scope, Setup
 from planrail.runtime.session import Turn, load_turns, stored_result, with_history
 from planrail.runtime.state import Ask, State
@@ -229,7 +228,7 @@ class Driver:
 
     async def _supervise(self, scope: Scope, attempt: Attempt, work: Awaitable[Outcome]) -> Result:
         state = scope.state
-        task = start_task(_caught(state, _pinning(scope, work)), ordered=True)
+        task = start_task(_caught(state, work), ordered=True)
         try:
             outcome = await asyncio.shield(task)
         except asyncio.CancelledError as cancellation:
@@ -336,14 +335,6 @@ def _steers_allowed_for(outcome: Outcome | BaseException, attempt: Attempt) -> i
     return outcome.steers if isinstance(outcome, Outcome) else None
 
 
-async def _pinning(scope: Scope, work: Awaitable[T]) -> T:
-    try:
-        return await work
-    except Waiting:
-        await pin_named(scope)
-        raise
-
-
 def _has_waited(attempt: Attempt) -> bool:
     """Most runs wait once if at all, and keeping those would cost more than their one replay."""
     return any(isinstance(event, ev.RunEnded) and event.status == "waiting" for event in reversed(attempt.events))
@@ -380,7 +371,9 @@ def _ending(state: State, outcome: Outcome | BaseException, *, can_go_on: bool =
     return ended
 
 
-async def _store(state: State, ended: ev.RunEnded, *, heard: int | None = None, kept: KeptAttempt | None = None) -> Result:
+async def _store(
+    state: State, ended: ev.RunEnded, *, heard: int | None = None, kept: KeptAttempt | None = None
+) -> Result:
     ended.usage = state.budget.with_time(state.view.usage)
     await state.append(ended, heard=heard)
     result = kept.result_of(ended) if kept else state.view.result

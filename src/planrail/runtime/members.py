@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, Protocol
 
 from planrail.errors import Incomplete, UsageError, Waiting
@@ -78,11 +79,15 @@ async def work_as(
             raise Transferred
         return draft
 
+    pin = partial(pin_named, scope)
+    scope.state.before_pause.append(pin)
     try:
         return await conclude(scope, work(), output, by_model=by_model)
     except Waiting:
-        await pin_named(scope)
+        await pin()
         raise
+    finally:
+        scope.state.before_pause.remove(pin)
 
 
 async def _compute_instructions(agent: Member, scope: Scope) -> None:

@@ -72,6 +72,8 @@ async def pausing(scope: Scope, work: Callable[[], Awaitable[T]], *, has_sibling
         except Waiting:
             if not (is_first_to_wait and _is_all_that_is_under_way(scope) and _is_in_own_code()):
                 raise
+        for prepare in reversed(state.before_pause):
+            await prepare()
         state.calling.clear()  # The driver would wait for the calls that enclose this one.
         await _pause()
         scope.rewind(keys)

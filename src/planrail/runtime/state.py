@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 from typing import TypeVar
@@ -136,6 +136,8 @@ class State:
         self.held: set[str] = set()
         """The fingerprints of calls that wait for an answer."""
         self.open_questions: dict[str, Question] = {}
+        self.before_pause: list[Callable[[], Awaitable[None]]] = []
+        """What the code under way would do on a `Waiting`, which does not reach it if the run pauses."""
         self.last_exchange: tuple[ModelRequest, Message] | None = None
         self.stop: BaseException | None = None
         self.task: asyncio.Task[object] | None = None

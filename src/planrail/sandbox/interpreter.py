@@ -101,7 +101,8 @@ class Interpreter:
         """Those that are running. A rehearsal may look ahead, in a copy of its copy."""
         self._feeds = 0
         self._lines: dict[int, int] = {}
-        self._has_rehearsed = False
+        self.copied_bytes = 0
+        """The size of the latest copy."""
         self._lone_reads: Counter[int] = Counter()
         """By line, how many reads in a row had none to go with them."""
 
@@ -120,7 +121,6 @@ class Interpreter:
             await self._session.feed(_prelude(), self._variables)
         self._feeds += 1
         self._lines = program.lines
-        self._has_rehearsed = False
         self._lone_reads.clear()
         try:
             await self._drive(self._session, self._session.feed(program.code), handle)
@@ -128,7 +128,7 @@ class Interpreter:
             await self.close()
             raise
 
-    async def rehearse(self, call: Call, handle: Handler) -> int | None:
+    async def rehearse(self, call: Call, handle: Handler, *, is_first: bool = True) -> int | None:
         """Run a copy of the program from the call at which it waits. The program itself stays where it is.
 
         The copy takes no branch that depends on a `PENDING` result. If that hid a call, or may have ended the program
@@ -136,9 +136,7 @@ class Interpreter:
         line may not all come. The first rehearsal of a program goes on past such a line. A later one ends at a
         hidden call, or a loop of them would take quadratic time.
         """
-        caution: _Caution = "repeat" if self._has_rehearsed else "skip"
-        self._has_rehearsed = True
-        return await self._run_copy(call, handle, caution)
+        return await self._run_copy(call, handle, "skip" if is_first else "repeat")
 
     async def look_ahead(self, call: Call, is_read: Callable[[Call], bool], limit: int) -> list[Call]:
         """Up to `limit` reads that come next after the read at which the program waits, in order, unless one fails.
@@ -177,6 +175,7 @@ class Interpreter:
         original = self._copies[-1] if self._copies else self._session
         assert original is not None
         copy = await original.copy()
+        self.copied_bytes = copy.first_bytes
         self._copies.append(copy)
         try:
             # This answer is for `__call`, which notes that it is in a copy and makes the call again.

@@ -56,6 +56,8 @@ class Session:
         self.lock = threading.Lock()
         """Held by the thread that is using the worker."""
         self.stays_until = 0.0
+        self.first_bytes = 0
+        """For a copy, the size of the state with which it began."""
         self._policy = policy
         self._load: Step | None = None
         self._steps: list[Step] = []
@@ -79,6 +81,7 @@ class Session:
         """A session that goes on by itself from this pause."""
         copy = Session(self._policy)
         state = await self._with_worker(lambda worker: worker.dump())
+        copy.first_bytes = len(state)
         copy._load = lambda worker, _: worker.load_snapshot(state, print_callback=copy._hear)
         return copy
 

@@ -27,6 +27,7 @@ _SEEN_TO_THE_END = {"reads_after_write", "repeats", "delegates"}
 _WITHDRAWN = "The user sent a new message before they approved these writes, so none of them ran."
 _SPARE_CALLS = 100
 """Rehearsals may go through this many calls in vain, whatever the size of the program."""
+_LARGE_COPY_BYTES = 300_000
 
 
 class SentBack(Exception):
@@ -65,6 +66,8 @@ class Batch:
         self._due: dict[str, list[ShownCall]] = {}
         """By name, the writes that the program has set out to make and has not reached yet."""
         self._rehearsals = 0
+        self._lone_writes: Counter[int] = Counter()
+        """By line, how many rehearsals in a row could not see past their first write."""
         self._longest_rehearsal = 0
         self._rehearsed_calls = 0
         self.real_calls = 0
@@ -152,7 +155,9 @@ class Batch:
 
     async def _rehearse(self, call: Call) -> Rehearsed:
         scope = self._scope.child("rehearsal")
-        rehearsal = Rehearsal(scope, self._interpreter, self._calls, self.handover, self._reach(), self._resending)
+        line = call.site.line
+        reach = self._reach(line)
+        rehearsal = Rehearsal(scope, self._interpreter, self._calls, self.handover, reach, self._resending)
 
         async def run() -> Any:
             return to_data(await rehearsal.run(call))
@@ -160,15 +165,22 @@ class Batch:
         # Recorded, because a resume knows more than this moment did and might judge the values otherwise.
         found = from_data(Rehearsed, await scope.record("planrail:rehearsal", run))
         self.handover.add(found)
+        self._lone_writes[line] = self._lone_writes[line] + 1 if len(found.seen) == 1 and found.gaps else 0
         self._rehearsals += 1
         self._rehearsed_calls += found.tool_calls
         self._longest_rehearsal = max(self._longest_rehearsal, found.tool_calls)
         return found
 
-    def _reach(self) -> Reach:
-        """A loop that needs a rehearsal in each round must not pay for all its later rounds each time."""
+    def _reach(self, line: int) -> Reach:
+        """A loop that needs a rehearsal in each round must not pay for all its later rounds each time.
+
+        Nor for a copy of much data. Where a line's writes keep turning out to be alone, only its 1st, 2nd, 4th, 8th
+        and so on get one.
+        """
         if not self._rehearsals:
             return "all"
+        if self._interpreter.copied_bytes > _LARGE_COPY_BYTES and (self._lone_writes[line] + 1).bit_count() > 1:
+            return "nowhere"
         earned = 2 * (self._longest_rehearsal + self.real_calls) + _SPARE_CALLS
         return "known" if self._rehearsed_calls <= earned else "one"
 

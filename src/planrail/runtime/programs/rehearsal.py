@@ -1,6 +1,7 @@
 """Runs a copy of a program with its reads but without its writes, to find out which writes it would make."""
 
 from collections import Counter, deque
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -21,7 +22,7 @@ from planrail.sandbox.queries import ModelQuery
 
 _MAX_SAME_READS = 5
 
-Gap = Literal["needs_result", "reads_after_write", "fails", "repeats", "keeps_changing", "delegates"]
+Gap = Literal["needs_result", "reads_after_write", "fails", "repeats", "keeps_changing", "delegates", "unseen"]
 """Why a rehearsal's list may not be all the writes."""
 
 
@@ -87,8 +88,11 @@ def take_answer(answers: list[tuple[str, Any]], text: str) -> list[Any]:
     return [answers.pop(answers.index(found))[1]] if found else []
 
 
-Reach = Literal["all", "known", "one"]
-"""How far a rehearsal goes: past the calls that need a write's result, up to the first of them, or one write."""
+Reach = Literal["all", "known", "one", "nowhere"]
+"""How far a rehearsal goes: past the calls that need a write's result, up to the first of them, or one write.
+
+One that goes nowhere makes no copy, and only checks the write at which the program waits.
+"""
 
 
 class Rehearsal:
@@ -122,7 +126,11 @@ class Rehearsal:
     async def run(self, first: Call) -> Rehearsed:
         """Go on from the write at which the program waits. Raises `Stopped` if the limits leave too little for it."""
         try:
-            if undecided := await self._interpreter.rehearse(first, self._handle):
+            if self._reach == "nowhere":
+                self._note_gap("unseen", first.site.line)
+                with suppress(Halt):
+                    await self._handle(first)
+            elif undecided := await self._interpreter.rehearse(first, self._handle, is_first=self._reach == "all"):
                 self._note_gap("needs_result", undecided)
         except UnknownName as error:
             self._send_back(f"{error}. Nothing from line {first.site.line} on was run.", error.line)
