@@ -1,5 +1,6 @@
 """The default strategy: one loop, with one prefix."""
 
+import json
 from itertools import pairwise
 
 import pytest
@@ -211,3 +212,18 @@ async def test_the_model_hears_of_routines_only_where_there_are_some(tmp_path):
     plain = office.agent(None, "Hello.")
     await plain.run("Hi")
     assert "routine" not in text_of(plain.model.requests[0]).lower()
+
+
+@pytest.mark.parametrize("reason", ["Two parts.", "It is large. " * 30])
+async def test_a_long_split_after_a_read_is_not_streamed(shop, reason):
+    split = {"reason": reason, "subtasks": [{"id": name, "task": f"Describe {name} " * 20} for name in "ab"]}
+    events = []
+    await shop.agent(PRICE, split, "a", "b", "Both.").run("About the rose", on_event=events.append)
+    assert "".join(event.text for event in events if event.type == "text_delta") == "Both."
+
+
+async def test_json_that_begins_like_a_split_is_streamed_and_is_the_answer(shop):
+    wanted = json.dumps({"reason": "It is dear. " * 30, "buy": False})
+    events = []
+    result = await shop.agent(PRICE, wanted).run("Should I buy a rose? Give JSON.", on_event=events.append)
+    assert "".join(event.text for event in events if event.type == "text_delta") == wanted == result.output

@@ -3,6 +3,7 @@
 Its system prompt and its tools never change, so that an endpoint's cache serves all but the newest messages.
 """
 
+import re
 from contextlib import AsyncExitStack
 from dataclasses import replace
 from functools import partial
@@ -37,6 +38,8 @@ from planrail.strategies.subtasks import Divide, Node
 
 if TYPE_CHECKING:
     from planrail.runtime.run import Sandbox
+
+_START_OF_SPLIT = re.compile(r'\{\s*"reason"\s*:\s*"[^"]*(?:$|"\s*,\s*"subtasks")')
 
 _PROGRAM_NOT_RUN = "The program did not run, because the same reply made tool calls. Send it alone if you need it."
 _NO_SPLIT = "The task cannot be split. Do it yourself."
@@ -100,7 +103,7 @@ class _Loop:
     async def _decide(self) -> Decision:
         run = self._run
         request = replace(self._opening, messages=list(self._messages))
-        reply = await run.request(request, planning=self._is_planners_turn, hide=partial(is_for_the_strategy, run))
+        reply = await run.request(request, planning=self._is_planners_turn, hide=self._is_hidden)
         if decision := read_reply(run, reply):
             return decision
         # It is a JSON plan. One that nobody asked for is followed too, unless work has begun which it might repeat.
@@ -108,6 +111,11 @@ class _Loop:
             self._may_plan = False
             return await decide(run, self._task, run.executor(self._task), request, partial(read_any, run), reply)
         return Explore(begun=reply.message)
+
+    def _is_hidden(self, text: str) -> bool:
+        """Whether text is not for the user. A reply that streams is judged before its end."""
+        is_open_split = bool(_START_OF_SPLIT.search(text)) and text.count("{") > text.count("}")
+        return is_open_split or is_for_the_strategy(self._run, text)
 
     async def _choose(self, strategy: str, reason: str = "") -> None:
         """Tell the user how the work begins."""
