@@ -103,6 +103,17 @@ class Journal:
         """The events that tell a run's status and open questions, and check answers to the questions `names`."""
         return await self._database.transact(lambda sql: read_abridged(sql, run_id, names, user), "read")
 
+    async def _started(self, run_id: str) -> RunStarted:
+        """A run's first event alone."""
+
+        def work(sql: Sql) -> Event:
+            rows.get_run(sql, run_id)
+            return rows.read_start(sql, run_id)
+
+        started = await self._database.transact(work, "read")
+        assert isinstance(started, RunStarted)
+        return started
+
     async def _requests(self, run_id: str, *, user: Whose = ANYONE) -> RequestReader:
         """A run's model calls, with what each was sent."""
         reader = RequestReader(await self.events(run_id, user=user))
@@ -258,9 +269,17 @@ class Journal:
 
         An answer that does not suit its question raises `UsageError`. Giving the same one again has no effect.
         """
+        await self._answer(run_id, answers, user=user)
+
+    async def _answer(
+        self, run_id: str, answers: Mapping[str, Any], *, user: Whose = ANYONE, as_of: int | None = None
+    ) -> None:
+        """With `as_of`, raises `RunConflict` if the run has gone past that seq, where an id may mean a new question."""
 
         def work(sql: Sql) -> None:
             run = rows.get_run(sql, run_id, lock=True, user=user)
+            if as_of not in (None, run.summary.last_seq):
+                raise RunConflict(f"The run {run_id!r} has gone on meanwhile. Read its questions again.")
             events = read_abridged(sql, run_id, answers)
             try:
                 new = answer_events(events, answers)
