@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from planrail.events import Event, QuestionAnswered, QuestionAsked, RunEnded
+from planrail.events import Event, QuestionAnswered, QuestionAsked, RunEnded, RunForked
 from planrail.journal import rows
 from planrail.journal.database import Sql
 from planrail.journal.ownership import ANYONE, Whose
@@ -11,10 +11,10 @@ from planrail.journal.ownership import ANYONE, Whose
 def read_abridged(sql: Sql, run_id: str, names: Collection[str] = (), user: Whose = ANYONE) -> list[Event]:
     """Enough of a run's events to tell its status and open questions, and to check answers to the questions `names`.
 
-    Of a run that waits, that is its start, its last end, the questions of that end and the answers since.
+    Of a run that waits, that is its start or fork, its last end, the questions of that end and the answers since.
     In any other case it is all the events.
     """
-    rows.get_run(sql, run_id, user=user)  # An unknown run is an error, and so is another user's.
+    run = rows.get_run(sql, run_id, user=user).summary
     for ended in rows.read_latest(sql, run_id, RunEnded, 1):
         ids = {question.id for question in ended.questions}
         if ids and ids.issuperset(names):
@@ -22,5 +22,11 @@ def read_abridged(sql: Sql, run_id: str, names: Collection[str] = (), user: Whos
             since = rows.read_events(sql, run_id, after=ended.seq)
             has_only_answers = all(isinstance(each, QuestionAnswered) for each in since)
             if has_only_answers and ids == {each.question.id for each in asked}:
-                return [rows.read_start(sql, run_id), *asked, ended, *since]
+                return [*_origin(sql, run), *asked, ended, *since]
     return rows.read_events(sql, run_id)
+
+
+def _origin(sql: Sql, run: rows.RunSummary) -> list[Event]:
+    """A fork is the first turn of a session of its own, so no other run is searched for a `RunForked`."""
+    forked = rows.read_latest(sql, run.id, RunForked, 1) if run.session == run.id else []
+    return [rows.read_start(sql, run.id), *forked]

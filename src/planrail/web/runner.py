@@ -65,7 +65,7 @@ class PageRunner(Runner):
     async def answer(self, run_id: str, answers: Mapping[str, Any]) -> bool:
         """Store answers. Returns whether the run goes on here, which it does once no question is left."""
         journal = self.agent.journal
-        events = await journal.events(run_id)
+        events = await journal._abridged(run_id, answers)
         new = checked_answers(events, answers)
         before = RunView.fold(events)
         asked = open_questions(events, before, (await journal.summary(run_id)).status)
@@ -104,7 +104,8 @@ class PageRunner(Runner):
         return ours
 
     async def _view(self, run_id: str) -> RunView:
-        return RunView.fold(await self.agent.journal.events(run_id))
+        """It tells whose the run is, its status and its questions, and may lack the rest."""
+        return RunView.fold(await self.agent.journal._abridged(run_id))
 
 
 def _submission(view: RunView) -> "Submission | None":
