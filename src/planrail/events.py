@@ -408,6 +408,8 @@ class ProgramEnded(Event, name="program_ended"):
     error: str | None = None
     line: int | None = None
     """Where the error arose."""
+    raised: str | None = None
+    """The words of a `raise ValueError` in its own code, if that was the error."""
 
 
 @dataclass(kw_only=True)

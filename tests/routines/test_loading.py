@@ -137,6 +137,23 @@ async def test_the_tools_of_a_server_are_checked_once_it_lists_them(office, fold
         await agent.run("Tidy up Acme")
 
 
+async def test_routines_are_checked_again_only_when_a_servers_tools_change(office, folder):
+    listed = list(office.agent(None).tools)
+
+    class Server:
+        async def list_tools(self):
+            return listed
+
+    agent = office.agent(folder, tools=[Server()])
+    first = await agent.list_tools()
+    assert await agent.list_tools() == first
+
+    listed.remove(next(each for each in listed if each.name == "archive"))
+    for _ in range(2):
+        with pytest.raises(UsageError, match="archive, and no tool"):
+            await agent.list_tools()
+
+
 @settings(max_examples=300, derandomize=True, deadline=None)
 @given(st.data())
 def test_a_damaged_file_is_read_or_refused_in_words(data):

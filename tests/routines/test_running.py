@@ -216,9 +216,26 @@ async def test_a_no_to_its_writes_stops_the_later_writes_of_its_plan(office, fol
     assert office.writes == []
 
 
-async def test_its_own_error_is_given_as_it_was_raised(office, tmp_path):
-    source = ARCHIVE.replace("    return", '    raise ValueError("The books are closed.")\n    return')
-    (tmp_path / "mine.py").write_text(source)
+@pytest.mark.parametrize(
+    "statement",
+    [
+        'raise ValueError("The books are closed.")',
+        'if paid: raise ValueError("The books are closed.")',
+        'raise ValueError({"账簿": "The books are closed."}["账簿"]) from None',
+        'try: int("x")\n    except ValueError as error: raise ValueError("The books are closed.") from error',
+    ],
+)
+async def test_its_own_error_is_given_as_it_was_raised(office, tmp_path, statement):
+    source = ARCHIVE.replace("    return", f"    {statement}\n    return")
+    (tmp_path / "mine.py").write_text(source, "utf-8")
     agent = office.agent(tmp_path / "mine.py", call("archive_paid_invoices", customer="Acme"), "It stopped.")
     [failed, *_] = (await agent.run(TASK, ask=yes)).calls
     assert failed.message == "The books are closed. Before that it made some of its writes (2)."
+
+
+@pytest.mark.parametrize("statement", ['int("x")', 'raise ValueError(int("x"))'])
+async def test_an_error_that_it_did_not_raise_itself_has_its_type_and_line(office, tmp_path, statement):
+    (tmp_path / "mine.py").write_text(ARCHIVE.replace("    return", f"    {statement}\n    return"))
+    agent = office.agent(tmp_path / "mine.py", call("archive_paid_invoices", customer="Acme"), "It stopped.")
+    [failed, *_] = (await agent.run(TASK, ask=yes)).calls
+    assert failed.message.startswith("ValueError: invalid literal") and "(mine.py, line " in failed.message

@@ -15,6 +15,7 @@ from planrail.language.words import find_whole, fold, words
 from planrail.learning.recording import Recording
 from planrail.routines.definition import PLACEHOLDER, Definition
 from planrail.routines.parameters import as_python
+from planrail.routines.saving import free_name
 
 _NAME_WORDS = 6
 _MAX_REQUEST_CHARS = 1000
@@ -201,7 +202,7 @@ class _Lifter(ast.NodeTransformer):
         if span not in self.values:
             wanted = "day" if annotation == "date" else self._parameters.get(value) or self._field
             wanted = wanted if wanted.isidentifier() and not keyword.iskeyword(wanted) else "value"
-            self.values[span] = _Value(_free_name(wanted, self.names), annotation, value, span)
+            self.values[span] = _Value(free_name(wanted, self.names), annotation, value, span)
             self.names.add(self.values[span].name)
         return ast.Name(self.values[span].name, ast.Load())
 
@@ -261,9 +262,4 @@ def _name_for(summary: str, recording: Recording, taken: Collection[str]) -> str
     said = [each for each in words(PLACEHOLDER.sub(" ", summary)) if each.isascii() and each.isalpha() and each != "s"]
     if len(said) < 2:
         said = ["run", *words((recording.writes or recording.calls)[-1].tool if recording.calls else "program")]
-    return _free_name("_".join(said[:_NAME_WORDS]), taken)
-
-
-def _free_name(wanted: str, taken: Collection[str]) -> str:
-    names = [wanted, *(f"{wanted}_{number}" for number in range(2, len(taken) + 3))]
-    return next(name for name in names if name not in taken)
+    return free_name("_".join(said[:_NAME_WORDS]), taken)

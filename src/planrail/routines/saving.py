@@ -5,6 +5,8 @@ import codecs
 import os
 import re
 import shutil
+from collections.abc import Container
+from itertools import chain, count
 from os import PathLike
 from pathlib import Path
 
@@ -92,9 +94,14 @@ def _without_clashes(new: RoutineFile, staying: list[Part]) -> RoutineFile:
         return _without_clashes(RoutineFile("\n".join([f"from datetime import {name}", *new.lines])), staying)
     if part is None or part.is_routine:
         raise UsageError(f"That file has another meaning for the name {name}. Save the routine in a file of its own.")
-    taken = theirs.keys() | ours.keys()
-    free = next(f"{name}_{number}" for number in range(2, len(taken) + 3) if f"{name}_{number}" not in taken)
+    free = free_name(name, theirs.keys() | ours.keys())
     return _without_clashes(RoutineFile(_renamed(new, part, name, free)), staying)
+
+
+def free_name(wanted: str, taken: Container[str]) -> str:
+    """That name, or else the first of `name_2`, `name_3` and so on that is not taken."""
+    names = chain([wanted], (f"{wanted}_{number}" for number in count(2)))
+    return next(name for name in names if name not in taken)
 
 
 def _meanings(parts: list[Part]) -> dict[str, str]:

@@ -39,15 +39,14 @@ def _failure(scope: Scope) -> str:
     assert started and ended and ended.error
     why = ended.error
     starts = [(first, name) for name, first in started.routines.items() if first <= (ended.line or 0)]
-    if starts and ended.line:
+    if ended.raised:
+        why = ended.raised
+    elif starts and ended.line:
         first, name = max(starts)
         routine = scope.setup.routines[name]
         code = started.source.split("\n")[ended.line - 1].strip()
-        if code.startswith("raise ") and why.startswith("ValueError: "):
-            why = why.removeprefix("ValueError: ")
-        else:
-            line = routine.file_lines[ended.line - first]
-            why += f" ({Path(routine.file).name}, line {line})" if routine.file else f" ({name}: {clip(code, 80)})"
+        line = routine.file_lines[ended.line - first]
+        why += f" ({Path(routine.file).name}, line {line})" if routine.file else f" ({name}: {clip(code, 80)})"
     writes = [each for each in state.view.calls.values() if each.effect != "read" and _keys.is_inside(each.key, key)]
     done = sum(each.state == "done" for each in writes)
     return f"{why} {state.say('routine_wrote_first', count=done)}" if done else why

@@ -84,6 +84,8 @@ class Idioms(ast.NodeTransformer):
         match node.exc:
             case ast.Call(ast.Name("SystemExit"), [ast.Constant(int())]):  # The interpreter takes only a text.
                 node.exc = ast.Name("SystemExit", ast.Load())
+            case ast.Call(ast.Name("ValueError")):
+                node.exc = call_of("__raising", node.exc)
         return self.generic_visit(node)
 
     def visit_Starred(self, node: ast.Starred) -> ast.AST:

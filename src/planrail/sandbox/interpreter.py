@@ -53,6 +53,14 @@ class UnknownName(ProgramError):
     """A mistake that no result can be the cause of."""
 
 
+class Raised(ProgramError):
+    """The program's own `raise ValueError`, as opposed to one from something that it called."""
+
+    def __init__(self, words: str, line: int | None) -> None:
+        super().__init__(f"ValueError: {words}", line)
+        self.words = words
+
+
 class Halt(Exception):
     """Raised by a handler to end the program where it stands. It makes no more calls, and its variables stay."""
 
@@ -244,12 +252,15 @@ class Interpreter:
             kind = "MemoryError" if isinstance(cause, MemoryError) else "TimeoutError"
             limits = f"{MAX_SECONDS} seconds and {MAX_BYTES // 1_000_000} MB"
             return _Exhausted(f"{kind}: a program gets {limits}. {VARIABLES_LOST}", line)
+        line = _line_in(session.notes.get("line")) or line
+        if type(cause) is ValueError and str(cause) and "raised" in session.notes:
+            return Raised(clip(str(cause), 2000), line)
         message = str(error).removeprefix("RuntimeError: ")
         if isinstance(cause, KeyError) and "fields" in session.notes:
             message += f" (the fields are {session.notes['fields']})"
         message = advice_on(type(cause).__name__, str(cause)) or message
         mistake = UnknownName if isinstance(cause, NameError | ImportError) else ProgramError
-        return mistake(clip(message, 2000), _line_in(session.notes.get("line")) or line)
+        return mistake(clip(message, 2000), line)
 
 
 @dataclass

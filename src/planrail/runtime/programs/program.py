@@ -25,7 +25,16 @@ from planrail.runtime.scope import Scope
 from planrail.runtime.steering import STEERED
 from planrail.runtime.writes.proposal import Caller
 from planrail.sandbox.compiler import ASK_MODEL, SHOW, SLEEP, ProgramError
-from planrail.sandbox.interpreter import MAX_SLEEP, VARIABLES_LOST, Call, Halt, Interpreter, SandboxCrashed, plain
+from planrail.sandbox.interpreter import (
+    MAX_SLEEP,
+    VARIABLES_LOST,
+    Call,
+    Halt,
+    Interpreter,
+    Raised,
+    SandboxCrashed,
+    plain,
+)
 from planrail.sandbox.queries import ModelQuery
 from planrail.tools import Tool
 
@@ -65,7 +74,8 @@ class Program:
         await self._calls.computed.store(self._scope)
         ended = ProgramEnded(key=self._scope.path, printed=self._output.printed)
         if error:
-            ended = replace(ended, error=str(error), line=error.line)
+            raised = error.words if isinstance(error, Raised) else None
+            ended = replace(ended, error=str(error), line=error.line, raised=raised)
         await self._scope.state.append_once(ended)
         output = self._output.for_model(error, self._scope.excerpts.result_tokens)
         if error:
