@@ -149,6 +149,7 @@ async def test_questions_can_be_answered_one_at_a_time(shop, tab):
         page = await tab(url).run("Order 5 of rose and 5 of lily")
         rose, lily = page.interrupts
         assert (await post(url, resume=[resolved(rose, True)]))[-1]["outcome"]["interrupts"] == [lily]
+        assert (await post(url, resume=[resolved(lily, True), dismissed(lily)]))[-1]["code"] == "bad_resume"
         await page.run(resume=[resolved(rose, True), dismissed(lily)])
     assert (page.outcome, shop.orders) == ("success", ["5 rose"])
 

@@ -119,10 +119,18 @@ async def test_pictures_and_files_reach_the_model_and_come_back_to_a_new_tab(sho
     assert not of_type(fresh.events, "MESSAGES_SNAPSHOT")
 
 
-async def test_a_refused_message_does_not_block_the_next(shop, tab):
+async def test_a_picture_needs_no_words(shop, tab):
+    agent = shop.agent("A rose.")
+    async with serving(agent) as url:
+        await tab(url).run(said(with_part("image", PNG)["content"][1:]))
+    assert len(agent.model.requests[0].messages[-1].images) == 1
+
+
+@pytest.mark.parametrize("message", [with_part("audio", PNG), said("x" * 1_000_001)], ids=["audio", "long"])
+async def test_a_refused_message_does_not_block_the_next(shop, tab, message):
     async with serving(shop.agent("Hello.")) as url:
-        page = await tab(url).run(with_part("audio", PNG), may_fail=True)
-        assert "audio" in page.error
+        page = await tab(url).run(message, may_fail=True)
+        assert message["id"] in page.error
         await page.run("Hi")
     assert page.screen[-1] == "assistant: Hello."
 

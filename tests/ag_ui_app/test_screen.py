@@ -3,6 +3,8 @@
 import asyncio
 import json
 
+import pytest
+
 from planrail import Agent, Limits, tool
 from planrail.errors import ModelError
 from planrail.messages import Message, ModelReply
@@ -84,9 +86,10 @@ async def test_a_plan_shows_its_steps_and_calls(shop, tab):
     assert shop.orders == ["5 rose"]
 
 
-async def test_a_programs_calls_show_once_although_it_was_rehearsed(shop, tab):
-    program = '```python\ncost = price(item="rose")\norder(item="rose", quantity=5)\nprint(cost)\n```'
-    async with serving(shop.agent(program, "Done.", strategy="program")) as url:
+@pytest.mark.parametrize("strategy", ["program", "auto"])
+async def test_a_programs_calls_show_once_although_it_was_rehearsed(shop, tab, strategy):
+    program = '```python run\ncost = price(item="rose")\norder(item="rose", quantity=5)\nprint(cost)\n```'
+    async with serving(shop.agent(program, "Done.", strategy=strategy)) as url:
         page = await tab(url).run("Order 5 of rose")
         assert "order" in page.interrupts[0]["message"]
         await page.answer(True)
@@ -135,6 +138,25 @@ async def test_a_turn_from_another_tab_takes_its_place_in_the_thread(shop, tab):
         await tab(url).run("b")
         await page.run("c")
     assert page.screen == ["user: a", "assistant: One.", "user: b", "assistant: Two.", "user: c", "assistant: Three."]
+
+
+async def test_half_a_sentence_is_mended_although_the_thread_has_gone_on_since(shop, tab):
+    go_on = asyncio.Event()
+    agent = shop.agent(model=Streaming(["Half ", go_on, "and half."], ["Two."], ["Three."]))
+    async with serving(agent) as url:
+        page = await tab(url).run("a", leave_at="TEXT_MESSAGE_CONTENT")
+        go_on.set()
+        await until(agent, "completed")
+        await tab(url).run("b")
+        await page.run("c")
+    assert page.screen[1::2] == ["assistant: Half and half.", "assistant: Two.", "assistant: Three."]
+
+
+async def test_a_thread_of_an_agent_with_no_name_outlasts_a_change_of_its_tools(shop, tab):
+    async with serving(shop.agent("Hello.", name=None)) as url:
+        await tab(url).run("Hi")
+    async with serving(shop.agent(name=None, tools=[])) as url:
+        assert (await tab(url).run()).screen == ["user: Hi", "assistant: Hello."]
 
 
 async def test_a_failure_is_an_error_and_sending_again_goes_on_from_it(shop, tab):

@@ -11,6 +11,7 @@ from typing import Any
 from ag_ui import core
 from pydantic import BaseModel, Field
 from starlette.applications import Starlette
+from starlette.middleware import Middleware
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
@@ -18,13 +19,13 @@ from starlette.routing import Route
 from planrail._json import digest
 from planrail._secrets import error_trace
 from planrail.ag_ui.inputs import Task, context_in, page_in, read_body, read_user_screen, refuse_tools, task_in
-from planrail.ag_ui.interrupts import BadResume, interrupt_id, read_resume, repeats_an_answer, unknown
+from planrail.ag_ui.interrupts import BadResume, interrupt_id, is_a_copy, read_resume, unknown
 from planrail.ag_ui.thread import Thread
 from planrail.ag_ui.transcript import Transcript, call_asked_about, call_id
 from planrail.agent import Agent
 from planrail.errors import RunConflict, UsageError
-from planrail.events import Event, QuestionAsked, RunStarted
-from planrail.serving.callers import Identify, identify
+from planrail.events import Event, QuestionAsked
+from planrail.serving.callers import Identified, Identify, user_of
 from planrail.serving.responses import ERROR_HANDLERS, encode, event_stream, json_response
 from planrail.serving.runner import Runner, reason_for
 from planrail.serving.served_agent import ServedAgent
@@ -60,17 +61,21 @@ class _Runner(Runner):
 
 class Handler:
     def __init__(self, agent: Agent, user: Identify | None, launch: Mapping[str, Any] | None) -> None:
-        self._served = ServedAgent(agent, "ag-ui", launch)
+        # Threads last for months, so those of an agent with no name must not depend on which tools it has.
+        self._served = ServedAgent(agent, "ag-ui", launch, default_name="agent")
         self._runner = _Runner(agent)
         self._journal = agent.journal
         self._user = user
 
     def app(self) -> Starlette:
         routes = [Route("/", self._run, methods=["POST"]), Route("/cancel", self._cancel, methods=["POST"])]
-        return Starlette(routes=routes, lifespan=self._runner.lifespan, exception_handlers=ERROR_HANDLERS)
+        middleware = [Middleware(Identified, self._user)]
+        return Starlette(
+            routes=routes, middleware=middleware, lifespan=self._runner.lifespan, exception_handlers=ERROR_HANDLERS
+        )
 
     async def _cancel(self, request: Request) -> Response:
-        user = await identify(self._user, request)
+        user = user_of(request)
         thread = await self._thread(user, (await read_body(request, _Cancel)).thread_id, [])
         if thread.latest is None:
             return json_response({"status": None})
@@ -78,7 +83,7 @@ class Handler:
         return json_response({"status": (await self._journal.summary(thread.latest)).status})
 
     async def _run(self, request: Request) -> Response:
-        user = await identify(self._user, request)
+        user = user_of(request)
         given = await read_body(request, core.RunAgentInput)
         refuse_tools(given)
         thread = await self._thread(user, given.thread_id, given.messages)
@@ -90,7 +95,7 @@ class Handler:
         except BadResume as error:
             return event_stream(_only(_started(given), core.RunErrorEvent(message=str(error), code="bad_resume")))
         if tasks:
-            await self._submit(given, user, thread, tasks)
+            await self._submit(given, thread, tasks)
         if thread.latest is None:
             if given.messages and given.messages[-1].role == "tool":
                 raise UsageError("The last message is a tool's result, and this thread has no call. Send a user's.")
@@ -115,18 +120,16 @@ class Handler:
         session = self._served.session(_conversation(user, thread_id))
         return await Thread.load(self._journal, session, user, messages)
 
-    async def _submit(
-        self, given: core.RunAgentInput, user: str | None, thread: Thread, tasks: dict[str, Task]
-    ) -> None:
+    async def _submit(self, given: core.RunAgentInput, thread: Thread, tasks: dict[str, Task]) -> None:
         message = next(each for each in reversed(thread.requests()) if each.id in tasks)
         run_id = thread.run_id_for(message)
         task = sum(tasks.values(), Task())
         with suppress(RunConflict):  # The same request, sent twice at once.
             await self._served.submit(
                 task.text,
-                _conversation(user, given.thread_id),
+                _conversation(thread.user, given.thread_id),
                 id=run_id,
-                user=user,
+                user=thread.user,
                 images=task.images,
                 documents=task.documents,
                 context=context_in(given),
@@ -154,15 +157,9 @@ class Handler:
     ) -> dict[str, Task]:
         deadline = monotonic() + _ANSWER_SECONDS
         while True:
-            events = await self._journal.events(run_id)
+            events = await self._journal.events(run_id, user=thread.user)
             resume = read_resume(entries, _results_in(given, events), events, is_latest=run_id == thread.latest)
-            started = events[0]
-            assert isinstance(started, RunStarted)
-            tasks = {
-                name: task
-                for name, task in tasks.items()
-                if task.text != started.task and not repeats_an_answer(task.text, events, resume)
-            }
+            tasks = {name: task for name, task in tasks.items() if not is_a_copy(task, events, resume)}
             if resume.ends_the_run or (tasks and resume.declined and not resume.answers):
                 await self._runner.cancel(run_id)
                 return tasks
@@ -177,14 +174,14 @@ class Handler:
                     raise
                 await asyncio.sleep(0.05)
         if tasks and run_id == thread.latest:  # A new turn would stop this one before it had acted on the answers.
-            await self._runner.finish(run_id, started.user)
+            await self._runner.finish(run_id, thread.user)
         return tasks
 
     async def _stream(self, given: core.RunAgentInput, thread: Thread, transcript: Transcript) -> AsyncGenerator[bytes]:
         view = transcript.view
         next_snapshot = 0.0
         try:
-            async with aclosing(self._runner.follow(view.id, view.last_seq, view.started.user)) as batches:
+            async with aclosing(self._runner.follow(view.id, view.last_seq, thread.user)) as batches:
                 async for batch in batches:
                     chunk = b"".join(_encoded(transcript.apply(event)) for event in batch)
                     if transcript.has_withdrawn and monotonic() >= next_snapshot:

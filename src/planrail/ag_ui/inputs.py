@@ -10,6 +10,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
 from planrail._text import clip, decode
+from planrail.agent import MAX_TASK_CHARS
 from planrail.errors import ToolError, UsageError
 from planrail.messages import Document, Image
 from planrail.runtime.run import Run
@@ -18,6 +19,8 @@ from planrail.tools import tool
 
 Body = TypeVar("Body", bound=BaseModel)
 
+_NO_WORDS = "📎"
+"""A run needs a task. This stands for a picture or a file that came alone, in no language."""
 _PAGE = "ag_ui"
 """The key in `run.context` under which all that the browser says stands, so that it cannot pass for the program's."""
 
@@ -58,7 +61,7 @@ class Task:
 
     @property
     def text(self) -> str:
-        return "\n\n".join(self.words)
+        return "\n\n".join(filter(str.strip, self.words)) or _NO_WORDS
 
     def __add__(self, other: "Task") -> "Task":
         return Task(self.words + other.words, self.images + other.images, self.documents + other.documents)
@@ -67,11 +70,16 @@ class Task:
 def task_in(message: core.UserMessage) -> Task:
     """Raises `UsageError` for a part that no model could be given. No URL is fetched here."""
     task = Task()
+    name = repr(clip(message.id, 60))
     for part in [core.TextPart(text=message.content)] if isinstance(message.content, str) else message.content:
         if isinstance(part, core.TextPart):
             task.words.append(part.text)
         else:
-            _attach(task, part, f"The {part.type} in the message {clip(message.id, 60)!r}")
+            _attach(task, part, f"The {part.type} in the message {name}")
+    if not (any(map(str.strip, task.words)) or task.images or task.documents):
+        raise UsageError(f"The message {name} is empty. Say what the agent should do.")
+    if len(task.text) > MAX_TASK_CHARS:
+        raise UsageError(f"The message {name} is over {MAX_TASK_CHARS:,} characters. Send a shorter one.")
     return task
 
 

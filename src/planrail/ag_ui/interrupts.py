@@ -8,6 +8,7 @@ from ag_ui import core
 
 from planrail._json import to_data
 from planrail._text import clip
+from planrail.ag_ui.inputs import Task
 from planrail.errors import UsageError
 from planrail.events import Event, QuestionAnswered, QuestionAsked
 from planrail.journal import RunView
@@ -84,6 +85,8 @@ def read_resume(
     answered = {event.key: event for event in events if isinstance(event, QuestionAnswered)}
     latest = {event.question.id: event for event in asked.values()}
     open_keys = {latest[question.id].key for question in view.questions if is_latest} - answered.keys()
+    if len({entry.interrupt_id for entry in entries}) < len(entries):
+        raise BadResume("The resume names an interrupt twice. Send one entry for each.")
     resume = Resume()
     for entry in entries:
         if (event := asked.get(entry.interrupt_id)) is None:
@@ -107,14 +110,18 @@ def unknown(entry: core.ResumeEntry) -> BadResume:
     return BadResume(f"This thread has no interrupt {clip(entry.interrupt_id, 60)!r}. Check the id and the threadId.")
 
 
-def repeats_an_answer(text: str, events: Sequence[Event], resume: Resume) -> bool:
-    """Whether a user's message only shows what they answered, as some front ends add one to do."""
+def is_a_copy(task: Task, events: Sequence[Event], resume: Resume) -> bool:
+    """Whether a message only shows the run's request or an answer to it, as some front ends add one to do."""
     view = RunView.fold(events)
+    if task.images or task.documents:
+        return False
+    if task.text == view.started.task:
+        return True
     given = {name: parse_answer(view.asked[name], answer).value for name, answer in resume.answers.items()}
     given |= {question.id: False for question in resume.declined}
     for name, value in (view.answers | given).items():
         try:
-            said = parse_answer(view.asked[name], text)
+            said = parse_answer(view.asked[name], task.text)
         except UsageError:
             continue
         if said.value == value and not said.reason:

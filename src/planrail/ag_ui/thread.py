@@ -22,7 +22,10 @@ _KEEP_ACTIVITIES: core.Metadata = {"@ag-ui/client": {"authoritativeActivityTypes
 class Thread:
     """A browser's messages only say what is on its screen. No model or guard sees any but the user's newest."""
 
-    def __init__(self, journal: Journal, session: str, turns: Sequence[str], messages: Sequence[core.Message]) -> None:
+    def __init__(
+        self, journal: Journal, session: str, user: str | None, turns: Sequence[str], messages: Sequence[core.Message]
+    ) -> None:
+        self.user = user
         self.turns = dict.fromkeys(turns)
         """The ids of the session's runs, oldest first."""
         self._journal = journal
@@ -36,7 +39,7 @@ class Thread:
     @classmethod
     async def load(cls, journal: Journal, session: str, user: str | None, messages: Sequence[core.Message]) -> "Thread":
         runs = await journal.runs(session=session, user=user, limit=sys.maxsize)
-        return cls(journal, session, [run.id for run in reversed(runs)], messages)
+        return cls(journal, session, user, [run.id for run in reversed(runs)], messages)
 
     @property
     def latest(self) -> str | None:
@@ -65,22 +68,21 @@ class Thread:
 
     async def transcript(self, run_id: str) -> Transcript:
         own = [message for message in self._messages if self._owners[message.id] == run_id]
-        return Transcript(await self._journal.events(run_id), own)
+        return Transcript(await self._journal.events(run_id, user=self.user), own)
 
     async def is_out_of_date(self, current: Transcript) -> bool:
         """Whether the screen has missed something, as after a lost connection or a turn in another tab."""
         held = self._by_turn()
         earlier = [run_id for run_id in self.turns if run_id != current.view.id]
-        first = next((place for place, run_id in enumerate(earlier) if run_id in held), len(earlier))
-        if any(run_id not in held for run_id in earlier[first:]):
+        seen = [run_id for run_id in earlier if run_id in held]
+        for run_id in seen:
+            if run_id == seen[-1] or _is_unfinished(held[run_id]):
+                await self._rebuild(run_id)
+        if seen != earlier[len(earlier) - len(seen) :]:
             return True
-        doubtful = [run_id for run_id in earlier[first:] if run_id == earlier[-1] or _is_unfinished(held[run_id])]
-        for run_id in doubtful:
-            await self._rebuild(run_id)
         fresh = {**self._rebuilt, current.view.id: current.messages()}
-        return any(
-            _gist(self._merged(held.get(key, []), new)) != _gist(held.get(key, [])) for key, new in fresh.items()
-        )
+        pairs = ((held.get(run_id, []), messages) for run_id, messages in fresh.items())
+        return any(_gist(self._merged(old, new)) != _gist(old) for old, new in pairs)
 
     async def snapshots(self, current: Transcript) -> list[core.BaseEvent]:
         """The events that make the screen show the whole thread."""

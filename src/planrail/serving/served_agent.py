@@ -29,14 +29,14 @@ _RETURN_SECONDS = 5
 class ServedAgent:
     """Sessions are named `PROTOCOL:AGENT:CONVERSATION`, so a caller reaches nothing else in a shared journal."""
 
-    def __init__(self, agent: Agent, protocol: str, launch: Mapping[str, Any] | None) -> None:
+    def __init__(self, agent: Agent, protocol: str, launch: Mapping[str, Any] | None, default_name: str = "") -> None:
         self.agent = agent
         self.name = agent.name or "planrail"
         self.description = agent.description or "An agent that plans a task and carries it out with its tools."
         self.version = version("planrail")
         self._launch = launch
         tools = sorted(getattr(each, "name", None) or "" for each in agent.tools)
-        self.prefix = f"{protocol}:{clip(agent.name or digest(tools)[:8], 60).replace(':', '_')}:"
+        self.prefix = f"{protocol}:{clip(agent.name or default_name or digest(tools)[:8], 60).replace(':', '_')}:"
 
     async def submit(
         self,
