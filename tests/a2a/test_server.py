@@ -111,8 +111,8 @@ async def test_a_message_sent_twice_counts_once():
 
 async def test_a_context_is_a_session_and_reaches_no_other_run():
     agent = agent_with([], "Private.", "Hello Ana.", "Ana.", "No idea.")
-    private = await agent.run("My secret", session="mine")
-    async with serve(agent) as url, sdk_client(url) as client:
+    private = await agent.run("My secret", session="mine", user="ana")
+    async with serve(agent, user=lambda request: "ana") as url, sdk_client(url) as client:
         first = await send(client, "I am Ana")
         await send(client, "Who am I?", context_id=first.context_id)
         await send(client, "Who am I?", context_id="mine")

@@ -1,6 +1,10 @@
 """`user=`: whose run it is."""
 
+import pytest
+from pydantic import BaseModel, PrivateAttr
+
 from planrail import Agent, Run, tool
+from planrail.errors import UsageError
 from planrail.testing import ScriptedModel, call
 
 
@@ -36,3 +40,38 @@ async def test_every_way_to_start_a_run_takes_a_user():
     assert stream.result.output == "安"
     assert (await agent.resume(await agent.submit("Who?", user="bob"))).output == "bob"
     assert (await agent.run("Who?")).output == "nobody"
+
+
+class Tenant(BaseModel):
+    name: str
+    _role: str = PrivateAttr("guest")
+
+
+class Visit(BaseModel):
+    tenants: list[Tenant]
+
+
+class Plain(BaseModel):
+    name: str
+
+
+def having_role(model):
+    model._role = "admin"
+    return model
+
+
+@pytest.mark.parametrize(
+    "context",
+    [having_role(Tenant(name="a")), Visit(tenants=[having_role(Tenant(name="a"))]), having_role(Plain(name="a"))],
+)
+async def test_a_context_whose_private_attribute_would_reset_is_refused(context):
+    with pytest.raises(UsageError, match=r"context\.(_role|tenants) would not come back"):
+        await Agent(ScriptedModel(), journal=":memory:").submit("Hi", context=context)
+
+
+async def test_a_private_attribute_at_its_default_is_no_loss():
+    async def role(run, task):
+        return run.context._role
+
+    result = await Agent(ScriptedModel(), strategy=role, journal=":memory:").run("Hi", context=Tenant(name="a"))
+    assert result.output == "guest"

@@ -13,6 +13,7 @@ from a2a.server.events import Event as A2AEvent
 from a2a.server.request_handlers import RequestHandler
 from a2a.server.request_handlers.response_helpers import agent_card_to_dict
 from a2a.server.routes import create_jsonrpc_routes, create_rest_routes
+from a2a.server.routes.common import DefaultServerCallContextBuilder
 from a2a.utils import errors
 from a2a.utils.constants import AGENT_CARD_WELL_KNOWN_PATH, DEFAULT_LIST_TASKS_PAGE_SIZE, TERMINAL_TASK_STATES
 from a2a.utils.proto_utils import validate_proto_required_fields
@@ -29,7 +30,9 @@ from planrail.errors import JournalError, PlanrailError, RunConflict, RunNotFoun
 from planrail.events import Event, RunEnded
 from planrail.journal import RunSummary, RunView
 from planrail.journal.changes import changes_in
+from planrail.journal.ownership import ANYONE, Whose
 from planrail.journal.questions import checked_answers
+from planrail.serving.callers import user_of
 from planrail.serving.served_agent import ServedAgent, failure_of, interrupt, record_failure, wait_for_return
 
 POLL_SECONDS = 0.3
@@ -37,6 +40,7 @@ POLL_SECONDS = 0.3
 UNDRIVEN = ("queued", "interrupted")
 
 _PAGE = 500
+_USER = "planrail.user"
 _log = logging.getLogger("planrail")
 
 CANCEL_SECONDS = 10
@@ -71,28 +75,30 @@ class Runs:
         """Go on with the runs that an earlier server left unfinished."""
         for status in UNDRIVEN:
             for summary in await self.summaries(status=status):
-                await self.events(summary.id)
+                await self.events(summary.id, summary.user)
 
     async def stop(self) -> None:
         """Leave the runs in hand "interrupted", for the next server."""
         self._stopping = True
         await interrupt(self._attempts.values())
 
-    async def summaries(self, *, status: str | None = None, session: str | None = None) -> list[RunSummary]:
+    async def summaries(
+        self, *, status: str | None = None, session: str | None = None, user: Whose = ANYONE
+    ) -> list[RunSummary]:
         found: list[RunSummary] = []
         before = None
-        while page := await self._journal.runs(limit=_PAGE, status=status, session=session, before=before):
+        while page := await self._journal.runs(limit=_PAGE, status=status, session=session, user=user, before=before):
             found += [summary for summary in page if self.served.owns(summary.session)]
             before = page[-1].id
         return found
 
-    async def events(self, run_id: str) -> list[Event]:
+    async def events(self, run_id: str, user: str | None) -> list[Event]:
         """A run's events. One that should be at work but that nobody drives is taken up."""
         failure = self._unstored.get(run_id)
-        if failure is None:
-            return await self._take_up(run_id)
+        if failure is None or RunView.fold(failure.events[:1]).started.user != user:
+            return await self._take_up(run_id, user)
         try:
-            events = await (self._take_up(run_id) if failure.may_pass else self.served.events(run_id))
+            events = await (self._take_up(run_id, user) if failure.may_pass else self.served.events(run_id, user=user))
         except RunNotFound:
             raise
         except JournalError:
@@ -102,22 +108,22 @@ class Runs:
             return events
         return [*failure.events, failure.ended]
 
-    async def task(self, run_id: str) -> types.Task:
-        events = await self.events(run_id)
+    async def task(self, run_id: str, user: str | None) -> types.Task:
+        events = await self.events(run_id, user)
         failure = self._unstored.get(run_id)
         is_stalled = failure is not None and failure.may_pass and events[-1] is failure.ended
         return task_of(self.served, events, is_stalled=is_stalled)
 
-    async def _take_up(self, run_id: str) -> list[Event]:
-        events = await self.served.events(run_id)
+    async def _take_up(self, run_id: str, user: str | None) -> list[Event]:
+        events = await self.served.events(run_id, user=user)
         if not isinstance(events[-1], RunEnded) and (await self._journal.summary(run_id)).status in UNDRIVEN:
             self._drive(run_id, events)
         return events
 
-    async def answer(self, run_id: str, answers: Mapping[str, Any]) -> None:
-        if new := checked_answers(await self.served.events(run_id), answers):
+    async def answer(self, run_id: str, answers: Mapping[str, Any], user: str | None) -> None:
+        if new := checked_answers(await self.served.events(run_id, user=user), answers):
             await wait_for_return(self._attempts.get(run_id))
-            await self._journal.answer(run_id, new)
+            await self._journal.answer(run_id, new, user=user)
 
     async def cancel(self, run_id: str) -> None:
         self._cancelling.add(run_id)
@@ -217,6 +223,18 @@ def _protocol_errors() -> Iterator[None]:
         raise errors.InternalError(f"The server failed with {type(error).__name__}. See its log.") from None
 
 
+class _ContextWithUser(DefaultServerCallContextBuilder):
+    def build(self, request: Request) -> ServerCallContext:
+        context = super().build(request)
+        context.state[_USER] = user_of(request)
+        return context
+
+
+def _caller(context: ServerCallContext) -> str | None:
+    user: str | None = context.state[_USER]
+    return user
+
+
 class Handler(RequestHandler):
     def __init__(self, runs: Runs) -> None:
         self._runs, self._served = runs, runs.served
@@ -224,18 +242,20 @@ class Handler(RequestHandler):
         """Recent answers, so that a "yes" that is sent twice does not also approve the next question."""
 
     async def on_message_send(self, params: types.SendMessageRequest, context: ServerCallContext) -> types.Task:
+        user = _caller(context)
         with _protocol_errors():
-            run_id = await self._accept(params)
-            task = await self._task(run_id)
+            run_id = await self._accept(params, user)
+            task = await self._runs.task(run_id, user)
             if not params.configuration.return_immediately:
-                task = await self._settled(run_id)
+                task = await self._settled(run_id, user)
             return apply_history_length(task, params.configuration)
 
     async def on_message_send_stream(
         self, params: types.SendMessageRequest, context: ServerCallContext
     ) -> AsyncGenerator[A2AEvent]:
+        user = _caller(context)
         with _protocol_errors():
-            async with aclosing(self._stream(await self._accept(params))) as updates:
+            async with aclosing(self._stream(await self._accept(params, user), user)) as updates:
                 async for update in updates:
                     if isinstance(update, types.Task):
                         update = apply_history_length(update, params.configuration)
@@ -244,48 +264,54 @@ class Handler(RequestHandler):
     async def on_subscribe_to_task(
         self, params: types.SubscribeToTaskRequest, context: ServerCallContext
     ) -> AsyncGenerator[A2AEvent]:
+        user = _caller(context)
         with _protocol_errors():
-            if (await self._task(params.id)).status.state in TERMINAL_TASK_STATES:
+            if (await self._runs.task(params.id, user)).status.state in TERMINAL_TASK_STATES:
                 raise errors.UnsupportedOperationError("The task has ended. Get it instead.")
-            async with aclosing(self._stream(params.id)) as updates:
+            async with aclosing(self._stream(params.id, user)) as updates:
                 async for update in updates:
                     yield update
 
     async def on_get_task(self, params: types.GetTaskRequest, context: ServerCallContext) -> types.Task:
+        user = _caller(context)
         with _protocol_errors():
             validate_history_length(params)
-            return apply_history_length(await self._task(params.id), params)
+            return apply_history_length(await self._runs.task(params.id, user), params)
 
     async def on_cancel_task(self, params: types.CancelTaskRequest, context: ServerCallContext) -> types.Task:
+        user = _caller(context)
         with _protocol_errors():
-            if (status := (await self._served.view(params.id)).status) in ("completed", "partial", "failed"):
+            if (status := (await self._served.view(params.id, user=user)).status) in ("completed", "partial", "failed"):
                 raise errors.TaskNotCancelableError(f"The task has ended already: it is {status}.")
             await self._runs.cancel(params.id)
             with suppress(TimeoutError):
                 async with asyncio.timeout(CANCEL_SECONDS):
-                    return await self._settled(params.id)
-            return await self._task(params.id)
+                    return await self._settled(params.id, user)
+            return await self._runs.task(params.id, user)
 
     async def on_list_tasks(
         self, params: types.ListTasksRequest, context: ServerCallContext
     ) -> types.ListTasksResponse:
+        user = _caller(context)
         with _protocol_errors():
             size = params.page_size if params.HasField("page_size") else DEFAULT_LIST_TASKS_PAGE_SIZE
             validate_page_size(size)
             validate_history_length(params)
             session = self._served.prefix + params.context_id if params.context_id else None
+            # Where callers cannot be told apart, only a context's id shows that a task is the caller's.
+            own = await self._runs.summaries(session=session, user=user) if session or user else []
             since = params.status_timestamp_after.ToMilliseconds() / 1000
             found = sorted(
                 (
                     (run.updated, run.id)
-                    for run in await self._runs.summaries(session=session)
+                    for run in own
                     if params.status in (types.TaskState.TASK_STATE_UNSPECIFIED, STATES[run.status])
                     and run.updated >= since
                 ),
                 reverse=True,
             )
             left = [place for place in found if place < _place_in(params.page_token)] if params.page_token else found
-            tasks = [apply_history_length(await self._task(run_id), params) for _, run_id in left[:size]]
+            tasks = [apply_history_length(await self._runs.task(run_id, user), params) for _, run_id in left[:size]]
             token = "{!r}_{}".format(*left[size - 1]) if len(left) > size else ""
             return types.ListTasksResponse(tasks=tasks, next_page_token=token, page_size=size, total_size=len(found))
 
@@ -300,26 +326,23 @@ class Handler(RequestHandler):
     async def on_get_extended_agent_card(self, params: object, context: ServerCallContext) -> NoReturn:
         raise errors.UnsupportedOperationError("This agent has only its public card.")
 
-    async def _task(self, run_id: str) -> types.Task:
-        return await self._runs.task(run_id)
-
-    async def _settled(self, run_id: str) -> types.Task:
+    async def _settled(self, run_id: str, user: str | None) -> types.Task:
         with self._runs.listening(run_id) as events:
             async for _ in events:
                 pass
-        return await self._task(run_id)
+        return await self._runs.task(run_id, user)
 
-    async def _stream(self, run_id: str) -> AsyncGenerator[A2AEvent]:
+    async def _stream(self, run_id: str, user: str | None) -> AsyncGenerator[A2AEvent]:
         with self._runs.listening(run_id) as events:
-            yield (task := await self._task(run_id))
+            yield (task := await self._runs.task(run_id, user))
             updates = Updates(task)
             async for event in events:
                 if update := updates.during(event):
                     yield update
-        for update in updates.at_end(await self._task(run_id)):
+        for update in updates.at_end(await self._runs.task(run_id, user)):
             yield update
 
-    async def _accept(self, params: types.SendMessageRequest) -> str:
+    async def _accept(self, params: types.SendMessageRequest, user: str | None) -> str:
         """Store what a message brings, and return its run's id."""
         validate_proto_required_fields(params)
         validate_history_length(params.configuration)
@@ -327,17 +350,20 @@ class Handler(RequestHandler):
             raise errors.PushNotificationNotSupportedError
         message = params.message
         if message.task_id:
-            await self._take_answers(message)
+            await self._take_answers(message, user)
             return message.task_id
         task, images, documents = task_in(message)
         # The id follows from the message, so that a caller who lost our reply can send it again.
-        run_id = digest([self._served.prefix, message.context_id, message.message_id, task, images, *documents])
+        sender = self._served.prefix if user is None else [self._served.prefix, user]
+        run_id = digest([sender, message.context_id, message.message_id, task, images, *documents])
         with suppress(RunConflict):
-            await self._served.submit(task, message.context_id, id=run_id, images=images, documents=documents)
+            await self._served.submit(
+                task, message.context_id, id=run_id, user=user, images=images, documents=documents
+            )
         return run_id
 
-    async def _take_answers(self, message: types.Message) -> None:
-        view = RunView.fold(await self._runs.events(message.task_id))
+    async def _take_answers(self, message: types.Message, user: str | None) -> None:
+        view = RunView.fold(await self._runs.events(message.task_id, user))
         if message.context_id not in ("", self._served.conversation_of(view)):
             raise UsageError("The task belongs to another context. Send its own contextId, or none.")
         reply = digest([message.task_id, message.message_id, message.SerializeToString(deterministic=True)])
@@ -348,7 +374,7 @@ class Handler(RequestHandler):
             raise errors.UnsupportedOperationError(
                 f"The task is {view.status} and has no question. To follow up, send its contextId with no taskId."
             )
-        await self._runs.answer(view.id, answers)
+        await self._runs.answer(view.id, answers, user)
         self._replies[reply] = None
         if len(self._replies) > REMEMBERED_REPLIES:
             del self._replies[next(iter(self._replies))]
@@ -372,8 +398,8 @@ def new_app(runs: Runs, *, url: str | None, needs_token: bool) -> Starlette:
     return Starlette(
         routes=[
             Route(AGENT_CARD_WELL_KNOWN_PATH, send_card),
-            *create_jsonrpc_routes(handler, "/", enable_v0_3_compat=True),
-            *create_rest_routes(handler),
+            *create_jsonrpc_routes(handler, "/", context_builder=_ContextWithUser(), enable_v0_3_compat=True),
+            *create_rest_routes(handler, context_builder=_ContextWithUser()),
         ]
     )
 

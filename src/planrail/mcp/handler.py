@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from itertools import count
 from typing import Any
@@ -38,22 +38,15 @@ Step = tuple[str, dict[str, Any]]
 _log = logging.getLogger("planrail")
 
 
-class Handler:
-    def __init__(self, agent: Agent, launch: Mapping[str, Any] | None) -> None:
-        self._served = served = ServedAgent(agent, "mcp", launch)
-        run_task = tool(self.run_task)
-        run_task = tool(run_task, description=f"{served.description}\n\n{run_task.spec.description}")
-        self._tools = {each.name: each for each in (run_task, tool(self.answer_question), tool(self.resume_task))}
+class _Caller:
+    """The three tools, as one user has them."""
 
-    def server(self) -> Server[Any]:
-        served = self._served
-        return Server(
-            served.name,
-            version=served.version,
-            instructions=served.description,
-            on_list_tools=self._list_tools,
-            on_call_tool=self._call_tool,
-        )
+    def __init__(self, served: ServedAgent, user: str | None) -> None:
+        self._served = served
+        self._user = user
+
+    async def view(self, run_id: str) -> RunView:
+        return await self._served.view(run_id, user=self._user)
 
     async def run_task(self, task: str, session: str | None = None) -> Step:
         """Give the agent a task and get its answer. If the status is "waiting", put its questions to the user.
@@ -62,7 +55,7 @@ class Handler:
             task: The whole task, with every fact that it needs.
             session: The session of an earlier result, to continue that conversation.
         """
-        return await self._served.submit(task, session), {}
+        return await self._served.submit(task, session, user=self._user), {}
 
     async def answer_question(
         self, run_id: str, answer: str | bool | int | float | dict[str, Any], question_id: str | None = None
@@ -75,7 +68,7 @@ class Handler:
                 approves this tool for the whole session. Otherwise what the question asks for.
             question_id: The id of the question that the user answered. Always give it.
         """
-        view = await self._served.view(run_id)
+        view = await self.view(run_id)
         if question_id is None and len(view.questions) == 1:
             _refuse_if_resent(view, answer)
             question_id = view.questions[0].id
@@ -91,7 +84,29 @@ class Handler:
         Args:
             run_id: The id of the run.
         """
-        return (await self._served.view(run_id)).id, {}
+        return (await self.view(run_id)).id, {}
+
+
+class Handler:
+    def __init__(
+        self, agent: Agent, launch: Mapping[str, Any] | None, user_of: Callable[[Context], str | None]
+    ) -> None:
+        self._served = served = ServedAgent(agent, "mcp", launch)
+        self._user_of = user_of
+        nobody = _Caller(served, None)  # For the tools' schemas. Each call is made on its own caller.
+        run_task = tool(nobody.run_task)
+        run_task = tool(run_task, description=f"{served.description}\n\n{run_task.spec.description}")
+        self._tools = {each.name: each for each in (run_task, tool(nobody.answer_question), tool(nobody.resume_task))}
+
+    def server(self) -> Server[Any]:
+        served = self._served
+        return Server(
+            served.name,
+            version=served.version,
+            instructions=served.description,
+            on_list_tools=self._list_tools,
+            on_call_tool=self._call_tool,
+        )
 
     async def _list_tools(self, context: Context, params: object) -> types.ListToolsResult:
         specs = [each.spec for each in self._tools.values()]
@@ -106,37 +121,40 @@ class Handler:
     ) -> types.CallToolResult | types.InputRequiredResult:
         if (called := self._tools.get(params.name)) is None:
             raise MCPError(types.INVALID_PARAMS, f"There is no such tool. Use one of: {', '.join(self._tools)}.")
+        caller = _Caller(self._served, self._user_of(context))
         run_id = ""
         try:
             if params.request_state:  # The same call again, with its forms filled in.
-                view = await self._served.view(params.request_state)
+                view = await caller.view(params.request_state)
                 run_id, answers = view.id, answers_in(params.input_responses or {}, view.questions)
                 if not answers and view.result:
-                    return await self._report(view.result)
+                    return await self._report(caller, view.result)
             else:
-                run_id, answers = await called(**called.validate(params.arguments or {}))
-            return await self._go_on(context, run_id, answers)
+                run_id, answers = await getattr(caller, called.name)(**called.validate(params.arguments or {}))
+            return await self._go_on(context, caller, run_id, answers)
         except JournalError as error:
-            problem = f"{error}{await self._what_stands(run_id)}"
+            problem = f"{error}{await self._what_stands(caller, run_id)}"
         except PlanrailError as error:
             problem = str(error)
         except Exception as error:
             _log.error("The MCP call %s failed\n%s", params.name, error_trace(error))
-            problem = f"The server failed with {type(error).__name__}. See its log.{await self._what_stands(run_id)}"
+            problem = (
+                f"The server failed with {type(error).__name__}. See its log.{await self._what_stands(caller, run_id)}"
+            )
         return types.CallToolResult(content=[types.TextContent(text=problem)], is_error=True)
 
-    async def _what_stands(self, run_id: str) -> str:
+    async def _what_stands(self, caller: _Caller, run_id: str) -> str:
         """For a run that broke off, so that its caller does not start the task again and repeat a write."""
         if not run_id:
             return ""
         advice = f"Use resume_task with run_id {run_id} to go on, rather than starting again."
         try:
-            return f"\n{what_changed(await self._served.view(run_id))} {advice}"
+            return f"\n{what_changed(await caller.view(run_id))} {advice}"
         except JournalError:
             return f"\nThe run may have changed something. {advice}"
 
     async def _go_on(
-        self, context: Context, run_id: str, answers: dict[str, Any]
+        self, context: Context, caller: _Caller, run_id: str, answers: dict[str, Any]
     ) -> types.CallToolResult | types.InputRequiredResult:
         session, reports = context.session, count(1)
         result = await self._drive(context, run_id, answers, reports)
@@ -151,8 +169,9 @@ class Handler:
                     replies[key] = await session.elicit_form(form.message, form.requested_schema, context.request_id)
             if not (answers := answers_in(replies, result.questions)):
                 break
+            await caller.view(run_id)  # A form may stay open while its run is deleted and the id is used again.
             result = await self._drive(context, run_id, answers, reports)
-        return await self._report(result)
+        return await self._report(caller, result)
 
     async def _drive(self, context: Context, run_id: str, answers: dict[str, Any], reports: "count[int]") -> Result:
         lines: asyncio.Queue[str | None] = asyncio.Queue()
@@ -178,8 +197,8 @@ class Handler:
                 with anyio.CancelScope(shield=True):
                     await asyncio.gather(attempt, return_exceptions=True)
 
-    async def _report(self, result: Result) -> types.CallToolResult:
-        view = await self._served.view(result.id)
+    async def _report(self, caller: _Caller, result: Result) -> types.CallToolResult:
+        view = await caller.view(result.id)
         session = self._served.conversation_of(view)
         lines = [] if result.output is None else [as_text(result.output)]
         if result.error and result.error not in "".join(lines):

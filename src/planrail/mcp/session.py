@@ -11,7 +11,7 @@ from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
-from http.cookiejar import CookieJar, DefaultCookiePolicy
+from http.cookiejar import Cookie, CookieJar, DefaultCookiePolicy
 from importlib.metadata import version
 from os import PathLike
 from pathlib import Path
@@ -39,6 +39,11 @@ RELISTEN_SECONDS = 5
 _watch: ContextVar["Watch"] = ContextVar("planrail_mcp_watch")
 
 open_sessions: set["Session"] = set()
+
+
+class _NoNewCookies(DefaultCookiePolicy):
+    def set_ok(self, cookie: Cookie, request: object) -> bool:
+        return False
 
 
 class Command:
@@ -259,7 +264,7 @@ class Session:
                         client = await stack.enter_async_context(await self._new_client(stack))
                         await self._subscribe(client, stack)
                         # Every user shares the session. It keeps the handshake's cookies, as a load balancer needs.
-                        self._cookies.set_policy(DefaultCookiePolicy(allowed_domains=[]))
+                        self._cookies.set_policy(_NoNewCookies())
                         self._deadline.reschedule(None)
                         self._opened.set_result(client)
                         await self._ending.wait()

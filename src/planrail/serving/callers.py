@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Collection
+from dataclasses import dataclass
 from http import HTTPStatus
 
 from starlette.exceptions import HTTPException
@@ -19,6 +20,22 @@ Identify = Callable[[Request], str | Awaitable[str | None] | None]
 
 _USER = "planrail.user"
 _log = logging.getLogger("planrail")
+
+
+@dataclass(frozen=True)
+class OneUser:
+    """Takes every caller for the same user, as `--user` does. It checks nobody, so it is no substitute for a token."""
+
+    name: str
+
+    def __call__(self, request: Request) -> str:
+        return self.name
+
+
+def checks_callers(user: Identify | None) -> bool:
+    """Whether it is the program's own check of who may call, which then needs no shared token beside it."""
+    check_identify(user)
+    return user is not None and not isinstance(user, OneUser)
 
 
 def check_identify(user: Identify | None) -> None:

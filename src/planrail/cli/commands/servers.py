@@ -13,6 +13,7 @@ from planrail.errors import UsageError
 
 if TYPE_CHECKING:
     from planrail.agent import Agent
+    from planrail.serving.callers import Identify
 
 
 MCP_PORT = 8766
@@ -42,7 +43,7 @@ def serve(
     from planrail.web.app import PAGE_PATHS, unguarded_app
 
     agent = build_agent(options)
-    app = unguarded_app(agent, launch_record(load_settings(options)))
+    app = unguarded_app(agent, launch_record(load_settings(options)), user=_one_user(options))
     # A token that the user chose outlives this process, so it is not printed into logs.
     made_up = None if configured_token() else secrets.token_urlsafe(24)
     url_query = f"?token={made_up}" if made_up else ""
@@ -71,18 +72,20 @@ def mcp(
     import asyncio
     import signal
 
+    from planrail.cli.settings import acting_user
     from planrail.mcp import serve, serve_stdio
 
     agent, launch = _build(options, name, description)
     if http or port is not None or host is not None:
         host = host or _LOOPBACK
-        _run(serve(agent, host=host, port=MCP_PORT if port is None else port, _launch=launch), agent, host)
+        port = MCP_PORT if port is None else port
+        _run(serve(agent, host=host, port=port, user=_one_user(options), _launch=launch), agent, host)
         return
     if sys.stdin.isatty():
         note("Waiting for an MCP client on stdin. Add this command to the client's settings, or use --http.")
     # The thread that reads stdin cannot be interrupted. A run that is cut off can be resumed.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    asyncio.run(serve_stdio(agent, _launch=launch))
+    asyncio.run(serve_stdio(agent, user=acting_user(options.user), _launch=launch))
 
 
 def a2a(
@@ -97,7 +100,15 @@ def a2a(
     from planrail.a2a import serve
 
     agent, launch = _build(options, name, description)
-    _run(serve(agent, host=host, port=port, url=url, _launch=launch), agent, host)
+    _run(serve(agent, host=host, port=port, url=url, user=_one_user(options), _launch=launch), agent, host)
+
+
+def _one_user(options: AgentOptions) -> "Identify | None":
+    from planrail.cli.settings import acting_user
+    from planrail.serving.callers import OneUser
+
+    user = acting_user(options.user)
+    return OneUser(user) if user else None
 
 
 def _build(options: AgentOptions, name: str | None, description: str | None) -> tuple["Agent", dict[str, Any]]:

@@ -1,0 +1,65 @@
+"""How the HTTP API learns who is calling."""
+
+import httpx2
+import pytest
+from starlette.exceptions import HTTPException
+
+from planrail import Agent
+from planrail.errors import UsageError
+from planrail.testing import ScriptedModel
+from planrail.web import create_app
+
+
+def client_of(**options):
+    app = create_app(Agent(ScriptedModel(lambda request: "Noted."), journal=":memory:"), **options)
+    return httpx2.AsyncClient(transport=httpx2.ASGITransport(app), base_url="http://localhost")
+
+
+async def from_header(request):
+    return request.headers.get("x-user")
+
+
+def forbid(request):
+    raise HTTPException(403, "Your account is closed.")
+
+
+@pytest.mark.parametrize(
+    ("user", "status", "words"),
+    [
+        (from_header, 401, "cannot tell who is calling"),
+        (lambda request: "", 401, "cannot tell who is calling"),
+        (lambda request: "x" * 201, 401, "too long"),
+        (forbid, 403, "account is closed"),
+        (lambda request: request.headers["x-user"], 500, "KeyError"),
+        (lambda request: 7, 500, "TypeError"),
+    ],
+)
+async def test_a_caller_who_is_not_known_gets_only_the_pages_files(user, status, words):
+    async with client_of(user=user) as http:
+        refused = await http.get("/api/runs")
+        assert refused.status_code == status and words in refused.json()["message"]
+        assert (await http.get("/")).status_code == 200
+
+
+async def test_a_request_cannot_name_its_own_user_or_join_anothers_session():
+    async with client_of(user=from_header) as http:
+
+        async def start(user, **fields):
+            return (await http.post("/api/runs", json={"task": "Hi", **fields}, headers={"x-user": user})).status_code
+
+        assert await start("ann", session="s") == 201
+        assert await start("bob", session="s") == 403
+        claimed = await http.post("/api/runs", json={"task": "Hi", "user": "ann"}, headers={"x-user": "bob"})
+        assert claimed.status_code == 400
+
+
+async def test_a_token_is_still_checked_beside_the_user():
+    async with client_of(user=from_header, token="shared") as http:
+        assert (await http.get("/api/runs", headers={"x-user": "ann"})).status_code == 401
+        assert (await http.get("/api/runs", headers={"x-user": "ann", "authorization": "Bearer shared"})).is_success
+
+
+@pytest.mark.parametrize("options", [{}, {"user": "ann"}, {"user": from_header, "token": ""}])
+def test_an_app_that_would_check_nobody_is_refused(options):
+    with pytest.raises(UsageError):
+        client_of(**options)
