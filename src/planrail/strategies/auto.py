@@ -43,7 +43,7 @@ _START_OF_SPLIT = re.compile(r'\{\s*"reason"\s*:\s*"[^"]*(?:$|"\s*,\s*"subtasks"
 
 _PROGRAM_NOT_RUN = "The program did not run, because the same reply made tool calls. Send it alone if you need it."
 _NO_SPLIT = "The task cannot be split. Do it yourself."
-_AFTER_SUBTASKS = "The subtasks have ended with those results. Answer from them, and do not repeat their work."
+_AFTER_SUBTASKS = "The subtasks have ended with those results, which the user has not seen. Answer from them."
 
 
 async def auto(run: Run, task: str) -> Any:
