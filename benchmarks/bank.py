@@ -444,7 +444,7 @@ async def run_cases(
     return report
 
 
-def main() -> None:
+def main(plain: type[Case] = Case) -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--cases", type=int, default=10_000)
     parser.add_argument("--first-seed", type=int, default=0)
@@ -461,7 +461,7 @@ def main() -> None:
 
             place = stack.enter_context(Postgres()).new_journal()
         seeds = range(options.first_seed, options.first_seed + options.cases)
-        kind = ProgramCase if options.programs else UndoCase if options.undos else Case
+        kind = ProgramCase if options.programs else UndoCase if options.undos else plain
         report = asyncio.run(run_cases(seeds, place, kind=kind, verbose=options.verbose))
     failing = {seed for seeds in report.failed.values() for seed in seeds}
     summary = {"journal": options.journal, "cases": report.cases, "failing cases": len(failing)}

@@ -20,6 +20,7 @@ CONVERSATION_EVENTS = (
     ev.QuestionAsked,
     ev.QuestionAnswered,
     ev.RunEnded,
+    ev.Steered,
     ev.WriteUndone,
 )
 """The kinds of event that `conversation_of` reads after a run's first."""
@@ -111,7 +112,7 @@ class _Calls:
 
 
 class Transcript:
-    """One run's turn: the request, the calls, what the user added when asked, and the answer.
+    """One run's turn: the request, the calls, what the user added, asked or not, and the answer.
 
     It can be asked again as the run's events grow, and then reads only the new ones.
     """
@@ -146,6 +147,8 @@ class Transcript:
                 self._holders.setdefault(event.key, []).append(calls)
                 calls.finished.append(event)
                 calls.written = []
+            case ev.Steered():
+                self._entries.append(Message("user", event.text))
             case ev.WriteUndone():
                 self._undone.add(event.key)
                 for calls in self._holders.get(event.key, ()):

@@ -378,3 +378,61 @@ async def test_an_atomic_run_that_a_steer_stops_is_rolled_back():
     result = await release.agent(tools=[deploy]).run(TASK, id="r", plan=plan_for(*TARGETS), atomic=True)
 
     assert (result.status, release.deployed) == ("partial", [])
+
+
+async def test_a_declined_call_is_asked_about_again_after_a_steer():
+    release = Release(approve=True, during=None)
+
+    async def change_of_mind(request):
+        await release.steer("On second thoughts, do it")
+        return "Not deployed."
+
+    answers = iter([False, True])
+    agent = release.agent(calls_for("prod"), change_of_mind, calls_for("prod"), "Deployed.")
+
+    await agent.run(TASK, id="r", ask=lambda question: next(answers))
+
+    assert release.deployed == ["prod"]
+
+
+async def test_a_later_turn_sees_the_steer_once_and_may_use_its_values():
+    release = Release(words="My cluster is EU-4471")
+    agent = release.agent(calls_for("staging"), "Noted.", calls_for("EU-4471"), "Deployed.")
+    await agent.run(TASK, id="r", session="s")
+
+    result = await agent.run("Now deploy to my cluster", session="s")
+
+    assert [each.content for each in release.model.requests[-1].messages].count("My cluster is EU-4471") == 1
+    assert (release.deployed, result.findings) == (["staging", "EU-4471"], [])
+
+
+async def test_a_later_turn_sees_a_steer_that_no_model_read():
+    release = Release()
+    agent = release.agent("It stopped.")
+    await agent.run(TASK, id="r", session="s", plan=plan_for(*TARGETS))
+
+    await agent.run("What happened?", session="s")
+
+    assert has_heard(release.model.requests[0])
+
+
+async def test_a_steer_outlasts_compaction():
+    release = Release()
+    read = tool(lambda page: f"Page {page}. " + "words " * 600, name="read", description="Read.", effect="read")
+    reads = [call("read", page=page) for page in range(12)]
+    agent = release.agent(calls_for("staging"), *reads, "Done.", tools=[release.deploy, read])
+    release.model.context_tokens = 5000
+
+    await agent.run(TASK, id="r")
+
+    assert any(each.purpose == "summary" for each in release.model.requests)
+    assert all(has_heard(each) for each in release.model.requests[1:] if each.purpose == "act")
+
+
+async def test_the_agent_that_takes_over_hears_it_once():
+    release = Release()
+    ops = Agent(ScriptedModel("Stopped."), name="ops")
+    agent = release.agent(calls_for("staging"), call("transfer_to_ops"), name="desk", handoffs=[ops])
+
+    assert (await agent.run(TASK, id="r")).output == "Stopped."
+    assert sum(each.content.count(STOP) for each in ops.model.requests[0].messages) == 1

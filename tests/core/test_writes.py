@@ -220,8 +220,18 @@ async def test_a_cancel_during_a_write_says_that_the_outcome_is_unknown():
 
 @pytest.mark.parametrize("approve", [None, False])
 async def test_of_two_turns_that_make_one_write_at_once_the_second_is_a_repeat(shop, approve):
-    agent = Agent(ScriptedModel(buyer), tools=[tool(shop.buy, approve=approve)])
-    results = await asyncio.gather(*(agent.run("Buy 40 roses", session="s", ask=blindly) for _ in "ab"))
+    both = asyncio.Barrier(2)
+
+    async def in_step(request):
+        await both.wait()
+        return buyer(request)
+
+    agent = Agent(ScriptedModel(in_step, in_step, buyer), tools=[tool(shop.buy, approve=approve)])
+    older = await agent.submit("Buy 40 roses", session="s")
+    newer = asyncio.create_task(agent.run("Buy 40 roses", session="s", ask=blindly))
+    while not both.n_waiting:  # Had the older one been at work, the newer one would have stopped it.
+        await asyncio.sleep(0.001)
+    results = await asyncio.gather(agent.resume(older, ask=blindly), newer)
     assert len(shop.ran) == 1 and [each.data["repeat"] for result in results for each in result.questions] == [True]
 
 
@@ -309,9 +319,10 @@ async def test_a_write_repeated_at_once_is_not_run_and_the_user_is_told(shop):
 @pytest.mark.parametrize("between", ["failed write", "undeclared", "resume", "other turn", "nothing"])
 async def test_a_read_is_reused_only_while_nothing_else_has_started(shop, between):
     async def other_turn(request):
-        await shop.agent(buyer).run("Buy 40 roses", session="s", ask=blindly)
+        await shop.agent(buyer).resume(older, ask=blindly)
         return read
 
+    older = await shop.agent().submit("Buy 40 roses", session="s")
     read, till = (
         call("get_stock", item="rose"),
         Till(RuntimeError(), effect="write" if between == "failed write" else None),

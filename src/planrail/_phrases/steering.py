@@ -13,5 +13,12 @@ PHRASES = {
         "你发来了新消息，该问题已撤回。",
     ),
     "steer_stored": ("Added your message to run {run}.", "已将你的消息加入运行 {run}。"),
+    "steer_waits": (
+        "The run still waits for an answer, and reads your message after that.",
+        "该运行仍在等待回答，之后才会读到你的消息。",
+    ),
+    "steer_hint": ("Enter sends it to the agent", "按回车发给智能体"),
+    "title_steers": ("Added while it ran", "运行中补充的消息"),
+    "withdrawn": ("withdrawn", "已撤回"),
     "steer_resume": ("No process is driving it. To go on: {command}", "目前没有进程在执行它。如要继续：{command}"),
 }

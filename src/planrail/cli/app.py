@@ -8,11 +8,11 @@ from typing import Annotated, Any
 
 import typer
 
-from planrail.cli.commands import diagnostics, fleet, history, routines, run, servers, undo
+from planrail.cli.commands import diagnostics, fleet, history, routines, run, servers, steer, undo
 from planrail.cli.options import AgentOptions
 
 _COMMANDS = (
-    *(run.run, run.chat, run.resume, run.fork, run.cancel, undo.undo),
+    *(run.run, run.chat, run.resume, steer.steer, run.fork, run.cancel, undo.undo),
     *(history.runs, history.show, history.export, history.delete),
     *(routines.learn, routines.routines),
     *(diagnostics.tools, diagnostics.doctor, diagnostics.audit),

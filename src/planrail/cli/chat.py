@@ -6,7 +6,8 @@ import os
 import re
 import secrets
 import sys
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
 from dataclasses import replace
 from difflib import get_close_matches
 from typing import TYPE_CHECKING, Any
@@ -29,6 +30,8 @@ from planrail.messages import Document, Image
 
 if TYPE_CHECKING:
     from prompt_toolkit import PromptSession
+
+    from planrail.cli.interjections import Interjections
 
 
 _RECALLED_TURNS = 3
@@ -74,8 +77,40 @@ class Conversation:
     async def drive(self, run_id: str, answers: dict[str, Any] | None = None) -> None:
         self.last_run = run_id
         resume = "/resume" if self.keyboard.is_terminal else resume_command(run_id, self.options)
-        result = await self.terminal.drive(self.agent, run_id, resume, answers=answers)
+        async with self._steering(run_id) as typed:
+            result = await self.terminal.drive(self.agent, run_id, resume, answers=answers, typed=typed)
         self.status = {"failed": FAILED, "waiting": WAITING}.get(result.status, self.status)
+
+    @asynccontextmanager
+    async def _steering(self, run_id: str) -> AsyncIterator["Interjections | None"]:
+        """What is typed during a turn steers it. A command, or a line that comes too late, is kept for the prompt.
+
+        Piped lines are never steers: a script means each for after the turn before it.
+        """
+        if not self.keyboard.is_terminal or not self.console.is_interactive or os.name == "nt":
+            yield None
+            return
+        from planrail.cli.interjections import Interjections
+
+        later: list[str] = []
+
+        async def send(line: str) -> None:
+            if _COMMAND.fullmatch(line) or line.lower() in _EXITS:
+                later.append(line)
+                return
+            draw(self.console, text(f"> {line}"))
+            try:
+                await self.agent.steer(run_id, line)
+            except PlanrailError:
+                later.append(line)
+
+        typed = Interjections(send)
+        try:
+            yield typed
+        finally:
+            await typed.close()
+            for line in reversed(later):
+                self.keyboard.put_back(line)
 
     async def view(self, name: str = "") -> RunView:
         return RunView.fold(await self.agent.journal.events(await self.run_id(name)))
@@ -187,7 +222,7 @@ def _usages() -> dict[str, tuple[str, str]]:
     for name, command in _COMMANDS.items():
         arguments, _, meaning = (inspect.getdoc(command) or "").rpartition(": ")
         described[f"/{name}"] = arguments, meaning
-    return described | {"/exit": ("", "Leave, as does Ctrl-D. Ctrl-C stops a turn.")}
+    return described | {"/exit": ("", "Leave, as does Ctrl-D. Ctrl-C stops a turn, and typing steers it.")}
 
 
 async def _plan(chat: Conversation, task: str) -> None:

@@ -43,12 +43,13 @@ class Keyboard:
     def __init__(self) -> None:
         self.is_terminal = at_terminal()
         self._put_back: list[str] = []
+        self._piped: Future[bytes] | None = None
 
     async def read(self, prompt: str, session: "PromptSession[str] | None" = None) -> str | None:
         if self._put_back:
             return self._put_back.pop()
         if not self.is_terminal:
-            return await _read_pipe()
+            return await self._read_pipe()
         try:
             return await (session or prompt_session()).prompt_async(printable(prompt), handle_sigint=False)
         except EOFError:
@@ -56,6 +57,13 @@ class Keyboard:
 
     def put_back(self, line: str) -> None:
         self._put_back.append(line)
+
+    async def _read_pipe(self) -> str | None:
+        """A read that is cancelled, as when its question is withdrawn, leaves its line to the next."""
+        self._piped = self._piped or _next_piped_line()
+        data = await asyncio.wrap_future(self._piped)
+        self._piped = None
+        return decode_input(data).removesuffix("\n") if data else None
 
 
 def prompt_session(**options: Any) -> "PromptSession[str]":
@@ -65,7 +73,7 @@ def prompt_session(**options: Any) -> "PromptSession[str]":
     return PromptSession(output=create_output(sys.stderr), **options)
 
 
-async def _read_pipe() -> str | None:
+def _next_piped_line() -> Future[bytes]:
     line: Future[bytes] = Future()
     line.set_running_or_notify_cancel()
 
@@ -78,8 +86,7 @@ async def _read_pipe() -> str | None:
             line.set_result(b"")
 
     threading.Thread(target=read, daemon=True).start()
-    data = await asyncio.wrap_future(line)
-    return decode_input(data).removesuffix("\n") if data else None
+    return line
 
 
 def decode_input(data: bytes) -> str:

@@ -23,6 +23,7 @@ from planrail.results import Question, Result
 
 if TYPE_CHECKING:
     from planrail.agent import Agent
+    from planrail.cli.interjections import Interjections
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,12 +37,18 @@ class Terminal:
     """Where answers come from, if not only from a person at a terminal."""
 
     async def drive(
-        self, agent: "Agent", run_id: str, resume: str | None, *, answers: Mapping[str, Any] | None = None
+        self,
+        agent: "Agent",
+        run_id: str,
+        resume: str | None,
+        *,
+        answers: Mapping[str, Any] | None = None,
+        typed: "Interjections | None" = None,
     ) -> Result:
         """Run, ask and report. Ctrl-C and SIGTERM cancel the run, which stays in the journal."""
-        progress = Progress(await agent.journal.events(run_id), quiet=self.quiet)
+        progress = Progress(await agent.journal.events(run_id), quiet=self.quiet, typed=typed)
         keyboard = self.keyboard or (Keyboard() if at_terminal() else None)
-        asker = Asker(progress, keyboard, self.yes, cancel=lambda: task.cancel())
+        asker = Asker(progress, keyboard, self.yes, cancel=lambda: task.cancel(), typed=typed)
         task = asyncio.create_task(agent.resume(run_id, answers=answers, ask=asker.ask, on_event=progress.on_event))
         loop = asyncio.get_running_loop()
         with suppress(NotImplementedError):  # Windows
@@ -86,6 +93,7 @@ class Asker:
     keyboard: Keyboard | None
     yes: bool
     cancel: Callable[[], object]
+    typed: "Interjections | None" = None
     _drafts: dict[str, str] = field(default_factory=dict)
     _left_open: bool = False
 
@@ -94,6 +102,8 @@ class Asker:
             return True
         if not self.keyboard or self._left_open:
             return None
+        if self.typed:
+            await self.typed.until_idle()
         with self.progress.asking(question):
             try:
                 answer = await self._converse(question, self.keyboard)

@@ -103,6 +103,11 @@ class Fleet:
         await journal.answer(id, checked_answers(await journal.events(id, user=user), answers), user=user)
         await notify_workflow(self._temporal, id, await self._submission(id))
 
+    async def steer(self, id: str, text: str, *, user: Whose = ANYONE) -> None:
+        """Add the user's words to a run, as `Agent.steer` does. One that waited for an approval goes on."""
+        await self.agent.journal._steer(id, text, user=user)
+        await notify_workflow(self._temporal, id, await self._submission(id))
+
     async def cancel(self, id: str, *, user: Whose = ANYONE) -> None:
         """Cancel a run, whether it is queued, running or waiting. A worker undoes the writes of an atomic one."""
         await self.agent.journal.cancel(id, user=user)

@@ -28,6 +28,7 @@ MAX_QUERY_TERMS = 100
 _SEARCHED = {
     "run_started": ("task", "agent", "model", "session"),
     "run_ended": ("output", "error"),
+    "steered": ("text",),
     "model_failed": ("error",),
     "tool_started": ("tool", "args"),
     "tool_finished": ("tool", "args", "value", "error", "message"),

@@ -251,6 +251,8 @@ class Ledger:
                 self._ask(event)
             case ev.QuestionAnswered():
                 self._answer(event)
+            case ev.Steered():
+                self._reopen_refusals(event.run_id)
             case ev.WriteUndone():
                 for write in self._attempts[event.attempt]:
                     write.undone = True
@@ -264,6 +266,12 @@ class Ledger:
         for write in self.troubled:
             if write.run_id == run_id and write.state == "running":
                 self._doubt(write)
+
+    def _reopen_refusals(self, run_id: str) -> None:
+        """The user may have changed their mind, so a call that they declined is put to them again."""
+        for write in self.troubled:
+            if write.run_id == run_id and write.state == "refused":
+                self._decisions.pop((run_id, write.fingerprint), None)
 
     def _fork(self, run_id: str) -> None:
         for runs in self._always.values():  # A fork inherits no approval.

@@ -40,7 +40,7 @@ def _count_run(events: Sequence[ev.Event], counted: defaultdict[str, Uses]) -> N
             case ev.RoutineCalled():
                 counted[event.name].uses += 1
                 under_way[program] = event.name
-            case ev.QuestionAnswered(answer=False) if program in under_way:
+            case ev.QuestionAnswered(answer=False, withdrawn=False) if program in under_way:
                 counted[under_way.pop(program)].declined += 1
             case ev.ProgramEnded(error=str(), line=line) if program in under_way:
                 if line is None or line >= min(programs[program].routines.values()):  # Not in the caller's own lines.

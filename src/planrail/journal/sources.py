@@ -87,6 +87,8 @@ def evidence_in(events: Iterable[ev.Event], prefix: str = "") -> Iterator[Eviden
                 if event.plan:
                     yield Evidence("user", prefix, event.plan)
                 yield from _evidence_in_history(event.history, prefix)
+            case ev.Steered():
+                yield Evidence("user", prefix + event.key, event.text)
             case ev.QuestionAnswered() if event.reason:
                 yield Evidence("user", prefix + event.key, event.reason)
             case ev.QuestionAnswered() if not isinstance(event.answer, bool):

@@ -7,6 +7,7 @@ from planrail.errors import RunConflict, UsageError
 from planrail.events import Event, QuestionAnswered, QuestionAsked, RunStarted, Steered, UndoEnded, UndoStarted
 from planrail.journal import rows
 from planrail.journal.database import Sql
+from planrail.journal.ownership import Whose
 from planrail.journal.undoing import unfinished_undo
 from planrail.journal.view import RunView
 from planrail.results import APPROVALS, OVER
@@ -24,9 +25,9 @@ def new_steer(text: str) -> Steered:
     return Steered(text=rows.storable(text), time=time.time())
 
 
-def store_steer(run_id: str, steer: Steered, sql: Sql) -> None:
+def store_steer(run_id: str, user: Whose, steer: Steered, sql: Sql) -> None:
     """Add the steer and withdraw the open approvals, under the lock that a write's intent takes too."""
-    run = rows.get_run(sql, run_id, lock=True)
+    run = rows.get_run(sql, run_id, lock=True, user=user)
     events = rows.read_excerpts(sql, run_id, kinds=_KINDS)
     earlier = [event for event in events if isinstance(event, Steered)]
     if any((each.time, each.text) == (steer.time, steer.text) for each in earlier):

@@ -296,9 +296,9 @@ class Journal:
 
         await self._database.transact(work, "durable")
 
-    async def _steer(self, run_id: str, text: str) -> None:
+    async def _steer(self, run_id: str, text: str, *, user: Whose = ANYONE) -> None:
         """Add the user's words to a run that has not ended, wherever it is driven."""
-        await self._database.transact(partial(store_steer, run_id, new_steer(text)), "durable")
+        await self._database.transact(partial(store_steer, run_id, user, new_steer(text)), "durable")
 
     async def cancel(self, run_id: str, *, user: Whose = ANYONE) -> None:
         """Cancel a run, wherever it is driven. One that is over stays as it is.

@@ -132,6 +132,8 @@ class RunView:
     todos: list[dict[str, str]] = field(default_factory=list)
     asked: dict[str, Question] = field(default_factory=dict)
     answers: dict[str, Any] = field(default_factory=dict)
+    withdrawn: list[str] = field(default_factory=list)
+    """The ids of the approvals that a steer closed. Each has the answer `False`."""
     findings: list[Finding] = field(default_factory=list)
     usage: Usage = field(default_factory=Usage)
     known_cost: float = 0.0
@@ -228,6 +230,7 @@ class RunView:
                 self._end(event)
             case ev.QuestionAnswered():
                 self.answers[event.question_id] = event.answer
+                self.withdrawn += [event.question_id] if event.withdrawn else []
                 self._open.pop(event.question_id, None)
                 if self.status == "waiting" and not self._open:
                     self.status, self.ended = "queued", None

@@ -60,6 +60,8 @@ async def load_recording(journal: Journal, run_id: str) -> Recording:
         )
     if is_undone(events):
         raise UsageError(f"The run {run_id} was undone, or is an undo, so it does not show how a request is done.")
+    if any(isinstance(each, ev.Steered) for each in events):
+        raise UsageError(f"The run {run_id} was steered, so its calls do not follow from its request. Choose another.")
     if not recording.calls:
         raise UsageError(f"The run {run_id} called no tool, so it has no work to keep. Choose another.")
     return recording

@@ -199,9 +199,12 @@ def _total(messages: Sequence[Message]) -> int:
 class Compactor:
     """Follows one scope's conversation as it grows."""
 
-    def __init__(self, excerpts: Excerpts, history: Sequence[Message], instructions: str) -> None:
+    def __init__(
+        self, excerpts: Excerpts, history: Sequence[Message], instructions: str, steers: Sequence[Message]
+    ) -> None:
         self._excerpts = excerpts
         self._instructions = instructions
+        self._steers = steers
         self._history = [message.role for message in history if message.role != "system"]
         self._current: Compaction | None = None
         self._last_replaced: Message | None = None
@@ -316,6 +319,7 @@ class Compactor:
             earlier = self._earlier_turns(body[: compaction.first], compaction.room)
             opening[0] = replace(opening[0], content=f"{earlier}\n\n{opening[0].content}")
         if work := body[compaction.request + 1 : compaction.end]:
+            opening += [message for message in work if message in self._steers]  # The user's words stay whole.
             opening.append(
                 Message("assistant", f"My notes so far:\n{compaction.notes}{self._calls(work, compaction.room)}")
             )

@@ -40,6 +40,7 @@ from planrail.runtime.pausing import Pausable
 from planrail.runtime.scope import Scope, Setup
 from planrail.runtime.session import Turn, load_turns, stored_result, with_history
 from planrail.runtime.state import Ask, State
+from planrail.runtime.superseding import stop_live_turns
 from planrail.runtime.tool_execution import WRITE_GRACE_SECONDS
 from planrail.runtime.undo.jobs import roll_back
 from planrail.runtime.undo.reversal import ToolsByOwner
@@ -136,7 +137,7 @@ class Driver:
         setup, job = await self.prepare(attempt.events)
         rollback = unfinished_undo(attempt.events) if started.atomic else None
         limits = _UNLIMITED if rollback or started.undoes else self.limits
-        earlier = await self._earlier_turns(started)
+        earlier = await self._earlier_turns(started, attempt)
         premises = Premises(setup=setup, limits=limits, output=self.output, earlier=earlier)
         kept = await self._take_up(attempt, premises)
         state = self._state = kept.scope.state if kept else self._new_state(attempt, earlier, setup, limits)
@@ -185,9 +186,12 @@ class Driver:
             )
         return is_closed(events)
 
-    async def _earlier_turns(self, started: ev.RunStarted) -> list[Turn]:
+    async def _earlier_turns(self, started: ev.RunStarted, attempt: Attempt) -> list[Turn]:
         """An atomic turn that this one has cancelled is rolled back first, so that the model hears of it."""
         turns = await load_turns(self.journal, started, withdraw=True)
+        # Only as it begins: an earlier turn that is at work later on has been resumed on purpose.
+        if _is_first(attempt) and await stop_live_turns(self.journal, started, turns):
+            turns = await load_turns(self.journal, started, withdraw=True)
         own = [turn.started for turn in turns if not turn.is_over and turn.started.agent == started.agent]
         owing = [each.run_id for each in own if each.atomic and await self.journal._owes_rollback(each.run_id)]
         for run_id in owing:

@@ -124,7 +124,7 @@ class Scope:
 
     @cached_property
     def compactor(self) -> Compactor:
-        return Compactor(self.excerpts, self.setup.history, self.setup.instructions)
+        return Compactor(self.excerpts, self.setup.history, self.setup.instructions, self.state.steers.messages)
 
     @property
     def strategies(self) -> list[str]:

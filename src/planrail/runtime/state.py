@@ -235,6 +235,8 @@ class State:
 
     def _take_news(self) -> None:
         for event in self._attempt.take_news():
+            if isinstance(event, ev.QuestionAnswered) and not self.stored(ev.QuestionAsked, event.key):
+                continue  # The question's append was cancelled, and committed all the same.
             self._absorb(event, stored=False)
             self.publish(event)
 

@@ -5,7 +5,7 @@ import sys
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
 from rich.live import Live
@@ -36,17 +36,23 @@ from planrail.journal.view import RunView
 from planrail.questions.kinds import PlanApproval, subject_of
 from planrail.results import Question
 
+if TYPE_CHECKING:
+    from planrail.cli.interjections import Interjections
+
 _STREAMED_TAIL = 4000
 
 
 class Progress:
     """`with Progress() as progress:`, and pass `progress.on_event` to the run."""
 
-    def __init__(self, earlier: Iterable[ev.Event] = (), *, quiet: bool = False) -> None:
+    def __init__(
+        self, earlier: Iterable[ev.Event] = (), *, quiet: bool = False, typed: "Interjections | None" = None
+    ) -> None:
         earlier = list(earlier)
         self.view = RunView.fold(earlier)
         self.console = open_console(sys.stderr)
         self._quiet = quiet
+        self._typed = typed
         self._lock = threading.RLock()  # The picture is drawn from another thread.
         self._spinner = Spinner("dots", style="cyan")
         self._thinking: dict[str, str] = {}
@@ -108,7 +114,9 @@ class Progress:
     def _start(self) -> None:
         # What a tool prints must reach neither the answer on stdout nor the middle of the picture.
         self._redirects.enter_context(redirect_stdout(self._printed))
-        if self.console.is_terminal and not self._quiet:
+        if self._typed:
+            self._redirects.enter_context(self._typed.listening())
+        if self.console.is_terminal and (self._typed or not self._quiet):
             self._redirects.enter_context(redirect_stderr(self._printed))
             live = Live(
                 self,
@@ -147,6 +155,10 @@ class Progress:
                 ]
             case ev.SpeakerChanged(agent=str(agent), previous=str()):
                 return [text(self.say("goes_on", agent=one_line(agent, 80)), "cyan")]
+            case ev.Steered() if not (self._typed and event.text in self._typed.sent):
+                return [text(self.say("steer_said", text=one_line(event.text, 400)), "bold")]
+            case ev.QuestionAnswered(withdrawn=True):
+                return [text(self.say("steer_withdrew"), "dim")]
             case ev.Thought():
                 return [text(f"{event.section}: {one_line(event.text, 400)}", "dim")]
             case ev.ProgramStarted():
@@ -191,6 +203,12 @@ class Progress:
         return {*self.view.subtasks, *(step.scope for plan in self.view.plans.values() for step in plan.steps.values())}
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        if not self._quiet:
+            yield from self._picture(console, options)
+        if self._typed and self._typed.line:
+            yield text(f"> {self._typed.line[-console.width // 2 :]}") + text(f"  ({self.say('steer_hint')})", "dim")
+
+    def _picture(self, console: Console, options: ConsoleOptions) -> RenderResult:
         with self._lock:
             say, scopes = self.say, self._scopes_shown_elsewhere()
             running = [call for call in self.view.calls.values() if call.state == "running"]
@@ -201,7 +219,7 @@ class Progress:
             activity = say("planning" if "plan" in purposes else "thinking" if purposes else "working")
             self._spinner.update(text=text(f"{activity} {one_line(self._reasoning, 200)[-40:]}", "dim"))
         # Anything taller than the screen could not be erased again.
-        room = max(console.height - 2, 2)
+        room = max(console.height - 4, 2)
         answer = console.render_lines(markdown(streamed), options, pad=False) if streamed else []
         steps = console.render_lines(work, options, pad=False)
         steps = _around_running(steps, max(room - len(answer), room // 2))

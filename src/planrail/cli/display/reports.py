@@ -194,11 +194,15 @@ def run_page(view: RunView, resume: str | None) -> list[RenderableType]:
         parts.append(text(f"{number}. ", "dim") + call_line(call, say, whole=True))
         if call.sources:
             parts.append(source_table(call.sources, say))
+    if view.steers:
+        parts += _heading(say("title_steers"))
+        parts += [text(f"{local_time(steer.time)}  ", "dim") + text(steer.text) for steer in view.steers]
     if answered := [question for question in view.asked.values() if question.id in view.answers]:
         parts += _heading(say("title_questions"))
         for question in answered:
             words, _ = split_text(question)
-            parts.append(text(f"{one_line(words, 200)} → {_reply(view.answers[question.id], say)}"))
+            reply = say("withdrawn") if question.id in view.withdrawn else _reply(view.answers[question.id], say)
+            parts.append(text(f"{one_line(words, 200)} → {reply}"))
     result = view.result
     if result and result.output not in (None, ""):
         parts += [*_heading(say("title_answer")), text(as_text(result.output))]
