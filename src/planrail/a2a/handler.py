@@ -2,10 +2,9 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Mapping
+from collections.abc import AsyncGenerator, Iterator
 from contextlib import aclosing, contextmanager, suppress
-from dataclasses import dataclass
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from a2a import types
 from a2a.server.context import ServerCallContext
@@ -24,22 +23,14 @@ from starlette.responses import JSONResponse
 from starlette.routing import Route
 
 from planrail._json import digest
-from planrail._secrets import error_message, error_trace
-from planrail.a2a.conversion import EXTENSION, IMAGE_TYPES, STATES, Updates, answers_in, task_in, task_of
-from planrail.errors import JournalError, PlanrailError, RunConflict, RunNotFound, UsageError
-from planrail.events import Event, RunEnded
-from planrail.journal import RunSummary, RunView
-from planrail.journal.changes import changes_in
-from planrail.journal.ownership import ANYONE, Whose
-from planrail.journal.questions import checked_answers
+from planrail._secrets import error_trace
+from planrail.a2a.conversion import EXTENSION, IMAGE_TYPES, STATES, answers_in, task_in
+from planrail.a2a.runs import Runs
+from planrail.errors import RunConflict, RunNotFound, UsageError
+from planrail.journal import RunView
 from planrail.serving.callers import user_of
-from planrail.serving.served_agent import ServedAgent, failure_of, interrupt, record_failure, wait_for_return
+from planrail.serving.served_agent import ServedAgent
 
-POLL_SECONDS = 0.3
-"""How often to look at a run that another process drives."""
-UNDRIVEN = ("queued", "interrupted")
-
-_PAGE = 500
 _USER = "planrail.user"
 _log = logging.getLogger("planrail")
 
@@ -47,165 +38,6 @@ CANCEL_SECONDS = 10
 REMEMBERED_REPLIES = 10_000
 
 _BINDINGS = (("JSONRPC", "1.0"), ("HTTP+JSON", "1.0"), ("JSONRPC", "0.3"))
-
-
-@dataclass(frozen=True)
-class _Unstored:
-    """A failure that is not in the journal, after the last events that its run is known to have."""
-
-    events: list[Event]
-    ended: RunEnded
-    may_pass: bool
-    """Whether the journal gave out after a write. The run goes on when it can, so that nobody sends the task again."""
-
-
-class Runs:
-    """Drives runs in the background, whether or not anyone listens. The journal is their only state."""
-
-    def __init__(self, served: ServedAgent) -> None:
-        self.served = served
-        self._journal = served.agent.journal
-        self._attempts: dict[str, asyncio.Task[None]] = {}
-        self._listeners: dict[str, set[asyncio.Queue[Event | None]]] = {}
-        self._unstored: dict[str, _Unstored] = {}
-        self._cancelling: set[str] = set()
-        self._stopping = False
-
-    async def recover(self) -> None:
-        """Go on with the runs that an earlier server left unfinished."""
-        for status in UNDRIVEN:
-            for summary in await self.summaries(status=status):
-                await self.events(summary.id, summary.user)
-
-    async def stop(self) -> None:
-        """Leave the runs in hand "interrupted", for the next server."""
-        self._stopping = True
-        await interrupt(self._attempts.values())
-
-    async def summaries(
-        self, *, status: str | None = None, session: str | None = None, user: Whose = ANYONE
-    ) -> list[RunSummary]:
-        found: list[RunSummary] = []
-        before = None
-        while page := await self._journal.runs(limit=_PAGE, status=status, session=session, user=user, before=before):
-            found += [summary for summary in page if self.served.owns(summary.session)]
-            before = page[-1].id
-        return found
-
-    async def events(self, run_id: str, user: str | None) -> list[Event]:
-        """A run's events. One that should be at work but that nobody drives is taken up."""
-        failure = self._unstored.get(run_id)
-        if failure is None or RunView.fold(failure.events[:1]).started.user != user:
-            return await self._take_up(run_id, user)
-        try:
-            events = await (self._take_up(run_id, user) if failure.may_pass else self.served.events(run_id, user=user))
-        except RunNotFound:
-            raise
-        except JournalError:
-            events = failure.events
-        if events[-1].seq > failure.events[-1].seq:  # It has gone on since, here or elsewhere.
-            self._unstored.pop(run_id, None)
-            return events
-        return [*failure.events, failure.ended]
-
-    async def task(self, run_id: str, user: str | None) -> types.Task:
-        events = await self.events(run_id, user)
-        failure = self._unstored.get(run_id)
-        is_stalled = failure is not None and failure.may_pass and events[-1] is failure.ended
-        return task_of(self.served, events, is_stalled=is_stalled)
-
-    async def _take_up(self, run_id: str, user: str | None) -> list[Event]:
-        events = await self.served.events(run_id, user=user)
-        if not isinstance(events[-1], RunEnded) and (await self._journal.summary(run_id)).status in UNDRIVEN:
-            self._drive(run_id, events)
-        return events
-
-    async def answer(self, run_id: str, answers: Mapping[str, Any], user: str | None) -> None:
-        if new := checked_answers(await self.served.events(run_id, user=user), answers):
-            await wait_for_return(self._attempts.get(run_id))
-            await self._journal.answer(run_id, new, user=user)
-
-    async def cancel(self, run_id: str) -> None:
-        self._cancelling.add(run_id)
-        try:
-            if attempt := self._attempts.get(run_id):
-                attempt.cancel()
-                await asyncio.wait([attempt])
-            await self._journal.cancel(run_id)
-        finally:
-            self._cancelling.discard(run_id)
-
-    @contextmanager
-    def listening(self, run_id: str) -> Iterator[AsyncIterator[Event]]:
-        """The events of attempts in this process from now on, until the run ends or waits, wherever that is."""
-        queue: asyncio.Queue[Event | None] = asyncio.Queue()
-        self._listeners.setdefault(run_id, set()).add(queue)
-        try:
-            yield self._follow(run_id, queue)
-        finally:
-            self._listeners[run_id].discard(queue)
-            if not self._listeners[run_id]:
-                del self._listeners[run_id]
-
-    async def _follow(self, run_id: str, queue: "asyncio.Queue[Event | None]") -> AsyncIterator[Event]:
-        while not self._stopping:
-            if run_id in self._attempts or not queue.empty():
-                if event := await queue.get():
-                    yield event
-                continue
-            status = "failed" if run_id in self._unstored else (await self._journal.summary(run_id)).status
-            if status in UNDRIVEN:
-                self._drive(run_id, await self._journal.events(run_id))
-            elif status != "running":
-                return
-            if run_id not in self._attempts:
-                await asyncio.sleep(POLL_SECONDS)
-
-    def _publish(self, run_id: str, event: Event | None) -> None:
-        for queue in self._listeners.get(run_id, ()):
-            queue.put_nowait(event)
-
-    def _drive(self, run_id: str, known: list[Event]) -> None:
-        def forget(_: object) -> None:
-            del self._attempts[run_id]
-            self._publish(run_id, None)
-
-        if not (run_id in self._attempts or run_id in self._cancelling or self._stopping):
-            self._attempts[run_id] = asyncio.create_task(self._attempt(run_id, known))
-            self._attempts[run_id].add_done_callback(forget)
-
-    async def _attempt(self, run_id: str, earlier: list[Event]) -> None:
-        known = list(earlier)
-
-        def hear(event: Event) -> None:
-            if event.seq:
-                known.append(event)
-            self._publish(run_id, event)
-
-        try:
-            with suppress(RunConflict):  # Another process has it.
-                # A resume would also revive a run that has ended since the caller looked.
-                if (await self._journal.summary(run_id)).status in UNDRIVEN:
-                    await self.served.agent.resume(run_id, on_event=hear)
-        except Exception as error:
-            expected = isinstance(error, PlanrailError)
-            _log.error("The run %s cannot go on. %s", run_id, error_message(error) if expected else error_trace(error))
-            reason = (
-                error_message(error) if expected else f"The server failed with {type(error).__name__}. See its log."
-            )
-            may_pass = isinstance(error, JournalError) and bool(changes_in(known))
-            await self._fail(run_id, known, reason, may_pass=may_pass)
-
-    async def _fail(self, run_id: str, known: list[Event], reason: str, *, may_pass: bool) -> None:
-        if not may_pass:
-            try:
-                await record_failure(self._journal, run_id, reason)
-                return
-            except Exception as error:
-                _log.error("The failure of the run %s cannot be stored. %s", run_id, error)
-        with suppress(JournalError):  # A journal that cannot be written can often still be read.
-            known = await self._journal.events(run_id)
-        self._unstored[run_id] = _Unstored(known, failure_of(known, reason), may_pass)
 
 
 @contextmanager
@@ -247,7 +79,7 @@ class Handler(RequestHandler):
             run_id = await self._accept(params, user)
             task = await self._runs.task(run_id, user)
             if not params.configuration.return_immediately:
-                task = await self._settled(run_id, user)
+                task = await self._runs.settled(run_id, user)
             return apply_history_length(task, params.configuration)
 
     async def on_message_send_stream(
@@ -255,7 +87,7 @@ class Handler(RequestHandler):
     ) -> AsyncGenerator[A2AEvent]:
         user = _caller(context)
         with _protocol_errors():
-            async with aclosing(self._stream(await self._accept(params, user), user)) as updates:
+            async with aclosing(self._runs.updates(await self._accept(params, user), user)) as updates:
                 async for update in updates:
                     if isinstance(update, types.Task):
                         update = apply_history_length(update, params.configuration)
@@ -268,7 +100,7 @@ class Handler(RequestHandler):
         with _protocol_errors():
             if (await self._runs.task(params.id, user)).status.state in TERMINAL_TASK_STATES:
                 raise errors.UnsupportedOperationError("The task has ended. Get it instead.")
-            async with aclosing(self._stream(params.id, user)) as updates:
+            async with aclosing(self._runs.updates(params.id, user)) as updates:
                 async for update in updates:
                     yield update
 
@@ -286,7 +118,7 @@ class Handler(RequestHandler):
             await self._runs.cancel(params.id)
             with suppress(TimeoutError):
                 async with asyncio.timeout(CANCEL_SECONDS):
-                    return await self._settled(params.id, user)
+                    return await self._runs.settled(params.id, user)
             return await self._runs.task(params.id, user)
 
     async def on_list_tasks(
@@ -325,22 +157,6 @@ class Handler(RequestHandler):
 
     async def on_get_extended_agent_card(self, params: object, context: ServerCallContext) -> NoReturn:
         raise errors.UnsupportedOperationError("This agent has only its public card.")
-
-    async def _settled(self, run_id: str, user: str | None) -> types.Task:
-        with self._runs.listening(run_id) as events:
-            async for _ in events:
-                pass
-        return await self._runs.task(run_id, user)
-
-    async def _stream(self, run_id: str, user: str | None) -> AsyncGenerator[A2AEvent]:
-        with self._runs.listening(run_id) as events:
-            yield (task := await self._runs.task(run_id, user))
-            updates = Updates(task)
-            async for event in events:
-                if update := updates.during(event):
-                    yield update
-        for update in updates.at_end(await self._runs.task(run_id, user)):
-            yield update
 
     async def _accept(self, params: types.SendMessageRequest, user: str | None) -> str:
         """Store what a message brings, and return its run's id."""

@@ -32,7 +32,8 @@ async def serve(
     calling, and each user reaches only their own tasks. Any host but loopback needs that, `token` or `PLANRAIL_TOKEN`.
     """
     require_extra("a2a.server.routes", "a2a")
-    from planrail.a2a.handler import Runs, new_app
+    from planrail.a2a.handler import new_app
+    from planrail.a2a.runs import Runs
     from planrail.serving.callers import Identified, checks_callers
     from planrail.serving.served_agent import ServedAgent
 

@@ -2,9 +2,10 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
+from contextlib import aclosing, suppress
 from itertools import count
+from time import monotonic
 from typing import Any
 
 import anyio
@@ -18,13 +19,13 @@ from planrail._json import as_text, to_data
 from planrail._secrets import error_trace
 from planrail.agent import Agent
 from planrail.errors import JournalError, PlanrailError, UsageError
-from planrail.events import Event
 from planrail.journal import RunView
 from planrail.journal.changes import counted
 from planrail.questions.answers import ALWAYS, parse_answer
 from planrail.questions.kinds import Approval, Guess, UnknownOutcome, subject_of
 from planrail.questions.rendering import how_to_answer, in_full, offers_always
 from planrail.results import Question, Reject, Result
+from planrail.serving.runner import Runner
 from planrail.serving.served_agent import ServedAgent, progress_line, what_changed
 from planrail.tools import tool
 
@@ -43,10 +44,10 @@ class _Caller:
 
     def __init__(self, served: ServedAgent, user: str | None) -> None:
         self._served = served
-        self._user = user
+        self.user = user
 
     async def view(self, run_id: str) -> RunView:
-        return await self._served.view(run_id, user=self._user)
+        return await self._served.view(run_id, user=self.user)
 
     async def run_task(self, task: str, session: str | None = None) -> Step:
         """Give the agent a task and get its answer. If the status is "waiting", put its questions to the user.
@@ -55,7 +56,7 @@ class _Caller:
             task: The whole task, with every fact that it needs.
             session: The session of an earlier result, to continue that conversation.
         """
-        return await self._served.submit(task, session, user=self._user), {}
+        return await self._served.submit(task, session, user=self.user), {}
 
     async def answer_question(
         self, run_id: str, answer: str | bool | int | float | dict[str, Any], question_id: str | None = None
@@ -92,6 +93,7 @@ class Handler:
         self, agent: Agent, launch: Mapping[str, Any] | None, user_of: Callable[[Context], str | None]
     ) -> None:
         self._served = served = ServedAgent(agent, "mcp", launch)
+        self._runner = Runner(agent)
         self._user_of = user_of
         nobody = _Caller(served, None)  # For the tools' schemas. Each call is made on its own caller.
         run_task = tool(nobody.run_task)
@@ -157,7 +159,7 @@ class Handler:
         self, context: Context, caller: _Caller, run_id: str, answers: dict[str, Any]
     ) -> types.CallToolResult | types.InputRequiredResult:
         session, reports = context.session, count(1)
-        result = await self._drive(context, run_id, answers, reports)
+        result = await self._drive(context, caller, run_id, answers, reports)
         while result.status == "waiting" and shows_forms(session.client_capabilities):
             forms = {question.id: form_for(question) for question in result.questions}
             if context.protocol_version in MODERN_PROTOCOL_VERSIONS:
@@ -170,32 +172,45 @@ class Handler:
             if not (answers := answers_in(replies, result.questions)):
                 break
             await caller.view(run_id)  # A form may stay open while its run is deleted and the id is used again.
-            result = await self._drive(context, run_id, answers, reports)
+            result = await self._drive(context, caller, run_id, answers, reports)
         return await self._report(caller, result)
 
-    async def _drive(self, context: Context, run_id: str, answers: dict[str, Any], reports: "count[int]") -> Result:
-        lines: asyncio.Queue[str | None] = asyncio.Queue()
-        lines.put_nowait(f"Run {run_id}")
-
-        def note(event: Event) -> None:
-            if line := progress_line(event):
-                lines.put_nowait(line)
-
-        # A task of its own: the SDK cancels at every await, which would not let the run record its end.
-        attempt = asyncio.create_task(self._served.agent.resume(run_id, answers=answers, on_event=note))
-        attempt.add_done_callback(lambda _: lines.put_nowait(None))
+    async def _drive(
+        self, context: Context, caller: _Caller, run_id: str, answers: dict[str, Any], reports: "count[int]"
+    ) -> Result:
+        runner = self._runner
+        journal = runner.agent.journal
+        if answers:
+            await runner.settle(run_id)
+            await journal.answer(run_id, answers, user=caller.user)
+        last_seq = (await journal.summary(run_id, user=caller.user)).last_seq
+        attempt = runner.drive(run_id, last_seq)
         try:
-            while True:
-                line: str | None = "Working"
-                with anyio.move_on_after(PULSE_SECONDS):
-                    line = await lines.get()
-                if line is None:
-                    return attempt.result()
-                await context.session.report_progress(next(reports), message=line)
+            async with aclosing(self._progress(run_id, last_seq, caller.user)) as lines:
+                async for line in lines:
+                    await context.session.report_progress(next(reports), message=line)
+        except JournalError:
+            await runner.settle(run_id)  # Its attempt is about to fail too, and must not be taken for cancelled.
+            raise
         finally:
-            if attempt.cancel():
-                with anyio.CancelScope(shield=True):
-                    await asyncio.gather(attempt, return_exceptions=True)
+            if attempt and attempt.cancel():  # The call was cancelled, so its run is too.
+                with anyio.CancelScope(shield=True):  # The SDK cancels at every await.
+                    await asyncio.wait([attempt])
+        if attempt and (error := attempt.result()):
+            raise error
+        if (result := (await caller.view(run_id)).result) is None:
+            raise JournalError(runner.live.of(run_id).error or "The run was stopped before its end.")
+        return result
+
+    async def _progress(self, run_id: str, after: int, user: str | None) -> AsyncGenerator[str]:
+        yield f"Run {run_id}"
+        spoke = monotonic()
+        async with aclosing(self._runner.follow(run_id, after, user)) as batches:
+            async for batch in batches:
+                pulse = ["Working"] if monotonic() - spoke > PULSE_SECONDS else []
+                for line in [*filter(None, map(progress_line, batch))] or pulse:
+                    yield line
+                    spoke = monotonic()
 
     async def _report(self, caller: _Caller, result: Result) -> types.CallToolResult:
         view = await caller.view(result.id)

@@ -17,6 +17,9 @@ POLL_SECONDS = 0.3
 UNDRIVEN = ("queued", "interrupted")
 """The statuses of a run that should be at work, and that no process drives."""
 
+Attempt = asyncio.Task[Exception | None]
+"""Gives the error, if it broke off with no end stored. The run then stays as it is, and can be tried again."""
+
 _RETURN_SECONDS = 5
 _log = logging.getLogger("planrail")
 
@@ -27,19 +30,21 @@ class Runner:
     def __init__(self, agent: Agent) -> None:
         self.agent = agent
         self.live = Live()
-        self._attempts: dict[str, asyncio.Task[None]] = {}
+        self._attempts: dict[str, Attempt] = {}
         self._cancelling: set[str] = set()
         self._is_stopping = False
 
     def is_driving(self, run_id: str) -> bool:
         return run_id in self._attempts
 
-    def drive(self, run_id: str, last_seq: int) -> None:
-        """Go on with a run, even one that has failed or was cancelled."""
-        if not (self.is_driving(run_id) or run_id in self._cancelling or self._is_stopping):
-            self.live.begin(run_id, last_seq)
-            self._attempts[run_id] = asyncio.create_task(self._attempt(run_id))
-            self._attempts[run_id].add_done_callback(lambda _: self._forget(run_id))
+    def drive(self, run_id: str, last_seq: int) -> Attempt | None:
+        """Go on with a run, even one that has failed or was cancelled. Returns the attempt, if it began one."""
+        if self.is_driving(run_id) or run_id in self._cancelling or self._is_stopping:
+            return None
+        self.live.begin(run_id, last_seq)
+        attempt = self._attempts[run_id] = asyncio.create_task(self._attempt(run_id))
+        attempt.add_done_callback(lambda _: self._forget(run_id))
+        return attempt
 
     async def take_up(self, run_id: str) -> bool:
         """Drive a run that should be at work and that nobody drives. Returns whether it is at work, anywhere."""
@@ -127,16 +132,16 @@ class Runner:
             after = event.seq
         return [*events, *listener.take_unstored(after)], after
 
-    async def _attempt(self, run_id: str) -> None:
+    async def _attempt(self, run_id: str) -> Exception | None:
         try:
             with suppress(RunConflict):  # Another process has it.
                 await self._resume(run_id)
         except Exception as error:
-            is_expected = isinstance(error, PlanrailError)
-            _log.error(
-                "The run %s cannot go on. %s", run_id, error_message(error) if is_expected else error_trace(error)
-            )
-            await self._fail(run_id, error)
+            detail = error_message(error) if isinstance(error, PlanrailError) else error_trace(error)
+            _log.error("The run %s cannot go on. %s", run_id, detail)
+            self.live.of(run_id).error = reason_for(error)
+            return error
+        return None
 
     async def _resume(self, run_id: str) -> None:
         agent = await self._agent_for(run_id)
@@ -144,10 +149,6 @@ class Runner:
 
     async def _agent_for(self, run_id: str) -> Agent:
         return self.agent
-
-    async def _fail(self, run_id: str, error: Exception) -> None:
-        """An attempt broke off with no end stored. The run stays as it is, so that it can be tried again."""
-        self.live.of(run_id).error = reason_for(error)
 
     def _forget(self, run_id: str) -> None:
         del self._attempts[run_id]

@@ -1,8 +1,7 @@
-"""An agent behind a server or a worker: the runs that callers may reach, their progress, and background attempts."""
+"""An agent behind a server or a worker: the runs that callers may reach, their progress and their failures."""
 
-import asyncio
 import secrets
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from importlib.metadata import version
 from typing import Any
@@ -19,11 +18,8 @@ from planrail.journal.changes import summary
 from planrail.journal.ledger import Ledger, note_side_effects
 from planrail.journal.ownership import ANYONE, Whose
 from planrail.messages import Document, Image
-from planrail.runtime.driver import INTERRUPTED
 
 MAX_CONVERSATION_CHARS = 128
-
-_RETURN_SECONDS = 5
 
 
 class ServedAgent:
@@ -101,20 +97,6 @@ def progress_line(event: ev.Event) -> str | None:
         case ev.ToolFinished() if event.error:
             return f"{event.tool} failed: {event.error}"
     return None
-
-
-async def interrupt(attempts: Iterable["asyncio.Task[object]"]) -> None:
-    """Stop attempts and leave their runs "interrupted", for whoever goes on with them."""
-    tasks = list(attempts)
-    for task in tasks:
-        task.cancel(INTERRUPTED)
-    await asyncio.gather(*tasks, return_exceptions=True)
-
-
-async def wait_for_return(attempt: "asyncio.Task[object] | None") -> None:
-    """Wait briefly for an attempt's task to return. A quick client can act on its last event before that."""
-    if attempt:
-        await asyncio.wait([attempt], timeout=_RETURN_SECONDS)
 
 
 def failure_of(events: Sequence[ev.Event], reason: str) -> RunEnded:
