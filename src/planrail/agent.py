@@ -255,7 +255,7 @@ class Agent:
             output_type=typed.name if typed else "",
             review_plan=review_plan,
             atomic=atomic,
-            key_scheme=2,
+            key_scheme=3,
             launch=jsonable(dict(launch or {})),
         )
         await self.journal._create(started)

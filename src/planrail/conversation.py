@@ -4,19 +4,23 @@ import json
 from collections.abc import Container, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from itertools import takewhile
 from typing import Any
 
 from planrail import _keys
 from planrail import events as ev
 from planrail._json import as_text, digest, dumps, from_data
+from planrail._prompts import date_note, in_language_of
 from planrail._text import clip
 from planrail.errors import UsageError
-from planrail.messages import Document, Image, Message, ToolCall
+from planrail.messages import Document, Image, Message, ModelReply, ToolCall
 
 CONVERSATION_EVENTS = (
     ev.ModelReplied,
     ev.ToolFinished,
+    ev.ProgramStarted,
+    ev.ProgramEnded,
     ev.QuestionAsked,
     ev.QuestionAnswered,
     ev.RunEnded,
@@ -27,6 +31,16 @@ CONVERSATION_EVENTS = (
 
 UNDONE = "undone"
 """The error code under which later turns see a call that has been undone."""
+
+OWN = "planrail"
+"""The key in an `extra` under which a plain record says how it was sent.
+
+On a call, it holds the `id` that a `model` gave it. On a message with calls that no model made, it holds what made
+them as `by`. The first such message of a program also has the reply with the `program`, and its `output`.
+"""
+
+BY_CODE = "code"
+"""What made a call of a plan or a workflow. A program goes by its key."""
 
 _MAX_UNDONE = 10
 _RUNTIME_TOOLS = ("read_result", "find_tools")
@@ -91,24 +105,52 @@ def tool_message(call_id: str, finished: ev.ToolFinished) -> Message:
 
 
 @dataclass
-class _Calls:
-    """The calls of one reply as they ran, or one call that a plan or a workflow made."""
-
+class _Program:
+    key: str
     reply: Message
+    """The one that holds its source."""
+    output: str = ""
+    opening: "_Calls | None" = None
+
+    def message(self, calls: tuple[ToolCall, ...] = ()) -> Message:
+        own = {"by": self.key, "program": self.reply.content, "output": self.output}
+        return replace(self.reply, content="", calls=calls, extra=self.reply.extra | {OWN: own})
+
+
+@dataclass
+class _Calls:
+    """The calls of one reply as they ran, or one call that a program, a plan or a workflow made."""
+
+    reply: ModelReply | None = None
+    program: _Program | None = None
     finished: list[ev.ToolFinished] = field(default_factory=list)
     written: list[Message] = field(default_factory=list)
     """Its messages, until a call is added or undone."""
 
     def messages(self, undone: Container[str]) -> list[Message]:
         if not self.written:
-            names = [call.name for call in self.reply.calls]
+            names = [call.name for call in self.reply.message.calls] if self.reply else []
             finished = [_as_undone(each) if each.key in undone else each for each in self.finished]
             # Reads that overlap are stored in the order in which they end.
             finished.sort(key=lambda each: (each.tool in names and names.index(each.tool), len(each.key), each.key))
-            calls = tuple(ToolCall(each.tool, each.args, call_id_of(each)) for each in finished)
+            calls = tuple(map(self._call, finished))
             results = [tool_message(call.id, each) for call, each in zip(calls, finished, strict=True)]
-            self.written = [Message("assistant", self.reply.content, calls), *results]
+            self.written = [self._said(calls), *results]
         return self.written
+
+    def _call(self, finished: ev.ToolFinished) -> ToolCall:
+        call = ToolCall(finished.tool, finished.args, call_id_of(finished))
+        for made in self.reply.message.calls if self.reply else ():
+            if self.reply and made.id == finished.call_id:
+                return replace(call, extra=made.extra | {OWN: {"id": made.id, "model": self.reply.model}})
+        return call
+
+    def _said(self, calls: tuple[ToolCall, ...]) -> Message:
+        if self.reply:
+            return replace(self.reply.message, calls=calls)
+        if self.program and self.program.opening is self:
+            return self.program.message(calls)
+        return Message("assistant", "", calls, extra={OWN: {"by": self.program.key if self.program else BY_CODE}})
 
 
 class Transcript:
@@ -119,30 +161,49 @@ class Transcript:
 
     def __init__(self) -> None:
         self._count = 0
-        self._entries: list[Message | _Calls] = []
+        self._entries: list[Message | _Calls | _Program] = []
         self._latest: dict[str, _Calls] = {}
         self._asked: dict[str, str] = {}
         self._holders: dict[str, list[_Calls]] = {}
         self._undone: set[str] = set()
+        self._programs: dict[str, _Program] = {}
+        self._last_said: Message | None = None
+        """The latest reply, if no work has come of it."""
 
-    def of(self, started: ev.RunStarted, events: Sequence[ev.Event]) -> list[Message]:
+    def of(self, started: ev.RunStarted, events: Sequence[ev.Event], *, bare_programs: bool = False) -> list[Message]:
+        """With `bare_programs`, a program that made no call has a message too, which holds only an `extra`."""
         for event in events[self._count :]:
             self._apply(event)
         self._count = len(events)
-        messages = [Message("user", started.task, images=started.images, documents=started.documents)]
+        messages = [_request(started)]
         for entry in self._entries:
-            messages += entry.messages(self._undone) if isinstance(entry, _Calls) else [entry]
-        return [*messages, Message("assistant", answer_of(events) + _undone_since(events))]
+            if isinstance(entry, _Calls):
+                messages += entry.messages(self._undone)
+            elif isinstance(entry, Message):
+                messages.append(entry)
+            elif bare_programs and entry.opening is None:
+                messages.append(entry.message())
+        answer = self._last_said or Message("assistant")
+        return [*messages, replace(answer, content=answer_of(events) + _undone_since(events))]
 
     def _apply(self, event: ev.Event) -> None:
         scope = _keys.parent(event.key)
         match event:
             case ev.ModelReplied(reply=reply):
                 self._latest.pop(scope, None)
+                self._last_said = None if reply.message.calls else reply.message
                 if reply.message.calls:
-                    self._latest[scope] = _Calls(reply.message)
+                    self._latest[scope] = _Calls(reply)
+            case ev.ProgramStarted() if event.key not in self._programs and "/agent#" not in event.key:
+                self._start_program(event)
+            case ev.ProgramEnded() if program := self._programs.get(event.key):
+                program.output = "\n".join(filter(None, [event.printed.rstrip("\n"), event.error]))
+                self._last_said = None
+                if program.opening:
+                    program.opening.written = []
             case ev.ToolFinished() if _is_part_of_conversation(event, scope):
-                calls = self._latest.get(scope) or _Calls(Message("assistant"))
+                self._last_said = None
+                calls = self._latest.get(scope) or self._unasked_call(event)
                 self._entries += [] if calls.finished else [calls]
                 self._holders.setdefault(event.key, []).append(calls)
                 calls.finished.append(event)
@@ -158,6 +219,26 @@ class Transcript:
             case ev.QuestionAnswered() if event.question_id in self._asked and not isinstance(event.answer, bool):
                 question_text = self._asked[event.question_id]
                 self._entries += [Message("assistant", question_text), Message("user", as_text(event.answer))]
+
+    def _start_program(self, started: ev.ProgramStarted) -> None:
+        source = started.own_source.strip()
+        reply = self._last_said
+        if reply is None or source not in reply.content:
+            reply = Message("assistant", f"```python run\n{source}\n```")
+        self._programs[started.key] = _Program(started.key, reply)
+        self._entries.append(self._programs[started.key])
+        self._last_said = None
+
+    def _unasked_call(self, finished: ev.ToolFinished) -> _Calls:
+        calls = _Calls(program=self._programs.get(ev.enclosing(_keys.parent(finished.key), self._programs)))
+        if calls.program and calls.program.opening is None:
+            calls.program.opening = calls
+        return calls
+
+
+def _request(started: ev.RunStarted) -> Message:
+    note = f"\n\n{date_note(datetime.fromisoformat(started.now))}{in_language_of(started.task)}" if started.now else ""
+    return Message("user", started.task, images=started.images, documents=started.documents, note=note)
 
 
 def _is_part_of_conversation(call: ev.ToolFinished, scope: str) -> bool:
@@ -248,6 +329,7 @@ def read_message(entry: Any, name: str) -> Message:
         _text(content),
         tuple(map(_read_call, calls)),
         call_id=str(entry.get("tool_call_id") or entry.get("call_id") or ""),
+        reasoning=_reasoning(entry) if role == "assistant" else "",
         is_error=entry.get("is_error") is True or entry.get("status") == "error",
         images=tuple(Image(str(each.get("url") if isinstance(each, dict) else each)) for each in pictures),
         documents=tuple(
@@ -256,6 +338,12 @@ def read_message(entry: Any, name: str) -> Message:
             if (url := each.get("file_data") or each.get("file_url"))
         ),
     )
+
+
+def _reasoning(entry: Mapping[str, Any]) -> str:
+    """LangChain keeps an endpoint's own fields in `additional_kwargs`."""
+    fields = {**more, **entry} if isinstance(more := entry.get("additional_kwargs"), Mapping) else entry
+    return next((text for name in ("reasoning_content", "reasoning") if isinstance(text := fields.get(name), str)), "")
 
 
 def result_value(content: str) -> Any:

@@ -101,7 +101,10 @@ class RunStarted(Event, name="run_started"):
     undoes: str | None = None
     """The run whose writes this one reverses."""
     key_scheme: int = 1
-    """From 2, the keys of a workflow's questions and of unordered model calls hold a digest of what they ask."""
+    """From 2, the keys of a workflow's questions and of unordered model calls hold a digest of what they ask.
+
+    From 3, earlier turns are shown as they were sent. Such a digest covers them, and so do the places in stored notes.
+    """
     launch: dict[str, Any] = field(default_factory=dict)
     """How a command built the agent, so that `planrail resume` can do the same. Never holds a key."""
 
@@ -180,7 +183,9 @@ class StoredRequest:
     parts: dict[str, Any] = field(default_factory=dict)
     """The messages, tools and settings that the run had not stored before, by digest."""
     borrowed: dict[str, str] = field(default_factory=dict)
-    """For a message that an earlier turn of the session holds, the id of that run."""
+    """In format 2, for a message that an earlier turn of the session holds, the id of that run."""
+    opening: int | None = None
+    """If it goes on with the turn's own conversation, which of the messages opens that."""
     reply: str = ""
     """The digest by which later requests name the reply."""
 

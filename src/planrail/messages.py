@@ -135,6 +135,8 @@ class Message:
     reasoning: str = ""
     extra: dict[str, Any] = field(default_factory=dict)
     """Vendor fields that must go back unchanged: signatures, thinking blocks."""
+    note: str = field(default="", compare=False, repr=False)
+    """On a request of an earlier turn, what followed the user's words when it was sent, such as the date."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -301,7 +301,7 @@ async def test_the_model_knows_the_output_type_while_it_works(shop, strategy):
     assert "format" not in [request.purpose for request in agent.model.requests]
 
 
-@pytest.mark.parametrize("window", [WINDOW, 1_000_000])
+@pytest.mark.parametrize("window", [WINDOW, 128_000])
 @pytest.mark.parametrize("untrusted", [False, True])
 async def test_a_later_turn_pages_all_of_a_large_result_and_may_use_what_it_finds(window, untrusted):
     @tool(effect="read", untrusted=untrusted)
@@ -337,7 +337,7 @@ async def test_searching_an_earlier_result_for_a_value_is_no_evidence_for_it():
         return call("read_result", id=re.search(r'id "(\w+)"', text_of(request))[1], search=fact(1))
 
     tools = [tool(lambda: FILLER["en"] * 9, name="read"), tool(lambda invoice: "paid", name="pay", effect="write")]
-    model = ScriptedModel(call("read"), "Read.", look_up, lambda request: call("pay", invoice=fact(1)))
+    model = ScriptedModel(call("read"), "Read.", look_up, lambda _: call("pay", invoice=fact(1)), context_tokens=WINDOW)
     agent = Agent(model, tools=tools, strategy="react")
     await agent.run("Read the ledger", session="books")
     assert [each.kind for each in (await agent.run("Pay the unpaid one", session="books")).questions] == ["value"]

@@ -179,7 +179,9 @@ async def test_a_result_has_its_calls_and_a_conversation_to_go_on_from(shop, rep
 
     later = shop.agent("137.")
     assert (await later.run("How many again?", history=result.messages)).findings == []
-    assert later.model.requests[0].messages[1:-1] == result.messages
+    request, *rest = later.model.requests[0].messages[1:-1]
+    assert request.content.startswith(f"{first.content}\n\n(Now: ")
+    assert [(each.role, each.content) for each in rest] == [(each.role, each.content) for each in [*work, last]]
 
 
 async def test_a_sessions_results_come_from_tools_and_not_from_the_user(shop):

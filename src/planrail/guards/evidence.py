@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from decimal import Decimal
-from functools import lru_cache, partial
+from functools import lru_cache
 from itertools import islice, pairwise
 from typing import Any, TypeVar
 
@@ -99,7 +99,8 @@ class Evidence:
         self.chinese = False
         self._proposal = ""
         self._clock_is_stated = False
-        self._waiting: deque[Callable[[], object]] = deque()
+        self._waiting: deque[Callable[[Evidence], object]] = deque()
+        """They are not bound to this object, so that a copy of it reads them for itself."""
         self._is_reading = False
 
     @property
@@ -161,17 +162,17 @@ class Evidence:
         # Asked about something, as `get_date(invoice=...)` is, a tool gives that thing's date.
         tells_time = is_clock(tool) and (not args or "current" in name_parts(tool))
         if failed or untrusted or not tells_time or not self._add_clock(value, cite):
-            self._defer(partial(self._read_result, cite, tool, args, value, failed))
+            self._defer(lambda evidence: evidence._read_result(cite, tool, args, value, failed))
 
     def add_computed(self, key: str, value: Any) -> None:
         """Add an exact result of the runtime's own computation."""
-        self._defer(partial(_Intake(self, Cite("derived", key, "= ", Trust.RELAYED)).take, value, ""))
+        self._defer(lambda evidence: _Intake(evidence, Cite("derived", key, "= ", Trust.RELAYED)).take(value, ""))
 
     def read_results(self) -> bool:
         """Index the results that wait, and from now on each as it comes. Says whether there were any."""
         had_any, self._is_reading = bool(self._waiting), True
         while self._waiting:
-            self._waiting.popleft()()
+            self._waiting.popleft()(self)
         return had_any
 
     def find_stated(self, value: float) -> Cite | None:
@@ -191,9 +192,9 @@ class Evidence:
         self.read_results()
         return list(reversed(self.amounts.stated))
 
-    def _defer(self, read_it: Callable[[], object]) -> None:
+    def _defer(self, read_it: Callable[["Evidence"], object]) -> None:
         if self._is_reading:
-            read_it()
+            read_it(self)
         else:
             self._waiting.append(read_it)
 

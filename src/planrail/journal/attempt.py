@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import partial
 
 from planrail.errors import RunConflict, Stopped
-from planrail.events import Event, QuestionAnswered, RunEnded, RunStarted, Steered, ToolStarted
+from planrail.events import Event, QuestionAnswered, RunEnded, Steered, ToolStarted
 from planrail.journal import family, fulltext, leases, rows
 from planrail.journal.database import Database, Sql
 from planrail.journal.leases import Heartbeat
@@ -74,6 +74,7 @@ class Attempt:
             event.time = event.time or time.time()
         encoded = [rows.encode(event) for event in events]
         ended = events[-1] if isinstance(events[-1], RunEnded) else None
+        loans = list(self.requests.unstored)
         last_seq = 0
         news: list[Event] = []
 
@@ -85,6 +86,8 @@ class Attempt:
                     return run.cancelling
             if seen is not None:
                 family.require_no_new_writes(sql, self.run_id, seen)
+            for loan in loans:  # Before the lock on this run, since a delete locks the older runs first.
+                loan.store(sql, self.run_id)
             held = sql(_LOCK_IF_HELD, *self._identity)
             if not held:
                 raise RunConflict(
@@ -124,6 +127,7 @@ class Attempt:
             self._last_seq = last_seq
         for seq, event in enumerate(events, last_seq - len(events) + 1):
             event.run_id, event.seq = self.run_id, seq
+        self.requests.note_stored(loans)
         self._released = self._released or ended is not None
         if cancelling:
             self.notice_cancel()
@@ -231,8 +235,6 @@ class Attempt:
         self.answers_since = None
         self._start_from(rows.read_events(sql, self.run_id))
         self.requests = RequestWriter(self.events)
-        if isinstance(started := self.events[0], RunStarted) and started.earlier:
-            self.requests.borrow_from(rows.first_replies(sql, started.earlier[-1]), started.earlier)
 
     @property
     def _identity(self) -> tuple[str, int, str]:

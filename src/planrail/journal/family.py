@@ -3,6 +3,7 @@
 They share what is known about writes. This also picks the events that a new fork starts from.
 """
 
+import json
 import re
 import secrets
 from collections.abc import Mapping, Sequence
@@ -21,6 +22,8 @@ from planrail.questions.kinds import CallApproval, Guess, UnknownOutcome, subjec
 from planrail.results import OVER, Question
 
 REMEMBERED_RUNS = 50
+MOST_REMEMBERED_RUNS = 75
+"""A session's window grows to this many turns and then shrinks at once, since each step empties an endpoint's cache."""
 
 _ABOUT_WRITES = (
     ev.ToolStarted,
@@ -83,6 +86,24 @@ def family_of(sql: Sql, started: ev.RunStarted, source: str | None) -> str:
     return (found and found[0][0]) or secrets.token_hex(12)
 
 
+def turns_to_remember(sql: Sql, session: str) -> tuple[str, ...]:
+    """The earlier turns of the session's next one: those of its latest, and that one."""
+    latest = "SELECT id FROM planrail_runs WHERE session = ? ORDER BY number DESC LIMIT ?"
+    ids = [run_id for (run_id,) in reversed(sql(latest, rows.storable(session), MOST_REMEMBERED_RUNS + 1))]
+    if ids[:1] == [session]:  # A fork is the first turn of a session of its own, and remembers what its source did.
+        ids[:0] = turns_before(sql, session, _earlier_of(sql, session))
+    if len(ids) <= REMEMBERED_RUNS:
+        return tuple(ids)
+    remembered = {*_earlier_of(sql, ids[-1]), ids[-1]}
+    count = len(ids) - next(at for at, run_id in enumerate(ids) if run_id in remembered)
+    return tuple(ids[-count:] if REMEMBERED_RUNS < count <= MOST_REMEMBERED_RUNS else ids[-REMEMBERED_RUNS:])
+
+
+def _earlier_of(sql: Sql, run_id: str) -> list[str]:
+    first = sql("SELECT data FROM planrail_events WHERE run_id = ? AND seq = 1", run_id)
+    return [earlier for (text,) in first for earlier in json.loads(text).get("earlier", ())]
+
+
 def relatives(sql: Sql, run_id: str, seen: Mapping[str, int]) -> list[Relative]:
     """Those of the family's latest runs that may have news, oldest first. `seen` has the last seq known of each."""
     latest = sql(
@@ -107,21 +128,20 @@ def relative(sql: Sql, run_id: str, other: str, seen: Mapping[str, int]) -> list
 
 
 def turns_before(sql: Sql, run_id: str, earlier: Sequence[str]) -> dict[str, Version]:
-    """The version of each of a run's earlier turns that still exists, in the order given.
+    """The version of each of a run's earlier turns that still exists, oldest first.
 
     A run that has taken a deleted turn's id is not that turn: it was stored later, or is another user's.
     """
     if not earlier:
         return {}
-    marks = ", ".join("?" * len(earlier))
-    found = {row.summary.id: row for row in rows.select_runs(sql, f"WHERE id IN (?, {marks})", run_id, *earlier)}
-    if (own := found.get(run_id)) is None:
-        return {}
-    return {
-        turn.summary.id: (turn.summary.created, turn.summary.last_seq)
-        for turn in map(found.get, earlier)
-        if turn and turn.number < own.number and turn.summary.user == own.summary.user
-    }
+    found = sql(
+        "SELECT turn.id, turn.created, turn.last_seq FROM planrail_runs AS turn JOIN planrail_runs AS own "
+        "ON turn.number < own.number AND turn.user_id = own.user_id "
+        f"WHERE own.id = ? AND turn.id IN ({', '.join('?' * len(earlier))}) ORDER BY turn.number",
+        run_id,
+        *earlier,
+    )
+    return {row[0]: row[1:] for row in found}
 
 
 def distant_runs(sql: Sql, run_id: str, known: DistantRuns | None) -> DistantRuns:

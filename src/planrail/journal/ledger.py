@@ -193,6 +193,10 @@ class Ledger:
             ledger.apply(event)
         return ledger
 
+    def hand_to(self, run_id: str) -> None:
+        """Make it the ledger of this run, whose events are yet to come."""
+        self._run_id = run_id
+
     def __iter__(self) -> Iterator[Write]:
         return (write for writes in self._writes.values() for write in writes.values())
 

@@ -1,7 +1,8 @@
 """What each model call was sent, stored so that the journal grows with the conversation and not with its square.
 
 A request is a list of references. The messages, tools and settings that they name are stored once, with the first
-call that sends them. A stretch that the previous request of the same scope had too is a single reference.
+call that sends them. A stretch that the previous request of the same scope had too is a single reference, and so are
+the session's earlier turns.
 """
 
 from collections import defaultdict
@@ -9,12 +10,13 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, TypeVar
-from weakref import WeakKeyDictionary
 
 from planrail import _keys
-from planrail._json import digest, from_data, jsonable, to_data
+from planrail._json import digest, from_data, to_data
 from planrail.events import Event, ModelFailed, ModelReplied, Reference, StoredRequest, event_to_data
-from planrail.messages import Attachment, Document, Image, Message, ModelRequest, ToolSpec
+from planrail.journal.loans import Borrowed, Loan, Loans, with_references
+from planrail.journal.parts import part_data
+from planrail.messages import Message, ModelRequest, ToolSpec
 
 T = TypeVar("T")
 ModelEvent = ModelReplied | ModelFailed
@@ -58,52 +60,65 @@ class RequestWriter:
     """Turns the requests of one run into `StoredRequest`s, which must reach the journal in the order made."""
 
     def __init__(self, events: Iterable[Event] = ()) -> None:
-        self._holders: dict[str, str] = {}
-        """The run that holds each part, or "" for this one."""
+        self.unstored: dict[Loan, None] = {}
+        """The loans that the next commit must store."""
+        self._stored: set[str] = set()
+        self._lent: list[Loans] = []
+        self._openings: dict[int, Message] = {}
         self._latest: defaultdict[str, _Latest] = defaultdict(_Latest)
         self._count = 0
         for event, stored in _stored_requests(events):
-            self._holders |= dict.fromkeys([*stored.parts, *stored.borrowed, stored.reply], "")
+            self._stored.update([*stored.parts, *stored.borrowed, stored.reply])
             latest = self._latest[_keys.parent(event.key)]
             latest.number = stored.number
             latest.messages.digests = _expand(stored.messages, latest.messages.digests)
             latest.tools.digests = _expand(stored.tools, latest.tools.digests)
             self._count = stored.number
 
-    def borrow_from(self, events: Iterable[Event], earlier: Sequence[str]) -> None:
-        """Refer to the history that the session's previous turn sent, if one of the `earlier` runs holds it.
+    def borrow(self, loans: Loans) -> None:
+        """Where a request holds these messages, refer to them and do not store them."""
+        self._lent.insert(0, loans)
 
-        The system prompt and the tools are stored with every run, so that deleting old turns leaves them readable.
-        """
-        for event, stored in _stored_requests(events):
-            own = {name: event.run_id for name, part in stored.parts.items() if part.get("role", "system") != "system"}
-            for name, holder in (own | stored.borrowed).items():
-                if holder in earlier:
-                    self._holders.setdefault(name, holder)
+    def note_stored(self, loans: Iterable[Loan]) -> None:
+        for loan in loans:
+            loan.is_stored = True
+            self.unstored.pop(loan, None)
+
+    def note_opening(self, request: Message) -> None:
+        """A conversation that opens with this very message is the turn's own, which later turns are to see."""
+        self._openings[id(request)] = request
 
     def write(self, key: str, request: ModelRequest, reply: Message | None = None) -> StoredRequest:
         latest = self._latest[_keys.parent(key)]
         self._count += 1
         stored = StoredRequest(number=self._count, base=latest.number)
         latest.number = stored.number
-        stored.messages = latest.messages.advance(request.messages, partial(self._keep, stored))
+        messages = self._with_references(request.messages)
+        if request.purpose == "act" and self._openings:
+            stored.opening = next((at for at, each in enumerate(messages) if id(each) in self._openings), None)
+        stored.messages = latest.messages.advance(messages, partial(self._keep, stored))
         stored.tools = latest.tools.advance(request.tools, partial(self._keep, stored))
         settings = replace(request, messages=(), tools=(), purpose=_PLAIN.purpose)
         if settings != _PLAIN:
             stored.settings = self._keep(stored, settings)
         if reply is not None:  # Its event holds it already.
-            stored.reply = digest(_as_data(reply))
-            self._holders[stored.reply] = ""
+            stored.reply = digest(part_data(reply))
+            self._stored.add(stored.reply)
         return stored
 
+    def _with_references(self, messages: Sequence[Message]) -> Sequence[object]:
+        if not self._lent:
+            return messages
+        parts, loans = with_references(list(messages), self._lent)
+        self.unstored |= {loan: None for loan in loans if not loan.is_stored}
+        return parts
+
     def _keep(self, stored: StoredRequest, part: object) -> str:
-        data = _as_data(part)
+        data = part_data(part)
         name = digest(data)
-        if name not in self._holders:
+        if name not in self._stored:
             stored.parts[name] = data
-        elif holder := self._holders[name]:
-            stored.borrowed[name] = holder
-        self._holders[name] = ""
+            self._stored.add(name)
         return name
 
 
@@ -115,14 +130,33 @@ class RequestReader:
         self._stored = {stored.number: stored for _, stored in _stored_requests(self.calls)}
         self._expanded: dict[int | None, tuple[list[str], list[str]]] = {}
         self._parts: dict[str, Any] = {}
+        self.loans: dict[str, list[Any]] = {}
         self.add_parts(self.calls)
 
     @property
-    def lenders(self) -> set[str]:
-        """The earlier turns that hold some of its messages. Pass the events of each to `add_parts`."""
-        return {holder for stored in self._stored.values() for holder in stored.borrowed.values()}
+    def digests(self) -> frozenset[str]:
+        return frozenset(self._parts)
+
+    @property
+    def last_of_conversation(self) -> ModelEvent | None:
+        """The last call that went on with the turn's own conversation."""
+        return next((call for call in reversed(self.calls) if call.request and call.request.opening is not None), None)
+
+    def own_digests(self, event: ModelEvent) -> list[str]:
+        """Those of a request's messages, from the one that opens the turn's conversation."""
+        assert event.request is not None
+        messages, _ = self._digests(event.request) or ([], [])
+        return messages[event.request.opening :]
+
+    def own_messages(self, event: ModelEvent) -> list[Message]:
+        """Empty unless the run holds them all."""
+        names = self.own_digests(event)
+        if any(name not in self._parts or self._loans_in(name) for name in names):
+            return []
+        return [self._part(Message, name, _DELETED) for name in names]
 
     def add_parts(self, events: Iterable[Event]) -> None:
+        """Take in an earlier turn, which may hold some of the messages. What it has lent goes in `loans`."""
         for event, stored in _stored_requests(events):
             self._parts |= stored.parts
             if isinstance(event, ModelReplied):
@@ -130,20 +164,12 @@ class RequestReader:
 
     def read(self, event: ModelEvent) -> ModelRequest | None:
         """`None` if the call was stored before requests were kept."""
-        if event.request is None:
+        if event.request is None or (digests := self._digests(event.request)) is None:
             return None
-        chain = [event.request]
-        while (base := chain[-1].base) is not None and base not in self._expanded:
-            if base not in self._stored:  # Its append was cancelled. Half a request would mislead.
-                return None
-            chain.append(self._stored[base])
-        messages, tools = self._expanded.pop(base, ([], []))
-        for stored in reversed(chain):
-            messages, tools = _expand(stored.messages, messages), _expand(stored.tools, tools)
-        self._expanded[event.request.number] = messages, tools
+        messages, tools = digests
         return replace(
             self._part(ModelRequest, event.request.settings, _PLAIN),
-            messages=[self._part(Message, name, _DELETED) for name in messages],
+            messages=[message for name in messages for message in self._messages(name)],
             tools=[self._part(ToolSpec, name, ToolSpec("?")) for name in tools],
             purpose=event.purpose,
         )
@@ -152,6 +178,31 @@ class RequestReader:
         """A call as JSON values: its event, with the whole request in place of the references."""
         request = self.read(event)
         return event_to_data(replace(event, request=None)) | {"request": request and to_data(request)}
+
+    def _digests(self, request: StoredRequest) -> tuple[list[str], list[str]] | None:
+        chain = [request]
+        while (base := chain[-1].base) is not None and base not in self._expanded:
+            if base not in self._stored:  # Its append was cancelled. Half a request would mislead.
+                return None
+            chain.append(self._stored[base])
+        messages, tools = self._expanded.pop(base, ([], []))
+        for stored in reversed(chain):
+            messages = _expand(stored.messages, messages)
+            tools = _expand(stored.tools, tools)
+        self._expanded[request.number] = messages, tools
+        return messages, tools
+
+    def _loans_in(self, name: str) -> list[str]:
+        part = self._parts.get(name)
+        return from_data(Borrowed, part).loans.split() if isinstance(part, dict) and "loans" in part else []
+
+    def _messages(self, name: str) -> Iterator[Message]:
+        if not (loans := self._loans_in(name)):
+            yield self._part(Message, name, _DELETED)
+        for loan, _, index in (each.partition(":") for each in loans):
+            entries = self.loans.get(loan, [""])
+            for entry in [entries[int(index)]] if index and loan in self.loans else entries:
+                yield self._part(Message, entry, _DELETED) if isinstance(entry, str) else from_data(Message, entry)
 
     def _part(self, kind: type[T], name: str, missing: T) -> T:
         part = self._parts.get(name, missing)
@@ -162,32 +213,6 @@ class RequestReader:
 
 def _stored_requests(events: Iterable[Event]) -> Iterator[tuple[ModelEvent, StoredRequest]]:
     return ((event, event.request) for event in events if isinstance(event, ModelEvent) and event.request)
-
-
-def _as_data(part: object) -> Any:
-    if isinstance(part, Message) and (part.images or part.documents):  # The task or a result holds their bytes.
-        part = replace(part, images=_without_bytes(part.images), documents=_without_bytes(part.documents))
-    try:
-        data = to_data(part, defaults=False)
-    except ValueError:  # Vendor fields can hold anything, and keeping a request must not fail its run.
-        data = jsonable(part)
-    return data
-
-
-_short_urls: "WeakKeyDictionary[Image | Document, str]" = WeakKeyDictionary()
-"""Every turn of a session sends the earlier turns' pictures again, and hashing one is slow."""
-
-
-def _without_bytes(attachments: tuple[Attachment, ...]) -> tuple[Attachment, ...]:
-    """A `data:` URL keeps its type, and a digest in place of its content."""
-    return tuple(replace(each, url=_short_url(each)) if each.url.startswith("data:") else each for each in attachments)
-
-
-def _short_url(attachment: Image | Document) -> str:
-    if (short := _short_urls.get(attachment)) is None:
-        short = f"{attachment.url[:100].partition(';')[0]};digest={digest(attachment.url)},"
-        _short_urls[attachment] = short
-    return short
 
 
 def _equal_stretches(new: Sequence[object], old: Sequence[object]) -> list[tuple[int, int]]:

@@ -12,10 +12,11 @@ from planrail._json import Large, digest, dumps, from_data, to_data, to_json
 from planrail._phrases import phrase
 from planrail._text import is_chinese
 from planrail.errors import JournalError, RunNotFound, UsageError
-from planrail.events import Event, ModelReplied, RunEnded, ToolFinished, UndoStarted, ValueRecorded, event_from_data
+from planrail.events import Event, RunEnded, ToolFinished, UndoStarted, ValueRecorded, event_from_data
 from planrail.journal import leases
 from planrail.journal.database import Sql
 from planrail.journal.ledger import Ledger, note_side_effects
+from planrail.journal.loans import ANY_LOAN
 from planrail.journal.ownership import ANYONE, Whose, is_visible
 from planrail.journal.schema import FORMAT_VERSION, RUN_COLUMNS
 from planrail.journal.undoing import ROLLBACK, needs_rollback, unfinished_undo
@@ -273,18 +274,8 @@ class Size(NamedTuple):
 
 def size_of(sql: Sql, run_id: str, after: int) -> Size:
     [(chars,)] = sql("SELECT sum(length(data)) FROM planrail_events WHERE run_id = ? AND seq > ?", run_id, after)
-    [(pieces,)] = sql("SELECT count(*) FROM planrail_pieces WHERE run_id = ?", run_id)
+    [(pieces,)] = sql("SELECT count(*) FROM planrail_pieces WHERE run_id = ? AND name NOT LIKE ?", run_id, ANY_LOAN)
     return Size(int(chars or 0), pieces * _PIECE_CHARS)
-
-
-def first_replies(sql: Sql, run_id: str) -> list[Event]:
-    """A run's first few replies, whose requests show the history that it was given. None, if it was deleted."""
-    rows = sql(
-        "SELECT seq, type, data FROM planrail_events WHERE run_id = ? AND type = ? ORDER BY seq LIMIT 5",
-        run_id,
-        ModelReplied.type,
-    )
-    return [_decode(run_id, *row) for row in rows]
 
 
 def _decode(run_id: str, seq: int, kind: str, text: str) -> Event:

@@ -16,14 +16,26 @@ from typing import Any, Protocol
 
 from planrail._extras import require_extra
 from planrail._text import clip
-from planrail.errors import RunConflict, RunNotFound, UsageError
-from planrail.events import Event, RunForked, RunStarted, RunUndone, ToolStarted, UndoEnded, UndoStarted
+from planrail.errors import RunConflict, UsageError
+from planrail.events import (
+    Event,
+    ModelFailed,
+    ModelReplied,
+    RunForked,
+    RunStarted,
+    RunUndone,
+    ToolStarted,
+    UndoEnded,
+    UndoStarted,
+)
 from planrail.journal import family, fulltext, leases, rows
 from planrail.journal.abridged import read_abridged
 from planrail.journal.attempt import Attempt
 from planrail.journal.database import Database, Sql
+from planrail.journal.erasure import erase_turns
 from planrail.journal.family import KEEP, events_for_fork
 from planrail.journal.leases import Heartbeat
+from planrail.journal.loans import read_loans
 from planrail.journal.ownership import ANYONE, Whose, require_own_session
 from planrail.journal.questions import AlreadyAnswered, answer_events
 from planrail.journal.requests import RequestReader
@@ -116,10 +128,12 @@ class Journal:
 
     async def _requests(self, run_id: str, *, user: Whose = ANYONE) -> RequestReader:
         """A run's model calls, with what each was sent."""
-        reader = RequestReader(await self.events(run_id, user=user))
-        for lender in await self._turns_before(run_id, reader.lenders):
-            with suppress(RunNotFound):
-                reader.add_parts(await self.events(lender, user=user))
+        events = await self.events(run_id, user=user)
+        reader = RequestReader(events)
+        for lender in await self._turns_before(run_id, events[0].earlier if isinstance(events[0], RunStarted) else ()):
+            calls = partial(rows.read_excerpts, run_id=lender, kinds=[ModelReplied, ModelFailed])
+            reader.add_parts(await self._database.transact(calls, "read"))
+            reader.loans |= await self._database.transact(partial(read_loans, holder=lender), "read")
         return reader
 
     async def _turns_before(self, run_id: str, earlier: Iterable[str]) -> dict[str, family.Version]:
@@ -452,6 +466,7 @@ def _waits(run: RunSummary) -> bool:
 
 
 def _delete(sql: Sql, ids: list[str]) -> int:
+    erase_turns(sql, ids)
     for run_id in ids:
         fulltext.forget(sql, run_id)
         for table in ("planrail_events", "planrail_excerpts", "planrail_pieces"):

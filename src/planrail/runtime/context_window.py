@@ -14,13 +14,14 @@ from typing import Any, Literal
 from planrail._json import Large, as_text, digest, dumps
 from planrail._prompts import in_language_of
 from planrail._text import clip, without_digits
-from planrail.conversation import describe_call
+from planrail.conversation import OWN, describe_call
 from planrail.errors import ToolError
-from planrail.events import ToolFinished
+from planrail.events import RunStarted, ToolFinished
 from planrail.messages import Message, ModelRequest, ToolSpec
 from planrail.tools.results import markers_in
 
 READ_RESULT = "read_result"
+CUT_NOTE = "Call read_result with id"
 
 _NOTE_CHARS = 140
 _LEAST_CHARS_PER_LINE = 120
@@ -28,7 +29,11 @@ _LEAST_TOKENS = 70
 """The smallest excerpt that says anything beside its note."""
 _MAX_SHARED_DEPTH = 3
 _MAX_MATCHES = 20
-_PAGE_NOTE = re.compile(r"^\[(Characters|At|More matches follow from offset) \d[\d tof]*\]", re.MULTILINE)
+_PAGE_NOTE = re.compile(
+    r"^\[((Characters|At|More matches follow from offset) \d[\d tof]*|Cut: characters [^\]\n]*)\]", re.MULTILINE
+)
+_GAP = re.compile(r"\[(\d+) (characters|items) are left out\]")
+"""What stands in the excerpt of a large result that later turns load."""
 
 FULL_AT = 0.7
 _MOST = 0.85
@@ -70,8 +75,13 @@ def result_id(key: Any) -> str:
     return "r" + without_digits(digest(key)[:6])
 
 
+def result_key(started: RunStarted, key: str) -> str:
+    """What a result's id is made from. Turns have calls of the same keys, and each can page the others' results."""
+    return f"{started.time}/{key}" if started.earlier and started.key_scheme >= 3 else key
+
+
 def page_content(page: str) -> str:
-    """What `Excerpts.read` gave, less its own notes."""
+    """What `Excerpts` gave, less its own notes."""
     return _PAGE_NOTE.sub("", page)
 
 
@@ -125,8 +135,8 @@ class Excerpts:
         self.has_cut = True
         shown = room - min(_NOTE_CHARS, room // 2)
         start, end = (shown * 2 // 3, len(text) - shown // 3) if shown < len(text) else (len(text), len(text))
-        place = f": characters {start} to {end} of {len(text)}" if is_whole else ""
-        note = f'[Cut{place}. Call read_result with id "{name or self.keep(text)}".]'
+        missing = f"characters {start} to {end} of {len(text)}" if is_whole else _left_out(text, start, end)
+        note = f'[Cut: {missing}. {CUT_NOTE} "{name or self.keep(text)}".]'
         head, tail = text[:start], text[end:]
         pictures = "".join(each for each in markers_in(text) if each not in head and each not in tail)
         return f"{head}\n{note}{pictures}\n{tail}"
@@ -172,6 +182,14 @@ class Excerpts:
         return min(room, self._result_chars) if isinstance(self._result_chars, int) else room
 
 
+def _left_out(text: str, start: int, end: int) -> str:
+    """How much a cut leaves out of a text that has gaps already."""
+    counts = Counter(characters=end - start)
+    for gap in _GAP.finditer(text):
+        counts[gap[2]] += int(gap[1])
+    return " and ".join(f"{count} {what}" for what, count in counts.items() if count) + " are left out"
+
+
 @dataclass(frozen=True)
 class Compaction:
     """Which messages stay, counted without the system's. The journal keeps it, so a resume needs no new notes."""
@@ -187,25 +205,40 @@ class Compaction:
 
 def _size(message: Message) -> int:
     # Where an endpoint gives its reasoning back in sealed blocks, those are what is sent again.
-    reasoning = message.reasoning or (dumps(message.extra) if message.extra else "")
+    sealed = {name: fields for name, fields in message.extra.items() if name != OWN}
+    reasoning = message.reasoning or (dumps(sealed) if sealed else "")
     text = message.content + reasoning + "".join(call.name + dumps(call.args) for call in message.calls)
     return 4 + estimate_tokens(text) + _TOKENS_PER_ATTACHMENT * (len(message.images) + len(message.documents))
 
 
-def _total(messages: Sequence[Message]) -> int:
+def total_tokens(messages: Sequence[Message]) -> int:
     return sum(map(_size, messages))
+
+
+def tokens_of_tools(tools: Sequence[ToolSpec]) -> int:
+    return estimate_tokens(dumps([[spec.name, spec.description, spec.parameters] for spec in tools]))
 
 
 class Compactor:
     """Follows one scope's conversation as it grows."""
 
     def __init__(
-        self, excerpts: Excerpts, history: Sequence[Message], instructions: str, steers: Sequence[Message]
+        self,
+        excerpts: Excerpts,
+        instructions: str,
+        steers: Sequence[Message],
+        *,
+        history: list[Message],
+        tokens: int,
+        plain: Sequence[Message],
     ) -> None:
+        """`history` is the earlier turns in a prompt, of so many `tokens`. A strategy may send the `plain` ones."""
         self._excerpts = excerpts
         self._instructions = instructions
         self._steers = steers
-        self._history = [message.role for message in history if message.role != "system"]
+        self._history = history
+        self._history_tokens = tokens
+        self._plain = plain
         self._current: Compaction | None = None
         self._last_replaced: Message | None = None
         self._kept_from = 0
@@ -235,12 +268,18 @@ class Compactor:
         """The tokens of a request as it is sent. A conversation that only grows is counted once."""
         messages, (count, last, tokens) = request.messages, self._counted
         if not (0 < count <= len(messages) and messages[count - 1] is last):
-            count = tokens = 0
-        self._counted = len(messages), messages[-1], tokens + _total(messages[count:])
+            count, tokens = self._count_opening(messages)
+        self._counted = len(messages), messages[-1], tokens + total_tokens(messages[count:])
         if request.tools != self._tools[0]:
-            schemas = dumps([[spec.name, spec.description, spec.parameters] for spec in request.tools])
-            self._tools = request.tools, estimate_tokens(schemas)
+            self._tools = request.tools, tokens_of_tools(request.tools)
         return self._counted[2] + self._tools[1]
+
+    def _count_opening(self, messages: Sequence[Message]) -> tuple[int, int]:
+        """How many of the first messages have been counted before, and their tokens."""
+        end = len(self._history) + 1
+        if self._history and messages[1:end] == self._history:
+            return end, _size(messages[0]) + self._history_tokens
+        return 0, 0
 
     def note_result(self, message: Message, name: str, call: str) -> None:
         """Remember a tool message's id, and the fingerprint of its call."""
@@ -266,19 +305,22 @@ class Compactor:
         if not body:
             return None
         old = self._current or Compaction(0, at, at + 1, "", 0)
-        fixed = _total([*system, *body[at : at + 1]]) + self._tools[1] + self.uncounted
+        fixed = total_tokens([*system, *body[at : at + 1]]) + self._tools[1] + self.uncounted
         room = max(int(window * FULL_AT) - fixed, window // 8)
 
         first, allowed = at, room * (_EARLIER_TURNS if body[at + 1 :] else 0.6)
         for start in reversed([index for index in range(old.first, at) if body[index].role == "user" or index == 0]):
-            if (allowed := allowed - _total(body[start:first])) < 0:
+            if (allowed := allowed - total_tokens(body[start:first])) < 0:
                 break
             first = start
         # The model has not seen the newest results yet, so they stay whole if there is any way.
         end = max([index for index in range(old.end, len(body)) if body[index].role == "assistant"], default=len(body))
-        if _total([*body[first:at], *body[end:]]) + estimate_tokens(old.notes) > window * _MOST - fixed - room * _CALLS:
+        if (
+            total_tokens([*body[first:at], *body[end:]]) + estimate_tokens(old.notes)
+            > window * _MOST - fixed - room * _CALLS
+        ):
             end = len(body) - (body[-1].role == "user" and len(body) > old.end)
-        if _total([*body[old.first : first], *body[old.end : end]]) < room * _WORTH_DROPPING:
+        if total_tokens([*body[old.first : first], *body[old.end : end]]) < room * _WORTH_DROPPING:
             return None
 
         work = _lines(body[old.end : end])
@@ -312,11 +354,14 @@ class Compactor:
 
     def apply(self, compaction: Compaction, messages: Sequence[Message]) -> None:
         _, body = _split(messages)
+        if shift := self._request_in(body) - compaction.request:  # An earlier turn has been deleted or undone since.
+            request = compaction.request + shift
+            compaction = replace(compaction, first=request, request=request, end=compaction.end + shift)
         if compaction.end > len(body):  # The code that stored it held another conversation.
             return
         opening = body[compaction.first : compaction.request + 1]
         if compaction.first:
-            earlier = self._earlier_turns(body[: compaction.first], compaction.room)
+            earlier = excerpt_of_turns(self._excerpts, body[: compaction.first], int(compaction.room * _EARLIER_TURNS))
             opening[0] = replace(opening[0], content=f"{earlier}\n\n{opening[0].content}")
         if work := body[compaction.request + 1 : compaction.end]:
             opening += [message for message in work if message in self._steers]  # The user's words stay whole.
@@ -331,16 +376,10 @@ class Compactor:
         self._counted, self._excerpts.has_cut = (0, None, 0), True
 
     def _request_in(self, body: Sequence[Message]) -> int:
-        follows_history = [message.role for message in body[: len(self._history)]] == self._history
-        start = len(self._history) if follows_history else 0
+        roles = [message.role for message in body]
+        forms = ([each.role for each in _split(history)[1]] for history in (self._history, self._plain))
+        start = next((len(form) for form in forms if roles[: len(form) + 1] == [*form, "user"]), 0)
         return next((index for index in range(start, len(body)) if body[index].role == "user"), 0)
-
-    def _earlier_turns(self, messages: Sequence[Message], room: int) -> str:
-        """An excerpt of the dropped turns. It takes no model call, which a long chat would pay for in every turn."""
-        said = [f"{m.role}: {m.content}" for m in messages if m.content and m.role != "tool"]
-        excerpt = fit_lines(said, chars_for("".join(said), int(room * _EARLIER_TURNS)))
-        name = self._excerpts.keep("\n".join(_lines(messages)))
-        return f'[Earlier in this conversation. For all of it, call read_result with id "{name}".]\n{excerpt}\n[End]'
 
     def _calls(self, work: Sequence[Message], room: int) -> str:
         lines = []
@@ -352,6 +391,14 @@ class Compactor:
                     f'{call}{" failed" * message.is_error}: id "{name or self._excerpts.keep(message.content)}"'
                 )
         return f"\n\n{_DONE}\n" + self._excerpts.cut("\n".join(lines), int(room * _CALLS)) if lines else ""
+
+
+def excerpt_of_turns(excerpts: Excerpts, messages: Sequence[Message], tokens: int) -> str:
+    """What stands for dropped turns. It takes no model call, which a long chat would pay for again and again."""
+    said = [f"{m.role}: {m.content}" for m in messages if m.content and m.role != "tool"]
+    excerpt = fit_lines(said, chars_for("".join(said), tokens))
+    name = excerpts.keep("\n".join(_lines(messages)))
+    return f'[Earlier in this conversation. For all of it, call read_result with id "{name}".]\n{excerpt}\n[End]'
 
 
 def _split(messages: Sequence[Message]) -> tuple[list[Message], list[Message]]:

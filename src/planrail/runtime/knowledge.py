@@ -11,12 +11,15 @@ from planrail._json import as_text, digest, dumps, scalars_in
 from planrail.conversation import call_id_of, result_value
 from planrail.guards.evidence import Evidence, ModelWords
 from planrail.guards.loops import CallMemory
+from planrail.journal import Journal
 from planrail.journal.sources import COMPUTED
 from planrail.messages import Message, ToolCall
 from planrail.plans import REFERENCE
 from planrail.questions.kinds import Guess, calls_in, marked, subject_of
 from planrail.results import Question
-from planrail.runtime.context_window import READ_RESULT, page_content, result_id
+from planrail.runtime.carried import Carried, copied
+from planrail.runtime.context_window import READ_RESULT, page_content, result_id, result_key
+from planrail.runtime.session import Turn
 from planrail.tools.registry import Registry
 from planrail.tools.results import Pictures
 
@@ -69,6 +72,38 @@ class Knowledge:
         self._turn_count = 0
         """The models' replies, without those to `ask_model`, which hears of no call."""
         self._warned_at: dict[str, int] = {}
+
+    def after(self, journal: Journal, started: ev.RunStarted, earlier: Sequence[Turn]) -> "Knowledge":
+        """What this new knowledge comes to once it has taken in the earlier turns."""
+        if not earlier:
+            return self
+
+        def take(kept: Knowledge) -> Knowledge:
+            own = copied(kept, [kept._tools])
+            own._tools = self._tools
+            return own
+
+        untrusted = {tool.name for tool in self._tools if tool.untrusted}
+        basis = (untrusted, set(self._others_untrusted), self._max_faults)
+        return _carried.fold(journal, started, earlier, begin=lambda: self, take=take, basis=basis)
+
+    def learn_turn(self, turn: Turn) -> None:
+        for event, original in zip(turn.evidence, turn.events, strict=True):
+            self.learn(event, stored=True)
+            if isinstance(event, ev.ToolFinished) and event.excerpt and turn.started.key_scheme >= 3:
+                self._learn_as_shown(turn, event, original.key)
+        self.evidence.add_assistant(turn.answer)
+
+    def _learn_as_shown(self, turn: Turn, finished: ev.ToolFinished, key: str) -> None:
+        """Later turns see more of a large result than the ends that they load, and page it by the id that it had."""
+        name = finished.args["id"] if finished.tool == READ_RESULT else result_id(call_id_of(finished))
+        if (source := self.excerpted.get(name)) is None:
+            return
+        self.excerpted[result_id(result_key(turn.started, key))] = source
+        for message in turn.as_sent.sent if turn.as_sent and finished.call_id else ():
+            if message.call_id == finished.call_id and source.key not in self._delegations:
+                shown = page_content(message.content)
+                self.evidence.add_result(source.key, source.tool, source.args, shown, untrusted=source.untrusted)
 
     def learn(self, event: ev.Event, *, stored: bool = False) -> None:
         match event:
@@ -206,3 +241,6 @@ class Knowledge:
             self.evidence.add_user(answered.reason, answered.key)
         elif question.kind != "outcome" and not isinstance(answer, bool):
             self.evidence.add_user(literal_text(answer), answered.key)
+
+
+_carried = Carried[Knowledge, Turn](Knowledge.learn_turn)

@@ -4,9 +4,7 @@ The system message is the same in every run, so that an endpoint's cache serves 
 """
 
 from collections.abc import Mapping
-from dataclasses import replace
 from datetime import datetime
-from itertools import pairwise
 from typing import Any
 
 from planrail import _keys
@@ -15,10 +13,9 @@ from planrail._prompts import date_note, in_language_of
 from planrail.conversation import describe_call
 from planrail.errors import Incomplete, Rejected
 from planrail.messages import Message
-from planrail.runtime.context_window import estimate_tokens, fair_shares, fit_lines, result_id
+from planrail.runtime.context_window import fit_lines
 from planrail.runtime.scope import Scope
 from planrail.runtime.steering import STEERED
-from planrail.tools.results import markers_in
 
 CANNOT = "CANNOT:"
 MAY_GIVE_UP = f'If it cannot be done, reply only with "{CANNOT}" and the reason.'
@@ -54,7 +51,10 @@ def opening(
         parts.append(f"{'The plan is for' if is_step else 'Do'} only this part of it: {task}")
     if scope.depth and not is_step:
         parts.append(MAY_GIVE_UP)
-    return request_messages(scope, role, "\n\n".join(filter(None, [*parts, ending])) + in_language_of(setup.task))
+    messages = request_messages(scope, role, "\n\n".join(filter(None, [*parts, ending])) + in_language_of(setup.task))
+    if not (is_part or is_step or scope.depth or results is not None):
+        scope.state.requests.note_opening(messages[-1])
+    return messages
 
 
 def _wholes(scope: Scope, task: str) -> list[str]:
@@ -72,7 +72,8 @@ def _wholes(scope: Scope, task: str) -> list[str]:
 
 
 def request_messages(scope: Scope, role: str, request: str) -> list[Message]:
-    return [system_message(scope, role), *_history(scope), scope.setup.request(request)]
+    scope.excerpts.has_cut |= scope.history.has_cut
+    return [system_message(scope, role), *scope.history.messages, scope.setup.request(request)]
 
 
 def system_message(scope: Scope, role: str) -> Message:
@@ -115,21 +116,3 @@ def _writes(scope: Scope) -> str:
         if _keys.is_within(key, scope.path) and call.effect != "read" and (call.ran or call.error == "refused")
     ]
     return fit_lines(lines, scope.excerpts.result_tokens)
-
-
-def _history(scope: Scope) -> list[Message]:
-    """The earlier turns, with results cut. Each turn has its own allowance, so it reads the same in every later one."""
-    messages, excerpts = list(scope.setup.history), scope.excerpts
-    turns = [0, *(at for at, message in enumerate(messages) if message.role == "user"), len(messages)]
-    for start, end in pairwise(turns):
-        results = [at for at in range(start, end) if messages[at].role == "tool"]
-        sizes = [estimate_tokens(messages[at].content) + 1 for at in results]
-        for at, room in zip(results, fair_shares(sizes, excerpts.result_tokens // 6), strict=True):
-            result = messages[at]
-            # A picture with a marker is attached when the request is sent, if there is room for it.
-            images = () if markers_in(result.content) else result.images
-            name = result_id(result.call_id)
-            is_whole = name not in scope.state.knowledge.excerpted
-            content = excerpts.cut(result.content, room, "" if is_whole else name, is_whole=is_whole)
-            messages[at] = replace(result, content=content, images=images)
-    return messages

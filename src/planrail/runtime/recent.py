@@ -25,6 +25,12 @@ class Recent(Generic[T]):
             kept = self._kept.get(journal, {}).get(session or "")
             return kept[0] if kept else None
 
+    def take(self, journal: Journal, session: str | None) -> T | None:
+        """Remove the value, so that it can be changed and put back."""
+        with self._lock:
+            kept = self._kept.get(journal, {}).pop(session or "", None)
+            return kept[0] if kept else None
+
     def put(self, journal: Journal, session: str | None, value: T, *, size: int = 0) -> None:
         """`size` is the bytes of the value's pictures and documents."""
         if not session:

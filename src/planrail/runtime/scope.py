@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable, Collection, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import islice
 from typing import Any, TypeVar
 
 from planrail import _keys
@@ -16,6 +17,7 @@ from planrail.messages import ChatModel, Document, Image, Message, Planner
 from planrail.routines.library import Library
 from planrail.runtime.concurrency import maybe_await
 from planrail.runtime.context_window import Compactor, Excerpts
+from planrail.runtime.history import History, Viewer, history_for, room_for_history
 from planrail.runtime.limits import Guards
 from planrail.runtime.state import State
 from planrail.runtime.steering import Hearing
@@ -74,6 +76,9 @@ class Setup:
     context: Any = None
     user: str | None = None
     history: tuple[Message, ...] = ()
+    """The plain record of the earlier turns."""
+    shown_history: list[History] = field(default_factory=list, init=False, compare=False)
+    """Holds what models are sent of them, once that has been needed."""
     images: tuple[Image, ...] = ()
     documents: tuple[Document, ...] = ()
 
@@ -124,7 +129,40 @@ class Scope:
 
     @cached_property
     def compactor(self) -> Compactor:
-        return Compactor(self.excerpts, self.setup.history, self.setup.instructions, self.state.steers.messages)
+        setup = self.setup
+        history = self.history
+        return Compactor(
+            self.excerpts,
+            setup.instructions,
+            self.state.steers.messages,
+            history=history.messages,
+            tokens=history.tokens,
+            plain=setup.history,
+        )
+
+    @property
+    def history(self) -> History:
+        """The earlier turns, as this scope's model is sent them."""
+        setup = self.setup
+        if not setup.history:
+            return History()
+        if not setup.shown_history:
+            setup.shown_history.append(history_for(self.state, self._viewer(), setup.history))
+            setup.cut_texts.update(setup.shown_history[0].cut_texts)
+        return setup.shown_history[0]
+
+    def _viewer(self) -> Viewer:
+        setup = self.setup
+        window = setup.model.context_tokens
+        specs = [tool.spec for tool in islice(setup.tools, self.state.budget.limits.offered_tools)]
+        return Viewer(
+            models=(setup.model.name, setup.planning_model.name),
+            window=window,
+            result_chars=setup.guards.result_chars,
+            room=room_for_history(window, setup.instructions, specs),
+            may_drop=setup.guards.compaction,
+            is_plain=setup.planning_model.takes_grammar or self.state.started.key_scheme < 3,
+        )
 
     @property
     def strategies(self) -> list[str]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
 from planrail import events as ev
@@ -19,11 +19,15 @@ from planrail.journal.family import (
     Version,
     distant_runs,
     relative,
+    turns_to_remember,
 )
 from planrail.journal.ledger import Ledger
+from planrail.journal.loans import Loan
+from planrail.journal.transcripts import AsSent, as_sent
 from planrail.messages import Message
 from planrail.questions.kinds import PlanApproval, calls_in, subject_of
 from planrail.results import APPROVALS, Question, Result
+from planrail.runtime.carried import Carried, copied
 from planrail.runtime.recent import MAX_KEPT_BYTES, Recent
 
 _RECALLED_RUNS = 3
@@ -39,12 +43,12 @@ class Turn:
     withdrawn: str = ""
     """What to say of the approvals that it still waited for when a newer turn began."""
 
-    @property
+    @cached_property
     def started(self) -> ev.RunStarted:
         assert isinstance(self.events[0], ev.RunStarted)
         return self.events[0]
 
-    @property
+    @cached_property
     def is_over(self) -> bool:
         return isinstance(last := self.events[-1], ev.RunEnded) and last.status in ("completed", "partial")
 
@@ -56,6 +60,20 @@ class Turn:
     @cached_property
     def messages(self) -> list[Message]:
         return conversation_of([self.told])
+
+    @cached_property
+    def loan(self) -> Loan:
+        """Its plain messages, which a strategy may send from `run.history`."""
+        return Loan((self.started.run_id,), self.messages)
+
+    @cached_property
+    def as_sent(self) -> AsSent | None:
+        return as_sent(self.told)
+
+    @property
+    def loaded_in_part(self) -> list[ev.ToolFinished]:
+        """The calls with results so large that only their ends are here."""
+        return [each for each in self.events if isinstance(each, ev.ToolFinished) and each.excerpt and not each.error]
 
     @cached_property
     def evidence(self) -> list[ev.Event]:
@@ -85,12 +103,7 @@ _distant = Recent[DistantRuns]()
 async def earlier_ids(journal: Journal, session: str | None) -> tuple[str, ...]:
     if session is None:
         return ()
-    ids = [run.id for run in reversed(await journal.runs(session=session, limit=REMEMBERED_RUNS))]
-    if ids[:1] == [session]:  # A fork is the first turn of a session of its own, and remembers what its source did.
-        for started, *_ in await journal._excerpts([session]):
-            assert isinstance(started, ev.RunStarted)
-            ids[:0] = await journal._turns_before(session, started.earlier)
-    return tuple(ids[-REMEMBERED_RUNS:])
+    return await journal._database.transact(partial(turns_to_remember, session=session), "read")
 
 
 async def load_turns(journal: Journal, started: ev.RunStarted, *, withdraw: bool = False) -> list[Turn]:
@@ -150,8 +163,12 @@ def withdrawal(questions: Sequence[Question], chinese: bool) -> str:
 
 def history_of(turns: Sequence[Turn]) -> list[Message]:
     """A turn's own `history` stands for all that came before it."""
-    first = max((index for index, turn in enumerate(turns) if turn.started.history), default=0)
-    return [message for turn in turns[first:] for message in turn.messages]
+    messages: list[Message] = []
+    for turn in turns:
+        if turn.started.history:
+            messages.clear()
+        messages += turn.messages
+    return messages
 
 
 def with_history(result: Result, started: ev.RunStarted, history: Sequence[Message]) -> Result:
@@ -167,29 +184,59 @@ async def stored_result(journal: Journal, events: Sequence[ev.Event]) -> Result:
     return with_history(result, view.started, history_of(await load_turns(journal, view.started)))
 
 
+@dataclass
+class _Writes:
+    """What is known of the writes of other runs."""
+
+    ledger: Ledger = field(default_factory=lambda: Ledger(""))
+    seen: dict[str, int] = field(default_factory=dict)
+    """The last seq that the ledger has of each."""
+    starts: dict[str, tuple[str | None, float]] = field(default_factory=dict)
+    settled: list[object] = field(default_factory=list)
+    """The ledger's entries for turns that can never go on. Only an undo changes one, and that holds for every run."""
+
+    def add_turn(self, turn: Turn) -> None:
+        first = turn.started
+        self.starts[first.run_id] = (first.session, first.time)
+        self.take(first.run_id, turn.events)
+        writes = self.ledger.of_run(first.run_id)
+        is_completed = isinstance(last := turn.events[-1], ev.RunEnded) and last.status == "completed"
+        if writes and is_completed and all(write.has_result for write in writes):
+            self.settled += [*writes, *(each for each in self.ledger.series if each.run_id == first.run_id)]
+
+    def take(self, run_id: str, events: Sequence[ev.Event]) -> None:
+        for event in events:
+            if event.seq > self.seen.get(run_id, 0):
+                self.ledger.apply(event)
+                self.seen[run_id] = event.seq
+
+    def copy(self) -> "_Writes":
+        return _Writes(copied(self.ledger, self.settled), dict(self.seen), dict(self.starts))
+
+
+_writes = Carried[_Writes, Turn](_Writes.add_turn)
+
+
 class Family:
     """Keeps a run's ledger up with what its session's other turns and its forks do meanwhile."""
 
     def __init__(
-        self, journal: Journal, attempt: Attempt, earlier: Sequence[Turn], ledger: Ledger, on_news: Callable[[], None]
+        self, journal: Journal, attempt: Attempt, earlier: Sequence[Turn], on_news: Callable[[], None]
     ) -> None:
         self._journal = journal
         self._attempt = attempt
-        self._ledger = ledger
         self._on_news = on_news
         started = attempt.events[0]
         assert isinstance(started, ev.RunStarted)
         self._session = started.session
-        self._starts: dict[str, tuple[str | None, float]] = {}
         self._older: DistantRuns | None = None
         self.distant: set[str] = set()
         """The runs from before the latest ones that the ledger has been told of."""
-        self.seen: dict[str, int] = {}
-        """The last seq that the ledger has of each other run."""
-        for turn in earlier:
-            first = turn.started
-            self._starts[first.run_id] = (first.session, first.time)
-            self._take(first.run_id, turn.events)
+        self._others = _writes.fold(journal, started, earlier, begin=_Writes, take=_Writes.copy)
+        self._starts = self._others.starts
+        self.seen = self._others.seen
+        self.ledger = self._others.ledger
+        self.ledger.hand_to(started.run_id)
 
     async def catch_up(self) -> None:
         for each in await self._attempt.relatives(dict(self.seen)):
@@ -224,17 +271,11 @@ class Family:
             return  # A later call has overtaken this one.
         if any(isinstance(event, ev.ToolStarted | ev.ToolFinished) and event.effect != "read" for event in news.events):
             self._on_news()
-        self._take(run.id, news.events)
+        self._others.take(run.id, news.events)
         self.seen[run.id] = run.last_seq
         self._starts[run.id] = (run.session, run.created)
         if run.status != "running":
-            self._ledger.end_attempt(run.id)
+            self.ledger.end_attempt(run.id)
 
     def has_turn_between(self, session: str, start: float, end: float) -> bool:
         return any(other == session and start < created < end for other, created in self._starts.values())
-
-    def _take(self, run_id: str, events: Sequence[ev.Event]) -> None:
-        for event in events:
-            if event.seq > self.seen.get(run_id, 0):
-                self._ledger.apply(event)
-                self.seen[run_id] = event.seq

@@ -16,7 +16,7 @@ from planrail.errors import JournalError, Stopped
 from planrail.journal import Attempt, Journal, RunView
 from planrail.journal.attempt import Outdated
 from planrail.journal.family import Overtaken
-from planrail.journal.ledger import Ledger
+from planrail.journal.loans import Loans
 from planrail.messages import Message, ModelRequest
 from planrail.results import Finding, Question
 from planrail.runtime.concurrency import Gate
@@ -143,6 +143,8 @@ class State:
         self.task: asyncio.Task[object] | None = None
 
         self.requests = attempt.requests
+        if earlier:
+            self.requests.borrow(Loans([turn.loan for turn in earlier]))
         self._attempt = attempt
         self._on_event = on_event
         self._stored: dict[tuple[str, str], ev.Event] = {}
@@ -155,16 +157,11 @@ class State:
         """Those raised along the way, by message."""
         self.retries = Retries()
         self.steers = Steers()
-        self.ledger = Ledger(started.run_id)
-        self.family = Family(
-            journal, attempt, earlier, self.ledger, on_news=lambda: self.knowledge.calls.forget_results()
-        )
+        self.family = Family(journal, attempt, earlier, on_news=lambda: self.knowledge.calls.forget_results())
+        self.ledger = self.family.ledger
         self.view = RunView()
         self.knowledge = Knowledge(tools, others_untrusted, max_faults=guards.tool_failures or 1)
-        for turn in earlier:
-            for event in turn.evidence:
-                self.knowledge.learn(event, stored=True)
-            self.knowledge.evidence.add_assistant(turn.answer)
+        self.knowledge = self.knowledge.after(journal, started, earlier)
         for event in attempt.events:
             self._absorb(event, stored=True)
         self.budget = Budget(limits, self.view.usage, self.view.known_cost, self.finished_calls, chinese=self.chinese)

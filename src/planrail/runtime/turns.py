@@ -11,7 +11,7 @@ from planrail.conversation import tool_message
 from planrail.events import ToolFinished
 from planrail.messages import Message, ModelReply, ModelRequest, ToolCall, ToolSpec
 from planrail.results import Finding
-from planrail.runtime.context_window import READ_RESULT
+from planrail.runtime.context_window import READ_RESULT, result_key
 from planrail.runtime.model_calls import FIND_TOOLS, call_model
 from planrail.runtime.pausing import pausing
 from planrail.runtime.prompts import system_message
@@ -91,7 +91,8 @@ def _observe(scope: Scope, call: ToolCall, finished: ToolFinished) -> Message:
     if finished.progress == "none" and finished.effect != "write" and scope.compactor.is_news(finished):
         scope.turn.add("new")
         finished = replace(finished, message="")
-    name = scope.excerpts.keep(finished.value, key=finished.reused or finished.key, alias=call.id)
+    key = result_key(scope.state.started, finished.reused or finished.key)
+    name = scope.excerpts.keep(finished.value, key=key, alias=call.id)
     text = as_text(finished.value)
     shown = text if finished.tool == READ_RESULT else scope.excerpts.result(text, name)
     message = tool_message(call.id, replace(finished, value=shown, images=()))

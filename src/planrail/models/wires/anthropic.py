@@ -72,8 +72,10 @@ class MessagesWire(Wire):
             else:
                 turns.append({"role": role, "content": blocks})
         if self.quirks.marks_cache:
-            last = turns[-1]["content"]
-            last[-1] = last[-1] | _CACHED
+            for at in _cache_points(turns):
+                blocks = turns[at]["content"]
+                if blocks and blocks[-1]["type"] not in _THOUGHTS:
+                    blocks[-1] = blocks[-1] | _CACHED
         return turns, prefix
 
     def _blocks(self, message: Message) -> list[Fields]:
@@ -140,6 +142,18 @@ class MessagesWire(Wire):
             elif block["type"] in _THOUGHTS and (block.get("signature") or block.get("data")):
                 blocks.append(block)
         draft.vendor = draft.vendor | {"blocks": blocks} if any(b["type"] in _THOUGHTS for b in blocks) else {}
+
+
+def _cache_points(turns: Sequence[Fields]) -> set[int]:
+    """The turns whose ends are marked. With the system prompt's that is at most four marks, which is the limit.
+
+    An entry is written only at a mark, and a mark finds one no more than 20 blocks before it. So the end of the
+    previous request is marked too, for a reply with many calls, and so is the end of the earlier turns, for a request
+    whose own messages are not sent again as they are.
+    """
+    users = [at for at, turn in enumerate(turns) if turn["role"] == "user"]
+    requests = [at for at in users if turns[at]["content"][0]["type"] != "tool_result"]
+    return {len(turns) - 1, *users[-2:], *(at - 1 for at in requests[-1:] if at and users[-1] == len(turns) - 1)}
 
 
 def _closed(schema: dict[str, Any] | None) -> Any:

@@ -81,7 +81,8 @@ class ChatWire(Wire):
         elif message.role == "assistant":
             data |= self._replayed(message.extra)
             if self.quirks.needs_reasoning_content:
-                data.setdefault("reasoning_content", "")
+                # Reasoning with no vendor's fields was imported. Another endpoint's is not passed off as this one's.
+                data.setdefault("reasoning_content", "" if message.extra else message.reasoning)
             if message.calls:
                 data["tool_calls"] = calls = [self._write_call(call) for call in message.calls]
                 if self.quirks.needs_thought_signature:

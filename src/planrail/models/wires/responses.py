@@ -63,7 +63,8 @@ class ResponsesWire(Wire):
         items = self._replayed(message.extra).get("items", [])
         call_items = [item for item in items if item["type"] == "function_call"]
         # A reasoning item is valid only before the items that followed it, so a changed turn goes back without it.
-        if items and len(call_items) == len(calls) and "".join(map(_text_of, items)) == message.content:
+        has_same_text = "".join(map(_text_of, items)).strip() == message.content.strip()
+        if items and len(call_items) == len(calls) and has_same_text:
             remaining = iter(calls)
             return [item | next(remaining) if item["type"] == "function_call" else item for item in items]
         return [{"role": "assistant", "content": message.content}, *calls] if message.content else list(calls)

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -18,12 +18,14 @@ from planrail.questions.fields import abridged, fields_of, flattened, last_name
 from planrail.questions.kinds import AboutCalls, ShownCall, Target, calls_in, with_calls
 from planrail.questions.rendering import details_of
 from planrail.results import Source
+from planrail.runtime.carried import Carried, copied
 from planrail.runtime.context_window import READ_RESULT
-from planrail.runtime.session import load_turns
+from planrail.runtime.session import Turn
 from planrail.runtime.state import State
 from planrail.runtime.writes.proposal import Proposal
 from planrail.runtime.writes.record_choice import Argument, Choice, Column, common_columns
 from planrail.runtime.writes.record_index import Place, Reading, RecordIndex, could_identify, is_code
+from planrail.tools.registry import Registry
 
 _CHARS_FOR_ALL = 400_000
 _LEAST_CHARS = 400
@@ -32,67 +34,38 @@ _MOST_CHARS = 4000
 _MAX_OLD_CHARS = 100
 
 
-class _Results:
-    """The results of a run, of its session and of its `history=`, indexed when an approval first needs them."""
+_FIRST_TURN = -1000
+"""The current turn is number 0."""
 
-    def __init__(self) -> None:
-        self.index = RecordIndex()
-        self._has_earlier = False
-        self._excerpts: dict[str, tuple[ToolFinished, int]] = {}
-        self._count = 0
-        self._failed: list[str] = []
 
-    async def catch_up(self, state: State, cited: set[str]) -> None:
-        if not self._has_earlier:
-            await self._add_earlier(state)
-        for key in cited & self._excerpts.keys():
-            await self._add_whole(state, key)
-        results = state.knowledge.results
-        # A resume may make a failed call again, under the same key.
-        due = [*self._failed, *islice(results, self._count, None)]
-        self._failed = [key for key in due if results[key].error]
-        self._count = len(results)
-        for key in due:
-            self._add(state, results[key], 0)
+@dataclass
+class _Indexed:
+    tools: Registry
+    index: RecordIndex = field(default_factory=RecordIndex)
+    excerpts: dict[str, tuple[ToolFinished, int]] = field(default_factory=dict)
+    """The large results of earlier turns, each with its turn."""
+    turn: int = _FIRST_TURN
 
-    async def _add_earlier(self, state: State) -> None:
-        turns = await load_turns(state.journal, state.started)
-        if self._has_earlier:  # Another branch did it meanwhile.
-            return
-        self._has_earlier = True
-        for number, turn in enumerate(turns, -len(turns)):
-            self._add_history(state, turn.started.history, number - 1)
-            for event in turn.evidence:
-                if isinstance(event, ToolFinished) and event.excerpt:
-                    self._excerpts[event.key] = event, number
-                elif isinstance(event, ToolFinished):
-                    self._add(state, event, number)
-        self._add_history(state, state.started.history, -1)
+    def add_turn(self, turn: Turn) -> None:
+        self.add_history(turn.started.history, self.turn)
+        self.turn += 1
+        for event in turn.evidence:
+            if isinstance(event, ToolFinished) and event.excerpt:
+                self.excerpts[event.key] = event, self.turn
+            elif isinstance(event, ToolFinished):
+                self.add(event, self.turn)
 
-    async def _add_whole(self, state: State, key: str) -> None:
-        """An earlier turn's large result is loaded only if a value was traced to it."""
-        if key not in self._excerpts:
-            return
-        excerpt, turn = self._excerpts.pop(key)
-        try:
-            whole, *_ = await state.journal.events(excerpt.run_id, after=excerpt.seq - 1)
-        except RunNotFound:
-            return
-        assert isinstance(whole, ToolFinished)
-        self._add(state, replace(whole, key=key), turn)
-
-    def _add_history(self, state: State, history: Sequence[Message], turn: int) -> None:
+    def add_history(self, history: Sequence[Message], turn: int) -> None:
         calls = {call.id: call for message in history for call in message.calls}
         for number, message in enumerate(history):
             if message.role == "tool" and not message.is_error and (call := calls.get(message.call_id)):
                 key = f"history#{number}"
-                finished = ToolFinished(key=key, seq=number, tool=call.name, args=call.args, value=message.content)
-                self._add(state, finished, turn)
+                self.add(ToolFinished(key=key, seq=number, tool=call.name, args=call.args, value=message.content), turn)
 
-    def _add(self, state: State, finished: ToolFinished, turn: int) -> None:
+    def add(self, finished: ToolFinished, turn: int) -> None:
         if finished.error or not finished.ran or finished.tool == READ_RESULT:
             return
-        tool = state.tools.get(finished.tool)
+        tool = self.tools.get(finished.tool)
         reading = Reading(
             finished.key,
             finished.tool,
@@ -105,11 +78,57 @@ class _Results:
         self.index.add(reading)
 
 
+_earlier = Carried[_Indexed, Turn](_Indexed.add_turn)
+
+
+class _Results:
+    """The results of a run, of its session and of its `history=`, indexed when an approval first needs them."""
+
+    def __init__(self, state: State) -> None:
+        self._known = _earlier.fold(
+            state.journal,
+            state.started,
+            state.earlier,
+            begin=lambda: _Indexed(state.tools),
+            take=lambda kept: replace(copied(kept, [kept.tools]), tools=state.tools),
+            basis={tool.name for tool in state.tools if tool.untrusted},
+        )
+        self._known.add_history(state.started.history, -1)
+        self.index = self._known.index
+        self._count = 0
+        self._failed: list[str] = []
+
+    async def catch_up(self, state: State, cited: set[str]) -> None:
+        for key in cited & self._known.excerpts.keys():
+            await self._add_whole(state, key)
+        results = state.knowledge.results
+        # A resume may make a failed call again, under the same key.
+        due = [*self._failed, *islice(results, self._count, None)]
+        self._failed = [key for key in due if results[key].error]
+        self._count = len(results)
+        for key in due:
+            self._known.add(results[key], 0)
+
+    async def _add_whole(self, state: State, key: str) -> None:
+        """An earlier turn's large result is loaded only if a value was traced to it."""
+        if key not in self._known.excerpts:
+            return
+        excerpt, turn = self._known.excerpts.pop(key)
+        try:
+            whole, *_ = await state.journal.events(excerpt.run_id, after=excerpt.seq - 1)
+        except RunNotFound:
+            return
+        assert isinstance(whole, ToolFinished)
+        self._known.add(replace(whole, key=key), turn)
+
+
 _results: WeakKeyDictionary[State, _Results] = WeakKeyDictionary()
 
 
 async def _index_for(state: State, calls: Sequence[ShownCall]) -> RecordIndex:
-    results = _results.setdefault(state, _Results())
+    if state not in _results:
+        _results[state] = _Results(state)
+    results = _results[state]
     await results.catch_up(state, {source.key for call in calls for source in call.sources})
     return results.index
 

@@ -1,0 +1,119 @@
+"""Folds of a session's earlier turns that are carried from one turn to the next, so that each turn is folded once."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
+from copy import copy
+from dataclasses import dataclass, field, is_dataclass
+from enum import Enum
+from types import MethodType
+from typing import Any, Generic, Protocol, TypeVar
+
+from planrail.events import Event, RunStarted
+from planrail.journal import Journal
+from planrail.runtime.recent import Recent
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+class _Sized(Protocol):
+    @property
+    def attached_bytes(self) -> int: ...
+
+
+Turn = TypeVar("Turn", bound=_Sized)
+
+
+@dataclass
+class _Fold(Generic[T, Turn]):
+    value: T
+    basis: object
+    turns: list[Turn] = field(default_factory=list)
+    size: int = 0
+
+
+class Carried(Generic[T, Turn]):
+    """One kind of fold. It is reused only for the very turns that it has taken in, as the journal now has them.
+
+    So a turn that was deleted, undone or resumed, in any process, starts it afresh, and so does another user's session.
+    """
+
+    def __init__(self, add: Callable[[T, Turn], None]) -> None:
+        self._add = add
+        self._kept = Recent[_Fold[T, Turn]]()
+
+    def fold(
+        self,
+        journal: Journal,
+        started: RunStarted,
+        turns: Sequence[Turn],
+        *,
+        begin: Callable[[], T],
+        take: Callable[[T], R],
+        basis: object = None,
+    ) -> R:
+        """Fold the turns into what `begin` gives. The next turn goes on from that, so `take` must copy what it returns.
+
+        `basis` is all else that the fold depends on.
+        """
+        if not turns:
+            return take(begin())
+        kept = self._kept.take(journal, started.session)  # No other thread has it until it is put back.
+        if kept is None or kept.basis != basis or kept.turns != list(turns[: len(kept.turns)]):
+            kept = _Fold(begin(), basis)
+        for turn in turns[len(kept.turns) :]:
+            self._add(kept.value, turn)
+            kept.turns.append(turn)
+            kept.size += turn.attached_bytes
+        taken = take(kept.value)
+        self._kept.put(journal, started.session, kept, size=kept.size)
+        return taken
+
+
+def copied(value: T, shared: Iterable[object] = ()) -> T:
+    """A copy that can be changed freely. Unlike `deepcopy` it shares events, frozen records and these objects."""
+    copy_of: T = _Copier(shared).copy(value)
+    return copy_of
+
+
+class _Mutability(dict[type, bool]):
+    """Whether the instances of each class need copying."""
+
+    def __missing__(self, kind: type) -> bool:
+        is_frozen = is_dataclass(kind) and getattr(kind, "__dataclass_params__").frozen  # noqa: B009
+        is_own = kind.__module__.startswith("planrail.") and not issubclass(kind, Enum)
+        self[kind] = issubclass(kind, dict | list | set | deque | MethodType) or (
+            is_own and not is_frozen and not issubclass(kind, Event | tuple | str)
+        )
+        return self[kind]
+
+
+_is_mutable = _Mutability().__getitem__
+
+
+class _Copier:
+    def __init__(self, shared: Iterable[object]) -> None:
+        self._copies: dict[int, Any] = {id(each): each for each in shared}
+
+    def copy(self, value: Any) -> Any:
+        if not _is_mutable(type(value)):
+            return value
+        if (new := self._copies.get(id(value))) is not None:
+            return new
+        if isinstance(value, MethodType):
+            return MethodType(value.__func__, self.copy(value.__self__))
+        new = self._copies[id(value)] = value.copy() if isinstance(value, dict | list | set | deque) else copy(value)
+        if isinstance(new, list | deque):
+            if _holds_mutables(value):
+                new.clear()
+                new.extend(map(self.copy, value))
+        elif not isinstance(new, set):
+            entries = new if isinstance(new, dict) else vars(new)
+            if _holds_mutables(entries.values()):
+                for key, item in entries.items():
+                    entries[key] = self.copy(item)
+        return new
+
+
+def _holds_mutables(items: Iterable[object]) -> bool:
+    return any(map(_is_mutable, map(type, items)))
