@@ -3,10 +3,16 @@
 import httpx
 import httpx2
 import pytest
+from starlette.applications import Starlette
+from starlette.responses import JSONResponse, PlainTextResponse
+from starlette.routing import Route
 
 from planrail import Agent
+from planrail.a2a import RemoteAgent
 from planrail.openapi import OpenAPI
 from planrail.testing import ScriptedModel
+from planrail.toolbox import toolbox
+from tests.asgi import Port
 
 PATHS = {
     f"/{name}": {"get": {"operationId": name, "responses": {"200": {"description": "The cookies that came."}}}}
@@ -65,3 +71,39 @@ async def test_with_no_user_a_cookie_stays_in_its_session_or_its_run(shop):
     await shop("log_in", session="a")
     assert await shop("look", session="a") == ["app=ours", "cart=2"]
     assert await shop("look", session="b") == ["app=ours"]
+
+
+async def test_the_toolbox_and_a_remote_agent_keep_no_cookie_between_calls():
+    port = Port()
+    came = []
+    card = {
+        "name": "x",
+        "supportedInterfaces": [{"url": port.url, "protocolBinding": "JSONRPC", "protocolVersion": "1.0"}],
+    }
+
+    async def answer(request):
+        came.append((request.url.path, request.headers.get("cookie")))
+        if request.method == "POST":
+            message = {"messageId": "m", "role": "ROLE_AGENT", "parts": [{"text": "Open."}]}
+            response = JSONResponse(
+                {"jsonrpc": "2.0", "id": (await request.json())["id"], "result": {"message": message}}
+            )
+        else:
+            response = (
+                JSONResponse(card) if request.url.path.endswith(".json") else PlainTextResponse("We open at nine.")
+            )
+        response.set_cookie("cart", "ann")
+        return response
+
+    async def visit(run, task):
+        await run.tool("read_web_page", {"url": f"{port.url}/hours"})
+        return await run.tool("florist", {"task": task})
+
+    florist = RemoteAgent(port.url, name="florist", description="Sells flowers.", effect="read")
+    tools = [*toolbox("read_web_page", allow_private="127.0.0.1"), florist]
+    agent = Agent(ScriptedModel(), tools=tools, strategy=visit, journal=":memory:")
+    async with port.serving(Starlette(routes=[Route("/{path:path}", answer, methods=["GET", "POST"])])):
+        assert (await agent.run("Open?", user="ann")).status == "completed"
+        came.clear()
+        assert (await agent.run("Open?", user="bob")).status == "completed"
+    assert came == [("/hours", None), ("/", None)]
