@@ -92,7 +92,7 @@ class AttemptSpans:
                 self._note(event, agent=event.agent, cause=event.cause)
             case events.QuestionAsked():
                 self._note(event, kind=event.question.kind)
-            case events.QuestionAnswered():
+            case events.QuestionAnswered() | events.Steered():
                 self._note(event)
             case events.FindingRaised():
                 self._note(event, kind=event.finding.kind, tool=event.finding.tool)

@@ -8,7 +8,7 @@ from temporalio.client import Client
 
 from benchmarks.fleet_rig.services import free_port
 from planrail import Agent, tool
-from planrail.errors import PlanrailError, RunConflict, UsageError
+from planrail.errors import PlanrailError, RunConflict, RunNotFound, UsageError
 from planrail.events import RunResumed
 from planrail.fleet import Fleet
 from planrail.testing import ScriptedModel, call
@@ -77,6 +77,25 @@ async def working(fleet, **options):
 
 async def workflow_of(run_id):
     return (await Client.connect(os.environ["TEMPORAL_ADDRESS"])).get_workflow_handle(f"planrail-{run_id}")
+
+
+async def test_a_steer_wakes_a_run_that_waits_for_an_approval(shop):
+    model = ScriptedModel(call("charge", order="rent"), "Not charged.")
+    fleet = Fleet(Agent(model, tools=[tool(shop.charge, effect="write")]), queue=os.environ["PLANRAIL_QUEUE"])
+    async with working(fleet):
+        run_id = await fleet.submit("Charge the rent", user="ana")
+        assert (await fleet.result(run_id)).status == "waiting"
+        with pytest.raises(RunNotFound):
+            await fleet.steer(run_id, "Charge it twice", user="ben")
+        await fleet.steer(run_id, "It is paid already", user="ana")
+        assert ((await fleet.result(run_id)).output, shop.charged) == ("Not charged.", [])
+
+
+async def test_a_new_turn_cancels_one_that_a_worker_would_take_up_later(shop, fleet):
+    older = await fleet.submit("rent", session="s", approve=True)
+    await Agent(ScriptedModel("Stopped.")).run("Do not charge it", session="s")
+    async with working(fleet):
+        assert ((await fleet.result(older)).status, shop.charged) == ("cancelled", [])
 
 
 async def test_a_worker_gets_a_document_that_only_the_submitter_could_read(tmp_path):

@@ -53,6 +53,21 @@ def test_a_specialist_asks_and_answers_under_its_own_name(serve, shop):
     assert (result["agent"], result["output"], shop.orders) == ("sales", "Ordered.", [("rose", 50)])
 
 
+def test_a_steer_withdraws_the_approval_and_the_run_goes_on(serve, shop):
+    server = serve(shop.agent(ORDER, "Not ordered."))
+    run_id = server.post("runs", task=TASK)["id"]
+    [question] = server.reach(run_id, "waiting")["questions"]
+
+    assert server.http.post(f"runs/{run_id}/steer", json={"text": " "}).status_code == 400
+    server.post(f"runs/{run_id}/steer", text="Not after all")
+    assert server.post(f"runs/{run_id}/answers", answers={question["id"]: True}) == {"resumed": False}
+
+    assert (server.reach(run_id, "completed")["output"], shop.orders) == ("Not ordered.", [])
+    events = events_of(server.http.get(f"runs/{run_id}/events", headers=STREAM))
+    assert [each["text"] for each in events if each["type"] == "steered"] == ["Not after all"]
+    assert server.http.post(f"runs/{run_id}/steer", json={"text": "And lilies"}).status_code == 409
+
+
 def test_always_approves_the_tools_later_calls(serve, shop):
     server = serve(shop.agent(ORDER, call("place_order", item="lily", count=50), "Done."))
     run_id = server.post("runs", task=f"{TASK} And as many of lily.")["id"]

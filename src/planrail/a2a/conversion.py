@@ -85,7 +85,9 @@ def task_of(served: ServedAgent, events: Sequence[ev.Event], *, is_stalled: bool
     if said := _status_parts(view):
         task.status.message.CopyFrom(_message(task, f"status-{view.last_seq}", types.Role.ROLE_AGENT, said))
     for event in events:
-        if isinstance(event, ev.RunStarted | ev.QuestionAnswered):
+        if isinstance(event, ev.Steered):
+            task.history.append(_message(task, event.seq, types.Role.ROLE_USER, [part_of(event.text)]))
+        elif isinstance(event, ev.RunStarted) or (isinstance(event, ev.QuestionAnswered) and not event.withdrawn):
             words = event.task if isinstance(event, ev.RunStarted) else event.answer
             task.history.append(_message(task, event.seq, types.Role.ROLE_USER, [part_of(words)]))
         elif isinstance(event, ev.QuestionAsked):

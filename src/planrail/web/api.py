@@ -96,6 +96,10 @@ class _Answers(StrictBody):
     answers: dict[str, Any]
 
 
+class _Steer(StrictBody):
+    text: str
+
+
 class _Fork(StrictBody):
     at: str | int | None = None
     result: Any = None
@@ -120,6 +124,7 @@ class Api:
             Route("/runs/{id}/model-calls/{seq}", self._model_call),
             Route("/runs/{id}/export", self._export),
             Route("/runs/{id}/answers", self._answer, methods=["POST"]),
+            Route("/runs/{id}/steer", self._steer, methods=["POST"]),
             Route("/runs/{id}/resume", self._resume, methods=["POST"]),
             Route("/runs/{id}/cancel", self._cancel, methods=["POST"]),
             Route("/runs/{id}/fork", self._fork, methods=["POST"]),
@@ -208,6 +213,11 @@ class Api:
         if not body.answers or None in body.answers.values():
             raise UsageError('There is no answer to store. Send {"answers": {"QUESTION_ID": ANSWER}}.')
         return json_response({"resumed": await self._runner.answer(run_id_of(request), body.answers)})
+
+    async def _steer(self, request: Request) -> Response:
+        body = await read_body(request, _Steer)
+        await self._runner.steer(run_id_of(request), body.text, user_of(request))
+        return json_response({"status": (await self._journal.summary(run_id_of(request))).status})
 
     async def _resume(self, request: Request) -> Response:
         await self._runner.resume(run_id_of(request))

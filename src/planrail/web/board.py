@@ -9,6 +9,7 @@ from typing import Any
 from planrail import _keys
 from planrail import events as ev
 from planrail._json import as_text, dumps, from_data, map_strings, to_data
+from planrail._phrases import Phrases
 from planrail._text import clip
 from planrail.journal import RunState, RunView
 from planrail.journal.changes import counted
@@ -56,6 +57,11 @@ class Board:
             case ev.Thought():
                 self._put(
                     _row(f"{event.key}@{event.seq}", "thought", event.section, "done", now) | {"text": event.text}
+                )
+            case ev.Steered():
+                self._put(
+                    _row(event.key, "thought", Phrases.for_task(self.view.started.task)("title_steers"), "done", now)
+                    | {"text": event.text}
                 )
             case ev.QuestionAsked(question=question):
                 self._question_keys[question.id] = event.key
@@ -116,7 +122,7 @@ class Board:
         self._calls[row["key"]] = row
 
     def _take_answer(self, question: Row, event: ev.QuestionAnswered) -> None:
-        state = "rejected" if event.answer is False else "done"
+        state = "skipped" if event.withdrawn else "rejected" if event.answer is False else "done"
         self._put(question | {"state": state, "answer": event.answer, "reason": event.reason})
         owner = self._calls.get(_keys.parent(question["key"]), {})
         if owner.get("kind") == "program" and state == "rejected":

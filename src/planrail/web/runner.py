@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from planrail.agent import Agent
 from planrail.errors import RunConflict, UsageError
 from planrail.journal import RunState, RunSummary, RunView
+from planrail.journal.ownership import Whose
 from planrail.journal.questions import checked_answers, open_questions
 from planrail.serving.runner import Runner
 
@@ -80,6 +81,17 @@ class PageRunner(Runner):
             self.drive(run_id, view.last_seq)
             return True
         return False
+
+    async def steer(self, run_id: str, text: str, user: Whose) -> None:
+        """Store a steer. A run that waited only for approvals goes on."""
+        journal = self.agent.journal
+        await journal._steer(run_id, text, user=user)
+        view = await self._view(run_id)
+        if submission := _submission(view):
+            await _wake_fleet(run_id, submission)
+        elif view.withdrawn and self.of(view) == "here" and (await journal.summary(run_id)).status == "queued":
+            await self.settle(run_id)
+            await self.take_up(run_id)
 
     async def resume(self, run_id: str) -> None:
         view = await self._view(run_id)
