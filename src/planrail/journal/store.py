@@ -36,7 +36,7 @@ from planrail.journal.erasure import erase_turns
 from planrail.journal.family import KEEP, events_for_fork
 from planrail.journal.leases import Heartbeat
 from planrail.journal.loans import read_loans
-from planrail.journal.ownership import ANYONE, Whose, require_own_session
+from planrail.journal.ownership import ANYONE, Whose, is_visible, require_own_session
 from planrail.journal.questions import AlreadyAnswered, answer_events
 from planrail.journal.requests import RequestReader
 from planrail.journal.routine_uses import Uses, count_uses
@@ -234,9 +234,9 @@ class Journal:
         def work(sql: Sql) -> list[RunSummary]:
             end = rows.get_run(sql, before, user=user).number if before else 2**62
             conditions: dict[str, Any] = {"number < ?": end}
-            if session is not None:
+            if session is not None:  # All its runs are one user's, and its own index is the narrower one.
                 conditions["session = ?"] = storable(session)
-            if user is ANYONE or stored_version(sql, self.name) >= FIRST_WITH_USERS:
+            elif user is ANYONE or stored_version(sql, self.name) >= FIRST_WITH_USERS:
                 conditions |= rows.of_user(user)
             elif user is not None:  # A read-only journal from before there were users.
                 return []
@@ -248,12 +248,14 @@ class Journal:
                 # A run stored as "running" is interrupted if its owner has died.
                 conditions["status IN (?, 'running')" if status == "interrupted" else "status = ?"] = status
             most = 2**62 if status in ("running", "interrupted") else min(limit, 2**62)
+            order = "+number" if status == "interrupted" else "number"  # The plus keeps SQLite to the index by status.
             found = []
             for holds_words, terms in fulltext.conditions(sql, self._database, words, end):
-                clause = f"WHERE {' AND '.join(conditions)} {holds_words} ORDER BY number DESC LIMIT ?"
+                clause = f"WHERE {' AND '.join(conditions)} {holds_words} ORDER BY {order} DESC LIMIT ?"
                 if len(found := rows.select_runs(sql, clause, *conditions.values(), *terms, most)) == most:
                     break
-            return [row.summary for row in found if status in (None, row.summary.status)][:limit]
+            own = [row.summary for row in found if is_visible(row.summary.user, user)]
+            return [run for run in own if status in (None, run.status)][:limit]
 
         if not words.strip():
             return await self._database.transact(work, "read")
