@@ -164,6 +164,19 @@ async def test_a_steer_during_the_last_write_is_answered(strategy, write):
     assert replay(agent, "r").output == "Stopped."
 
 
+@pytest.mark.parametrize("targets", [["staging"], TARGETS])
+async def test_a_program_that_was_steered_goes_on_in_the_same_conversation(targets):
+    release = Release()
+    agent = release.agent(program_for(*targets), program_for("canary"), strategy="auto")
+
+    result = await agent.run(TASK, id="r")
+
+    first, second = (list(each.messages) for each in release.model.requests)
+    assert (second[: len(first)], second[-1].content) == (first, STOP)
+    assert (release.deployed, result.output) == (["staging", "canary"], "Deployed.")
+    assert replay(agent, "r").output == "Deployed."
+
+
 async def test_a_steer_while_the_answer_is_checked_is_answered():
     release = Release()
 

@@ -212,8 +212,7 @@ async def _handle_line(chat: Conversation, line: str) -> None:
             raise UsageError(f"There is no /{name}. " + (f"Did you mean /{close[0]}?" if close else "Try /help."))
         await _COMMANDS[name](chat, found[2] or "")
     elif line:
-        settings = load_settings(chat.options)
-        await chat.turn(line, None if settings.strategy or settings.agent else "react")
+        await chat.turn(line, None)
 
 
 def _usages() -> dict[str, tuple[str, str]]:

@@ -8,7 +8,7 @@ from typing import Any, Self
 from zoneinfo import ZoneInfo
 
 from planrail import _keys
-from planrail._json import digest, jsonable
+from planrail._json import as_text, digest, jsonable
 from planrail.errors import Rejected
 from planrail.events import ProgramEnded, ProgramStarted, Progress, ToolFinished, ValueRecorded
 from planrail.results import Finding, ProgramResult
@@ -20,6 +20,8 @@ from planrail.runtime.prompts import now_of
 from planrail.runtime.scope import Scope
 from planrail.runtime.speakers import Transferred
 from planrail.sandbox.interpreter import Interpreter
+
+_ANSWER_HELD = "The program finished. The user has since sent a new message, and has not been given its answer:"
 
 
 class Sandbox:
@@ -64,7 +66,15 @@ class Sandbox:
         self._must_review = self._must_review and result.error is not None
         self._has_mistake |= result.error == "mistake"
         self._scope.turn.add(self._progress_of(result))
+        if result.answered and self._is_overtaken_by_steer(scope):
+            return ProgramResult(f"{result.output}\n{_ANSWER_HELD}\n{as_text(result.answer)}".strip())
         return result
+
+    def _is_overtaken_by_steer(self, program: Scope) -> bool:
+        """Whether the model that converses here has yet to hear a steer that came before its program ended."""
+        state = program.state
+        ended = state.stored(ProgramEnded, program.path)
+        return bool(ended and self._scope.last_reply and state.steers.before(ended.seq) > program.hearing.heard)
 
     def _count_writes_since_last_program(self, until: float) -> None:
         """A write that a program left unmade is made good by the model's own call of the tool too."""
