@@ -192,3 +192,30 @@ async def test_an_answer_and_a_new_message_are_both_acted_on(shop, tab):
         "user: When do you open?",
         "assistant: We open at nine.",
     ]
+
+
+async def test_a_message_stops_a_run_although_the_client_has_to_repeat_its_resume(shop, tab):
+    agent = shop.agent(ORDER, call("stock", item="rose"), "Stopped.")
+    async with serving(agent) as url:
+        page = await tab(url).run(ASK)
+        resume = [resolved(page.interrupts[0], True)]
+        await page.run(resume=resume, leave_at="TOOL_CALL_END")
+        await page.run("Stop!", resume=resume)
+    assert page.screen[-1] == "assistant: Stopped."
+    assert [run.status for run in await agent.journal.runs()] == ["completed", "cancelled"]
+
+
+async def test_an_answer_that_is_overtaken_after_its_check_does_not_reach_the_next_question(shop, monkeypatch):
+    agent = shop.agent(orders_once)
+    store = agent.journal._answer
+
+    async def overtaken(run_id, answers, **options):
+        monkeypatch.undo()
+        await agent.resume(run_id, answers=dict.fromkeys(answers, '{"quantity": "lots"}'))
+        await store(run_id, answers, **options)
+
+    async with serving(agent) as url:
+        [interrupt] = (await post(url, said(ASK)))[-1]["outcome"]["interrupts"]
+        monkeypatch.setattr(agent.journal, "_answer", overtaken)
+        events = await post(url, resume=[resolved(interrupt, True)])
+    assert (events[-1]["code"], shop.orders) == ("bad_resume", [])

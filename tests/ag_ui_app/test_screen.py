@@ -159,6 +159,16 @@ async def test_a_thread_of_an_agent_with_no_name_outlasts_a_change_of_its_tools(
         assert (await tab(url).run()).screen == ["user: Hi", "assistant: Hello."]
 
 
+async def test_a_new_message_stops_a_run_at_work(shop, tab):
+    agent = shop.agent([STOCK, ORDER], "Stopped.")
+    async with serving(agent) as url:
+        page = await tab(url).run("Count, then order 5 of rose", leave_at="TOOL_CALL_END")
+        await page.run("Stop!")
+    assert page.screen[-2:] == ["user: Stop!", "assistant: Stopped."]
+    assert [run.status for run in await agent.journal.runs()] == ["completed", "cancelled"]
+    assert shop.orders == []
+
+
 async def test_a_failure_is_an_error_and_sending_again_goes_on_from_it(shop, tab):
     async with serving(shop.agent(PRICE, ModelError("The model is away."), "It costs 12.")) as url:
         page = await tab(url).run("Price of a rose?")

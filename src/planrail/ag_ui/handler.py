@@ -1,6 +1,5 @@
 """The AG-UI routes. A request stores what it brings, and then follows the thread's latest run."""
 
-import asyncio
 import logging
 from collections.abc import AsyncGenerator, Mapping, Sequence
 from contextlib import aclosing, suppress
@@ -19,12 +18,11 @@ from starlette.routing import Route
 from planrail._json import digest
 from planrail._secrets import error_trace
 from planrail.ag_ui.inputs import Task, context_in, page_in, read_body, read_user_screen, refuse_tools, task_in
-from planrail.ag_ui.interrupts import BadResume, interrupt_id, is_a_copy, read_resume, unknown
+from planrail.ag_ui.resuming import BadResume, take_resume
 from planrail.ag_ui.thread import Thread
-from planrail.ag_ui.transcript import Transcript, call_asked_about, call_id
+from planrail.ag_ui.transcript import Transcript
 from planrail.agent import Agent
 from planrail.errors import RunConflict, UsageError
-from planrail.events import Event, QuestionAsked
 from planrail.serving.callers import Identified, Identify, user_of
 from planrail.serving.responses import ERROR_HANDLERS, encode, event_stream, json_response
 from planrail.serving.runner import Runner, reason_for
@@ -33,7 +31,6 @@ from planrail.serving.served_agent import ServedAgent
 _SNAPSHOT_BYTES_PER_SECOND = 250_000
 """Each withdrawn draft takes a snapshot of the whole thread, so in a long one several may share the next."""
 
-_ANSWER_SECONDS = 10
 _MAX_THREAD_ID_CHARS = 100
 _BROKE_OFF = "The server stopped before the run ended. Send the request again to go on with it."
 _log = logging.getLogger("planrail")
@@ -91,14 +88,12 @@ class Handler:
         unread = [each for each in thread.unknown() if each.id not in tasks]
         try:
             if given.resume:
-                tasks = await self._resume(given, thread, tasks)
+                tasks = await take_resume(self._runner, given, thread, tasks)
         except BadResume as error:
             return event_stream(_only(_started(given), core.RunErrorEvent(message=str(error), code="bad_resume")))
         if tasks:
             await self._submit(given, thread, tasks)
         if thread.latest is None:
-            if given.messages and given.messages[-1].role == "tool":
-                raise UsageError("The last message is a tool's result, and this thread has no call. Send a user's.")
             nothing = core.RunFinishedEvent(thread_id=given.thread_id, run_id=given.run_id)
             return event_stream(_only(_started(given), *_notice(unread), nothing))
 
@@ -135,47 +130,6 @@ class Handler:
                 context=context_in(given),
             )
         thread.add_turn(run_id, message)
-
-    async def _resume(self, given: core.RunAgentInput, thread: Thread, tasks: dict[str, Task]) -> dict[str, Task]:
-        """Store the answers, and return those of the user's messages that are more than a copy of one."""
-        by_run: dict[str, list[core.ResumeEntry]] = {}
-        for entry in given.resume or ():
-            if (run_id := entry.interrupt_id.partition(":")[0]) not in thread.turns:
-                raise unknown(entry)
-            by_run.setdefault(run_id, []).append(entry)
-        for run_id in sorted(by_run, key=lambda each: each == thread.latest):  # Only the last can store anything.
-            tasks = await self._answer(run_id, by_run[run_id], given, thread, tasks)
-        return tasks
-
-    async def _answer(
-        self,
-        run_id: str,
-        entries: list[core.ResumeEntry],
-        given: core.RunAgentInput,
-        thread: Thread,
-        tasks: dict[str, Task],
-    ) -> dict[str, Task]:
-        deadline = monotonic() + _ANSWER_SECONDS
-        while True:
-            events = await self._journal.events(run_id, user=thread.user)
-            resume = read_resume(entries, _results_in(given, events), events, is_latest=run_id == thread.latest)
-            tasks = {name: task for name, task in tasks.items() if not is_a_copy(task, events, resume)}
-            if resume.ends_the_run or (tasks and resume.declined and not resume.answers):
-                await self._runner.cancel(run_id)
-                return tasks
-            answers = {question.id: False for question in resume.declined} | resume.answers
-            try:
-                if answers:
-                    await self._runner.settle(run_id)
-                    await self._journal._answer(run_id, answers, as_of=events[-1].seq)
-                break
-            except RunConflict:  # Another request was quicker, so the entries have to be checked again.
-                if monotonic() > deadline:
-                    raise
-                await asyncio.sleep(0.05)
-        if tasks and run_id == thread.latest:  # A new turn would stop this one before it had acted on the answers.
-            await self._runner.finish(run_id, thread.user)
-        return tasks
 
     async def _stream(self, given: core.RunAgentInput, thread: Thread, transcript: Transcript) -> AsyncGenerator[bytes]:
         view = transcript.view
@@ -217,16 +171,6 @@ def _tasks_in(requests: Sequence[core.UserMessage]) -> dict[str, Task]:
             if message is requests[-1]:
                 raise
     return tasks
-
-
-def _results_in(given: core.RunAgentInput, events: Sequence[Event]) -> dict[str, Any]:
-    """By interrupt, what the browser has sent as the result of the call that it is about."""
-    sent = {each.tool_call_id: each.content for each in given.messages if isinstance(each, core.ToolMessage)}
-    return {
-        interrupt_id(event): sent.get(call_id(event.run_id, call_asked_about(event) or ""))
-        for event in events
-        if isinstance(event, QuestionAsked)
-    }
 
 
 def _started(given: core.RunAgentInput) -> core.BaseEvent:

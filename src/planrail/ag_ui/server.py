@@ -44,8 +44,10 @@ async def serve(
     Port 0 picks a free one. Any host but loopback needs `user`, `token` or `PLANRAIL_TOKEN`.
     """
     app = _new_app(agent, user, _launch)
+    from planrail.serving.callers import checks_callers
+
     await agent.journal.runs(limit=1)  # A journal that cannot be read fails here, with one message.
-    listener = listen(host, port, token=token, checks_users=user is not None)
+    listener = listen(host, port, token=token, checks_users=checks_callers(user))
     async with running(app, listener):
         yield listener.url
 

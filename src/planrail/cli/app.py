@@ -16,7 +16,7 @@ _COMMANDS = (
     *(history.runs, history.show, history.export, history.delete),
     *(routines.learn, routines.routines),
     *(diagnostics.tools, diagnostics.doctor, diagnostics.audit),
-    *(servers.serve, servers.mcp, servers.a2a),
+    *(servers.serve, servers.mcp, servers.a2a, servers.ag_ui),
     *(fleet.worker, fleet.submit, fleet.watch, fleet.answer, fleet.schedule, fleet.schedules, fleet.unschedule),
 )
 _FOR_NO_USER = (routines.routines, diagnostics.tools, diagnostics.doctor, diagnostics.audit, fleet.worker)

@@ -1,4 +1,4 @@
-"""The commands that serve an agent: `serve`, `mcp` and `a2a`."""
+"""The commands that serve an agent: `serve`, `mcp`, `a2a` and `ag-ui`."""
 
 import sys
 from contextlib import AbstractAsyncContextManager, redirect_stdout
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 MCP_PORT = 8766
 A2A_PORT = 8767
+AG_UI_PORT = 8768
 _LOOPBACK = "127.0.0.1"
 
 Name = Annotated[str | None, Option(help="The name that callers see.")]
@@ -101,6 +102,19 @@ def a2a(
 
     agent, launch = _build(options, name, description)
     _run(serve(agent, host=host, port=port, url=url, user=_one_user(options), _launch=launch), agent, host)
+
+
+def ag_ui(
+    options: AgentOptions,
+    port: Annotated[int, Option(help="The port to listen on; 0 picks a free one.")] = AG_UI_PORT,
+    host: Annotated[str, Option(help="The address to listen on. Any but loopback needs PLANRAIL_TOKEN.")] = _LOOPBACK,
+    name: Name = None,
+) -> None:
+    """Serve the agent to a chat front end, over AG-UI."""
+    from planrail.ag_ui import serve
+
+    agent, launch = _build(options, name, None)
+    _run(serve(agent, host=host, port=port, user=_one_user(options), _launch=launch), agent, host)
 
 
 def _one_user(options: AgentOptions) -> "Identify | None":
