@@ -111,13 +111,14 @@ async def test_a_closed_tab_loses_nothing_and_a_new_one_gets_the_whole_thread(sh
     assert len(agent.model.requests) == 3
 
 
-async def test_a_tab_that_comes_back_in_mid_sentence_gets_all_of_it_once(shop, tab):
+async def test_a_tab_that_comes_back_in_mid_sentence_gets_all_of_it_once(shop, tab, monkeypatch):
+    monkeypatch.setattr("planrail.serving.responses.KEEP_ALIVE_SECONDS", 0)  # The client must skip these too.
     go_on = asyncio.Event()
     async with serving(shop.agent(model=Streaming(["Half ", go_on, "and half."]))) as url:
         page = await tab(url).run("Hi", leave_at="TEXT_MESSAGE_CONTENT")
         await page.run(leave_at="TEXT_MESSAGE_CONTENT")
         assert page.screen == ["user: Hi", "assistant: Half "]
-        asyncio.get_running_loop().call_later(0.2, go_on.set)
+        asyncio.get_running_loop().call_later(0.5, go_on.set)
         await page.run()
     assert page.screen == ["user: Hi", "assistant: Half and half."]
 
