@@ -28,6 +28,7 @@ from planrail.runtime.context import load_context, store_context
 from planrail.runtime.driver import Driver, Job
 from planrail.runtime.limits import Guards, Limits
 from planrail.runtime.listeners import Drafts, OnEvent, RunStream, cancelling
+from planrail.runtime.memory import MEMORY_TOOLS, erase_deleted
 from planrail.runtime.nesting import delegate
 from planrail.runtime.outputs import OutputType
 from planrail.runtime.own_tools import OWN_TOOLS
@@ -37,10 +38,12 @@ from planrail.runtime.routine_tools import with_routines
 from planrail.runtime.run import Run, Strategy, scope_of
 from planrail.runtime.scope import Scope, Setup
 from planrail.runtime.session import earlier_ids
+from planrail.runtime.skills import skill_tools
 from planrail.runtime.state import Ask
 from planrail.runtime.team import Team, route_to, transfers_of
 from planrail.runtime.undo.jobs import run_that_undoes, undo_other_run
 from planrail.runtime.undo.reversal import ToolsByOwner
+from planrail.skills.library import Skills
 from planrail.strategies.plan import follow
 from planrail.tools import Tool, ToolSource, tool
 from planrail.tools.langchain import is_langchain_tool, is_langchain_toolkit
@@ -89,6 +92,7 @@ class Agent:
     `strategies` names strategies of your own, which a run or a plan's step can then choose.
     `handoffs` are agents to which it can hand the conversation. They answer the user themselves, and can hand it back.
     `routines` is a `.py` file or a folder of reviewed functions over the tools, such as those that `learn` gives.
+    `skills` is a folder of Agent Skills. With `memory`, the agent can save facts for the same user's later runs.
     """
 
     def __init__(
@@ -108,9 +112,11 @@ class Agent:
         strategies: Mapping[str, Strategy] | None = None,
         routines: str | PathLike[str] | None = None,
         handoffs: Iterable["Agent"] = (),
+        skills: str | PathLike[str] | None = None,
+        memory: bool = False,
     ) -> None:
         _check_types(instructions=instructions, limits=limits, guards=guards, journal=journal, strategies=strategies)
-        _check_types(name=name, description=description, routines=routines)
+        _check_types(name=name, description=description, routines=routines, skills=skills, memory=memory)
         if callable(instructions):
             _check_call("instructions", instructions, "run")
         if not isinstance(strategy, str):
@@ -132,7 +138,12 @@ class Agent:
         self._names_model = model is not None
         self.handoffs = _as_handoffs(handoffs)
         self._team = Team(self)
+        self.skills = skills
+        self._skills = None if skills is None else Skills(skills)
+        self.memory = memory
         self._sources = [*self.tools, *transfers_of(self)]
+        self._sources += skill_tools(self._skills) if self._skills else ()
+        self._sources += MEMORY_TOOLS if memory else ()
         self._registry = Registry(each for each in self._sources if isinstance(each, Tool))
         self._label(strategy)
         self.routines = routines
@@ -278,6 +289,8 @@ class Agent:
         _check_types(id=id, answers=answers, ask=ask, on_event=on_event, force=force)
         driver = replace(self._driver(ask, on_event), output=output)
         result = await driver.drive(id, answers or {}, force=force)
+        if driver._state:
+            await erase_deleted(driver._state)
         if result.status == "waiting" and driver.is_atomic:
             self.journal._agents[id] = self
         else:
@@ -489,6 +502,7 @@ class Agent:
 _TYPES: dict[str, tuple[Any, str]] = {
     "instructions": (str | Callable, "text, or a function of the Run"),
     "routines": (str | PathLike, "the path of a .py file, or of a folder of them"),
+    "skills": (str | PathLike, "the path of a skill's folder, or of a folder of them"),
     "limits": (Limits, "Limits(...)"),
     "guards": (Guards, "Guards(...)"),
     "journal": (str | PathLike | Journal, "a file's path, ':memory:', a postgresql:// URL or a Journal"),
@@ -499,7 +513,7 @@ _TYPES: dict[str, tuple[Any, str]] = {
     "ask": (Callable, "a function from a Question to its answer"),
     "on_event": (Callable, "a function of an event"),
     **dict.fromkeys(("name", "description", "id", "session", "user"), (str, "text")),
-    **dict.fromkeys(("review_plan", "atomic", "force"), (bool, "True or False")),
+    **dict.fromkeys(("review_plan", "atomic", "force", "memory"), (bool, "True or False")),
 }
 
 

@@ -48,6 +48,10 @@ Progress = Literal["new", "neutral", "none"]
 SpeakerCause = Literal["start", "transfer", "route", "gone"]
 """Why an agent speaks: it begins the turn, was handed it, was picked by `route`, or replaces one that was removed."""
 
+BRIEFING = "planrail:briefing"
+LOADED_SKILL = "planrail:skill"
+"""The names of the records that hold what an agent was told of its skills and memories, and a skill that it loaded."""
+
 _KINDS: dict[str, type["Event"]] = {}
 
 

@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass
 
-from planrail._phrases import endings, export, findings, programs, questions, routines, steering, terminal, undo
+from planrail._phrases import endings, export, findings, memory, programs, questions, routines, steering, terminal, undo
 from planrail._text import is_chinese
 
 _PHRASES = {
     **endings.PHRASES,
     **export.PHRASES,
     **findings.PHRASES,
+    **memory.PHRASES,
     **programs.PHRASES,
     **questions.PHRASES,
     **routines.PHRASES,

@@ -251,6 +251,10 @@ def _choices(settings: AgentOptions, usual: "Limits") -> dict[str, Any]:
         choices["strategy"] = _load_object(settings.strategy) if ".py" in settings.strategy else settings.strategy
     if settings.routines:
         choices["routines"] = settings.routines
+    if settings.skills:
+        choices["skills"] = settings.skills
+    if settings.memory is not None:
+        choices["memory"] = settings.memory
     if settings.planner:
         choices["planner"] = _planner(settings.planner, settings.thinking)
     if text := settings.instructions:

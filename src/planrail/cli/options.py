@@ -68,6 +68,10 @@ class AgentOptions:
     ] = None
     mcp: Annotated[list[str] | None, Option(metavar="FILE.json", help="A file of MCP servers. Repeatable.")] = None
     routines: Annotated[str | None, Option(metavar="PATH", help="A .py file of routines, or a folder of them.")] = None
+    skills: Annotated[str | None, Option(metavar="PATH", help="A folder of Agent Skills.")] = None
+    memory: Annotated[
+        bool | None, Option("--memory/--no-memory", help="Let the agent remember facts for the user's later runs.")
+    ] = None
     agent: Annotated[
         str | None, Option(metavar="FILE.py[:NAME]", help="Use your own Agent. Other flags change it.")
     ] = None

@@ -192,6 +192,8 @@ def _convert(name: str, value: Any, folder: Path) -> Any:
         level = ("on" if value else "off") if isinstance(value, bool) else str(value).strip().lower()
         read_thinking(level)
         return level
+    if name == "memory":
+        return _switch(value)
     if not isinstance(value, str):
         raise ValueError("must be text in quotes")
     if name == "user" and not value.strip():
@@ -202,7 +204,18 @@ def _convert(name: str, value: Any, folder: Path) -> Any:
         return "@" + _absolute(value[1:], folder)
     names_file = name in ("strategy", "planner") and ".py" in value
     is_journal_file = name == "journal" and value != ":memory:" and "://" not in value
-    return _absolute(value, folder) if name in ("agent", "routines") or names_file or is_journal_file else value
+    return (
+        _absolute(value, folder) if name in ("agent", "routines", "skills") or names_file or is_journal_file else value
+    )
+
+
+def _switch(value: Any) -> bool:
+    from pydantic import TypeAdapter
+
+    try:
+        return TypeAdapter(bool).validate_python(value)
+    except ValueError:
+        raise ValueError(f"must be true or false, not {value!r}") from None
 
 
 def _number(value: Any, kind: type[int] | type[float]) -> float:

@@ -3,7 +3,7 @@
 import json
 import re
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -128,6 +128,29 @@ class Evidence:
         reading = _read_instructions(text, self.now.replace(second=0, microsecond=0) if self.now else None)
         self.index(reading, cite)
         self.timeline.add([each for each in reading.moments if not (stated and each.days == (stated.date(),))], cite)
+
+    def add_skill(self, text: str) -> None:
+        """Instructions that were written for any day, so a date in them does not set the clock."""
+        cite = Cite("instructions")
+        self._add_standing(self._indexable(text, cite), cite, self.now)
+
+    def add_memory(self, key: str, vouched: Mapping[str, str], saved_at: datetime) -> None:
+        """`vouched` is as `retelling.retell` gave it."""
+        self.has_untrusted |= "untrusted" in vouched
+        self._defer(lambda evidence: evidence._read_memory(key, vouched, saved_at))
+
+    def _read_memory(self, key: str, vouched: Mapping[str, str], saved_at: datetime) -> None:
+        for origin, text in vouched.items():
+            trust = Trust.OUTSIDER if origin == "untrusted" else Trust.DIRECT
+            self._add_standing(text, Cite("user" if origin == "user" else "tool", key, "memory: ", trust), saved_at)
+
+    def _add_standing(self, text: str, cite: Cite, written_at: datetime | None) -> None:
+        """A text that is no part of the request, whose own numbers stay the ones to calculate with."""
+        reading = _read(text, written_at)
+        counted = self.amounts.counted.copy()
+        self.index(reading, cite)
+        self.amounts.counted = counted
+        self.timeline.add(reading.moments, cite)
 
     def add_user(self, text: str, key: str = "") -> None:
         if accepted := _accepted(self._proposal, fold(text[:2000])):

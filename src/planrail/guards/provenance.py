@@ -101,6 +101,18 @@ def trace_call(evidence: Evidence, spec: ToolSpec, args: dict[str, Any], *, thor
     return sources
 
 
+def targets_of(spec: ToolSpec, args: dict[str, Any]) -> set[str]:
+    """The paths of the arguments that say who or what a write acts on, which no outsider may choose."""
+    arguments = arguments_of(spec.parameters, args) if effect_of(spec) == "write" else ()
+    return {argument.path for argument in arguments if _is_target(argument)}
+
+
+def _is_target(argument: Argument) -> bool:
+    value = argument.value
+    is_audience = isinstance(value, str) and (argument.words[-1] in _AUDIENCES or value[:1] == "@")
+    return type(value) in (str, int) and (argument.identifies or (is_audience and argument.role not in TEXTS))
+
+
 def trace_literal(evidence: Evidence, value: float | str, *, parameter: str = "") -> Source:
     """A number or a text that a model wrote into a calculation or a program."""
     evidence.read_results()
@@ -185,12 +197,7 @@ class _Call:
     def find_outsider(self, argument: Argument, cite: Cite) -> Cite | None:
         """The untrusted result that alone gives a write's recipient or identifier."""
         evidence = self._evidence
-        if not (evidence.has_untrusted and self._acts and type(argument.value) in (str, int)):
-            return None
-        is_audience = isinstance(argument.value, str) and (
-            argument.words[-1] in _AUDIENCES or argument.value[:1] == "@"
-        )
-        if not (argument.identifies or (is_audience and argument.role not in TEXTS)):
+        if not (evidence.has_untrusted and self._acts and _is_target(argument)):
             return None
         if cite.trust is Trust.OUTSIDER or argument.is_default or argument.choices:
             return cite if cite.trust is Trust.OUTSIDER else None

@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import partial
 
 from planrail.errors import RunConflict, Stopped
-from planrail.events import Event, QuestionAnswered, RunEnded, Steered, ToolStarted
+from planrail.events import Event, QuestionAnswered, RunEnded, RunResumed, Steered, ToolStarted
 from planrail.journal import family, fulltext, leases, rows
 from planrail.journal.database import Database, Sql
 from planrail.journal.leases import Heartbeat
@@ -200,7 +200,7 @@ class Attempt:
                     f"it with `planrail cancel {self.run_id}`. If that machine is down, try again in "
                     f"{leases.LEASE_SECONDS:.0f} seconds."
                 )
-            self.answers_since = _answers_since(sql, known[-1]) if known else None
+            self.answers_since = _answers_since(sql, known[-1]) if _last_epoch(known) == run.epoch else None
             if self.answers_since is None:
                 self._read_run(sql)
             else:
@@ -272,6 +272,11 @@ class Attempt:
 
 def _count_steers(events: list[Event]) -> int:
     return sum(isinstance(event, Steered) for event in events)
+
+
+def _last_epoch(events: Sequence[Event]) -> int | None:
+    """A run that has a later one may have been changed, as it is when a memory is deleted."""
+    return next((event.epoch for event in reversed(events) if isinstance(event, RunResumed)), None)
 
 
 def _answers_since(sql: Sql, ended: Event) -> list[Event] | None:

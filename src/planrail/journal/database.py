@@ -56,6 +56,9 @@ class Database(Protocol):
     def transact_blocking(self, work: Callable[[Sql], T], mode: Mode, stop: threading.Event | None = None) -> T:
         """The same from a thread. Setting `stop` ends the retries."""
 
+    async def wipe(self) -> None:
+        """Overwrite the old copies of deleted rows, where the database lets us."""
+
     def close(self) -> None:
         """Give up the connections. The next transaction opens new ones."""
 

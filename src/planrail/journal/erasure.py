@@ -3,19 +3,22 @@
 A request only refers to the earlier turns. But some prompts quote them, and format 2 stored each turn with the next.
 """
 
+import json
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 from planrail import events as ev
 from planrail._json import dumps
+from planrail._text import clip
 from planrail.conversation import conversation_of
-from planrail.journal import rows
+from planrail.journal import fulltext, rows
 from planrail.journal.database import Sql
 from planrail.journal.family import MOST_REMEMBERED_RUNS
-from planrail.journal.loans import OF_SEVERAL_TURNS
-from planrail.journal.requests import ModelEvent, RequestReader
+from planrail.journal.loans import OF_SEVERAL_TURNS, rewrite_loans
+from planrail.journal.requests import RequestReader
 from planrail.journal.transcripts import as_sent
 
 ERASED = "[deleted]"
@@ -32,11 +35,11 @@ def erase_turns(sql: Sql, run_ids: Sequence[str]) -> None:
     for borrower, lenders in _borrowers(sql, run_ids):
         for lender in lenders - quotes.keys():
             quotes[lender] = _heads_of(rows.read_excerpts(sql, lender))
-        calls = _model_calls(sql, borrower)
-        reader = RequestReader(calls)
+        reader = RequestReader(rows.read_excerpts(sql, borrower, kinds=[ev.ModelReplied, ev.ModelFailed]))
         last = reader.last_of_conversation
         own = set(reader.own_digests(last)) if last else set()
-        _rewrite(sql, calls, _Quotes(set().union(*(quotes[each] for each in lenders))).remove, spared=own)
+        quoted = _Quotes(set().union(*(quotes[each] for each in lenders)))
+        rewrite_run(sql, borrower, partial(_with_parts_changed, quoted.remove, own))
         sql("DELETE FROM planrail_pieces WHERE run_id = ? AND name LIKE ?", borrower, f"{OF_SEVERAL_TURNS}%")
 
 
@@ -91,18 +94,30 @@ class _Quotes:
         return part | {"content": self._short.sub(ERASED, content)} if content else part
 
 
-def _model_calls(sql: Sql, run_id: str) -> list[ev.Event]:
-    return rows.read_excerpts(sql, run_id, kinds=[ev.ModelReplied, ev.ModelFailed])
-
-
-def _rewrite(
-    sql: Sql, calls: Iterable[ev.Event], change: Callable[[_Part], _Part], spared: Collection[str] = ()
-) -> None:
+def _with_parts_changed(change: Callable[[_Part], _Part], spared: Collection[str], event: Any) -> Any:
     """A part keeps its digest, by which other requests name it."""
-    for call in calls:
-        if isinstance(call, ModelEvent) and call.request:
-            parts = {name: part if name in spared else change(part) for name, part in call.request.parts.items()}
-            if parts != call.request.parts:
-                call.request.parts = parts
-                update = "UPDATE planrail_events SET data = ? WHERE run_id = ? AND seq = ?"
-                sql(update, rows.encode(call).text, call.run_id, call.seq)
+    if not (isinstance(event, dict) and (parts := (event.get("request") or {}).get("parts"))):
+        return event
+    changed = {name: part if name in spared else change(part) for name, part in parts.items()}
+    return event | {"request": event["request"] | {"parts": changed}}
+
+
+def rewrite_run(sql: Sql, run_id: str, change: Callable[[Any], Any]) -> None:
+    """Change the JSON of each of a run's events, and of each message that it has lent. Only deleting does this."""
+    is_changed = False
+    for table in ("planrail_events", "planrail_excerpts"):
+        for seq, stored in sql(f"SELECT seq, data FROM {table} WHERE run_id = ?", run_id):
+            data = json.loads(stored)
+            if (changed := change(data)) != data:
+                is_changed = True
+                text = json.dumps(changed, separators=(",", ":"))
+                sql(f"UPDATE {table} SET data = ? WHERE run_id = ? AND seq = ?", text, run_id, seq)
+                if seq == 1:
+                    task = rows.storable(clip(changed["task"], 500))
+                    sql("UPDATE planrail_runs SET task = ? WHERE id = ?", task, run_id)
+    rewrite_loans(sql, run_id, change)
+    if is_changed:
+        fulltext.index_again(sql, run_id)
+    # So that no process takes its copy of the events for current. A run at work is about to store more anyway.
+    if is_changed and not rows.get_run(sql, run_id, lock=True).driver:
+        sql("UPDATE planrail_runs SET epoch = epoch + 1 WHERE id = ?", run_id)

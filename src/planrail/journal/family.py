@@ -43,8 +43,8 @@ _FINGERPRINT = re.compile(r'"fingerprint": ?"(\w+)"')
 
 _FAMILY = "(SELECT family FROM planrail_runs WHERE id = ?)"
 
-Version = tuple[float, int]
-"""When a run was created, and its last seq. The same version has the same events, even if an id is used again."""
+Version = tuple[float, int, int]
+"""When a run was created, its last seq and its epoch. One version has the same events, even if an id is reused."""
 
 KEEP: Any = object()
 """The default of `result`, because `None` is a result too."""
@@ -135,7 +135,7 @@ def turns_before(sql: Sql, run_id: str, earlier: Sequence[str]) -> dict[str, Ver
     if not earlier:
         return {}
     found = sql(
-        "SELECT turn.id, turn.created, turn.last_seq FROM planrail_runs AS turn JOIN planrail_runs AS own "
+        "SELECT turn.id, turn.created, turn.last_seq, turn.epoch FROM planrail_runs AS turn JOIN planrail_runs AS own "
         "ON turn.number < own.number AND turn.user_id = own.user_id "
         f"WHERE own.id = ? AND turn.id IN ({', '.join('?' * len(earlier))}) ORDER BY turn.number",
         run_id,

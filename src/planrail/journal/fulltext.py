@@ -284,8 +284,14 @@ def forget(sql: Sql, run_id: str) -> None:
         sql("DELETE FROM planrail_words WHERE rowid BETWEEN ? AND ?", *_rowids(number))
 
 
+def index_again(sql: Sql, run_id: str) -> None:
+    """For a run whose events were changed. The mark changes too, so that what was read before is not indexed."""
+    forget(sql, run_id)
+    sql("UPDATE planrail_runs SET unindexed = CASE WHEN unindexed = 1 THEN 0 ELSE 1 END WHERE id = ?", run_id)
+
+
 async def purge(database: Database) -> None:
-    """Rewrite the index without the words of deleted runs, a little at a time."""
+    """Rewrite the index without deleted words, a little at a time, and then wipe the pages that held them."""
 
     def step(sql: Sql) -> bool:
         [(before,)] = sql("SELECT total_changes()")
@@ -295,3 +301,4 @@ async def purge(database: Database) -> None:
     if database.text_search.purge:
         while await database.transact(step, "write"):
             await asyncio.sleep(0.005)
+    await database.wipe()

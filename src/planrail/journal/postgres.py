@@ -109,6 +109,9 @@ class PostgresDatabase:
                     raise self._error(error) from None
                 pause = min(pause * 2, 1.0)
 
+    async def wipe(self) -> None:
+        """That is left to the server's own vacuum."""
+
     def close(self) -> None:
         _close_all(self._idle, self._pid)
 

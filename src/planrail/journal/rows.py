@@ -12,7 +12,16 @@ from planrail._json import Large, digest, dumps, from_data, to_data, to_json
 from planrail._phrases import phrase
 from planrail._text import is_chinese
 from planrail.errors import JournalError, RunNotFound, UsageError
-from planrail.events import Event, RunEnded, ToolFinished, UndoStarted, ValueRecorded, event_from_data
+from planrail.events import (
+    BRIEFING,
+    LOADED_SKILL,
+    Event,
+    RunEnded,
+    ToolFinished,
+    UndoStarted,
+    ValueRecorded,
+    event_from_data,
+)
 from planrail.journal import leases
 from planrail.journal.database import Sql
 from planrail.journal.ledger import Ledger, note_side_effects
@@ -39,7 +48,9 @@ def _excerpt_of(event: Event) -> Event | None:
     """`None` for an event that must stay whole. A result with pictures must, since their markers stand in it."""
     if isinstance(event, ToolFinished) and not event.images:
         return replace(event, value=_ends(event.value, _EXCERPT_CHARS), memo={}, excerpt=True)
-    return replace(event, value=_ends(event.value, _EXCERPT_CHARS)) if isinstance(event, ValueRecorded) else None
+    if isinstance(event, ValueRecorded) and event.name not in (BRIEFING, LOADED_SKILL):
+        return replace(event, value=_ends(event.value, _EXCERPT_CHARS))
+    return None
 
 
 def _ends(value: Any, room: int, depth: int = 0) -> Any:

@@ -67,6 +67,30 @@ MIGRATIONS: dict[int, list[str]] = {
         "ALTER TABLE planrail_events ADD COLUMN format INTEGER NOT NULL DEFAULT 2",
         "{refuse_earlier_formats}",
         "CREATE INDEX planrail_events_of_routines ON planrail_events (run_id) WHERE type = 'routine_called'",
+        # A memory with no digest is being deleted.
+        """CREATE TABLE planrail_memories (
+            number {counter},
+            id TEXT NOT NULL UNIQUE,
+            user_id TEXT NOT NULL,
+            text TEXT NOT NULL,
+            digest TEXT,
+            created DOUBLE PRECISION NOT NULL,
+            run_id TEXT NOT NULL,
+            doubt TEXT,
+            saved_at TEXT NOT NULL,
+            vouched TEXT NOT NULL,
+            UNIQUE (user_id, digest)
+        )""",
+        "CREATE INDEX planrail_memories_by_user ON planrail_memories (user_id, number)",
+        "CREATE INDEX planrail_memories_being_deleted ON planrail_memories (number) WHERE digest IS NULL",
+        """CREATE TABLE planrail_memory_terms (
+            user_id TEXT NOT NULL,
+            term TEXT NOT NULL,
+            number BIGINT NOT NULL,
+            PRIMARY KEY (user_id, term, number)
+        )""",
+        "CREATE INDEX planrail_memory_terms_by_memory ON planrail_memory_terms (number)",
+        "CREATE TABLE planrail_hearsay (mark BIGINT PRIMARY KEY)",
     ],
 }
 

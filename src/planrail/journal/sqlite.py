@@ -21,6 +21,8 @@ from planrail.journal.schema import FORMAT_TABLE, FORMAT_VERSION, IS_OUTDATED, O
 
 MEMORY = ":memory:"
 LOCK_WAIT_SECONDS = 60.0
+_WIPE_WAIT_SECONDS = 5.0
+"""If another program reads for longer, the log keeps the old pages until the next delete or the last close."""
 _GROUP_WAIT_SECONDS = 0.002
 """How long a group of writes may hold up its loop for the heartbeat's thread, before each goes to a thread itself."""
 
@@ -103,6 +105,20 @@ class SqliteDatabase:
             if stop.wait(random.uniform(0, pause)) or time.monotonic() > deadline:
                 raise self._error("is locked by another program. Close or end that program, then try again.")
             pause = min(pause * 2, 0.02)
+
+    async def wipe(self) -> None:
+        """`secure_delete` zeroes a page, but its old copies stay in the write-ahead log until that is emptied."""
+
+        def is_emptied() -> bool:
+            with self._lock, suppress(sqlite3.Error):
+                return not (
+                    self._connection and self._connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
+                )
+            return False
+
+        deadline = time.monotonic() + _WIPE_WAIT_SECONDS
+        while not await asyncio.to_thread(is_emptied) and time.monotonic() < deadline:
+            await asyncio.sleep(0.02)
 
     def close(self) -> None:
         with self._lock:

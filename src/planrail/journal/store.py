@@ -28,7 +28,7 @@ from planrail.events import (
     UndoEnded,
     UndoStarted,
 )
-from planrail.journal import family, fulltext, leases, rows
+from planrail.journal import family, fulltext, leases, memories, rows
 from planrail.journal.abridged import read_abridged
 from planrail.journal.attempt import Attempt
 from planrail.journal.database import Database, Sql
@@ -36,6 +36,7 @@ from planrail.journal.erasure import erase_turns
 from planrail.journal.family import KEEP, events_for_fork
 from planrail.journal.leases import Heartbeat
 from planrail.journal.loans import read_loans
+from planrail.journal.memories import Memory
 from planrail.journal.ownership import ANYONE, Whose, is_visible, require_own_session
 from planrail.journal.questions import AlreadyAnswered, answer_events
 from planrail.journal.requests import RequestReader
@@ -386,6 +387,14 @@ class Journal:
         if count:
             await fulltext.purge(self._database)
         return count
+
+    async def memories(self, *, user: Whose = ANYONE) -> list[Memory]:
+        """What agents with `memory=True` have saved, newest first."""
+        return await self._database.transact(partial(memories.listing, user), "read")
+
+    async def forget(self, ids: Iterable[str], *, user: Whose = ANYONE) -> int:
+        """Delete these memories for good, also from the runs that saved or showed them. Returns how many there were."""
+        return await memories.delete(self._database, sorted({ids} if isinstance(ids, str) else set(ids)), user)
 
     def close(self) -> None:
         """Give up the connections, as happens at exit. Using the journal again opens new ones."""

@@ -33,10 +33,15 @@ class Ranking(Generic[K]):
         scores: defaultdict[K, float] = defaultdict(float)
         for term in dict.fromkeys(keywords(query[:MAX_QUERY_CHARS])):
             holders = self._weights.get(term, {})
-            rarity = math.log(1 + (self._size - len(holders) + 0.5) / (len(holders) + 0.5))
+            its_rarity = rarity(len(holders), self._size)
             for key, weight in holders.items():
-                scores[key] += rarity * weight
+                scores[key] += its_rarity * weight
         return dict(scores)
+
+
+def rarity(holders: int, texts: int) -> float:
+    """What a term counts for, if so many of all the texts hold it."""
+    return math.log(1 + (max(texts - holders, 0) + 0.5) / (holders + 0.5))
 
 
 @lru_cache(maxsize=4096)

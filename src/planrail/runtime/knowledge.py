@@ -20,6 +20,7 @@ from planrail.results import Question
 from planrail.runtime.carried import Carried, copied
 from planrail.runtime.context_window import READ_RESULT, page_content, result_id, result_key
 from planrail.runtime.session import Turn
+from planrail.runtime.standing import Standing
 from planrail.tools.registry import Registry
 from planrail.tools.results import Pictures
 
@@ -43,6 +44,7 @@ class Knowledge:
         self.evidence = Evidence()
         self.calls = CallMemory()
         self.pictures = Pictures()
+        self.standing = Standing()
         self.results: dict[str, ev.ToolFinished] = {}
         """This run's calls that ran, by key."""
         self.turns: dict[str, int] = {}
@@ -135,6 +137,11 @@ class Knowledge:
                 self._learn_answer(event)
             case ev.ValueRecorded() if event.name == COMPUTED:
                 self.evidence.add_computed(event.key, event.value)
+            case ev.ValueRecorded() if event.name == ev.BRIEFING:
+                self.standing.learn_briefing(event.value, self.evidence)
+            case ev.ValueRecorded() if event.name == ev.LOADED_SKILL:
+                self.standing.learn_skill(event.value, self.evidence)
+                self._delegations.add(_keys.parent(event.key))  # Its call's result is then no news.
             case ev.ValueRecorded() if event.name == MODEL_ANSWERS:
                 self.model_answers.setdefault(event.value["topic"], {}).update(event.value["answers"])
             case ev.ValueRecorded() if event.name == REHEARSED_REPLY:

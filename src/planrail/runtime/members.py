@@ -9,6 +9,7 @@ from typing import Any, Protocol
 from planrail.errors import Incomplete, UsageError, Waiting
 from planrail.messages import ChatModel
 from planrail.routines.library import Library
+from planrail.runtime.briefing import brief
 from planrail.runtime.conclusion import Outcome, conclude
 from planrail.runtime.concurrency import maybe_await
 from planrail.runtime.outputs import OutputType
@@ -17,6 +18,7 @@ from planrail.runtime.run import Run, Strategy
 from planrail.runtime.scope import Scope, Setup
 from planrail.runtime.speakers import Transferred, transfer_made
 from planrail.runtime.writes.unknown_outcomes import settle_orphans
+from planrail.skills.library import Skills
 from planrail.tools import Tool, ToolSource
 from planrail.tools.registry import Registry
 
@@ -28,6 +30,8 @@ class Member(Protocol):
     description: str
     model: ChatModel
     _names_model: bool
+    memory: bool
+    _skills: Skills | None
     _library: Library
     _sources: list[Tool | ToolSource]
 
@@ -70,6 +74,7 @@ async def work_as(
         if not scope.setup.is_nested:
             await settle_orphans(scope)
         await _compute_instructions(agent, scope)
+        await brief(scope, agent._skills, has_memory=agent.memory)
         try:
             draft = await maybe_await(strategy(Run(scope), task))
         except Incomplete:

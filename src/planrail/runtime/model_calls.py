@@ -28,6 +28,8 @@ from planrail.runtime.context_window import FULL_AT, READ_RESULT, Compaction, es
 from planrail.runtime.rehearsed_replies import rehearsed_reply, served_rehearsed_reply
 from planrail.runtime.scope import Scope
 from planrail.runtime.speakers import HANDOFFS, stop_if_transferred
+from planrail.runtime.standing import restore
+from planrail.tools.definition import ESSENTIAL
 
 _MAX_OVERFLOWS = 3
 _MAX_SHOWN_PICTURES = 20
@@ -137,7 +139,16 @@ def _close_turn(scope: Scope) -> None:
 
 
 def _as_sent(scope: Scope, request: ModelRequest) -> ModelRequest:
-    return replace(request, messages=scope.compactor.shortened(request.messages), tools=_offered(scope, request.tools))
+    setup = scope.setup
+    messages = scope.compactor.shortened(request.messages)
+    skills = _loaded_skills(scope)
+    if (skills or setup.memories) and messages[0].role == "system" and setup.instructions in messages[0].content:
+        messages = restore(messages, skills, setup.memories)
+    return replace(request, messages=messages, tools=_offered(scope, request.tools))
+
+
+def _loaded_skills(scope: Scope) -> list[str]:
+    return scope.state.knowledge.standing.skill_texts(scope.setup.name, scope.setup.model.context_tokens)
 
 
 async def _complete_within_window(
@@ -196,7 +207,8 @@ async def _compact(scope: Scope, key: str, request: ModelRequest, model: ChatMod
             await _store(scope, replied, asked, model, estimate_tokens(messages[-1].content))
         return replied.reply.message.content
 
-    if (compaction := await scope.compactor.compact(request.messages, window, summarise)) is None:
+    room = window - sum(map(estimate_tokens, _loaded_skills(scope)))  # They come back if their messages go.
+    if (compaction := await scope.compactor.compact(request.messages, max(room, window // 2), summarise)) is None:
         return False
     number = _restore_compactions(scope, key, request)
     await state.append(
@@ -306,6 +318,7 @@ def tools_for(scope: Scope, task: str, *, routines: bool = True) -> list[ToolSpe
         chosen = {each.name for each in setup.plain_tools.shortlist(task, max(limit // 2, 1))}
         chosen |= {each.name for each in setup.plain_tools.shortlist(recent, limit // 4)}
     chosen.update([each.name for each in setup.plain_tools if each.group == HANDOFFS][-limit:])
+    chosen.update(each.name for each in setup.plain_tools if each.group == ESSENTIAL)
     nearest = setup.routines if len(setup.routines) <= limit else setup.routines.nearest(task, max(limit // 4, 1))
     chosen |= {each.name for each in nearest}
     search = setup.own_tools[FIND_TOOLS].spec

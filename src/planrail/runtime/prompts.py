@@ -15,6 +15,7 @@ from planrail.errors import Incomplete, Rejected
 from planrail.messages import Message
 from planrail.runtime.context_window import fit_lines
 from planrail.runtime.scope import Scope
+from planrail.runtime.standing import memories_note
 from planrail.runtime.steering import STEERED
 
 CANNOT = "CANNOT:"
@@ -47,6 +48,7 @@ def opening(
     if setup.output_schema is not None:
         parts.append(_wanted_output(setup.output_schema, is_final=not (is_part or is_step)))
     parts.append(date_note(now_of(scope)))
+    parts += [memories_note(setup.memories, scope.history.messages), setup.suggested_skills]
     if is_part:
         parts.append(f"{'The plan is for' if is_step else 'Do'} only this part of it: {task}")
     if scope.depth and not is_step:

@@ -75,6 +75,10 @@ class Setup:
     """What `read_result` can read, by id."""
     context: Any = None
     user: str | None = None
+    suggested_skills: str = ""
+    """Those that may fit the request, where the system prompt cannot describe them all."""
+    memories: tuple[str, ...] = ()
+    """The line of each recalled memory, with those that an earlier turn shows."""
     history: tuple[Message, ...] = ()
     """The plain record of the earlier turns."""
     shown_history: list[History] = field(default_factory=list, init=False, compare=False)

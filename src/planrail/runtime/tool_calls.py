@@ -142,7 +142,8 @@ class _Call:
         state, record = self._state, self._record
         while earlier := state.stored(ToolFinished, record.key) or state.stored(ToolStarted, record.key):
             finished = earlier if isinstance(earlier, ToolFinished) else None
-            is_same, is_void = earlier.input_hash == record.input_hash, finished and state.retries.is_void(finished)
+            is_same = earlier.input_hash in (record.input_hash, "")  # A deleted memory's call has no hash.
+            is_void = finished and state.retries.is_void(finished)
             is_outdated = state.retries.is_provisional(earlier) and (
                 not is_same or earlier.seq < self._scope.last_reply
             )

@@ -14,6 +14,7 @@ from planrail.journal.ledger import Write
 from planrail.runtime.concurrency import start_task
 from planrail.runtime.scope import Scope
 from planrail.runtime.writes.approval import CallApprover
+from planrail.runtime.writes.hearsay import note_hearsay
 from planrail.runtime.writes.proposal import heeds_steers
 from planrail.runtime.writes.unknown_outcomes import forget_threads, has_ended, late_result, threads_of
 from planrail.tools import Tool
@@ -98,6 +99,7 @@ class Execution:
         if not self._state.intents(record.key) and (reason := shut_off(self._scope, record)):
             raise ToolError(reason, code="circuit_open")  # It broke while this call waited at the gate.
         in_doubt = (earlier := self._write) is not None and earlier.state == "unknown"
+        await note_hearsay(self._state, self._tool, record.args, self._approver.proposal.sources)
         await self._declare_intent()
         began = time.monotonic()
         while True:

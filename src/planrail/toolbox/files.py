@@ -13,6 +13,7 @@ from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any, Literal
 
+from planrail._paths import is_open, place_in, visible_paths
 from planrail._text import MAX_FILE_BYTES, clip, decode, printable, read_text
 from planrail.errors import ToolError, UsageError
 from planrail.results import CallView
@@ -102,11 +103,11 @@ class Workspace:
             if not start.is_dir():
                 raise ToolError(f"There is no folder {_quoted(folder)} in the workspace.", code="not_found")
             found = []
-            for path in _walk(start, deep=bool(pattern)):
+            for path in visible_paths(start, deep=bool(pattern)):
                 relative = path.relative_to(root).as_posix()
                 wanted = (pattern or "*").lower().removeprefix("**/")
                 matches = fnmatch(path.name.lower(), wanted) or fnmatch(relative.lower(), wanted)
-                if matches and _is_open(Path(os.path.realpath(path)), root):
+                if matches and is_open(Path(os.path.realpath(path)), root):
                     found.append(relative + "/" * path.is_dir())
                 if len(found) > MAX_LISTED:
                     raise ToolError(f"There are over {MAX_LISTED:,} paths. Give a narrower pattern.", code="too_large")
@@ -171,10 +172,7 @@ class Workspace:
         """Where a path really leads, links followed, provided that this is in the workspace."""
         if printable(path) != path or "\n" in path:
             raise ToolError("A path cannot hold control characters.", code="invalid_arguments")
-        root = self._root()
-        target = Path(os.path.realpath(root / os.path.expanduser(path.replace("\\", "/"))))
-        # At a loop of links, realpath gives up and leaves the rest of the path unresolved.
-        if not _is_open(target, root) or Path(os.path.realpath(target)) != target:
+        if (target := place_in(self._root(), path)) is None:
             raise ToolError(
                 f"{_quoted(path)} is outside the workspace, or hidden. Use a path inside {self.folder}.", code="refused"
             )
@@ -185,19 +183,6 @@ def require_same_place(written: Path, own: Path) -> None:
     """An undo that acted on a copy, or on nothing, would leave its write standing."""
     if os.path.realpath(written) != os.path.realpath(own):
         raise ToolError(f"It was written to {written}, but this agent uses {own}. Undo it from there.", code="changed")
-
-
-def _is_open(real: Path, root: Path) -> bool:
-    """Whether a path is in the workspace and not hidden: .env holds keys, and .git holds hooks that run."""
-    return real.is_relative_to(root) and not any(part.startswith(".") for part in real.relative_to(root).parts)
-
-
-def _walk(start: Path, *, deep: bool) -> Iterator[Path]:
-    for parent, folders, files in os.walk(start):
-        folders[:] = [name for name in folders if not name.startswith(".")]
-        yield from (Path(parent, name) for name in folders + files if not name.startswith("."))
-        if not deep:
-            return
 
 
 def _check_size(size: int) -> None:

@@ -15,6 +15,9 @@ from planrail.tools.rules import require_rule
 
 Approval = bool | Callable[[dict[str, Any]], Any] | Callable[[dict[str, Any], Any], Any] | None
 
+ESSENTIAL = "memory and skills"
+"""The group of the tools for those, which are offered however many others there are."""
+
 
 class ToolOptions(TypedDict, total=False):
     """The keyword arguments of `tool`."""

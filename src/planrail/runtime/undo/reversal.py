@@ -28,6 +28,7 @@ from planrail.runtime.writes.proposal import CODE
 from planrail.runtime.writes.records import written_by_code
 from planrail.runtime.writes.unknown_outcomes import ask_outcome, has_ended, late_result
 from planrail.tools import Tool
+from planrail.tools.definition import ESSENTIAL
 from planrail.tools.memos import holding
 
 ToolsByOwner = Mapping[tuple[str, str], Tool]
@@ -258,6 +259,8 @@ class Undo:
         original = self._tools[write.owner, write.tool]
         undo = original.undo
         assert undo is not None
+        if original.group == ESSENTIAL:  # A memory is in the run's journal, which need not be its agent's own.
+            undo = partial(undo, journal=self._state.journal)
         call = replace(self._view.calls[write.key], state="done", error=None)
         if late := late_result(write):
             call.value = late.result()

@@ -1,11 +1,13 @@
 """The checks that every proposed write passes, in one order, whether it comes alone or in a plan or a program."""
 
 from dataclasses import dataclass, replace
-from functools import partial
+from typing import Any
 
 from planrail.guards.provenance import trace_call
 from planrail.questions.kinds import marked
+from planrail.results import Source
 from planrail.runtime.scope import Scope
+from planrail.runtime.writes.hearsay import with_hearsay
 from planrail.runtime.writes.proposal import Proposal
 from planrail.runtime.writes.records import with_records_for_undo
 from planrail.runtime.writes.repeats import earlier_attempts
@@ -61,7 +63,9 @@ async def settle_values(scope: Scope, proposal: Proposal, *, is_template: bool =
             return False  # Its rule cannot judge references.
         return consent.approved or await asks_first(scope, tool, proposal.args)
 
-    trace = partial(trace_call, scope.state.knowledge.evidence, tool.spec)
+    async def trace(args: dict[str, Any]) -> list[Source]:
+        return await with_hearsay(scope.state, tool, args, trace_call(scope.state.knowledge.evidence, tool.spec, args))
+
     key = consent.values_key or proposal.key
     check = ValueCheck(scope, key, tool.name, proposal.caller, trace, validate, is_put_to_user, consent.approved)
     args, sources = await check.settle(proposal.args)

@@ -37,7 +37,7 @@ class ValueCheck:
     key: str
     tool: str
     caller: Caller
-    trace: Callable[[dict[str, Any]], list[Source]]
+    trace: Callable[[dict[str, Any]], list[Source] | Awaitable[list[Source]]]
     validate: Callable[[dict[str, Any]], object] = dict
     """Raises `ToolError` for arguments that the tool would not take."""
     is_put_to_user: Callable[[], bool | Awaitable[bool]] = lambda: False
@@ -51,7 +51,7 @@ class ValueCheck:
         """The arguments with the user's corrections, and their sources. Raises `ToolError` if the call must not run."""
         state = self.scope.state
         while True:
-            sources = self._sources(args)
+            sources = await self._sources(args)
             guesses = [source for source in sources if source.origin == "untraced"]
             # A question that was asked stands, even if later evidence would now let the guess pass.
             if asked := state.stored(QuestionAsked, _keys.value(self.key, self._asked)):
@@ -71,12 +71,12 @@ class ValueCheck:
         self._asked += 1
         return _keys.value(self.key, self._asked - 1)
 
-    def _sources(self, args: dict[str, Any]) -> list[Source]:
+    async def _sources(self, args: dict[str, Any]) -> list[Source]:
         guards, knowledge = self.scope.setup.guards, self.scope.state.knowledge
         if guards.provenance == guards.answers == "off" and not knowledge.evidence.has_untrusted:
             return []
         sources = []
-        for source in self.trace(args):
+        for source in await maybe_await(self.trace(args)):
             is_doubtful = source.origin in ("untraced", "assumed")
             is_own = is_doubtful and self.caller.author == "code" and source.value not in knowledge.model_words
             given = self._given.get(_identity(source))

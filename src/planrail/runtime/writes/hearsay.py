@@ -1,0 +1,76 @@
+"""An outsider's value stays an outsider's when an application's own tool saves it and shows it again.
+
+The journal keeps marks of what such calls were given. They are digests, and outlast their run, as its notes do.
+"""
+
+from dataclasses import replace
+from functools import partial
+from itertools import islice
+from typing import Any
+
+from planrail._json import as_text, strings_in
+from planrail.guards.parameters import effect_of
+from planrail.guards.passages import JOINERS
+from planrail.guards.provenance import targets_of
+from planrail.guards.retelling import marks_of, outsiders_marks
+from planrail.journal.database import Sql
+from planrail.language.words import find_whole, fold
+from planrail.results import Source
+from planrail.runtime.state import State
+from planrail.tools import Tool
+from planrail.tools.definition import ESSENTIAL
+
+_MAX_TEXTS = 200
+_BATCH = 500
+
+
+async def note_hearsay(state: State, tool: Tool, args: dict[str, Any], sources: list[Source]) -> None:
+    """Before a call that may save something. A value that a person was asked about is no longer hearsay."""
+    evidence = state.knowledge.evidence
+    if not evidence.has_untrusted or tool.effect == "read" or tool.nested or tool.group == ESSENTIAL:
+        return
+    shown = [source.value for source in sources if source.origin == "untrusted"]
+    user = state.started.user or ""
+    marks: set[int] = set()
+    for text in islice(strings_in(list(args.values())), _MAX_TEXTS):
+        if text not in shown:
+            # A tool that is not known to write may just be looking the value up.
+            bare = set() if effect_of(tool.spec) == "write" else marks_of(text, "", user)
+            marks |= outsiders_marks(evidence, text, user) - bare
+    if marks:
+        await state.journal._database.transact(partial(_add, sorted(marks)), "write")
+
+
+async def with_hearsay(state: State, tool: Tool, args: dict[str, Any], sources: list[Source]) -> list[Source]:
+    """The sources, with "untrusted" for each recipient or identifier that only such a saved text gives."""
+    told = [source for source in sources if source.origin in ("instructions", "tool", "derived") and not source.span]
+    if not told or not (targets := targets_of(tool.spec, args)):
+        return sources
+    requests = state.knowledge.evidence.requests
+    user = state.started.user or ""
+    marks: dict[str, set[int]] = {}
+    for source in told:
+        value = as_text(source.value)
+        if source.parameter in targets and all(find_whole(fold(value), said, joiners=JOINERS) < 0 for said in requests):
+            marks[source.parameter] = marks_of(
+                value, source.quote, user, is_instruction=source.origin == "instructions"
+            )
+    if not (wanted := sorted(set().union(*marks.values()))):
+        return sources
+    known = await state.journal._database.transact(partial(_find, wanted), "read")
+    return [
+        replace(source, origin="untrusted", identifies=True) if known & marks.get(source.parameter, set()) else source
+        for source in sources
+    ]
+
+
+def _add(marks: list[int], sql: Sql) -> None:
+    for start in range(0, len(marks), _BATCH):
+        batch = marks[start : start + _BATCH]
+        sql(f"INSERT INTO planrail_hearsay VALUES {', '.join(['(?)'] * len(batch))} ON CONFLICT DO NOTHING", *batch)
+
+
+def _find(marks: list[int], sql: Sql) -> set[int]:
+    batches = (marks[start : start + _BATCH] for start in range(0, len(marks), _BATCH))
+    statement = "SELECT mark FROM planrail_hearsay WHERE mark IN ({})"
+    return {mark for batch in batches for (mark,) in sql(statement.format(", ".join("?" * len(batch))), *batch)}

@@ -1,0 +1,1 @@
+"""Agent Skills on disk: finding them, and reading their files."""
