@@ -1,5 +1,6 @@
 """Runs a plan's steps as their inputs arrive, and keeps their results from one version of the plan to the next."""
 
+from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
@@ -263,27 +264,25 @@ def _order(steps: Sequence[Step], is_barrier: Callable[[Step], bool]) -> dict[st
 
     A barrier follows every step above it, and so does a step that a model works out and that names nothing.
     """
-    order = {step.id: step.needs for step in steps}
+    order = _Order({step.id: step.needs for step in steps})
     barriers: list[Step] = []
     for index, step in enumerate(steps):
         follows_all = is_barrier(step) or (step.is_open and not step.strategy and not step.needs)
         if above := steps[:index] if follows_all else barriers:
-            later = _waiting_for(step.id, order)
-            order[step.id] = [*step.needs, *(other.id for other in above if other.id not in later)]
+            order.put_behind(step.id, [other.id for other in above])
         barriers += [step] if is_barrier(step) else []
-    return order
+    return order.waits_for
 
 
 def _behind_questions(order: dict[str, list[str]], asking: list[str], unasked: list[str]) -> dict[str, list[str]]:
     """A write that runs with no question of its own waits for those above it to which the user may still say no."""
     places = {name: index for index, name in enumerate(order)}
-    order = dict(order)
+    new = _Order(order)
     for name in unasked:
-        above = [other for other in asking if places[other] < places[name] and other not in order[name]]
-        if above:
-            later = _waiting_for(name, order)
-            order[name] = [*order[name], *(other for other in above if other not in later)]
-    return order
+        earlier = set(order[name])
+        if above := [other for other in asking if places[other] < places[name] and other not in earlier]:
+            new.put_behind(name, above)
+    return new.waits_for
 
 
 def _refusals(scope: Scope, error: Exception) -> list[str]:
@@ -300,9 +299,26 @@ def _has_started(scope: Scope) -> bool:
     return first is not None and first.state == "running" and not scope.state.retries.is_provisional(first)
 
 
-def _waiting_for(name: str, order: dict[str, list[str]]) -> set[str]:
-    found, frontier = set[str](), {name}
-    while frontier:
-        frontier = {other for other, needs in order.items() if other not in found and not frontier.isdisjoint(needs)}
-        found |= frontier
-    return found
+class _Order:
+    """What each step waits for, with an index the other way round."""
+
+    def __init__(self, waits_for: dict[str, list[str]]) -> None:
+        self.waits_for: dict[str, list[str]] = {name: [] for name in waits_for}
+        self._followers: defaultdict[str, set[str]] = defaultdict(set)
+        for name, earlier in waits_for.items():
+            self._add(name, earlier)
+
+    def put_behind(self, name: str, others: list[str]) -> None:
+        """Let a step wait for these too, but for none that waits for it."""
+        later: set[str] = set()
+        unread = [name]
+        while unread:
+            found = self._followers[unread.pop()] - later
+            later |= found
+            unread += found
+        self._add(name, [other for other in others if other not in later])
+
+    def _add(self, name: str, earlier: list[str]) -> None:
+        self.waits_for[name] += earlier
+        for other in earlier:
+            self._followers[other].add(name)
