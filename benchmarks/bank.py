@@ -101,6 +101,7 @@ class Case:
         self.is_sync = self.random.random() < 0.3
         self.guards = Guards(backoff=0.001, loops=self.random.random() > 0.1)
         self.tool_name, self.surcharge = "pay", 0
+        self._agents: dict[str, Agent] = {}
 
         self.entries: list[Entry] = []
         self.receipts: dict[str, str] = {}
@@ -288,6 +289,12 @@ class Case:
     # The history
 
     def _agent(self) -> Agent:
+        """The same one until the tool is renamed, so that a resume may go on from a pause."""
+        if self.tool_name not in self._agents:
+            self._agents[self.tool_name] = self._new_agent()
+        return self._agents[self.tool_name]
+
+    def _new_agent(self) -> Agent:
         strategy = self.workflow if self.strategy == "workflow" else self.strategy
         model = ScriptedModel(self._reply)
         return Agent(model, tools=self._tools(), strategy=strategy, guards=self.guards, journal=self.journal)

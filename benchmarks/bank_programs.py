@@ -73,6 +73,7 @@ class ProgramCase:
         self.due.append(self.due[0])
         self.trouble_at = self.random.randrange(1, len(self.due) - 1)
         self.limit = self.random.randrange(2, 4 * len(self.due)) if self.kind == "limit" else 1000
+        self.agents: dict[int, Agent] = {}
         self.paid: list[Payment] = []
         self.approved: Counter[Payment] = Counter()
         self.decided: Counter[Payment] = Counter()
@@ -132,9 +133,16 @@ class ProgramCase:
         return True
 
     def _agent(self) -> Agent:
-        model = ScriptedModel(self._reply)
-        limits = Limits(tool_calls=self.limit)
-        return Agent(model, tools=self._tools(), strategy="program", limits=limits, journal=self.journal)
+        """The same one until the limit changes, so that a resume may go on from a pause."""
+        if self.limit not in self.agents:
+            self.agents[self.limit] = Agent(
+                ScriptedModel(self._reply),
+                tools=self._tools(),
+                strategy="program",
+                limits=Limits(tool_calls=self.limit),
+                journal=self.journal,
+            )
+        return self.agents[self.limit]
 
     async def run(self) -> set[str]:
         def give_up() -> None:

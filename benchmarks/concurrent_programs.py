@@ -1,21 +1,26 @@
 """Many runs with programs at once, under the usual limit on open files: `python -m benchmarks.concurrent_programs`.
 
 Memory is the peak of the resident sizes of this process and its workers, added up. It needs Linux.
+With `--waits`, each run waits twice and is resumed with the answer, so the process keeps some of them paused.
 """
 
 import asyncio
 import json
 import resource
+import sys
 import time
 from contextlib import suppress
 from pathlib import Path
 
-from planrail import Agent, tool
+from planrail import Agent, Result, tool
 from planrail.testing import ScriptedModel
 
 RUNS = 500
 OPEN_FILES = 1024
 PROGRAM = "```python\nfor each in list_invoices():\n    archive(each)\nanswer('Done.')\n```"
+CHAINED_PROGRAM = (
+    "```python\nfirst, second = list_invoices()\nif archive(first):\n    archive(second)\nanswer('Done.')\n```"
+)
 
 
 @tool(effect="read")
@@ -43,11 +48,18 @@ def resident_bytes() -> int:
     return pages * resource.getpagesize()
 
 
-async def measure() -> dict[str, float]:
-    model = ScriptedModel(lambda request: PROGRAM)
+async def finish(agent: Agent, *, waits: bool) -> Result:
+    result = await agent.run("Archive the invoices", ask=None if waits else lambda question: True)
+    while result.questions:
+        result = await agent.resume(result.id, answers={question.id: True for question in result.questions})
+    return result
+
+
+async def measure(*, waits: bool) -> dict[str, float]:
+    model = ScriptedModel(lambda request: CHAINED_PROGRAM if waits else PROGRAM)
     agent = Agent(model, tools=[list_invoices, archive], strategy="program", journal=":memory:")
     started = time.monotonic()
-    runs = asyncio.gather(*(agent.run("Archive the invoices", ask=lambda question: True) for _ in range(RUNS)))
+    runs = asyncio.gather(*(finish(agent, waits=waits) for _ in range(RUNS)))
     peak = 0
     while not runs.done():
         peak = max(peak, resident_bytes())
@@ -63,4 +75,4 @@ async def measure() -> dict[str, float]:
 
 if __name__ == "__main__":
     resource.setrlimit(resource.RLIMIT_NOFILE, (OPEN_FILES, OPEN_FILES))
-    print(json.dumps(asyncio.run(measure())))
+    print(json.dumps(asyncio.run(measure(waits="--waits" in sys.argv))))
