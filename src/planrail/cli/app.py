@@ -8,13 +8,13 @@ from typing import Annotated, Any
 
 import typer
 
-from planrail.cli.commands import diagnostics, fleet, history, routines, run, servers, steer, undo
+from planrail.cli.commands import diagnostics, fleet, history, memory, routines, run, servers, steer, undo
 from planrail.cli.options import AgentOptions
 
 _COMMANDS = (
     *(run.run, run.chat, run.resume, steer.steer, run.fork, run.cancel, undo.undo),
     *(history.runs, history.show, history.export, history.delete),
-    *(routines.learn, routines.routines),
+    *(routines.learn, routines.routines, memory.memory),
     *(diagnostics.tools, diagnostics.doctor, diagnostics.audit),
     *(servers.serve, servers.mcp, servers.a2a, servers.ag_ui),
     *(fleet.worker, fleet.submit, fleet.watch, fleet.answer, fleet.schedule, fleet.schedules, fleet.unschedule),
