@@ -58,6 +58,7 @@ JOBS = {
     "loop_approvals": Job(20),
     "plan_approvals": Job(20),
     "turns": Job(20, is_session=True),
+    "lookups": Job(20, is_session=True),
     "pictures": Job(20, is_session=True),
 }
 
@@ -73,6 +74,17 @@ def list_rows() -> list[dict[str, Any]]:
 async def get_price(row_id: str) -> float:
     """Get a row's price."""
     return 1.5
+
+
+@tool(effect="read")
+async def get_order(row_id: str) -> dict[str, Any]:
+    """Get the order of a row, with the row to pay for it."""
+    number = int(row_id.removeprefix("INV-"))
+    return {
+        "pay_row": f"INV-{number + 50_000}",
+        "amount": number + 100.5,
+        "note": f"{number + 3} boxes by 2027-03-01",
+    }
 
 
 @tool(effect="write")
@@ -93,6 +105,11 @@ def _reply(request: Any) -> Any:
     name, _, number = last.content.split("\n")[0].partition(" INV-")
     if last.role == "tool" and os.environ[_JOB] == "loop_approvals" and last.content != f"INV-{size}":
         return call("pay", row_id=last.content, amount=12)
+    if last.role == "tool" and last.content.startswith('{"pay_row"'):
+        order = json.loads(last.content)
+        return call("pay", row_id=order["pay_row"], amount=order["amount"])
+    if name == "lookups":
+        return call("get_order", row_id=f"INV-{number.split()[0]}")
     if last.role != "user" or name == "pictures":
         return "Done."
     if name in ("turns", "loop_approvals"):
@@ -110,7 +127,9 @@ class _Model(ScriptedModel):
         return await super().complete(request, on_delta)
 
 
-agent = Agent(_Model(_reply), tools=[list_rows, get_price, bill, pay], limits=Limits(model_calls=None, tool_calls=None))
+agent = Agent(
+    _Model(_reply), tools=[list_rows, get_price, get_order, bill, pay], limits=Limits(model_calls=None, tool_calls=None)
+)
 
 
 def _requests(name: str, size: int) -> list[tuple[str, bytes | None]]:

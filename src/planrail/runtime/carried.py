@@ -1,10 +1,11 @@
 """Folds of a session's earlier turns that are carried from one turn to the next, so that each turn is folded once."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from copy import copy
 from dataclasses import dataclass, field, is_dataclass
 from enum import Enum
+from itertools import chain
 from types import MethodType
 from typing import Any, Generic, Protocol, TypeVar
 
@@ -70,8 +71,8 @@ class Carried(Generic[T, Turn]):
         return taken
 
 
-def copied(value: T, shared: Iterable[object] = ()) -> T:
-    """A copy that can be changed freely. Unlike `deepcopy` it shares events, frozen records and these objects."""
+def copied(value: T, shared: set[int]) -> T:
+    """A copy that can be changed freely. Unlike `deepcopy` it shares events, frozen records and these ids' objects."""
     copy_of: T = _Copier(shared).copy(value)
     return copy_of
 
@@ -92,28 +93,39 @@ _is_mutable = _Mutability().__getitem__
 
 
 class _Copier:
-    def __init__(self, shared: Iterable[object]) -> None:
-        self._copies: dict[int, Any] = {id(each): each for each in shared}
+    """Indexes hold many small containers, so it looks at all of one level at once where it can."""
+
+    def __init__(self, shared: set[int]) -> None:
+        self._shared = shared
+        self._copies: dict[int, Any] = {}
 
     def copy(self, value: Any) -> Any:
-        if not _is_mutable(type(value)):
+        if not _is_mutable(type(value)) or id(value) in self._shared:
             return value
-        if (new := self._copies.get(id(value))) is not None:
-            return new
+        if id(value) in self._copies:
+            return self._copies[id(value)]
         if isinstance(value, MethodType):
             return MethodType(value.__func__, self.copy(value.__self__))
         new = self._copies[id(value)] = value.copy() if isinstance(value, dict | list | set | deque) else copy(value)
         if isinstance(new, list | deque):
-            if _holds_mutables(value):
-                new.clear()
-                new.extend(map(self.copy, value))
+            new.clear()
+            new.extend(self._copy_all(value))
         elif not isinstance(new, set):
             entries = new if isinstance(new, dict) else vars(new)
-            if _holds_mutables(entries.values()):
-                for key, item in entries.items():
-                    entries[key] = self.copy(item)
+            items = list(entries.values())
+            if (copies := self._copy_all(items)) is not items:
+                dict.update(entries, zip(list(entries), copies, strict=True))
         return new
 
+    def _copy_all(self, items: Collection[Any]) -> Collection[Any]:
+        if self._can_share(items):
+            return items
+        kinds = set(map(type, items))
+        if kinds == {list} and self._can_share(list(chain.from_iterable(items))):
+            return list(map(list.copy, items))
+        if kinds == {dict} and self._can_share(list(chain.from_iterable(map(dict.values, items)))):
+            return list(map(dict.copy, items))
+        return list(map(self.copy, items))
 
-def _holds_mutables(items: Iterable[object]) -> bool:
-    return any(map(_is_mutable, map(type, items)))
+    def _can_share(self, items: Collection[object]) -> bool:
+        return not any(map(_is_mutable, set(map(type, items)))) or self._shared.issuperset(map(id, items))

@@ -81,7 +81,7 @@ class Knowledge:
             return self
 
         def take(kept: Knowledge) -> Knowledge:
-            own = copied(kept, [kept._tools])
+            own = copied(kept, {id(kept._tools)})
             own._tools = self._tools
             return own
 

@@ -192,8 +192,8 @@ class _Writes:
     seen: dict[str, int] = field(default_factory=dict)
     """The last seq that the ledger has of each."""
     starts: dict[str, tuple[str | None, float]] = field(default_factory=dict)
-    settled: list[object] = field(default_factory=list)
-    """The ledger's entries for turns that can never go on. Only an undo changes one, and that holds for every run."""
+    settled: dict[int, object] = field(default_factory=dict)
+    """By id, the ledger's entries for turns that can never go on. Only an undo changes one, and that holds for all."""
 
     def add_turn(self, turn: Turn) -> None:
         first = turn.started
@@ -202,7 +202,8 @@ class _Writes:
         writes = self.ledger.of_run(first.run_id)
         is_completed = isinstance(last := turn.events[-1], ev.RunEnded) and last.status == "completed"
         if writes and is_completed and all(write.has_result for write in writes):
-            self.settled += [*writes, *(each for each in self.ledger.series if each.run_id == first.run_id)]
+            series = [each for each in self.ledger.series if each.run_id == first.run_id]
+            self.settled |= {id(each): each for each in [*writes, *series]}
 
     def take(self, run_id: str, events: Sequence[ev.Event]) -> None:
         for event in events:
@@ -211,7 +212,7 @@ class _Writes:
                 self.seen[run_id] = event.seq
 
     def copy(self) -> "_Writes":
-        return _Writes(copied(self.ledger, self.settled), dict(self.seen), dict(self.starts))
+        return _Writes(copied(self.ledger, set(self.settled)), dict(self.seen), dict(self.starts))
 
 
 _writes = Carried[_Writes, Turn](_Writes.add_turn)

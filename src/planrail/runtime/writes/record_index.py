@@ -5,7 +5,7 @@ neighbours hold it too, and whether the call that gave the result was sent it.
 """
 
 import re
-from collections import Counter, defaultdict, deque
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -71,13 +71,20 @@ class RecordIndex:
     """Each result is walked once."""
 
     def __init__(self) -> None:
-        self._places: defaultdict[str, dict[tuple[bool, bool, bool], deque[Place]]] = defaultdict(dict)
+        self._places: dict[str, dict[tuple[bool, bool, bool], tuple[Place, ...]]] = {}
+        """An entry is replaced and never changed, so that copies can share it."""
+
+    def copy(self) -> "RecordIndex":
+        index = RecordIndex()
+        index._places = dict(self._places)
+        return index
 
     def add(self, reading: Reading) -> None:
         value = result_value(reading.value) if isinstance(reading.value, str) else reading.value
         for text, place in _Walk(reading).places(value):
             kind = (place.is_unique, place.leads, reading.untrusted)
-            self._places[text].setdefault(kind, deque(maxlen=_KEPT)).append(place)
+            kinds = self._places.get(text, {})
+            self._places[text] = {**kinds, kind: (*kinds.get(kind, ()), place)[-_KEPT:]}
 
     def places(self, value: Any, name: str) -> list[Place]:
         """The places of the value of a parameter with this name, its likeliest own record first."""

@@ -18,7 +18,7 @@ from planrail.questions.fields import abridged, fields_of, flattened, last_name
 from planrail.questions.kinds import AboutCalls, ShownCall, Target, calls_in, with_calls
 from planrail.questions.rendering import details_of
 from planrail.results import Source
-from planrail.runtime.carried import Carried, copied
+from planrail.runtime.carried import Carried
 from planrail.runtime.context_window import READ_RESULT
 from planrail.runtime.session import Turn
 from planrail.runtime.state import State
@@ -32,8 +32,6 @@ _LEAST_CHARS = 400
 _MOST_CHARS = 4000
 """The records of one question share the first of these, and each gets between the other two."""
 _MAX_OLD_CHARS = 100
-
-
 _FIRST_TURN = -1000
 """The current turn is number 0."""
 
@@ -90,7 +88,7 @@ class _Results:
             state.started,
             state.earlier,
             begin=lambda: _Indexed(state.tools),
-            take=lambda kept: replace(copied(kept, [kept.tools]), tools=state.tools),
+            take=lambda kept: _Indexed(state.tools, kept.index.copy(), dict(kept.excerpts)),
             basis={tool.name for tool in state.tools if tool.untrusted},
         )
         self._known.add_history(state.started.history, -1)
