@@ -362,6 +362,8 @@ class SpeakerChanged(Event, name="speaker_changed"):
     reason: str = ""
     """What the previous agent's model gave as its reason."""
     strategy: str = ""
+    model: str = ""
+    """The agent's own model. Empty if it uses the run's."""
 
 
 @dataclass(kw_only=True)

@@ -103,6 +103,30 @@ async def test_the_specialist_starts_later_turns_until_it_hands_back(desk):
     assert (await triage.run("Hi", session="other")).output == "Hello."
 
 
+async def test_a_specialists_later_turn_repeats_its_request_and_another_model_gets_common_ids(desk):
+    billing = desk.billing(call("find_order"), "It was 175.", BACK, tools=[desk.find_order])
+    billing.model.name = "other"
+    triage = desk.triage(TO_BILLING, "We open at nine.", to=[billing])
+    await triage.run("What did I pay?", session="s")
+    await triage.run("When do you open?", session="s")
+    _, before, later = billing.model.requests
+    assert (later.tools, later.messages[: len(before.messages)]) == (before.tools, before.messages)
+    [made] = [each for message in triage.model.requests[-1].messages for each in message.calls]
+    assert len(made.id) == 9 and made.id.isalnum()
+
+
+async def test_a_run_that_waits_again_and_again_goes_through_its_handoffs(desk):
+    notes = [call("note", text=text) for text in ("wilted", "late", "wet")]
+    billing = desk.billing(call("refund", order_id="A-1042"), [call("refund", order_id="B-2077"), BACK])
+    triage = desk.triage(*notes[:2], TO_BILLING, notes[2], "All done.", to=[billing])
+    result, askers = await triage.run("Refund A-1042 and B-2077: wilted, late and wet"), []
+    while result.questions:
+        askers.append(result.agent)
+        result = await triage.resume(result.id, answers={result.questions[0].id: True})
+    assert askers == ["triage", "triage", "billing", "billing", "triage"]
+    assert (result.output, desk.noted, desk.refunded) == ("All done.", ["wilted", "late", "wet"], ["A-1042", "B-2077"])
+
+
 async def test_a_specialist_hands_on_to_a_third_which_uses_the_first_agents_model(desk):
     legal = Agent(name="legal", instructions="You are a lawyer.")
     billing = desk.billing(call("transfer_to_legal"), handoffs=[legal])

@@ -137,7 +137,7 @@ class _Window:
         sent = None if self._viewer.is_plain else turn.as_sent
         if sent and total_tokens(sent.sent) <= self._viewer.room * _ONE_TURN:
             self._keep_results(turn, sent.sent)
-            own = sent.sent if turn.started.model in self._viewer.models else _with_common_ids(sent.sent, run_id)
+            own = sent.sent if turn.model in self._viewer.models else _with_common_ids(sent.sent, run_id)
             self._add(Loan((run_id,), [*own, *self._written(sent.rest)], sent.digests), plain)
         else:
             self._add(Loan((run_id,), self._written(plain)), plain)

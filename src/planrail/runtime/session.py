@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
+from planrail import _keys
 from planrail import events as ev
 from planrail._phrases import phrase
 from planrail._text import is_chinese
@@ -47,6 +48,15 @@ class Turn:
     def started(self) -> ev.RunStarted:
         assert isinstance(self.events[0], ev.RunStarted)
         return self.events[0]
+
+    @cached_property
+    def speakers(self) -> list[ev.SpeakerChanged]:
+        return [each for each in self.events if isinstance(each, ev.SpeakerChanged) and not _keys.parent(each.key)]
+
+    @property
+    def model(self) -> str:
+        """The model that answered, which after a handoff may not be the run's."""
+        return (self.speakers[-1].model if self.speakers else "") or self.started.model
 
     @cached_property
     def is_over(self) -> bool:

@@ -120,7 +120,9 @@ class Team:
         agent = lead if needs_lead else self._members.get(_last_speaker(scope) or lead.name, lead)
         strategy = label if is_chosen or agent is lead else agent._label(agent.strategy)
         previous = None if agent is lead else agent.name
-        return SpeakerChanged(agent=agent.name, previous=previous, cause="start", strategy=strategy)
+        return SpeakerChanged(
+            agent=agent.name, previous=previous, cause="start", strategy=strategy, model=_own_model(agent)
+        )
 
     def _after(self, change: SpeakerChanged, transfer: Transfer) -> SpeakerChanged:
         agent = self._members.get(transfer.to)
@@ -130,6 +132,7 @@ class Team:
             cause=transfer.cause,
             reason=transfer.reason,
             strategy=agent._label(agent.strategy) if agent else "",
+            model=_own_model(agent) if agent else "",
         )
 
     async def _take_back(self, scope: Scope, change: SpeakerChanged) -> Transfer:
@@ -171,6 +174,10 @@ async def _work(
     return await work_as(agent, scope, task, strategy, output, by_model="@" in label and given is None)
 
 
+def _own_model(agent: Member) -> str:
+    return agent.model.name if agent._names_model else ""
+
+
 def _routed_by(agent: Member) -> list[Member]:
     """The agents that its strategies lead to, if `route` has made them."""
     return [
@@ -204,7 +211,6 @@ async def _store(scope: Scope, change: SpeakerChanged, number: int) -> SpeakerCh
 def _last_speaker(scope: Scope) -> str | None:
     """Whom the session's earlier turns left it with. A router chooses again in every turn, so it keeps the session."""
     for turn in reversed(scope.state.earlier):
-        changes = [each for each in turn.events if isinstance(each, SpeakerChanged) and not _keys.parent(each.key)]
-        if kept := list(takewhile(lambda change: change.cause != "route", changes)):
+        if kept := list(takewhile(lambda change: change.cause != "route", turn.speakers)):
             return kept[-1].agent
     return None
