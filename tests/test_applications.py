@@ -13,9 +13,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import pairwise
 from pathlib import Path
 
-import httpx2
 import pytest
 
+from tests.ag_ui_app.conftest import installed_client
 from tests.endpoint import Endpoint, call, error
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
@@ -35,65 +35,62 @@ def run_example(name, *args, folder, env, typed=""):
 
 @contextmanager
 def desk(folder, endpoint, tokens):
-    """Killed at the end, so that the next start has only what reached the disk."""
+    """Gives a way to chat through the example's client. Killed at the end, so a next start has only what is on disk."""
+    modules = {"NODE_PATH": str(installed_client().parents[1])}
     command = [sys.executable, EXAMPLES / "support_desk.py", "0"]
     output = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+
+    def chat(user, *lines, thread="support"):
+        client = ["node", EXAMPLES / "support_desk_client.cjs", f"{url[0]}/", tokens.get(user, "x"), thread]
+        typed = "".join(f"{line}\n" for line in lines)
+        return subprocess.check_output(client, input=typed, env=os.environ | modules, encoding="utf-8", timeout=60)
+
     with subprocess.Popen(command, cwd=folder, env=settings(endpoint), **output) as process:
         try:
             printed = ""
             while not (url := re.search(r"http://127.0.0.1:\d+", printed)):
                 printed += (line := process.stdout.readline())
                 assert line, printed
-            tokens.update(re.findall(r"^(ana|bo|mei) (\S+)$", printed, re.MULTILINE))
-            with httpx2.Client(base_url=url[0], trust_env=False, timeout=60) as http:
-                yield lambda user, method, path, **body: http.request(
-                    method, path, json=body or None, headers={"Authorization": f"Bearer {tokens.get(user, 'x')}"}
-                )
+            tokens.update(re.findall(r"^(\w+/ana) (\S+)$", printed, re.MULTILINE))
+            yield chat
         finally:
             process.kill()
 
 
-def streamed(response):
-    """The text that a customer is left looking at, the number of pieces that it came in, and the turn's end."""
-    pieces = []
-    for kind, data in re.findall(r"event: (\w+)\ndata: (.*)", response.text):
-        if kind == "done":
-            return "".join(pieces), len(pieces), json.loads(data)
-        pieces = [*pieces, json.loads(data)] if kind == "text" else []
-    raise AssertionError(response.text)
-
-
-def test_a_manager_approves_a_refund_after_a_restart_and_it_runs_as_the_customer(tmp_path):
-    listed, refunded = "Your order A-1042 was 50 roses, for 175.", "I have refunded 175 for order A-1042."
-    endpoint = Endpoint(
-        *(["Let me look.", call("list_orders")], listed, call("refund", order_id="A-1042", reason="They wilted.")),
-        *(call("list_orders"), *[call("refund", order_id="B-2077", reason="Not wanted.")] * 2),
-        *(refunded, "Sorry, the lilies are past the period for returns."),
-    )
+def test_the_support_desk_keeps_its_speakers_memories_and_tenants_across_a_restart(tmp_path):
     tokens = {}
-    with endpoint, desk(tmp_path, endpoint, tokens) as send:
-        assert send("nobody", "POST", "/chat", text="Hello").status_code == 401
-        text, pieces, end = streamed(send("ana", "POST", "/chat", text="What did I order?"))
-        assert (text, end["status"], end["warnings"]) == (listed, "completed", []) and pieces > 1
-        assert streamed(send("ana", "POST", "/chat", text="Refund that, they wilted"))[2]["status"] == "waiting"
-        assert streamed(send("bo", "POST", "/chat", text="Refund my lilies"))[2]["status"] == "waiting"
-        assert streamed(send("bo", "POST", "/chat", text="Any news?"))[2]["status"] == "waiting"
-        assert "A-1042" not in json.dumps(endpoint.requests[-1])
-        later = Endpoint(*endpoint.replies)
+    before = Endpoint(
+        call("remember", text="Ana lives at 14 Quay Street."),
+        call("transfer_to_refunds"),
+        [call("load_skill", name="refund-policy"), call("list_orders")],
+        call("refund", order_id="A-1042"),
+        "Hello.",
+    )
+    with before, desk(tmp_path, before, tokens) as chat:
+        assert "401" in chat("nobody")
+        assert "question: " in chat("bloom/ana", "I live at 14 Quay Street. Refund my roses, they wilted.")
+        assert "wilted, damaged or wrong" in json.dumps(before.requests[-1])
+        assert chat("thorn/ana", "Hi") == "triage: Hello.\n"
+        assert not re.search("Quay|A-1042|bloom", json.dumps(before.requests[-1]))
 
-    with later, desk(tmp_path, later, tokens) as send:
-        waiting = send("mei", "GET", "/approvals").json()
-        assert sorted(each["customer"] for each in waiting) == ["ana", "bo"]
-        paths = {each["customer"]: f"/approvals/{each['run']}/{each['question']}" for each in waiting}
-        assert send("ana", "POST", paths["ana"], approved=True).status_code == 403
-        end = send("mei", "POST", paths["ana"], approved=True).json()
-        assert (end["status"], end["warnings"]) == ("completed", [])
-        assert send("mei", "POST", paths["ana"], approved=True).status_code == 409
-        send("mei", "POST", paths["bo"], approved=False, reason="Past the period for returns.").raise_for_status()
-        assert "Past the period for returns." in later.requests[-1]["messages"][-1]["content"]
-        assert [turn["text"] for turn in send("ana", "GET", "/chat").json()] == [listed, refunded]
+    refunded = "I have refunded 175. It takes up to 5 working days."
+    set_address = call("set_address", order_id="A-1042", address="14 Quay Street")
+    after = Endpoint(
+        *(refunded, "You are welcome."),
+        *(call("transfer_to_delivery"), call("list_orders"), set_address, "It will go to 14 Quay Street."),
+        *(call("transfer_to_refunds"), call("refund", order_id="A-1042"), "I have refunded it."),
+    )
+    with after, desk(tmp_path, after, tokens) as chat:
+        question, _, answers = chat("bloom/ana", "yes", "Thanks").partition("refunds: ")
+        assert "question: " in question and "50 roses" in question
+        assert answers == f"{refunded}\nrefunds: You are welcome.\n"
+        moved = chat("bloom/ana", "Deliver my order to my home", "yes", thread="new")
+        assert moved.count("question: ") == 1 and moved.endswith("delivery: It will go to 14 Quay Street.\n")
+        assert "Ana lives at 14 Quay Street." in json.dumps(after.requests[3])
+        assert re.search("warning: .*has no order A-1042", chat("thorn/ana", "Refund A-1042", "yes"))
     with closing(sqlite3.connect(tmp_path / "desk.db")) as database:
-        assert database.execute("SELECT order_id, customer FROM refunds").fetchall() == [("A-1042", "ana")]
+        orders = database.execute("SELECT id, address, refund_key NOTNULL FROM orders").fetchall()
+    assert orders == [("A-1042", "14 Quay Street", 1), ("B-2077", None, 0)]
 
 
 TOTALS = "SELECT quarter, SUM(revenue) AS revenue FROM sales GROUP BY quarter ORDER BY quarter"

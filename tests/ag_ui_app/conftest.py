@@ -15,13 +15,17 @@ from tests.ag_ui_app.shop import Shop
 from tests.asgi import Port
 
 
-@pytest.fixture(scope="package")
-def node():
+def installed_client():
     folders = [Path(each).parent / "lib/node_modules/@ag-ui/client" for each in os.get_exec_path()]
     client = next((folder for folder in folders if folder.is_dir()), None)
     if client is None or not shutil.which("node"):
         pytest.skip("The AG-UI client is missing: npm install --global @ag-ui/client")
-    command = ["node", Path(__file__).with_name("browser.cjs"), client]
+    return client
+
+
+@pytest.fixture(scope="package")
+def node():
+    command = ["node", Path(__file__).with_name("browser.cjs"), installed_client()]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, encoding="utf-8") as process:
         yield process
 
