@@ -13,7 +13,7 @@ async function run(parameters) {
   for (const { id, role, name, content, activityType } of chat.messages.filter((each) => !shown.has(each.id))) {
     shown.add(id);
     if (role === "assistant" && content) print(`${name}: ${content}`);
-    if (activityType === "findings") print(`warning: ${JSON.stringify(content)}`);
+    if (activityType === "findings") content.findings.forEach((each) => print(`warning: ${each.message}`));
   }
   for (const each of chat.pendingInterrupts) print(`question: ${each.message}`);
 }
