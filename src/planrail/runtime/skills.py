@@ -39,14 +39,14 @@ def skill_tools(skills: Skills) -> list[Tool]:
     async def load_skill(
         run: Run, name: Annotated[str, "The skill's name. Other words give the skills nearest to them."]
     ) -> str:
-        """Get a skill's instructions."""
+        """Get a skill's instructions. Use it before a task that the skill describes."""
         try:
             return await _load(scope_of(run), find(name))
         except UsageError as error:
             raise ToolError(str(error), code="not_found") from None
 
     def read_skill_file(name: Annotated[str, "The skill's name."], path: Annotated[str, "In its folder."]) -> str:
-        """Read a file that a skill's instructions refer to."""
+        """Read a file of a skill. Use it when the skill's instructions refer to one."""
         skill = find(name)
         if (file := skill.find_file(path)) is None:
             others = ", ".join(skill.other_files(_LISTED_FILES)) or "none"

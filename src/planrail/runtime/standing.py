@@ -11,7 +11,7 @@ from planrail.journal.forgetting import evidence_key
 from planrail.messages import Message
 from planrail.runtime.context_window import estimate_tokens
 
-_HEADING = "What you remember of this user:"
+_HEADING = "Saved notes about this user:"
 
 _SHARE_OF_SKILLS = 3
 """Loaded skills take up to a third of the window."""
