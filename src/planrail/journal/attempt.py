@@ -280,7 +280,5 @@ def _last_epoch(events: Sequence[Event]) -> int | None:
 
 
 def _answers_since(sql: Sql, ended: Event) -> list[Event] | None:
-    """The end itself is read too, since the run may have been deleted and its id given to another."""
-    events = rows.read_events(sql, ended.run_id, after=ended.seq - 1)
-    is_same_run = bool(events) and (events[0].type, events[0].time) == (ended.type, ended.time)
-    return events[1:] if is_same_run and all(isinstance(each, QuestionAnswered) for each in events[1:]) else None
+    events = rows.read_since(sql, ended)
+    return events if all(isinstance(each, QuestionAnswered) for each in events or ()) else None

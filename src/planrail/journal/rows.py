@@ -259,6 +259,12 @@ def read_excerpts(sql: Sql, run_id: str, after: int = 0, kinds: Sequence[type[Ev
     return events
 
 
+def read_since(sql: Sql, known: Event) -> list[Event] | None:
+    """The events after this one. `None` if it is gone, as its run was deleted and the id given to another."""
+    events = read_events(sql, known.run_id, after=known.seq - 1)
+    return events[1:] if events and (events[0].type, events[0].time) == (known.type, known.time) else None
+
+
 def read_latest(sql: Sql, run_id: str, kind: type[E], count: int) -> list[E]:
     """A run's last few events of one kind, in order."""
     rows = sql(

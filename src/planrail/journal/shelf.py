@@ -17,7 +17,8 @@ _Place = tuple[object, str]
 
 
 class Kept(Protocol):
-    chars: int
+    @property
+    def chars(self) -> int: ...
 
     def drop(self) -> None:
         """Give up all that it holds. This is called from any thread, perhaps one with no event loop."""
@@ -27,13 +28,16 @@ K = TypeVar("K", bound=Kept)
 
 
 class Shelf:
-    """Nothing depends on it. Whoever takes something from it must check that against the journal."""
+    """Nothing depends on it, and it lasts as long as the process. Whoever takes something from it must check that."""
 
     def __init__(self) -> None:
         self._kept: dict[_Place, tuple[Kept, float]] = {}
         """Each with the time at which it expires, the earliest first."""
         self._changed = threading.Condition()
         self._is_watched = False
+        atexit.register(self.clear)
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._start_afresh)
 
     def put(self, journal: object, run_id: str, kept: Kept) -> None:
         with self._changed:
@@ -57,7 +61,7 @@ class Shelf:
         with self._changed:
             _drop(self._remove(lambda place: journal in (None, place[0]) and (run_ids is None or place[1] in run_ids)))
 
-    def start_afresh(self) -> None:
+    def _start_afresh(self) -> None:
         """For the child of a fork, which has neither the parent's threads nor a right to its sandboxes."""
         self._inherited = self._kept  # Freeing it would close them.
         self._kept = {}
@@ -81,6 +85,4 @@ def _drop(removed: list[Kept]) -> None:
 
 
 SHELF = Shelf()
-atexit.register(SHELF.clear)
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=SHELF.start_afresh)
+"""The attempts that are paused."""

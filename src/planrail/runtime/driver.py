@@ -93,7 +93,7 @@ class Driver:
         attempt = await self.journal._claim(
             run_id,
             force=force,
-            known=self._kept.events if self._kept else (),
+            known=self._kept.copy.events if self._kept else (),
             on_cancel=self._cancel,
             on_lost=lambda: self._abort(taken_over),
         )

@@ -1,13 +1,12 @@
 """A paused attempt, kept after its run was stored as waiting, and the facts that let a resume go on with it."""
 
 from copy import deepcopy
-from dataclasses import dataclass, field, replace
-from functools import partial
+from dataclasses import dataclass, replace
 from typing import Any
 
 from planrail import events as ev
 from planrail.errors import Stopped
-from planrail.journal import RunView, rows
+from planrail.journal.followed import FollowedRun
 from planrail.journal.shelf import MAX_KEPT_CHARS
 from planrail.results import Result
 from planrail.runtime.conclusion import Outcome
@@ -30,35 +29,27 @@ class Premises:
         return self == replace(now, setup=replace(now.setup, cut_texts=self.setup.cut_texts))
 
 
-@dataclass
 class KeptAttempt:
     """It holds no claim, so it can store nothing until a resume claims the run and finds that only answers are new."""
 
-    scope: Scope
-    work: Pausable[Outcome]
-    premises: Premises
-    chars: int = 0
-    events: list[ev.Event] = field(default_factory=list)
-    """Copies, from which results are made. A caller may change a result, and that must not reach the strategy."""
-    _event_chars: int = 0
-    _view: RunView = field(default_factory=RunView)
+    def __init__(self, scope: Scope, work: Pausable[Outcome], premises: Premises) -> None:
+        self.scope = scope
+        self.work = work
+        self.premises = premises
+        self.copy = FollowedRun(scope.state.journal, scope.state.started.run_id)
+        """Results are made from this. A caller may change one, and that must not reach the strategy."""
+
+    @property
+    def chars(self) -> int:
+        return self.copy.chars
 
     async def catch_up(self) -> bool:
         """Read what the attempt has stored. Gives `False` if that is too much to keep."""
-        state = self.scope.state
-        run_id = state.started.run_id
-        after = self._view.last_seq
-        size = await state.journal._database.transact(partial(rows.size_of, run_id=run_id, after=after), "read")
-        self._event_chars += size.new_events
-        self.chars = self._event_chars + size.huge_results
-        if self.chars > MAX_KEPT_CHARS:
-            return False
-        self._add(await state.journal.events(run_id, after=after))
-        return True
+        return await self.copy.catch_up(max_chars=MAX_KEPT_CHARS)
 
     def result_of(self, ended: ev.RunEnded) -> Result:
-        self._add([deepcopy(ended)])
-        result = self._view.result
+        self.copy.add([deepcopy(ended)])
+        result = self.copy.view.result
         assert result is not None
         # The view goes on changing these, and a result must stay as it was.
         calls = [replace(call) if call.state == "unknown" else call for call in result.calls]
@@ -68,8 +59,3 @@ class KeptAttempt:
         if self.work.is_paused:
             self.scope.state.abort(Stopped("", cancelled=True))
             self.work.close()
-
-    def _add(self, events: list[ev.Event]) -> None:
-        self.events += events
-        for event in events:
-            self._view.apply(event)

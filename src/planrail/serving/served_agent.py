@@ -15,11 +15,16 @@ from planrail.errors import RunNotFound, UsageError
 from planrail.events import RunEnded
 from planrail.journal import Journal, RunView
 from planrail.journal.changes import summary
+from planrail.journal.followed import FollowedRun
 from planrail.journal.ledger import Ledger, note_side_effects
 from planrail.journal.ownership import ANYONE, Whose
+from planrail.journal.shelf import MAX_KEPT_CHARS, Shelf
 from planrail.messages import Document, Image
 
 MAX_CONVERSATION_CHARS = 128
+
+_ASKING = Shelf()
+"""What has been read of the runs that ask questions, so that each answer does not read all that came before."""
 
 
 class ServedAgent:
@@ -68,15 +73,27 @@ class ServedAgent:
         return (view.started.session or "").removeprefix(self.prefix)
 
     async def events(self, run_id: str, *, user: Whose = ANYONE) -> list[ev.Event]:
+        return list((await self._read(run_id, user)).events)
+
+    async def view(self, run_id: str, *, user: Whose = ANYONE) -> RunView:
+        """Use it before the next `await`, since a later reader brings the same object up to date."""
+        return (await self._read(run_id, user)).view
+
+    async def _read(self, run_id: str, user: Whose) -> FollowedRun:
         """Raises `RunNotFound`, in the same words for a run that exists but is not a caller's."""
         journal = self.agent.journal
         with suppress(RunNotFound):
             if self.owns((await journal.summary(run_id, user=user)).session):
-                return await journal.events(run_id, user=user)
+                run = _ASKING.take(journal, run_id, FollowedRun) or FollowedRun(journal, run_id)
+                await run.catch_up(user=user)
+                if (
+                    run.view.asked
+                    and run.view.status in ("waiting", "queued", "running")
+                    and run.chars <= MAX_KEPT_CHARS
+                ):
+                    _ASKING.put(journal, run_id, run)
+                return run
         raise RunNotFound(f"This agent has no run {clip(run_id, 80)!r}. Check the id.")
-
-    async def view(self, run_id: str, *, user: Whose = ANYONE) -> RunView:
-        return RunView.fold(await self.events(run_id, user=user))
 
 
 def what_changed(view: RunView) -> str:
