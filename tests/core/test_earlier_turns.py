@@ -182,6 +182,17 @@ async def test_a_result_that_is_loaded_only_in_part_says_how_much_is_missing():
     assert abs(missing + len(result) - len(read_log.fn("ash"))) < 200
 
 
+async def test_a_value_that_the_user_gives_is_theirs_though_an_earlier_result_held_it_too():
+    find = tool(lambda: {"account": "ACC-5512", "amount": 340}, name="find", effect="read")
+    pay = tool(lambda account, amount: "paid", name="pay", effect="write", approve=False, repeatable=True)
+    payment = call("pay", account="ACC-5512", amount=340)
+    model = ScriptedModel(call("find"), payment, "Paid.", payment, "Paid.", payment, "Paid.")
+    agent = Agent(model, tools=[find, pay], journal=":memory:")
+    results = [await agent.run(task, session="s") for task in ("Pay the bill", "Again", "Pay 340 to ACC-5512")]
+    origins = [[source.origin for source in result.calls[-1].sources] for result in results]
+    assert origins == [["tool", "tool"], ["tool", "tool"], ["user", "user"]]
+
+
 async def test_old_turns_leave_twenty_six_at_a_time():
     agent = agent_with(lambda request: "Noted.")
     for turn in range(104):

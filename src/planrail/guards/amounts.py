@@ -86,7 +86,7 @@ class Amounts:
             self.negatives.add(value := -value)
         if value not in self.stated:
             insort(self._ordered, value)
-        if value not in self.stated or cite.trust < self.stated[value].trust:
+        if value not in self.stated or cite.rank < self.stated[value].rank:
             self.stated[value] = cite
 
     def add_figure(self, figure: Figure, cite: Cite) -> None:

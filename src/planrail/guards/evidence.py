@@ -198,6 +198,11 @@ class Evidence:
             self._waiting.popleft()(self)
         return had_any
 
+    def read_results_so_far(self) -> None:
+        """Index the results that wait. Later ones wait again."""
+        self.read_results()
+        self._is_reading = False
+
     def find_stated(self, value: float) -> Cite | None:
         """Where this exact number stands, with either sign."""
         size = abs(value)

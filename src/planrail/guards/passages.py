@@ -46,6 +46,11 @@ class Cite:
     def is_sound(self) -> bool:
         return self.origin not in ("assumed", "untraced") and self is not UNCONFIRMED
 
+    @property
+    def rank(self) -> tuple[Trust, bool]:
+        """A value is credited to the lowest. The user's word goes before a result's, whichever came first."""
+        return self.trust, self.origin not in ("user", "instructions")
+
     def saying(self, quote: str) -> "Cite":
         return Cite(self.origin, self.key, quote, self.trust)
 
@@ -99,7 +104,9 @@ class Passages:
 
     def __init__(self) -> None:
         self._whole: dict[tuple[Trust, str], Passage] = {}
-        self._by_term: dict[Trust, dict[str, list[Passage]]] = {trust: {} for trust in Trust}
+        self._by_term: dict[tuple[Trust, bool], dict[str, list[Passage]]] = {
+            (trust, is_result): {} for trust in Trust for is_result in (False, True)
+        }
         self._bulk: deque[Passage] = deque()
 
     def is_known(self, folded: str, trust: Trust) -> bool:
@@ -111,7 +118,7 @@ class Passages:
 
     def add(self, passage: Passage, its_terms: set[str] | None = None) -> None:
         self._whole.setdefault((passage.cite.trust, passage.folded), passage)
-        index = self._by_term[passage.cite.trust]
+        index = self._by_term[passage.cite.rank]
         for term in terms(passage.folded) if its_terms is None else its_terms:
             index.setdefault(term, []).append(passage)
 
@@ -138,9 +145,11 @@ class Passages:
 
     def _candidates(self, folded: str, bulk: bool) -> Iterator[Passage]:
         keys = [token[:2] if token[0] >= "\u4e00" else stem(token) for token in TOKEN.findall(folded)[:12]]
-        for trust, index in self._by_term.items():
+        for (trust, is_result), index in self._by_term.items():
             if index:
                 yield from _ends(min((index.get(key, []) for key in keys), key=len, default=[]))
+            if not is_result:
+                continue
             if whole := self._whole.get((trust, folded)):
                 yield whole
             if bulk:

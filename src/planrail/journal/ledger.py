@@ -145,11 +145,13 @@ class Series:
     is_current: Callable[[Write], bool]
     time: float = 0.0
     """When one last started or ended."""
+    fingerprints: set[str] = field(default_factory=set)
     _writes: list[Write] = field(default_factory=list)
     _indexes: dict[Hashable, tuple[int, defaultdict[str, list[Write]]]] = field(default_factory=dict)
 
     def add(self, write: Write) -> None:
         self._writes.append(write)
+        self.fingerprints.add(write.fingerprint)
         self.given &= given_arguments(write.sources)
 
     def having(self, index: Hashable, value_of: Callable[[Write], str], value: str) -> list[Write]:

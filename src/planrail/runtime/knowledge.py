@@ -16,7 +16,7 @@ from planrail.journal.sources import COMPUTED
 from planrail.messages import Message, ToolCall
 from planrail.plans import REFERENCE
 from planrail.questions.kinds import Guess, calls_in, marked, subject_of
-from planrail.results import Question
+from planrail.results import Question, Source
 from planrail.runtime.carried import Carried, copied
 from planrail.runtime.context_window import READ_RESULT, page_content, result_id, result_key
 from planrail.runtime.session import Turn
@@ -30,6 +30,7 @@ REHEARSED_REPLY = "planrail:rehearsed_reply"
 """The name of a record that stands in the place of a model's reply, and holds the key of a rehearsal's."""
 
 _TOOLS_WITHOUT_NEWS = ("read_result", "find_tools", "update_todos")
+_FOUND_WITHOUT_RESULTS = ("user", "instructions", "default", "free", "code")
 
 
 def literal_text(data: Any) -> str:
@@ -94,6 +95,9 @@ class Knowledge:
             self.learn(event, stored=True)
             if isinstance(event, ev.ToolFinished) and event.excerpt and turn.started.key_scheme >= 3:
                 self._learn_as_shown(turn, event, original.key)
+        # Where turns look values up in results, each is indexed here once, and not again by every later turn.
+        if any(source.origin not in _FOUND_WITHOUT_RESULTS for source in _sources_in(turn.events)):
+            self.evidence.read_results_so_far()
         self.evidence.add_assistant(turn.answer)
 
     def _learn_as_shown(self, turn: Turn, finished: ev.ToolFinished, key: str) -> None:
@@ -248,6 +252,10 @@ class Knowledge:
             self.evidence.add_user(answered.reason, answered.key)
         elif question.kind != "outcome" and not isinstance(answer, bool):
             self.evidence.add_user(literal_text(answer), answered.key)
+
+
+def _sources_in(events: Sequence[ev.Event]) -> list[Source]:
+    return [source for event in events if isinstance(event, ev.ToolStarted | ev.RunEnded) for source in event.sources]
 
 
 _carried = Carried[Knowledge, Turn](Knowledge.learn_turn)

@@ -116,7 +116,7 @@ class _Repeats:
         """Every write that `is_repeated` may hold for, found without going through the others."""
         call = self._call
         yield from self._state.ledger.troubled
-        for series in () if call.tool.repeatable else self._state.ledger.series:
+        for series in () if call.tool.repeatable else self._series_to_search():
             if series.tool != call.tool.name and not self._is_same_tool(series):
                 continue
             if not self._counts_when_finished(series):
@@ -128,6 +128,20 @@ class _Repeats:
             if self._may_hold_unseen_writes(series):
                 names = series.given & self._given
                 yield from series.having(names, partial(_substance_of, names), _substance(names, call.args))
+
+    def _series_to_search(self) -> list[Series]:
+        """An earlier turn that the model has seen matters only if it made the very same call, as few have."""
+        call = self._call
+        earlier = set(self._run.earlier)
+        return [
+            each
+            for each in self._state.ledger.series
+            if call.fingerprint in each.fingerprints
+            or each.run_id not in earlier
+            or each.time > self._run.time
+            or each.tool != call.tool.name
+            or each.owner != call.owner
+        ]
 
     @cached_property
     def _values(self) -> str:
