@@ -153,13 +153,16 @@ def distant_runs(sql: Sql, run_id: str, known: DistantRuns | None) -> DistantRun
     latest = "SELECT number FROM planrail_runs WHERE family = ? AND id <> ? ORDER BY number DESC LIMIT ?"
     before = min((number for (number,) in sql(latest, family, run_id, REMEMBERED_RUNS)), default=0)
 
-    def size_before(number: int) -> tuple[Any, ...]:
-        size = "SELECT count(*), sum(last_seq), max(created) FROM planrail_runs WHERE family = ? AND number < ?"
-        return (family, *sql(size, family, number)[0])
+    def size_of(start: int, end: int) -> tuple[int, int, float]:
+        size = "SELECT count(*), sum(last_seq), max(created) FROM planrail_runs WHERE family = ? AND number >= ? "
+        count, events, newest = sql(f"{size} AND number < ?", family, start, end)[0]
+        return count, events or 0, newest or 0.0
 
-    if known is None or known.before > before or known.size != size_before(known.before):
-        known = DistantRuns()
-    size = size_before(before)  # First, so that an event which comes meanwhile is never counted and missed.
+    if known is None or known.before > before or known.size != (family, *size_of(0, known.before)):
+        known = DistantRuns(size=(family, 0, 0, 0.0))
+    # First, so that an event which comes meanwhile is never counted and missed.
+    count, events, newest = size_of(known.before, before)
+    size = (family, known.size[1] + count, known.size[2] + events, max(known.size[3], newest))
     found = sql(
         "SELECT r.id, e.type, e.data FROM planrail_runs AS r JOIN planrail_events AS e ON e.run_id = r.id "
         "WHERE r.family = ? AND r.number >= ? AND r.number < ? "
