@@ -4,6 +4,7 @@ import re
 from dataclasses import replace
 from typing import Literal
 
+from planrail._streaming import OneSection
 from planrail.messages import Message, ModelReply, ModelRequest, Planner, StreamFilter, Thinking
 
 __all__ = ["BuiltinPlanner", "ModelReply", "ModelRequest", "Planner", "TaggedPlanner"]
@@ -11,7 +12,6 @@ __all__ = ["BuiltinPlanner", "ModelReply", "ModelRequest", "Planner", "TaggedPla
 
 _FINAL = "FINAL_ANSWER"
 _TAG = re.compile(rf"/\*\s*(PLANNING|REASONING|ACTION|REPLANNING|{_FINAL})\s*\*/")
-_LONGEST_TAG = 24
 
 _TAG_INSTRUCTIONS = """\
 Write each reply in sections, each opened by its tag.
@@ -64,35 +64,4 @@ class TaggedPlanner:
         return replace(reply, message=message, thoughts=thoughts, unfinished=unfinished)
 
     def stream(self) -> StreamFilter:
-        return _FinalAnswerOnly()
-
-
-class _FinalAnswerOnly:
-    """Lets through what follows the final tag, however the tags are cut into chunks."""
-
-    def __init__(self) -> None:
-        self._pending = ""
-        self._section: str | None = None
-        self._spoke = False
-
-    def feed(self, text: str) -> str:
-        self._pending += text
-        shown = ""
-        while tag := _TAG.search(self._pending):
-            shown += self._take(tag.start())
-            self._pending, self._section = self._pending[len(tag[0]) :], tag[1]
-        if self._section is None:  # Untagged so far: it is the answer only if no tag ever comes.
-            return shown
-        slash = re.search(r"\s*(/(\*[\w\s]*\*?)?)?$", self._pending[-_LONGEST_TAG:])
-        return shown + self._take(len(self._pending) - len(slash[0] if slash else ""))
-
-    def close(self) -> str:
-        return self._pending.strip() if self._section is None else self._take(len(self._pending.rstrip()))
-
-    def _take(self, length: int) -> str:
-        text, self._pending = self._pending[:length], self._pending[length:]
-        if self._section != _FINAL:
-            return ""
-        text = text if self._spoke else text.lstrip()
-        self._spoke = self._spoke or bool(text)
-        return text
+        return OneSection(_TAG, _FINAL)

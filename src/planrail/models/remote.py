@@ -12,12 +12,13 @@ import httpx2
 from planrail.errors import ModelError
 from planrail.messages import FailedTry, Message, ModelReply, ModelRequest, OnDelta, Thinking, failed_tries
 from planrail.models.address import Address, ApiKey
+from planrail.models.arriving import StreamedText
 from planrail.models.draft import Draft
 from planrail.models.failures import Failure, Outage, adjustments_for, classify, describe, report
 from planrail.models.history import as_prompt, well_formed, with_note, without_system, without_tool_images
 from planrail.models.prices import Prices, cost_of
 from planrail.models.providers import Quirks
-from planrail.models.replies import StreamedText, UnusableReply, read_reply
+from planrail.models.replies import UnusableReply, read_reply
 from planrail.models.transport import END, Transport, WholeBody
 from planrail.models.wires import WIRES
 from planrail.models.wires.wire import Wire, encode

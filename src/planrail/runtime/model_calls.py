@@ -3,13 +3,14 @@
 import asyncio
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import takewhile
 from typing import Literal
 
 from planrail._json import digest, from_data, to_data
 from planrail._secrets import error_message
+from planrail._streaming import FilteredStream, MakeFilter
 from planrail.errors import ContextOverflow, NoProgress, UsageError
 from planrail.events import ModelFailed, ModelReplied, ModelStarted, TextDelta, Thought, ValueRecorded
 from planrail.messages import (
@@ -18,7 +19,6 @@ from planrail.messages import (
     Message,
     ModelReply,
     ModelRequest,
-    StreamFilter,
     ToolSpec,
     failed_tries,
 )
@@ -45,7 +45,7 @@ async def call_model(
     request: ModelRequest,
     *,
     model: ChatModel | None = None,
-    speak: bool | Callable[[], StreamFilter] = False,
+    speak: bool | MakeFilter = False,
 ) -> ModelReply:
     """One model call, served from the journal if it is there.
 
@@ -73,7 +73,7 @@ async def _reply_to(
     asked: ModelRequest,
     steers: Sequence[Message],
     model: ChatModel,
-    speak: bool | Callable[[], StreamFilter],
+    speak: bool | MakeFilter,
 ) -> tuple[ModelReplied, ModelRequest]:
     """The reply, and the request as it was sent. A stored reply was sent only the steers that had come by then."""
     state = scope.state
@@ -99,7 +99,7 @@ async def _reply_to(
     state.budget.take_model_call()
     scope.require_live(f"a model's reply at {key}")
     filters = [make for make in (getattr(scope.setup.planner, "stream", None), speak) if callable(make)]
-    stream = _Stream(scope, key, filters, speak=bool(speak) and scope.depth == 0)
+    stream = _stream(scope, key, filters, speak=bool(speak) and scope.depth == 0)
     return await _complete_within_window(scope, key, _with_steers(scope, asked, steers), len(steers), model, stream)
 
 
@@ -152,7 +152,7 @@ def _loaded_skills(scope: Scope) -> list[str]:
 
 
 async def _complete_within_window(
-    scope: Scope, key: str, request: ModelRequest, heard: int, model: ChatModel, stream: "_Stream"
+    scope: Scope, key: str, request: ModelRequest, heard: int, model: ChatModel, stream: FilteredStream
 ) -> tuple[ModelReplied, ModelRequest]:
     """The reply, and the request as it was shortened to fit."""
     compactor, planner, allowed = scope.compactor, scope.setup.planner, scope.setup.guards.compaction
@@ -203,7 +203,7 @@ async def _compact(scope: Scope, key: str, request: ModelRequest, model: ChatMod
         )
         if (replied := state.stored(ModelReplied, own_key)) is None:
             state.budget.take_model_call()
-            replied = await _complete(scope, own_key, asked, model, _Stream(scope, own_key, [], speak=False))
+            replied = await _complete(scope, own_key, asked, model, _stream(scope, own_key, [], speak=False))
             await _store(scope, replied, asked, model, estimate_tokens(messages[-1].content))
         return replied.reply.message.content
 
@@ -238,7 +238,9 @@ def _calls_start_at_once(scope: Scope) -> bool:
     return not (scope.state.calling or scope.state.held or scope.setup.planner or scope.setup.guards.before_call)
 
 
-async def _complete(scope: Scope, key: str, sent: ModelRequest, model: ChatModel, stream: "_Stream") -> ModelReplied:
+async def _complete(
+    scope: Scope, key: str, sent: ModelRequest, model: ChatModel, stream: FilteredStream
+) -> ModelReplied:
     """Call the model, and store a failure.
 
     The caller must store the reply before it awaits anything, to keep requests in order.
@@ -276,31 +278,14 @@ async def _complete(scope: Scope, key: str, sent: ModelRequest, model: ChatModel
     )
 
 
-class _Stream:
-    """Turns a model's deltas into events."""
+def _stream(scope: Scope, key: str, filters: Sequence[MakeFilter], *, speak: bool) -> FilteredStream:
+    """Turns a model's deltas into events. Its reasoning is always shown, and its text only with `speak`."""
 
-    def __init__(self, scope: Scope, key: str, filters: Sequence[Callable[[], StreamFilter]], *, speak: bool) -> None:
-        self._state, self._key, self._speak = scope.state, key, speak
-        self._make_filters = filters
-        self._filters = [make() for make in filters]
+    def publish(channel: Literal["text", "reasoning", "reset"], text: str) -> None:
+        if speak or channel != "text":
+            scope.state.publish(TextDelta(key=key, time=time.time(), text=text, channel=channel))
 
-    def feed(self, channel: Literal["text", "reasoning", "reset"], text: str) -> None:
-        if channel == "reset":
-            self._filters = [make() for make in self._make_filters]
-        elif channel == "text":
-            for each in self._filters:
-                text = each.feed(text)
-        self._send(channel, text)
-
-    def close(self) -> None:
-        text = ""
-        for each in self._filters:
-            text = each.feed(text) + each.close()
-        self._send("text", text)
-
-    def _send(self, channel: Literal["text", "reasoning", "reset"], text: str) -> None:
-        if channel == "reset" or (text and (self._speak or channel == "reasoning")):
-            self._state.publish(TextDelta(key=self._key, time=time.time(), text=text, channel=channel))
+    return FilteredStream(publish, filters)
 
 
 def tools_for(scope: Scope, task: str, *, routines: bool = True) -> list[ToolSpec]:

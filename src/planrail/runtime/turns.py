@@ -1,12 +1,12 @@
 """A conversation with tools: a model's turn, and the messages that answer its calls."""
 
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
 from planrail._json import as_text
 from planrail._prompts import GO_ON, RULES
+from planrail._streaming import MakeFilter, ProseOnly
 from planrail.conversation import tool_message
 from planrail.events import ToolFinished
 from planrail.messages import Message, ModelReply, ModelRequest, ToolCall, ToolSpec
@@ -49,7 +49,7 @@ async def send(scope: Scope, request: ModelRequest, *, planning: bool = False, h
     pages = scope.excerpts.has_cut and is_prose and not (request.tools and request.purpose == "act")
     if pages:
         request = replace(request, tools=request.tools or [scope.setup.own_tools[READ_RESULT].spec], force_tool=None)
-    speak: bool | partial[_Prose] = partial(_Prose, hide, None if planning else _HELD_CHARS) if hide else True
+    speak: bool | MakeFilter = partial(ProseOnly, hide, None if planning else _HELD_CHARS) if hide else True
     while True:
         reply = await call_model(scope, request, model=model, speak=speaks and speak)
         said = _within_offer(reply.message, request.tools)
@@ -98,31 +98,3 @@ def _observe(scope: Scope, call: ToolCall, finished: ToolFinished) -> Message:
     message = tool_message(call.id, replace(finished, value=shown, images=()))
     scope.compactor.note_result(message, name, finished.fingerprint)
     return message
-
-
-class _Prose:
-    """Streams an answer, but not a plan: from the first sign of JSON or code, text is held back.
-
-    Where a plan is unlikely, `patience` is how many characters it takes to tell, so that a long listing still streams.
-    """
-
-    def __init__(self, hide: Hide, patience: int | None) -> None:
-        self._hide = hide
-        self._patience = patience
-        self._held = ""
-        self._whole = ""
-
-    def feed(self, text: str) -> str:
-        sign = None if self._held else re.search(r"[{`]" if self._whole.strip() else r"[{`]|^\s*\[", text)
-        cut = 0 if self._held else sign.start() if sign else len(text)
-        self._whole += text
-        self._held += text[cut:]
-        if self._patience and len(self._held) > self._patience:
-            if not self._hide(self._held):
-                released, self._held = self._held, ""
-                return text[:cut] + released
-            self._patience = None
-        return text[:cut]
-
-    def close(self) -> str:
-        return "" if self._hide(self._whole) else self._held

@@ -4,8 +4,9 @@ Left to write freely, a small model makes up results, or describes its next call
 """
 
 from dataclasses import replace
-from typing import Literal
+from functools import partial
 
+from planrail._streaming import AfterMark, FilteredStream
 from planrail.messages import Message, ModelReply, ModelRequest, OnDelta, ToolCall
 from planrail.models.local.grammars import ANSWER_MARK
 
@@ -50,21 +51,6 @@ def without_thought(reply: ModelReply) -> ModelReply:
     return replace(reply, message=replace(reply.message, content=answer.lstrip(), reasoning=thought.strip()))
 
 
-class AnswerStream:
-    """Passes on only the text that follows the mark of an answer."""
-
-    def __init__(self, on_delta: OnDelta) -> None:
-        self._on_delta = on_delta
-        self._held = ""
-        self._has_begun = False
-
-    def feed(self, channel: Literal["text", "reasoning", "reset"], text: str) -> None:
-        if channel == "reset":
-            self._held = ""
-            self._has_begun = False
-        elif channel == "text" and not self._has_begun:
-            self._held += text
-            text = self._held.partition(f"\n{ANSWER_MARK}")[2].lstrip()
-            self._has_begun = bool(text)
-        if text or channel == "reset":
-            self._on_delta(channel, text)
+def answer_only(on_delta: OnDelta) -> OnDelta:
+    """Passes on only the text that `without_thought` will keep."""
+    return FilteredStream(on_delta, [partial(AfterMark, f"\n{ANSWER_MARK}")]).feed

@@ -9,7 +9,7 @@ from planrail.errors import ModelError
 from planrail.messages import Message, ModelReply, ModelRequest, OnDelta, Thinking
 from planrail.models.address import find_address
 from planrail.models.history import as_prompt
-from planrail.models.local.calling import AnswerStream, with_example, without_thought
+from planrail.models.local.calling import answer_only, with_example, without_thought
 from planrail.models.local.grammars import call_grammar, schema_grammar
 from planrail.models.local.sampling import with_sampling, without_loops
 from planrail.models.providers import PROVIDERS
@@ -62,7 +62,7 @@ class LocalModel:
             prompted = replace(prompted, grammar=engine.with_ending(prompted.grammar))
         thinks_aloud = bool(request.tools) and not request.force_tool
         if thinks_aloud and on_delta:
-            on_delta = AnswerStream(on_delta).feed
+            on_delta = answer_only(on_delta)
         try:
             reply = await without_loops(self._client(engine), prompted, on_delta)
         except ModelError as error:
