@@ -10,7 +10,7 @@ from contextvars import copy_context
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar
 
-Outcome = tuple[Any, BaseException | None]
+ValueOrError = tuple[Any, BaseException | None]
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -20,16 +20,16 @@ _starting = threading.Lock()
 _THREAD_NAME = "planrail-loop"
 
 
-def in_thread(fn: Callable[[], Any], name: str) -> "asyncio.Future[Outcome]":
+def in_thread(fn: Callable[[], Any], name: str) -> "asyncio.Future[ValueOrError]":
     """The function's value and its error, one of them `None`. A `SystemExit` raised in a task would stop the loop.
 
     Each call gets a daemon thread of its own. With `asyncio.to_thread`, a few stuck tools would use up the pool,
     and one would keep the program from exiting.
     """
     loop = asyncio.get_running_loop()
-    future: asyncio.Future[Outcome] = loop.create_future()
+    future: asyncio.Future[ValueOrError] = loop.create_future()
 
-    def deliver(outcome: Outcome) -> None:
+    def deliver(outcome: ValueOrError) -> None:
         if not future.done():
             future.set_result(outcome)
 

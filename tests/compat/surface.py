@@ -134,10 +134,10 @@ def _commands():
 
 
 def _routes():
-    from planrail.web.api import Api
+    from planrail.web.api import RunsApi
     from planrail.web.runner import PageRunner
 
-    routes = Api(PageRunner(planrail.Agent(ScriptedModel(), journal=":memory:"), None)).routes()
+    routes = RunsApi(PageRunner(planrail.Agent(ScriptedModel(), journal=":memory:"), None)).routes()
     return {f"route {method} /api{route.path}": {} for route in routes for method in route.methods - {"HEAD"}}
 
 

@@ -287,7 +287,7 @@ async def test_nothing_of_one_user_reaches_another_however_their_requests_interl
 
 
 async def test_no_route_about_a_run_serves_another_user():
-    from planrail.web.api import Api
+    from planrail.web.api import RunsApi
     from planrail.web.page_api import PageApi
     from planrail.web.runner import PageRunner
 
@@ -295,7 +295,9 @@ async def test_no_route_about_a_run_serves_another_user():
     await desk.request("ann", "POST", "/runs", "start", json={"task": "Pay for secret1", "id": "r"})
     await desk.settle()
     runner = PageRunner(noting(desk.journal), None)
-    routes = [("", route) for route in Api(runner).routes()] + [("/page", route) for route in PageApi(runner).routes()]
+    routes = [("", route) for route in RunsApi(runner).routes()] + [
+        ("/page", route) for route in PageApi(runner).routes()
+    ]
     about_a_run = [(prefix + route.path, min(route.methods)) for prefix, route in routes if "/runs/{id}" in route.path]
     assert len(about_a_run) > 10
     for user in ("bob", None):

@@ -64,9 +64,9 @@ class RemoteAgent:
         return [self._tool]
 
     async def _new_tool(self) -> Tool:
-        from planrail.a2a.delegation import Delegation, Transport
+        from planrail.a2a.delegation import A2aTransport, Delegation
 
-        transport = Transport(self._remote, Secrets(self._remote.secrets()))
+        transport = A2aTransport(self._remote, Secrets(self._remote.secrets()))
         name, description = self.name, self._description
         if not (name and description):
             try:

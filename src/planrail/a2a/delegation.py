@@ -56,7 +56,7 @@ _QUESTION_DATA = {
 """What passes up with a question, besides a plan. The rest refers to the remote run's own events."""
 
 
-class Transport:
+class A2aTransport:
     """Every failure is a `ToolError`. The code "timeout" means that the request may have arrived."""
 
     def __init__(self, remote: Endpoint, secrets: Secrets) -> None:
@@ -235,7 +235,7 @@ def _passed_up(data: dict[str, Any]) -> dict[str, Any]:
 class Delegation:
     _http: httpx2.AsyncClient
 
-    def __init__(self, transport: Transport, run: Run, name: str, task: str, timeout: float) -> None:
+    def __init__(self, transport: A2aTransport, run: Run, name: str, task: str, timeout: float) -> None:
         self._transport, self._run, self._name, self._task, self._timeout = transport, run, name, task, timeout
         self._scope = scope_of(run)
         self._key = idempotency_key()

@@ -67,7 +67,7 @@ def _caller(context: ServerCallContext) -> str | None:
     return user
 
 
-class Handler(RequestHandler):
+class A2aHandler(RequestHandler):
     def __init__(self, runs: Runs) -> None:
         self._runs, self._served = runs, runs.served
         self._replies: dict[str, None] = {}
@@ -210,7 +210,7 @@ def new_app(runs: Runs, *, url: str | None, needs_token: bool) -> Starlette:
         card = _card(runs.served, (url or str(request.base_url)).rstrip("/"), needs_token)
         return JSONResponse(agent_card_to_dict(card))
 
-    handler = Handler(runs)
+    handler = A2aHandler(runs)
     return Starlette(
         routes=[
             Route(AGENT_CARD_WELL_KNOWN_PATH, send_card),

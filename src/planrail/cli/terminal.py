@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from planrail._phrases import Phrases
-from planrail.cli.display.progress import Progress
+from planrail.cli.display.progress import LiveDisplay
 from planrail.cli.display.reports import report
 from planrail.cli.display.screen import draw
 from planrail.cli.display.widgets import changes_line
@@ -46,7 +46,7 @@ class Terminal:
         typed: "Interjections | None" = None,
     ) -> Result:
         """Run, ask and report. Ctrl-C and SIGTERM cancel the run, which stays in the journal."""
-        progress = Progress(await agent.journal.events(run_id), quiet=self.quiet, typed=typed)
+        progress = LiveDisplay(await agent.journal.events(run_id), quiet=self.quiet, typed=typed)
         keyboard = self.keyboard or (Keyboard() if at_terminal() else None)
         asker = Asker(progress, keyboard, self.yes, cancel=lambda: task.cancel(), typed=typed)
         task = asyncio.create_task(agent.resume(run_id, answers=answers, ask=asker.ask, on_event=progress.on_event))
@@ -89,7 +89,7 @@ async def _cancelled(agent: "Agent", run_id: str) -> Result:
 class Asker:
     """`ask` answers a question, or returns `None` to leave the run waiting."""
 
-    progress: Progress
+    progress: LiveDisplay
     keyboard: Keyboard | None
     yes: bool
     cancel: Callable[[], object]

@@ -13,7 +13,7 @@ from planrail._json import dumps
 from planrail.agent import Agent
 from planrail.errors import PlanrailError, RunConflict, UsageError
 from planrail.events import Event, RunEnded, RunResumed
-from planrail.fleet.jobs import Job, Schedule, ScheduledPlan, Submission
+from planrail.fleet.jobs import Schedule, ScheduledPlan, Submission, WorkflowInput
 from planrail.journal import Journal, RunView
 from planrail.journal.ownership import ANYONE, Whose
 from planrail.journal.questions import checked_answers
@@ -155,7 +155,9 @@ class Fleet:
         task = task or fill_in(parsed.goal, parsed.inputs) or name
         await self.agent.replace(journal=":memory:").submit(task, user=user, plan=parsed)  # Refuses what cannot run.
         order = ScheduledPlan(task, dumps(parsed.to_dict()), approve, dumps(stored_context), user)
-        await self._temporal.schedule(name, Job("", self._heartbeat_seconds, order), self.queue, when, timezone)
+        await self._temporal.schedule(
+            name, WorkflowInput("", self._heartbeat_seconds, order), self.queue, when, timezone
+        )
 
     async def schedules(self, *, user: Whose = ANYONE) -> list[Schedule]:
         """Every queue's schedules in this Temporal namespace. A change can take a few seconds to show."""

@@ -27,7 +27,7 @@ class ScheduledPlan:
 
 
 @dataclass(frozen=True)
-class Job:
+class WorkflowInput:
     """A workflow's input."""
 
     run_id: str

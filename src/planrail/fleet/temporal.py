@@ -17,7 +17,7 @@ from temporalio.service import RPCError, RPCStatusCode
 from planrail._json import digest
 from planrail._text import clip
 from planrail.errors import PlanrailError, UsageError
-from planrail.fleet.jobs import ID_PREFIX, WAKE, WORKFLOW, Job, Schedule, Submission
+from planrail.fleet.jobs import ID_PREFIX, WAKE, WORKFLOW, Schedule, Submission, WorkflowInput
 from planrail.journal.ownership import Whose, is_visible
 
 _PATIENCE = timedelta(seconds=15)
@@ -59,7 +59,7 @@ class Temporal:
         async with self.client() as client:
             await client.start_workflow(
                 WORKFLOW,
-                Job(run_id, submission.heartbeat_seconds),
+                WorkflowInput(run_id, submission.heartbeat_seconds),
                 id=ID_PREFIX + run_id,
                 task_queue=submission.queue,
                 id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
@@ -67,7 +67,7 @@ class Temporal:
                 rpc_timeout=_PATIENCE,
             )
 
-    async def schedule(self, name: str, job: Job, queue: str, when: str | timedelta, timezone: str) -> None:
+    async def schedule(self, name: str, job: WorkflowInput, queue: str, when: str | timedelta, timezone: str) -> None:
         """Create a schedule, or replace its user's one of this name."""
         assert job.order
         user = job.order.user

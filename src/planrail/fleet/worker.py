@@ -18,7 +18,7 @@ from planrail import events as ev
 from planrail._secrets import error_message, error_trace
 from planrail.agent import Agent
 from planrail.errors import JournalError, PlanrailError, RunConflict, RunNotFound, UsageError
-from planrail.fleet.jobs import CREATE, DRIVE, Job, Submission
+from planrail.fleet.jobs import CREATE, DRIVE, Submission, WorkflowInput
 from planrail.fleet.temporal import Temporal, TemporalError
 from planrail.fleet.workflow import RunWorkflow
 from planrail.journal import Attempt, Journal, RunSummary, RunView
@@ -98,7 +98,7 @@ class Worker:
             sweeping.result()
 
     @activity.defn(name=CREATE)
-    async def create(self, run_id: str, job: Job) -> None:
+    async def create(self, run_id: str, job: WorkflowInput) -> None:
         order = job.order
         assert order
         launch = {"fleet": asdict(Submission(self._queue, job.heartbeat_seconds, order.approve))}

@@ -6,7 +6,7 @@ from datetime import timedelta
 from temporalio import workflow
 from temporalio.common import RetryPolicy
 
-from planrail.fleet.jobs import CREATE, DRIVE, ID_PREFIX, WAKE, WORKFLOW, Job
+from planrail.fleet.jobs import CREATE, DRIVE, ID_PREFIX, WAKE, WORKFLOW, WorkflowInput
 
 FIRST_CHECK_SECONDS = 2.0
 LAST_CHECK_SECONDS = 300.0
@@ -24,7 +24,7 @@ class RunWorkflow:
         self._woken = True
 
     @workflow.run
-    async def run(self, job: Job) -> str:
+    async def run(self, job: WorkflowInput) -> str:
         run_id = job.run_id or workflow.info().workflow_id.removeprefix(ID_PREFIX)
         if job.order:
             await workflow.execute_activity(
@@ -50,4 +50,4 @@ class RunWorkflow:
                 await workflow.wait_condition(lambda: self._woken, timeout=pause)
             pause = FIRST_CHECK_SECONDS if self._woken else min(pause * 2, LAST_CHECK_SECONDS)
             if workflow.info().is_continue_as_new_suggested():
-                workflow.continue_as_new(Job(run_id, job.heartbeat_seconds))
+                workflow.continue_as_new(WorkflowInput(run_id, job.heartbeat_seconds))

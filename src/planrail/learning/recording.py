@@ -17,7 +17,7 @@ from planrail.runtime.session import history_of, load_turns
 
 
 @dataclass(frozen=True)
-class Program:
+class RecordedProgram:
     source: str
     failed_at: int | None
     """The line of its error, 0 if that has none, or `None` if it ran to its end."""
@@ -32,7 +32,7 @@ class Recording:
     """The date that the run went by."""
     calls: list[CallView]
     """The tools' own calls that have a result, without those of agents and routines that only enclose others."""
-    programs: list[Program]
+    programs: list[RecordedProgram]
     routines: list[tuple[str, dict[str, Any]]]
     """The routines that it called, with their arguments."""
     answers: list[tuple[str, Any]]
@@ -85,7 +85,7 @@ def read_recording(events: Sequence[ev.Event], history: Sequence[Message] = ()) 
         now=now,
         calls=list(_calls(view, enclosing)),
         programs=[
-            Program(each.own_source, (ends[each.key].line or 0) if ends[each.key].error else None)
+            RecordedProgram(each.own_source, (ends[each.key].line or 0) if ends[each.key].error else None)
             for each in events
             if isinstance(each, ev.ProgramStarted) and each.key in ends and not ev.enclosing(each.key, enclosing)
         ],

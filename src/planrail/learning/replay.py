@@ -18,7 +18,7 @@ from planrail.routines.library import Library
 from planrail.routines.linking import link
 from planrail.runtime.writes.proposal import without_defaults
 from planrail.sandbox.compiler import ASK_MODEL, ProgramError
-from planrail.sandbox.interpreter import Call, Halt, Interpreter, plain
+from planrail.sandbox.interpreter import Halt, Interpreter, PendingCall, plain
 from planrail.sandbox.queries import ModelQuery
 from planrail.sandbox.stubs import bind, functions_of
 from planrail.tools import Tool
@@ -91,7 +91,7 @@ class _Player:
     def unmade_writes(self) -> list[CallView]:
         return [call for call in self._recording.writes if call.key not in self._made]
 
-    async def handle(self, call: Call) -> Any:
+    async def handle(self, call: PendingCall) -> Any:
         function = call.site.function
         if function in self._library:
             routine = self._library[function]
@@ -126,7 +126,7 @@ class _Player:
             answers.append(fitting[0])
         return answers
 
-    def _result(self, tool: Tool, call: Call) -> Any:
+    def _result(self, tool: Tool, call: PendingCall) -> Any:
         args = plain(bind(tool.spec, call.args, call.kwargs))
         try:
             recorded = self._unused[_identity(tool, tool.validate(args))]

@@ -18,34 +18,36 @@ _MAX_PROBLEMS = 8
 
 
 @dataclass(frozen=True)
-class Review:
+class DraftReview:
     problems: list[str]
     routine: Definition | None = None
     unreached: list[int] = field(default_factory=list)
 
 
-async def review(source: str, recording: Recording, tools: Registry, library: Library) -> Review:
+async def review(source: str, recording: Recording, tools: Registry, library: Library) -> DraftReview:
     try:
         written = RoutineFile(source).definitions()
         if len(written) != 1:
-            return Review([f"The block holds {len(written)} routines. Write one, and start each helper's name with _."])
+            return DraftReview(
+                [f"The block holds {len(written)} routines. Write one, and start each helper's name with _."]
+            )
         [routine] = RoutineFile(written[0].source).definitions()  # So that lines count as they do in what is saved.
         extended = library.replacing([routine])
         callers = [each for each in extended if routine.name in each.needs]
         check_library(extended, [each.spec for each in tools], only=[*written, *callers])
     except RoutineError as error:
-        return Review([str(error)])
+        return DraftReview([str(error)])
     if not routine.examples:
-        return Review(["It has no example. Add `Examples:`, with this run's request and its call."], routine)
+        return DraftReview(["It has no example. Add `Examples:`, with this run's request and its call."], routine)
     failures = []
     for example in _candidates(routine, recording.task):
         replayed = await replay(routine, example.args, recording, tools, extended)
         problems = [*replayed.problems, *map(str, leftovers(routine, example.args, recording, (t.spec for t in tools)))]
         problems += [*_unused_parameters(routine), *_lost_examples(routine, library)]
         if not problems:
-            return Review([], routine, replayed.unreached)
+            return DraftReview([], routine, replayed.unreached)
         failures.append(list(dict.fromkeys(problems))[:_MAX_PROBLEMS])
-    return Review(failures[0], routine)
+    return DraftReview(failures[0], routine)
 
 
 def _candidates(routine: Definition, task: str) -> list[Example]:

@@ -11,7 +11,7 @@ from planrail.conversation import describe_call
 from planrail.errors import ModelError
 from planrail.learning.drafts import draft_routine, with_example
 from planrail.learning.recording import Recording
-from planrail.learning.review import Review, review
+from planrail.learning.review import DraftReview, review
 from planrail.messages import ChatModel, Message, ModelRequest
 from planrail.routines.definition import Definition
 from planrail.routines.library import Library
@@ -116,7 +116,7 @@ async def teach(model: ChatModel, recording: Recording, tools: Registry, library
     for _ in range(MAX_VERSIONS):
         reply = await model.complete(ModelRequest(messages=messages, purpose="learn"))
         source = None if reply.truncated else any_program(reply.message.content)
-        found = await review(source, recording, tools, library) if source else Review([_NO_BLOCK])
+        found = await review(source, recording, tools, library) if source else DraftReview([_NO_BLOCK])
         if found.routine and not found.problems:
             return _learned(found.routine, found.unreached, recording, library)
         repair = REPAIR.format(problems="\n".join(f"- {each}" for each in found.problems))

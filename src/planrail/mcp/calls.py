@@ -28,12 +28,12 @@ HOLD_SECONDS = 3600
 """How long a call stays open for an answer."""
 MAX_MESSAGE_CHARS = 4000
 
-current_call: ContextVar["Call | None"] = ContextVar("planrail_mcp_call", default=None)
+current_call: ContextVar["McpCall | None"] = ContextVar("planrail_mcp_call", default=None)
 
 MAX_ERROR_CHARS = 2000
 
 
-class Call:
+class McpCall:
     """One call, with the answers that the user has given to its forms so far."""
 
     task: "asyncio.Task[types.CallToolResult]"

@@ -13,8 +13,8 @@ from planrail._extras import require_extra
 from planrail._text import clip
 from planrail.errors import ToolError, UsageError
 from planrail.mcp.calls import value_of, value_schema
-from planrail.mcp.connection import Connection
-from planrail.mcp.session import CLOSE_SECONDS, SIGN_IN_SECONDS, Command, Target
+from planrail.mcp.connection import McpConnection
+from planrail.mcp.session import CLOSE_SECONDS, SIGN_IN_SECONDS, Command, ServerTarget
 from planrail.serving.endpoint import Endpoint, Secrets, checked_seconds
 from planrail.tools import Tool, tool
 from planrail.tools.calling import current_key
@@ -89,7 +89,7 @@ class MCPServer:
                 )
             place = Command(server, args, env, cwd)
             self.name = name or Path(place.command).name
-        self._target = Target(
+        self._target = ServerTarget(
             name=self.name,
             place=place,
             transport=transport,
@@ -104,7 +104,7 @@ class MCPServer:
         """Which server has each tool name. The servers of one file share this."""
         self._listed: list[types.Tool] | None = None
         self._tools: list[Tool] = []
-        self._connection = Connection(self._target)
+        self._connection = McpConnection(self._target)
         weakref.finalize(self, self._connection.abandon).atexit = False
 
     def __repr__(self) -> str:

@@ -12,8 +12,8 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from planrail.errors import ToolError
-from planrail.mcp.calls import HOLD_SECONDS, Call, current_call
-from planrail.mcp.session import CLOSE_SECONDS, Session, Target, Watch, open_sessions
+from planrail.mcp.calls import HOLD_SECONDS, McpCall, current_call
+from planrail.mcp.session import CLOSE_SECONDS, McpSession, ServerTarget, Watch, open_sessions
 from planrail.serving.endpoint import Endpoint, never_left
 from planrail.tools.forms import FilledForms, InputRequired
 
@@ -41,7 +41,7 @@ def _submit(work: Coroutine[Any, Any, T]) -> Future[T]:
     return asyncio.run_coroutine_threadsafe(work, loop)
 
 
-async def _end(sessions: Collection[Session]) -> None:
+async def _end(sessions: Collection[McpSession]) -> None:
     ours = [session for session in sessions if session.loop is asyncio.get_running_loop()]  # Not a forked parent's.
     for session in ours:
         session.end()
@@ -60,17 +60,17 @@ def _failed(call: "asyncio.Task[types.CallToolResult]") -> bool:
     return call.cancelled() or call.exception() is not None or call.result().is_error
 
 
-class Connection:
+class McpConnection:
     """Every failure is a `ToolError`. The code "timeout" means that the request may have taken effect."""
 
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: ServerTarget) -> None:
         self.target = target
-        self._sessions: list[Session] = []
+        self._sessions: list[McpSession] = []
         """The last is the current one; the others are ending."""
         # Servers on older SDKs hang and then crash on a request for their versions, so a program gets it last.
         self._discover = isinstance(target.place, Endpoint) and target.transport != "sse"
         self._sse = target.transport == "sse"
-        self._held: dict[str, Call] = {}
+        self._held: dict[str, McpCall] = {}
         """The calls that stay open for an answer, by their idempotency keys."""
         self.instructions = ""
         """What the server says about using its tools, once they have been listed."""
@@ -101,7 +101,7 @@ class Connection:
         elif filled and filled.state.get("held") and not filled.is_retry:
             raise self.target.failure("was waiting for this answer in a call that has since been cut off.", "timeout")
         else:
-            call = Call(self.target.name, name, arguments, filled)
+            call = McpCall(self.target.name, name, arguments, filled)
             call.task = asyncio.create_task(self._perform(partial(self._send, call)))
             call.task.add_done_callback(_failed)  # Nobody may be left to read its error.
         ends: list[asyncio.Future[Any]] = [call.task, call.paused]
@@ -120,7 +120,7 @@ class Connection:
         if key in self._held and self._held[key].paused is pause:
             self._held.pop(key).task.cancel()
 
-    async def _send(self, call: Call, session: Session, client: "Client", watch: Watch) -> "types.CallToolResult":
+    async def _send(self, call: McpCall, session: McpSession, client: "Client", watch: Watch) -> "types.CallToolResult":
         if session.discover and not session.tools:  # The SDK reads from the list which arguments go in headers.
             await self._list(session, client, watch)
         call.deadline = watch.deadline
@@ -133,7 +133,7 @@ class Connection:
         session.timeouts_in_a_row = 0
         return result
 
-    async def _list(self, session: Session, client: "Client", watch: Watch) -> "list[types.Tool]":
+    async def _list(self, session: McpSession, client: "Client", watch: Watch) -> "list[types.Tool]":
         self.instructions = client.instructions or ""
         if time.monotonic() < session.tools_expire or client.server_capabilities.tools is None:
             return session.tools
@@ -151,14 +151,14 @@ class Connection:
             cursors.append(page.next_cursor)
         raise self.target.failure(f"lists over {MAX_PAGES:,} pages of tools.", "crashed", transient=False)
 
-    def _current(self) -> Session:
+    def _current(self) -> McpSession:
         loop = asyncio.get_running_loop()
         self._sessions[:] = [session for session in self._sessions if session.loop is loop and not session.task.done()]
         if not self._sessions or self._sessions[-1].is_over:
-            self._sessions.append(Session(self.target, discover=self._discover, sse=self._sse))
+            self._sessions.append(McpSession(self.target, discover=self._discover, sse=self._sse))
         return self._sessions[-1]
 
-    async def _open(self) -> tuple[Session, "Client"]:
+    async def _open(self) -> tuple[McpSession, "Client"]:
         session = self._current()
         try:
             return session, await session.client()
@@ -175,7 +175,7 @@ class Connection:
             return (session := self._current()), await session.client()
         raise failure
 
-    async def _perform(self, operation: Callable[[Session, "Client", Watch], Awaitable[T]]) -> T:
+    async def _perform(self, operation: Callable[[McpSession, "Client", Watch], Awaitable[T]]) -> T:
         for _ in range(2):
             session, client = await self._open()
             watch = Watch(asyncio.timeout(self.target.timeout))
@@ -197,7 +197,7 @@ class Connection:
             session.end()
         raise self.target.failure(f"refused the request with HTTP {status}: {failure}", "unavailable")
 
-    async def _explain(self, error: Exception, status: int, session: Session) -> ToolError:
+    async def _explain(self, error: Exception, status: int, session: McpSession) -> ToolError:
         from mcp import types
         from mcp.shared.exceptions import ConnectionClosedError, MCPError
 

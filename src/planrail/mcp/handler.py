@@ -32,8 +32,8 @@ from planrail.tools import tool
 PULSE_SECONDS = 10
 """Clients give up on a silent call, often after a minute."""
 
-Context = ServerRequestContext[Any]
-Step = tuple[str, dict[str, Any]]
+CallContext = ServerRequestContext[Any]
+_Continuation = tuple[str, dict[str, Any]]
 """A run to go on with, and new answers for it."""
 
 _log = logging.getLogger("planrail")
@@ -49,7 +49,7 @@ class _Caller:
     async def view(self, run_id: str) -> RunView:
         return await self._served.view(run_id, user=self.user)
 
-    async def run_task(self, task: str, session: str | None = None) -> Step:
+    async def run_task(self, task: str, session: str | None = None) -> _Continuation:
         """Give the agent a task and get its answer. If the status is "waiting", put its questions to the user.
 
         Args:
@@ -60,7 +60,7 @@ class _Caller:
 
     async def answer_question(
         self, run_id: str, answer: str | bool | int | float | dict[str, Any], question_id: str | None = None
-    ) -> Step:
+    ) -> _Continuation:
         """Pass on the user's answer to a question of a waiting run, which then goes on. Never make an answer up.
 
         Args:
@@ -79,7 +79,7 @@ class _Caller:
             raise UsageError(f"Give question_id as one of: {', '.join(each.id for each in view.questions)}.")
         return run_id, {question_id: answer}
 
-    async def resume_task(self, run_id: str) -> Step:
+    async def resume_task(self, run_id: str) -> _Continuation:
         """Go on with a run that failed or was cut off, or get a completed run's answer. Nothing is done twice.
 
         Args:
@@ -88,9 +88,9 @@ class _Caller:
         return (await self.view(run_id)).id, {}
 
 
-class Handler:
+class McpHandler:
     def __init__(
-        self, agent: Agent, launch: Mapping[str, Any] | None, user_of: Callable[[Context], str | None]
+        self, agent: Agent, launch: Mapping[str, Any] | None, user_of: Callable[[CallContext], str | None]
     ) -> None:
         self._served = served = ServedAgent(agent, "mcp", launch)
         self._runner = Runner(agent)
@@ -110,7 +110,7 @@ class Handler:
             on_call_tool=self._call_tool,
         )
 
-    async def _list_tools(self, context: Context, params: object) -> types.ListToolsResult:
+    async def _list_tools(self, context: CallContext, params: object) -> types.ListToolsResult:
         specs = [each.spec for each in self._tools.values()]
         return types.ListToolsResult(
             tools=[
@@ -119,7 +119,7 @@ class Handler:
         )
 
     async def _call_tool(
-        self, context: Context, params: types.CallToolRequestParams
+        self, context: CallContext, params: types.CallToolRequestParams
     ) -> types.CallToolResult | types.InputRequiredResult:
         if (called := self._tools.get(params.name)) is None:
             raise MCPError(types.INVALID_PARAMS, f"There is no such tool. Use one of: {', '.join(self._tools)}.")
@@ -156,7 +156,7 @@ class Handler:
             return f"\nThe run may have changed something. {advice}"
 
     async def _go_on(
-        self, context: Context, caller: _Caller, run_id: str, answers: dict[str, Any]
+        self, context: CallContext, caller: _Caller, run_id: str, answers: dict[str, Any]
     ) -> types.CallToolResult | types.InputRequiredResult:
         session, reports = context.session, count(1)
         result = await self._drive(context, caller, run_id, answers, reports)
@@ -176,7 +176,7 @@ class Handler:
         return await self._report(caller, result)
 
     async def _drive(
-        self, context: Context, caller: _Caller, run_id: str, answers: dict[str, Any], reports: "count[int]"
+        self, context: CallContext, caller: _Caller, run_id: str, answers: dict[str, Any], reports: "count[int]"
     ) -> Result:
         runner = self._runner
         journal = runner.agent.journal

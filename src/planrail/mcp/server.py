@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from mcp.server.lowlevel import Server
 
     from planrail.agent import Agent
-    from planrail.mcp.handler import Context
+    from planrail.mcp.handler import CallContext
     from planrail.serving.callers import Identify
 
 
@@ -37,7 +37,7 @@ async def serve(
 
     from planrail.serving.callers import Identified, checks_callers, user_of
 
-    def caller(context: "Context") -> str | None:
+    def caller(context: "CallContext") -> str | None:
         assert context.request is not None
         return user_of(context.request)
 
@@ -81,10 +81,10 @@ async def serve_stdio(agent: "Agent", *, user: str | None = None, _launch: Mappi
 
 
 async def _new_server(
-    agent: "Agent", launch: Mapping[str, Any] | None, caller: "Callable[[Context], str | None]"
+    agent: "Agent", launch: Mapping[str, Any] | None, caller: "Callable[[CallContext], str | None]"
 ) -> "Server[Any]":
     require_extra("mcp", "mcp")
-    from planrail.mcp.handler import Handler
+    from planrail.mcp.handler import McpHandler
 
     await agent.journal.runs(limit=1)  # A journal that cannot be read fails here, with one message.
-    return Handler(agent, launch, caller).server()
+    return McpHandler(agent, launch, caller).server()

@@ -20,7 +20,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from planrail._text import MAX_FILE_BYTES, clip, printable
 from planrail._threads import first_error
 from planrail.errors import ToolError, UsageError
-from planrail.mcp.calls import Call, current_call
+from planrail.mcp.calls import McpCall, current_call
 from planrail.serving.endpoint import Endpoint, Secrets
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ RELISTEN_SECONDS = 5
 
 _watch: ContextVar["Watch"] = ContextVar("planrail_mcp_watch")
 
-open_sessions: set["Session"] = set()
+open_sessions: set["McpSession"] = set()
 
 
 class _NoNewCookies(DefaultCookiePolicy):
@@ -150,7 +150,7 @@ class Stderr:
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Target:
+class ServerTarget:
     """A server, and how to reach it."""
 
     name: str
@@ -199,10 +199,10 @@ class Watch:
                 self.deadline.reschedule(max(when, asyncio.get_running_loop().time() + SIGN_IN_SECONDS))
 
 
-class Session:
+class McpSession:
     """The SDK's client must be entered and left in one task, so a task of its own holds it."""
 
-    def __init__(self, target: Target, *, discover: bool, sse: bool) -> None:
+    def __init__(self, target: ServerTarget, *, discover: bool, sse: bool) -> None:
         """With `discover`, ask the server for its versions first. Otherwise start with the older handshake."""
         self.discover, self.sse = discover, sse
         self.refused = False
@@ -216,7 +216,7 @@ class Session:
         """How often the list of tools may have changed."""
         self.operations = 0
         """How many are under way."""
-        self.calls: set[Call] = set()
+        self.calls: set[McpCall] = set()
         self._unplaced_questions = 0
         self.timeouts_in_a_row = 0
         self.stderr = Stderr(target.name, target.secrets, self.end_soon)
@@ -312,7 +312,7 @@ class Session:
             code=types.INVALID_REQUEST, message="The client cannot tell which call this question is for."
         )
 
-    async def _asking_call(self) -> Call | None:
+    async def _asking_call(self) -> McpCall | None:
         """The call that a server's question belongs to, if that can be told.
 
         Over stdio and SSE a question does not name its call, and the calls may be different users'.

@@ -29,7 +29,7 @@ _WRONG_SHAPE = (AttributeError, KeyError, TypeError, IndexError)
 
 
 @dataclass
-class _Call:
+class _CallSoFar:
     """How far one call has come."""
 
     request: ModelRequest
@@ -71,7 +71,7 @@ class RemoteModel:
         self._reached = False
 
     async def complete(self, request: ModelRequest, on_delta: OnDelta | None = None) -> ModelReply:
-        call = _Call(request, self._quirks_for(request), self._address)
+        call = _CallSoFar(request, self._quirks_for(request), self._address)
         try:
             async with asyncio.timeout(self._timeout) as deadline:
                 while True:
@@ -97,7 +97,7 @@ class RemoteModel:
                 return replace(quirks, api="responses")
         return quirks
 
-    async def _try(self, call: _Call, on_delta: OnDelta | None) -> ModelReply | None:
+    async def _try(self, call: _CallSoFar, on_delta: OnDelta | None) -> ModelReply | None:
         """One request. `None` means that the call is ready for another."""
         request = call.request
         call.address = await self._address.with_key(self._api_key, required=self._needs_key)
@@ -132,7 +132,7 @@ class RemoteModel:
             shown.settle(message.content, message.reasoning)
         return self._reply(message, call.drafts)
 
-    def _write(self, call: _Call, quirks: Quirks) -> tuple[Wire, bytes, Draft]:
+    def _write(self, call: _CallSoFar, quirks: Quirks) -> tuple[Wire, bytes, Draft]:
         messages = well_formed(call.request.messages)
         if not quirks.sees_images:
             messages = without_tool_images(messages)
@@ -147,7 +147,9 @@ class RemoteModel:
         draft.streamed = bool(fields.get("stream"))
         return wire, encode(fields), draft
 
-    async def _exchange(self, call: _Call, wire: Wire, body: bytes, draft: Draft, shown: StreamedText | None) -> None:
+    async def _exchange(
+        self, call: _CallSoFar, wire: Wire, body: bytes, draft: Draft, shown: StreamedText | None
+    ) -> None:
         """Fill the draft, or raise `Failure`. A stream that did not end cleanly gives nothing to run."""
         try:
             await self._receive(call, wire, body, draft, shown)
@@ -163,7 +165,9 @@ class RemoteModel:
         except _WRONG_SHAPE:
             raise _wrong_shape(wire) from None
 
-    async def _receive(self, call: _Call, wire: Wire, body: bytes, draft: Draft, shown: StreamedText | None) -> None:
+    async def _receive(
+        self, call: _CallSoFar, wire: Wire, body: bytes, draft: Draft, shown: StreamedText | None
+    ) -> None:
         # Only one try is given up as stalled, since the server may just be slow. A model may think for minutes
         # without a word, but it does not pause in the middle of its answer.
         may_give_up = draft.streamed and not call.stalled and call.retries < self._retries
@@ -189,7 +193,7 @@ class RemoteModel:
             if not draft.closed:
                 raise Failure("stalled", "the reply stopped midway") from None
 
-    def _adjust(self, call: _Call, failure: Failure) -> bool:
+    def _adjust(self, call: _CallSoFar, failure: Failure) -> bool:
         """Change the request as a refusal suggests, if it does."""
         # llama.cpp refuses with a 500, and OpenRouter with a 404.
         if failure.kind not in ("refused", "missing") and failure.status != 500:
@@ -204,7 +208,7 @@ class RemoteModel:
                 return True
         return False
 
-    def _delay(self, call: _Call, failure: Failure) -> float:
+    def _delay(self, call: _CallSoFar, failure: Failure) -> float:
         """The wait before the next try. Raises the failure where there should be none."""
         if call.retries >= self._retries or not failure.may_pass:
             raise failure
@@ -221,7 +225,7 @@ class RemoteModel:
             raise failure
         return delay
 
-    def _ask_again(self, call: _Call, unusable: UnusableReply, draft: Draft) -> None:
+    def _ask_again(self, call: _CallSoFar, unusable: UnusableReply, draft: Draft) -> None:
         if draft.ending == "filtered":
             raise Failure("filtered", "the reply was withheld")
         if call.notes >= _MAX_NOTES:

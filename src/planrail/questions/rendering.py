@@ -59,14 +59,14 @@ class RepeatPart:
     """A warning that the call was asked for before."""
 
 
-Part = PlanPart | ProgramPart | CallsPart | AskingPart | RepeatPart
+QuestionPart = PlanPart | ProgramPart | CallsPart | AskingPart | RepeatPart
 
 
-def layout(question: Question) -> list[Part]:
+def layout(question: Question) -> list[QuestionPart]:
     """Everything that is needed to answer a question. Nobody should approve a plan or a call unseen."""
     subject = subject_of(question)
     words, _ = split_text(question)
-    parts: list[Part] = []
+    parts: list[QuestionPart] = []
     if isinstance(subject, PlanApproval) and subject.plan:
         parts.append(PlanPart(subject.plan, subject.diff))
     if isinstance(subject, BatchApproval) and subject.program is not None:
@@ -135,7 +135,7 @@ def sample_answers(question: Question) -> tuple[str, ...]:
     return ("yes", "no") if isinstance(subject, Approval | StepReview) else ("VALUE",)
 
 
-def _lines(part: Part) -> Iterator[str]:
+def _lines(part: QuestionPart) -> Iterator[str]:
     match part:
         case PlanPart(plan=plan):
             yield from map(_step_line, plan.get("steps", ()))

@@ -33,7 +33,7 @@ def routines_of(source: str, library: Library) -> list[Definition]:
 def link(source: str, routines: list[Definition]) -> Linked:
     """Raises `ProgramError` if the program is not Python."""
     names = {each.name for each in routines}
-    program = _Calls(names).visit(parse(source)) if names else parse(source)
+    program = _CallRewriter(names).visit(parse(source)) if names else parse(source)
     text = source
     spans: dict[str, range] = {}
     definitions: list[ast.stmt] = []
@@ -52,7 +52,7 @@ def _body_of(name: str) -> str:
 
 def _enclosed(routine: Definition, tree: ast.Module, names: set[str]) -> list[ast.stmt]:
     """The routine inside a function, so that its helpers and the program's variables cannot replace each other."""
-    statements = _Calls(names).visit(tree).body
+    statements = _CallRewriter(names).visit(tree).body
     statements[-1].name = "_routine"
     presets = [name for name in PRESET if name in routine.needs]
     imports = f"from datetime import {', '.join(presets)}" if presets else "pass"
@@ -65,7 +65,7 @@ def _enclosed(routine: Definition, tree: ast.Module, names: set[str]) -> list[as
     return frame
 
 
-class _Calls(ast.NodeTransformer):
+class _CallRewriter(ast.NodeTransformer):
     def __init__(self, names: set[str]) -> None:
         self._names = names
 

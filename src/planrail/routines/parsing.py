@@ -24,7 +24,7 @@ class RoutineError(UsageError):
 
 
 @dataclass(frozen=True)
-class Part:
+class TopStatement:
     """A statement at the top of a file: an import, a constant or a function."""
 
     node: ast.stmt
@@ -65,7 +65,7 @@ class RoutineFile:
         self.lines = text.split("\n")
         self.tree = _parse(text, file)
         self.parts = [self._part(node) for node in self.tree.body if not _is_for_readers(node)]
-        self.owners: dict[str, Part] = {}
+        self.owners: dict[str, TopStatement] = {}
         """The part that defines each name."""
         for part in self.parts:
             for name in part.defines:
@@ -77,10 +77,10 @@ class RoutineFile:
     def definitions(self) -> list[Definition]:
         return [self.definition(part) for part in self.parts if part.is_routine]
 
-    def text_of(self, part: Part) -> str:
+    def text_of(self, part: TopStatement) -> str:
         return "\n".join(self.lines[part.lines.start : part.lines.stop])
 
-    def support(self, routine: Part) -> list[Part]:
+    def support(self, routine: TopStatement) -> list[TopStatement]:
         """The imports, constants and helpers that a routine uses, in the file's order."""
         found = {id(routine): routine}
         unread = [routine]
@@ -92,13 +92,15 @@ class RoutineFile:
                     unread.append(part)
         return sorted((part for part in found.values() if part is not routine), key=lambda part: part.lines.start)
 
-    def _part(self, node: ast.stmt) -> Part:
+    def _part(self, node: ast.stmt) -> TopStatement:
         start = node.lineno - 1
         if node.col_offset:
             raise RoutineError(self.file, node.lineno, "two statements share this line. Give each its own")
         while start and self.lines[start - 1].startswith("#"):
             start -= 1
-        return Part(node, range(start, node.end_lineno or node.lineno), self._defined_by(node), _globals_in(node))
+        return TopStatement(
+            node, range(start, node.end_lineno or node.lineno), self._defined_by(node), _globals_in(node)
+        )
 
     def _defined_by(self, node: ast.stmt) -> tuple[str, ...]:
         match node:
@@ -118,7 +120,7 @@ class RoutineFile:
                 problem = "only imports, constants and functions may stand here. Move this into a function"
         raise RoutineError(self.file, node.lineno, problem)
 
-    def definition(self, routine: Part) -> Definition:
+    def definition(self, routine: TopStatement) -> Definition:
         node = routine.node
         assert isinstance(node, ast.FunctionDef)
         parts = [*self.support(routine), routine]

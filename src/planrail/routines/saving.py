@@ -13,7 +13,7 @@ from pathlib import Path
 from planrail.errors import UsageError
 from planrail.routines.library import files_at, read_file
 from planrail.routines.linking import PRESET
-from planrail.routines.parsing import Part, RoutineFile, bound_name
+from planrail.routines.parsing import RoutineFile, TopStatement, bound_name
 
 
 def file_for(name: str, path: str | PathLike[str]) -> Path:
@@ -82,7 +82,7 @@ def _place_for_imports(file: RoutineFile) -> tuple[int, str]:
     return (file.parts[0].lines.start if file.parts else len(file.lines)), "\n\n"
 
 
-def _without_clashes(new: RoutineFile, staying: list[Part]) -> RoutineFile:
+def _without_clashes(new: RoutineFile, staying: list[TopStatement]) -> RoutineFile:
     """Rename each import, helper or constant whose name the file's other routines use for something else."""
     theirs = _meanings(staying)
     ours = _meanings(new.parts)
@@ -104,7 +104,7 @@ def free_name(wanted: str, taken: Container[str]) -> str:
     return next(name for name in names if name not in taken)
 
 
-def _meanings(parts: list[Part]) -> dict[str, str]:
+def _meanings(parts: list[TopStatement]) -> dict[str, str]:
     """What each name stands for. A routine, a tool or one of Python's own stands for itself, imported or not."""
     given = {name: f"datetime.{name}" for name in PRESET} | {"Literal": "typing.Literal"}
     meanings = {name: given.get(name, "") for part in parts for name in part.uses}
@@ -114,7 +114,7 @@ def _meanings(parts: list[Part]) -> dict[str, str]:
     return meanings
 
 
-def _renamed(file: RoutineFile, owner: Part, old: str, new: str) -> str:
+def _renamed(file: RoutineFile, owner: TopStatement, old: str, new: str) -> str:
     lines = [line.encode() for line in file.lines]  # The tree counts columns in bytes.
     names = [each for each in ast.walk(file.tree) if isinstance(each, ast.Name) and each.id == old]
     for each in sorted(names, key=lambda each: -each.col_offset):

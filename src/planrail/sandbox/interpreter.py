@@ -28,7 +28,7 @@ from planrail.sandbox.compiler import (
 from planrail.sandbox.gaps import advice_on
 from planrail.sandbox.values import holds_pending
 from planrail.sandbox.values import plain as plain
-from planrail.sandbox.workers import MAX_BYTES, MAX_SECONDS, Session, is_exhaustion
+from planrail.sandbox.workers import MAX_BYTES, MAX_SECONDS, InterpreterSession, is_exhaustion
 from planrail.sandbox.workers import SandboxCrashed as SandboxCrashed
 
 MAX_SLEEP = 30
@@ -70,7 +70,7 @@ class _Exhausted(ProgramError):
 
 
 @dataclass(frozen=True)
-class Call:
+class PendingCall:
     """A program waits for this call's result."""
 
     site: Site
@@ -83,7 +83,7 @@ class Call:
         return holds_pending([self.args, self.kwargs])
 
 
-Handler = Callable[[Call], Awaitable[Any]]
+CallHandler = Callable[[PendingCall], Awaitable[Any]]
 """Gives a call's result. A `ProgramError` is raised inside the program, which may catch it.
 
 It gets the call of `answer` last, after those of any `finally` around it.
@@ -104,8 +104,8 @@ class Interpreter:
         if zone := _zone_of(now):
             self._policy["timezone"] = zone
         self._sites: list[Site] = []
-        self._session: Session | None = None
-        self._copies: list[Session] = []
+        self._session: InterpreterSession | None = None
+        self._copies: list[InterpreterSession] = []
         """Those that are running. A rehearsal may look ahead, in a copy of its copy."""
         self._feeds = 0
         self._lines: dict[int, int] = {}
@@ -121,10 +121,10 @@ class Interpreter:
     def compile_variable(self, name: str) -> Compiled:
         return compile_variable(name, self._sites)
 
-    async def run(self, program: Compiled, handle: Handler) -> None:
+    async def run(self, program: Compiled, handle: CallHandler) -> None:
         """Run a program to its end. Raises `ProgramError`."""
         if self._session is None:
-            self._session = Session(self._policy)
+            self._session = InterpreterSession(self._policy)
             self._feeds = 0
             await self._session.feed(_prelude(), self._variables)
         self._feeds += 1
@@ -136,7 +136,7 @@ class Interpreter:
             await self.close()
             raise
 
-    async def rehearse(self, call: Call, handle: Handler, *, is_first: bool = True) -> int | None:
+    async def rehearse(self, call: PendingCall, handle: CallHandler, *, is_first: bool = True) -> int | None:
         """Run a copy of the program from the call at which it waits. The program itself stays where it is.
 
         The copy takes no branch that depends on a `PENDING` result. If that hid a call, or may have ended the program
@@ -146,7 +146,9 @@ class Interpreter:
         """
         return await self._run_copy(call, handle, "skip" if is_first else "repeat")
 
-    async def look_ahead(self, call: Call, is_read: Callable[[Call], bool], limit: int) -> list[Call]:
+    async def look_ahead(
+        self, call: PendingCall, is_read: Callable[[PendingCall], bool], limit: int
+    ) -> list[PendingCall]:
         """Up to `limit` reads that come next after the read at which the program waits, in order, unless one fails.
 
         None of them needs the result of another, and nothing but `print` stands between them. No call is made, and
@@ -157,9 +159,9 @@ class Interpreter:
         self._lone_reads[line] += 1
         if self._lone_reads[line].bit_count() > 1:
             return []
-        reads: list[Call] = []
+        reads: list[PendingCall] = []
 
-        async def collect(each: Call) -> Any:
+        async def collect(each: PendingCall) -> Any:
             if each.site.function in ("print", SHOW):
                 return None
             if len(reads) > limit or each.site.function not in self._tools or each.uses_pending or not is_read(each):
@@ -179,7 +181,7 @@ class Interpreter:
         if session is not None:
             await session.close()
 
-    async def _run_copy(self, call: Call, handle: Handler, caution: _Caution) -> int | None:
+    async def _run_copy(self, call: PendingCall, handle: CallHandler, caution: _Caution) -> int | None:
         original = self._copies[-1] if self._copies else self._session
         assert original is not None
         copy = await original.copy()
@@ -195,7 +197,7 @@ class Interpreter:
             await self._copies.pop().close()
         return _line_in(copy.notes.get("undecided"))
 
-    async def _drive(self, session: Session, step: Awaitable[Any], handle: Handler) -> None:
+    async def _drive(self, session: InterpreterSession, step: Awaitable[Any], handle: CallHandler) -> None:
         ending = _Ending()
         for _ in range(MAX_CALLS):
             try:
@@ -212,15 +214,15 @@ class Interpreter:
         raise _Exhausted(f"A program can make {MAX_CALLS:,} calls, with those of print. {VARIABLES_LOST}")
 
     async def _result_for(
-        self, paused: monty.FunctionSnapshot, session: Session, ending: "_Ending", handle: Handler
+        self, paused: monty.FunctionSnapshot, session: InterpreterSession, ending: "_Ending", handle: CallHandler
     ) -> monty.ExternalResult:
         if ending.is_halted:
             return _STOP
         match (paused.function_name, *paused.args):
             case "__host", int(site), tuple(args), dict(kwargs) if 0 <= site < len(self._sites):
-                call = Call(self._sites[site], args, kwargs)
+                call = PendingCall(self._sites[site], args, kwargs)
             case "time.sleep" | "asyncio.sleep", seconds:
-                call = Call(Site(SLEEP, 0, ()), (seconds,), {})
+                call = PendingCall(Site(SLEEP, 0, ()), (seconds,), {})
             case "__stop", str(refusal):
                 ending.is_halted = True
                 ending.fail(ProgramError(clip(refusal, 2000), _line_in(session.notes.get("line"))))
@@ -241,7 +243,9 @@ class Interpreter:
             ending.is_halted = True
             return _STOP
 
-    def _explained(self, error: monty.MontyError, session: Session, thrown: ProgramError | None) -> ProgramError:
+    def _explained(
+        self, error: monty.MontyError, session: InterpreterSession, thrown: ProgramError | None
+    ) -> ProgramError:
         cause = error.exception()
         if thrown and type(cause) is RuntimeError and cause.args == thrown.args:  # The program let it through.
             return thrown
@@ -267,7 +271,7 @@ class Interpreter:
 class _Ending:
     """How a program is ending, while its `finally` blocks still run."""
 
-    answer: Call | None = None
+    answer: PendingCall | None = None
     is_halted: bool = False
     error: ProgramError | None = None
     thrown: ProgramError | None = None
@@ -277,7 +281,7 @@ class _Ending:
         if self.error is None or isinstance(error, _Exhausted):
             self.error = error
 
-    async def finish(self, handle: Handler) -> None:
+    async def finish(self, handle: CallHandler) -> None:
         if self.error:
             raise self.error
         if self.answer and not self.is_halted:

@@ -7,7 +7,7 @@ from typing import Any, Self
 from planrail._json import digest
 from planrail.messages import ToolSpec
 from planrail.sandbox.compiler import ASK_MODEL, ProgramError
-from planrail.sandbox.interpreter import Call, plain
+from planrail.sandbox.interpreter import PendingCall, plain
 from planrail.sandbox.stubs import bind
 
 _SPEC = ToolSpec(ASK_MODEL, parameters={"properties": {"question": {}, "items": {}, "choices": {}}})
@@ -21,7 +21,7 @@ class ModelQuery:
     choices: list[Any] | None
 
     @classmethod
-    def from_call(cls, call: Call) -> Self:
+    def from_call(cls, call: PendingCall) -> Self:
         """Raises `ProgramError` if the arguments do not fit."""
         args = plain(bind(_SPEC, call.args, call.kwargs))
         question = args.pop("question", None)

@@ -32,7 +32,7 @@ _LIMITS: monty.ResourceLimits = {
     "max_suspensions": 10**9,  # Monty counts them for a whole session, and `Interpreter` for each program.
 }
 
-Step = Callable[[monty.MontySession, Any], Any]
+_Advance = Callable[[monty.MontySession, Any], Any]
 """Takes a session and where it is paused to its next pause. It gives the same result each time that it is taken."""
 
 
@@ -40,7 +40,7 @@ class SandboxCrashed(PlanrailError):
     """The sandbox died or stalled on every try. That is no mistake of the program's, which can be run again."""
 
 
-class Session:
+class InterpreterSession:
     """The state of an interpreter, which needs a process only while it computes.
 
     That state is always the latest dump plus the steps since. So a dead worker is replaced by taking those steps again
@@ -59,8 +59,8 @@ class Session:
         self.first_bytes = 0
         """For a copy, the size of the state with which it began."""
         self._policy = policy
-        self._load: Step | None = None
-        self._steps: list[Step] = []
+        self._load: _Advance | None = None
+        self._steps: list[_Advance] = []
         self._worker: monty.MontySession | None = None
         self._exits = ExitStack()
         self._pid: int | None = None
@@ -77,9 +77,9 @@ class Session:
     async def resume(self, result: monty.ExternalResult) -> Any:
         return await self._take(lambda _, paused: paused.resume(result))
 
-    async def copy(self) -> "Session":
+    async def copy(self) -> "InterpreterSession":
         """A session that goes on by itself from this pause."""
-        copy = Session(self._policy)
+        copy = InterpreterSession(self._policy)
         state = await self._with_worker(lambda worker: worker.dump())
         copy.first_bytes = len(state)
         copy._load = lambda worker, _: worker.load_snapshot(state, print_callback=copy._hear)
@@ -113,7 +113,7 @@ class Session:
                 self._steps = []
         self._stop_worker()
 
-    async def _take(self, step: Step) -> Any:
+    async def _take(self, step: _Advance) -> Any:
         def take(worker: monty.MontySession) -> Any:
             try:
                 self._advance(worker, step)
@@ -125,7 +125,7 @@ class Session:
 
         return await self._with_worker(take)
 
-    def _advance(self, worker: monty.MontySession, step: Step) -> None:
+    def _advance(self, worker: monty.MontySession, step: _Advance) -> None:
         """Take a step, and go on to the next pause that only `Interpreter` can answer."""
         before = self._paused
         self._paused = None
@@ -186,7 +186,7 @@ class Session:
         self.stays_until = started + _STAY_PER_MOVE * (time.monotonic() - started)
         return worker
 
-    def _replay(self, worker: monty.MontySession, step: Step) -> None:
+    def _replay(self, worker: monty.MontySession, step: _Advance) -> None:
         try:
             self._advance(worker, step)
         except (monty.MontyRuntimeError, monty.MontySyntaxError) as error:
@@ -227,7 +227,7 @@ class _Pool:
     _process: ClassVar[int | None] = None
 
     def __init__(self) -> None:
-        self._members: dict[Session, None] = {}
+        self._members: dict[InterpreterSession, None] = {}
         """The one that computed longest ago comes first."""
         self._changed = threading.Condition()
         self._queue = threading.Lock()
@@ -241,7 +241,7 @@ class _Pool:
             )
         _Pool._process = os.getpid()
 
-    def enter(self, session: Session) -> None:
+    def enter(self, session: InterpreterSession) -> None:
         """Wait for a place, and take that of an idle session if none is free."""
         with self._changed:
             if session in self._members:
@@ -258,7 +258,7 @@ class _Pool:
             finally:
                 idle.lock.release()
 
-    def _take_idle(self) -> Session | None:
+    def _take_idle(self) -> InterpreterSession | None:
         now = time.monotonic()
         for member in self._members:
             if member.stays_until <= now and member.lock.acquire(blocking=False):
@@ -270,7 +270,7 @@ class _Pool:
         with self._changed:
             self._changed.notify()
 
-    def leave(self, session: Session) -> None:
+    def leave(self, session: InterpreterSession) -> None:
         with self._changed:
             self._members.pop(session, None)
             self._changed.notify()

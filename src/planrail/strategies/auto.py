@@ -22,10 +22,10 @@ from planrail.strategies.auto_prompt import first_request
 from planrail.strategies.choose_once import choose_once
 from planrail.strategies.plan import brief_planner, follow
 from planrail.strategies.planning import (
-    Answer,
-    Decision,
+    DirectAnswer,
     Explore,
-    Program,
+    PlanningDecision,
+    ProgramReply,
     Split,
     announce,
     decide,
@@ -83,13 +83,13 @@ class _Loop:
     async def work(self) -> Any:
         while True:
             match await self._decide():
-                case Answer(text):
+                case DirectAnswer(text):
                     await self._choose("answer")
                     return text
                 case Explore(reason, Message(calls=[_, *_]) as said):
                     await self._choose("react", reason)
                     await self._call_tools(said)
-                case Program(reply) if not ends_inside_code(reply):
+                case ProgramReply(reply) if not ends_inside_code(reply):
                     await self._choose("program")
                     if (result := await self._run_program(reply.message)).answered:
                         return result.answer
@@ -100,7 +100,7 @@ class _Loop:
                 case unusable:
                     self._send_back(unusable)
 
-    async def _decide(self) -> Decision:
+    async def _decide(self) -> PlanningDecision:
         run = self._run
         request = replace(self._opening, messages=list(self._messages))
         reply = await run.request(request, planning=self._is_planners_turn, hide=self._is_hidden)
@@ -163,9 +163,9 @@ class _Loop:
         run.inputs.update(self._found)
         return await follow(run, self._task, run.executor(self._task), plan, brief_planner(run, self._task))
 
-    def _send_back(self, unusable: Program | Split | Explore) -> None:
+    def _send_back(self, unusable: ProgramReply | Split | Explore) -> None:
         match unusable:
-            case Program(reply):
+            case ProgramReply(reply):
                 said = reply.message
                 why = CUT_OFF
             case Split(said=said):

@@ -13,9 +13,9 @@ from planrail.runtime.run import Run
 from planrail.sandbox.blocks import marked_program
 from planrail.strategies.plan import brief_planner, follow
 from planrail.strategies.planning import (
-    Answer,
+    DirectAnswer,
     Explore,
-    Program,
+    ProgramReply,
     Split,
     announce,
     decide,
@@ -35,18 +35,18 @@ async def choose_once(run: Run, task: str, divide: Divide) -> Any:
     request = small.request([]) if small else ModelRequest(messages=run.prompt(task), tools=run.tools_for(task))
     is_plan = partial(is_for_the_strategy, run)
     decision = await decide(run, task, run.executor(task), request, partial(read_any, run))
-    if small and isinstance(decision, Answer):
+    if small and isinstance(decision, DirectAnswer):
         checked = await small.checked(run, [], ModelReply(Message("assistant", decision.text)))
-        decision = Program(checked) if marked_program(checked.message.content) else decision
+        decision = ProgramReply(checked) if marked_program(checked.message.content) else decision
     match decision:
-        case Answer(text):
+        case DirectAnswer(text):
             await announce(run, "answer")
             return text
         case Plan() as plan:
             await announce(run, "plan")
             run = run.child("plan")
             return await follow(run, task, run.executor(task), plan, brief_planner(run, task))
-        case Program(reply):
+        case ProgramReply(reply):
             await announce(run, "program")
             prompt = small or ProgramPrompt(run, task, marked=True)
             return await write_programs(run.child("program"), prompt, reply)

@@ -27,7 +27,7 @@ def output_message(output: str, task: str) -> Message:
 
 
 @dataclass(frozen=True)
-class Example:
+class WorkedExample:
     task: str
     programs: list[tuple[str, str]]
     """Each with its output."""
@@ -58,7 +58,7 @@ def notify(phone: str, text: str) -> str
 """
 
 _IN_THE_HARBOUR = [
-    Example(
+    WorkedExample(
         "3 hours on the Otter with a skipper, how much?",
         [
             (
@@ -70,7 +70,7 @@ _IN_THE_HARBOUR = [
         ],
         "3 hours on the Otter with a skipper cost 68.5.",
     ),
-    Example(
+    WorkedExample(
         "通知 Swift 的船主，码头要维修。",
         [
             (
@@ -84,7 +84,7 @@ _IN_THE_HARBOUR = [
         ],
         "已通知 Swift 的船主。",
     ),
-    Example(
+    WorkedExample(
         "move the north boats with under 5 seats over to east",
         [
             (
@@ -99,12 +99,12 @@ _IN_THE_HARBOUR = [
         ],
         "The Otter is now at the east berth.",
     ),
-    Example(
+    WorkedExample(
         "The Puffin belongs at north.",
         [('# Look up the Puffin first, for its id.\nboats = harbour_boats(name="Puffin")', "boats = []")],
         "I found no boat called Puffin, so I changed nothing.",
     ),
-    Example(
+    WorkedExample(
         "Heron 每小时多少钱？租 4 小时呢？",
         [
             (
@@ -117,7 +117,7 @@ _IN_THE_HARBOUR = [
 ]
 
 
-def worked_examples(setting: str = _HARBOUR, examples: Sequence[Example] = _IN_THE_HARBOUR) -> list[Message]:
+def worked_examples(setting: str = _HARBOUR, examples: Sequence[WorkedExample] = _IN_THE_HARBOUR) -> list[Message]:
     """Examples of programs, as earlier turns. `setting` gives the functions that they call."""
     messages = [Message("user", setting)]
     for example in examples:

@@ -17,8 +17,8 @@ from planrail.strategies.examples import READY, functions_message, plan_examples
 from planrail.strategies.plan_grammar import plan_grammar
 from planrail.strategies.planning import (
     PLAN_FORMAT,
-    Answer,
-    Decision,
+    DirectAnswer,
+    PlanningDecision,
     decide,
     is_for_the_strategy,
     nestable,
@@ -76,7 +76,7 @@ async def plan_and_follow(run: Run, task: str, executor: PlanExecutor, briefing:
     decision = await decide(run, task, executor, briefing.first_request(run, task))
     if isinstance(decision, Plan):
         return await follow(run, task, executor, decision, briefing)
-    if isinstance(decision, Answer):
+    if isinstance(decision, DirectAnswer):
         return decision.text
     await run.emit(StrategyChosen(strategy="react", reason=decision.reason))
     return await converse(run.child("react"), task, hide=partial(is_for_the_strategy, run))
@@ -106,10 +106,10 @@ async def follow(run: Run, task: str, executor: PlanExecutor, current: Plan, bri
         decision = await decide(run, task, executor, request, partial(_read_replan, run), reply)
         if isinstance(decision, Plan) and executor.is_new(decision):
             current = decision
-        elif executor.steered and isinstance(decision, Answer):
+        elif executor.steered and isinstance(decision, DirectAnswer):
             return decision.text
         elif executor.failed:
-            raise executor.failure(decision.text if isinstance(decision, Answer) else "")
+            raise executor.failure(decision.text if isinstance(decision, DirectAnswer) else "")
         else:
             return (await _write_answer(run, task, executor, may_replan=False)).message.content.strip()
 
@@ -128,8 +128,8 @@ def _brief_small_planner(tools: list[ToolSpec]) -> Briefing:
     return Briefing(SMALL_PLAN, examples, partial(plan_grammar, tools))
 
 
-def _read_replan(run: Run, text: str) -> Decision:
-    return Plan.parse(text) if is_for_the_strategy(run, text) else Answer(text)
+def _read_replan(run: Run, text: str) -> PlanningDecision:
+    return Plan.parse(text) if is_for_the_strategy(run, text) else DirectAnswer(text)
 
 
 async def _write_answer(run: Run, task: str, executor: PlanExecutor, *, may_replan: bool) -> ModelReply:

@@ -33,7 +33,7 @@ REPAIR = "That plan cannot be used yet:\n{problems}\nReply with the whole correc
 
 
 @dataclass(frozen=True)
-class Answer:
+class DirectAnswer:
     """The request needs no plan. When replanning: there is no way forward, and this says why."""
 
     text: str
@@ -62,14 +62,14 @@ class Split:
 
 
 @dataclass(frozen=True)
-class Program:
+class ProgramReply:
     """The reply holds code to run."""
 
     reply: ModelReply
     reason: str = ""
 
 
-Decision = Plan | Answer | Explore | Split | Program
+PlanningDecision = Plan | DirectAnswer | Explore | Split | ProgramReply
 
 
 def split_in(run: Run, text: str) -> Split | None:
@@ -86,22 +86,22 @@ def is_for_the_strategy(run: Run, text: str) -> bool:
     return bool(holds_plan(text, [spec.name for spec in run.tools]) or split_in(run, text) or marked_program(text))
 
 
-def read_reply(run: Run, reply: ModelReply) -> Decision | None:
+def read_reply(run: Run, reply: ModelReply) -> PlanningDecision | None:
     """What a model that may do anything has chosen. `None` is for a JSON plan, which `decide` must check."""
     said = reply.message
     text = said.content.strip()
     if said.calls:
         return _calling(reply)
     if marked_program(text):
-        return Program(reply)
+        return ProgramReply(reply)
     if split := split_in(run, text):
         return replace(split, said=said)
     if is_for_the_strategy(run, text):
         return None
-    return Answer(text) if text and not reply.unfinished else Explore(begun=said)
+    return DirectAnswer(text) if text and not reply.unfinished else Explore(begun=said)
 
 
-def read_any(run: Run, text: str) -> Decision:
+def read_any(run: Run, text: str) -> PlanningDecision:
     """For `decide`, where a plan is only one of the model's choices."""
     return read_reply(run, ModelReply(Message("assistant", text))) or Plan.parse(text)
 
@@ -126,9 +126,9 @@ async def decide(
     task: str,
     executor: PlanExecutor,
     request: ModelRequest,
-    read: Callable[[str], Decision] = Plan.parse,
+    read: Callable[[str], PlanningDecision] = Plan.parse,
     reply: ModelReply | None = None,
-) -> Decision:
+) -> PlanningDecision:
     """A plan that passed its checks, or what else `read` makes of the reply. With no usable plan, it is `Explore`.
 
     `reply` is a first reply that the model has already given.
@@ -161,7 +161,7 @@ async def decide(
 
 
 def _judge(
-    text: str, read: Callable[[str], Decision], executor: PlanExecutor, task: str, *, doubt: bool
+    text: str, read: Callable[[str], PlanningDecision], executor: PlanExecutor, task: str, *, doubt: bool
 ) -> dict[str, Any]:
     """Read and check a reply, in the form that the journal stores. `doubt` adds warnings about a valid plan."""
     try:
@@ -173,9 +173,9 @@ def _judge(
             if problems := executor.problems(decision):
                 return {"problems": problems}
             return {"plan": decision.to_dict(), "doubts": _doubts(decision, executor, task) if doubt else []}
-        case Answer():
+        case DirectAnswer():
             return {}
-        case Program():
+        case ProgramReply():
             return {"program": True}
         case Explore(reason):
             return {"explore": reason}
@@ -183,16 +183,16 @@ def _judge(
             return {"split": reason, "subtasks": subtasks}
 
 
-def _without_plan(verdict: dict[str, Any], reply: ModelReply) -> Decision:
+def _without_plan(verdict: dict[str, Any], reply: ModelReply) -> PlanningDecision:
     if "split" in verdict:
         return Split(verdict["split"], verdict["subtasks"], reply.message)
     if "program" in verdict:
-        return Program(reply)
+        return ProgramReply(reply)
     if "explore" in verdict:
         return Explore(verdict["explore"])
     if reply.unfinished:
         return Explore(begun=reply.message)
-    return Answer(verdict.get("answer", reply.message.content.strip()))
+    return DirectAnswer(verdict.get("answer", reply.message.content.strip()))
 
 
 def _doubts(plan: Plan, executor: PlanExecutor, task: str) -> list[str]:

@@ -25,11 +25,11 @@ class _Agent(Protocol):
     async def _take_over(self, run: Run, task: str) -> None: ...
 
 
-Branch = Strategy | _Agent
+Destination = Strategy | _Agent
 
 
 def route(
-    branches: Mapping[str, Branch | tuple[str, Branch]] | Iterable[_Agent], *, fallback: Branch = auto
+    branches: Mapping[str, Destination | tuple[str, Destination]] | Iterable[_Agent], *, fallback: Destination = auto
 ) -> Strategy:
     """A strategy that hands the task to the branch that fits it, or else to `fallback`.
 
@@ -73,7 +73,7 @@ def _named(branches: Any) -> list[tuple[str, Any]]:
     return [(each.name, each) for each in agents]
 
 
-def _described(entry: Branch | tuple[str, Branch]) -> tuple[str, Branch]:
+def _described(entry: Destination | tuple[str, Destination]) -> tuple[str, Destination]:
     branch = entry[1] if isinstance(entry, tuple) else entry
     if not (callable(branch) or isinstance(branch, _Agent)):
         raise UsageError(_USAGE)
@@ -84,7 +84,7 @@ def _described(entry: Branch | tuple[str, Branch]) -> tuple[str, Branch]:
     return (inspect.getdoc(branch) or "").split("\n\n")[0], branch
 
 
-def _agents_in(branch: Branch) -> list[_Agent]:
+def _agents_in(branch: Destination) -> list[_Agent]:
     return [branch] if isinstance(branch, _Agent) else getattr(branch, "agents", [])
 
 

@@ -27,7 +27,7 @@ from planrail.sandbox.grammar import program_rules
 from planrail.sandbox.stubs import describe_functions, functions_of
 from planrail.strategies.examples import FENCE, READY, functions_message, output_message, worked_examples
 
-Turn = tuple[Message, ProgramResult]
+_RanProgram = tuple[Message, ProgramResult]
 
 ROLE = """\
 You carry out the user's request by writing short Python programs that call the given functions. You will see each \
@@ -75,10 +75,10 @@ class SmallModelPrompt:
         opening += [READY, *history, _with_dates_first(run, task, request)]
         return cls(variables, task, functions, examples, opening)
 
-    async def reply(self, run: Run, turns: list[Turn]) -> ModelReply:
+    async def reply(self, run: Run, turns: list[_RanProgram]) -> ModelReply:
         return await self.checked(run, turns, await run.request(self.request(turns), planning=True, hide=_is_code))
 
-    async def checked(self, run: Run, turns: list[Turn], reply: ModelReply) -> ModelReply:
+    async def checked(self, run: Run, turns: list[_RanProgram], reply: ModelReply) -> ModelReply:
         """A short answer with a figure that no program gave is held back, and the model must work it out in code."""
         request, text = self.request(turns), reply.message.content
         if not _is_code(text) and find_calls(text, self._functions):  # It fell back on the calls it was trained in.
@@ -115,7 +115,7 @@ class SmallModelPrompt:
         )
         return again if _is_code(again.message.content) else reply
 
-    def request(self, turns: list[Turn]) -> ModelRequest:
+    def request(self, turns: list[_RanProgram]) -> ModelRequest:
         results = [result for _, result in turns]
         mistakes = sum(result.error not in (None, "refused") for result in results)
         # A small model that goes round a dead service, or goes on after many mistakes, answers another question.

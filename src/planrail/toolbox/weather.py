@@ -55,7 +55,7 @@ _WMO_CODES = {
     99: ("thunderstorm with heavy hail", "雷阵雨伴大冰雹"),
 }
 
-Place = dict[str, Any]
+_FoundPlace = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -115,7 +115,7 @@ class Weather:
         except (LookupError, TypeError, ValueError, AttributeError) as error:
             raise unexpected_reply("The weather service") from error
 
-    async def _locate(self, place: str, chinese: bool) -> Place:
+    async def _locate(self, place: str, chinese: bool) -> _FoundPlace:
         name, regions = _split_place(place)
         matches = await self._search(name, "zh" if chinese else "en")
         if chinese:
@@ -134,7 +134,7 @@ class Weather:
             )
         return matches[0]
 
-    async def _search(self, name: str, language: str) -> list[Place]:
+    async def _search(self, name: str, language: str) -> list[_FoundPlace]:
         if not name:
             return []
         # A name is matched only in the language asked for, and `results` is absent when nothing matches.
@@ -151,14 +151,14 @@ def _split_place(place: str) -> tuple[str, list[str]]:
     return name, [region for region in regions if region]
 
 
-def _lies_in(place: Place, region: str) -> bool:
+def _lies_in(place: _FoundPlace, region: str) -> bool:
     def plain(name: str) -> str:
         return re.sub("(省|市|(壮族|回族|维吾尔)?自治区)$", "", name.casefold())
 
     return any(plain(place.get(key) or "") == plain(region) for key in ("admin1", "admin2", "country", "country_code"))
 
 
-def _report(place: Place, reply: dict[str, Any], chinese: bool) -> Report:
+def _report(place: _FoundPlace, reply: dict[str, Any], chinese: bool) -> Report:
     def conditions(code: int | None) -> str:
         return _WMO_CODES.get(-1 if code is None else code, ("unknown", "未知"))[chinese]
 

@@ -13,7 +13,7 @@ from planrail.tools import calling, langchain, signatures
 from planrail.tools.arguments import check_against_schema, coerce_arguments
 from planrail.tools.rules import require_rule
 
-Approval = bool | Callable[[dict[str, Any]], Any] | Callable[[dict[str, Any], Any], Any] | None
+ApprovalRule = bool | Callable[[dict[str, Any]], Any] | Callable[[dict[str, Any], Any], Any] | None
 
 ESSENTIAL = "memory and skills"
 """The group of the tools for those, which are offered however many others there are."""
@@ -30,7 +30,7 @@ class ToolOptions(TypedDict, total=False):
     polled: bool
     untrusted: bool
     timeout: float
-    approve: Approval
+    approve: ApprovalRule
     undo: Callable[..., Any] | None
     free: Sequence[str]
     strict: Sequence[str]
@@ -63,7 +63,7 @@ class Tool:
     polled: bool = False
     untrusted: bool = False
     timeout: float = 60
-    approve: Approval = None
+    approve: ApprovalRule = None
     undo: Callable[..., Any] | None = field(default=None, repr=False)
     """Reverses one call, which it is given as a `CallView`."""
     free: tuple[str, ...] = ()

@@ -92,11 +92,11 @@ class _NewRun(StrictBody):
     documents: list[_PdfUrl | _NamedPdf] = Field(default_factory=list)
 
 
-class _Answers(StrictBody):
+class _AnswersBody(StrictBody):
     answers: dict[str, Any]
 
 
-class _Steer(StrictBody):
+class _SteerBody(StrictBody):
     text: str
 
 
@@ -105,7 +105,7 @@ class _Fork(StrictBody):
     result: Any = None
 
 
-class Api:
+class RunsApi:
     def __init__(self, runner: PageRunner) -> None:
         self._runner = runner
         self._agent = runner.agent
@@ -209,13 +209,13 @@ class Api:
         return json_response({"id": await self._runner.start(**options)}, 201)
 
     async def _answer(self, request: Request) -> Response:
-        body = await read_body(request, _Answers)
+        body = await read_body(request, _AnswersBody)
         if not body.answers or None in body.answers.values():
             raise UsageError('There is no answer to store. Send {"answers": {"QUESTION_ID": ANSWER}}.')
         return json_response({"resumed": await self._runner.answer(run_id_of(request), body.answers)})
 
     async def _steer(self, request: Request) -> Response:
-        body = await read_body(request, _Steer)
+        body = await read_body(request, _SteerBody)
         await self._runner.steer(run_id_of(request), body.text, user_of(request))
         return json_response({"status": (await self._journal.summary(run_id_of(request))).status})
 

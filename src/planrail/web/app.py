@@ -14,7 +14,7 @@ from planrail.errors import UsageError
 from planrail.serving.asgi import App, Guard, Receive, Scope, Send
 from planrail.serving.callers import Identified, Identify
 from planrail.serving.responses import ERROR_HANDLERS
-from planrail.web.api import Api
+from planrail.web.api import RunsApi
 from planrail.web.memory_api import memory_routes
 from planrail.web.page_api import PageApi
 from planrail.web.protocol import own_runs_only
@@ -61,7 +61,7 @@ def unguarded_app(agent: Agent, launch: Mapping[str, Any] | None = None, *, user
     files["/"] = _STATIC / "index.html"
     routes = [
         Mount("/api/page", routes=own_runs_only(agent.journal, PageApi(runner).routes())),
-        Mount("/api", routes=[*own_runs_only(agent.journal, Api(runner).routes()), *memory_routes(agent.journal)]),
+        Mount("/api", routes=[*own_runs_only(agent.journal, RunsApi(runner).routes()), *memory_routes(agent.journal)]),
         *(_file_route(url, path) for url, path in files.items() if path.suffix in _MEDIA_TYPES),
     ]
     app = Starlette(routes=routes, lifespan=runner.lifespan, exception_handlers=ERROR_HANDLERS)

@@ -21,7 +21,7 @@ from planrail.results import OVER
 from planrail.serving.live import LiveRun
 from planrail.web.markdown import markdown_tree
 
-Row = dict[str, Any]
+BoardRow = dict[str, Any]
 
 PREVIEW_CHARS = 2000
 """The page fetches the rest of a longer result when it is asked to."""
@@ -36,13 +36,13 @@ class Board:
         self.view = RunView()
         self._driver_of = driver_of
         self._events: list[ev.Event] = []
-        self._calls: dict[str, Row] = {}
+        self._calls: dict[str, BoardRow] = {}
         self._question_keys: dict[str, str] = {}
-        self._versions: dict[int, Row] = {}
+        self._versions: dict[int, BoardRow] = {}
         self._failed_model_calls = 0
-        self._answer: tuple[ev.RunEnded, Row | None] | None = None
-        self._changes: tuple[int, list[Row]] | None = None
-        self._sent: dict[str, Row] = {}
+        self._answer: tuple[ev.RunEnded, BoardRow | None] | None = None
+        self._changes: tuple[int, list[BoardRow]] | None = None
+        self._sent: dict[str, BoardRow] = {}
 
     def apply(self, event: ev.Event) -> None:
         self.view.apply(event)
@@ -92,7 +92,7 @@ class Board:
         self._sent = tables
         return changes
 
-    def parts(self, status: RunState, live: LiveRun) -> Row:
+    def parts(self, status: RunState, live: LiveRun) -> BoardRow:
         """The rows that a turn shows in a conversation, without its graph or timeline."""
         questions = [asked.question for asked in open_questions(self._events, self.view, status)]
         return {
@@ -105,7 +105,7 @@ class Board:
             "todos": self.view.todos,
         }
 
-    def _changes_row(self) -> list[Row] | None:
+    def _changes_row(self) -> list[BoardRow] | None:
         """What the run changed, by tool, once it is over."""
         view = self.view
         if view.status not in OVER:
@@ -114,27 +114,27 @@ class Board:
             self._changes = view.last_seq, counted(view.changes)
         return self._changes[1]
 
-    def _put(self, row: Row) -> None:
+    def _put(self, row: BoardRow) -> None:
         old = self._calls.get(row["key"], {})
         if old.get("finished"):  # A resume is making the call again.
             earlier = f"{old['key']}@{self.view.last_seq}"
             self._calls[earlier] = self._calls.pop(old["key"]) | {"key": earlier, "finished": False, "clipped": False}
         self._calls[row["key"]] = row
 
-    def _take_answer(self, question: Row, event: ev.QuestionAnswered) -> None:
+    def _take_answer(self, question: BoardRow, event: ev.QuestionAnswered) -> None:
         state = "skipped" if event.withdrawn else "rejected" if event.answer is False else "done"
         self._put(question | {"state": state, "answer": event.answer, "reason": event.reason})
         owner = self._calls.get(_keys.parent(question["key"]), {})
         if owner.get("kind") == "program" and state == "rejected":
             self._put(owner | {"state": state, "to": self.view.clock})
 
-    def _tables(self, status: RunState, live: LiveRun) -> dict[str, Row]:
+    def _tables(self, status: RunState, live: LiveRun) -> dict[str, BoardRow]:
         view = self.view
         asking = [asked.key for asked in open_questions(self._events, view, status)]
         versions = {plan.id: [self._versions[each.seq] for each in plan.versions] for plan in view.plans.values()}
         running = [call.key for call in view.calls.values() if call.state == "running" and status == "running"]
 
-        def progress(item: Progress, *, current: bool = True, expects: bool = False) -> Row:
+        def progress(item: Progress, *, current: bool = True, expects: bool = False) -> BoardRow:
             """The row of a step or subtask.
 
             `expects` is false if a later version dropped the `expect` that it failed.
@@ -166,7 +166,7 @@ class Board:
             "calls": self._call_rows(status, live, asking),
         }
 
-    def _call_rows(self, status: RunState, live: LiveRun, asking: list[str]) -> Row:
+    def _call_rows(self, status: RunState, live: LiveRun, asking: list[str]) -> BoardRow:
         view, rows = self.view, dict(self._calls)
         for key, row in self._calls.items():
             if row["state"] == "running" and (row["kind"] == "program" or row["nested"]):
@@ -182,7 +182,7 @@ class Board:
             )
         return rows
 
-    def _answer_row(self) -> Row | None:
+    def _answer_row(self) -> BoardRow | None:
         ended = self.view.ended
         if ended is None or ended.output in (None, ""):
             return None
@@ -197,7 +197,7 @@ class Board:
         last = next(reversed(self._calls.values()), {})
         return (last.get("name"), last.get("state")) == ("plan", "rejected")
 
-    def _run_row(self, status: RunState, live: LiveRun) -> Row:
+    def _run_row(self, status: RunState, live: LiveRun) -> BoardRow:
         view, started = self.view, self.view.started
         in_vain = [type(event) for event in self._events[-2:]] == [ev.RunResumed, ev.RunEnded]
         strategy = started.strategy.partition("@")[0]
@@ -228,7 +228,7 @@ class Board:
         }
 
 
-def _row(key: str, kind: str, name: str, state: str, now: float, seconds: float = 0.0) -> Row:
+def _row(key: str, kind: str, name: str, state: str, now: float, seconds: float = 0.0) -> BoardRow:
     return {"key": key, "kind": kind, "name": name, "state": state, "from": max(now - seconds, 0.0), "to": now}
 
 
@@ -239,8 +239,8 @@ def _unfinished(scope: str, status: RunState, asking: list[str]) -> str:
     return "running" if status == "running" else "waiting" if status in ("waiting", "queued") else "stopped"
 
 
-def _progress_row(item: Progress) -> Row:
-    row: Row = {"scope": item.scope, "detail": item.detail}
+def _progress_row(item: Progress) -> BoardRow:
+    row: BoardRow = {"scope": item.scope, "detail": item.detail}
     if item.started is not None:
         row |= {"from": item.offset, "to": item.ended and item.offset + item.usage.seconds}
     return row | {"tokens": item.usage.input_tokens + item.usage.output_tokens}
@@ -250,11 +250,11 @@ def _short(value: Any) -> Any:
     return map_strings(value, lambda text: clip(text, PREVIEW_CHARS))
 
 
-def _tool_row(call: CallView, event: ev.ToolStarted | ev.ToolFinished, before: Row, now: float) -> Row:
+def _tool_row(call: CallView, event: ev.ToolStarted | ev.ToolFinished, before: BoardRow, now: float) -> BoardRow:
     before = {} if before.get("finished") else before
     state = "stopped" if call.error and not call.ran else "reused" if call.reused else call.state
-    whole: Row = {"args": call.args, "sources": [to_data(source) for source in call.sources]}
-    row: Row = _row(call.key, "tool", call.tool, state, now, call.seconds) | {"effect": call.effect}
+    whole: BoardRow = {"args": call.args, "sources": [to_data(source) for source in call.sources]}
+    row: BoardRow = _row(call.key, "tool", call.tool, state, now, call.seconds) | {"effect": call.effect}
     row["from"] = min(row["from"], before["from"]) if before.get("nested") else row["from"]
     if isinstance(event, ev.ToolStarted):
         row |= {"to": None, "nested": event.nested, "starts": before.get("starts", 0) + 1}
@@ -263,11 +263,11 @@ def _tool_row(call: CallView, event: ev.ToolStarted | ev.ToolFinished, before: R
         row |= {"finished": True, "is_text": isinstance(call.value, str)}
         whole |= {"proposed": call.proposed, "message": call.message, "retries": event.retries}
         whole |= {} if call.error else {"text": as_text(call.value)}
-    short: Row = _short(whole | {"sources": whole["sources"][:MAX_SOURCES]})
+    short: BoardRow = _short(whole | {"sources": whole["sources"][:MAX_SOURCES]})
     return row | short | {"clipped": short != whole or bool(isinstance(event, ev.ToolFinished) and event.images)}
 
 
-def _model_row(event: ev.ModelReplied | ev.ModelFailed, now: float) -> Row:
+def _model_row(event: ev.ModelReplied | ev.ModelFailed, now: float) -> BoardRow:
     """A model call in brief. The page fetches the whole call when it is opened."""
     row = _row(event.key, "model", event.purpose, "done", now, event.seconds)
     row |= {"finished": True, "seq": event.seq, "retries": [clip(each.error, PREVIEW_CHARS) for each in event.retries]}
@@ -280,7 +280,7 @@ def _model_row(event: ev.ModelReplied | ev.ModelFailed, now: float) -> Row:
     return row | {"text": clip(text, PREVIEW_CHARS), "tokens": (reply.input_tokens or 0) + (reply.output_tokens or 0)}
 
 
-def _version_row(event: ev.PlanProposed) -> Row:
+def _version_row(event: ev.PlanProposed) -> BoardRow:
     steps = []
     for written in event.plan.get("steps", ()):
         step = from_data(Step, written)
@@ -290,7 +290,7 @@ def _version_row(event: ev.PlanProposed) -> Row:
     return row | {"expecting": [step["id"] for step in steps if step.get("expect")]}
 
 
-def _draft_row(live: LiveRun) -> Row:
+def _draft_row(live: LiveRun) -> BoardRow:
     drafts = list(live.drafts.values())
     draft = next((draft for draft in drafts if draft.text), drafts[0] if drafts else live.last_reply)
     if draft is None:

@@ -9,7 +9,7 @@ from markdown_it.token import Token
 
 from planrail.results import Source
 
-Node = str | dict[str, Any]
+MarkdownNode = str | dict[str, Any]
 
 MAX_MARKDOWN_CHARS = 100_000
 """A longer answer is shown as plain text."""
@@ -29,7 +29,7 @@ _STRAY_IN_URL = re.compile(r"%EE%80%80\d+%EE%80%81|%EE%80%8[23]")
 _LIST_NUMBER = re.compile(r"^[ \t>]*(\d+)[.)]\s", re.MULTILINE)
 
 
-def markdown_tree(text: str, sources: Sequence[Source] = (), *, verbatim: bool = False) -> list[Node]:
+def markdown_tree(text: str, sources: Sequence[Source] = (), *, verbatim: bool = False) -> list[MarkdownNode]:
     """Strings and `{"tag", "children", ...}` objects. Each traced figure is a `figure` with its `source`'s index."""
     marked = _mark_figures(_MARKERS.sub("\ufffd", text), sources)
     if verbatim or len(text) > MAX_MARKDOWN_CHARS:
@@ -52,7 +52,7 @@ def _mark_figures(text: str, sources: Sequence[Source]) -> str:
     return "".join([*pieces, text[done:]])
 
 
-def _with_figures(text: str) -> Iterator[Node]:
+def _with_figures(text: str) -> Iterator[MarkdownNode]:
     done = 0
     for match in _FIGURE.finditer(text):
         yield _STRAY.sub("", text[done : match.start()])
@@ -61,8 +61,8 @@ def _with_figures(text: str) -> Iterator[Node]:
     yield _STRAY.sub("", text[done:])
 
 
-def _nest(tokens: Sequence[Token]) -> list[Node]:
-    open_lists: list[list[Node]] = [[]]
+def _nest(tokens: Sequence[Token]) -> list[MarkdownNode]:
+    open_lists: list[list[MarkdownNode]] = [[]]
     for token in tokens:
         if token.hidden:
             continue
@@ -88,7 +88,7 @@ def _element(token: Token) -> dict[str, Any]:
     return node
 
 
-def _leaves(token: Token) -> list[Node]:
+def _leaves(token: Token) -> list[MarkdownNode]:
     match token.type:
         case "inline":
             return _nest(token.children or [])

@@ -201,7 +201,7 @@ def _watch(
 ) -> None:
     import asyncio
 
-    from planrail.cli.display.progress import Progress
+    from planrail.cli.display.progress import LiveDisplay
     from planrail.cli.display.reports import report, resume_command
     from planrail.cli.loading import find_run
     from planrail.fleet.fleet import follow
@@ -209,12 +209,12 @@ def _watch(
     from planrail.results import Result
     from planrail.runtime.session import stored_result
 
-    async def draw_run() -> tuple[Progress, Result]:
+    async def draw_run() -> tuple[LiveDisplay, Result]:
         summary = await journal.summary(await find_run(journal, run, user))
         if summary.status in ("queued", "interrupted") and not quiet:
             note(f"Run {summary.id} is {summary.status}: waiting for a worker or `planrail resume` to take it.")
         events = []
-        with Progress(quiet=quiet) as progress:
+        with LiveDisplay(quiet=quiet) as progress:
             async for event in follow(journal, summary.id, summary.user):
                 events.append(event)
                 progress.on_event(event)

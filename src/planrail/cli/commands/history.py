@@ -12,12 +12,12 @@ from planrail.errors import UsageError
 if TYPE_CHECKING:
     from planrail.events import Event
 
-State = Literal["completed", "partial", "waiting", "failed", "cancelled", "queued", "running", "interrupted"]
+_StatusChoice = Literal["completed", "partial", "waiting", "failed", "cancelled", "queued", "running", "interrupted"]
 
 
 def runs(
     limit: Annotated[int, Option("--limit", "-n", min=1, max=10**9, metavar="N", help="How many to list.")] = 20,
-    status: Annotated[State | None, Option(help="Only runs with this status.")] = None,
+    status: Annotated[_StatusChoice | None, Option(help="Only runs with this status.")] = None,
     session: Annotated[str | None, Option(metavar="NAME", help="Only the runs of this session.")] = None,
     search: Annotated[str, Option(metavar="WORDS", help="Only runs that hold all these words.")] = "",
     as_json: JsonOption = False,

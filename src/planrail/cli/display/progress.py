@@ -42,7 +42,7 @@ if TYPE_CHECKING:
 _STREAMED_TAIL = 4000
 
 
-class Progress:
+class LiveDisplay:
     """`with Progress() as progress:`, and pass `progress.on_event` to the run."""
 
     def __init__(

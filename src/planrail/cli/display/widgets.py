@@ -20,7 +20,7 @@ from planrail.journal.view import CallView, PlanView, RunView
 from planrail.plans import fill_in
 from planrail.questions.details import Line, attention, by_tool, made_at, record_lines, table, undo_warning
 from planrail.questions.kinds import ShownCall
-from planrail.questions.rendering import AskingPart, CallsPart, Part, PlanPart, ProgramPart, RepeatPart, layout
+from planrail.questions.rendering import AskingPart, CallsPart, PlanPart, ProgramPart, QuestionPart, RepeatPart, layout
 from planrail.results import Change, Question, Source, Usage
 
 RUNNING = "▸"
@@ -274,7 +274,7 @@ def question_parts(question: Question, say: Phrases, listings: Listings) -> list
     return [drawn for part in layout(question) for drawn in _drawn(part, say, listings)]
 
 
-def _drawn(part: Part, say: Phrases, listings: Listings) -> Iterator[RenderableType]:
+def _drawn(part: QuestionPart, say: Phrases, listings: Listings) -> Iterator[RenderableType]:
     match part:
         case PlanPart():
             yield proposed_plan(part.plan, part.diff, say)

@@ -21,7 +21,7 @@ from planrail.runtime.programs.unmade import Unmade
 from planrail.runtime.scope import Scope
 from planrail.runtime.writes.approval import Withdrawn, approve
 from planrail.runtime.writes.proposal import Consent
-from planrail.sandbox.interpreter import Call, Interpreter
+from planrail.sandbox.interpreter import Interpreter, PendingCall
 
 _SEEN_TO_THE_END = {"reads_after_write", "repeats", "delegates"}
 _WITHDRAWN = "The user sent a new message before they approved these writes, so none of them ran."
@@ -93,7 +93,7 @@ class Batch:
     def cut_off(self) -> None:
         self._unmade.cut_off(write for alike in self._due.values() for write in alike)
 
-    async def review(self, call: Call, sentences: Sequence[str], *, has_started: bool) -> None:
+    async def review(self, call: PendingCall, sentences: Sequence[str], *, has_started: bool) -> None:
         """Rehearse the rest of the program from this write, and ask once for all that it would write."""
         found = await self._rehearse(call)
         listed = [ShownCall.from_data(each) for each in found.calls]
@@ -153,7 +153,7 @@ class Batch:
         lines += [say(f"gap_{gap}", line=line) for gap, line in subject.gaps.items()]
         return "\n".join(lines)
 
-    async def _rehearse(self, call: Call) -> Rehearsed:
+    async def _rehearse(self, call: PendingCall) -> Rehearsed:
         scope = self._scope.child("rehearsal")
         line = call.site.line
         reach = self._reach(line)

@@ -20,7 +20,7 @@ from planrail.runtime.tool_calls import call_tool
 from planrail.runtime.writes.proposal import NO_CONSENT, Caller, Consent, Guesses
 from planrail.runtime.writes.rules import asks_first
 from planrail.sandbox.compiler import ProgramError
-from planrail.sandbox.interpreter import Call, plain
+from planrail.sandbox.interpreter import PendingCall, plain
 from planrail.sandbox.queries import ModelQuery
 from planrail.sandbox.stubs import bind, functions_of, stub
 from planrail.tools import Tool
@@ -74,7 +74,7 @@ def line_scope(program: Scope, line: int) -> Scope:
     return program.child(f"line:{line}")
 
 
-def only_argument(call: Call) -> Any:
+def only_argument(call: PendingCall) -> Any:
     values = [*call.args, *call.kwargs.values()]
     if len(values) != 1:
         raise ProgramError(f"{call.site.function} takes one argument.")
@@ -113,11 +113,11 @@ class Calls:
         self.told: set[str] = set()
         """The guesses that were sent back to the model. One that it makes again goes to the user."""
 
-    def bind(self, call: Call) -> Bound:
+    def bind(self, call: PendingCall) -> Bound:
         tool = self.functions[call.site.function]
         return Bound(tool, plain(bind(tool.spec, call.args, call.kwargs)), call.site.line)
 
-    def bind_in(self, program: Scope, call: Call) -> Bound:
+    def bind_in(self, program: Scope, call: PendingCall) -> Bound:
         try:
             return self.bind(call)
         except ProgramError:
@@ -130,7 +130,7 @@ class Calls:
             scope.state.knowledge.calls.forget_results()
         return await pausing(scope, partial(call_tool, scope, ToolCall(call.tool.name, call.args), caller, consent))
 
-    async def enter_routine(self, scope: Scope, call: Call) -> tuple[RoutineCalled, dict[str, Any]]:
+    async def enter_routine(self, scope: Scope, call: PendingCall) -> tuple[RoutineCalled, dict[str, Any]]:
         """The call's event, and the arguments that the routine's body is then run with."""
         self.computed.note(call)
         await self.computed.store(scope)

@@ -12,7 +12,7 @@ from planrail.runtime.programs.routines import Routines
 from planrail.runtime.scope import Scope
 from planrail.sandbox.compiler import ASK_MODEL
 from planrail.sandbox.dataflow import Dataflow, Origins
-from planrail.sandbox.interpreter import Call, plain
+from planrail.sandbox.interpreter import PendingCall, plain
 from planrail.tools import Tool
 from planrail.tools.expressions import is_numeric
 
@@ -42,7 +42,7 @@ class Computed:
         self._flow.add(tree)
         self._origins.clear()
 
-    def note(self, call: Call, tool: Tool | None = None) -> list[float]:
+    def note(self, call: PendingCall, tool: Tool | None = None) -> list[float]:
         """Keep what this call's arguments have computed. Gives the numbers of its calculations that nobody gave."""
         if self._routines.vouches_for(call.site):
             own = self._routines.own_values(tool, call) if tool else []

@@ -28,9 +28,9 @@ from planrail.sandbox.compiler import ASK_MODEL, SHOW, SLEEP, ProgramError
 from planrail.sandbox.interpreter import (
     MAX_SLEEP,
     VARIABLES_LOST,
-    Call,
     Halt,
     Interpreter,
+    PendingCall,
     Raised,
     SandboxCrashed,
     plain,
@@ -139,7 +139,7 @@ class Program:
 
     # Its calls
 
-    async def _handle(self, call: Call) -> Any:
+    async def _handle(self, call: PendingCall) -> Any:
         try:
             return await self._serve(call)
         except SentBack as sent:
@@ -149,7 +149,7 @@ class Program:
     def _fail(self, sent: SentBack) -> None:
         self._error = ProgramError(str(sent), sent.line, code=sent.code)
 
-    async def _serve(self, call: Call) -> Any:
+    async def _serve(self, call: PendingCall) -> Any:
         function = call.site.function
         if function in self._calls.routines:
             return await self._enter_routine(call)
@@ -166,26 +166,26 @@ class Program:
         }
         return await handlers[function](call)
 
-    async def _print(self, call: Call) -> Any:
+    async def _print(self, call: PendingCall) -> Any:
         await self._note(call, reported=False)
         layout = {"sep": " ", "end": "\n"} | {name: text for name, text in call.kwargs.items() if isinstance(text, str)}
         self._output.print(layout["sep"].join(as_text(plain(each)) for each in call.args) + layout["end"])
 
-    async def _show(self, call: Call) -> Any:
+    async def _show(self, call: PendingCall) -> Any:
         if call.args != (None,):
             await self._print(call)
 
-    async def _give_answer(self, call: Call) -> Any:
+    async def _give_answer(self, call: PendingCall) -> Any:
         answer = only_argument(call)
         await self._note(call, reported=True)
         is_text = self._scope.depth == 0 and self._scope.setup.output_schema is None
         self._answer.append(as_text(answer) if is_text else answer)
         raise Halt
 
-    async def _find_tools(self, call: Call) -> Any:
+    async def _find_tools(self, call: PendingCall) -> Any:
         self._output.print(self._calls.find(as_text(only_argument(call))))
 
-    async def _ask(self, call: Call) -> Any:
+    async def _ask(self, call: PendingCall) -> Any:
         scope = line_scope(self._scope, call.site.line)
         text = as_text(only_argument(call))
         self._reads.forget()
@@ -194,13 +194,13 @@ class Program:
         self._stop_unless(bool(scope.state.questions_under(scope.path)))
         return await self._calls.ask(scope, text)
 
-    async def _ask_model(self, call: Call) -> Any:
+    async def _ask_model(self, call: PendingCall) -> Any:
         scope = line_scope(self._scope, call.site.line)
         query = ModelQuery.from_call(call)
         self._stop_unless(is_answered_in(scope))
         return await self._calls.ask_model(scope, query)
 
-    async def _sleep(self, call: Call) -> Any:
+    async def _sleep(self, call: PendingCall) -> Any:
         """Sleep, once in the life of the run. A program that sleeps may be polling, so cached reads are dropped."""
         seconds = call.args[0]
         self._slept += seconds
@@ -211,7 +211,7 @@ class Program:
         self._reads.forget()
         self._scope.state.knowledge.calls.forget_results()
 
-    async def _enter_routine(self, call: Call) -> dict[str, Any]:
+    async def _enter_routine(self, call: PendingCall) -> dict[str, Any]:
         scope = line_scope(self._scope, call.site.line)
         called, values = await self._calls.enter_routine(scope, call)
         await scope.emit(called)
@@ -219,7 +219,7 @@ class Program:
             self._sentence = called.sentence
         return values
 
-    async def _call_tool(self, call: Call) -> Any:
+    async def _call_tool(self, call: PendingCall) -> Any:
         bound = self._calls.bind_in(self._scope, call)
         if finished := self._reads.take(bound):
             await self._note(call, bound.tool, reported=False)
@@ -240,13 +240,13 @@ class Program:
         self._output.note_call(call.site.function, finished)
         return value
 
-    async def _give_again(self, scope: Scope, call: Call, bound: Bound, old: ToolFinished) -> Any:
+    async def _give_again(self, scope: Scope, call: PendingCall, bound: Bound, old: ToolFinished) -> Any:
         await self._note(call, bound.tool, reported=False)
         await self._doubt_repeat(scope.path, bound)
         self._output.note_call(call.site.function, replace(old, reused=old.key, message=_NOT_MADE_AGAIN))
         return old.value
 
-    async def _make(self, scope: Scope, call: Call, bound: Bound) -> ToolFinished:
+    async def _make(self, scope: Scope, call: PendingCall, bound: Bound) -> ToolFinished:
         asks = await bound.asks_approval(scope)
         is_finished = bound.is_finished_in(scope)
         if asks and not self._batch.has_rehearsed(bound):
@@ -293,7 +293,7 @@ class Program:
             text = state.say("repeat_not_run", call=describe_call(write.tool.name, write.valid_args))
             await state.report(key, Finding("repeat_not_run", text, write.tool.name))
 
-    async def _note(self, call: Call, tool: Tool | None = None, *, reported: bool) -> None:
+    async def _note(self, call: PendingCall, tool: Tool | None = None, *, reported: bool) -> None:
         """Keep what the call's arguments have computed, and act on the numbers in that which nobody gave."""
         scope = self._scope
         guesses = self._calls.computed.note(call, tool)
@@ -315,7 +315,7 @@ class Program:
                 self._output.replace_printed("")
                 return
 
-    async def _show_variable(self, name: str, call: Call) -> None:
+    async def _show_variable(self, name: str, call: PendingCall) -> None:
         try:
             await self._note(call, reported=False)
         except SentBack as sent:

@@ -12,7 +12,7 @@ from planrail.runtime.programs.calls import Bound, Calls, line_scope
 from planrail.runtime.scope import Scope
 from planrail.runtime.writes.proposal import Caller, Consent
 from planrail.sandbox.compiler import ProgramError
-from planrail.sandbox.interpreter import Call, Interpreter
+from planrail.sandbox.interpreter import Interpreter, PendingCall
 from planrail.tools import Tool
 
 _COST_OF_WASTE = 4
@@ -51,7 +51,9 @@ class Reads:
         self._wasted += sum(map(len, self._ready.values()))
         self._ready.clear()
 
-    async def start_with(self, scope: Scope, call: Call, read: Bound, caller_of: Callable[[Bound], Caller]) -> None:
+    async def start_with(
+        self, scope: Scope, call: PendingCall, read: Bound, caller_of: Callable[[Bound], Caller]
+    ) -> None:
         """Make this read together with those that certainly come next, if there are any. `take` then has them all."""
         is_planned = scope.state.stored(ValueRecorded, _keys.child(scope.path, "record:reads", 0))
         if not is_planned and (read.is_finished_in(scope) or scope.state.offline):
@@ -85,7 +87,7 @@ class Reads:
             self._ready.setdefault(read.name, deque()).append(finished)
             caller = Caller(caller.author, caller.guesses, "meant")
 
-    async def _next_reads(self, scope: Scope, call: Call) -> list[dict[str, Any]]:
+    async def _next_reads(self, scope: Scope, call: PendingCall) -> list[dict[str, Any]]:
         # A failure wastes the rest of a group, so a group is at most as large as what has gone well before it,
         # and leaves half of the limit for the program that mends the failure.
         earned = max(MAX_READS_AT_ONCE - self._wasted, self._served - _COST_OF_WASTE * self._wasted)
@@ -99,7 +101,7 @@ class Reads:
         await self._calls.computed.store(scope.child("ahead"))
         return found
 
-    def _may_go_ahead(self, call: Call) -> bool:
+    def _may_go_ahead(self, call: PendingCall) -> bool:
         if call.site.function in self._calls.routines:
             return False
         try:

@@ -17,7 +17,7 @@ from planrail.runtime.scope import Scope
 from planrail.runtime.writes.path import vet
 from planrail.runtime.writes.proposal import Caller, Consent, propose
 from planrail.sandbox.compiler import ASK_MODEL, SHOW, SLEEP, ProgramError
-from planrail.sandbox.interpreter import PENDING, Call, Halt, Interpreter, UnknownName
+from planrail.sandbox.interpreter import PENDING, Halt, Interpreter, PendingCall, UnknownName
 from planrail.sandbox.queries import ModelQuery
 
 _MAX_SAME_READS = 5
@@ -123,7 +123,7 @@ class Rehearsal:
         self._written_at: dict[str, int] = {}
         """How many reads had been made at each write."""
 
-    async def run(self, first: Call) -> Rehearsed:
+    async def run(self, first: PendingCall) -> Rehearsed:
         """Go on from the write at which the program waits. Raises `Stopped` if the limits leave too little for it."""
         try:
             if self._reach == "nowhere":
@@ -138,7 +138,7 @@ class Rehearsal:
             self._note_gap("fails", error.line or first.site.line)
         return self._found
 
-    async def _handle(self, call: Call) -> Any:
+    async def _handle(self, call: PendingCall) -> Any:
         function = call.site.function
         if function in ("print", "find_tools", SHOW, SLEEP):
             return None
@@ -159,7 +159,7 @@ class Rehearsal:
         self._found.sentences += [] if call.site.routine else [called.sentence]
         return values
 
-    def _pass_over(self, call: Call) -> Any:
+    def _pass_over(self, call: PendingCall) -> Any:
         """A call that needs the result of a write is left for another rehearsal, when the program gets there."""
         line = call.site.line
         function = call.site.function
@@ -181,7 +181,7 @@ class Rehearsal:
         self._found.answers.append((text, answer))
         return answer
 
-    async def _call_tool(self, call: Call) -> Any:
+    async def _call_tool(self, call: PendingCall) -> Any:
         bound = self._calls.bind_in(self._scope, call)
         ahead = self._reads.take(bound)
         if ahead:
@@ -218,7 +218,7 @@ class Rehearsal:
         self._reads_since_write.clear()
         return self._written_at.setdefault(name, self._read_count) < self._read_count
 
-    async def _read(self, scope: Scope, call: Call, read: Bound) -> Any:
+    async def _read(self, scope: Scope, call: PendingCall, read: Bound) -> Any:
         self._note_gap("reads_after_write", read.line)
         if read.tool.takes_run:
             self._share_replies(scope, read)

@@ -15,7 +15,7 @@ from planrail.routines.linking import Linked, link, routines_of
 from planrail.runtime.programs.pinning import pin
 from planrail.runtime.scope import Scope
 from planrail.sandbox.compiler import ProgramError, Site
-from planrail.sandbox.interpreter import Call, plain
+from planrail.sandbox.interpreter import PendingCall, plain
 from planrail.sandbox.stubs import bind
 from planrail.tools import Tool
 
@@ -50,7 +50,7 @@ class Routines:
         self._literals |= {node.value for node in nodes if isinstance(node, ast.Constant) and type(node.value) is str}
         return link(source, used)
 
-    def enter(self, call: Call) -> tuple[RoutineCalled, dict[str, Any]]:
+    def enter(self, call: PendingCall) -> tuple[RoutineCalled, dict[str, Any]]:
         """The call's event, and its arguments as the routine gets them. Raises `ProgramError` if they do not fit."""
         routine = self._library[call.site.function]
         tool = self._scope.setup.tools.get(routine.name)
@@ -76,7 +76,7 @@ class Routines:
         """Whether this text is written in a routine."""
         return text in self._literals
 
-    def own_values(self, tool: Tool, call: Call) -> list[Any]:
+    def own_values(self, tool: Tool, call: PendingCall) -> list[Any]:
         """The arguments of such a call that the routine holds or has worked out, and that no evidence has yet."""
         evidence = self._scope.state.knowledge.evidence
         args = plain(bind(tool.spec, call.args, call.kwargs))
