@@ -89,7 +89,9 @@ def _plain(value: Any, strict: bool, within: set[int]) -> Any:
     if value is None or kind is int or kind is bool:
         return value
     if kind is float:
-        return value if math.isfinite(value) else None if math.isnan(value) else json.dumps(value)  # "Infinity"
+        if math.isfinite(value):
+            return value
+        return None if math.isnan(value) else json.dumps(value)  # "Infinity"
     if isinstance(value, Large):  # It is plain already, and may be changed only as a copy.
         return kind.__bases__[-1](value)
     if id(value) in within:
@@ -245,7 +247,8 @@ _COMMENT = re.compile(r'(?s)("(?:[^"\\]|\\.)*+")|(?://|#)[^\n]*|/\*.*?\*/')
 
 def json_problem(error: json.JSONDecodeError) -> str:
     """What is wrong, in the words of someone who typed the file."""
-    before, rest = error.doc[: error.pos].rstrip(), error.doc[error.pos :].lstrip()
+    before = error.doc[: error.pos].rstrip()
+    rest = error.doc[error.pos :].lstrip()
     if not error.doc.strip():
         return "it is empty"
     if rest.startswith("```"):

@@ -70,7 +70,8 @@ def inline(schema: Schema, root: Schema | None = None) -> Schema:
         if depth > _MAX_DEPTH:
             return {}
         if isinstance(reference := node.get("$ref"), str):
-            node, expansions = resolve(node, root or schema), expansions + 1
+            node = resolve(node, root or schema)
+            expansions = expansions + 1
             if reference in trail or expansions > _MAX_EXPANSIONS:
                 return {key: node[key] for key in ("type", "description") if key in node}
             trail = (*trail, reference)

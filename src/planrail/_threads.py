@@ -34,7 +34,8 @@ def in_thread(fn: Callable[[], Any], name: str) -> "asyncio.Future[ValueOrError]
             future.set_result(outcome)
 
     def call() -> None:
-        value, error = None, None
+        value = None
+        error = None
         try:
             value = fn()
         except BaseException as raised:

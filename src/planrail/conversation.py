@@ -265,7 +265,8 @@ def read_messages(entries: Any, name: str) -> list[Message]:
             raise UsageError(f"{name}[{index}] has an attachment that is no https: or data: URL. Give one of those.")
         if not all(call.id for call in message.calls):  # OpenAI's older `function_call` has no id.
             calls = tuple(replace(call, id=call.id or digest([index, n])[:9]) for n, call in enumerate(message.calls))
-            message, unanswered = replace(message, calls=calls), [call.id for call in calls]
+            message = replace(message, calls=calls)
+            unanswered = [call.id for call in calls]
         elif message.role == "tool" and not message.call_id and unanswered:
             message = replace(message, call_id=unanswered.pop(0))
         if message.calls and not message.content and messages and (last := messages[-1]).calls:
@@ -295,7 +296,8 @@ def _in_chat_format(entry: Any, name: str) -> Any:
             entry = {"role": entry.get("type"), **entry}
             parts = entry["content"] if isinstance(entry.get("content"), list) and entry["role"] != "tool" else []
             for part in (each for each in parts if isinstance(each, dict)):
-                kind, file = part.get("type", "text"), part.get("file")
+                kind = part.get("type", "text")
+                file = part.get("file")
                 if (file if isinstance(file, dict) else part).get("file_id"):
                     raise UsageError(f"{name} names a file that only OpenAI holds. Give it as a data: URL.")
                 # LangChain repeats a reply's calls in its content.
@@ -368,7 +370,8 @@ def _text(content: Any) -> str:
 
 def _read_call(call: dict[str, Any]) -> ToolCall:
     function = call["function"] if isinstance(call.get("function"), dict) else call
-    name, call_id = str(function.get("name") or ""), str(call.get("id") or "")
+    name = str(function.get("name") or "")
+    call_id = str(call.get("id") or "")
     written = function.get("arguments", function.get("args")) or {}
     args = written
     for _ in range(2):  # Some models encode the arguments twice.

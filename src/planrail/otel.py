@@ -168,7 +168,12 @@ class AttemptSpans:
         if (span := self._open.pop(key, None)) is None:
             return
         message = reply.message
-        reason = "length" if reply.truncated else "tool_call" if message.calls else "stop"
+        if reply.truncated:
+            reason = "length"
+        elif message.calls:
+            reason = "tool_call"
+        else:
+            reason = "stop"
         attributes = {
             "gen_ai.response.model": reply.response_model,
             "gen_ai.response.finish_reasons": [reason],

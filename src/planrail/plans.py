@@ -240,7 +240,8 @@ def _find_plan(text: str) -> Any:
 
 
 def _refuse_oversized(data: Any) -> None:
-    level, seen = [data], 0
+    level = [data]
+    seen = 0
     for _ in range(MAX_DEPTH + 1):
         containers = [value for value in level if isinstance(value, Mapping | list | tuple)]
         seen += sum(map(len, containers))

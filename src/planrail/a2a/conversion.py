@@ -143,7 +143,8 @@ class Updates:
             if event.channel == "reset":
                 pieces.clear()
             pieces.append(event.text)
-            append, self._shown = self._shown == event.key and event.channel == "text", event.key
+            append = self._shown == event.key and event.channel == "text"
+            self._shown = event.key
             return self._chunk(part_of(event.text if append else "".join(pieces)), append=append)
         if line := progress_line(event):
             message = _message(self._task, f"progress-{event.seq}", types.Role.ROLE_AGENT, [part_of(line)])
@@ -175,7 +176,9 @@ class Updates:
 
 def task_in(message: types.Message) -> tuple[str, list[Image], list[Document]]:
     """Text, data and text files make up the task's words. No URL is fetched."""
-    words, images, documents = [], [], []
+    words = []
+    images = []
+    documents = []
     for part in message.parts:
         kind = part.media_type.partition(";")[0].strip().lower()
         if part.HasField("text"):

@@ -69,7 +69,8 @@ def _caller(context: ServerCallContext) -> str | None:
 
 class A2aHandler(RequestHandler):
     def __init__(self, runs: Runs) -> None:
-        self._runs, self._served = runs, runs.served
+        self._runs = runs
+        self._served = runs.served
         self._replies: dict[str, None] = {}
         """Recent answers, so that a "yes" that is sent twice does not also approve the next question."""
 

@@ -59,8 +59,10 @@ class Conversation:
 
     async def turn(self, task: str, strategy: str | None) -> None:
         self.say = Phrases.for_task(task)
-        images, self.images = self.images, []
-        documents, self.documents = self.documents, []
+        images = self.images
+        self.images = []
+        documents = self.documents
+        self.documents = []
         run_id = await self.agent.submit(
             task,
             session=self.session,
@@ -123,7 +125,8 @@ class Conversation:
         return self.last_run
 
     def start_new(self) -> None:
-        self.session, self.last_run = _new_session(), None
+        self.session = _new_session()
+        self.last_run = None
 
     async def continue_session(self, name: str) -> None:
         """Continue the conversation of this name, or with none the latest, and recall its last turns."""

@@ -136,10 +136,13 @@ def _module_name(path: str) -> str:
 
 def _describe(error: BaseException, path: str) -> str:
     if isinstance(error, SyntaxError) and error.filename and os.path.isfile(error.filename):
-        path, line, cause = error.filename, error.lineno, f"{type(error).__name__}: {error.msg}"
+        path = error.filename
+        line = error.lineno
+        cause = f"{type(error).__name__}: {error.msg}"
     else:
         lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == path]
-        line, cause = (lines[-1] if lines else None), f"{type(error).__name__}: {error}"
+        line = lines[-1] if lines else None
+        cause = f"{type(error).__name__}: {error}"
     if isinstance(error, SystemExit):
         cause = 'the file exits while it loads. Put its script part under `if __name__ == "__main__":`'
     if not line:

@@ -55,7 +55,8 @@ class Templates:
 
     def new_name(self, wanted: str) -> str:
         stem = re.sub(r"\W+", "_", wanted).strip("_")[:50] or "value"
-        name, number = stem, 1
+        name = stem
+        number = 1
         while name in self.taken:
             number += 1
             name = f"{stem}_{number}"

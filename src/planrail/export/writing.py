@@ -48,7 +48,8 @@ class _Export:
 
     def __init__(self, view: RunView) -> None:
         self.notes: list[str] = []
-        self._view, self._say = view, Phrases.for_task(view.started.task)
+        self._view = view
+        self._say = Phrases.for_task(view.started.task)
         self._outermost = [call for key, call in view.calls.items() if not enclosing(_keys.parent(key), view.calls)]
         self._calls = [call for call in self._outermost if call.state == "done" and call.tool not in _HOUSEKEEPING]
         parameters = {as_text(value): name for call in reversed(self._calls) for name, value in call.args.items()}
@@ -62,14 +63,21 @@ class _Export:
         """Whether the user changed or refused something, so that the request no longer says what ran."""
 
     def plan(self) -> Plan:
-        started, templates = self._view.started, self._templates
+        started = self._view.started
+        templates = self._templates
         planned = self._governing_plan()
         # A routine's program lies within its call, which a step can make again.
         has_programs = bool(self._calls) and any(not enclosing(key, self._view.calls) for key in self._view.programs)
-        plan = self._from_plan(planned) if planned else self._from_request() if has_programs else self._from_calls()
+        if planned:
+            plan = self._from_plan(planned)
+        elif has_programs:
+            plan = self._from_request()
+        else:
+            plan = self._from_calls()
         goal = plan.goal if started.plan and plan.goal else templates.prose(started.task, results=False)
         if self._overruled:
-            goal, plan = "", replace(plan, output=None)
+            goal = ""
+            plan = replace(plan, output=None)
         used = referenced([goal, plan.to_dict()])
         inputs = {**plan.inputs, **{name: value for name, value in templates.inputs.items() if name in used}}
         for name in inputs.keys() & templates.dated:
@@ -101,7 +109,8 @@ class _Export:
 
     def _reviewed(self, step: Step, reasons: list[str], *, is_read: bool) -> Step:
         """The step with `review`, if there is a reason for one."""
-        rows, self._templates.rows = self._templates.rows, []
+        rows = self._templates.rows
+        self._templates.rows = []
         if rows and not is_read:
             reasons.append(self._say("review_row", reference=rows[0].strip("{}")))
         self.notes += [f"{row} takes a row by its position. Use for_each to take every row." for row in rows if is_read]
@@ -139,7 +148,8 @@ class _Export:
             if call.reused in templates.results:
                 templates.results[call.key] = templates.results[call.reused]
                 continue
-            step, is_read = self._step_for(call, [step.id for step in steps]), call.effect == "read"
+            step = self._step_for(call, [step.id for step in steps])
+            is_read = call.effect == "read"
             # Reads may overlap, but nothing moves across a call that may change the world.
             before = last_change if is_read else [*last_change, *since_change]
             after = dict.fromkeys(name for name in [*step.after, *before] if name not in step.uses)
@@ -163,7 +173,8 @@ class _Export:
 
     def _governing_plan(self) -> PlanView | None:
         """The plan that did all the run's work, if there is one."""
-        view, calls = self._view, self._calls
+        view = self._view
+        calls = self._calls
         plans = [plan for plan in view.plans.values() if plan.versions]
         for plan in plans:
             if (
@@ -177,7 +188,8 @@ class _Export:
         return None
 
     def _from_plan(self, planned: PlanView) -> Plan:
-        plan, templates = Plan.parse(planned.plan), self._templates
+        plan = Plan.parse(planned.plan)
+        templates = self._templates
         if self._view.started.plan and len(planned.versions) == 1 and not self._overruled:
             return plan
         # A replan may leave out what had finished; run afresh, those steps are needed again.
@@ -224,7 +236,8 @@ class _Export:
 
     def _reasons_to_review(self, planned: PlanView, step: Step, only_call: CallView | None) -> list[str]:
         """Why a planned step that may change something should not run unwatched."""
-        progress, calls = planned.steps[step.id], self._calls_of(planned, step)
+        progress = planned.steps[step.id]
+        calls = self._calls_of(planned, step)
         if only_call is None and any(call.error == "refused" or self._was_edited(call) for call in calls):
             return [self._say("review_edited")]
         if self._view.started.plan:

@@ -91,13 +91,15 @@ def _explain(error: yaml.MarkedYAMLError, text: str) -> YamlProblem:
     if "escape" in (error.problem or ""):
         advice = "Use single quotes around text that holds a backslash."
     elif comment := re.search(r"^[ \t]*(?://|/\*)", text, re.MULTILINE):
-        line, advice = text.count("\n", 0, comment.start()) + 1, "Start a comment with '#'."
+        line = text.count("\n", 0, comment.start()) + 1
+        advice = "Start a comment with '#'."
     elif opened != line:
         advice = f"Check the commas and the bracket that opens on line {opened}."
     elif re.search(r"^[^:\n]*：", text.split("\n")[min(line - 1, text.count("\n"))]):
         advice = "Write ': ' after a name, not the full-width '：'."
     elif odd := re.search("[\xa0\u3000]", text):
-        line, advice = text.count("\n", 0, odd.start()) + 1, "Retype its no-break or full-width spaces as plain ones."
+        line = text.count("\n", 0, odd.start()) + 1
+        advice = "Retype its no-break or full-width spaces as plain ones."
     return YamlProblem(f"this is not valid YAML or JSON ({error.problem}). {advice}", line)
 
 

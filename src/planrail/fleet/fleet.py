@@ -75,7 +75,8 @@ class Fleet:
         try:
             run_id = await self.agent.submit(task, **options)
         except RunConflict:
-            run_id, plan = options.get("id") or "", options.get("plan")
+            run_id = options.get("id") or ""
+            plan = options.get("plan")
             view = RunView.fold(await self.agent.journal.events(run_id))
             stored = (view.started.task, view.started.plan, view.started.session, Submission.of(view))
             if stored != (task or stored[0], plan and Plan.parse(plan).to_dict(), options.get("session"), submission):

@@ -75,9 +75,11 @@ class Temporal:
         # Run ids are shared by all users, so another must not be able to guess the next one and take it.
         run_name = name if user is None else f"{name}-{secrets.token_hex(4)}"
         if isinstance(when, str):
-            spec, words = temporal.ScheduleSpec(cron_expressions=[when], time_zone_name=timezone), f"{when} {timezone}"
+            spec = temporal.ScheduleSpec(cron_expressions=[when], time_zone_name=timezone)
+            words = f"{when} {timezone}"
         else:
-            spec, words = temporal.ScheduleSpec(intervals=[temporal.ScheduleIntervalSpec(when)]), f"every {when}"
+            spec = temporal.ScheduleSpec(intervals=[temporal.ScheduleIntervalSpec(when)])
+            words = f"every {when}"
         schedule = temporal.Schedule(
             action=temporal.ScheduleActionStartWorkflow(WORKFLOW, job, id=ID_PREFIX + run_name, task_queue=queue),
             spec=spec,

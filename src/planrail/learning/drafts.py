@@ -65,7 +65,8 @@ def with_example(routine: Definition, request: str, args: Mapping[str, Any]) -> 
     lines = routine.source.split("\n")
     last = (docstring.end_lineno or docstring.lineno) - 1
     written = lines[last].rstrip()
-    before, quotes = written[:-3].rstrip(), written[-3:]
+    before = written[:-3].rstrip()
+    quotes = written[-3:]
     example = _escaped(f"    {request}\n    >>> {routine.write_call(args)}\n")
     added = textwrap.indent(
         ("" if routine.examples else "\nExamples:\n") + example + quotes, " " * docstring.col_offset
@@ -188,7 +189,8 @@ class _Lifter(ast.NodeTransformer):
         return node
 
     def _day(self, moment: str) -> ast.expr | None:
-        day, rest = moment[:10], moment[10:]
+        day = moment[:10]
+        rest = moment[10:]
         mentions = [each for each in dates_in(self._task, self._now) if each.has_date and day in map(str, each.days)]
         if mentions:
             code = self._parameter(day, "date", mentions[0].span).id
@@ -232,7 +234,8 @@ class _Wording(ast.NodeTransformer):
             return [node]
         for each in self._values:
             written = as_text(each.value)
-            if (start := find_whole(written, text, joiners=".:-")) >= 0 and written != text:
+            start = find_whole(written, text, joiners=".:-")
+            if start >= 0 and written != text:
                 before = self._parts(ast.Constant(text[:start]))
                 after = self._parts(ast.Constant(text[start + len(written) :]))
                 return [*before, ast.FormattedValue(ast.Name(each.name, ast.Load()), -1), *after]

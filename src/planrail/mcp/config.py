@@ -133,7 +133,8 @@ class _Entry:
         )
 
     def _place(self) -> dict[str, Any]:
-        command, url = self._text("command"), next(filter(None, map(self._text, _URL_KEYS)), "")
+        command = self._text("command")
+        url = next(filter(None, map(self._text, _URL_KEYS)), "")
         if bool(command) == bool(url):
             raise UsageError("it needs either a 'command' or a 'url'. Give exactly one.")
         kind = self._text("type") or self._text("transport")

@@ -128,7 +128,8 @@ class McpHandler:
         try:
             if params.request_state:  # The same call again, with its forms filled in.
                 view = await caller.view(params.request_state)
-                run_id, answers = view.id, answers_in(params.input_responses or {}, view.questions)
+                answers = answers_in(params.input_responses or {}, view.questions)
+                run_id = view.id
                 if not answers and view.result:
                     return await self._report(caller, view.result)
             else:
@@ -158,7 +159,8 @@ class McpHandler:
     async def _go_on(
         self, context: CallContext, caller: _Caller, run_id: str, answers: dict[str, Any]
     ) -> types.CallToolResult | types.InputRequiredResult:
-        session, reports = context.session, count(1)
+        session = context.session
+        reports = count(1)
         result = await self._drive(context, caller, run_id, answers, reports)
         while result.status == "waiting" and shows_forms(session.client_capabilities):
             forms = {question.id: form_for(question) for question in result.questions}

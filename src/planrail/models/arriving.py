@@ -65,10 +65,12 @@ class StreamedText:
     def _judge(self, held: str, at: int, channel: Channel) -> bool:
         """Decide on the suspect at `at`. False means that more text is needed, or that no more will be shown."""
         if self._thinking and (end := THOUGHT_END.match(held, at)):
-            self._thinking, self._held = False, held[end.end() :].lstrip()
+            self._thinking = False
+            self._held = held[end.end() :].lstrip()
             return True
         if not self._sent["text"] and (start := THOUGHT_START.match(held)):
-            self._thinking, self._held = True, held[start.end() :].lstrip()
+            self._thinking = True
+            self._held = held[start.end() :].lstrip()
             return True
         if len(held) - at < _LOOKAHEAD:
             return False
@@ -87,7 +89,8 @@ class StreamedText:
 
     def settle(self, text: str, reasoning: str) -> None:
         """Bring the listener to the cleaned reply."""
-        sent, thought = "".join(self._sent["text"]), "".join(self._sent["reasoning"])
+        sent = "".join(self._sent["text"])
+        thought = "".join(self._sent["reasoning"])
         if not text.startswith(sent) and sent.rstrip() != text:
             if text.startswith(sent.lstrip()):
                 sent = sent.lstrip()

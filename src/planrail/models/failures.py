@@ -211,7 +211,8 @@ def describe(address: Address, failure: Failure) -> str:
 
 def report(name: str, address: Address, failure: Failure, tries: int, request: ModelRequest) -> ModelError:
     """The one message that a user sees: the cause and the next step."""
-    said, provider = describe(address, failure), address.provider
+    said = describe(address, failure)
+    provider = address.provider
     network = "Check the base URL, that the server is running, and your network or proxy."
     if "certificate" in said.lower():
         network = "To trust a private authority, set SSL_CERT_FILE to its certificate."

@@ -99,7 +99,8 @@ def split_thoughts(text: str) -> tuple[str, str]:
     """The thoughts and the rest. Either tag may be missing."""
     if bare := _BARE_HARMONY.match(text):
         return bare[1].strip(), text[bare.end() :]
-    if (first := _HARMONY_MESSAGE.search(text)) and not _is_quoted(text, first.start()):
+    first = _HARMONY_MESSAGE.search(text)
+    if first and not _is_quoted(text, first.start()):
         return _split_channels(text, first.start())
     start = THOUGHT_START.match(text)
     end = THOUGHT_END.search(text)
@@ -158,7 +159,8 @@ def find_calls(text: str, tools: Mapping[str, ToolSpec]) -> TextCalls | None:
 
 def _find_plain_calls(text: str, limit: int, tools: Mapping[str, ToolSpec]) -> TextCalls | None:
     """Calls that start before `limit` and have no markup of their own, so that only an offered tool marks them."""
-    if (action := _ACTION.search(text, 0, limit)) and action[1] in tools:
+    action = _ACTION.search(text, 0, limit)
+    if action and action[1] in tools:
         arguments, end = _action_input(text, action.end(), tools[action[1]])
         before = text[: action.start()].strip().removeprefix("Thought:").lstrip()
         return TextCalls(before, [DraftCall(action[1], arguments)], text[action.start() : end].strip())
@@ -250,7 +252,8 @@ def _as_call(item: Any, name_keys: tuple[str, ...], *, marked: bool) -> Iterator
 
 def _read_element(text: str, start: int, tools: Mapping[str, ToolSpec]) -> tuple[list[DraftCall], int]:
     if (opening := _ELEMENT.match(text, start)) and opening[2]:
-        name, closing = opening[1], _ELEMENT_END.search(text, opening.end())
+        name = opening[1]
+        closing = _ELEMENT_END.search(text, opening.end())
         if not closing:
             return [DraftCall(name, '{"')], len(text)
         body = text[opening.end() : closing.start()].strip()
@@ -258,7 +261,8 @@ def _read_element(text: str, start: int, tools: Mapping[str, ToolSpec]) -> tuple
         return [DraftCall(name, arguments)], closing.end()
     if not (named := _HARMONY_CALL.match(text, start) or _NAMED.match(text, start)):
         return [], start
-    name, end = named[1], named.end()
+    name = named[1]
+    end = named.end()
     if named[0].startswith("call:"):
         return _read_gemma_call(name, text, end)
     if text.startswith("{", end):
@@ -274,15 +278,18 @@ def _read_element(text: str, start: int, tools: Mapping[str, ToolSpec]) -> tuple
 
 def _read_tool_tag(text: str, start: int, tools: Mapping[str, ToolSpec]) -> tuple[list[DraftCall], int]:
     """`<get_tide><harbour>Brest</harbour></get_tide>`. Only the tool's own parameters tell it from other XML."""
-    if not (tag := _OPENING_TAG.match(text, start)) or not (tool := tools.get(tag[1])):
+    tag = _OPENING_TAG.match(text, start)
+    if not tag or not (tool := tools.get(tag[1])):
         return [], start
     body, closing, _ = ("", "", "") if tag[3] else text[tag.end() :].partition(f"</{tag[1]}>")
-    end, body = tag.end() + len(body) + len(closing), body.strip()
+    end = tag.end() + len(body) + len(closing)
+    body = body.strip()
     if not (tag[3] or closing):
         return [], start
     if body.startswith("{"):
         return [DraftCall(tag[1], body)], end
-    pairs, read = [(name, value) for name, _, value in _ATTRIBUTE.findall(tag[2])], 0
+    pairs = [(name, value) for name, _, value in _ATTRIBUTE.findall(tag[2])]
+    read = 0
     while child := _CHILD.match(body, read):
         pairs.append((child[1], child[2]))
         read = child.end()

@@ -72,8 +72,12 @@ class Model:
         self._name = f"{provider}:{model}" if model else provider
         _check_numbers(positive=True, timeout=timeout, max_tokens=max_tokens, context_tokens=context_tokens)
         _check_numbers(positive=False, retries=retries, temperature=temperature)
-        self._thinking, self._temperature, self._max_tokens = _as_thinking(thinking), temperature, max_tokens
-        self._timeout, self._retries, self._extra = timeout, retries, dict(extra or {})
+        self._thinking = _as_thinking(thinking)
+        self._temperature = temperature
+        self._max_tokens = max_tokens
+        self._timeout = timeout
+        self._retries = retries
+        self._extra = dict(extra or {})
         self._has_settings = bool(self._thinking or temperature is not None or max_tokens or extra)
         self._prices = None if prices is None else Prices.read(prices)
         self._fallback = Model(fallback) if isinstance(fallback, str) else fallback
@@ -94,7 +98,8 @@ class Model:
         else:
             self._address = find_address(PROVIDERS[provider], base_url, headers or {})
             self._quirks, self._pinned = _choose_quirks(provider, model, api, tool_calling)
-            self._api_key, self._http_client = _checked_key(api_key), _checked_client(http_client)
+            self._api_key = _checked_key(api_key)
+            self._http_client = _checked_client(http_client)
             if provider == "ollama" and (window := os.environ.get("OLLAMA_CONTEXT_LENGTH", "")).isdecimal():
                 context_tokens = context_tokens or int(window)
             self._context_tokens = context_tokens

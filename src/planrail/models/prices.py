@@ -46,7 +46,8 @@ def cost_of(draft: Draft, prices: Prices | None, address: Address, model: str) -
         return draft.cost
     if draft.input_tokens is None or (output := draft.billed_output_tokens) is None:
         return None
-    cached, written = draft.cached_tokens or 0, draft.cache_written_tokens or 0
+    cached = draft.cached_tokens or 0
+    written = draft.cache_written_tokens or 0
     fresh = max(draft.input_tokens - cached - written, 0)
     if prices:
         prompt = fresh * prices.input + cached * prices.cached + written * prices.cache_write

@@ -94,7 +94,8 @@ class Provider:
     key_hint: str = ""
 
     def quirks_of(self, model: str) -> Quirks:
-        quirks, model = self.quirks, _RELEASE.sub("", model.lower())
+        quirks = self.quirks
+        model = _RELEASE.sub("", model.lower())
         for pattern, changes in self.families.items():
             if re.search(pattern, model):
                 quirks = replace(quirks, **changes)

@@ -62,10 +62,16 @@ class RemoteModel:
         prices: Prices | None = None,
     ) -> None:
         """`pinned` names the quirks that the user chose, which no refusal may change."""
-        self._name, self._model = name, name.partition(":")[2]
-        self._address, self._quirks, self._pinned = address, quirks, pinned
-        self._api_key, self._needs_key = api_key, http_client is None  # The user's client may have its own auth.
-        self._timeout, self._retries, self._prices = timeout, retries, prices
+        self._name = name
+        self._model = name.partition(":")[2]
+        self._address = address
+        self._quirks = quirks
+        self._pinned = pinned
+        self._api_key = api_key
+        self._needs_key = http_client is None  # The user's client may have its own auth.
+        self._timeout = timeout
+        self._retries = retries
+        self._prices = prices
         self._transport = Transport(http_client, address)
         self._wire: Wire | None = None
         self._reached = False

@@ -36,7 +36,8 @@ class UnusableReply(Exception):
 
 def read_reply(draft: Draft, request: ModelRequest, owner: str, reserved_names: tuple[str, ...]) -> Message:
     """The assistant's message in a draft. Vendor fields go under `owner`, so that no other endpoint is sent them."""
-    text, reasoning = draft.joined("text"), draft.joined("reasoning")
+    text = draft.joined("text")
+    reasoning = draft.joined("reasoning")
     extra = {owner: draft.vendor} if draft.vendor else {}
     if draft.ending == "invalid":
         raise UnusableReply("a malformed reply", _ask_again("Your reply did not fit its schema.", request))
@@ -125,7 +126,8 @@ def read_arguments(text: str, *, may_close: bool = False) -> dict[str, Any]:
     while rest.startswith("{"):
         end = end_of_json(rest)
         if end is None and may_close and rest[-1] in '"]}' and end_of_json(rest + "}"):
-            rest, end = rest + "}", len(rest) + 1
+            rest += "}"
+            end = len(rest)
         if end is None:
             raise BadArguments(_CUT_OFF)
         value = _read_object(rest[:end])

@@ -118,7 +118,9 @@ def _choices(choices: list[Any]) -> dict[str, Any] | None:
 
 def _last_name(node: ast.expr) -> str:
     """`date` for both `date` and `datetime.date`."""
-    return node.id if isinstance(node, ast.Name) else node.attr if isinstance(node, ast.Attribute) else ""
+    if isinstance(node, ast.Name):
+        return node.id
+    return node.attr if isinstance(node, ast.Attribute) else ""
 
 
 def literal(node: ast.expr) -> Any:

@@ -48,9 +48,11 @@ def marked_program(text: str) -> str | None:
 
 
 def _blocks(text: str) -> Iterator[_Block]:
-    lines, at = text.strip().replace("\r\n", "\n").split("\n"), 0
+    lines = text.strip().replace("\r\n", "\n").split("\n")
+    at = 0
     while at < len(lines):
-        opening, at = _OPENING.fullmatch(lines[at]) if "```" in lines[at] else None, at + 1
+        opening = _OPENING.fullmatch(lines[at]) if "```" in lines[at] else None
+        at = at + 1
         if opening is None:
             continue
         label = opening["label"].lower().split()

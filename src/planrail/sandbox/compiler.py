@@ -87,7 +87,8 @@ class _Rewriter(ast.NodeTransformer):
     """Sends calls to the host, and makes arithmetic exact."""
 
     def __init__(self, functions: set[str], tree: ast.Module, sites: list[Site]) -> None:
-        self._functions, self._sites = functions, sites
+        self._functions = functions
+        self._sites = sites
         self._assigned = names_in(tree, ast.Store)
 
     def _site(self, site: Site) -> ast.Constant:
@@ -136,7 +137,8 @@ class _Rewriter(ast.NodeTransformer):
     visit_AsyncFunctionDef = visit_FunctionDef
 
     def visit_Lambda(self, node: ast.Lambda | ast.FunctionDef | ast.AsyncFunctionDef) -> ast.AST:
-        outside, self._functions = self._functions, self._functions - parameters_in(node.args)
+        outside = self._functions
+        self._functions = self._functions - parameters_in(node.args)
         self.generic_visit(node)
         self._functions = outside
         return node

@@ -155,7 +155,13 @@ class Dataflow:
             case ast.Call():
                 return self._inputs_of_call(node)
         is_choice = isinstance(node, ast.Compare | ast.comprehension)
-        use: Use = "choice" if is_choice else "part" if isinstance(node, ast.BinOp | ast.JoinedStr) else "whole"
+        use: Use
+        if is_choice:
+            use = "choice"
+        elif isinstance(node, ast.BinOp | ast.JoinedStr):
+            use = "part"
+        else:
+            use = "whole"
         return [(child, use) for child in ast.iter_child_nodes(node)]
 
     def _inputs_of_call(self, call: ast.Call) -> list[tuple[ast.AST, Use]]:

@@ -85,7 +85,12 @@ class _Writer:
                 return f"(?:{'|'.join(self.sequence(each, flags) for each in value[1])})"
             case "SUBPATTERN":
                 number, added, removed, items = value
-                head = "?:" if number is None else f"?P<{self._names[number]}>" if number in self._names else ""
+                if number is None:
+                    head = "?:"
+                elif number in self._names:
+                    head = f"?P<{self._names[number]}>"
+                else:
+                    head = ""
                 return f"({head}{self.sequence(items, (flags | added) & ~removed)})"
             case "MAX_REPEAT" | "MIN_REPEAT" | "POSSESSIVE_REPEAT":
                 return self._repeat(operation, value, flags)

@@ -16,7 +16,9 @@ _SCALARS = {"string": "str", "integer": "int", "number": "float", "boolean": "bo
 
 def identifier(name: str) -> str:
     name = re.sub(r"\W", "_", name)
-    return f"{name}_" if keyword.iskeyword(name) else name if name.isidentifier() else f"_{name}"
+    if keyword.iskeyword(name):
+        return f"{name}_"
+    return name if name.isidentifier() else f"_{name}"
 
 
 def functions_of(tools: Iterable[ToolSpec]) -> dict[str, ToolSpec]:
@@ -32,7 +34,8 @@ def functions_of(tools: Iterable[ToolSpec]) -> dict[str, ToolSpec]:
 
 def parameters_of(spec: ToolSpec) -> dict[str, Any]:
     """The schema of each parameter, in the order of the signature: the required ones first."""
-    declared, required = spec.parameters.get("properties") or {}, spec.parameters.get("required") or ()
+    declared = spec.parameters.get("properties") or {}
+    required = spec.parameters.get("required") or ()
     return dict(sorted(declared.items(), key=lambda item: item[0] not in required))
 
 
@@ -72,7 +75,9 @@ def describe_returns(tools: Iterable[ToolSpec], offered: Sequence[ToolSpec]) -> 
 
 def stub(name: str, spec: ToolSpec) -> str:
     """A function's signature with its types, and what the tool's author says of it."""
-    required, parts, notes = spec.parameters.get("required") or (), [], []
+    required = spec.parameters.get("required") or ()
+    parts = []
+    notes = []
     for parameter, schema in parameters_of(spec).items():
         about = schema if isinstance(schema, dict) else {}
         default = "" if parameter in required else f" = {_literal(about.get('default'))}"

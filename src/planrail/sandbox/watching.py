@@ -143,7 +143,13 @@ class Watcher(ast.NodeTransformer):
         sites = self._sites_in(node)
         # `__skips` can tell that a statement's one call was made, unless that is in a block or is made many times.
         is_simple = isinstance(node, ast.Assign | ast.AnnAssign | ast.Expr | ast.Return)
-        head = node.test if isinstance(node, ast.If) else node if is_simple else None
+        head: ast.AST | None
+        if isinstance(node, ast.If):
+            head = node.test
+        elif is_simple:
+            head = node
+        else:
+            head = None
         if sites and (head is None or sites != self._sites_in(head) or any(map(_is_loop, ast.walk(head)))):
             sites = [_UNKNOWN_SITE]
         returns = any(isinstance(each, ast.Return) for each in parts)

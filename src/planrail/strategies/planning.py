@@ -156,7 +156,8 @@ async def decide(
         sent_back.append((said.content, problems))
         repair = Message("user", REPAIR.format(problems="\n".join(f"- {problem}" for problem in problems)))
         messages = [*request.messages, Message("assistant", said.content or "…"), repair]
-        request, reply = replace(request, messages=messages), None
+        request = replace(request, messages=messages)
+        reply = None
     return usable or Explore(f"No usable plan: {' '.join(problems)}")
 
 

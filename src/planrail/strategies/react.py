@@ -16,7 +16,8 @@ async def react(run: Run, task: str) -> str:
 
 async def converse(run: Run, task: str, *begun: Message, hide: Callable[[str], bool] | None = None) -> str:
     """The loop. Another strategy may hand over the messages with which the model has `begun`."""
-    messages, tools = [*run.prompt(task, REACT), *begun], run.tools_for(task)
+    messages = [*run.prompt(task, REACT), *begun]
+    tools = run.tools_for(task)
     while (said := await run.turn(messages, tools=tools, hide=hide)).calls:
         messages += [said, *await run.calls(said.calls)]
     return said.content.strip()

@@ -92,4 +92,6 @@ def _chosen(reply: str, names: Collection[str]) -> str:
     value = next(json_values(reply), None)
     said = str(value.get("route", reply) if isinstance(value, dict) else reply).strip()
     named = [name for name in names if re.search(rf"(?<![\w-]){re.escape(name)}(?![\w-])", said, re.I | re.A)]
-    return said if said in names else named[0] if len(named) == 1 else OTHER
+    if said in names:
+        return said
+    return named[0] if len(named) == 1 else OTHER

@@ -80,7 +80,8 @@ class SmallModelPrompt:
 
     async def checked(self, run: Run, turns: list[_RanProgram], reply: ModelReply) -> ModelReply:
         """A short answer with a figure that no program gave is held back, and the model must work it out in code."""
-        request, text = self.request(turns), reply.message.content
+        request = self.request(turns)
+        text = reply.message.content
         if not _is_code(text) and find_calls(text, self._functions):  # It fell back on the calls it was trained in.
             return await self._demand_program(run, request, self._functions)
         if "```" in text or len(text) > _SHORT_ANSWER_CHARS:
@@ -130,7 +131,12 @@ class SmallModelPrompt:
             return ModelRequest(
                 messages=messages, grammar=grammar, max_tokens=_RETRY_TOKENS, temperature=0.6, extra={"seed": mistakes}
             )
-        root = "block | words" if not turns else "plain" if len(turns) >= _MAX_PROGRAMS else "block | plain"
+        if not turns:
+            root = "block | words"
+        elif len(turns) >= _MAX_PROGRAMS:
+            root = "plain"
+        else:
+            root = "block | plain"
         return ModelRequest(messages=messages, grammar=self._grammar(root, self._functions))
 
     def _grammar(self, root: str, functions: dict[str, ToolSpec]) -> str:

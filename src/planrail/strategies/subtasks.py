@@ -88,7 +88,8 @@ class Node:
         return answer
 
     async def _ask_for_subtasks(self, failure: str = "") -> list[Step]:
-        run, breadth = self.run, self.run.limits.breadth
+        run = self.run
+        breadth = self.run.limits.breadth
         if run.depth >= run.limits.depth:
             return []
         tools = run.catalogue or "\n".join(f"- {spec.name}: {clip(spec.description, 150)}" for spec in run.tools)
@@ -120,7 +121,8 @@ class Node:
         return [replace(s, after=tuple(name for name in ids[:at] if name in s.needs)) for at, s in enumerate(steps)]
 
     async def _roll_up(self, subtasks: Sequence[Step], split: Split) -> Any:
-        run, after = self.run, {step.id: step.after for step in subtasks}
+        run = self.run
+        after = {step.id: step.after for step in subtasks}
         chinese = is_chinese(run.task)
         nodes = {
             step.id: Node(run.child(f"subtask:{step.id}", nested=True), step.description, self.attempt, run.key)

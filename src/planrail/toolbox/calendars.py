@@ -107,7 +107,8 @@ class IcsFile:
             # Some apps fold a long line in the middle of a character, so lines are joined before decoding.
             text = decode(_FOLD.sub(b"", data), self.encoding, setting=ENCODING_SETTING)
         except FileNotFoundError:
-            data, text = b"", ""
+            data = b""
+            text = ""
         except OSError as error:
             raise self._unusable(str(error.strerror)) from error
         except UsageError as error:
@@ -181,7 +182,8 @@ def _spliced(data: bytes, text: str, event: Any) -> bytes:
 def _zone_definition(zone: str, year: int) -> bytes:
     """The zone's changes of offset, for long enough that later events can share it."""
     this_year = date.today().year
-    first, last = date(min(year, this_year) - 5, 1, 1), date(max(year, this_year) + 25, 1, 1)
+    first = date(min(year, this_year) - 5, 1, 1)
+    last = date(max(year, this_year) + 25, 1, 1)
     timezone = require_extra("icalendar", "toolbox").Timezone.from_tzid(zone, first_date=first, last_date=last)
     return bytes(timezone.to_ical())
 
@@ -251,7 +253,9 @@ class Calendar:
             description: Notes.
             timezone: An IANA name, if not the user's own zone.
         """
-        title, location, description = _one_line(title), _one_line(location), printable(description)
+        title = _one_line(title)
+        location = _one_line(location)
+        description = printable(description)
         if not title:
             raise _invalid("The title is empty. Name the event.")
         zone = choose_zone(timezone, self.zone)
@@ -285,16 +289,19 @@ class Calendar:
         zone = choose_zone(None, self.zone)
         first = _moment("start", start, zone) if start else datetime.now(zone).date()
         last = _moment("end", end, zone) if end else _day_of(first) + (DEFAULT_LISTED_DAYS - 1) * _DAY
-        since, until = _instant(first, zone), _instant(last if isinstance(last, datetime) else last + _DAY, zone)
+        since = _instant(first, zone)
+        until = _instant(last if isinstance(last, datetime) else last + _DAY, zone)
         if not timedelta() <= until - since <= MAX_DAYS * _DAY or _day_of(last) < _day_of(first):
             raise _invalid(f"The end must be after the start, by at most {MAX_DAYS} days.")
-        events, warnings = [], []
+        events = []
+        warnings = []
         for series in _series(self.file.calendars()):
             title = clip(str(series.subcomponents[0].get("SUMMARY", "")), 80)
             try:
                 events += _occurrences(series, since, until, zone)
                 # In its true zone, an event of the day before or after may fall in these days.
-                if (unknown := _unknown_zone(series)) and _occurrences(series, since - _DAY, until + _DAY, zone):
+                unknown = _unknown_zone(series)
+                if unknown and _occurrences(series, since - _DAY, until + _DAY, zone):
                     warnings.append(
                         f"The event {title!r} is in the unknown time zone {clip(unknown, 80)!r}. "
                         f"Its times are taken as written, and may not be those in {zone}."
@@ -423,9 +430,11 @@ def _occurrences(series: Any, since: datetime, until: datetime, zone: tzinfo) ->
 
 
 def _entry(event: Any, zone: tzinfo) -> Entry:
-    start, end = event.start, event.end
+    start = event.start
+    end = event.end
     if isinstance(start, datetime):
-        start, end = _instant(start, zone), _instant(end, zone)
+        start = _instant(start, zone)
+        end = _instant(end, zone)
         shown = [moment.isoformat(timespec="minutes") for moment in (start, end)]
     else:
         shown = [str(start), str(max(start, _day_of(end) - _DAY))]

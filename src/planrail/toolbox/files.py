@@ -97,7 +97,8 @@ class Workspace:
             pattern: Such as *.csv, to search subfolders too.
         """
         with _explained(folder):
-            root, start = self._root(), self._inside(folder)
+            root = self._root()
+            start = self._inside(folder)
             if start == root and not root.exists():
                 return []
             if not start.is_dir():
@@ -149,7 +150,8 @@ class Workspace:
     def write_file(self, path: str, content: str, mode: Literal["create", "overwrite", "append"] = "create") -> Written:
         """Write text content to a path in the workspace. Use it when asked to save something."""
         with _explained(path):
-            target, data = self._inside(path), content.encode()
+            target = self._inside(path)
+            data = content.encode()
             if target == self._root() or path.endswith(("/", "\\")) or (target.exists() and not target.is_file()):
                 raise ToolError(f"{_quoted(path)} is not a file. Give a file's name.", code="invalid_arguments")
             _check_size(len(data))

@@ -61,7 +61,12 @@ async def read_body(response: "Response") -> tuple[bytes, bool]:
 
 def status_error(host: str, status: int, detail: str = "") -> ToolError:
     transient = status in (408, 429) or status >= 500
-    code = "unavailable" if transient else "not_found" if status in (404, 410) else "refused"
+    if transient:
+        code = "unavailable"
+    elif status in (404, 410):
+        code = "not_found"
+    else:
+        code = "refused"
     return ToolError(f"{host} answered with HTTP {status}. {detail}".strip(), code=code, transient=transient)
 
 

@@ -46,7 +46,8 @@ class Mailbox:
                 "The value of smtp_url= or PLANRAIL_SMTP_URL is not a mail server's URL. "
                 "Write it like smtps://me@example.com@smtp.example.com, and put the password in PLANRAIL_SMTP_PASSWORD."
             ) from None
-        self._scheme, self._host = parts.scheme, parts.hostname
+        self._scheme = parts.scheme
+        self._host = parts.hostname
         self._user = unquote(parts.username or "")
         self._password = password or unquote(parts.password or "")
         if self._password and not self._user:
@@ -69,13 +70,16 @@ class Mailbox:
         from email.policy import SMTP
         from email.utils import formatdate, make_msgid
 
-        recipients, copies = [_address(text) for text in to], [_address(text) for text in cc or ()]
+        recipients = [_address(text) for text in to]
+        copies = [_address(text) for text in cc or ()]
         if not recipients or len(recipients) + len(copies) > MAX_RECIPIENTS:
             raise ToolError(f"Give from 1 to {MAX_RECIPIENTS} recipients.", code="invalid_arguments")
         if not _is_one_line(subject := subject.strip()):
             raise ToolError("The subject must be one line of plain text.", code="invalid_arguments")
         message = EmailMessage(SMTP.clone(cte_type="7bit"))
-        message["From"], message["To"], message["Subject"] = self._sender, recipients, subject
+        message["From"] = self._sender
+        message["To"] = recipients
+        message["Subject"] = subject
         if copies:
             message["Cc"] = copies
         message["Date"] = formatdate(localtime=True)
@@ -93,7 +97,8 @@ class Mailbox:
     def _deliver(self, message: "EmailMessage", recipients: list[str]) -> None:
         import smtplib
 
-        data, handed_over = message.as_bytes(), False
+        data = message.as_bytes()
+        handed_over = False
         try:
             with closing(self._connect()) as server:
                 self._sign_in(server)

@@ -55,7 +55,8 @@ def find_zone(name: str) -> tzinfo:
     wanted = re.sub(r"( standard)? time$|(标准)?时间$", "", name.strip().lower().replace("_", " "))
     if wanted in ("utc", "gmt", "z"):
         return UTC
-    if (offset := _OFFSET.fullmatch(wanted)) and int(offset[2]) <= 14:
+    offset = _OFFSET.fullmatch(wanted)
+    if offset and int(offset[2]) <= 14:
         size = timedelta(hours=int(offset[2]), minutes=int(offset[3] or 0))
         return timezone(-size if offset[1] == "-" else size)
     zones = _zones_by_name()

@@ -139,7 +139,8 @@ class _Coercion:
 
     def _best_branch(self, value: Any, schema: dict[str, Any], path: str) -> Any:
         """The first branch that takes the value as it is, or else the first that can convert it."""
-        mended, near_misses = [], []
+        mended = []
+        near_misses = []
         for branch in _branches(schema):
             try:
                 result = self.coerce(value, branch, path)

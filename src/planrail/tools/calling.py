@@ -85,7 +85,8 @@ def as_tool_error(error: BaseException, fn: object = None) -> ToolError:
     error = first_error(error)
     message = error_message(error, fn)
     if isinstance(error, ToolError):
-        error.message, error.args = message, (message,)
+        error.message = message
+        error.args = (message,)
         return error
     if type(error) in (ValueError, LookupError):  # Raised by hand, in words that need no label.
         message = message.removeprefix(f"{type(error).__name__}: ")
@@ -151,7 +152,8 @@ async def call(
     bound: "partial[Any]", *, name: str, key: str, timeout: float | None, drives_run: bool, fn: object, is_read: bool
 ) -> Any:
     deadline = asyncio.timeout(timeout)
-    key_token, deadline_token = _key.set(key), _deadline.set(deadline)
+    key_token = _key.set(key)
+    deadline_token = _deadline.set(deadline)
     try:
         async with deadline:
             return await _result(bound, name, is_read)

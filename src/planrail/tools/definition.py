@@ -231,7 +231,8 @@ def tool(fn: Callable[..., Any] | None = None, **options: Unpack[ToolOptions]) -
         returns: A JSON Schema of the result, which replaces the return hint.
     """
     for option, (kind, wanted) in _OPTION_TYPES.items():
-        if (value := options.get(option)) is not None and not isinstance(value, kind):
+        value = options.get(option)
+        if value is not None and not isinstance(value, kind):
             raise UsageError(f"A tool's {option}= cannot be {value!r}. Give {wanted}.")
     if unknown := options.keys() - ToolOptions.__annotations__.keys():
         raise UsageError(f"tool() has no option '{min(unknown)}'. Use: {', '.join(ToolOptions.__annotations__)}.")

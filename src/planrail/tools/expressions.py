@@ -226,7 +226,8 @@ def _parse(text: str) -> tuple[ast.expr, dict[str, _Atom]]:
     if len(text) > MAX_CHARS:
         raise ValueError(f"it is longer than {MAX_CHARS:,} characters")
     atoms = {"_2": _Atom("literal", Fraction(2)), "_3": _Atom("literal", Fraction(3))}
-    source, depth = [], 0
+    source = []
+    depth = 0
     for token in _TOKEN.finditer(text.strip().removesuffix("=").rstrip()):
         if token["sign"]:
             source.append(_sign(token["sign"]))

@@ -22,7 +22,8 @@ class Form:
 
     @property
     def text(self) -> str:
-        fields, required = self.schema.get("properties") or {}, self.schema.get("required") or ()
+        fields = self.schema.get("properties") or {}
+        required = self.schema.get("required") or ()
         lines = [_describe(name, field, name in required) for name, field in fields.items()]
         return "\n".join([self.message, *lines])
 
@@ -32,7 +33,8 @@ class InputRequired(Exception):
 
     def __init__(self, forms: Mapping[str, Form], state: Any) -> None:
         super().__init__("The tool has a question for the user, so only an agent can call it.")
-        self.forms, self.state = dict(forms), state
+        self.forms = dict(forms)
+        self.state = state
 
 
 @dataclass(frozen=True)
@@ -64,8 +66,14 @@ def fill_in(schema: Schema, answer: Any) -> Any:
 
     A bare value goes to the form's only field, or to its only required one.
     """
-    fields, required = schema.get("properties") or {}, schema.get("required") or []
-    only = next(iter(fields)) if len(fields) == 1 else required[0] if len(required) == 1 else None
+    fields = schema.get("properties") or {}
+    required = schema.get("required") or []
+    if len(fields) == 1:
+        only = next(iter(fields))
+    elif len(required) == 1:
+        only = required[0]
+    else:
+        only = None
     kinds = types_of(fields.get(only, {}))
     if isinstance(answer, str) and answer.lstrip().startswith("{"):
         with suppress(ValueError, RecursionError):

@@ -56,7 +56,8 @@ async def _invoke_async(original: Any, /, **args: Any) -> Any:
 
 def _injected(original: Any) -> dict[str, Any]:
     """The fields that LangChain hides from a model."""
-    fields, shown = getattr(original.args_schema, "model_fields", {}), original.args
+    fields = getattr(original.args_schema, "model_fields", {})
+    shown = original.args
     return {name: field for name, field in fields.items() if name not in shown and field.alias not in shown}
 
 

@@ -62,7 +62,9 @@ def _lift_pictures(returned: Any, data: Any) -> Any:
 
 
 def _images_in(value: Any) -> list[Image]:
-    found, pending, seen = [], [value], set()
+    found = []
+    pending = [value]
+    seen = set()
     for _ in sharing_gil(iter(pending.__len__, 0), every=500):
         item = pending.pop()
         if item is None or isinstance(item, str | int | float) or id(item) in seen:
@@ -113,7 +115,8 @@ class Pictures:
                     first[found] = first.pop(found, index)  # A new mention moves it to the end of the order.
         attached = list(messages)
         for found in list(first)[-limit if limit else 0 :]:
-            message, image = attached[first[found]], self._known[found]
+            message = attached[first[found]]
+            image = self._known[found]
             if image not in message.images:
                 attached[first[found]] = replace(message, images=(*message.images, image))
         return attached
@@ -159,7 +162,8 @@ def as_data(value: Any, name: str, is_read: bool) -> Any:
 
 def is_large(value: Any) -> bool:
     """A quick guess at whether a value is large, without walking all of it."""
-    room, pending = _LARGE_CHARS, [value]
+    room = _LARGE_CHARS
+    pending = [value]
     while pending and room > 0:
         item = pending.pop()
         if isinstance(item, str | bytes):
@@ -185,16 +189,25 @@ def _measured(data: Any) -> Any:
     """JSON values as they are or, if they are large, with their JSON attached. Raises `_TooLarge`."""
     if not is_large(data):
         return data
-    pieces, size, hashed = [], 0, hashlib.sha256()
+    pieces = []
+    size = 0
+    hashed = hashlib.sha256()
     for piece in sharing_gil(_pieces(data), every=1):
         encoded = piece.encode()
         if (size := size + len(encoded)) > MAX_RESULT_BYTES:
             raise _TooLarge
         pieces.append(piece)
         hashed.update(encoded)
-    kind = _LargeList if isinstance(data, list) else _LargeDict if isinstance(data, dict) else _LargeText
+    kind: type[_LargeList | _LargeDict | _LargeText]
+    if isinstance(data, list):
+        kind = _LargeList
+    elif isinstance(data, dict):
+        kind = _LargeDict
+    else:
+        kind = _LargeText
     large: Large = kind(data)
-    large.json, large.digest = "".join(pieces), hashed.hexdigest()[:16]
+    large.json = "".join(pieces)
+    large.digest = hashed.hexdigest()[:16]
     return large
 
 
@@ -209,7 +222,9 @@ def _pieces(data: Any) -> Iterator[str]:
     else:
         is_dict = isinstance(data, dict)
         yield "{" if is_dict else "["
-        items, count, separator = iter(data.items() if is_dict else data), 1, ""
+        items = iter(data.items() if is_dict else data)
+        count = 1
+        separator = ""
         while batch := list(islice(items, count)):
             yield separator
             if count == 1 and is_large(batch):

@@ -163,7 +163,8 @@ def _without_noise(node: Schema) -> Schema:
 def _shorten(schema: Schema) -> Schema:
     schema = rewrite(rewrite(schema, partial(_with_required_tag, root=schema)), _without_noise)
     for name in list(schema.get("$defs", ())):
-        text, reference = dumps(schema["$defs"][name]), dumps(_DEFS + name)
+        text = dumps(schema["$defs"][name])
+        reference = dumps(_DEFS + name)
         recursive = reference in text
         if not recursive and (len(text) <= MAX_REPEATED_CHARS or dumps(schema).count(reference) <= 1):
             schema = _inline(schema, name)
@@ -198,7 +199,8 @@ def parse_docstring(text: str) -> Docstring:
     tidy = _FIRST_SECTION.sub(lambda match: match[0].replace("\n", "\n    "), tidy)
     tidy = _HEADING_AFTER_TEXT.sub("\n\n", _FULL_WIDTH_COLON.sub(r"\1: ", tidy))
     whole_returns = {"returns_multiple_items": False, "returns_named_value": False} if style == "google" else {}
-    paragraphs, parameters = [], {}
+    paragraphs = []
+    parameters = {}
     # The leading line break keeps the indentation of a docstring that starts with a heading.
     for section in griffe.Docstring("\n" + tidy).parse(style, warnings=False, **whole_returns):
         kind = section.kind.value
@@ -214,7 +216,8 @@ def parse_docstring(text: str) -> Docstring:
 
 
 def _returned(item: object, style: str) -> str:
-    description, label = _one_line(getattr(item, "description", "")), getattr(item, "annotation", None)
+    description = _one_line(getattr(item, "description", ""))
+    label = getattr(item, "annotation", None)
     # In Google style, whatever stands before a colon is taken for a type, though it may be prose.
     return f"{label}: {description}" if label and style == "google" and " " in str(label) else description
 
@@ -352,7 +355,8 @@ class Signature:
             ) from error
 
     def schema(self, descriptions: Mapping[str, str]) -> dict[str, Any]:
-        properties, required = {}, []
+        properties = {}
+        required = []
         for name, parameter in self._offered.items():
             schema = properties[name] = dict(self._shapes[name].schema)
             if name in descriptions:
@@ -375,7 +379,8 @@ class Signature:
         """JSON arguments as the Python values that the hints ask for."""
         from pydantic import ValidationError
 
-        values, problems = {}, []
+        values = {}
+        problems = []
         for name, value in args.items():
             shape = self._shapes.get(name, self._extra_shape)
             if shape is None or name in self._fixed or name == self.run_parameter:

@@ -65,10 +65,12 @@ async def board_changes(runner: PageRunner, run_id: str, user: str | None) -> As
             began = monotonic()
             for event in await journal.events(run_id, after=board.view.last_seq, user=user):
                 board.apply(event)
-            status, live = runner.status(summary, board.view), runner.live.of(run_id)
+            status = runner.status(summary, board.view)
+            live = runner.live.of(run_id)
             state = (status, board.view.last_seq, live.revision, live.error)
             changes = state != drawn and board.changes(status, live)
-            drawn, spent = state, monotonic() - began
+            drawn = state
+            spent = monotonic() - began
             yield server_event("board", changes) if changes else b""
             await asyncio.sleep(min(max(FRAME_SECONDS, 4 * spent), 1))  # Watching must not slow the run down.
             await listener.wait(POLL_SECONDS)
@@ -181,7 +183,8 @@ class RunsApi:
         return json_response(view.to_data() | outcome | {"status": status, "driver": self._runner.of(view)})
 
     async def _events(self, request: Request) -> Response:
-        run_id, query = run_id_of(request), request.query_params
+        run_id = run_id_of(request)
+        query = request.query_params
         after = whole_number("after", request.headers.get("last-event-id") or query.get("after"), 0)
         if "text/event-stream" in request.headers.get("accept", ""):
             return event_stream(_run_events(self._runner, run_id, after, user_of(request)))
@@ -189,7 +192,8 @@ class RunsApi:
         return json_response({"events": [event_to_data(e) for e in events if query.get("key", e.key) == e.key]})
 
     async def _model_call(self, request: Request) -> Response:
-        run_id, seq = run_id_of(request), whole_number("seq", request.path_params["seq"], 0)
+        run_id = run_id_of(request)
+        seq = whole_number("seq", request.path_params["seq"], 0)
         reader = await self._journal._requests(run_id, user=user_of(request))
         for call in reader.calls:
             if call.seq == seq:

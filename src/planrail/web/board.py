@@ -122,7 +122,12 @@ class Board:
         self._calls[row["key"]] = row
 
     def _take_answer(self, question: BoardRow, event: ev.QuestionAnswered) -> None:
-        state = "skipped" if event.withdrawn else "rejected" if event.answer is False else "done"
+        if event.withdrawn:
+            state = "skipped"
+        elif event.answer is False:
+            state = "rejected"
+        else:
+            state = "done"
         self._put(question | {"state": state, "answer": event.answer, "reason": event.reason})
         owner = self._calls.get(_keys.parent(question["key"]), {})
         if owner.get("kind") == "program" and state == "rejected":
@@ -167,7 +172,8 @@ class Board:
         }
 
     def _call_rows(self, status: RunState, live: LiveRun, asking: list[str]) -> BoardRow:
-        view, rows = self.view, dict(self._calls)
+        view = self.view
+        rows = dict(self._calls)
         for key, row in self._calls.items():
             if row["state"] == "running" and (row["kind"] == "program" or row["nested"]):
                 rows[key] = row | {"state": _unfinished(key, status, asking)}
@@ -187,7 +193,8 @@ class Board:
         if ended is None or ended.output in (None, ""):
             return None
         if self._answer is None or self._answer[0] is not ended:
-            text, sources = as_text(ended.output), self.view.sources
+            text = as_text(ended.output)
+            sources = self.view.sources
             tree = markdown_tree(text, sources, verbatim=isinstance(ended.output, dict | list))
             self._answer = ended, {"text": text, "tree": tree, "sources": [to_data(source) for source in sources]}
         return self._answer[1]
@@ -198,7 +205,8 @@ class Board:
         return (last.get("name"), last.get("state")) == ("plan", "rejected")
 
     def _run_row(self, status: RunState, live: LiveRun) -> BoardRow:
-        view, started = self.view, self.view.started
+        view = self.view
+        started = self.view.started
         in_vain = [type(event) for event in self._events[-2:]] == [ev.RunResumed, ev.RunEnded]
         strategy = started.strategy.partition("@")[0]
         chosen = next((choice for choice in view.strategies if choice.key.count("/") <= 1), None)
@@ -236,7 +244,9 @@ def _unfinished(scope: str, status: RunState, asking: list[str]) -> str:
     """The state of something that has begun, holds calls of its own, and has not ended."""
     if scope and any(_keys.is_inside(key, scope) for key in asking):
         return "asking"
-    return "running" if status == "running" else "waiting" if status in ("waiting", "queued") else "stopped"
+    if status == "running":
+        return "running"
+    return "waiting" if status in ("waiting", "queued") else "stopped"
 
 
 def _progress_row(item: Progress) -> BoardRow:
@@ -252,7 +262,12 @@ def _short(value: Any) -> Any:
 
 def _tool_row(call: CallView, event: ev.ToolStarted | ev.ToolFinished, before: BoardRow, now: float) -> BoardRow:
     before = {} if before.get("finished") else before
-    state = "stopped" if call.error and not call.ran else "reused" if call.reused else call.state
+    if call.error and not call.ran:
+        state = "stopped"
+    elif call.reused:
+        state = "reused"
+    else:
+        state = call.state
     whole: BoardRow = {"args": call.args, "sources": [to_data(source) for source in call.sources]}
     row: BoardRow = _row(call.key, "tool", call.tool, state, now, call.seconds) | {"effect": call.effect}
     row["from"] = min(row["from"], before["from"]) if before.get("nested") else row["from"]
@@ -274,7 +289,8 @@ def _model_row(event: ev.ModelReplied | ev.ModelFailed, now: float) -> BoardRow:
     if isinstance(event, ev.ModelFailed):  # The call may be made again under its key.
         state = "failed" if event.error else "stopped"
         return row | {"key": f"{event.key}@{event.seq}", "state": state, "text": clip(event.error, PREVIEW_CHARS)}
-    reply, message = event.reply, event.reply.message
+    reply = event.reply
+    message = event.reply.message
     said = [message.content, *(f"{call.name}({dumps(call.args)})" for call in message.calls)]
     text = "\n".join(filter(None, said)) or message.reasoning
     return row | {"text": clip(text, PREVIEW_CHARS), "tokens": (reply.input_tokens or 0) + (reply.output_tokens or 0)}

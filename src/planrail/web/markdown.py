@@ -21,7 +21,9 @@ _PAD = "\ue003"
 _CHINESE = "[\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]"
 _EMPHASIS = re.compile(r"(?<![*\\])(\*{1,3}|~~)(?=[^\s*])([^*\n]{0,500}?[^\s*\\])\1(?!\*)")
 # Figures travel through the parser between private-use characters: OPEN index SPLIT text CLOSE.
-_OPEN, _SPLIT, _CLOSE = "\ue000", "\ue001", "\ue002"
+_OPEN = "\ue000"
+_SPLIT = "\ue001"
+_CLOSE = "\ue002"
 _MARKERS = re.compile(f"[{_OPEN}{_SPLIT}{_CLOSE}{_PAD}]")
 _FIGURE = re.compile(f"{_OPEN}(\\d+){_SPLIT}([^{_OPEN}{_CLOSE}]*){_CLOSE}")
 _STRAY = re.compile(f"{_OPEN}\\d*{_SPLIT}?|[{_SPLIT}{_CLOSE}{_PAD}]")
@@ -44,7 +46,8 @@ def _padded(emphasis: re.Match[str]) -> str:
 
 def _mark_figures(text: str, sources: Sequence[Source]) -> str:
     list_numbers = {match.start(1) for match in _LIST_NUMBER.finditer(text)}
-    pieces, done = [], 0
+    pieces = []
+    done = 0
     for (start, end), index in sorted((source.span, index) for index, source in enumerate(sources) if source.span):
         if done <= start < end <= len(text) and start not in list_numbers:
             pieces += [text[done:start], f"{_OPEN}{index}{_SPLIT}{text[start:end]}{_CLOSE}"]

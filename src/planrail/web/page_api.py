@@ -57,7 +57,8 @@ class PageApi:
 
     async def _conversations(self, request: Request) -> Response:
         """Each conversation once, as its newest turn that passes the filters."""
-        limit, filters = whole_number("limit", request.query_params.get("limit"), 50), run_filters(request)
+        limit = whole_number("limit", request.query_params.get("limit"), 50)
+        filters = run_filters(request)
         newest: dict[tuple[str | None, str], RunSummary] = {}
         before = None
         while len(newest) <= limit:
@@ -102,17 +103,21 @@ class PageApi:
             sentence = as_text(outputs[-1]) if outputs else ""
             span = body.source.span
         else:
-            sentence, written = dumps(body.args), as_text(body.source.value)
+            sentence = dumps(body.args)
+            written = as_text(body.source.value)
             span = (start := max(sentence.find(written), 0), start + len(written))
         places = await asyncio.to_thread(places_of, body.source, evidence, sentence, span)
         return json_response({"places": [_place_row(place, started.earlier) for place in places]})
 
 
 def _place_row(place: Place, earlier: tuple[str, ...]) -> dict[str, Any]:
-    evidence, place = place.evidence, _within_its_record(place)
+    evidence = place.evidence
+    place = _within_its_record(place)
     run_id = next((run_id for run_id in earlier if _keys.is_inside(evidence.key, run_id)), None)
-    text, (start, end) = place.text, place.span or (0, 0)
-    first, last = max(start - _CONTEXT_CHARS, 0), end + _CONTEXT_CHARS
+    text = place.text
+    (start, end) = place.span or (0, 0)
+    first = max(start - _CONTEXT_CHARS, 0)
+    last = end + _CONTEXT_CHARS
     return {
         "origin": evidence.origin,
         "run": run_id,

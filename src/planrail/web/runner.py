@@ -37,7 +37,8 @@ class PageRunner(Runner):
 
         A run's `launch` says how to build its agent, but a server does not load code that a shared journal names.
         """
-        started, launch = view.started, view.started.launch
+        started = view.started
+        launch = view.started.launch
         if _submission(view):
             return "fleet"
         if view.id in self._started_here:

@@ -99,7 +99,8 @@ def audit(
                 print(json.dumps({"line": line, "findings": [], "error": f"line {line}: {transcript}"}))
             continue
         findings = audit_transcript(transcript)
-        audited, flagged = audited + 1, flagged + bool(findings)
+        audited = audited + 1
+        flagged = flagged + bool(findings)
         kinds.update(finding.kind for finding in findings)
         if as_json:
             _print_json(line, findings)

@@ -78,9 +78,11 @@ def routines(options: AgentOptions, as_json: JsonOption = False) -> None:
     if settings.agent or settings.tools or settings.mcp:  # With the tools at hand, the routines are checked too.
         agent = build_agent(options)
         asyncio.run(agent.list_tools())
-        path, journal = agent.routines, agent.journal
+        path = agent.routines
+        journal = agent.journal
     else:
-        path, journal = settings.routines, build_journal(options.journal)
+        path = settings.routines
+        journal = build_journal(options.journal)
     if path is None:
         raise UsageError("No routines are named. Add --routines with their file or folder.")
     counted = asyncio.run(journal._routine_uses())

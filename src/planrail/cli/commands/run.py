@@ -225,7 +225,8 @@ def _fork_point(view: "RunView", at: str | None) -> str | None:
     """A call's number, such as `2` or `#2`, as its key. A step of the same name comes first."""
     if at is None or any(at in plan.steps for plan in view.plans.values()) or not at.removeprefix("#").isdecimal():
         return at
-    keys, number = list(view.calls), int(at.removeprefix("#"))
+    keys = list(view.calls)
+    number = int(at.removeprefix("#"))
     if not 1 <= number <= len(keys):
         raise UsageError(f"Run {view.id} has no call {number}: it made {len(keys)}. See `planrail show {view.id}`.")
     return keys[number - 1]

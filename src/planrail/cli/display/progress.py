@@ -96,7 +96,8 @@ class LiveDisplay:
             with redirect_stdout(sys.stderr):
                 yield
         finally:
-            held, self._held = self._held, None
+            held = self._held
+            self._held = None
             draw(self.console, *held)
             self._start()
 
@@ -210,7 +211,8 @@ class LiveDisplay:
 
     def _picture(self, console: Console, options: ConsoleOptions) -> RenderResult:
         with self._lock:
-            say, scopes = self.say, self._scopes_shown_elsewhere()
+            say = self.say
+            scopes = self._scopes_shown_elsewhere()
             running = [call for call in self.view.calls.values() if call.state == "running"]
             calls = [call_line(call, say) for call in running if not enclosing(call.key, scopes)]
             work = Group(*run_trees(self.view, say), *calls, *self._printed.progress_bar())

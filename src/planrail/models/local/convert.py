@@ -109,7 +109,8 @@ def _write(file: Path, folder: Path, name: str, config: dict[str, Any], shards: 
 
 def _add_vocabulary(writer: Any, folder: Path, name: str, size: int) -> None:
     token_type = require_extra("gguf", "local").TokenType
-    tokenizer, settings = _read_json(folder / "tokenizer.json"), _read_json(folder / "tokenizer_config.json")
+    tokenizer = _read_json(folder / "tokenizer.json")
+    settings = _read_json(folder / "tokenizer_config.json")
     splitting = tokenizer.get("pre_tokenizer") or {}
     parts = splitting.get("pretokenizers", [splitting])
     splitter = _SPLITTERS.get(tuple(part.get("pattern", {}).get("Regex") or part.get("type") for part in parts))
@@ -135,7 +136,8 @@ def _add_vocabulary(writer: Any, folder: Path, name: str, size: int) -> None:
 
 
 def _add_tensors(writer: Any, shards: list[Path], name: str, layers: int, head_size: int, quant: str) -> None:
-    gguf, safetensors = require_extra("gguf", "local"), require_extra("safetensors", "local")
+    gguf = require_extra("gguf", "local")
+    safetensors = require_extra("safetensors", "local")
     require_extra("ml_dtypes", "local")  # Lets numpy hold bfloat16.
     progress = require_extra("huggingface_hub.utils", "local").tqdm
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, layers)

@@ -27,12 +27,14 @@ class MessagesWire(Wire):
     path = "/v1/messages"
 
     def write(self, request: ModelRequest) -> tuple[Fields, Draft]:
-        quirks, thinking = self.quirks, self._thinking(request)
+        quirks = self.quirks
+        thinking = self._thinking(request)
         fields = self._common_fields(request, thinking, "max_tokens")
         if thinking:
             fields |= quirks.thinking_switch(thinking)
         limit = fields.get("max_tokens", _DEFAULT_LIMIT)
-        if (budget := count(fields, "thinking", "budget_tokens")) and budget >= limit:
+        budget = count(fields, "thinking", "budget_tokens")
+        if budget and budget >= limit:
             limit += budget  # The limit counts thinking too, and must leave room for the answer.
         fields["max_tokens"] = min(limit, quirks.output_cap or limit)
         if forced := self._forced(request, thinking):
@@ -106,7 +108,8 @@ class MessagesWire(Wire):
         kind = event.get("type")
         if kind == "content_block_delta":
             if field := _DELTA_FIELDS.get(event["delta"]["type"]):
-                block, piece = draft.parts[event["index"]], event["delta"][field]
+                block = draft.parts[event["index"]]
+                piece = event["delta"][field]
                 block[field] = (block.get(field) or "") + piece
                 _show(event["delta"], draft)
         elif kind == "content_block_start":

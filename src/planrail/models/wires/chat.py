@@ -27,7 +27,8 @@ class ChatWire(Wire):
     path = "/chat/completions"
 
     def write(self, request: ModelRequest) -> tuple[Fields, Draft]:
-        quirks, messages = self.quirks, request.messages
+        quirks = self.quirks
+        messages = request.messages
         thinking = self._thinking(request)
         if request.tools and not quirks.thinks_beside_tools:
             thinking = Thinking(enabled=False)
@@ -203,7 +204,12 @@ def _read_details(pieces: list[Fields], details: list[Fields], *, whole: bool) -
 def _read_call(part: dict[str, Any], calls: list[DraftCall], *, whole: bool) -> None:
     function = part.get("function") or {}
     arguments = function.get("arguments")
-    text = arguments if isinstance(arguments, str) else "" if arguments is None else dumps(arguments)
+    if isinstance(arguments, str):
+        text = arguments
+    elif arguments is None:
+        text = ""
+    else:
+        text = dumps(arguments)
     piece = DraftCall(str(function.get("name") or ""), text, str(part.get("id") or ""), part.get("index"))
     call = None if whole else _continued(piece, calls)
     if call is None:

@@ -17,7 +17,8 @@ class ResponsesWire(Wire):
     path = "/responses"
 
     def write(self, request: ModelRequest) -> tuple[Fields, Draft]:
-        thinking, messages = self._thinking(request), request.messages
+        thinking = self._thinking(request)
+        messages = request.messages
         fields = self._common_fields(request, thinking, "max_output_tokens")
         fields |= {"store": False, "include": ["reasoning.encrypted_content"]}
         if "max_output_tokens" in fields:
@@ -120,11 +121,14 @@ def _read_response(response: dict[str, Any], draft: Draft) -> Any:
     if response.get("status") in ("failed", "cancelled"):
         return response.get("error") or f"the response {response['status']}"
     draft.parts = dict(enumerate(response.get("output") or ())) or draft.parts
-    draft.model, usage = str(response.get("model") or ""), response.get("usage")
-    draft.input_tokens, draft.output_tokens = count(usage, "input_tokens"), count(usage, "output_tokens")
+    draft.model = str(response.get("model") or "")
+    usage = response.get("usage")
+    draft.input_tokens = count(usage, "input_tokens")
+    draft.output_tokens = count(usage, "output_tokens")
     draft.cached_tokens = count(usage, "input_tokens_details", "cached_tokens")
     draft.cache_written_tokens = count(usage, "input_tokens_details", "cache_write_tokens")
-    draft.ending, draft.closed = "stop", True
+    draft.ending = "stop"
+    draft.closed = True
     if response.get("status") == "incomplete":
         filtered = (response.get("incomplete_details") or {}).get("reason") == "content_filter"
         draft.ending = "filtered" if filtered else "length"

@@ -77,7 +77,8 @@ class Wire(ABC):
 
     def _thinking(self, request: ModelRequest) -> Thinking | None:
         """The setting to send, where the model allows the one that was asked for."""
-        thinking, quirks = request.thinking, self.quirks
+        thinking = request.thinking
+        quirks = self.quirks
         if thinking and not thinking.enabled and quirks.thinks == "always":
             return Thinking(effort=quirks.least_effort)
         if thinking and thinking.enabled and is_below(thinking, quirks.least_effort):
