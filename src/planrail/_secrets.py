@@ -1,10 +1,13 @@
-"""Tells credentials from settings, and takes them out of errors before these are stored, logged or shown."""
+"""The one redactor. It takes keys out of errors, logs, results and URLs before these are stored or shown.
+
+A key is found by its value where that is known, and otherwise by its place in the text or by a vendor's prefix.
+"""
 
 import json
 import os
 import re
 import traceback
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any
 from urllib.parse import quote, quote_plus, unquote
@@ -16,32 +19,132 @@ HIDDEN = "[hidden]"
 MAX_ERROR_CHARS = 2000
 
 _MIN_CHARS = 4
+_PASSWORD = r"pass(?:word|wd|phrase)|(?<![a-z])pwd|密码|口令"
 _CREDENTIAL = (
-    r"(?:api|access|secret|private|subscription|licen[sc]e)[_-]?key|token|secret|pass(?:word|wd|phrase)|credentials?"
-    r"|authorization|cookie|signature|(?<![a-z])(?:auth|pat|pass|sig|pwd)"
+    rf"{_PASSWORD}|(?:api|access|secret|private|subscription|licen[sc]e)[ _-]?key|token|secret|credentials?"
+    r"|authorization|cookie|signature|(?<![a-z])(?:auth|pat|pass|sig)|密钥|令牌"
 )
 # Only the end of a name counts: MAX_TOKENS and GIT_AUTHOR_NAME are settings.
-CREDENTIAL_NAME = re.compile(rf"(?:{_CREDENTIAL})(?:[_-]?\d+)?$", re.I)
+_CREDENTIAL_NAME = re.compile(rf"(?:{_CREDENTIAL})(?:[_-]?\d+)?$", re.I)
 _KEY_NAME = re.compile(r"key(?:[_-]?\d+)?$", re.I)
 """A weaker sign, since JIRA_PROJECT_KEY and SORT_KEY are settings too."""
-ORDINARY = re.compile(r"[A-Za-z]{1,15}(?:[ _-][A-Za-z]{1,15})?|[\d.]{1,11}|(?:[~.]*/|[A-Za-z]:\\)[\w./\\ -]*\.\w+")
+_ORDINARY = re.compile(r"[A-Za-z]{1,15}(?:[ _-][A-Za-z]{1,15})?|[\d.]{1,11}|(?:[~.]*/|[A-Za-z]:\\)[\w./\\ -]*\.\w+")
 """A word or two, a number or a file's path, any of which a result may hold by chance."""
 _RANDOM = re.compile(r"(?=.*[A-Za-z]\d|.*\d[A-Za-z])[\w+/=:-]{12,}(?:\.[\w-]{8,})*", re.ASCII)
-_VENDOR_KEY = re.compile(r"\b(?:sk-|[sr]k_live_|gh[opsu]_|github_pat_|glpat-|xox[abp]-|AIza|AKIA|eyJ)[\w.-]{16,}")
-AUTH_SCHEME = re.compile(r"^(?:Bearer|Basic|Token) +", re.I)
+_VENDOR_KEY = re.compile(
+    r"\b(?:sk-|[sr]k_live_|gh[opsu]_|github_pat_|glpat-|xox[abp]-|AIza|AKIA|eyJ)"
+    r"(?:[\w.-]{0,40}\*{3}[\w*.-]*|[\w.-]{16,})",  # A server may echo a key with only its middle starred out.
+    re.ASCII,
+)
+_AUTH_SCHEME = re.compile(r"^(?:Bearer|Basic|Token) +", re.I)
 
-URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/\s]+)@")
+_URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/\s]+)@")
 _URL_USER = re.compile(r"(?<=://)(?:[^\s/@:]{0,200}:(?!\d+/)\S{0,200}|[^\s/]{1,400})@")
 _URL_PATH = re.compile(r"(://[^\s/?#]*|\burl[:=] ?'?(?=/))([^\s?#'\"]*)", re.I)
 _URL_QUERY = re.compile(r"""[?&#][^\s=&'"]{1,80}=\S*?(?=['")>\],.]{0,4}(?:\s|$))""")
 _PLAIN_SEGMENT = re.compile(r"(?:[a-z]{1,15}(?:[A-Z][a-z]{2,15}|[_.-][a-z]{1,15})?|v?\d{1,6}(?:\.\d+)?)?[)>\],.:]*")
-_QUOTED_CREDENTIALS = (
-    re.compile(r"""(header (?:value|part)[: (]*b?)(?:'[^']*'|"[^"]*")""", re.I),
-    re.compile(r"\b((?:Bearer|Basic) +)(?![a-z]{1,15}\b(?![\w.~+/=-]*[\w=]))[\w.~+/=-]{8,}"),
-    re.compile(rf"""((?:{_CREDENTIAL})(?:['"] ?: ?|=)b?)(?:'[^']*'|"[^"]*"|[^\s&;,'"]+)""", re.I),
-    re.compile(rf"""((?:{_CREDENTIAL}): +)(?=[^\s,;]{0, 200}\d)[^\s,;'"]{{8,}}""", re.I),
-    re.compile(r"""([?&]key=)[^\s&'"]+""", re.I),
+
+# The parts of `name: value`, as prose, a repr, JSON or JSON within JSON write it.
+_QUOTE = r"""\\?['"]"""
+_QUOTED = r"""(?:'[^']*'|"[^"]*"|\\"[^"]*")"""
+_IS = r"(?:[ \t]{0,8}(?:=>|[:：=])[ \t]{0,8}| is | was | ?[是为] ?)"
+_BARE = r"""[^\s'"\u3000-\u9fff\uff00-\uffef]"""
+_NOT_HIDDEN = rf"(?!{re.escape(HIDDEN)})"
+_BY_PLACE = tuple(
+    re.compile(pattern, re.I)
+    for pattern in (
+        rf"(header (?:value|part)[: (]*b?){_QUOTED}",
+        r"\b((?-i:Bearer|Basic) +)(?!(?-i:[a-z]{1,15})\b(?![\w.~+/=-]*[\w=]))[\w.~+/=-]{8,}",
+        r"""([?&]key=)[^\s&'"]+""",
+        # In a dict, a query or a call, whatever follows the name is its value.
+        rf"""((?:{_CREDENTIAL})(?:{_QUOTE} ?: ?|=(?!>))b?)(?:{_QUOTED}|[^\s&;,'"]+)""",
+        # In prose a remark may follow instead, as in "token: expired" and "password: too short".
+        rf"((?:{_PASSWORD}){_IS}b?){_QUOTED}",
+        rf"((?:{_PASSWORD}) ?[:：=][ \t]*){_NOT_HIDDEN}(?![a-z]{{1,15}} [a-z]){_BARE}{{4,}}(?<![,;.])",
+        rf"((?:{_CREDENTIAL})(?:{_IS}|{_QUOTE}, (?=b?{_QUOTE}))(?:b?{_QUOTE})?|--[a-z-]{{0,20}}(?:{_CREDENTIAL}) )"
+        rf"{_NOT_HIDDEN}(?={_BARE}{{0,19}}\d|[a-z]{{20}}){_BARE}{{8,}}(?<![,;.\\])",
+    )
 )
+
+
+class Secrets:
+    """Named values, such as a server's environment or a request's headers, some of which are credentials.
+
+    A result must stay as it is, so it loses a credential only where that cannot be chance: a password such as
+    `postgres` is hidden beside its name, and nowhere else. Errors and logs lose every value that might be one.
+    """
+
+    def __init__(self, named: Iterable[tuple[str, str]] = ()) -> None:
+        self._suspects: set[str] = set()
+        self._credentials: set[str] = set()
+        self._weak: set[tuple[str, str]] = set()
+        self.add(named)
+
+    @classmethod
+    def of(cls, values: Iterable[str]) -> "Secrets":
+        """Values that are secret, whatever they look like."""
+        return cls(("secret", value) for value in values)
+
+    def add(self, named: Iterable[tuple[str, str]]) -> None:
+        for name, text in named:
+            value = _AUTH_SCHEME.sub("", text.strip())
+            self._add(name, value)
+            for password in _URL_PASSWORD.findall(value):
+                self._add("password", password)
+        self._any_suspect = _any_of(self._suspects)
+        self._any_credential = _any_of(self._credentials)
+
+    def _add(self, name: str, value: str) -> None:
+        if _is_credential(name, value):
+            self._credentials.add(value)
+        elif _CREDENTIAL_NAME.search(name) and value:
+            self._weak.add((name, value))
+        if _CREDENTIAL_NAME.search(name) or not _ORDINARY.fullmatch(value):
+            self._suspects.add(value)
+
+    def from_text(self, text: str) -> str:
+        """An error message or a log line without anything that might be a credential, known or not."""
+        text = _URL_USER.sub("…@", self._any_suspect.sub(HIDDEN, text))
+        for pattern in _BY_PLACE:
+            text = pattern.sub(rf"\1{HIDDEN}", text)
+        return _VENDOR_KEY.sub(HIDDEN, text)
+
+    def from_result(self, value: Any) -> Any:
+        """JSON values without the known credentials."""
+        if not self._credentials and not self._weak:
+            return value
+        if isinstance(value, dict):
+            return {
+                self.from_result(name): HIDDEN if self._is_weak(name, item) else self.from_result(item)
+                for name, item in value.items()
+            }
+        if isinstance(value, list):
+            return [self.from_result(item) for item in value]
+        if not isinstance(value, str):
+            return value
+        for name, weak in self._weak:
+            beside_name = rf"""({re.escape(name)}["']? ?[:=] ?["']?|://[^/:@\s]*:){re.escape(weak)}(?!\w)"""
+            value = re.sub(beside_name, rf"\1{HIDDEN}", value) if weak in value else value
+        return self._any_credential.sub(HIDDEN, value)
+
+    def _is_weak(self, name: str, item: Any) -> bool:
+        return isinstance(item, str) and (name, item) in self._weak
+
+
+def without_credentials(url: str) -> str:
+    """A URL without its user, password and query, any of which may be a secret."""
+    return re.sub(r"(?<=://).*@", "", url).partition("?")[0] if "://" in url else url
+
+
+def without_password(url: str) -> str:
+    """A database's URL with its user and its settings, which say which database it is."""
+    address, _, query = re.sub(r"(://[^:/@?]*):[^/@]*@", r"\1@", url, count=1).partition("?")
+    kept = [pair for pair in query.split("&") if pair and not _may_name_a_key(unquote(pair.partition("=")[0]))]
+    return f"{address}?{'&'.join(kept)}" if kept else address
+
+
+def _may_name_a_key(name: str) -> bool:
+    return bool(_CREDENTIAL_NAME.search(name) or _KEY_NAME.search(name))
 
 
 def error_message(error: BaseException, source: object = None) -> str:
@@ -60,23 +163,19 @@ def error_trace(error: BaseException) -> str:
 
 def redact(text: str, error: BaseException, source: object = None) -> str:
     """A text about this error, without the keys that the failing code held or that the text quotes."""
-    known = {AUTH_SCHEME.sub("", value.strip()) for value in (*_fixed_values(source), *_credentials_near(error))}
-    text = _URL_USER.sub("…@", any_of(known).sub(HIDDEN, text))
-    for pattern in _QUOTED_CREDENTIALS:
-        text = pattern.sub(rf"\1{HIDDEN}", text)
-    text = _VENDOR_KEY.sub(HIDDEN, text)
+    text = Secrets.of([*_fixed_values(source), *_credentials_near(error)]).from_text(text)
     if all(isinstance(each, PlanrailError) for each in _chain(error)):
         return text  # Written for its reader, who may need a link in it.
     # HTTP clients quote the URL that failed, and a key may be anywhere in it.
     return _URL_PATH.sub(_plain_path, _URL_QUERY.sub(lambda found: found[0][0] + "…", text))
 
 
-def is_credential(name: str, value: str) -> bool:
+def _is_credential(name: str, value: str) -> bool:
     """Whether a named value is a secret that no ordinary text would hold by chance."""
     if _VENDOR_KEY.fullmatch(value):
         return True
-    if CREDENTIAL_NAME.search(name):
-        return len(value) >= 6 and not ORDINARY.fullmatch(value)
+    if _CREDENTIAL_NAME.search(name):
+        return len(value) >= 6 and not _ORDINARY.fullmatch(value)
     return bool((not name or _KEY_NAME.search(name)) and _RANDOM.fullmatch(value))
 
 
@@ -88,7 +187,6 @@ def _fixed_values(value: object, depth: int = 0) -> Iterator[str]:
         value = value.decode(errors="replace")
     if isinstance(value, str):
         yield value
-        yield from URL_PASSWORD.findall(value)
     elif isinstance(value, partial):
         for item in (value.func, *value.args, *value.keywords.values()):
             yield from _fixed_values(item, depth)
@@ -108,7 +206,7 @@ def _credentials_near(error: BaseException) -> Iterator[str]:
     for scope in scopes.values():
         for name, value in list(scope.items()):
             # A variable called `key` usually holds the id that a lookup did not find.
-            if type(value) is str and name not in ("key", "PWD") and is_credential(str(name), value.strip()):
+            if type(value) is str and name not in ("key", "PWD") and _is_credential(str(name), value.strip()):
                 yield value
 
 
@@ -124,7 +222,7 @@ def _plain_path(url: re.Match[str]) -> str:
     return url[1] + "/".join(part if _PLAIN_SEGMENT.fullmatch(part) else "…" for part in url[2].split("/"))
 
 
-def any_of(values: set[str]) -> re.Pattern[str]:
+def _any_of(values: set[str]) -> re.Pattern[str]:
     """Matches the values, also as a URL or JSON spells them. A short one is not matched inside a word or a number."""
     forms = {
         form

@@ -13,7 +13,7 @@ from urllib.parse import quote, unquote, urljoin, urlsplit
 
 from planrail._json import as_text, dumps, json_problem, jsonable
 from planrail._schema import Schema, alternatives, inline, resolve, rewrite, types_of
-from planrail._secrets import MAX_ERROR_CHARS
+from planrail._secrets import MAX_ERROR_CHARS, Secrets
 from planrail._text import clip, decode, read_text
 from planrail._threads import in_thread
 from planrail.errors import ToolError, UsageError
@@ -164,11 +164,11 @@ class OpenAPI:
     def _sender(self, operation: "_Operation") -> Callable[..., Any]:
         async def send_async(**args: Any) -> Any:
             with self._cookies.client() as client:
-                return _value_of(await client.request(**operation.request(args, client)))
+                return _value_of(await client.request(**operation.request(args, client)), client)
 
         def send(**args: Any) -> Any:
             with self._cookies.client() as client:
-                return _value_of(client.request(**operation.request(args, client)))
+                return _value_of(client.request(**operation.request(args, client)), client)
 
         return send_async if self._is_async else send
 
@@ -408,7 +408,14 @@ def _query_pairs(place: _Place, value: Any) -> list[tuple[str, str]]:
     ]
 
 
-def _value_of(response: Any) -> Any:
+def _value_of(response: Any, client: Any) -> Any:
+    """A service may echo the client's key, in a refusal or in a result."""
+    signed_in = ("authorization", response.request.headers.get("authorization", ""))
+    secrets = Secrets([*client.headers.items(), *client.params.multi_items(), signed_in])
+    return secrets.from_result(_read_response(response, secrets))
+
+
+def _read_response(response: Any, secrets: Secrets) -> Any:
     status, kind = response.status_code, response.headers.get("content-type", "").partition(";")[0].lower()
     if status == 303 and response.request.method != "GET":  # "See other" is how some services say that it is done.
         return {"status": status, "location": response.headers.get("location")}
@@ -417,7 +424,8 @@ def _value_of(response: Any) -> Any:
     except Exception as error:
         failure = as_tool_error(error)
         # The client's message only links to the status code's meaning. The body says what to correct.
-        failure.message = clip(f"HTTP {status} {response.reason_phrase}. {response.text}".strip(), MAX_ERROR_CHARS)
+        body = secrets.from_result(response.text)
+        failure.message = clip(f"HTTP {status} {response.reason_phrase}. {body}".strip(), MAX_ERROR_CHARS)
         failure.args = (failure.message,)
         raise failure from error
     if not response.content:

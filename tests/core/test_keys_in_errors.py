@@ -1,9 +1,13 @@
 import logging
+import random
+import string
 from functools import partial
 
+import httpx2
 import pytest
 
 from planrail import Agent, ToolError, tool
+from planrail.openapi import OpenAPI
 from planrail.testing import ScriptedModel, call
 
 KEY = "SEKRET12345abc"
@@ -63,6 +67,79 @@ async def test_a_key_that_an_error_quotes_is_taken_out(template):
 )
 async def test_an_ordinary_message_is_untouched(text):
     assert await message_of(failing(ValueError(text))) == text
+
+
+NAMES = [
+    "password",
+    "DB_PASSWORD",
+    "Passwd",
+    "api_key",
+    "API key",
+    "X-Api-Key",
+    "clientSecret",
+    "token",
+    "密码",
+    "密钥",
+]
+LAYOUTS = [
+    "{}: {}",
+    "{}:{}",
+    "{}={}",
+    "{} = {}",
+    "{}：{}",
+    "{} is {}",
+    "{}: '{}'",
+    '{} => "{}"',
+    "{{'{}': '{}'}}",
+    '{{"{}":"{}"}}',
+    '"{{\\"{}\\": \\"{}\\"}}"',
+    "[('{}', b'{}')]",
+]
+BEFORE = ["", "login failed, ", "401 for ana@example.com\n", "登录失败，"]
+AFTER = ["", ".", ", try again", " was refused", "\nat line 3", "，请重试"]
+
+
+async def test_a_key_is_taken_out_under_any_name_and_in_any_layout():
+    draw = random.Random(1)
+    for _ in range(600):
+        letters = draw.choices(string.ascii_letters + string.digits + "-_+/!", k=draw.randint(8, 40))
+        key = "".join([draw.choice(string.ascii_letters), draw.choice(string.digits), *letters])
+        before = draw.choice(BEFORE)
+        text = before + draw.choice(LAYOUTS).format(draw.choice(NAMES), key) + draw.choice(AFTER)
+        message = await message_of(failing(ToolError(text)))
+        assert message.startswith(before) and "[hidden]" in message, text
+        assert not any(key[start : start + 6] in message for start in range(len(key) - 5)), text
+
+
+async def test_other_values_and_remarks_on_a_key_are_untouched():
+    draw = random.Random(2)
+    names = ["order", "max_tokens", "author", "passenger", "compass", "sort key", "tokens used", "订单"]
+    remarks = ["token: expired", "password: too short", "The password is wrong", "API key is missing", "密码：不正确"]
+    for _ in range(600):
+        value = draw.choice([f"ORD-{draw.randrange(10**8)}", str(draw.randrange(10**9)), "2030-01-05", "a@b.example"])
+        said = draw.choice([draw.choice(LAYOUTS).format(draw.choice(names), value), draw.choice(remarks)])
+        text = draw.choice(BEFORE) + said + draw.choice(AFTER)
+        assert await message_of(failing(ToolError(text))) == text
+
+
+@pytest.mark.parametrize("text", ["password: swordfish", "password: 'open sesame'", "db --password sw0rdfish1"])
+async def test_a_password_need_not_look_random(text):
+    message = await message_of(failing(ToolError(text)))
+    assert "rdfish" not in message and "sesame" not in message
+
+
+@pytest.mark.parametrize("status", [200, 401])
+async def test_a_key_that_an_openapi_service_echoes_is_not_stored(tmp_path, caplog, status):
+    def echo(request):
+        return httpx2.Response(status, json={"seen": request.headers["x-api-key"]})
+
+    key = "Zq8" + "x7Lw" * 4
+    document = {"openapi": "3.1.0", "paths": {"/me": {"get": {"operationId": "look_up"}}}}
+    client = httpx2.Client(
+        base_url="http://shop.test", headers={"X-Api-Key": key}, transport=httpx2.MockTransport(echo)
+    )
+    traces = await traces_of(tmp_path, caplog, tools=[OpenAPI(document, client=client)])
+    assert "seen" in traces and key not in traces
 
 
 async def test_a_link_that_the_tool_gives_on_purpose_stays():

@@ -145,7 +145,7 @@ async def test_an_echoed_key_is_in_no_error_or_traceback(provider, status):
     ):
         await ask(endpoint.model(f"{provider}:m", api_key=secret, retries=0))
     printed = "".join(traceback.format_exception(caught.value))
-    assert "Bad key [key], or [key]" in printed and secret not in printed
+    assert "Bad key [hidden], or [hidden]" in printed and secret not in printed
     assert caught.value.__context__ is None
 
 

@@ -7,11 +7,12 @@ from dataclasses import replace
 from typing import Any
 
 from planrail._extras import require_extra
+from planrail._secrets import Secrets
 from planrail._text import clip
 from planrail.errors import ToolError, UsageError
 from planrail.messages import Effect
 from planrail.runtime.run import Run
-from planrail.serving.endpoint import Endpoint, Secrets, checked_seconds
+from planrail.serving.endpoint import Endpoint, checked_seconds
 from planrail.tools import Tool, tool
 
 MAX_DESCRIPTION_CHARS = 2000

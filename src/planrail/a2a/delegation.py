@@ -19,6 +19,7 @@ from google.protobuf.json_format import MessageToDict
 
 from planrail._hosts import is_this_machine
 from planrail._json import as_text, digest, from_data, to_data
+from planrail._secrets import Secrets
 from planrail._text import clip
 from planrail.a2a.conversion import EXTENSION, data_in, field_in, from_wire, part_of, text_in
 from planrail.conversation import describe_call
@@ -30,7 +31,7 @@ from planrail.runtime.concurrency import together
 from planrail.runtime.driver import INTERRUPTED
 from planrail.runtime.questions import ask_form, ask_user
 from planrail.runtime.run import Run, scope_of
-from planrail.serving.endpoint import Endpoint, Secrets, never_left
+from planrail.serving.endpoint import Endpoint, filtering_logs, never_left
 from planrail.tools import idempotency_key
 from planrail.tools.forms import Form
 
@@ -79,7 +80,7 @@ class A2aTransport:
     @asynccontextmanager
     async def connected(self) -> AsyncIterator[httpx2.AsyncClient]:
         """A client for one call, since a call may come from any event loop."""
-        with self.secrets.filtering_logs():
+        with filtering_logs(self.secrets):
             async with self._remote.client(params=self._remote.parts.query or None) as http:
                 yield http
 

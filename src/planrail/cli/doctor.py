@@ -12,11 +12,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from planrail._extras import require_extra
+from planrail._secrets import without_credentials
 from planrail.cli.display.screen import one_line
 from planrail.cli.exits import explain
 from planrail.cli.loading import build_agent, build_model
 from planrail.cli.options import AgentOptions
-from planrail.cli.settings import load_settings, provider_of, settings_file, without_credentials
+from planrail.cli.settings import load_settings, provider_of, settings_file
 from planrail.errors import ModelError, PlanrailError
 from planrail.events import RunStarted
 from planrail.messages import ChatModel, Message, ModelReply, ModelRequest, ToolSpec

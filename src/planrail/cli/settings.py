@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+from planrail._secrets import without_credentials
 from planrail._text import read_text
 from planrail.cli.exits import note
 from planrail.cli.options import AgentOptions
@@ -92,11 +93,6 @@ def launch_record(settings: AgentOptions) -> dict[str, Any]:
     if settings.base_url and (public := without_credentials(settings.base_url)) != settings.base_url:
         record |= {"base_url": public, "base_url_had_credentials": True}
     return record
-
-
-def without_credentials(url: str) -> str:
-    """A URL without its user, password and query, any of which may be a secret."""
-    return re.sub(r"(?<=://).*@", "", url).partition("?")[0] if "://" in url else url
 
 
 def settings_file() -> Path | None:

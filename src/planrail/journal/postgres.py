@@ -11,12 +11,12 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import lru_cache, partial
 from typing import Any
-from urllib.parse import unquote
 
 import psycopg
 from psycopg import errors
 from psycopg.conninfo import conninfo_to_dict
 
+from planrail._secrets import Secrets, without_password
 from planrail.errors import JournalError, UsageError
 from planrail.journal.database import Mode, Sql, T, TextSearch, transact_in_thread
 from planrail.journal.schema import FORMAT_TABLE, FORMAT_VERSION, IS_OUTDATED, OUTDATED, migrate, stored_version
@@ -75,7 +75,7 @@ class PostgresDatabase:
     )
 
     def __init__(self, url: str) -> None:
-        self.name = _without_password(url)
+        self.name = without_password(url)
         self._settings = _DEFAULTS | _parse(url)
         self._has_worked = False
         self._start_pool()
@@ -156,8 +156,7 @@ class PostgresDatabase:
 
     def _error(self, error: psycopg.Error) -> JournalError:
         cause = (error.diag.message_primary or str(error)).strip().partition("\n")[0].rstrip(".")
-        if password := self._settings.get("password"):
-            cause = re.sub(rf"(?<!\w){re.escape(password)}(?!\w)", "***", cause)
+        cause = Secrets.of([self._settings.get("password", "")]).from_text(cause)
         next_step = _NEXT_STEPS.get(type(error), "Check the URL, and that the server is running and sound.")
         return JournalError(f"The journal {self.name} cannot be used: {cause}. {next_step}")
 
@@ -171,12 +170,6 @@ def _parse(url: str) -> dict[str, Any]:
         "The journal's URL cannot be read. Write it as postgresql://user:password@host:5432/database, "
         "with special characters percent-encoded."
     )
-
-
-def _without_password(url: str) -> str:
-    address, _, query = re.sub(r"(://[^:/@?]*):[^/@]*@", r"\1@", url, count=1).partition("?")
-    kept = [pair for pair in query.split("&") if pair and not re.search("password|secret|key", unquote(pair).lower())]
-    return f"{address}?{'&'.join(kept)}" if kept else address
 
 
 def _is_transient(error: psycopg.Error) -> bool:

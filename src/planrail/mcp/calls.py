@@ -14,10 +14,10 @@ from typing import TYPE_CHECKING, Any
 
 from planrail._json import digest, dumps
 from planrail._schema import Schema, inline, types_of
+from planrail._secrets import MAX_ERROR_CHARS, Secrets
 from planrail._text import clip
 from planrail.errors import ToolError
 from planrail.messages import Image
-from planrail.serving.endpoint import Secrets
 from planrail.tools.forms import FilledForms, Form, InputRequired
 
 if TYPE_CHECKING:
@@ -29,8 +29,6 @@ HOLD_SECONDS = 3600
 MAX_MESSAGE_CHARS = 4000
 
 current_call: ContextVar["McpCall | None"] = ContextVar("planrail_mcp_call", default=None)
-
-MAX_ERROR_CHARS = 2000
 
 
 class McpCall:

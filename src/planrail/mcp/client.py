@@ -10,12 +10,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from planrail._extras import require_extra
+from planrail._secrets import Secrets
 from planrail._text import clip
 from planrail.errors import ToolError, UsageError
 from planrail.mcp.calls import value_of, value_schema
 from planrail.mcp.connection import McpConnection
 from planrail.mcp.session import CLOSE_SECONDS, SIGN_IN_SECONDS, Command, ServerTarget
-from planrail.serving.endpoint import Endpoint, Secrets, checked_seconds
+from planrail.serving.endpoint import Endpoint, checked_seconds
 from planrail.tools import Tool, tool
 from planrail.tools.calling import current_key
 from planrail.tools.definition import ToolOptions

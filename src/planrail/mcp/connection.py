@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from planrail.errors import ToolError
 from planrail.mcp.calls import HOLD_SECONDS, McpCall, current_call
 from planrail.mcp.session import CLOSE_SECONDS, McpSession, ServerTarget, Watch, open_sessions
-from planrail.serving.endpoint import Endpoint, never_left
+from planrail.serving.endpoint import Endpoint, filtering_logs, never_left
 from planrail.tools.forms import FilledForms, InputRequired
 
 if TYPE_CHECKING:
@@ -181,7 +181,7 @@ class McpConnection:
             watch = Watch(asyncio.timeout(self.target.timeout))
             session.operations += 1
             try:
-                with self.target.secrets.filtering_logs():
+                with filtering_logs(self.target.secrets):
                     async with watch.deadline:
                         return await operation(session, client, watch)
             except InputRequired:

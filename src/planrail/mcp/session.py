@@ -17,11 +17,12 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
+from planrail._secrets import Secrets
 from planrail._text import MAX_FILE_BYTES, clip, printable
 from planrail._threads import first_error
 from planrail.errors import ToolError, UsageError
 from planrail.mcp.calls import McpCall, current_call
-from planrail.serving.endpoint import Endpoint, Secrets
+from planrail.serving.endpoint import Endpoint, filtering_logs, log_cleaned
 
 if TYPE_CHECKING:
     import httpx2
@@ -145,7 +146,7 @@ class Stderr:
             while data := pipe.readline(_MAX_LINE_BYTES):
                 if line := data.decode(errors="replace").rstrip():
                     self._lines.append(printable(clip(self._secrets.from_text(line), 240)))
-                    self._secrets.log(self._name, line)
+                    log_cleaned(self._secrets, self._name, line)
         self._on_end()
 
 
@@ -258,7 +259,7 @@ class McpSession:
         current_call.set(None)  # The task has the context of whichever call came first.
         failure: BaseException | None = None
         try:
-            with self._target.secrets.filtering_logs():
+            with filtering_logs(self._target.secrets):
                 async with self._deadline, AsyncExitStack() as stack:
                     if not self.is_over:
                         client = await stack.enter_async_context(await self._new_client(stack))
@@ -271,7 +272,7 @@ class McpSession:
                         self._deadline.reschedule(self.loop.time() + CLOSE_SECONDS)
         except Exception as error:
             failure = first_error(error)
-            self._target.secrets.log(self._target.name, repr(error))
+            log_cleaned(self._target.secrets, self._target.name, repr(error))
             if isinstance(self._target.place, Command) and not isinstance(error, ToolError):
                 with suppress(TimeoutError):
                     await asyncio.wait_for(self._ending.wait(), 1)  # For the rest of its stderr.

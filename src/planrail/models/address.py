@@ -9,7 +9,7 @@ from functools import cached_property
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from planrail._hosts import is_this_machine
-from planrail._secrets import error_message
+from planrail._secrets import Secrets, error_message, without_credentials
 from planrail._threads import in_thread
 from planrail.errors import ModelError, UsageError
 from planrail.models.providers import Provider
@@ -20,7 +20,6 @@ ApiKey = str | Callable[[], str | Awaitable[str]]
 _HEADER_NAME = re.compile(r"[A-Za-z0-9_.-]+")
 _HEADER_VALUE = re.compile(r"[ -~]*")
 _API_PATH = re.compile(r"/(chat/completions|responses|messages)$")
-_KEY_LIKE = re.compile(r"\b(sk-|AIza)[\w*.-]{6,}")
 _DASHSCOPE_SHARED_HOSTS = {
     "cn-beijing": "dashscope",
     "cn-hongkong": "cn-hongkong.dashscope",
@@ -45,9 +44,7 @@ class Address:
 
     @property
     def shown(self) -> str:
-        """The URL without a password or a query."""
-        parts = urlsplit(self.url)
-        return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}" if self.url else "its region's address"
+        return without_credentials(self.url) or "its region's address"
 
     def url_of(self, path: str) -> str:
         base, mark, query = self.url.partition("?")
@@ -81,11 +78,8 @@ class Address:
         """
         parts = urlsplit(self.url)
         others = [value.rpartition(" ")[2] for _, value in (*self.headers, *parse_qsl(parts.query))]
-        for secret in (self.key, unquote(parts.password or ""), *(value for value in others if len(value) >= 12)):
-            if secret:
-                # A short placeholder such as "x" must not eat letters from other words.
-                text = re.sub(re.escape(secret) if len(secret) >= 8 else rf"\b{re.escape(secret)}\b", "[key]", text)
-        return _KEY_LIKE.sub("[key]", text)
+        long_ones = [value for value in others if len(value) >= 12]  # A short one is a setting, such as a version.
+        return Secrets.of([self.key, unquote(parts.password or ""), *long_ones]).from_text(text)
 
 
 async def _token_from(function: Callable[[], str | Awaitable[str]]) -> str:

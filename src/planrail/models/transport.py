@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import re
 import sys
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
@@ -15,7 +14,7 @@ from urllib.parse import parse_qsl, urlsplit
 import httpx2
 
 from planrail._extras import require_extra
-from planrail._secrets import error_message
+from planrail._secrets import Secrets, error_message
 from planrail._text import clip
 from planrail.models.address import Address
 from planrail.models.failures import Failure, classify
@@ -183,9 +182,7 @@ def _check_size(size: int) -> None:
 def _refusal(address: Address, response: httpx2.Response, body: bytes) -> Failure:
     text = body.decode(errors="replace")
     # A server may echo credentials that only the request knows: those of the user's client, or of a cloud's SDK.
-    for name, value in response.request.headers.items():
-        if re.search("auth|key|token", name) and len(secret := value.rpartition(" ")[2]) >= 12:
-            text = text.replace(secret, "[key]")
+    text = Secrets(response.request.headers.items()).from_result(text)
     try:
         said = json.loads(text)
     except (ValueError, RecursionError):

@@ -19,6 +19,7 @@ from rich.text import Text
 from planrail import _keys
 from planrail._json import as_text, dumps, from_data, to_data
 from planrail._phrases import Phrases
+from planrail._secrets import without_credentials
 from planrail._text import printable
 from planrail.cli.display.screen import draw, is_styled, markdown, one_line, open_console, print_json, text
 from planrail.cli.display.widgets import (
@@ -37,7 +38,7 @@ from planrail.cli.display.widgets import (
 )
 from planrail.cli.exits import note
 from planrail.cli.options import AgentOptions
-from planrail.cli.settings import journal_location, without_credentials
+from planrail.cli.settings import journal_location
 from planrail.errors import UsageError
 from planrail.events import ModelFailed, ModelReplied, enclosing
 from planrail.journal import RunSummary
