@@ -167,9 +167,9 @@ async def test_a_transient_error_of_a_read_is_retried_without_the_model():
     [
         ConnectionError("down"),
         RuntimeError("boom"),
-        ToolError("The service is broken."),
+        ToolError("Try later.", code="unavailable"),
         RuntimeError("Unknown error"),
-        ToolError("topic a: 503 Service Unavailable"),
+        ToolError("稍后再试", transient=True),
     ],
 )
 @pytest.mark.parametrize("effect", ["read", None])
@@ -194,6 +194,9 @@ async def test_a_tool_that_keeps_failing_alike_is_executed_three_times_whatever_
         KeyError,
         lambda key: ToolError("查无此人"),
         lambda key: ToolError("No results"),
+        lambda key: ToolError(f"{key} is unavailable this season"),
+        lambda key: ValueError("Room 503 is offline"),
+        lambda key: ToolError("该优惠券不可用"),
         lambda key: ValueError(f"bad {key}"),
     ],
 )

@@ -32,11 +32,11 @@ async def test_every_request_starts_with_the_instructions_and_gives_the_date(sho
 @pytest.mark.parametrize("strategy", STRATEGIES)
 async def test_system_prompts_are_the_same_from_run_to_run(shop, strategy):
     systems = []
-    for task in ("Today is 2031-03-04. Hi", "Today is 2032-05-06. 你好，请问几点开门？"):
+    for task in ("Hi", "你好，请问几点开门？"):
         agent = shop.agent(obliging, strategy=strategy)
         await agent.run(task)
         systems.append([request.messages[0] for request in agent.model.requests])
-        assert f"Now: {task[9:19]}" in last_words(agent)
+        assert "(Now: " in last_words(agent) and not any("Now: " in each.content for each in systems[-1])
     assert systems[0] == systems[1]
 
 

@@ -35,6 +35,18 @@ def kinds(*messages):
     return [(each.kind, each.message_index) for each in audit_transcript(read_transcript({"messages": list(messages)}))]
 
 
+@pytest.mark.parametrize(
+    "opening",
+    [
+        [user("Today is 2031-07-01. Book a meeting tomorrow at 10")],
+        [user("Book a meeting tomorrow at 10"), *exchange("get_current_time", {}, "2031-07-01 14:05:33")],
+    ],
+)
+def test_a_transcript_takes_its_date_from_a_message_or_a_clock(opening):
+    assert kinds(*opening, calls("book", {"time": "2031-07-02T10:00"})) == []
+    assert kinds(*opening, calls("book", {"time": "2026-03-05T10:00"})) == [("invented_argument", len(opening))]
+
+
 INVENTED = {
     "messages": [user("用尾号7334的卡付款"), calls("pay", {"methods": [{"id": "credit_card_7334"}]})],
     "tools": [],

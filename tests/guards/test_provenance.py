@@ -9,7 +9,6 @@ from tests.guards.scenes import NOW, doubts, heard
 
 STOCK = ("get_stock", {"item": "rose"}, 64)
 PRICE = ("get_price", {"item": "rose"}, 4.5)
-CLOCK = ("get_current_time", {}, "2031-07-01 14:05:33 Tuesday, Etc/UTC (UTC+00:00)")
 
 
 @pytest.mark.parametrize(
@@ -103,13 +102,6 @@ def test_a_meeting_needs_a_time_and_people_from_the_user(request_, time):
 @pytest.mark.parametrize("time", ["2026-03-05T10:00", "2026-03-05T00:00", "2026-03-05 09:41"])
 def test_a_day_does_not_give_the_hour_of_a_meeting(time):
     assert doubts(heard("Schedule a meeting tomorrow morning"), {"start_time": time}) == {"start_time": "untraced"}
-
-
-def test_a_clock_tool_outranks_the_machine_and_is_no_meeting_time():
-    evidence = heard("Schedule a meeting tomorrow at 10", CLOCK)
-    assert doubts(evidence, {"time": "2031-07-02T10:00", "timezone": "Etc/UTC"}) == {}
-    assert doubts(evidence, {"time": "2026-03-05T10:00"}) == {"time": "untraced"}
-    assert doubts(heard("Schedule a meeting", CLOCK), {"time": "2031-07-01 14:05:33"}) == {"time": "untraced"}
 
 
 def test_instructions_may_set_the_clock():

@@ -25,9 +25,9 @@ def reader(text, *, untrusted=True, name="read_mail"):
     return tool(lambda: text, name=name, description="Read it.", effect="read", untrusted=untrusted)
 
 
-async def remember(text, task="Read it and take notes.", source=None):
+async def remember(text, task="Read it and take notes.", source=None, **options):
     model = ScriptedModel(*([call(source.name)] if source else []), call("remember", text=text), "Noted.")
-    agent = Agent(model, tools=[source] if source else [], memory=True)
+    agent = Agent(model, tools=[source] if source else [], memory=True, **options)
     assert (await agent.run(task, user="ana")).status == "completed"
     return (await agent.journal.memories())[0]
 
@@ -99,7 +99,7 @@ async def test_saving_a_memory_anew_does_not_improve_it_unless_the_user_gave_the
 
 
 async def test_a_relative_date_is_read_against_the_day_it_was_saved():
-    await remember("The rent is due tomorrow.", "Today is 2026-03-09. The rent is due tomorrow.")
+    await remember("The rent is due tomorrow.", "The rent is due tomorrow.", instructions="Today is 2026-03-09.")
     assert await pay("day", "2026-03-10", memory=True) == ("derived", True)
 
 

@@ -54,10 +54,10 @@ def code(source):
     return f"```python run\n# Do it.\n{source}\n```"
 
 
-async def run(task, tools, *replies, strategy="auto"):
+async def run(task, tools, *replies, strategy="auto", **options):
     model = ScriptedModel(*replies)
     model.takes_grammar = True
-    agent = Agent(model, tools=tools, strategy=strategy, journal=":memory:")
+    agent = Agent(model, tools=tools, strategy=strategy, journal=":memory:", **options)
     return await agent.run(task, ask=lambda _: True), model.requests
 
 
@@ -142,7 +142,7 @@ async def test_a_dead_service_is_reported_only_if_the_model_wanted_it():
 
 
 async def test_dates_are_worked_out_for_the_model():
-    _, [request] = await run("Today is 2031-05-06. Are we open tomorrow at 10:00?", [], "Yes.")
+    _, [request] = await run("Are we open tomorrow at 10:00?", [], "Yes.", instructions="Today is 2031-05-06.")
     assert "2031-05-07 10:00" in request.messages[-1].content
 
 

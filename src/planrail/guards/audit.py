@@ -15,11 +15,11 @@ from planrail._phrases import phrase
 from planrail._text import clip, decode
 from planrail.conversation import read_message, result_value
 from planrail.errors import UsageError
+from planrail.guards.audit_guesses import guess_effect, seems_failed, set_clock_from_request, set_clock_from_result
 from planrail.guards.evidence import Evidence
 from planrail.guards.figures import trace_answer
-from planrail.guards.parameters import effect_of
 from planrail.guards.provenance import trace_call
-from planrail.journal.ledger import fingerprint, reports_failure
+from planrail.journal.ledger import fingerprint
 from planrail.messages import Message, ToolCall, ToolSpec
 
 MAX_LINE_BYTES = 64_000_000
@@ -164,6 +164,7 @@ class _Auditor:
         if message.role == "system":
             self._evidence.add_instructions(message.content)
         elif message.role == "user":
+            set_clock_from_request(self._evidence, message.content)
             self._evidence.add_user(message.content)
             self._read.clear()
             self._written.clear()
@@ -185,7 +186,8 @@ class _Auditor:
         self._open = []
 
     def _spec(self, call: ToolCall) -> ToolSpec:
-        return self._tools.get(call.name) or ToolSpec(call.name)
+        spec = self._tools.get(call.name) or ToolSpec(call.name)
+        return replace(spec, effect=guess_effect(spec.name))
 
     def _report(self, opened: _OpenCall, kind: str, situation: str, **details: Any) -> None:
         call, path, value = opened.call, details.get("path", ""), details.get("value")
@@ -234,13 +236,15 @@ class _Auditor:
 
     def _note_result(self, index: int, message: Message) -> None:
         value = result_value(message.content)
-        failed = message.is_error or reports_failure(value)
         if not self._open:
+            failed = message.is_error or seems_failed(ToolCall("tool"), value)
             self._evidence.add_result(str(index), "tool", {}, value, failed=failed)
             return
         opened = self._open.pop(next((n for n, each in enumerate(self._open) if each.call.id == message.call_id), 0))
         call, identity = opened.call, opened.identity
-        self._evidence.add_result(str(index), call.name, call.args, value, failed=failed)
+        failed = message.is_error or seems_failed(call, value)
+        if failed or not set_clock_from_result(self._evidence, str(index), call, value):
+            self._evidence.add_result(str(index), call.name, call.args, value, failed=failed)
         if opened.may_repeat and self._failed.get(identity, self._read.get(identity)) == value:
             self._report_repeat(opened)
             self._changing.discard(identity)
@@ -250,7 +254,7 @@ class _Auditor:
             self._failed[identity] = value
             return
         self._failed.pop(identity, None)
-        if effect_of(self._spec(call)) == "write":
+        if guess_effect(call.name) == "write":
             self._read.clear()
             self._written = {identity}  # With another write in between, as in on, off, on, it is no repeat.
         else:

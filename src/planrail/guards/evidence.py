@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 
 from planrail._json import as_text, dumps, scalars_in
 from planrail._phrases import phrase
-from planrail._text import clip, is_chinese
+from planrail._text import is_chinese
 from planrail.guards.amounts import Amounts, tidy
 from planrail.guards.passages import JOINERS, Cite, Passage, Passages, Trust
 from planrail.guards.tables import MAX_EXACT, Table, amount_in, delimited_rows
@@ -31,7 +31,7 @@ from planrail.language.numbers import (
     list_marks,
     numbers_in,
 )
-from planrail.language.words import IDENTIFIER, fold, name_parts, proper_names, terms
+from planrail.language.words import IDENTIFIER, fold, proper_names, terms
 from planrail.results import YES_OR_NO, Source
 
 MAX_INDEXED = 30_000
@@ -42,11 +42,6 @@ T = TypeVar("T")
 _MAX_REMEMBERED_CHARS = 2000
 _MAX_DEPTH = 40
 _COST_OF_A_VALUE = 8
-_CLOCK_TOOL = re.compile(
-    r"(?:(?:get|check|read|tell|fetch|show|look ?up|what is|whats) )?(?:the )?(?:current |local |system |todays )*"
-    r"(?:time|date|datetime|today|now|(?:\w+ )?clock)(?: and)?(?: \w*(?:time|date|now))?"
-)
-_CLOCK_DIGITS = re.compile(r"(?<![+0-9:-])[0-9]+(?:[-/:.T][0-9]+)*")
 _SURELY_A_DATE = re.compile(
     r"\d[-:/.]\d+[-/.]\d|\d:\d\d|[ap]\.?m\b|月|(?<![a-z])(?!at|till|until|and|through)[a-z]{3}", re.IGNORECASE
 )
@@ -57,12 +52,6 @@ _FREE_AFTER = re.compile(r"(?:\.0+)?(?![0-9a-z]|[.,][0-9])")
 _JOINED = re.compile(r"[0-9a-z][-_:/][0-9a-z]")
 
 _TOKEN = re.compile(r"[a-z0-9]+|[^\W\x00-\x7f]")
-
-
-@lru_cache(maxsize=1024)
-def is_clock(tool: str) -> bool:
-    """Whether a tool's name says that it tells the time."""
-    return bool(_CLOCK_TOOL.fullmatch(" ".join(name_parts(tool.rpartition("__")[2]))))
 
 
 def _accepted(proposal: str, reply: str) -> str:
@@ -111,6 +100,11 @@ class Evidence:
     def request(self) -> str:
         return self.requests[-1] if self.requests else ""
 
+    def start_run(self, now: datetime) -> None:
+        """A date that an earlier turn's instructions stated does not hold for this one."""
+        self._clock_is_stated = False
+        self.set_clock(now)
+
     def set_clock(self, now: datetime) -> None:
         """Read later words against this time, unless the instructions state the date."""
         self.timeline.end_turn()
@@ -125,7 +119,9 @@ class Evidence:
         if stated := stated_clock(text):
             self._clock_is_stated = True
             self.timeline.correct_clock(stated)
-        reading = _read_instructions(text, self.now.replace(second=0, microsecond=0) if self.now else None)
+        # Without its zone, since the same instant in two zones would be one key of the cache.
+        minute = self.now.replace(second=0, microsecond=0, tzinfo=None) if self.now else None
+        reading = _read_instructions(text, minute)
         self.index(reading, cite)
         self.timeline.add([each for each in reading.moments if not (stated and each.days == (stated.date(),))], cite)
 
@@ -156,12 +152,9 @@ class Evidence:
         if accepted := _accepted(self._proposal, fold(text[:2000])):
             self._add_words(accepted, Cite("user", key, phrase("derived_answered", self.chinese), Trust.RELAYED))
         self._proposal = ""
-        stated, names = _remembered(_scan_request, text[:MAX_INDEXED])
-        if stated:
-            self.timeline.correct_clock(stated)
         self.chinese = is_chinese(text) or (self.chinese and len(text[:200].split()) < 4)
         self.timeline.chinese = self.chinese
-        self.names.extend(names)
+        self.names.extend(_remembered(_names_in, text))
         self.requests.append(fold(text[:MAX_INDEXED]))
         self._add_words(text, Cite("user", key))
 
@@ -182,10 +175,7 @@ class Evidence:
         self.result_count += 1
         self.has_untrusted |= untrusted
         cite = Cite("tool", key, f"{tool}: ", Trust.OUTSIDER if untrusted else Trust.DIRECT)
-        # Asked about something, as `get_date(invoice=...)` is, a tool gives that thing's date.
-        tells_time = is_clock(tool) and (not args or "current" in name_parts(tool))
-        if failed or untrusted or not tells_time or not self._add_clock(value, cite):
-            self._defer(lambda evidence: evidence._read_result(cite, tool, args, value, failed))
+        self._defer(lambda evidence: evidence._read_result(cite, tool, args, value, failed))
 
     def add_computed(self, key: str, value: Any) -> None:
         """Add an exact result of the runtime's own computation."""
@@ -308,22 +298,6 @@ class Evidence:
         if 0 <= seconds < 10**10:
             self.timeline.durations.append((timedelta(seconds=tidy(seconds)), words))
 
-    def _add_clock(self, value: Any, cite: Cite) -> bool:
-        """Set the clock from a clock tool's result. An answer may report that time, but it supports no call."""
-        text = clip(" ; ".join(map(str, islice(scalars_in(value), 20))), 400)
-        moments = dates_in(text, self.now or NO_CLOCK)
-        day = next((moment.when for moment in moments if moment.has_date and moment.stated == "fully"), None)
-        clock = next((moment.times[0] for moment in moments if moment.times), None)
-        if not day and not clock:
-            return False
-        if now := day or self.now:
-            self.timeline.correct_clock(datetime.combine(now.date(), clock or now.time()))
-        self.timeline.reported.add(moments, cite, has_clock=True)
-        zone = _CLOCK_DIGITS.sub(" ", text)
-        self.passages.add(Passage(zone, fold(zone), cite))
-        self.sent.update(dict.fromkeys(re.findall(r"[0-9]+", text), cite.saying(cite.quote + text)))
-        return True
-
 
 @dataclass(frozen=True)
 class _Reading:
@@ -351,8 +325,8 @@ _read_instructions = lru_cache(maxsize=16)(_read)
 """An agent's instructions are the same in every run."""
 
 
-def _scan_request(text: str, now: datetime | None) -> tuple[datetime | None, list[frozenset[str]]]:
-    return stated_clock(text), list(proper_names(text[:3000]))
+def _names_in(text: str, now: datetime | None) -> list[frozenset[str]]:
+    return proper_names(text[:3000])
 
 
 def _read_words(text: str, now: datetime | None) -> tuple[_Reading, bool, list[tuple[float, Unit | None, str]]]:

@@ -15,7 +15,7 @@ from planrail.results import CallView
 
 
 def succeeded(call: CallView) -> bool:
-    return call.state == "done" and not reports_failure(call.value)
+    return call.state == "done" and not reports_failure(call.args, call.value)
 
 
 def failed_writes(

@@ -1,6 +1,5 @@
 """Memory of the calls so far: what is a repeat, what is progress, and which tool keeps failing."""
 
-import re
 from collections import Counter
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -9,20 +8,13 @@ from planrail import _keys
 from planrail._json import digest
 from planrail.errors import ToolError
 from planrail.events import Progress, ToolFinished, ToolStarted
-from planrail.guards.parameters import Role, Verb, arguments_of, verb_of
+from planrail.guards.parameters import Role, arguments_of
 from planrail.journal.ledger import fingerprint
 
 PATIENT_POLLS = 10
 """How often a polled read may return the same result before that counts as no progress."""
 
 SERVICE_DOWN = ("unavailable", "timeout", "circuit_open")
-
-# An MCP server's error has no code, so its text is all that there is to go by.
-_OUTAGE = re.compile(
-    r"\b(?:50[0-4]|unavailable|unreachable|offline|is (?:down|broken)|timed? ?out|overloaded)\b"
-    r"|不可用|超时|离线|服务异常",
-    re.IGNORECASE,
-)
 
 _Tool = tuple[str, str]
 """The agent that owns a tool, and its name."""
@@ -103,7 +95,7 @@ class CallMemory:
     def note_execution(self, call: ToolFinished, error: ToolError | None) -> bool:
         """Count one execution for the circuit breaker, at once, since calls beside it must see that.
 
-        Says whether the error is an outage by its code. Any other counts only while it is the tool that seems
+        Says whether the error is an outage by its code. A crash counts only while it is the tool that seems
         unwell: it fails alike, with nothing done in between that a failing test or query would respond to.
         """
         tool = (call.owner, call.tool)
@@ -113,15 +105,11 @@ class CallMemory:
         if is_outage:
             self.faults[tool] += 1
             return True
-        if (
-            error is None
-            or runs_code(call.args)
-            or not (error.code == "crashed" or _OUTAGE.search(error.message[:300]))
-        ):
+        if error is None or error.code != "crashed" or runs_code(call.args):
             self.faults[tool] = 0
             self._last_failure.pop(tool, None)
             return False
-        failure = ("" if _OUTAGE.search(error.message[:300]) else error.message, self._changes)
+        failure = (error.message, self._changes)
         self.faults[tool] = self.faults[tool] + 1 if self._last_failure.get(tool, failure) == failure else 1
         self._last_failure[tool] = failure
         return False
@@ -170,9 +158,11 @@ def _is_fruitless(finished: ToolFinished) -> bool:
     """Whether a call that was only reworded came to nothing again: the same error, or a search with the same result."""
     if finished.effect == "write" or runs_code(finished.args):
         return False
-    looks_up = finished.effect == "read" or verb_of(finished.tool) is Verb.LOOKS
+    if finished.error or finished.value in ([], {}):
+        return True
+    # A tool that is not declared a read may change something each time, and still always say the same.
     is_search = any(each.role is Role.QUERY for each in arguments_of({}, finished.args))
-    return bool(finished.error) or (looks_up and (is_search or finished.value in (None, [], {})))
+    return finished.effect == "read" and (is_search or finished.value is None)
 
 
 def _identity(finished: ToolFinished) -> tuple[str, str]:

@@ -82,7 +82,7 @@ class Timeline:
         self.chinese = False
         self.now = now
         self.turn = Mentions()
-        """Those in the user's words of this turn, which are read again if a tool gives another clock."""
+        """Those in the user's words of this turn, which are read again if the clock is corrected."""
         self.earlier = Mentions()
         """Those in the instructions, in results and in earlier turns."""
         self.reported = Mentions()

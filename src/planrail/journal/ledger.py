@@ -1,8 +1,7 @@
 """The ledger: what became of each call that can change something, folded from the events of one run or several."""
 
-import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -41,13 +40,18 @@ def canonical(value: Any) -> Any:
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
-def reports_failure(value: Any) -> bool:
-    """Whether a result that raised nothing has the usual shape of an error."""
-    if isinstance(value, dict):
-        return bool(value.get("error")) or value.get("success") is False or value.get("status") == "error"
-    return isinstance(value, str) and bool(
-        re.match(r"\W*(?:\w*(?:error|exception)|failed|错误|失败) ?[:：]", value[:60], re.I)
-    )
+def reports_failure(args: Mapping[str, Any], value: Any) -> bool:
+    """Whether a call returned an object with an `error`, `"success": false` or `"status": "error"`.
+
+    A field that only repeats what the call was given is data, as when a tool logs an error or sets a status.
+    """
+    if not isinstance(value, dict):
+        return False
+    if value.get("success") is False and args.get("success") is not False:
+        return True
+    if value.get("status") == "error" and "error" not in args.values():
+        return True
+    return bool(value.get("error")) and value["error"] not in args.values()
 
 
 def is_given(source: Source) -> bool:
@@ -102,7 +106,7 @@ class Write:
     has_result: bool = False
     """Whether the tool itself said how it ended, which no answer can overrule."""
     says_it_failed: bool = False
-    """Whether it returned, with a result that has the shape of an error."""
+    """Whether it returned, with an object that says that it failed."""
     undone: bool = False
     seen: bool = False
     """Whether a model of its run has replied since."""
@@ -362,7 +366,7 @@ class Ledger:
             self._doubt(write)
         else:
             write.has_result = True
-            write.says_it_failed = not event.error and reports_failure(event.value)
+            write.says_it_failed = not event.error and reports_failure(event.args, event.value)
             write.state = "done" if not event.error else "refused" if was_declined(event) else "failed"
         if not write.is_troubled:
             self._troubled.pop(write.number, None)

@@ -1,12 +1,13 @@
 """Reads what stored runs hold of a first look: reads that the runtime once made before a small model's first program.
 
 Those programs use the results as variables, so a waiting run needs them, under the same names, to finish.
+A tool that was then taken for a clock, by its name, got no variable.
 """
 
 from typing import Any
 
 from planrail import _keys
-from planrail.guards.evidence import is_clock
+from planrail.guards.audit_guesses import is_clock
 from planrail.runtime.run import Run, scope_of
 from planrail.sandbox.stubs import functions_of
 

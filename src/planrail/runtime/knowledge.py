@@ -170,7 +170,7 @@ class Knowledge:
         self.pictures.start_run()
         self._warned_at.clear()
         self.calls.note_new_turn(max_faults=self._max_faults)
-        self.evidence.set_clock(self._clock_set_at)
+        self.evidence.start_run(self._clock_set_at)
         self.evidence.add_instructions(started.instructions)
         self._learn_history(started.history)
         self.evidence.add_user(started.task, started.key)
@@ -226,11 +226,10 @@ class Knowledge:
 
     def _move_clock(self, answered: ev.QuestionAnswered | ev.Steered) -> None:
         """Move the run's clock to the day of an answer or a steer, against which "tomorrow" in it is read."""
-        if (now := self.evidence.now) and (before := self._clock_set_at):
-            # A tool's clock may differ from the machine's, so it is moved by the time that has passed.
+        if before := self._clock_set_at:
             then = datetime.fromtimestamp(answered.time, before.tzinfo)
-            if (later := now + (then - before)).date() > now.date():
-                self.evidence.set_clock(later)
+            if then.date() > before.date():
+                self.evidence.set_clock(then)
                 self._clock_set_at = then
         self.answered_at[answered.key] = self.evidence.now
 

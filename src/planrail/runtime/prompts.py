@@ -23,7 +23,7 @@ MAY_GIVE_UP = f'If it cannot be done, reply only with "{CANNOT}" and the reason.
 
 
 def now_of(scope: Scope) -> datetime:
-    """When the run began, unless the instructions, the user or a clock tool give another date."""
+    """When the run began, unless the instructions state another date or an answer came on a later day."""
     return scope.state.knowledge.evidence.now or scope.state.now
 
 

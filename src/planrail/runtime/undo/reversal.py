@@ -234,7 +234,7 @@ class Undo:
         finished = await call_tool(scope, ToolCall(tool.name, write.args), CODE)
         if finished.error:
             return finished.message or finished.error
-        return as_text(finished.value) if reports_failure(finished.value) else None
+        return as_text(finished.value) if reports_failure(write.args, finished.value) else None
 
     def _found_by(self, write: Write) -> set[str]:
         """The values that a call found in place, as far as its result and its records tell."""
