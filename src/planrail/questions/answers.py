@@ -92,6 +92,8 @@ def _parse(subject: Subject, given: Any) -> Answer:
         given = _from_text(subject, given)
     if refusal := _refusal(subject, given):
         return refusal
+    if isinstance(subject, CallApproval | Guess) and _is_empty(subject, given):
+        raise _Misfit("An empty object is no answer. To accept it as it is, say yes.")
     if isinstance(given, bool) or isinstance(subject, Guess | FormToFill):
         return Answer(jsonable(given))
     if isinstance(subject, CallApproval):
@@ -125,6 +127,12 @@ def _refusal(subject: Subject, given: Any) -> Answer | None:
     if not isinstance(given.reason, str):
         raise _Misfit("Give the reason as text.")
     return Answer(False, jsonable(given.reason.strip()))
+
+
+def _is_empty(subject: CallApproval | Guess, given: Any) -> bool:
+    """A form with nothing filled in sends this. As an edit that changes nothing, it would be a yes."""
+    is_empty_wrapper = given == {"args": {}} and bool(subject.call.args) and "args" not in subject.call.args
+    return given == {} or is_empty_wrapper
 
 
 def _edited_call(subject: CallApproval, given: Any) -> Any:
