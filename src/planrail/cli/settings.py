@@ -135,6 +135,8 @@ def _with_credentials(stored: Mapping[str, Any], chosen: Mapping[str, Any], conf
 
 
 def _from_environment() -> dict[str, Any]:
+    if not os.environ.get("PLANRAIL_USER", "unset").strip():  # A script's empty variable must not mean everyone.
+        raise UsageError("PLANRAIL_USER is empty. Give it a user's name, or unset it.")
     values: dict[str, Any] = {}
     for name in _NAMES:
         if text := os.environ.get(f"PLANRAIL_{name.upper()}", "").strip():

@@ -2,9 +2,12 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Awaitable, Callable, Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from http import HTTPStatus
+from typing import Any
+from uuid import UUID
 
 from starlette.exceptions import HTTPException
 from starlette.requests import HTTPConnection, Request
@@ -15,7 +18,8 @@ from planrail.journal.rows import check_name
 from planrail.runtime.concurrency import maybe_await
 from planrail.serving.asgi import App, Receive, Scope, Send, is_public, refuse
 
-Identify = Callable[[Request], str | Awaitable[str | None] | None]
+UserId = str | int | UUID
+Identify = Callable[[Request], UserId | Awaitable[UserId | None] | None]
 """Gives the user who sent a request, or `None` to refuse it."""
 
 _USER = "planrail.user"
@@ -47,15 +51,8 @@ async def identify(user: Identify | None, request: Request) -> str | None:
     """The caller, who is `None` only on a server that has no users. Raises `HTTPException` to refuse the request."""
     if user is None:
         return None
-    try:
-        name = await maybe_await(await asyncio.to_thread(user, request))
-        if name is not None and not isinstance(name, str):
-            raise TypeError(f"It returned a {type(name).__name__}. Have it return text, or None to refuse the caller.")
-    except HTTPException:
-        raise
-    except Exception as error:
-        _log.error("The function that says who is calling failed\n%s", error_trace(error))
-        raise HTTPException(500, f"The server failed with {type(error).__name__}. See its log.") from None
+    with failing_quietly("says who is calling"):
+        name = _name_of(await consult(user, request))
     if not name:
         raise HTTPException(401, "The server cannot tell who is calling. Sign in, or send your credentials.")
     try:
@@ -63,6 +60,31 @@ async def identify(user: Identify | None, request: Request) -> str | None:
     except UsageError as error:
         raise HTTPException(401, str(error)) from None
     return name
+
+
+def _name_of(given: object) -> str | None:
+    """`True` is refused, since everyone who is signed in would be that one user."""
+    if isinstance(given, bool) or not isinstance(given, UserId | None):
+        wanted = "Have it return text, an int or a UUID, or None to refuse the caller."
+        raise TypeError(f"It returned a {type(given).__name__}. {wanted}")
+    return given if isinstance(given, str | None) else str(given)
+
+
+async def consult(function: Callable[[Request], Any], request: Request) -> Any:
+    """Call one of the application's functions, which may be async, or may block."""
+    return await maybe_await(await asyncio.to_thread(function, request))
+
+
+@contextmanager
+def failing_quietly(job: str) -> Iterator[None]:
+    """The words of an error in the application's function stay in the log."""
+    try:
+        yield
+    except HTTPException:
+        raise
+    except Exception as error:
+        _log.error("The function that %s failed\n%s", job, error_trace(error))
+        raise HTTPException(500, f"The server failed with {type(error).__name__}. See its log.") from None
 
 
 class Identified:

@@ -29,5 +29,6 @@ def memory_routes(journal: Journal) -> list[Route]:
     return [
         Route("/memories", list_all),
         Route("/memories", delete_all, methods=["DELETE"]),
-        Route("/memories/{id}", delete, methods=["DELETE"]),
+        # An empty id must match here, or the router would redirect it to the route that deletes them all.
+        Route("/memories/{id:path}", delete, methods=["DELETE"]),
     ]
