@@ -9,7 +9,8 @@ const shown = new Set();
 const print = (text) => console.log(text.replace(/[^\P{Cc}\n]/gu, "")); // A model's text must not drive the terminal.
 
 async function run(parameters) {
-  await chat.runAgent(parameters).catch((error) => print(`error: ${error.message}`));
+  const report = (error) => print(`error: ${error.message}`);
+  await chat.runAgent(parameters, { onRunErrorEvent: ({ event }) => report(event) }).catch(report);
   for (const { id, role, name, content, activityType } of chat.messages.filter((each) => !shown.has(each.id))) {
     shown.add(id);
     if (role === "assistant" && content) print(`${name}: ${content}`);

@@ -7,8 +7,11 @@ let warnings = [];
 console.warn = (...parts) => warnings.push(parts.join(" "));
 console.error = () => {};
 
-async function run({ tab, url, threadId, user, add, state, leaveAt, parameters }) {
-  if (!tabs.has(tab)) tabs.set(tab, new HttpAgent({ url, threadId, headers: { "X-User": user } }));
+async function run({ tab, url, threadId, user, setup, add, state, leaveAt, parameters }) {
+  if (!tabs.has(tab)) {
+    tabs.set(tab, new HttpAgent({ url, threadId, headers: { "X-User": user } }));
+    new Function("chat", setup)(tabs.get(tab));
+  }
   const agent = tabs.get(tab);
   const events = [];
   let error = null;
@@ -21,7 +24,7 @@ async function run({ tab, url, threadId, user, add, state, leaveAt, parameters }
     if (event.type === leaveAt) agent.abortRun();
   };
   await agent.runAgent(parameters, { onEvent }).catch((thrown) => (error = thrown.message));
-  return { events, error, warnings, messages: agent.messages, interrupts: agent.pendingInterrupts };
+  return { events, error, warnings, messages: agent.messages, interrupts: agent.pendingInterrupts, notes: agent.notes };
 }
 
 (async () => {

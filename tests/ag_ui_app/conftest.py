@@ -31,9 +31,9 @@ def node():
 
 
 @asynccontextmanager
-async def serving(agent):
+async def serving(agent, **options):
     port = Port()
-    async with port.serving(create_app(agent, user=lambda request: request.headers.get("x-user"))):
+    async with port.serving(create_app(agent, user=lambda request: request.headers.get("x-user"), **options)):
         yield port.url
 
 
@@ -65,10 +65,10 @@ async def post(url, *messages, user="ana", thread="t", **more):
 class Tab:
     """One `HttpAgent`. After each run it has that run's `events` and `error`, and its `messages` and `interrupts`."""
 
-    def __init__(self, node, url, user="ana", thread="t"):
+    def __init__(self, node, url, user="ana", thread="t", setup=""):
         self.url = url
         self._node = node
-        self._about = {"tab": uuid.uuid4().hex, "threadId": thread, "user": user}
+        self._about = {"tab": uuid.uuid4().hex, "threadId": thread, "user": user, "setup": setup}
 
     async def run(self, *add, leave_at=None, state=None, may_fail=False, **parameters):
         add = [said(each) if isinstance(each, str) else each for each in add]

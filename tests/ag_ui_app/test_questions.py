@@ -40,6 +40,7 @@ async def test_an_approval_is_an_interrupt_and_its_call_is_announced_once_across
     ("payload", "orders"),
     [
         ("yes", ["5 rose"]),
+        ("好的", ["5 rose"]),
         ({"approved": True}, ["5 rose"]),
         ({"quantity": 2}, ["2 rose"]),
         ({"approved": True, "editedArgs": {"item": "rose", "quantity": 2}}, ["2 rose"]),
@@ -58,7 +59,7 @@ async def test_the_payload_is_the_answer(shop, tab, payload, orders):
     assert ("Too many" in str(agent.model.requests[-1].messages)) == ("Too many" in str(payload))
 
 
-@pytest.mark.parametrize("payload", [None, "perhaps", 7, {"approved": "no"}])
+@pytest.mark.parametrize("payload", [None, "perhaps", 7, {"approved": "no"}, {}, "{}", {"args": {}}])
 async def test_a_payload_that_is_no_answer_leaves_the_question_open(shop, tab, payload):
     async with serving(shop.agent(orders_once)) as url:
         page = await tab(url).run(ASK)
@@ -219,3 +220,26 @@ async def test_an_answer_that_is_overtaken_after_its_check_does_not_reach_the_ne
         monkeypatch.setattr(agent.journal, "_answer", overtaken)
         events = await post(url, resume=[resolved(interrupt, True)])
     assert (events[-1]["code"], shop.orders) == ("bad_resume", [])
+
+
+@pytest.mark.parametrize(
+    ("task", "words"), [(ASK, '"maybe" does not answer'), ("请帮我订购 5 枝 rose", "不是对该问题的回答")]
+)
+async def test_the_person_is_told_what_was_wrong_with_an_answer(shop, tab, task, words):
+    async with serving(shop.agent(orders_once)) as url:
+        page = await (await tab(url).run(task)).answer("maybe")
+    assert words in page.events[-1]["message"]
+    assert len(page.interrupts) == 1
+
+
+async def test_a_failure_after_a_steer_withdrew_an_approval_is_no_cancellation(shop, tab):
+    agent = shop.agent(ORDER, RuntimeError("no route to db-7 at /srv/app"))
+    async with serving(agent) as url:
+        await tab(url).run(ASK)
+        [run] = await agent.journal.runs()
+        await agent.steer(run.id, "Make it lilies")
+        page = await tab(url).run()
+    assert page.outcome == "error: failed"
+    assert page.events[-1]["message"] == f"The run {run.id} failed with RuntimeError."
+    assert "/srv/app" not in str(page.events)
+    assert "/srv/app" in (await agent.journal.events(run.id))[-1].error

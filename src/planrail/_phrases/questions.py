@@ -21,6 +21,10 @@ PHRASES = {
         "{call} 仍在执行，暂时无法重试或跳过。请等它结束后再回答。",
     ),
     "bad_answer": ("The answer cannot be used: {problem}", "回答无法使用：{problem}"),
+    "not_an_answer": (
+        '{given} does not answer the question. Answer yes, no, or "no: the reason".',
+        "{given} 不是对该问题的回答。请回答“是”、“否”或“否：原因”。",
+    ),
     "bad_edit": ("The edit cannot be used: {problem}", "修改无法使用：{problem}"),
     "value_in_formula": (
         "A calculation uses {guess}, which nobody gave. What should it be?",

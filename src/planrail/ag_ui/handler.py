@@ -1,9 +1,9 @@
 """The AG-UI routes. A request stores what it brings, and then follows the thread's latest run."""
 
 import logging
-from collections.abc import AsyncGenerator, Mapping, Sequence
+from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from contextlib import aclosing, suppress
-from functools import cache, cached_property
+from functools import cache, cached_property, partial, wraps
 from time import monotonic
 from typing import Any
 
@@ -17,13 +17,13 @@ from starlette.routing import Route
 
 from planrail._json import digest
 from planrail._secrets import error_trace
-from planrail.ag_ui.inputs import Task, context_in, page_in, read_body, read_user_screen, refuse_tools, task_in
+from planrail.ag_ui.inputs import Task, page_in, read_body, read_user_screen, refuse_tools, task_in, with_page
 from planrail.ag_ui.resuming import BadResume, take_resume
 from planrail.ag_ui.thread import Thread
 from planrail.ag_ui.transcript import Transcript
 from planrail.agent import Agent
 from planrail.errors import RunConflict, UsageError
-from planrail.serving.callers import Identified, Identify, user_of
+from planrail.serving.callers import Identified, Identify, consult, failing_quietly, user_of
 from planrail.serving.responses import ERROR_HANDLERS, encode, event_stream, json_response
 from planrail.serving.runner import Runner, reason_for
 from planrail.serving.served_agent import ServedAgent
@@ -47,22 +47,43 @@ class _Runner(Runner):
     def _with_screen(self) -> Agent:
         @cache  # Two agents may hand off to the same one.
         def with_screen(agent: Agent) -> Agent:
-            return agent.replace(tools=[*agent.tools, read_user_screen], handoffs=[*map(with_screen, agent.handoffs)])
+            return agent.replace(
+                tools=[*agent.tools, read_user_screen],
+                handoffs=[*map(with_screen, agent.handoffs)],
+                strategy=_rerouted(agent.strategy, with_screen),
+                strategies={name: _rerouted(each, with_screen) for name, each in agent.strategies.items()},
+            )
 
         return with_screen(self.agent)
 
     async def _agent_for(self, run_id: str) -> Agent:
         started = await self.agent.journal._started(run_id)
-        return self._with_screen if page_in(started.context) else self.agent
+        return self._with_screen if page_in(started) else self.agent
+
+
+def _rerouted(strategy: Any, change: Callable[[Agent], Agent]) -> Any:
+    """A `route` names an agent, and the run takes the one of that name among the strategy's `agents`."""
+    if not (agents := getattr(strategy, "agents", ())):
+        return strategy
+    copy = wraps(strategy)(partial(strategy))
+    vars(copy)["agents"] = [*map(change, agents)]
+    return copy
 
 
 class Handler:
-    def __init__(self, agent: Agent, user: Identify | None, launch: Mapping[str, Any] | None) -> None:
+    def __init__(
+        self,
+        agent: Agent,
+        user: Identify | None,
+        context: Callable[[Request], Any] | None,
+        launch: Mapping[str, Any] | None,
+    ) -> None:
         # Threads last for months, so those of an agent with no name must not depend on which tools it has.
         self._served = ServedAgent(agent, "ag-ui", launch, default_name="agent")
         self._runner = _Runner(agent)
         self._journal = agent.journal
         self._user = user
+        self._context = context
 
     def app(self) -> Starlette:
         routes = [Route("/", self._run, methods=["POST"]), Route("/cancel", self._cancel, methods=["POST"])]
@@ -85,6 +106,7 @@ class Handler:
         refuse_tools(given)
         thread = await self._thread(user, given.thread_id, given.messages)
         tasks = _tasks_in(thread.requests())
+        context = await self._context_for(request) if tasks else None
         unread = [each for each in thread.unknown() if each.id not in tasks]
         try:
             if given.resume:
@@ -92,7 +114,7 @@ class Handler:
         except BadResume as error:
             return event_stream(_only(_started(given), core.RunErrorEvent(message=str(error), code="bad_resume")))
         if tasks:
-            await self._submit(given, thread, tasks)
+            await self._submit(given, thread, tasks, context)
         if thread.latest is None:
             nothing = core.RunFinishedEvent(thread_id=given.thread_id, run_id=given.run_id)
             return event_stream(_only(_started(given), *_notice(unread), nothing))
@@ -111,14 +133,19 @@ class Handler:
         first = _encoded(opening) + await anext(chunks)  # This starts the run, whether or not the caller stays.
         return event_stream(_after(first, chunks))
 
+    async def _context_for(self, request: Request) -> Any:
+        with failing_quietly("gives a run its context"):
+            return await consult(self._context, request) if self._context else None
+
     async def _thread(self, user: str | None, thread_id: str, messages: Sequence[core.Message]) -> Thread:
         session = self._served.session(_conversation(user, thread_id))
         return await Thread.load(self._journal, session, user, messages)
 
-    async def _submit(self, given: core.RunAgentInput, thread: Thread, tasks: dict[str, Task]) -> None:
+    async def _submit(self, given: core.RunAgentInput, thread: Thread, tasks: dict[str, Task], own: Any) -> None:
         message = next(each for each in reversed(thread.requests()) if each.id in tasks)
         run_id = thread.run_id_for(message)
         task = sum(tasks.values(), Task())
+        context, notes = with_page(own, given)
         with suppress(RunConflict):  # The same request, sent twice at once.
             await self._served.submit(
                 task.text,
@@ -127,7 +154,8 @@ class Handler:
                 user=thread.user,
                 images=task.images,
                 documents=task.documents,
-                context=context_in(given),
+                context=context,
+                notes=notes,
             )
         thread.add_turn(run_id, message)
 

@@ -12,8 +12,9 @@ from starlette.requests import Request
 from planrail._text import clip, decode
 from planrail.agent import MAX_TASK_CHARS
 from planrail.errors import ToolError, UsageError
+from planrail.events import RunStarted
 from planrail.messages import Document, Image
-from planrail.runtime.run import Run
+from planrail.runtime.run import Run, scope_of
 from planrail.serving.asgi import MAX_BODY_BYTES, read_request
 from planrail.tools import tool
 
@@ -116,17 +117,23 @@ def _content_of(source: core.DataSource | core.UrlSource | core.FileSource, name
         raise UsageError(f"{name} is not in base64. Encode its bytes, with no line breaks.") from None
 
 
-def context_in(given: core.RunAgentInput) -> dict[str, Any] | None:
-    """A run's `context`, if the browser says anything beside its messages."""
+def with_page(own: Any, given: core.RunAgentInput) -> tuple[Any, dict[str, Any]]:
+    """A run's `context` and notes for its `launch`, from the application's `own` context and what the browser says.
+
+    A typed context has no room for the page, which then goes into the notes.
+    """
     entries = [{"description": each.description, "value": each.value} for each in given.context or ()]
     said = {"context": entries, "state": given.state, "forwarded_props": given.forwarded_props}
     page = {name: value for name, value in said.items() if value not in (None, [], {})}
-    return {_PAGE: page} if page else None
+    if page and isinstance(own, dict | None):
+        return {**(own or {}), _PAGE: page}, {}
+    return own, {_PAGE: page} if page else {}
 
 
-def page_in(context: Any) -> dict[str, Any]:
-    """The part of a run's `context` that is meant for the model."""
-    page = context.get(_PAGE, {}) if isinstance(context, dict) else {}
+def page_in(started: RunStarted) -> dict[str, Any]:
+    """As much of what the browser said as is meant for the model."""
+    context = started.context if isinstance(started.context, dict) else {}
+    page = started.launch.get(_PAGE) or context.get(_PAGE) or {}
     return {name: page[name] for name in ("context", "state") if name in page}
 
 
@@ -134,6 +141,6 @@ def page_in(context: Any) -> dict[str, Any]:
 @tool(effect="read", untrusted=True)
 async def read_user_screen(run: Run) -> dict[str, Any]:
     """Read what the user's app showed when they sent their latest message. Their words may refer to it."""
-    if page := page_in(run.context):
+    if page := page_in(scope_of(run).state.started):
         return page
     raise ToolError("The app sent nothing with this message.", code="not_found")

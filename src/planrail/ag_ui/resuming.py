@@ -8,6 +8,8 @@ from typing import Any
 
 from ag_ui import core
 
+from planrail._json import dumps
+from planrail._phrases import Phrases
 from planrail._text import clip
 from planrail.ag_ui.inputs import Task
 from planrail.ag_ui.interrupts import interrupt_id
@@ -22,6 +24,7 @@ from planrail.questions.kinds import (
     CallApproval,
     FormToFill,
     Guess,
+    PlanApproval,
     StepReview,
     subject_of,
 )
@@ -124,7 +127,7 @@ def _read_resume(
         if entry.status == "cancelled":
             resume.declined += [question] if event.key in open_keys else []
             continue
-        answer = _answer_in(entry, results.get(entry.interrupt_id), question)
+        answer = _answer_in(entry, results.get(entry.interrupt_id), question, Phrases.for_task(view.started.task))
         if event.key in open_keys:
             resume.answers[question.id] = answer
         elif not _is_same(question, answer, answered.get(event.key)):
@@ -158,7 +161,7 @@ def _is_a_copy(task: Task, events: Sequence[Event], resume: _Resume) -> bool:
     return False
 
 
-def _answer_in(entry: core.ResumeEntry, result: Any, question: Question) -> Any:
+def _answer_in(entry: core.ResumeEntry, result: Any, question: Question, say: Phrases) -> Any:
     answer = result if entry.payload is None else entry.payload
     if answer is None:
         raise BadResume(f"The interrupt {entry.interrupt_id!r} is resolved with no payload. Send the answer as that.")
@@ -166,7 +169,12 @@ def _answer_in(entry: core.ResumeEntry, result: Any, question: Question) -> Any:
     try:
         parse_answer(question, answer)
     except UsageError as error:
-        raise BadResume(str(error)) from None
+        if not isinstance(subject := subject_of(question), Approval) or (
+            isinstance(subject, PlanApproval) and isinstance(answer, dict)
+        ):
+            raise BadResume(str(error)) from None
+        # The person who typed it is shown this, so it is in their language and names no Python.
+        raise BadResume(say("not_an_answer", given=clip(dumps(answer), 60))) from None
     return answer
 
 

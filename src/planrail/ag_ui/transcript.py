@@ -1,8 +1,9 @@
 """One run as a front end shows it: its messages, and the AG-UI events that build them."""
 
+import re
 import secrets
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ag_ui import core
@@ -20,6 +21,9 @@ MAX_RESULT_CHARS = 50_000
 _RESULT_CHARS_PER_TURN = 1_000_000
 _LEAST_RESULT_CHARS = 300
 
+_UNEXPECTED = re.compile(r"(_?[A-Z]\w*): ", re.ASCII)
+"""How `error_message` starts an exception that is not Planrail's own."""
+
 Events = list[core.BaseEvent]
 
 
@@ -31,6 +35,15 @@ def call_id(run_id: str, key: str) -> str:
 def call_asked_about(asked: ev.QuestionAsked) -> str | None:
     """The key of the call that waits for this answer, if a call does. A rehearsal's calls are not shown."""
     return None if _keys.is_in_rehearsal(asked.key) else _keys.parent(asked.key)
+
+
+def _without_internals(ended: ev.RunEnded) -> ev.RunEnded:
+    """The words of an exception that nobody expected are for the developer, who has the journal."""
+    if ended.status != "failed" or not (found := _UNEXPECTED.match(ended.error or "")):
+        return ended
+    reason = f"The run {ended.run_id} failed with {found[1]}."
+    output = ended.output.replace(found.string, reason) if isinstance(ended.output, str) else ended.output
+    return replace(ended, error=reason, output=output)
 
 
 @dataclass
@@ -120,9 +133,13 @@ class Transcript:
         return [entry.event() for entry in self._entries.values() if isinstance(entry, _Activity)]
 
     def apply(self, event: ev.Event) -> Events:
+        if isinstance(event, ev.RunEnded):
+            event = _without_internals(event)
         self.view.apply(event)
         if isinstance(event, ev.QuestionAnswered | ev.ModelReplied | ev.ToolStarted):
-            self._was_declined = isinstance(event, ev.QuestionAnswered) and event.answer is False
+            self._was_declined = (
+                isinstance(event, ev.QuestionAnswered) and event.answer is False and not event.withdrawn
+            )
         match event:
             case ev.RunStarted():
                 self._speaker = event.agent

@@ -49,7 +49,9 @@ class ServedAgent:
         documents: Sequence[Document] = (),
         user: str | None = None,
         context: Any = None,
+        notes: Mapping[str, Any] | None = None,
     ) -> str:
+        """`notes` are the server's own, and are kept in the run's `launch`."""
         return await self.agent.submit(
             task,
             id=id,
@@ -58,7 +60,7 @@ class ServedAgent:
             context=context,
             images=images,
             documents=documents,
-            launch=self._launch,
+            launch={**(self._launch or {}), **(notes or {})},
         )
 
     def session(self, conversation: str) -> str:
