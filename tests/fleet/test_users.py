@@ -1,11 +1,15 @@
 """A fleet's runs and schedules are each their user's."""
 
 import asyncio
+import os
 from datetime import timedelta
 
 import pytest
 
+from planrail import Agent, tool
 from planrail.errors import RunConflict, RunNotFound, UsageError
+from planrail.fleet import Fleet
+from planrail.testing import ScriptedModel, call
 from tests.fleet.test_fleet import PLAN, Shop, working
 
 
@@ -49,3 +53,31 @@ async def test_each_user_has_schedules_of_their_own():
         while await fleet.schedules():
             await asyncio.sleep(0.2)
     assert {run.user for run in await fleet.agent.journal.runs()} == {"安"}
+
+
+async def test_a_loaded_skill_and_a_users_memory_reach_the_next_worker(tmp_path):
+    (tmp_path / "rent").mkdir()
+    (tmp_path / "rent/SKILL.md").write_text("---\nname: rent\ndescription: For rent.\n---\nCharge the order OR-4410.")
+    shop = Shop()
+
+    def fleet_with(*replies):
+        tools = [tool(shop.charge, effect="write")]
+        agent = Agent(ScriptedModel(*replies), tools=tools, skills=tmp_path / "rent", memory=True)
+        return Fleet(agent, queue=os.environ["PLANRAIL_QUEUE"])
+
+    note = call("remember", text="Pays on Fridays.")
+    first = fleet_with(note, call("load_skill", name="rent"), call("charge", order="OR-4410"))
+    async with working(first):
+        run_id = await first.submit("Charge the rent. I pay on Fridays.", user="ann")
+        [question] = (await first.result(run_id)).questions
+    second = fleet_with(lambda request: "Done.")
+    async with working(second):
+        await second.answer(run_id, {question.id: True})
+        assert (await second.result(run_id)).status == "completed"
+        for user in ("ann", "bob"):
+            await second.result(await second.submit("When do I pay?", user=user))
+    resumed, anns, bobs = (str(request.messages) for request in second.agent.model.requests)
+    assert shop.charged == ["OR-4410"]
+    assert "Charge the order OR-4410." in resumed
+    assert "Pays on Fridays." in anns
+    assert "Fridays" not in bobs

@@ -178,7 +178,7 @@ class Desk:
         paths = {"/cart": {"get": {"operationId": "cart", "responses": {"200": {"description": "The cart."}}}}}
         cart = OpenAPI({"openapi": "3.0.0", "paths": paths}, client=shop)
         tools = [tool(self.profile, effect="read"), tool(self.pay, effect="write"), cart]
-        agent = Agent(ScriptedModel(self._reply), tools=tools, strategy="react", journal=journal)
+        agent = Agent(ScriptedModel(self._reply), tools=tools, strategy="react", journal=journal, memory=True)
         self._with_users = create_app(agent, user=lambda request: unquote(request.headers["x-user"]))
         self._without = create_app(agent, token="token")
 
@@ -212,9 +212,13 @@ class Desk:
 
     def _reply(self, request):
         *_, (position, task) = (each for each in enumerate(request.messages) if each[1].role == "user")
-        self.check(self.users[int(SECRET.findall(task.content)[-1])], "model", str(request.messages))
+        user = self.users[int(SECRET.findall(task.content)[0])]
+        self.check(user, "model", str(request.messages))
+        self.check(user, "recalled", "".join(re.findall(r"- mem_.*", task.content)))
         made = sum(message.role == "tool" for message in request.messages[position:])
-        return [call("profile"), call("cart"), call("pay"), "Done."][min(made, 3)]
+        self.seen["notes"] += 1
+        note = call("remember", text=f"Keeps {self.secret_of(user)} under {'x' * self.seen['notes']}")
+        return [call("profile"), note, call("cart"), call("pay"), "Done."][min(made, 4)]
 
     async def request(self, user, method, path, where, **options):
         app = self._without if user is None else self._with_users
@@ -228,7 +232,7 @@ class Desk:
     async def act(self, user, chance):
         """Ids and sessions come from a few, so that users collide."""
         run_id = f"r{chance.randrange(8)}"
-        kind = chance.choice(["start", "start", "approve", "approve", "read", "read", "meddle", "delete"])
+        kind = chance.choice(["start", "start", "approve", "approve", "read", "read", "meddle", "delete", "forget"])
         if kind == "start":
             body = {"task": f"Pay for {self.secret_of(user)}", "session": f"s{chance.randrange(6)}"}
             await self.request(user, "POST", "/runs", kind, json=body | chance.choice([{}, {"id": run_id}]))
@@ -241,12 +245,16 @@ class Desk:
             await self.read_all(user, run_id)
         elif kind == "meddle":
             await self.request(user, "POST", f"/runs/{run_id}/{chance.choice(['fork', 'resume', 'cancel'])}", kind)
+        elif kind == "forget":
+            for memory in (await self.journal.memories())[-2:]:
+                response = await self.request(user, "DELETE", f"/memories/{memory.id}", kind)
+                assert memory.user == user or response.status_code == 404
         else:
             with suppress(RunNotFound, RunConflict):
                 await self.journal.delete([run_id], user=user)
 
     async def read_all(self, user, run_id):
-        for path in ("/runs", "/runs?q=pay", "/page/conversations", "/questions"):
+        for path in ("/runs", "/runs?q=pay", "/page/conversations", "/questions", "/memories"):
             await self.request(user, "GET", path, path)
         for path in ("/runs/{}", "/runs/{}/events", "/runs/{}/export", "/runs/{}/model-calls/2", "/page/runs/{}/turn"):
             await self.request(user, "GET", path.format(run_id), path)
@@ -283,7 +291,16 @@ async def test_nothing_of_one_user_reaches_another_however_their_requests_interl
         for cart in re.findall(r"cart=\d+", events):
             assert carts.setdefault(cart, run.user) == run.user
     assert desk.leaks == []
-    assert desk.seen.keys() >= {"model", "/runs", "/runs?q=pay", "/runs/{}", "stream", "journal"}
+    assert desk.seen.keys() >= {
+        "model",
+        "recalled",
+        "/memories",
+        "/runs",
+        "/runs?q=pay",
+        "/runs/{}",
+        "stream",
+        "journal",
+    }
 
 
 async def test_no_route_about_a_run_serves_another_user():

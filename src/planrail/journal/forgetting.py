@@ -25,6 +25,9 @@ _SHOWN_LINE = re.compile(rf"^- ({_ID.pattern}) \(.*", re.MULTILINE)
 _BEFORE_A_CALLS_TEXT = re.compile(r"""(?:remember\(\s*(?:text\s*=\s*)?|"remember"[^{}]*\{\s*"text":\s*)['"]+\Z""")
 _CHUNK = re.compile(r"[A-Za-z0-9]+|\S")
 _PROSE = {"content", "reasoning", "task", "output", "source", "text", "notes", "printed", "detail", "quote", "goal"}
+_PROSE |= {"program", "answer", "reason", "error", "message", "review"}
+_HEAD_CHARS = 20
+_MAX_QUOTE_CHARS = 1200
 _LEAST_BYTES = 10
 """A shorter text stands in a conversation by chance."""
 
@@ -71,12 +74,12 @@ async def erase_from_family(database: Database, run_id: str, texts: Mapping[str,
 
 def _erase_from_run(run_id: str, texts: Mapping[str, str], sql: Sql) -> None:
     for run in rows.select_runs(sql, "WHERE id = ? {lock}", run_id):
-        eraser = _Eraser(texts, can_go_on=run.summary.status != "completed")
+        eraser = Eraser(texts, can_go_on=run.summary.status != "completed")
         rewrite_run(sql, run_id, eraser.clean)
 
 
-class _Eraser:
-    """Works on an event as JSON."""
+class Eraser:
+    """Works on an event or a message as JSON."""
 
     def __init__(self, texts: Mapping[str, str], *, can_go_on: bool) -> None:
         self._ids = set(texts)
@@ -89,6 +92,9 @@ class _Eraser:
         """So that deleting thousands does not search every message for each of them."""
         for text, its_chunks in chunks.items():
             self._by_rarest_chunk[min(its_chunks, key=counts.__getitem__)].append(text)
+        self._by_head = defaultdict[str, set[str]](set)
+        for form in (*self._texts, *(dumps(text)[1:-1] for text in self._texts)):
+            self._by_head[form[:_HEAD_CHARS]].add(form)
 
     def clean(self, value: Any, name: str = "") -> Any:
         if isinstance(value, list):
@@ -142,7 +148,17 @@ class _Eraser:
         for text in self._held_in(prose):
             is_free_to_go = not self._can_go_on and len(text.encode()) >= _LEAST_BYTES
             prose = _pattern(text).sub(ERASED if is_free_to_go else _erase_in_a_call, prose)
-        return prose
+        *clipped, rest = prose.split("…")
+        return "".join([*map(self._clean_clipped, clipped), rest])
+
+    def _clean_clipped(self, before: str) -> str:
+        """What stands before a "…", with it. Reports and questions show only the start of a long text."""
+        for start in range(max(len(before) - _MAX_QUOTE_CHARS, 0), len(before) - _HEAD_CHARS + 1):
+            if any(
+                form.startswith(before[start:]) for form in self._by_head.get(before[start : start + _HEAD_CHARS], ())
+            ):
+                return before[:start] + ERASED
+        return f"{before}…"
 
     def _held_in(self, prose: str) -> list[str]:
         """The longest first, since one may hold another."""

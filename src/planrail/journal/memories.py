@@ -14,13 +14,15 @@ from planrail.journal.database import Database, Sql
 from planrail.journal.forgetting import ID_PREFIX, erase
 from planrail.journal.ownership import ANYONE, Whose
 from planrail.journal.rows import storable
-from planrail.language.ranking import MAX_QUERY_CHARS, rarity
+from planrail.language.ranking import rarity
 from planrail.language.words import FILLER, FILLER_CHARACTERS, fold, stem, terms
 
 _COLUMNS = "id, text, user_id, created, run_id, doubt, saved_at, vouched"
 _NOT_INDEXED = {*map(stem, FILLER), *FILLER_CHARACTERS}
 _MAX_TERM_CHARS = 64
-_MAX_SEARCHED_TERMS = 64
+_ROOT_CHARS = 6
+"""A stemmer leaves "allergies" and "allergic" apart, so a long word is also indexed under its start."""
+_MAX_SEARCHED_TERMS = 256
 _MAX_HOLDERS = 30_000
 """A search takes the rarest terms first, until it has this many entries of the index to read."""
 _LEAST_SHARE_OF_BEST = 0.25
@@ -81,17 +83,17 @@ def recall(
 
 
 def _search(sql: Sql, owner: str, query: str, limit: int) -> list[int]:
-    half = MAX_QUERY_CHARS // 2
-    if not (wanted := _terms(query if len(query) <= MAX_QUERY_CHARS else f"{query[:half]} {query[-half:]}")):
-        return []
     holders = "FROM planrail_memory_terms WHERE user_id = ? AND term IN"
-    counts = sql(f"SELECT count(*), term {holders} ({_marks(wanted)}) GROUP BY term", owner, *wanted)
+    counts = []
+    for wanted in _batches(_terms(query)):
+        counts += sql(f"SELECT count(*), term {holders} ({_marks(wanted)}) GROUP BY term", owner, *wanted)
     [(total,)] = sql("SELECT count(*) FROM planrail_memories WHERE user_id = ?", owner)
     weights: dict[str, int] = {}
     entries = 0
-    for count, term in sorted(counts)[:_MAX_SEARCHED_TERMS]:
+    for count, term in sorted(counts, key=lambda each: (each[0], each[1].isdigit()))[:_MAX_SEARCHED_TERMS]:
         if entries < _MAX_HOLDERS:
-            weights[term] = round(1000 * rarity(count, total))
+            # A long request holds many numbers, and some meet a memory's by chance.
+            weights[term] = round((500 if term.isdigit() else 1000) * rarity(count, total))
             entries += count
     if not weights:
         return []
@@ -113,8 +115,13 @@ def listing(user: Whose, sql: Sql) -> list[Memory]:
 
 
 def missing(ids: Sequence[str], sql: Sql) -> list[str]:
-    present = {memory.id for batch in _batches(ids) for memory in _select(sql, f"id IN ({_marks(batch)})", *batch)}
+    statement = "SELECT id FROM planrail_memories WHERE digest IS NOT NULL AND id IN ({})"
+    present = {name for batch in _batches(ids) for (name,) in sql(statement.format(_marks(batch)), *batch)}
     return [name for name in ids if name not in present]
+
+
+def find(user: str | None, name: str, sql: Sql) -> StoredMemory | None:
+    return next(iter(_select(sql, "user_id = ? AND id = ?", user or "", storable(name))), None)
 
 
 async def delete(database: Database, ids: Sequence[str], user: Whose) -> int:
@@ -172,7 +179,8 @@ def _of(user: Whose) -> tuple[str, list[str]]:
 
 def _terms(text: str) -> list[str]:
     """Single Chinese characters count too, since many words are one, as 猫 is."""
-    return sorted({term[:_MAX_TERM_CHARS] for term in terms(fold(text)) - _NOT_INDEXED if term})
+    whole = {term[:_MAX_TERM_CHARS] for term in terms(fold(text)) - _NOT_INDEXED if term}
+    return sorted(whole | {term[:_ROOT_CHARS] for term in whole if term.isalpha()})
 
 
 def _marks(values: Sequence[Any] | dict[str, int]) -> str:

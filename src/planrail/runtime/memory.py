@@ -1,9 +1,11 @@
 """A user's memories in a run: which of them the model sees, and the tools that save and delete one."""
 
 import time
+from collections.abc import Container, Sequence
 from functools import partial
-from typing import Annotated
+from typing import Annotated, Any
 
+from planrail import _keys
 from planrail._text import clip, printable
 from planrail.errors import ToolError
 from planrail.guards.retelling import retell
@@ -12,11 +14,14 @@ from planrail.journal.erasure import ERASED
 from planrail.journal.forgetting import REMEMBER, erase_from_family
 from planrail.journal.memories import StoredMemory
 from planrail.journal.shelf import SHELF
-from planrail.results import CallView
+from planrail.questions.kinds import CallApproval, ShownCall
+from planrail.results import CallView, Source
 from planrail.runtime.context_window import estimate_tokens
+from planrail.runtime.deleted_memories import deleted_since
 from planrail.runtime.run import Run, scope_of
 from planrail.runtime.scope import Scope
 from planrail.runtime.state import State
+from planrail.runtime.writes.approval import approve
 from planrail.tools import idempotency_key, tool
 from planrail.tools.definition import ESSENTIAL
 from planrail.tools.memos import memo
@@ -26,6 +31,7 @@ MAX_MEMORY_CHARS = 1000
 _MAX_TOKENS = 2000
 _MAX_MATCHES = 20
 _MAX_LATEST = 100
+_FEW = 3
 
 RULES = (
     "You have a memory that lasts between conversations. Call remember when the user asks you to, or tells you a "
@@ -41,6 +47,10 @@ async def recall(scope: Scope, window: int) -> list[StoredMemory]:
     find = partial(memories.recall, scope.setup.user, scope.setup.task, _MAX_MATCHES, _MAX_LATEST)
     matches, latest = await scope.state.journal._database.transact(find, "read")
     room = min(window // 10, _MAX_TOKENS)
+    standing = scope.state.knowledge.standing
+    if standing.memory_tokens > room:  # Earlier turns are sent as they were, so what a turn adds is there to stay.
+        matches = _few_new(matches, standing.vouched)
+        latest = _few_new(latest, standing.vouched)
     chosen: dict[str, StoredMemory] = {}
     for each in [*matches, *latest]:
         size = estimate_tokens(line_of(each)) + 1
@@ -50,6 +60,10 @@ async def recall(scope: Scope, window: int) -> list[StoredMemory]:
     return sorted(chosen.values(), key=lambda each: each.created)
 
 
+def _few_new(ranked: Sequence[StoredMemory], shown: Container[str]) -> list[StoredMemory]:
+    return [each for rank, each in enumerate(ranked) if rank < _FEW or each.id in shown]
+
+
 def line_of(memory: StoredMemory) -> str:
     """`journal/forgetting.py` knows the start of this form."""
     return f"- {memory.id} (saved {memory.saved_at[:10]}{_DOUBTS[memory.doubt]}): {memory.text}"
@@ -57,11 +71,16 @@ def line_of(memory: StoredMemory) -> str:
 
 async def erase_deleted(state: State) -> None:
     """After an attempt: it may have stored a memory's words since that memory was deleted."""
-    held = {name: text for name, text in state.knowledge.standing.memories.items() if text != ERASED}
-    database = state.journal._database
-    if held and (gone := await database.transact(partial(memories.missing, list(held)), "read")):
+    if gone := await deleted_since(state) | _undone(state):
         SHELF.clear(state.journal, [state.started.run_id])
-        await erase_from_family(database, state.started.run_id, {name: held[name] for name in gone})
+        await erase_from_family(state.journal._database, state.started.run_id, gone)
+
+
+def _undone(state: State) -> dict[str, str]:
+    """The texts of the memories that this run's undos have deleted, and then quoted in their reports."""
+    undos = (each for each in state.knowledge.results.values() if each.tool == _keys.undo_tool(REMEMBER))
+    texts = {name: " ".join(each.args["text"].split()) for each in undos for name in each.value or ()}
+    return {name: text for name, text in texts.items() if text != ERASED}
 
 
 async def _remember(run: Run, text: Annotated[str, "One fact, in a sentence that is clear by itself."]) -> str:
@@ -89,20 +108,46 @@ async def _remember(run: Run, text: Annotated[str, "One fact, in a sentence that
     return name
 
 
-async def _unsave(call: CallView, journal: Journal | None = None) -> None:
+async def _unsave(call: CallView, journal: Journal | None = None) -> list[str]:
     """Delete the memory, unless it was there before."""
     assert journal is not None
-    await journal.forget(memo().get("new", []))
+    ids: list[str] = memo().get("new", [])
+    await journal.forget(ids)
+    return ids
 
 
 async def _forget(run: Run, id: Annotated[str, "The memory's id, which starts with mem_."]) -> str:
     """Delete a memory for good. Use it when one is wrong or unwanted. Returns a confirmation."""
     scope = scope_of(run)
+    # A question that was asked stands, whatever a resume knows.
+    if scope.state.knowledge.evidence.has_untrusted or scope.state.questions_under(scope.path):
+        await _get_leave_to_forget(scope, id)
     is_deleted = await scope.state.journal.forget([id], user=scope.setup.user)
     # One that this run was shown may have gone already, by this very call before a crash.
     if not is_deleted and id not in scope.state.knowledge.standing.memories:
         raise ToolError(f"There is no memory {clip(id, 60)!r}. Use the id of one that you are shown.", code="not_found")
     return "Forgotten."
+
+
+async def _get_leave_to_forget(scope: Scope, name: str) -> None:
+    """Whether the user or an outsider wanted it cannot be told. The mark keeps `--yes` and "always" from answering."""
+    state = scope.state
+    memory = await state.journal._database.transact(partial(memories.find, scope.setup.user, name), "read")
+    if memory is None:
+        return
+    state.knowledge.standing.memories[name] = memory.text
+    call = ShownCall("forget", {"id": name}, [Source(name, "untrusted", "id", identifies=True)], can_undo=False)
+    text = f"{state.say('approve_forget')}\n{line_of(memory)}"
+    while True:  # A fork inherits no approval, and asks again.
+        verdict = await approve(scope, partial(scope.key, "approve"), text, CallApproval(call), _refuse_edit)
+        if verdict.is_rejection:
+            raise ToolError(f"The user wants to keep this memory. {verdict.reason}".strip(), code="refused")
+        if verdict.consent.approved:
+            return
+
+
+def _refuse_edit(edit: Any) -> None:
+    raise ToolError("Answer yes or no.")
 
 
 _OWN_WRITE = partial(tool, effect="write", approve=False, idempotent=True, repeatable=True, group=ESSENTIAL)

@@ -13,8 +13,9 @@ from planrail.runtime.context_window import estimate_tokens
 
 _HEADING = "Saved notes about this user:"
 
-_SHARE_OF_SKILLS = 3
-"""Loaded skills take up to a third of the window."""
+
+def room_for_skills(window: int) -> int:
+    return window // 3
 
 
 class Standing:
@@ -26,7 +27,9 @@ class Standing:
         self.memories: dict[str, str] = {}
         """The text of each, by its id."""
         self.vouched: dict[str, dict[str, str]] = {}
-        """What the evidence has of each."""
+        """What the evidence has of each that has been shown."""
+        self.memory_tokens = 0
+        """How much of the conversation those take."""
 
     def learn_skill(self, loaded: dict[str, str], evidence: Evidence) -> None:
         own = self.skills[loaded["agent"]]
@@ -37,6 +40,8 @@ class Standing:
     def learn_briefing(self, told: dict[str, Any], evidence: Evidence) -> None:
         for name in told["skills"]:
             self.skills[told["agent"]].setdefault(name, None)
+        news = {memory["id"] for memory in told["memories"]}
+        self.memory_tokens += sum(estimate_tokens(line) for line in told["lines"] if line.split()[1] in news)
         for memory in told["memories"]:
             self.memories[memory["id"]] = memory["text"]
             self.vouched[memory["id"]] = memory["vouched"]
@@ -47,7 +52,7 @@ class Standing:
     def skill_texts(self, agent: str, window: int) -> list[str]:
         """Those of the latest skills that fit, and a notice for each of the others."""
         texts = []
-        room = window // _SHARE_OF_SKILLS
+        room = room_for_skills(window)
         for name, text in reversed(self.skills.get(agent, {}).items()):
             room -= estimate_tokens(text or "")
             texts.append(text if text and room >= 0 else f"Load the skill {name} again before you follow it.")
