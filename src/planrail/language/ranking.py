@@ -28,10 +28,10 @@ class Ranking(Generic[K]):
             for term, count in counts.items():
                 self._weights[term][key] = count / (count + damping)
 
-    def scores(self, query: str) -> dict[K, float]:
+    def scores(self, query: str, max_chars: int = MAX_QUERY_CHARS) -> dict[K, float]:
         """The score of each text that shares a word with the query."""
         scores: defaultdict[K, float] = defaultdict(float)
-        for term in dict.fromkeys(keywords(query[:MAX_QUERY_CHARS])):
+        for term in dict.fromkeys(keywords(query[:max_chars])):
             holders = self._weights.get(term, {})
             its_rarity = rarity(len(holders), self._size)
             for key, weight in holders.items():

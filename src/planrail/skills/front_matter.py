@@ -9,20 +9,36 @@ from planrail.errors import UsageError
 
 MAX_CHARS = 30_000
 
-_OPENING = re.compile(r"\s*---[ \t]*\n")
+_MAX_PREAMBLE_CHARS = 2000
+
+_OPENING = re.compile(r"^[ \t]*---[ \t]*\n", re.MULTILINE)
 _CLOSING = re.compile(r"^(?:---|\.\.\.)[ \t]*$", re.MULTILINE)
 _FIELD = re.compile(r"^([\w-]+)[ \t]*[:：]", re.MULTILINE)
 
 
 def split(text: str) -> tuple[str, str]:
     """The front matter, which is empty if there is none, and the body."""
-    if not (opening := _OPENING.match(text)):
+    text = text.lstrip()
+    if not (opening := _opening_in(text)):
         return "", text.strip()
     if not (closing := _CLOSING.search(text, opening.end())):
         raise UsageError("its front matter is not closed. End it with a line of three dashes.")
     if closing.start() > MAX_CHARS:
         raise UsageError(f"its front matter is over {MAX_CHARS:,} characters. Move the details into the body.")
-    return text[opening.end() : closing.start()], text[closing.end() :].strip()
+    return text[opening.end() : closing.start()], (text[: opening.start()] + text[closing.end() :]).strip()
+
+
+def _opening_in(text: str) -> re.Match[str] | None:
+    """A licence or a title may stand above it. There, dashes are only a rule unless a skill's fields follow."""
+    for opening in _OPENING.finditer(text, 0, _MAX_PREAMBLE_CHARS):
+        if opening.start() == 0:
+            return opening
+        closing = _CLOSING.search(text, opening.end(), MAX_CHARS)
+        block = text[opening.end() : closing.start()] if closing else ""
+        is_an_example = "```" in text[: opening.start()]
+        if not is_an_example and _FIELD.match(block) and {"name", "description"} & {*_FIELD.findall(block)}:
+            return opening
+    return None
 
 
 def fields_in(front_matter: str) -> dict[str, str]:

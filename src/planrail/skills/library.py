@@ -1,9 +1,10 @@
-"""The skills under one path."""
+"""The skills under one or more paths."""
 
 import logging
 import os
+import re
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -23,6 +24,10 @@ _MAX_DEPTH = 6
 _MAX_NAME_CHARS = 100
 _MAX_DESCRIPTION_CHARS = 1536
 _NOT_SEARCHED = (".git", ".venv", "node_modules", "__pycache__", "__MACOSX")
+
+_LEADING_COMMENTS = re.compile(r"\A(?:<!--.*?-->\s*)+", re.DOTALL)
+
+SkillPaths = str | PathLike[str] | Sequence[str | PathLike[str]]
 
 _log = logging.getLogger("planrail")
 
@@ -52,29 +57,37 @@ class Skill:
 
 
 class Skills:
-    """Raises `UsageError` if the path has no skill that can be read. One that cannot, among others, is logged."""
+    """Raises `UsageError` if a path has no skill that can be read. One that cannot, among others, is logged."""
 
-    def __init__(self, path: str | PathLike[str]) -> None:
+    def __init__(self, paths: SkillPaths) -> None:
         self.by_name: dict[str, Skill] = {}
+        for path in [paths] if isinstance(paths, str | PathLike) else paths:
+            self._add_those_in(path)
+        self.listed = [skill for skill in self.by_name.values() if skill.is_listed]
+
+    def _add_those_in(self, path: str | PathLike[str]) -> None:
+        if not isinstance(path, str | PathLike):
+            raise UsageError(f"skills= cannot hold a {type(path).__name__}. Give the paths of folders.")
         problems = []
+        has_any = False
         for file in _skill_files(Path(os.path.abspath(os.path.expanduser(path)))):
             try:
                 skill = _read_skill(file)
             except UsageError as error:
                 problems.append(str(error))
                 continue
+            has_any = True
             if (first := self.by_name.setdefault(skill.name, skill)) is not skill:
                 problems.append(f"{file} has the same name as {first.file}. Rename one of them.")
-        if not self.by_name:
+        if not has_any:
             nothing = f"There is no skill in {path}. Give a folder that has a SKILL.md, or a folder of such folders."
             raise UsageError(problems[0] if problems else nothing)
         for problem in problems:
             _log.warning("A skill is left out. %s", printable(problem))
-        self.listed = [skill for skill in self.by_name.values() if skill.is_listed]
 
     def nearest(self, query: str, limit: int) -> list[Skill]:
         """The listed skills that share words with the query, best first."""
-        scores = self._ranking.scores(query)
+        scores = self._ranking.scores(query, max_chars=len(query))
         return [self.by_name[name] for name in sorted(scores, key=lambda name: -scores[name])[:limit]]
 
     @cached_property
@@ -117,11 +130,12 @@ def _read(file: Path) -> tuple[str, str]:
 def _read_skill(file: Path) -> Skill:
     header, body = _read(file)
     fields = front_matter.fields_in(printable(header))
-    if not (description := fields.get("description") or body.partition("\n")[0].lstrip("# ")):
+    first_line = _LEADING_COMMENTS.sub("", body).partition("\n")[0].lstrip("# ")
+    if not (description := fields.get("description") or first_line):
         raise UsageError(f"{file} is empty. Give it a name, a description and instructions.")
     return Skill(
         name=printable(fields.get("name") or file.parent.name)[:_MAX_NAME_CHARS],
         description=clip(printable(description), _MAX_DESCRIPTION_CHARS),
         file=file,
-        is_listed=fields.get("disable-model-invocation", "").lower() != "true",
+        is_listed=fields.get("disable-model-invocation", "").lower() not in ("true", "yes", "on"),
     )
