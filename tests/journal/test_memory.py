@@ -413,3 +413,19 @@ async def test_a_long_session_adds_only_the_best_few_memories_to_each_turn():
         assert f"Shelf 7 holds things about {topic}." in sent(model.requests[-1])
         counts.append(sent(model.requests[-1]).count("- mem_"))
     assert counts[-1] - counts[1] <= 3 * (len(topics) - 2)
+
+
+async def test_a_run_at_work_stops_sending_a_memory_that_is_deleted(journal):
+    async def deleting(request):
+        assert "zq77413" in sent(request)
+        await journal.forget([first.calls[0].value])
+        return call("read_mail")
+
+    model = ScriptedModel(call("remember", text=SECRET), f"Saved: {SECRET}", deleting, "Read.")
+    agent = Agent(model, tools=[read_mail], memory=True, journal=journal)
+    await save(journal, "Likes green tea.")
+    first = await agent.run(f"Remember: {SECRET}", user="ana", session="s")
+    assert (await agent.run("Read my mail.", user="ana", session="s")).status == "completed"
+    assert "zq77413" not in repr(model.requests[-1].messages)
+    assert "Likes green tea." in sent(model.requests[-1])
+    await assert_gone(journal)

@@ -25,6 +25,7 @@ from planrail.messages import (
 from planrail.results import Finding
 from planrail.runtime.concurrency import is_ordered
 from planrail.runtime.context_window import FULL_AT, READ_RESULT, Compaction, estimate_tokens
+from planrail.runtime.deleted_memories import without_deleted
 from planrail.runtime.rehearsed_replies import rehearsed_reply, served_rehearsed_reply
 from planrail.runtime.scope import Scope
 from planrail.runtime.speakers import HANDOFFS, stop_if_transferred
@@ -248,7 +249,8 @@ async def _complete(
     state = scope.state
     await state.flush()
     room = min(max(model.context_tokens // _TOKENS_PER_SHOWN_PICTURE, 1), _MAX_SHOWN_PICTURES)
-    sent = replace(sent, messages=state.knowledge.pictures.attach(sent.messages, room))
+    messages = await without_deleted(scope, sent.messages)
+    sent = replace(sent, messages=state.knowledge.pictures.attach(messages, room))
     state.publish(ModelStarted(key=key, time=time.time(), model=model.name, purpose=sent.purpose, request=sent))
     began = time.monotonic()
     tries: list[FailedTry] = []
