@@ -123,7 +123,7 @@ class Runs(Runner):
             await self._journal.answer(run_id, new, user=user)
 
     async def _resume(self, run_id: str) -> None:
-        known = await self._journal.events(run_id)
+        known = await self.served.events(run_id)
 
         def hear(event: Event) -> None:
             if event.seq:

@@ -64,8 +64,11 @@ async def _answer(
     runner: Runner, run_id: str, given: core.RunAgentInput, thread: Thread, tasks: dict[str, Task]
 ) -> dict[str, Task]:
     journal = runner.agent.journal
-    events = await journal.events(run_id, user=thread.user)
     entries = [entry for entry in given.resume or () if _run_of(entry) == run_id]
+    events = await journal._abridged(run_id, user=thread.user)
+    in_view = {interrupt_id(event) for event in events if isinstance(event, QuestionAsked)}
+    if tasks or not in_view.issuperset(entry.interrupt_id for entry in entries):  # Earlier questions then matter.
+        events = await journal.events(run_id, user=thread.user)
     resume = _read_resume(entries, _results_in(given, events), events, is_latest=run_id == thread.latest)
     tasks = {name: task for name, task in tasks.items() if not _is_a_copy(task, events, resume)}
     if resume.ends_the_run or (tasks and resume.declined and not resume.answers):
