@@ -79,8 +79,9 @@ async def test_questions_are_input_required_and_words_answer_them():
         assert task.status.state == State.TASK_STATE_INPUT_REQUIRED
         assert task.status.message.parts[0].text == "Which flower?"
         task = await send(client, "lily", task=task)
-        with pytest.raises(errors.InvalidParamsError, match="does not answer"):
-            await send(client, "perhaps", task=task)
+        for misfit in ("perhaps", "{}"):
+            with pytest.raises(errors.InvalidParamsError, match="does not answer"):
+                await send(client, misfit, task=task)
         assert not orders
         done = await send(client, "Yes.", task=task)
         with pytest.raises(errors.UnsupportedOperationError, match="completed"):

@@ -35,8 +35,9 @@ async def test_a_task_waits_is_answered_and_reports_progress(mode):
         waiting = await client.call_tool("run_task", {"task": "Order a rose"})
         run_id = waiting.structured_content["run_id"]
         assert "answer_question" in waiting.content[0].text and run_id in waiting.content[1].text
-        misfit = await client.call_tool("answer_question", {"run_id": run_id, "answer": "perhaps"})
-        assert misfit.is_error and not orders
+        for answer in ("perhaps", {}):
+            misfit = await client.call_tool("answer_question", {"run_id": run_id, "answer": answer})
+            assert misfit.is_error and not orders
         edit = {"run_id": run_id, "answer": '{"quantity": 3}'}
         done = await client.call_tool("answer_question", edit, progress_callback=note)
     assert (done.content[0].text, done.structured_content["status"]) == ("Ordered.", "completed")
