@@ -350,6 +350,8 @@ class Case:
             await self._resume(await self._turn(wanted))
         elif step == "overlap":
             other = run_id if self.random.random() < 0.3 else await self._turn(wanted)
+            if other != run_id:  # The next turn would stop it for good. One that is over can be resumed beside that.
+                await self.journal.cancel(other)
             await asyncio.gather(self._resume(other), self._resume(await self._turn(wanted)))
         elif step == "fork":
             at = self.random.randrange(len(await self.journal.events(run_id))) + 1

@@ -37,7 +37,6 @@ from planrail.runtime.programs.pinning import as_pinned
 from planrail.runtime.routine_tools import with_routines
 from planrail.runtime.run import Run, Strategy, scope_of
 from planrail.runtime.scope import Scope, Setup
-from planrail.runtime.session import earlier_ids
 from planrail.runtime.skills import skill_tools
 from planrail.runtime.state import Ask
 from planrail.runtime.team import Team, route_to, transfers_of
@@ -258,7 +257,6 @@ class Agent:
             ),
             context=jsonable(stored_context),
             context_type=context_type,
-            earlier=await earlier_ids(self.journal, session),
             images=attachments(Image, images),
             documents=attachments(Document, documents),
             plan=own_plan.to_dict() if own_plan else None,

@@ -31,6 +31,7 @@ __all__ = [
     "StepChanged",
     "StrategyChosen",
     "SubtaskChanged",
+    "Superseded",
     "TextDelta",
     "Thought",
     "TodosChanged",
@@ -153,6 +154,13 @@ class Steered(Event, name="steered"):
 
 
 @dataclass(kw_only=True)
+class Superseded(Event, name="superseded"):
+    """A newer turn of the session has stopped the run. If it is resumed, each further write needs a new approval."""
+
+    by: str
+
+
+@dataclass(kw_only=True)
 class ModelStarted(Event, name="model_started"):
     """Passed to `on_event` but not stored."""
 
@@ -247,6 +255,8 @@ class ToolStarted(Event, name="tool_started"):
     fingerprint: str = ""
     """The same for calls that differ only in spelling, such as a default that is stated."""
     input_hash: str = ""
+    attempt: str = ""
+    """A random name for this start of a call that is not a read. A fork's copy has the same."""
 
 
 @dataclass(kw_only=True)

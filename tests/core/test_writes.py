@@ -228,6 +228,7 @@ async def test_of_two_turns_that_make_one_write_at_once_the_second_is_a_repeat(s
 
     agent = Agent(ScriptedModel(in_step, in_step, buyer), tools=[tool(shop.buy, approve=approve)])
     older = await agent.submit("Buy 40 roses", session="s")
+    await agent.journal.cancel(older)
     newer = asyncio.create_task(agent.run("Buy 40 roses", session="s", ask=blindly))
     while not both.n_waiting:  # Had the older one been at work, the newer one would have stopped it.
         await asyncio.sleep(0.001)
@@ -263,14 +264,6 @@ async def test_a_newer_turn_withdraws_an_open_approval_and_its_model_sees_what_w
     assert (await agent.resume(older.id, answers={older.questions[0].id: True}, ask=blindly)).status == "cancelled"
     await agent.resume(newer.id, ask=blindly)
     assert shop.ran == [("buy", "rose", 60)]
-
-
-async def test_an_approval_given_before_the_newer_turn_stands(shop):
-    agent = shop.agent(BUY, "Hello.", "Done.")
-    older = await agent.run("Buy 40 roses", session="s")
-    await agent.journal.answer(older.id, {older.questions[0].id: True})
-    await agent.run("Hello", session="s")
-    assert (await agent.resume(older.id)).status == "completed" and len(shop.ran) == 1
 
 
 @pytest.mark.parametrize("fork_goes_first", [False, True])
@@ -323,6 +316,7 @@ async def test_a_read_is_reused_only_while_nothing_else_has_started(shop, betwee
         return read
 
     older = await shop.agent().submit("Buy 40 roses", session="s")
+    await shop.agent().journal.cancel(older)
     read, till = (
         call("get_stock", item="rose"),
         Till(RuntimeError(), effect="write" if between == "failed write" else None),

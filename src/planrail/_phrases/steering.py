@@ -6,6 +6,12 @@ PHRASES = {
         "你发来了新消息，运行因此停止。",
     ),
     "steer_unread": ("No model read your message in this run: {text}", "本次运行中没有模型读到你的消息：{text}"),
+    "stopped_by_a_turn": ("A newer turn stopped this run.", "新的一轮对话已停止本次运行。"),
+    "approve_superseded": ("You have sent a newer message since this task.", "这项任务之后，你又发来了新消息。"),
+    "approve_defaults": (
+        "The tool has changed since you were asked, and would now use {values}.",
+        "询问你之后该工具已更改，现在会使用 {values}。",
+    ),
     "skipped_steered": ("you sent a new message", "你发来了新消息"),
     "steer_said": ("You added: {text}", "你补充说：{text}"),
     "steer_withdrew": (

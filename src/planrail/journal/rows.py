@@ -28,6 +28,7 @@ from planrail.journal.ledger import Ledger, note_side_effects
 from planrail.journal.loans import ANY_LOAN
 from planrail.journal.ownership import ANYONE, Whose, is_visible
 from planrail.journal.schema import FORMAT_VERSION, RUN_COLUMNS
+from planrail.journal.steers import Steers
 from planrail.journal.undoing import ROLLBACK, needs_rollback, unfinished_undo
 from planrail.journal.view import RunState, RunView
 from planrail.results import Usage
@@ -350,7 +351,11 @@ def end_cancelled(sql: Sql, run_id: str, reason: str = "") -> None:
     view = RunView.fold(events)
     chinese = is_chinese(view.started.task)
     error = reason or phrase("cancelled", chinese)
-    ended = RunEnded(status="cancelled", error=error, findings=list(view.findings), usage=view.usage)
+    steers = Steers()
+    for event in events:
+        steers.apply(event)
+    findings = [*view.findings, *(each for each in steers.unread(chinese) if each not in view.findings)]
+    ended = RunEnded(status="cancelled", error=error, findings=findings, usage=view.usage)
     ledger = Ledger.fold(events)
     if needs_rollback(events, ledger, ended):
         events.append(UndoStarted(key=ROLLBACK, ending=ended))

@@ -4,6 +4,8 @@ from planrail.errors import JournalError
 from planrail.journal.database import Sql
 
 FORMAT_TABLE = "planrail_format"
+IS_AT_WORK = "status IN ('queued', 'running', 'interrupted')"
+"""SQLite uses the index of such runs only for a query that has these very words."""
 
 MIGRATIONS: dict[int, list[str]] = {
     1: [
@@ -62,6 +64,7 @@ MIGRATIONS: dict[int, list[str]] = {
         "ALTER TABLE planrail_runs ADD COLUMN user_id TEXT NOT NULL DEFAULT ''",
         "CREATE INDEX planrail_runs_by_user ON planrail_runs (user_id, number)",
         "CREATE INDEX planrail_runs_by_user_and_status ON planrail_runs (user_id, status, number)",
+        f"CREATE INDEX planrail_turns_at_work ON planrail_runs (session, number) WHERE {IS_AT_WORK}",
         # A process checks the format only when it connects. One of an earlier release that is connected already
         # does not fill in this column, so the trigger stops it at its next event, before it can start a tool.
         "ALTER TABLE planrail_events ADD COLUMN format INTEGER NOT NULL DEFAULT 2",

@@ -46,6 +46,7 @@ from planrail.journal.schema import FIRST_WITH_USERS, stored_version
 from planrail.journal.shelf import SHELF
 from planrail.journal.sqlite import MEMORY, SqliteDatabase
 from planrail.journal.steering import new_steer, store_steer
+from planrail.journal.superseding import stop_earlier_turns
 from planrail.journal.undoing import UNDO_ID_PREFIX, is_midway, unfinished_undo
 from planrail.journal.view import RunState, RunView
 from planrail.results import OVER
@@ -82,6 +83,7 @@ class Journal:
     async def _create(self, started: RunStarted, *, relative: str | None = None) -> None:
         """Store a new run as "queued", in the family of `relative`. Raises `RunConflict` if its id is taken.
 
+        A turn of a session is given its `earlier` turns, and stops those that could still write.
         Raises `ForeignSession` if someone else began its session.
         """
         started.time = started.time or time.time()
@@ -409,6 +411,7 @@ class Journal:
         check_name("session", started.session)
         check_name("user", started.user)
         encoded = [rows.encode(event) for event in (started, *rest)]
+        joins = None if rest else started.session  # A fork comes with events, and begins a session of its own.
         columns = [clip(started.task, 500), started.agent, started.model, started.session, started.user or ""]
         inserted = False
 
@@ -416,6 +419,7 @@ class Journal:
             nonlocal inserted
             if started.session:
                 require_own_session(sql, started.session, started.user)
+            earlier = family.turns_to_remember(sql, joins) if joins else started.earlier
             sql(
                 "INSERT INTO planrail_runs "
                 "(id, status, task, agent, model, session, user_id, created, updated, last_seq, family) "
@@ -432,6 +436,11 @@ class Journal:
                     return
                 raise RunConflict(f"A run with the id {run_id!r} exists already. Resume it, or choose another id.")
             inserted = True
+            if joins:
+                stop_earlier_turns(sql, joins, run_id)
+            if earlier != started.earlier:
+                started.earlier = earlier
+                encoded[0] = rows.encode(started)
             for seq, row in enumerate(encoded, 1):
                 rows.insert_event(sql, run_id, seq, row)
                 for piece in row.pieces:

@@ -18,7 +18,7 @@ from planrail.results import Change, Finding, Question, Result, Source, Status, 
 RunState = Status | Literal["queued", "running", "interrupted"]
 
 _NEVER_STORED = (ev.TextDelta, ev.ModelStarted)
-_AFTER_A_BREAK = (ev.RunResumed, ev.RunForked, ev.RunEnded, ev.UndoStarted, ev.Steered)
+_AFTER_A_BREAK = (ev.RunResumed, ev.RunForked, ev.RunEnded, ev.UndoStarted, ev.Steered, ev.Superseded)
 """These, and a question about a write's outcome, may be stored long after the run's process died."""
 _TIMED = (ev.ModelReplied, ev.ModelFailed, ev.ToolFinished)
 
@@ -236,6 +236,8 @@ class RunView:
                     self.status, self.ended = "queued", None
             case ev.Steered():
                 self.steers.append(event)
+            case ev.Superseded():
+                pass  # Its end follows.
             case ev.WriteUndone():  # This and the next may come long after the run has ended.
                 self.calls[event.key].undone = True
             case ev.RunUndone():

@@ -48,6 +48,8 @@ class ShownCall:
     """The value that an argument would replace in its record, by the argument's path."""
     routine: str = ""
     """The routine in whose code `line` is, if any."""
+    defaults: dict[str, Any] = field(default_factory=dict)
+    """The values that the tool gives to the arguments which the call leaves out. Formats 1 and 2 did not store them."""
 
     def to_data(self) -> dict[str, Any]:
         data = {"tool": self.tool, "args": self.args, "sources": [to_data(each) for each in self.sources]}
@@ -58,6 +60,7 @@ class ShownCall:
             "targets": [to_data(each, defaults=False) for each in self.targets] or None,
             "old": self.old or None,
             "routine": self.routine or None,
+            "defaults": self.defaults or None,
         }
         return data | {name: value for name, value in optional.items() if value is not None}
 
@@ -77,6 +80,7 @@ class ShownCall:
             targets=targets,
             old=_get(data, "old", dict),
             routine=_get(data, "routine", str),
+            defaults=_get(data, "defaults", dict),
         )
 
 

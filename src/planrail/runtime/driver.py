@@ -10,7 +10,6 @@ from typing import Any, TypeVar
 from planrail import events as ev
 from planrail._json import jsonable
 from planrail._secrets import error_message, error_trace
-from planrail._text import clip
 from planrail.errors import (
     Incomplete,
     JournalError,
@@ -27,8 +26,9 @@ from planrail.journal.attempt import Outdated
 from planrail.journal.ledger import note_side_effects
 from planrail.journal.questions import answer_events
 from planrail.journal.shelf import SHELF
+from planrail.journal.superseding import was_stopped_unbegun
 from planrail.journal.undoing import ROLLBACK, cannot_build_on, is_closed, needs_rollback, unfinished_undo
-from planrail.results import Finding, Result, Status
+from planrail.results import APPROVALS, Result, Status
 from planrail.runtime.conclusion import Outcome
 from planrail.runtime.concurrency import start_task
 from planrail.runtime.endings import found_anything, partial_report, rejection_report
@@ -128,7 +128,7 @@ class Driver:
         assert isinstance(started, ev.RunStarted)
         output_type = OutputType.of_run(started, self.output)
         new_answers = await self._answer_events(attempt, answers)
-        if self._is_final(started, attempt.events):
+        if self._is_final(started, attempt.events) or _comes_after_a_cancel(new_answers, attempt.events):
             result = await stored_result(self.journal, attempt.events)
             if output_type and result.status == "completed":
                 return replace(result, output=output_type.read(result.output))
@@ -159,9 +159,7 @@ class Driver:
     async def _answer_events(self, attempt: Attempt, answers: Mapping[str, Any]) -> list[ev.Event]:
         if not answers:
             return []
-        is_read_whole = attempt.answers_since is None
-        events = attempt.events if is_read_whole else await self.journal._abridged(attempt.run_id, answers)
-        return answer_events(events, answers)
+        return answer_events(await self.journal._abridged(attempt.run_id, answers), answers)
 
     async def _take_up(self, attempt: Attempt, premises: Premises) -> KeptAttempt | None:
         """The attempt that this process left paused, if a replay would only bring the run back to where that is."""
@@ -184,7 +182,7 @@ class Driver:
                 f"The run {started.run_id!r} has been undone (see `planrail show {undone.by}`), so it cannot go on "
                 "from its results. Start a new run."
             )
-        return is_closed(events)
+        return is_closed(events) or was_stopped_unbegun(events)
 
     async def _earlier_turns(self, started: ev.RunStarted, attempt: Attempt) -> list[Turn]:
         """An atomic turn that this one has cancelled is rolled back first, so that the model hears of it."""
@@ -329,7 +327,15 @@ async def _caught(state: State, work: Awaitable[T]) -> T | BaseException:
 
 
 def _is_first(attempt: Attempt) -> bool:
-    return all(isinstance(event, ev.Steered) for event in attempt.events[1:])
+    return all(isinstance(event, ev.Steered | ev.Superseded) for event in attempt.events[1:])
+
+
+def _comes_after_a_cancel(answers: Sequence[ev.Event], events: Sequence[ev.Event]) -> bool:
+    """A late click on Approve must not revive the run. A resume without it is on purpose, and asks again."""
+    if not (isinstance(last := events[-1], ev.RunEnded) and last.status == "cancelled") or unfinished_undo(events):
+        return False
+    approvals = {each.key for each in events if isinstance(each, ev.QuestionAsked) and each.question.kind in APPROVALS}
+    return any(isinstance(each, ev.QuestionAnswered) and each.key in approvals and each.answer for each in answers)
 
 
 def _steers_allowed_for(outcome: Outcome | BaseException, attempt: Attempt) -> int | None:
@@ -367,9 +373,8 @@ def _ending(state: State, outcome: Outcome | BaseException, *, can_go_on: bool =
         if state.started.output_schema is not None and ended.output is not None:  # Prose is not of the promised type.
             ended.error = ended.output
             ended.output = None
-    for steer in state.steers.messages[state.steers.read :] if ended.status != "waiting" else ():
-        unread = Finding("unread_steer", state.say("steer_unread", text=clip(steer.content, 200)))
-        ended.findings = [*ended.findings, unread]
+    if ended.status != "waiting":
+        ended.findings = [*ended.findings, *state.steers.unread(state.chinese)]
     raised = list(state.findings.values())
     ended.findings = [*raised, *(new for new in ended.findings if new not in raised)]
     return ended

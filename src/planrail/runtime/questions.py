@@ -19,11 +19,11 @@ from planrail.journal.attempt import Outdated
 from planrail.journal.ledger import PAUSED
 from planrail.journal.questions import answer_to, question_id
 from planrail.journal.steering import withdrawal_of
+from planrail.journal.superseding import withdrawal
 from planrail.questions.kinds import FormToFill, Subject, is_about_the_same, with_details
 from planrail.results import APPROVALS, Question, QuestionKind
 from planrail.runtime.concurrency import maybe_await, together
 from planrail.runtime.scope import Scope
-from planrail.runtime.session import withdrawal
 from planrail.tools.forms import FilledForms, Form, InputRequired, fill_in
 
 T = TypeVar("T")

@@ -7,9 +7,8 @@ from functools import cached_property, partial
 
 from planrail import _keys
 from planrail import events as ev
-from planrail._phrases import phrase
 from planrail._text import is_chinese
-from planrail.conversation import answer_of, conversation_of, describe_call
+from planrail.conversation import answer_of, conversation_of
 from planrail.errors import RunNotFound
 from planrail.journal import Attempt, Journal, RunView
 from planrail.journal.family import (
@@ -20,14 +19,13 @@ from planrail.journal.family import (
     Version,
     distant_runs,
     relative,
-    turns_to_remember,
 )
 from planrail.journal.ledger import Ledger
 from planrail.journal.loans import Loan
+from planrail.journal.superseding import withdrawal
 from planrail.journal.transcripts import AsSent, as_sent
 from planrail.messages import Message
-from planrail.questions.kinds import PlanApproval, calls_in, subject_of
-from planrail.results import APPROVALS, Question, Result
+from planrail.results import APPROVALS, Result
 from planrail.runtime.carried import Carried, copied
 from planrail.runtime.recent import MAX_KEPT_BYTES, Recent
 
@@ -110,12 +108,6 @@ _turns = Recent[dict[tuple[str, Version], Turn]]()
 _distant = Recent[DistantRuns]()
 
 
-async def earlier_ids(journal: Journal, session: str | None) -> tuple[str, ...]:
-    if session is None:
-        return ()
-    return await journal._database.transact(partial(turns_to_remember, session=session), "read")
-
-
 async def load_turns(journal: Journal, started: ev.RunStarted, *, withdraw: bool = False) -> list[Turn]:
     """The turns before this one. With `withdraw`, one that only waits for an approval from before is cancelled."""
     turns = []
@@ -157,18 +149,6 @@ async def _read_turns(journal: Journal, started: ev.RunStarted) -> list[Turn]:
             size -= kept.pop(name).attached_bytes
     _turns.put(journal, started.session, kept, size=size)
     return list(turns.values())
-
-
-def withdrawal(questions: Sequence[Question], chinese: bool) -> str:
-    pending = []
-    for question in questions:
-        subject = subject_of(question)
-        calls = [describe_call(call.tool, call.args) for call in calls_in(subject) if call.tool]
-        if isinstance(subject, PlanApproval):
-            steps = [step for step in subject.plan.get("steps", ()) if step.get("id") in subject.writes]
-            calls = [describe_call(step["tool"], step.get("args") or {}) for step in steps if "tool" in step] or calls
-        pending += calls or [question.text]
-    return phrase("superseded", chinese, pending="; ".join(pending))
 
 
 def history_of(turns: Sequence[Turn]) -> list[Message]:

@@ -17,6 +17,7 @@ from planrail.journal import Attempt, Journal, RunView
 from planrail.journal.attempt import Outdated
 from planrail.journal.family import Overtaken
 from planrail.journal.loans import Loans
+from planrail.journal.steers import Steers
 from planrail.messages import Message, ModelRequest
 from planrail.results import Finding, Question
 from planrail.runtime.concurrency import Gate
@@ -24,7 +25,6 @@ from planrail.runtime.knowledge import Knowledge
 from planrail.runtime.limits import Budget, Guards, Limits
 from planrail.runtime.listeners import OnEvent, notify, observers
 from planrail.runtime.session import Family, Turn, history_of
-from planrail.runtime.steering import Steers
 from planrail.tools.registry import Registry
 
 _PASSING = ("unavailable", "timeout", "circuit_open", "crashed")
@@ -136,6 +136,8 @@ class State:
         self.held: set[str] = set()
         """The fingerprints of calls that wait for an answer."""
         self.open_questions: dict[str, Question] = {}
+        self.changed_defaults: dict[tuple[str, str], object] = {}
+        """By tool and parameter, the new defaults that have put an approval out of date."""
         self.before_pause: list[Callable[[], Awaitable[None]]] = []
         """What the code under way would do on a `Waiting`, which does not reach it if the run pauses."""
         self.last_exchange: tuple[ModelRequest, Message] | None = None
@@ -151,6 +153,7 @@ class State:
         self._under: defaultdict[str, list[ev.Event]] = defaultdict(list)
         self._deferred: list[ev.Event] = []
         self._forked_at = 0
+        self._superseded_at = 0
         self.finished_calls = 0
         """Those that count against the limit."""
         self.findings: dict[str, Finding] = {}
@@ -202,6 +205,10 @@ class State:
 
     def predates_fork(self, event: ev.Event) -> bool:
         return event.seq < self._forked_at
+
+    def predates_newer_turn(self, event: ev.Event) -> bool:
+        """Whether a newer turn of the session has stopped this run since the event."""
+        return event.seq < self._superseded_at
 
     async def append(
         self, event: ev.Event, *, durable: bool = False, seen: Mapping[str, int] | None = None, heard: int | None = None
@@ -293,6 +300,9 @@ class State:
             self.findings[event.finding.message] = event.finding
         elif isinstance(event, ev.RunForked):
             self._forked_at = event.seq
+            self._superseded_at = 0  # A fork has a session of its own.
+        elif isinstance(event, ev.Superseded):
+            self._superseded_at = event.seq
         self.view.apply(event)
         self.ledger.apply(event)
         self.retries.apply(event)

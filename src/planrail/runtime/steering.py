@@ -1,43 +1,17 @@
-"""What the user has said since a run began, and how much of it each conversation has heard.
+"""How many of a run's steers each conversation has heard.
 
 Everything here is a count of the run's first so many steers. A write may start only if its author has heard them all.
 """
 
-from bisect import bisect_left
 from collections.abc import Sequence
 from itertools import takewhile
 
-from planrail import events as ev
 from planrail.messages import Message, ToolCall
 
 STEERED = "steered"
 """The error code of a call that did not run because its author had not heard a steer."""
 
 NOT_RUN = "It did not run, because the user has since sent a new message."
-
-
-class Steers:
-    """A run's steers, folded from its events."""
-
-    def __init__(self) -> None:
-        self.messages: list[Message] = []
-        self.read = 0
-        """How many of them a model that could act on them has been sent."""
-        self._seqs: list[int] = []
-
-    def __len__(self) -> int:
-        return len(self.messages)
-
-    def apply(self, event: ev.Event) -> None:
-        if isinstance(event, ev.Steered):
-            self.messages.append(Message("user", event.text))
-            self._seqs.append(event.seq)
-        elif isinstance(event, ev.ModelReplied) and event.purpose != "format":
-            self.read = max(self.read, event.steers)
-
-    def before(self, seq: int) -> int:
-        """How many were stored before an event. A replay finds the same, whatever has come since."""
-        return bisect_left(self._seqs, seq)
 
 
 class Hearing:

@@ -1,4 +1,4 @@
-"""A new turn of a session stops the earlier ones that are still at work, so that it hears how they really ended."""
+"""A new turn waits for the earlier ones that it has stopped, so that it hears how they really ended."""
 
 import asyncio
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ _POLL_SECONDS = 0.03
 
 
 async def stop_live_turns(journal: Journal, started: RunStarted, turns: Sequence[Turn]) -> bool:
-    """Cancel them, in whichever process they run, and wait for their ends. Says whether `turns` is now out of date."""
+    """Wait for their ends, in whichever process they run. Says whether `turns` is now out of date."""
     unsettled = [turn for turn in turns if turn.started.session == started.session and _may_be_live(turn)]
     return any(await asyncio.gather(*(_stop(journal, turn) for turn in unsettled)))
 
@@ -28,11 +28,9 @@ async def _stop(journal: Journal, turn: Turn) -> bool:
     run_id = turn.started.run_id
     with suppress(RunNotFound, TimeoutError):
         run = await journal.summary(run_id)
-        # A fleet's workers take up a queued or interrupted run unasked. Any other waits for the user to resume it.
-        is_due = run.status in ("queued", "interrupted") and "fleet" in turn.started.launch
-        if run.status != "running" and not is_due:
+        if run.status not in ("running", "queued", "interrupted"):
             return run.last_seq > turn.events[-1].seq
-        await journal.cancel(run_id)
+        await journal.cancel(run_id)  # Its process may have died before it could obey.
         async with asyncio.timeout(_PATIENCE_SECONDS):
             while (await journal.summary(run_id)).status == "running":
                 await asyncio.sleep(_POLL_SECONDS)

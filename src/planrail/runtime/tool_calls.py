@@ -9,11 +9,12 @@ from planrail import _keys
 from planrail._json import digest, dumps
 from planrail.conversation import describe_call
 from planrail.errors import ToolError, Waiting
-from planrail.events import QuestionAsked, ToolFinished, ToolStarted
+from planrail.events import QuestionAnswered, QuestionAsked, ToolFinished, ToolStarted
 from planrail.journal.attempt import Outdated
 from planrail.journal.family import Overtaken
 from planrail.journal.ledger import Write, was_declined
 from planrail.messages import ToolCall
+from planrail.questions.kinds import calls_in, subject_of
 from planrail.results import Finding
 from planrail.runtime.concurrency import together
 from planrail.runtime.endings import rejections_of_programs
@@ -129,6 +130,8 @@ class _Call:
                 state.budget.take_tool_call()
             if not state.questions_under(self._record.key):
                 self._scope.require_live(f"a result at {self._record.key}")
+            elif before == "waits":
+                self._wait_if_still_asking()
             try:
                 finished = await self._perform()
             except ToolError as error:
@@ -136,6 +139,17 @@ class _Call:
         self._scope.turn.add(finished.progress)
         original = state.stored(ToolFinished, finished.reused) if finished.reused else None
         return replace(finished, value=original.value) if original else finished
+
+    def _wait_if_still_asking(self) -> None:
+        """A call that stands in line, with a question that nobody can answer now, is checked when its turn comes."""
+        state = self._state
+        asked = state.questions_under(self._record.key)[-1]
+        is_open = _keys.is_approval(asked.key) and state.stored(QuestionAnswered, asked.key) is None
+        if is_open and self._tool and state.ask is None:
+            [shown] = calls_in(subject_of(asked.question))
+            state.held.add(propose(self._scope, self._tool, shown.args, self._caller).fingerprint)
+            state.open_questions[asked.key] = asked.question
+            raise Waiting
 
     def _stored_result(self) -> ToolFinished | None:
         """The call's result in the journal, if any. A call that a resume has set aside gets a new key."""

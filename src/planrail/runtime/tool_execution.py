@@ -1,6 +1,7 @@
 """Runs an admitted call: the gate, the intent, retries and the circuit breaker."""
 
 import asyncio
+import secrets
 import time
 from dataclasses import replace
 from typing import Any
@@ -157,6 +158,7 @@ class Execution:
             owner=record.owner,
             fingerprint=record.fingerprint,
             input_hash=record.input_hash,
+            attempt="" if tool.effect == "read" else secrets.token_hex(8),
         )
         seen = dict(state.family.seen) if tool.effect == "write" else None
         heard = self._approver.proposal.caller.heard if heeds_steers(tool) else None

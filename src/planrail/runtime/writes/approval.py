@@ -5,16 +5,17 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from planrail import _keys
+from planrail._json import dumps, jsonable
 from planrail.conversation import describe_call
 from planrail.errors import ToolError
 from planrail.events import QuestionAnswered, QuestionAsked
 from planrail.journal.ledger import Write, argument_of
-from planrail.questions.kinds import Approval, CallApproval, can_approve_in_advance, marked, subject_of
+from planrail.questions.kinds import Approval, CallApproval, calls_in, can_approve_in_advance, marked, subject_of
 from planrail.results import Question, Source
 from planrail.runtime.questions import Known, ask_until_usable
 from planrail.runtime.scope import Scope
 from planrail.runtime.steering import NOT_RUN, STEERED
-from planrail.runtime.writes.proposal import Consent, Proposal
+from planrail.runtime.writes.proposal import Consent, Proposal, defaults_used, heeds_steers
 from planrail.runtime.writes.records import made_readable, with_records_for_undo
 from planrail.runtime.writes.repeats import earlier_attempts
 from planrail.runtime.writes.rules import is_always_approved, objection_to
@@ -34,7 +35,7 @@ class Verdict:
 
     answered: QuestionAnswered
     consent: Consent
-    """What to make each listed write with. A fork inherits no approval, so its writes ask for themselves."""
+    """What to make each listed write with. Where the yes no longer stands, each of them asks for itself."""
     edit: Any = None
 
     @property
@@ -69,8 +70,38 @@ async def approve(
     answered, edit = await ask_until_usable(scope, next_key, text, readable, use, known, details, heard)
     if answered.withdrawn:
         raise Withdrawn
-    stands = answered.answer is not False and not scope.state.predates_fork(answered)
-    return Verdict(answered, Consent(approved=stands), edit)
+    return Verdict(answered, Consent(approved=answered.answer is not False and _still_stands(scope, answered)), edit)
+
+
+def _still_stands(scope: Scope, answered: QuestionAnswered) -> bool:
+    """A yes is for this run, for what the user had said by then, and for the values that the tools then used."""
+    state = scope.state
+    if state.predates_fork(answered) or state.predates_newer_turn(answered):
+        return False
+    changed = _changed_defaults(scope, answered.key)
+    state.changed_defaults |= changed
+    return not changed
+
+
+def _changed_defaults(scope: Scope, key: str) -> dict[tuple[str, str], Any]:
+    """By tool and parameter, the defaults that the calls of an approval would get now, and would not have then."""
+    asked = scope.state.stored(QuestionAsked, key)
+    if asked is None:
+        return {}
+    subject = subject_of(asked.question)
+    calls = calls_in(subject)
+    if scope.state.started.key_scheme < 3:  # Only the approval of one call says what the defaults were.
+        schema = subject.parameters if isinstance(subject, CallApproval) else {}
+        calls = [replace(call, defaults=defaults_used(schema, call.args)) for call in calls if schema]
+    changed: dict[tuple[str, str], Any] = {}
+    for call in calls:
+        tool = scope.setup.find_tool(call.tool)
+        parameters = tool.spec.parameters if tool else {}
+        now = jsonable(defaults_used(parameters, call.args))
+        for name in parameters.get("properties") or ():
+            if now.get(name) != call.defaults.get(name):
+                changed[call.tool, name] = now.get(name)
+    return changed
 
 
 class CallApprover:
@@ -97,11 +128,21 @@ class CallApprover:
     async def obtain(self, *, is_needed: bool) -> None:
         """Return once the call may run, or raise `ToolError`. A repeat asks even if no approval `is_needed`."""
         state = self._scope.state
+        is_needed = is_needed or self._is_superseded()
         # A question that was asked stands, whatever a resume knows.
         while is_needed or self.unmentioned_attempts() or state.stored(QuestionAsked, self._key(self._number)):
             is_needed = not await self._ask()
             if self.proposal.tool.effect == "write":
                 await state.family.catch_up()
+
+    def _is_superseded(self) -> bool:
+        """Whether a newer turn has stopped the run, and the user has not agreed to this write since."""
+        state = self._scope.state
+        tool = self.proposal.tool
+        if not state.predates_newer_turn(state.started) or not heeds_steers(tool) or tool.nested:
+            return False
+        answers = (state.stored(QuestionAnswered, asked.key) for asked in state.questions_under(self.proposal.key))
+        return not self.proposal.consent.approved and all(map(state.predates_newer_turn, filter(None, answers)))
 
     def _key(self, number: int) -> str:
         return _keys.approval(self.proposal.key, number)
@@ -129,12 +170,12 @@ class CallApprover:
         self._told.update((shown.earlier or ids) if shown.repeat else ())
         if verdict.edit is not None:
             await self._apply(verdict.edit, verdict.answered.key)
-        return isinstance(verdict.answered.answer, bool | dict)
+        return verdict.consent.approved and isinstance(verdict.answered.answer, bool | dict)
 
     def _standing_answer(self, question: Question) -> bool | None:
         """A yes, if the user said "always" to a call beside this one while its question waited."""
         is_covered = is_always_approved(self._scope, self.proposal.owner, self.proposal.tool.name)
-        return True if is_covered and can_approve_in_advance(question) else None
+        return True if is_covered and not self._is_superseded() and can_approve_in_advance(question) else None
 
     def _last_shown(self) -> CallApproval:
         asked = self._scope.state.stored(QuestionAsked, self._key(self._number - 1))
@@ -163,6 +204,15 @@ class CallApprover:
         await self._scope.state.family.recall(self.proposal.fingerprint)
 
     def _warnings(self) -> Iterator[str]:
+        if self._is_superseded():
+            yield self._scope.state.say("approve_superseded")
+        changed = [
+            f"{name}={dumps(value)}"
+            for (tool, name), value in self._scope.state.changed_defaults.items()
+            if tool == self.proposal.tool.name and name not in self.proposal.args
+        ]
+        if changed:
+            yield self._scope.state.say("approve_defaults", values=", ".join(changed))
         for origin in ("untraced", "untrusted"):
             if values := [source for source in self.proposal.sources if source.origin == origin]:
                 yield self._scope.state.say(f"approve_{origin}", values=listed(values))

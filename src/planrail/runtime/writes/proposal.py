@@ -1,6 +1,6 @@
 """A call that somebody proposes: who it is, and what the user has already agreed to."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
 
@@ -74,7 +74,8 @@ class Proposal:
         return fingerprint(self.tool.name, without_defaults(self.tool, self.args), self.owner)
 
     def shown(self, *, line: int | None = None, step: str | None = None, routine: str = "") -> ShownCall:
-        return ShownCall(self.tool.name, self.args, self.sources, line, step, can_undo(self.tool), routine=routine)
+        call = ShownCall(self.tool.name, self.args, self.sources, line, step, can_undo(self.tool), routine=routine)
+        return replace(call, defaults=defaults_used(self.tool.spec.parameters, self.args))
 
 
 def can_undo(tool: Tool) -> bool | None:
@@ -99,9 +100,13 @@ def owner_of(scope: Scope, tool: Tool) -> str:
     return "" if own is not None and own.fn == tool.fn else scope.setup.name
 
 
+def defaults_used(parameters: dict[str, Any], args: dict[str, Any]) -> dict[str, Any]:
+    """The values that a tool with this schema gives to what `args` leave out. `None` is no value."""
+    declared = parameters.get("properties") or {}
+    defaults = {name: each.get("default") for name, each in declared.items() if isinstance(each, dict)}
+    return {name: value for name, value in defaults.items() if value is not None and name not in args}
+
+
 def without_defaults(tool: Tool, args: dict[str, Any]) -> dict[str, Any]:
-    declared = tool.spec.parameters.get("properties") or {}
-    defaults = {
-        name: each["default"] for name, each in declared.items() if isinstance(each, dict) and "default" in each
-    }
+    defaults = defaults_used(tool.spec.parameters, {})
     return {name: value for name, value in args.items() if value is not None and (name, value) not in defaults.items()}
