@@ -24,6 +24,9 @@ def test_a_user_lists_and_finds_only_their_own_runs(planrail, two_users, monkeyp
     assert "USER" in planrail("runs").out
     monkeypatch.setenv("PLANRAIL_USER", "bob")
     assert [run["id"] for run in planrail("runs", "--json").json] == ["bob-1"]
+    monkeypatch.setenv("PLANRAIL_USER", "")
+    refused = planrail("runs")
+    assert refused.status == 2 and "PLANRAIL_USER is empty" in refused.err
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,12 @@
 """Every server and the command read an answer with the parser that the library uses."""
 
+import httpx2
 import pytest
 
 from planrail import Agent, tool
 from planrail.errors import UsageError
 from planrail.testing import ScriptedModel, call
+from planrail.web import create_app
 
 
 @pytest.mark.parametrize("answer", [{}, {"args": {}}])
@@ -35,3 +37,13 @@ async def test_an_object_that_names_no_argument_is_asked_about_again(answer):
     waiting = await agent.run("Pay")
     again = await agent.resume(waiting.id, answers={waiting.questions[0].id: answer})
     assert again.questions[0].data["edit"] == answer
+
+
+async def test_an_empty_object_approves_nothing_over_http():
+    pay = tool(lambda: "paid", name="pay", description="Pay.", effect="write")
+    agent = Agent(ScriptedModel(call("pay")), tools=[pay])
+    waiting = await agent.run("Pay", user="ana")
+    transport = httpx2.ASGITransport(create_app(agent, user=lambda request: "ana"))
+    async with httpx2.AsyncClient(transport=transport, base_url="http://127.0.0.1/api") as client:
+        response = await client.post(f"/runs/{waiting.id}/answers", json={"answers": {waiting.questions[0].id: {}}})
+    assert (response.status_code, (await agent.journal.summary(waiting.id)).status) == (400, "waiting")

@@ -31,7 +31,7 @@ def forbid(request):
         (lambda request: "x" * 201, 401, "too long"),
         (forbid, 403, "account is closed"),
         (lambda request: request.headers["x-user"], 500, "KeyError"),
-        (lambda request: 7, 500, "TypeError"),
+        (lambda request: True, 500, "TypeError"),
     ],
 )
 async def test_a_caller_who_is_not_known_gets_only_the_pages_files(user, status, words):
