@@ -42,7 +42,7 @@ from planrail.runtime.state import Ask
 from planrail.runtime.team import Team, route_to, transfers_of
 from planrail.runtime.undo.jobs import run_that_undoes, undo_other_run
 from planrail.runtime.undo.reversal import ToolsByOwner
-from planrail.skills.library import Skills
+from planrail.skills.library import SkillPaths, Skills
 from planrail.strategies.plan import follow
 from planrail.tools import Tool, ToolSource, tool
 from planrail.tools.langchain import is_langchain_tool, is_langchain_toolkit
@@ -111,7 +111,7 @@ class Agent:
         strategies: Mapping[str, Strategy] | None = None,
         routines: str | PathLike[str] | None = None,
         handoffs: Iterable["Agent"] = (),
-        skills: str | PathLike[str] | None = None,
+        skills: SkillPaths | None = None,
         memory: bool = False,
     ) -> None:
         _check_types(instructions=instructions, limits=limits, guards=guards, journal=journal, strategies=strategies)
@@ -138,7 +138,7 @@ class Agent:
         self.handoffs = _as_handoffs(handoffs)
         self._team = Team(self)
         self.skills = skills
-        self._skills = None if skills is None else Skills(skills)
+        self._skills = None if skills is None or skills in ([], ()) else Skills(skills)
         self.memory = memory
         self._sources = [*self.tools, *transfers_of(self)]
         self._sources += skill_tools(self._skills) if self._skills else ()
@@ -500,7 +500,10 @@ class Agent:
 _TYPES: dict[str, tuple[Any, str]] = {
     "instructions": (str | Callable, "text, or a function of the Run"),
     "routines": (str | PathLike, "the path of a .py file, or of a folder of them"),
-    "skills": (str | PathLike, "the path of a skill's folder, or of a folder of them"),
+    "skills": (
+        str | PathLike | list | tuple,
+        "the path of a folder of skills, or a list of such paths",
+    ),
     "limits": (Limits, "Limits(...)"),
     "guards": (Guards, "Guards(...)"),
     "journal": (str | PathLike | Journal, "a file's path, ':memory:', a postgresql:// URL or a Journal"),

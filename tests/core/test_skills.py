@@ -142,7 +142,7 @@ async def test_a_broken_skill_is_named_and_the_others_load(skills, caplog):
 def test_a_path_with_no_skill_is_refused(tmp_path):
     with pytest.raises(UsageError, match="There is no skill in"):
         Agent(ScriptedModel(), skills=tmp_path / "missing")
-    with pytest.raises(UsageError, match="skills= cannot be a list"):
+    with pytest.raises(UsageError, match="skills= cannot hold a float"):
         Agent(ScriptedModel(), skills=[0.5])
 
 
@@ -320,3 +320,13 @@ async def test_a_skill_is_cut_only_past_a_third_of_the_window_and_the_log_says_s
         assert sent(request).count(BODY) == (not is_cut)
         assert sent(request).count("[Cut.") == is_cut
     assert ("The skill returns is cut" in caplog.text) == is_cut
+
+
+async def test_skills_may_come_from_several_folders_and_the_first_keeps_a_name(tmp_path, skills):
+    write_skill(tmp_path / "own", header="description: Our own returns.")
+    write_skill(skills, "gifts", header="description: For gifts.")
+    prompt = await listed([tmp_path / "own", skills])
+    assert "- returns: Our own returns." in prompt
+    assert "- gifts: For gifts." in prompt
+    with pytest.raises(UsageError, match="no skill in"):
+        await listed([skills, tmp_path / "typo"])
