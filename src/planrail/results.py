@@ -41,6 +41,20 @@ class Usage:
 
 
 @dataclass(frozen=True)
+class Place:
+    """One place in the evidence that holds a figure, in any form."""
+
+    origin: Origin
+    key: str = ""
+    path: str = ""
+    """Where in a result, such as `items[2].price`."""
+    written: str = ""
+    """The figure as it is written there: `0.18` for 18%."""
+    quote: str = ""
+    """The words around it. Empty for an earlier turn or a memory, since those can be deleted."""
+
+
+@dataclass(frozen=True)
 class Source:
     """Where one argument, or one figure of an answer, came from."""
 
@@ -57,9 +71,11 @@ class Source:
     identifies: bool = False
     """For an untraced or untrusted value: whether it says who or what the call acts on."""
     also: tuple[str, ...] = ()
-    """The keys of other evidence that holds the same figure. Then `key` is only the likeliest."""
+    """The keys of other evidence that holds the same figure. `key` is then no likelier than they are."""
     record: dict[str, Any] | None = field(default=None, compare=False)
     """The object of a tool's result in which the value stands. Approvals have it, and calls that can be undone."""
+    places: tuple[Place, ...] = ()
+    """For a figure of an answer, the places that hold it, in the order in which they came. Up to 30 are kept."""
 
 
 @dataclass(frozen=True)

@@ -284,7 +284,7 @@ def save(path: str, content: str = "", rows: list[list[str | float]] | None = No
             {"path": "q3.json", "content": '{"\\u5357\\u533a":[48814.71,54453.08],"total":87211.45,"change":5638.37}'},
             [],
         ),
-        ({"path": "q3.json", "content": '{"region": "South", "growth": 0.116, "score": 87, "timeout": 45}'}, []),
+        ({"path": "q3.json", "content": '{"region": "South", "growth": 0.116, "score": 8, "timeout": 45}'}, []),
         ({"path": "app/package.json", "content": '{"port": 7310}'}, []),
         ({"path": "tsconfig.base.json", "content": '{"port": 7310}'}, []),
         ({"path": "q3.py", "content": "import time\ntime.sleep(7310)  # About 2.03 hours"}, []),
@@ -323,9 +323,9 @@ async def test_a_score_in_a_typed_answer_is_a_judgement_and_an_amount_is_not():
         tickets: int
 
     ticket = tool(lambda: "The app crashes when I pay.", name="get_ticket", effect="read")
-    answer = {"impact": 34, "confidence": 0.85, "refund": 49.9, "clarity": 7, "tickets": 9}
+    answer = {"impact": 34, "confidence": 0.85, "refund": 49.9, "clarity": 7, "tickets": 29}
     result = await agent(call("get_ticket"), lambda _: answer, tools=[ticket]).run("Triage it", output=Triage)
-    assert [finding.value for finding in result.findings] == ["49.9", "9"]
+    assert [finding.value for finding in result.findings] == ["49.9", "29"]
 
 
 async def test_a_figure_may_come_from_a_picture():

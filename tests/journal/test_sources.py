@@ -8,42 +8,104 @@ from planrail.journal import RunView
 from planrail.testing import ScriptedModel, call
 
 
-async def credited(answer, results, task="Price them"):
-    """Each figure of the answer with the item whose call it is credited to, and how many other places hold it."""
-
+def shop(results, *replies, strategy="react"):
     @tool(effect="read")
     def price(item: str) -> object:
         """Get a price."""
         return results[item]
 
-    model = ScriptedModel([call("price", item=item) for item in results], lambda request: answer)
-    agent = Agent(model, tools=[price], strategy="react", journal=":memory:")
-    view = RunView.fold(await agent.journal.events((await agent.run(f"{task}: {', '.join(results)}")).id))
-    return [(view.calls[each.key].args["item"] if each.key else "task", len(each.also)) for each in view.sources]
+    return Agent(ScriptedModel(*replies), tools=[price], strategy=strategy, journal=":memory:")
+
+
+async def sources_of(agent, task, **options):
+    result = await agent.run(task, **options)
+    return RunView.fold(await agent.journal.events(result.id)).sources
+
+
+async def places(answer, results):
+    """For each figure of the answer, the path of each place and what is written there."""
+    agent = shop(results, [call("price", item=item) for item in results], lambda request: answer)
+    sources = await sources_of(agent, f"Price them: {', '.join(results)}")
+    return [[(place.path, place.written) for place in source.places] for source in sources]
+
+
+@pytest.mark.parametrize("answer", ["A lily costs 12.5.", "A rose costs $12.50.", "百合 12.5 元。"])
+async def test_every_place_is_given_in_the_order_of_the_results_whatever_the_sentence_names(answer):
+    results = {"rose": {"rose": 12.5, "other": "112.5 or 12.65"}, "lily": [{"lily": "12.50"}]}
+    assert await places(answer, results) == [[("rose", "12.5"), ("[0].lily", "12.50")]]
 
 
 @pytest.mark.parametrize(
-    ("answer", "items"),
+    ("answer", "result"),
     [
-        ("A rose costs 12.5, and a lily costs 12.5.", ["rose", "lily"]),
-        ("Lilies are $12.50 and roses are $12.50.", ["lily", "rose"]),
-        ("It is 12.5 for a rose and 12.5 for a lily.", ["rose", "lily"]),
-        ("I looked at roses too. A lily costs 12.5.", ["lily"]),
-        ("It costs 12.5.", ["rose"]),
+        ("收入是12.5万元。", {"rate": 12.5, "revenue": 125000}),
+        ("It has a margin of 18%.", {"staff": 18, "margin": 0.1812}),
+        ("It costs $19.99.", {"price": "19.99", "cents": 1999}),
+        ("It came on May 19, 2031.", {"sent": "2031-05-19T08:00:00", "note": "Due 19 May 2031", "paid": "2031-05-19"}),
+        ("It is order W-1042.", {"id": "W-1042", "parent": "W-1042", "note": "See w-1042."}),
     ],
 )
-async def test_a_figure_that_two_calls_returned_names_both_with_the_likeliest_first(answer, items):
-    assert await credited(answer, {"rose": 12.5, "lily": 12.5}) == [(item, 1) for item in items]
+async def test_a_place_may_hold_the_figure_in_any_form(answer, result):
+    [found] = await places(answer, {"rose": result})
+    assert {path for path, _ in found} == set(result)
 
 
-async def test_chinese_labels_and_the_fields_of_a_record_tell_places_apart():
-    assert await credited("百合 12.5 元，玫瑰 12.5 元。", {"玫瑰": 12.5, "百合": 12.5}) == [("百合", 1), ("玫瑰", 1)]
-    results = {"a1": {"name": "Vase", "price": 15587.5}, "b2": {"name": "Urn", "price": "15,587.50"}}
-    assert await credited("The urn is 15,587.50.", results) == [("b2", 1)]
+async def test_each_cell_of_a_table_has_all_its_places():
+    rows = [{"q1": 40, "q2": 55}, {"q1": 55, "q2": 40}]
+    found = await places("| 40 | 55 |", {"rose": rows})
+    assert found == [[("[0].q1", "40"), ("[1].q2", "40")], [("[0].q2", "55"), ("[1].q1", "55")]]
 
 
-async def test_a_figure_with_one_source_names_no_other():
-    assert await credited("A lily costs 12.5.", {"rose": "112.5, 12.55 or 0.12.5", "lily": 12.5}) == [("lily", 0)]
+async def test_of_very_many_places_the_first_and_the_latest_are_kept():
+    [found] = await places("Each is 75.", {"rose": [75] * 500})
+    assert (len(found), found[0][0], found[-1][0]) == (30, "[0]", "[499]")
+
+
+async def test_the_words_of_an_earlier_turn_are_not_copied_into_its_places():
+    agent = shop({"rose": "Now 48 each"}, "Noted.", call("price", item="rose"), "It is 48.")
+    await agent.run("My secret limit is 48", session="s")
+    [source] = await sources_of(agent, "Price a rose", session="s")
+    assert [(place.origin, place.quote) for place in source.places] == [("user", ""), ("tool", "price: Now 48 each")]
+
+
+ROSE = {"rose": {"each": 25, "count": 3, "stock": 75}}
+TOTAL = 'rose = price("rose")\ntotal = rose["each"] * rose["count"]\n'
+
+
+def origins(sources):
+    return [[place.path or place.origin for place in source.places] for source in sources]
+
+
+@pytest.mark.parametrize(
+    ("ending", "expected"),
+    [
+        ("answer(total)", [["derived"]]),
+        ('answer(f"The total is {total:.2f}.")', [["derived"]]),
+        ('answer({"total": total})', [["derived"]]),
+        ('lines = [f"Total: {total}"]\nanswer("\\n".join(lines))', [["derived"]]),
+        ("answer(f\"There are {rose['stock']} left.\")", [["stock"]]),
+        ("answer(f\"Total {total}, stock {rose['stock']}\")", [["stock", "derived"]] * 2),
+    ],
+)
+async def test_what_a_program_calculated_is_not_credited_to_a_field_that_holds_the_same(ending, expected):
+    agent = shop(ROSE, f"```python\n{TOTAL}{ending}\n```", strategy="program")
+    assert origins(await sources_of(agent, "Price a rose")) == expected
+
+
+async def test_a_total_that_the_model_copied_from_its_program_has_both_places():
+    agent = shop(ROSE, f'```python\n{TOTAL}print("Total:", total)\n```', "It is 75.", strategy="program")
+    [source] = await sources_of(agent, "Price a rose")
+    assert (source.origin, origins([source])) == ("derived", [["stock", "derived"]])
+
+
+async def test_what_a_step_calculated_is_not_credited_to_a_field_that_holds_the_same():
+    steps = [
+        {"id": "rose", "tool": "price", "args": {"item": "rose"}},
+        {"id": "total", "expr": "{{rose.each}} * {{rose.count}}"},
+    ]
+    plan = {"steps": steps, "output": "At {{rose.each}}, the total is {{total}}."}
+    each, total = await sources_of(shop(ROSE), "Price a rose", plan=plan)
+    assert origins([each, total]) == [["each"], ["derived"]] and "step:total" in total.key
 
 
 async def test_a_chinese_task_gets_its_derivations_and_skip_reasons_without_english():

@@ -1,19 +1,21 @@
-"""The numbers of the evidence, and the arithmetic that leads from them to others.
+"""The numbers of the evidence, and the one step of arithmetic that leads from them to others.
 
 Given enough numbers, any small number is the sum or difference of two. So a derivation counts only if the
 operands could not just as well have produced many of the value's neighbours.
 """
 
-from bisect import bisect_left, insort
+from bisect import bisect_left, bisect_right, insort
 from collections import deque
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from itertools import accumulate, chain, combinations, islice, product
+from dataclasses import dataclass
+from itertools import accumulate, combinations, islice, product
 from math import fsum
 
 from planrail.guards.passages import Cite, first
-from planrail.guards.tables import MAX_EXACT, MAX_ROWS_COMPARED, Subject, Table, subject_of, subjects_in
-from planrail.language.numbers import UNITS, Figure, Unit, conversions
+from planrail.guards.places import MAX_PLACES, Places
+from planrail.guards.tables import MAX_EXACT, Table
+from planrail.language.numbers import Figure, Unit, conversions
+from planrail.language.words import HAN, TOKEN, fold, stem
 
 _RECENT = 16
 _MAX_OPERANDS = 12
@@ -21,6 +23,8 @@ _MAX_OPERANDS = 12
 _Pairs = Iterable[tuple[float, float]]
 _Step = tuple[float, str, float, float]
 """A result, the form of its derivation, and the two operands."""
+_Subject = tuple[str, ...]
+"""The name of a thing, as a key that ignores case, inflection and punctuation."""
 
 
 def tidy(value: float) -> float:
@@ -78,14 +82,16 @@ class Amounts:
         """The lengths of the lists in results."""
         self._percentages: deque[float] = deque(maxlen=_RECENT)
         self._converted: dict[float, dict[Unit | None, Cite]] = {}
-        self._by_subject: dict[Subject, list[float]] = {}
+        self._by_subject: dict[_Subject, list[float]] = {}
         self._ordered: list[float] = []
+        self._places = Places()
 
     def add(self, value: float, cite: Cite) -> None:
         if value < 0:
             self.negatives.add(value := -value)
         if value not in self.stated:
             insort(self._ordered, value)
+        self._places.add(value, cite)
         if value not in self.stated or cite.rank < self.stated[value].rank:
             self.stated[value] = cite
 
@@ -121,14 +127,21 @@ class Amounts:
 
     def add_record(self, names: Iterable[str], numbers: list[float]) -> None:
         """Numbers that stand in one record with these names."""
-        for subject in filter(None, map(subject_of, names)):
+        for subject in filter(None, map(_subject_of, names)):
             self._by_subject[subject] = list(dict.fromkeys([*numbers, *self._by_subject.get(subject, [])]))[:8]
 
     def about(self, text: str) -> list[float]:
         """The numbers that results gave for the things that a text names, the nearest to its end first."""
-        indexes = [*(table.by_label for table, _ in self._latest_tables(6)), self._by_subject]
-        found = (number for subject in subjects_in(text) for index in indexes for number in index.get(subject, ()))
+        found = (number for subject in _subjects_in(text) for number in self._by_subject.get(subject, ()))
         return list(dict.fromkeys(islice(found, 200)))[:_MAX_OPERANDS]
+
+    def places_near(self, value: float, tolerance: float = 0.0) -> list[Cite]:
+        """Where the numbers stand that round to `value`. Of very many, the nearest are taken."""
+        slack = max(tolerance, value * 1e-12)
+        middle = bisect_left(self._ordered, value)
+        low = max(bisect_left(self._ordered, value - slack), middle - MAX_PLACES // 2)
+        high = min(bisect_right(self._ordered, value + slack), middle + MAX_PLACES // 2)
+        return [cite for number in self._ordered[low:high] for cite in self._places.of(number)]
 
     def find(
         self,
@@ -144,10 +157,10 @@ class Amounts:
             return self.stated.get(value)
         decimals = decimals_of(value)
         half_digit = 0.5 * 10.0**-decimals
-        # Few digits are too easily the rounding of something else, or the end of some longer calculation.
+        # Few digits are too easily the rounding of something else.
         is_precise = value * 10**decimals >= 100 and (decimals or value % 10)
         target = Target(value, half_digit if is_precise and decimals else 0, chance)
-        cite = (
+        return (
             self.stated.get(tidy(value))
             or self.find_converted(value, unit)
             or self.find_total(value, target.tolerance)
@@ -155,11 +168,6 @@ class Amounts:
             or self.near_converted(value, half_digit if unit or is_precise else 0, unit)
             or self.derive(target, related, spent)
         )
-        if cite or not is_precise:
-            return cite
-        target = replace(target, chance=chance / 3)
-        targets = [target, replace(target, is_share=True)] if decimals else [target]
-        return first(self.derive_from_tables(each, related) for each in targets) or self.derive_bill(target)
 
     def find_converted(self, value: float, wanted: Unit | None) -> Cite | None:
         """A stated amount in another unit. Cents count only where they are wanted."""
@@ -205,6 +213,7 @@ class Amounts:
         pools: list[_Pairs] = [
             product(related, asked),
             combinations(related, 2),
+            product(related[-2:], self._percentages),
             product(asked, latest),
             product(related[-4:] if target.is_reported else (), latest),
             combinations(asked, 2),
@@ -213,64 +222,18 @@ class Amounts:
         if target.is_share:  # 212 of 212 + 9 + 4
             pools.append(product(latest[:4], [*accumulate(latest[:4])][1:]))
         singles = [numbers[0] for numbers in results if len(numbers) == 1]
-        cite = target.explain(self._steps(target, pairs) for pairs in pools)
+        cite = self.derive_among(target, pools)
         return cite or first(find_sum(target, column) for column in (singles, related[::-1], asked, latest))
 
-    def derive_between(self, target: Target, near: Sequence[float], others: Sequence[float]) -> Cite | None:
-        """One step from a number that stands beside the figure and one from further off."""
-        return target.explain(self._steps(target, product([number], others)) for number in reversed(near))
+    def derive_among(self, target: Target, pools: Iterable[_Pairs]) -> Cite | None:
+        """One step on a pair of numbers. Each pool of pairs is judged for chance by itself."""
+        return target.explain(self._steps(target, pairs) for pairs in pools)
 
     def derive_difference(self, target: Target, related: Sequence[float]) -> Cite | None:
         """A fall from one known number to another, which is how a negative number comes about."""
         asked, _, found = self._operands()
         pairs = combinations(dict.fromkeys([*related, *found[:8], *asked[:6]]), 2)
         return target.explain([((abs(a - b), "{} - {}", min(a, b), max(a, b)) for a, b in pairs)])
-
-    def derive_from_tables(self, target: Target, named: Sequence[float]) -> Cite | None:
-        """A difference, a share or a growth rate within a row, between rows or against a total.
-
-        `named` are the numbers of the rows that the figure stands beside, which are tried before all rows are.
-        """
-        tables = [table for table, _ in self._latest_tables(3)]
-        sums = list(dict.fromkeys(total for table, _ in self._latest_tables(6) for total in table.sums))[:8]
-        pools: list[_Pairs] = [combinations(named[:4], 2), combinations(named, 2), product(named, sums)]
-        pools += [combinations(sums, 2), product([*named[:4], *sums[:4]], self._operands()[0][:6])]
-        pools.append(product([total for table in tables for total, _ in table.totals][:12], self._percentages))
-        for table in tables:
-            pools += table.compared
-        groups = (amount for table in tables for amounts in table.by_label.values() for amount in amounts)
-        rows = (abs(fsum(row.amounts.values())) for table in tables for row in table.rows[:MAX_ROWS_COMPARED])
-        own = (((amount, "Σ = {}", amount, 0.0) for amount in pool) for pool in (named, groups, rows))
-        growth = [[(rate, "{} ← {}", last, start) for table in tables for rate, last, start in table.growth]]
-        return target.explain(
-            chain(growth if target.is_share else own, (self._steps(target, pairs) for pairs in pools))
-        )
-
-    def derive_bill(self, target: Target) -> Cite | None:
-        """Two or three steps, as from quantities and prices to a total with a discount. Few operands are tried."""
-        asked, _, found = self._operands()
-        asked, found, rates = asked[:5], found[:5], [*self._percentages][-2:]
-        operands = list(dict.fromkeys([*asked, *found]))[:7]
-        lines = [quantity * price for quantity, price in product(asked, found) if quantity not in rates]
-        sizes = (1, 2, 3) if len(lines) < 10 else (1, 2)
-        bills = [fsum(some) for size in sizes for some in combinations(lines, size)]
-        first_steps = [step[0] for step in self._arithmetic(combinations(operands, 2))]
-        adjusted = [bill * (1 + sign * rate / 100) for bill in bills[:45] for rate in rates for sign in (1, -1)]
-        extras = [number for number in dict.fromkeys([*asked, *found]) if number not in rates]
-        # A monthly payment over 30 years is paid 360 times.
-        measures = [figure for figure in self.counted if figure.unit in UNITS][-4:]
-        factors = [factor for figure in measures for factor, _ in conversions(abs(float(figure.value)), figure.unit)]
-        pools: list[Iterable[_Step]] = [
-            ((bill, "Σ = {}", bill, 0) for bill in bills),
-            self._arithmetic(product(bills[:45], rates)),
-            self._arithmetic(product(first_steps, operands)),
-            ((amount * factor, "{} × {}", amount, factor) for amount, factor in product(operands, factors)),
-            ((bill + extra, "{} + {}", bill, extra) for bill in (*bills[:45], *adjusted) for extra in extras),
-        ]
-        return target.explain(pools)
-
-    def _latest_tables(self, count: int) -> list[tuple[Table, Cite]]:
-        return list(islice((each for each in reversed(self.tables) if each[0].columns), count))
 
     def _operands(self) -> tuple[list[float], list[list[float]], list[float]]:
         """The user's numbers, the small results, and the numbers of those, each with the latest first."""
@@ -316,6 +279,17 @@ def find_sum(target: Target, column: Sequence[float]) -> Cite | None:
             terms = " + ".join(f"{number:.12g}" for number in column[: min(size, 6)]) + " + …" * (size > 6)
             return Cite("derived", quote=terms if is_sum else f"({terms}) / {size}")
     return None
+
+
+def _subject_of(name: str) -> _Subject:
+    tokens = TOKEN.findall(fold(name))
+    return tuple(part for token in tokens for part in (token if HAN.match(token) else [stem(token)]))
+
+
+def _subjects_in(text: str) -> Iterator[_Subject]:
+    """Each run of a few words, as something that the text may name. The last comes first."""
+    words = _subject_of(text)
+    return (words[max(end - size, 0) : end] for end in range(len(words), 0, -1) for size in range(1, min(end, 6) + 1))
 
 
 def _shares(pairs: _Pairs) -> Iterator[_Step]:

@@ -160,23 +160,20 @@ class _Auditor:
         self._figures: set[str] = set()
 
     def read(self, index: int, message: Message) -> None:
-        self._evidence.has_pictures |= bool(message.images or message.documents)
-        if message.role == "system":
-            self._evidence.add_instructions(message.content)
-        elif message.role == "user":
+        if message.role == "tool":
+            self._note_result(index, message)
+            return
+        if message.role == "user":
             set_clock_from_request(self._evidence, message.content)
-            self._evidence.add_user(message.content)
             self._read.clear()
             self._written.clear()
-        elif message.role == "tool":
-            self._note_result(index, message)
-        else:
+        elif message.role == "assistant":
             self.close_calls()
             for call in message.calls:
                 self._check_call(_OpenCall(call, index, fingerprint(call.name, call.args)))
             if message.content and not message.calls:
                 self._check_reply(index, message.content)
-            self._evidence.add_assistant(message.content)
+        self._evidence.add_message(message)
 
     def close_calls(self) -> None:
         """Judge the calls that got no result: a possible repeat is judged by the results before it."""
@@ -236,15 +233,15 @@ class _Auditor:
 
     def _note_result(self, index: int, message: Message) -> None:
         value = result_value(message.content)
-        if not self._open:
-            failed = message.is_error or seems_failed(ToolCall("tool"), value)
-            self._evidence.add_result(str(index), "tool", {}, value, failed=failed)
-            return
-        opened = self._open.pop(next((n for n, each in enumerate(self._open) if each.call.id == message.call_id), 0))
-        call, identity = opened.call, opened.identity
+        place = next((n for n, each in enumerate(self._open) if each.call.id == message.call_id), 0)
+        opened = self._open.pop(place) if self._open else None
+        call = opened.call if opened else ToolCall("tool")
         failed = message.is_error or seems_failed(call, value)
         if failed or not set_clock_from_result(self._evidence, str(index), call, value):
-            self._evidence.add_result(str(index), call.name, call.args, value, failed=failed)
+            self._evidence.add_message(replace(message, is_error=failed), str(index), call)
+        if opened is None:
+            return
+        identity = opened.identity
         if opened.may_repeat and self._failed.get(identity, self._read.get(identity)) == value:
             self._report_repeat(opened)
             self._changing.discard(identity)

@@ -14,9 +14,11 @@ from typing import Any, TypeVar
 
 from planrail._json import as_text, dumps, scalars_in
 from planrail._phrases import phrase
-from planrail._text import is_chinese
+from planrail._text import clip, is_chinese
+from planrail.conversation import result_value
 from planrail.guards.amounts import Amounts, tidy
 from planrail.guards.passages import JOINERS, Cite, Passage, Passages, Trust
+from planrail.guards.places import Places
 from planrail.guards.tables import MAX_EXACT, Table, amount_in, delimited_rows
 from planrail.guards.timeline import Timeline, moments_in
 from planrail.language.dates import ISO, NO_CLOCK, TIME_OF_DAY, Moment, dates_in, stated_clock
@@ -32,7 +34,8 @@ from planrail.language.numbers import (
     numbers_in,
 )
 from planrail.language.words import IDENTIFIER, fold, proper_names, terms
-from planrail.results import YES_OR_NO, Source
+from planrail.messages import Message, ToolCall
+from planrail.results import YES_OR_NO, Origin, Source
 
 MAX_INDEXED = 30_000
 """Of one text or result, about this many characters are indexed. The rest is only searched."""
@@ -84,7 +87,18 @@ class Evidence:
         self.result_count = 0
         self.has_untrusted = False
         self.has_pictures = False
-        """Whether the model has seen a picture or a document, whose figures no check can read."""
+        """Whether the model has ever seen a picture or a document, whose figures no check can read."""
+        self.rests_on_pictures = False
+        """Whether an answer is likely to: from the turn of a picture until a later turn gets a result."""
+        self.dates = Places()
+        self.computed: dict[float, Cite] = {}
+        """The numbers that a step or a program worked out, each at its latest record."""
+        self.filled_in: tuple[str, frozenset[float]] = ("", frozenset())
+        """The latest answer that a plan or a program put together, with the numbers in it that it calculated."""
+        self.run_began = 0
+        """The arrival of this run's first evidence."""
+        self._arrivals = 0
+        self._turn_has_pictures = False
         self.chinese = False
         self._proposal = ""
         self._clock_is_stated = False
@@ -103,6 +117,7 @@ class Evidence:
     def start_run(self, now: datetime) -> None:
         """A date that an earlier turn's instructions stated does not hold for this one."""
         self._clock_is_stated = False
+        self.run_began = self._arrivals + 1
         self.set_clock(now)
 
     def set_clock(self, now: datetime) -> None:
@@ -111,10 +126,38 @@ class Evidence:
         if not self._clock_is_stated:
             self.timeline.now = now
 
+    def begin_turn(self) -> None:
+        self._turn_has_pictures = False
+
+    def add_pictures(self, *attached: Sequence[object]) -> None:
+        if any(attached):
+            self.has_pictures = self.rests_on_pictures = self._turn_has_pictures = True
+
+    def add_message(
+        self, message: Message, key: str = "", call: ToolCall | None = None, *, untrusted: bool = False
+    ) -> None:
+        """One message of a conversation that took place elsewhere. `key` and `call` are those of a tool's result."""
+        if message.role == "system":
+            self.add_instructions(message.content)
+        elif message.role == "user":
+            self.begin_turn()
+            self.add_user(message.content)
+        elif message.role == "assistant":
+            self.add_assistant(message.content)
+        else:
+            call = call or ToolCall("tool")
+            value = result_value(message.content)
+            self.add_result(key, call.name, call.args, value, failed=message.is_error, untrusted=untrusted)
+        self.add_pictures(message.images, message.documents)
+
+    def _new_cite(self, origin: Origin, key: str = "", quote: str = "", trust: Trust = Trust.DIRECT) -> Cite:
+        self._arrivals += 1
+        return Cite(origin, key, quote, trust, arrival=self._arrivals)
+
     def add_instructions(self, text: str) -> None:
         if not text:
             return
-        cite = Cite("instructions")
+        cite = self._new_cite("instructions")
         text = self._indexable(text, cite)
         if stated := stated_clock(text):
             self._clock_is_stated = True
@@ -127,7 +170,7 @@ class Evidence:
 
     def add_skill(self, text: str) -> None:
         """Instructions that were written for any day, so a date in them does not set the clock."""
-        cite = Cite("instructions")
+        cite = self._new_cite("instructions")
         self._add_standing(self._indexable(text, cite), cite, self.now)
 
     def add_memory(self, key: str, vouched: Mapping[str, str], saved_at: datetime) -> None:
@@ -150,23 +193,28 @@ class Evidence:
 
     def add_user(self, text: str, key: str = "") -> None:
         if accepted := _accepted(self._proposal, fold(text[:2000])):
-            self._add_words(accepted, Cite("user", key, phrase("derived_answered", self.chinese), Trust.RELAYED))
+            cite = self._new_cite("user", key, phrase("derived_answered", self.chinese), Trust.RELAYED)
+            self._add_words(accepted, cite)
         self._proposal = ""
         self.chinese = is_chinese(text) or (self.chinese and len(text[:200].split()) < 4)
         self.timeline.chinese = self.chinese
         self.names.extend(_remembered(_names_in, text))
         self.requests.append(fold(text[:MAX_INDEXED]))
-        self._add_words(text, Cite("user", key))
+        self._add_words(text, self._new_cite("user", key))
 
     def add_assistant(self, text: str) -> None:
         """Hold the model's latest words. They become evidence only once the user has answered them."""
         self._proposal = text or self._proposal
 
     def add_answer(self, sources: Sequence[Source]) -> None:
-        """Keep the figures that an answer worked out, which a later answer may repeat without their operands."""
+        """Keep the figures that an answer worked out or read from a picture, which a later answer may repeat."""
         for source in sources:
-            if source.origin == "derived" and (amount := amount_in(source.value)) is not None:
-                self.sent[as_text(abs(amount))] = Cite("derived", source.key, source.quote)
+            cite = Cite(source.origin, source.key, source.quote)
+            is_from_a_picture = source.origin == "assumed" and self.rests_on_pictures
+            if is_from_a_picture:
+                self.sent[fold(source.value)] = cite
+            if (is_from_a_picture or source.origin == "derived") and (amount := amount_in(source.value)) is not None:
+                self.sent[as_text(abs(amount))] = cite
 
     def add_result(
         self, key: str, tool: str, args: dict[str, Any], value: Any, *, failed: bool = False, untrusted: bool = False
@@ -174,12 +222,20 @@ class Evidence:
         """Add a tool's result, or its error message, less whatever only repeats an unsupported argument."""
         self.result_count += 1
         self.has_untrusted |= untrusted
-        cite = Cite("tool", key, f"{tool}: ", Trust.OUTSIDER if untrusted else Trust.DIRECT)
+        self.rests_on_pictures = self._turn_has_pictures
+        cite = self._new_cite("tool", key, f"{tool}: ", Trust.OUTSIDER if untrusted else Trust.DIRECT)
         self._defer(lambda evidence: evidence._read_result(cite, tool, args, value, failed))
 
     def add_computed(self, key: str, value: Any) -> None:
         """Add an exact result of the runtime's own computation."""
-        self._defer(lambda evidence: _Intake(evidence, Cite("derived", key, "= ", Trust.RELAYED)).take(value, ""))
+        cite = self._new_cite("derived", key, "= ", Trust.RELAYED)
+        self._defer(lambda evidence: evidence._read_computed(cite, value))
+
+    def _read_computed(self, cite: Cite, value: Any) -> None:
+        _Intake(self, cite).take(value, "")
+        for scalar in scalars_in(value):
+            if type(scalar) in (int, float) and abs(scalar) < MAX_EXACT:
+                self.computed[tidy(abs(scalar))] = cite.saying(f"= {scalar}", str(scalar))
 
     def read_results(self) -> bool:
         """Index the results that wait, and from now on each as it comes. Says whether there were any."""
@@ -264,6 +320,7 @@ class Evidence:
         passage, amounts = Passage(reading.text, reading.folded, cite), self.amounts
         self.passages.add(passage, reading.terms)
         self.timeline.years.update(int(term) for term in reading.terms if len(term) == 4 and term[0] in "12")
+        self.index_dates(reading.moments, passage)
         for figure in reading.figures:
             amounts.add_figure(figure, passage.around(*figure.span))
             if (unit := UNITS.get(figure.unit)) and unit.kind == "time" and cite.origin != "tool":
@@ -277,12 +334,23 @@ class Evidence:
             for form in (top / bottom, top / bottom * 100, bottom):
                 amounts.add_converted(form, None, cite.saying(words))
 
+    def index_dates(self, moments: Sequence[Moment], passage: Passage) -> None:
+        for moment in moments:
+            cite = passage.around(*moment.span)
+            for point in () if moment.until else (*moment.days, *moment.times):
+                self.dates.add(point, cite)
+
     def index_table(self, text: str, cite: Cite, name: str) -> None:
-        if rows := delimited_rows(text):
-            self.amounts.tables.append((Table(rows, name), cite))
-            for cell in islice((cell for row in rows for cell in row), 4000):
-                if (amount := amount_in(cell)) is not None:  # As prose, "120,340" would be one number.
-                    self.amounts.add(amount, cite.saying(cite.quote + cell))
+        if not (rows := delimited_rows(text)):
+            return
+        self.amounts.tables.append((Table(rows, name), cite))
+        cells = ((row, cell) for row in rows for cell in row)
+        for row, cell in islice(cells, 4000):
+            if (amount := amount_in(cell)) is None:
+                continue
+            # As prose, "120,340" was read as one number.
+            if all(known.arrival != cite.arrival for known in self.amounts.places_near(abs(amount))):
+                self.amounts.add(amount, cite.saying(cite.quote + clip(",".join(row[:20]), 120), cell))
 
     def _add_compound(self, left: Figure, right: Figure, cite: Cite) -> None:
         """Two neighbours that make one amount, as in "5 feet 10 inches"."""
@@ -364,7 +432,7 @@ class _Intake:
         if isinstance(value, str) and value.startswith(("{", "[")):
             with suppress(ValueError, RecursionError):  # Many tools return their JSON as text.
                 value = json.loads(value)
-        self._read(value, name, 0)
+        self._read(value, name, "", 0)
         if self._budget < 0:
             whole = value if isinstance(value, str) else dumps(value)
             self._evidence.passages.add_bulk(self._without_echoes(whole), self._cite)
@@ -389,42 +457,46 @@ class _Intake:
                 folded = fold(text)
         return text
 
-    def _read(self, value: Any, name: str, depth: int) -> None:
+    def _read(self, value: Any, name: str, path: str, depth: int) -> None:
         self._budget -= _COST_OF_A_VALUE
         if self._budget < 0 or depth > _MAX_DEPTH:
             self._budget = -1
         elif isinstance(value, str):
-            self._read_text(value, name)
+            self._read_text(value, name, path)
         elif isinstance(value, dict):
-            self._read_record(value, name, depth)
+            self._read_record(value, name, path, depth)
         elif isinstance(value, list | tuple):
-            self._read_list(value, name, depth)
+            self._read_list(value, name, path, depth)
         elif isinstance(value, int | float) and not isinstance(value, bool):
-            self._read_number(value, name)
+            self._read_number(value, name, path)
 
-    def _read_number(self, value: float, name: str) -> None:
+    def _read_number(self, value: float, name: str, path: str) -> None:
         if not abs(value) < MAX_EXACT:
-            self._read_text(str(value) if abs(value) < 10**300 else "", name)
+            self._read_text(str(value) if abs(value) < 10**300 else "", name, path)
         elif not (self._echoes and str(value).removesuffix(".0") in self._echoes):
-            cite = self._cite
+            cite = self._cite.at(path)
             self._numbers.append(abs(float(value)))
             label = "" if cite.quote.startswith(name) else f"{name} "
-            self._evidence.amounts.add(float(value), cite.saying(f"{cite.quote}{label}{value}"))
+            self._evidence.amounts.add(float(value), cite.saying(f"{cite.quote}{label}{value}", str(value)))
 
-    def _read_text(self, whole: str, name: str) -> None:
-        evidence, cite = self._evidence, self._cite
+    def _read_text(self, whole: str, name: str, path: str) -> None:
+        evidence = self._evidence
         text = whole[: max(self._budget, 0)].rstrip("0123456789.,") if len(whole) > self._budget else whole
         self._budget -= len(whole)
         text = self._without_echoes(text)
-        is_known = len(text) < 40 and evidence.passages.is_known(fold(text), cite.trust)
-        if is_known and not text[:1].isdigit() and not _NUMBER.search(text):
+        is_known = len(text) < 40 and evidence.passages.is_known(fold(text), self._cite.trust)
+        if is_known and not any(map(str.isdigit, text)):
             return
+        cite = self._cite.at(path)
         if text.isascii() and text.replace("_", "").replace("-", "").isalnum() and not text[0].isdigit():
             evidence.passages.add(Passage(text, text.lower(), cite))  # A name or an id holds no figure.
         elif ISO.fullmatch(text) or TIME_OF_DAY.fullmatch(text):
+            passage = Passage(text, text.lower(), cite)
+            moments = moments_in(text, evidence.now)
+            evidence.index_dates(moments, passage)
             if not is_known:
-                evidence.passages.add(Passage(text, text.lower(), cite))
-                evidence.timeline.add(moments_in(text, evidence.now), cite)
+                evidence.passages.add(passage)
+                evidence.timeline.add(moments, cite)
                 evidence.timeline.years.update([int(text[:4])] if text[:4].isdigit() else [])
         else:
             reading = _read(text, evidence.now)
@@ -433,16 +505,16 @@ class _Intake:
             evidence.timeline.add(reading.moments, cite)
             self._numbers += [abs(float(figure.value)) for figure in reading.figures]
 
-    def _read_record(self, record: dict[Any, Any], name: str, depth: int) -> None:
+    def _read_record(self, record: dict[Any, Any], name: str, path: str, depth: int) -> None:
         amounts, labels, numbers = self._evidence.amounts, [name] if depth else [], []
         for field, item in record.items():
             if self._budget < 0:
                 break
             known = len(self._numbers)
-            self._read_text(field := str(field), "")
+            self._read_text(field := str(field), "", path)
             del self._numbers[known:]  # Nobody calculates with the digits of a field's name.
             known = len(self._numbers)
-            self._read(item, field, depth + 1)
+            self._read(item, field, f"{path}.{field}" if path else field, depth + 1)
             if amount_in(item) is not None:
                 numbers += self._numbers[known:]
                 amounts.add_record([field], self._numbers[known:])
@@ -452,14 +524,14 @@ class _Intake:
             amounts.add_record(labels, numbers)
         is_keyed = all(isinstance(item, dict | list) for item in islice(record.values(), 20))
         if len(record) > 1 and (is_keyed or len(numbers) == len(record)):
-            amounts.tables.append((Table(record.items(), name), self._cite))
+            amounts.tables.append((Table(list(record.values()), name), self._cite))
 
-    def _read_list(self, items: Sequence[Any], name: str, depth: int) -> None:
+    def _read_list(self, items: Sequence[Any], name: str, path: str, depth: int) -> None:
         amounts = self._evidence.amounts
-        for item in items:
+        for index, item in enumerate(items):
             if self._budget < 0:
                 break
-            self._read(item, name, depth + 1)
+            self._read(item, name, f"{path}[{index}]", depth + 1)
         amounts.counts[float(len(items))] = self._cite.derived(f"{len(items)} × {name}")
         if len(items) > 1 and (isinstance(items[0], dict | list) or amount_in(items[0]) is not None):
             amounts.tables.append((Table(items, name), self._cite))

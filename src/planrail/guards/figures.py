@@ -1,58 +1,76 @@
 """Whether the figures, dates and identifiers of an answer or a report follow from the evidence."""
 
 import re
-from collections.abc import Iterator, Sequence
+from bisect import bisect_left
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import islice, takewhile
+from functools import lru_cache
+from itertools import takewhile
 from math import isclose
+from string import ascii_lowercase
 from typing import Any
 
 from planrail._json import as_text, scalars_in
 from planrail._phrases import phrase
 from planrail.errors import ToolError
-from planrail.guards.amounts import Target, find_sum
+from planrail.guards.amounts import tidy
 from planrail.guards.evidence import Evidence
-from planrail.guards.parameters import EXAMPLE, Argument, Role, arguments_of
-from planrail.guards.passages import FREE, PHONE, UNTRACED, VERSION, Cite, first
+from planrail.guards.parameters import Argument, arguments_of
+from planrail.guards.passages import FREE, JOINERS, PHONE, UNTRACED, VERSION, Cite, first
+from planrail.guards.places import in_order
+from planrail.guards.reported_numbers import (
+    Context,
+    find_incidental,
+    find_restated,
+    find_step,
+    is_money,
+    places_of,
+    size_of,
+    tolerance_of,
+)
 from planrail.guards.tables import MAX_EXACT, delimited_rows
-from planrail.language.dates import NO_CLOCK, date_spans, dates_in
+from planrail.language.dates import NO_CLOCK, Moment, date_spans, dates_in
 from planrail.language.numbers import UNITS, Figure, conversions, factors, figures_in, list_marks
-from planrail.language.words import IDENTIFIER, TOKEN, fold, keywords, terms
+from planrail.language.words import IDENTIFIER, TOKEN, fold, terms
 from planrail.messages import ToolSpec
 from planrail.plans import REFERENCE
-from planrail.results import Source
+from planrail.results import Place, Source
 from planrail.tools.expressions import evaluate
 
-MAX_CHECKED = 50_000
-"""Characters of an answer or a report that are checked."""
-MAX_FIGURES = 400
+_SHORT_TEXT = 600
+_MANY_NUMBERS = 24
+_NEIGHBOURS = 12
+_MAX_ROWS_ABOVE = 60
+_MAX_REQUEST_CHARS = 50_000
 
-_CHANCE = 0.2
-_CHANCE_OF_PRECISE = 0.07
-_SHORT_ANSWER = 600
-_FEW_NUMBERS = 24
-_VERY_FEW_NUMBERS = 3
-_CHECKABLE = re.compile(r"[0-9０-９@]|://|元|dollars|euros|yuan")
-_NOT_FACTS = re.compile(
-    rf"```.*?(?:```|\Z)|\[\^?\d\d?\]|\b24/7\b|^#+ \W{{0,4}}\d[\d.]*|(?:{EXAMPLE})[.,:]?[^\n)）。?]{{0,60}}"
-    r"|(?<![\d/])(?:\d(?:\.\d)?|10)(?:/| out of )(?:5|10)(?![\d/])",  # A mark out of five or ten is a judgement.
-    re.DOTALL | re.MULTILINE,
-)
+# These go by a text's form, and hold no words.
+_LAYOUT = re.compile(r"```.*?(?:```|\Z)|\[\^?\d\d?\]|^#+ \W{0,4}\d[\d.]*", re.DOTALL | re.MULTILINE)
+"""Code blocks, footnote marks and the numbers of headings."""
 _LABELLED = re.compile(r"(\b[a-z]+ #?|[\u4e00-\u9fff] ?)([0-9]{1,2})(?![0-9%]|[.,:][0-9])")
-_ONLY_LOOKS_LIKE_AN_ID = re.compile(r"(?:usd|eur|gbp|cny|rmb|jpy|x)\d+|\d+(?:x\d+|h\d+m?)|\d\dt\d\d")
-"""A price, a size, a length of time or the middle of a timestamp: usd50, 3x4, 7h25m, 03t10."""
+_MEASURES = re.compile(r"x\d+|\d+(?:x\d+|h\d+m?)|\d\dt\d\d")
+"""What only looks like an identifier: a size, a length of time or the middle of a timestamp, as 3x4, 7h25m, 03t10."""
+_REST_OF_A_NAME = re.compile(r"(?:[0-9a-z]|\.[0-9]){0,20}")
 _SURELY_AN_ID = re.compile(r"\d{3}|@|://|\d[a-z]+\d")
-_MAY_BE_A_NUMBER = re.compile(r"\d+/\d+|(?:at |until |till )?\d+")
 _SURELY_A_PHONE = re.compile(r"\+[\d ()-]+|\(?\d{3}\)?[ -]\d{3,4}[ -]\d{4}|\d{3}-\d{4}|\d{11,}")
-_ROUGHLY = re.compile(
-    r"(?:about|around|roughly|approximately|approx\.|nearly|almost|over|under|than|~|≈|约|近|超过|大概) ?\W?$"
-)
-_WORKING = re.compile(r"(?<![\w.])[0-9(][0-9. ()%+×÷*/−-]{2,200}(?=[=≈])", re.ASCII)
-_UNIT_WORD = re.compile(r"[a-z]{2,}|[%°℃℉]")
-_SCORES = terms("score rating rank grade stars level risk probability weight estimate")
+_FRACTION = re.compile(r"(?<![\d/.])\d\d?(?:\.\d)?/\d\d?(?![\d/])")
+_CALCULATION = re.compile(r"(?<![\w.])[0-9(][0-9. ()%+×÷*/−-]{2,200}(?=[=≈])", re.ASCII)
+
+_A_WORD = Cite("free")
+"""Stands for a name such as mp3 or q4, which is neither an identifier nor a number."""
 
 Span = tuple[int, int]
+
+
+@dataclass(frozen=True)
+class Traced:
+    """One figure of a text."""
+
+    span: Span
+    cite: Cite
+    places: Sequence[Cite] = ()
+    is_specific: bool = False
+    """Whether it is a price or an identifier, which general knowledge seldom gives."""
 
 
 def trace_answer(
@@ -60,154 +78,291 @@ def trace_answer(
 ) -> list[Source]:
     """Where each figure of an answer came from. `schema` is that of a typed answer, whose scores need no source.
 
-    An answer for which no tool ran may rest on general knowledge. It is held to the evidence only if one of `tools`
-    covers the request's subject, and otherwise only its prices and identifiers are.
+    An answer for which no tool ran may rest on general knowledge. Then only its prices and identifiers are held
+    to the evidence, and nothing is if there are no `tools`.
     """
     text = as_text(answer)
-    leaves = [] if isinstance(answer, str) else islice(arguments_of(schema, answer), MAX_FIGURES)
-    numbers = (leaf for leaf in leaves if type(leaf.value) in (int, float))
-    scores = {abs(leaf.value) for leaf in numbers if is_score(leaf) or _is_own_mark(evidence, leaf, tools or ())}
-    is_checked = evidence.result_count > 0 or _could_have_looked_up(evidence, tools or ())
-    return [
-        Source(text[slice(*span)], cite.origin, key=cite.key, quote=cite.quote, span=span)
-        for cite, span, is_sensitive in trace_text(evidence, text, scores)
-        if cite is not UNTRACED or (not evidence.has_pictures and (is_checked or (is_sensitive and tools != [])))
-    ]
+    leaves = () if isinstance(answer, str) else arguments_of(schema, answer)
+    scores = {abs(leaf.value) for leaf in leaves if type(leaf.value) in (int, float) and is_score(leaf)}
+    sources = []
+    for traced in trace_text(evidence, text, scores):
+        if traced.cite is UNTRACED and evidence.has_pictures:
+            traced = replace(traced, cite=Cite("assumed", quote=phrase("figure_in_picture", evidence.chinese)))
+        if traced.cite is not UNTRACED or evidence.result_count or (traced.is_specific and tools != []):
+            sources.append(_source(evidence, text, traced))
+    return sources
 
 
-def is_score(argument: Argument) -> bool:
-    """Whether a number is a judgement, by its field's name, its choices or its short scale."""
-    is_named = argument.role is Role.JUDGEMENT or not _SCORES.isdisjoint(terms(" ".join(argument.words)))
-    on_a_scale = argument.scale is not None and argument.scale[1] <= 100
-    return bool(argument.choices) or on_a_scale or (is_named and abs(argument.value) <= 100)
+def _source(evidence: Evidence, text: str, traced: Traced) -> Source:
+    cite = traced.cite
+    places = tuple(_place(evidence, each) for each in in_order(traced.places))
+    also = tuple(dict.fromkeys(place.key for place in places if place.key != cite.key))
+    value = text[slice(*traced.span)]
+    return Source(value, cite.origin, key=cite.key, quote=cite.quote, span=traced.span, also=also, places=places)
 
 
-def _is_own_mark(evidence: Evidence, field: Argument, tools: Sequence[ToolSpec]) -> bool:
-    """Whether a number is the model's own rating: up to ten, in a field that no tool or result is named for."""
-    if field.is_quantity or not field.names or not (0 <= field.value <= 1 or field.value in range(11)):
-        return False
-    evidence.read_results()
-    name = " ".join(field.words)
-    return not evidence.amounts.about(name) and all(terms(name).isdisjoint(keywords(spec.name)) for spec in tools)
+def _place(evidence: Evidence, cite: Cite) -> Place:
+    is_this_runs = cite.origin == "instructions" or cite.arrival >= evidence.run_began
+    return Place(cite.origin, cite.key, cite.path, cite.written, cite.quote if is_this_runs else "")
+
+
+def is_score(field: Argument) -> bool:
+    """Whether a number of a typed value is a judgement: it has choices or a short scale, or is a mark up to ten."""
+    has_a_scale = field.scale is not None and field.scale[1] <= 100
+    return bool(field.choices) or has_a_scale or 0 <= field.value <= 1 or field.value in range(11)
 
 
 def is_surely_wrong(evidence: Evidence, answer: str, figure: str) -> bool:
     """Whether a figure that has no source is worth a correction, as opposed to a finding alone.
 
-    A long answer holds estimates, advice and general knowledge. And with many numbers in evidence, a correct figure
-    may follow by steps that the search does not try.
+    A long answer holds estimates and advice, and a picture may hold anything. Only one step of arithmetic is tried,
+    so a number is surely wrong only where there are at most two to calculate with.
     """
-    numbers = sum(map(len, evidence.amounts.results))
-    is_searched_fully = numbers <= _VERY_FEW_NUMBERS
-    return len(answer) <= _SHORT_ANSWER and (is_searched_fully or bool(IDENTIFIER.fullmatch(fold(figure))))
+    if len(answer) > _SHORT_TEXT or evidence.has_pictures:
+        return False
+    if IDENTIFIER.fullmatch(fold(figure)) or _SURELY_A_PHONE.fullmatch(figure):
+        return True
+    return len(evidence.amounts.stated) <= 2 and not date_spans(figure)
 
 
-def _could_have_looked_up(evidence: Evidence, tools: Sequence[ToolSpec]) -> bool:
-    """Whether the request shares a term with a tool. The verb that opens a name or a description does not count."""
-    asked = {term for term in keywords(evidence.request[:2000]) if len(term) > (3 if term.isascii() else 1)}
-    texts = (text for spec in tools[:200] for text in (spec.name, spec.description[:200]))
-    return any(not asked.isdisjoint(keywords(text)[1:]) for text in texts)
-
-
-def trace_text(evidence: Evidence, text: str, scores: set[float]) -> list[tuple[Cite, Span, bool]]:
-    """Each figure's evidence and place, and whether it is a price or an id, which general knowledge seldom gives."""
-    text = text[:MAX_CHECKED]
-    if not _CHECKABLE.search(text):
-        return []
+def trace_text(evidence: Evidence, text: str, scores: Collection[float]) -> list[Traced]:
+    """Each figure, in the order of the text."""
+    if not (any(map(str.isdigit, text)) or IDENTIFIER.search(fold(text)) or any(map(is_money, figures_in(text)))):
+        return []  # The results can stay unread.
     evidence.read_results()
-    found = _Text(evidence, text, scores).trace()
-    return sorted(((cite or UNTRACED, span, flag) for cite, span, flag in found), key=lambda each: each[1])
+    return sorted(_Text(evidence, text, scores).trace(), key=lambda traced: traced.span)
+
+
+def trace_cell(evidence: Evidence, figure: Figure, labels: str, row: Sequence[float]) -> Cite | None:
+    """A number that stands alone in a table. It has no % after it, so it is tried as a percentage too."""
+    evidence.read_results()
+    context = Context(labels, after=[number for number in row if number in evidence.amounts.stated])
+    for form in (figure, replace(figure, unit="%")):
+        cite = first(places_of(evidence, form)) or find_restated(evidence, form)
+        if cite := cite or find_step(evidence, form, context) or find_incidental(evidence, form, context):
+            return cite
+    return None
 
 
 class _Text:
     """Finds the identifiers, then the dates, then the numbers. Each is blanked, so that nothing is read twice."""
 
-    def __init__(self, evidence: Evidence, text: str, scores: set[float]) -> None:
-        self._evidence, self._text, self._scores = evidence, text, scores
-        self._rest = _NOT_FACTS.sub(lambda match: " " * len(match[0]), fold(text))
+    def __init__(self, evidence: Evidence, text: str, scores: Collection[float]) -> None:
+        self._evidence = evidence
+        self._text = text
+        self._scores = scores
+        self._rest = _LAYOUT.sub(_blank, fold(text))
 
-    def trace(self) -> Iterator[tuple[Cite | None, Span, bool]]:
-        evidence, find = self._evidence, self._evidence.passages.find_identifier
-        for match in islice(VERSION.finditer(self._rest), MAX_FIGURES):
-            if cite := find(match[0]):
-                yield cite, self._take(match.span()), False
-        for match in islice(IDENTIFIER.finditer(self._rest), MAX_FIGURES):
-            if not _ONLY_LOOKS_LIKE_AN_ID.fullmatch(name := match[0]):
-                end = match.end() + len(re.split(r"(?!\.[0-9])[^0-9a-z]", self._rest[match.end() :][:20])[0])  # gpt-4.1
-                span, cite = self._take((match.start(), end)), find(name) or self._find_part(name)
-                if cite or _SURELY_AN_ID.search(name):
-                    yield cite, span, "://" not in name and len(name) > 5
-        for moment in dates_in(self._rest, evidence.now or NO_CLOCK)[:MAX_FIGURES]:
-            if re.search(r"[0-9]", moment.text) and (moment.stated != "relative" or moment.times):
-                cite = evidence.timeline.find_reported(moment) or evidence.passages.find(moment.text)
-                if cite or not (moment.stated == "relative" or _MAY_BE_A_NUMBER.fullmatch(moment.text)):
-                    yield cite, self._take(moment.span), False
-        for match in islice(PHONE.finditer(self._rest), MAX_FIGURES):
-            if _SURELY_A_PHONE.search(match[0]):
-                yield find(match[0]) or evidence.passages.find(match[0]), self._take(match.span()), True
-        yield from self._trace_numbers()
+    def trace(self) -> list[Traced]:
+        found: list[Traced] = []
+        for find in (self._versions, self._identifiers, self._dates, self._phone_numbers):
+            traced = list(find())
+            self._take([each.span for each in traced])
+            found += [each for each in traced if each.cite is not _A_WORD]
+        self._rest = _FRACTION.sub(_blank, self._rest)  # Such as the mark 8/10, which is a judgement.
+        return found + _Numbers(self._evidence, self._text, self._rest, self._scores).trace()
 
-    def _take(self, span: Span) -> Span:
-        self._rest = self._rest[: span[0]] + " " * (span[1] - span[0]) + self._rest[span[1] :]
-        return span
+    def _take(self, spans: list[Span]) -> None:
+        characters = list(self._rest)
+        for start, end in spans:
+            characters[start:end] = " " * (end - start)
+        self._rest = "".join(characters)
 
-    def _find_part(self, name: str) -> Cite | None:
-        """Find a name among the arguments that calls were sent, or as a part of a longer name."""
+    def _named(self, span: Span, name: str, cite: Cite | None, *, is_specific: bool) -> Traced:
+        found = self._evidence.passages.find_all(name, joiners=JOINERS) if cite else []
+        places = [each for each in found if each.origin != "derived"]
+        if cite and cite.written and not places:
+            places = [cite]
+        return Traced(span, cite or UNTRACED, places, is_specific)
+
+    def _versions(self) -> Iterator[Traced]:
+        for match in VERSION.finditer(self._rest):
+            if cite := self._evidence.passages.find_identifier(match[0]):
+                yield self._named(match.span(), match[0], cite, is_specific=False)
+
+    def _identifiers(self) -> Iterator[Traced]:
         passages = self._evidence.passages
-        return (
-            self._evidence.sent.get(name)
-            or passages.find_joined(name)
-            or ("@" not in name and passages.find(name))
-            or None
-        )
+        for match in IDENTIFIER.finditer(self._rest):
+            name = match[0]
+            if _MEASURES.fullmatch(name) or _is_price(name):
+                continue
+            cite = passages.find_identifier(name) or self._evidence.sent.get(name) or passages.find_joined(name)
+            if not cite and "@" not in name:
+                cite = passages.find(name)  # As a part of a longer name.
+            rest = _REST_OF_A_NAME.match(self._rest, match.end())  # The .1 of gpt-4.1.
+            span = (match.start(), (rest or match).end())
+            if cite or _SURELY_AN_ID.search(name):
+                yield self._named(span, name, cite, is_specific="://" not in name and len(name) > 5)
+            else:
+                yield Traced(span, _A_WORD)
 
-    def _trace_numbers(self) -> Iterator[tuple[Cite | None, Span, bool]]:
-        evidence, text, rest = self._evidence, self._text, self._rest
+    def _dates(self) -> Iterator[Traced]:
+        evidence = self._evidence
+        for moment in dates_in(self._rest, evidence.now or NO_CLOCK):
+            if not re.search(r"[0-9]", moment.text) or (moment.stated == "relative" and not moment.times):
+                continue
+            cite = self._find_moment(moment) or evidence.passages.find(moment.text)
+            cite = cite or evidence.sent.get(moment.text)
+            if cite or not (moment.stated == "relative" or _may_be_a_number(moment)):
+                points = (moment.days or moment.times) if cite and not moment.until else ()
+                places = [place for point in points for place in evidence.dates.of(point)]
+                yield Traced(moment.span, cite or UNTRACED, places)
+
+    def _find_moment(self, moment: Moment) -> Cite | None:
+        """Both days of "November 21 to 29" must be known, where of the readings of "3/4" either will do."""
+        ends = [day for day in moment.days[:2] if day.replace(day=1) == moment.days[0].replace(day=1)]
+        find = self._evidence.timeline.find_reported
+        if len(set(ends)) < 2:
+            return find(moment)
+        readings = (tuple(day for day in moment.days if day.day == end.day) for end in ends)
+        cites = [find(replace(moment, days=days)) for days in readings]
+        return cites[0] if all(cites) else None
+
+    def _phone_numbers(self) -> Iterator[Traced]:
+        evidence = self._evidence
+        for match in PHONE.finditer(self._rest):
+            if _SURELY_A_PHONE.search(number := match[0]):
+                cite = evidence.passages.find_identifier(number) or evidence.passages.find(number)
+                yield self._named(match.span(), number, cite or evidence.sent.get(number), is_specific=True)
+
+
+def _blank(match: re.Match[str]) -> str:
+    return " " * len(match[0])
+
+
+def _is_price(name: str) -> bool:
+    """Such as usd50."""
+    unit = UNITS.get(name.rstrip("0123456789"))
+    return unit is not None and unit.kind == "money"
+
+
+def _may_be_a_number(moment: Moment) -> bool:
+    """Such as "3/4", or "at 5", which reads as two times of day."""
+    is_a_bare_hour = not moment.days and moment.text.split()[-1].isdigit()
+    return is_a_bare_hour or bool(_FRACTION.fullmatch(moment.text))
+
+
+class _Numbers:
+    """The numbers of one text. One that has a source may be the operand of another, before or after it."""
+
+    def __init__(self, evidence: Evidence, text: str, rest: str, scores: Collection[float]) -> None:
         is_csv = "|" not in text and "\t" not in text and delimited_rows(text)
         if is_csv or text.lstrip().startswith(("[", "{")):  # There a comma separates numbers.
             rest = re.sub(r'"[^"\n]*"|,', lambda match: match[0] if len(match[0]) > 1 else ";", rest)
-        marks, workings = list_marks(rest), _workings(rest)
-        figures = _with_minutes(figures_in(rest)[:MAX_FIGURES], evidence)
-        skipped = marks | _numbering(rest)
-        figures = [figure for figure in figures if figure.span[0] not in skipped and _states_an_amount(figure)]
-        values = [abs(float(figure.value)) for figure in figures]
-        starts = [rest.rfind("\n", 0, figure.span[0]) + 1 for figure in figures]
-        for index, figure in enumerate(figures):
-            (start, end), line = figure.span, starts[index]
-            context = Context(
-                words=text[max(rest.rfind("\n", 0, max(line - 1, 0)), start - 200, 0) : start],
-                after=text[end : end + 40].partition("\n")[0],
-                # What follows correctly from an unsupported figure is not a second mistake.
-                earlier=values[:index],
-                later=[
-                    v for v, at in zip(values[index + 1 : index + 5], starts[index + 1 :], strict=False) if at == line
-                ],
-                following=values[index + 1 : index + 13],
-                column=_column_above(values, starts, index),
-                roughly=bool(_ROUGHLY.search(rest, max(start - 16, 0), start)),
-                listed=len(marks),
-            )
-            cite = trace_figure(evidence, figure, context, is_score=values[index] in self._scores)
-            cite = cite or _find_working(figure, workings)
-            yield cite, figure.span, _is_money(figure)
+        self._evidence = evidence
+        self._text = text
+        self._rest = rest
+        self._scores = scores
+        self._marks = list_marks(rest)
+        skipped = self._marks | _numbering(rest)
+        figures = _with_minutes(figures_in(rest), evidence)
+        self._figures = [figure for figure in figures if figure.span[0] not in skipped and _states_an_amount(figure)]
+        self._cites: list[Cite | None] = []
+        self._lines: list[list[int]] = []
+        """The indexes of the figures in each line that has some."""
+        self._line_of: list[int] = []
+
+    def trace(self) -> list[Traced]:
+        places = self._places()
+        for figure, found in zip(self._figures, places, strict=True):
+            is_chosen = size_of(figure) in self._scores
+            self._cites.append(first(found) or (FREE if is_chosen else find_restated(self._evidence, figure)))
+        if not all(self._cites):
+            self._derive()
+        return [
+            Traced(figure.span, cite or self._judge_unsourced(figure), found, is_money(figure))
+            for figure, cite, found in zip(self._figures, self._cites, places, strict=True)
+        ]
+
+    def _places(self) -> list[list[Cite]]:
+        evidence = self._evidence
+        text, calculated = evidence.filled_in
+        certain = calculated if text == self._text else frozenset()
+        known: dict[Figure, list[Cite]] = {}
+        places = []
+        for figure in self._figures:
+            value = tidy(size_of(figure))
+            alike = replace(figure, span=(0, 0))
+            if value in certain and value in evidence.computed:
+                known[alike] = [evidence.computed[value]]
+            elif alike not in known:
+                known[alike] = places_of(evidence, figure)
+            places.append(known[alike])
+        return places
+
+    def _derive(self) -> None:
+        """Forwards for a total after its parts, and backwards for one before them. No figure can support itself."""
+        self._split_into_lines()
+        calculations = _calculations(self._rest)
+        missing = [index for index, cite in enumerate(self._cites) if not cite]
+        for index in missing:
+            figure = self._figures[index]
+            cite = _find_calculation(figure, calculations)
+            self._cites[index] = cite or find_step(self._evidence, figure, self._context(index))
+        has_news = False
+        for index in reversed(missing):
+            if has_news and not self._cites[index]:
+                self._cites[index] = find_step(self._evidence, self._figures[index], self._context(index))
+            has_news |= bool(self._cites[index])
+        for index in missing:
+            figure = self._figures[index]
+            if not self._cites[index]:
+                cite = find_incidental(self._evidence, figure, Context(listed=len(self._marks)))
+                self._cites[index] = cite or (None if figure.money else find_constant(self._evidence, size_of(figure)))
+
+    def _split_into_lines(self) -> None:
+        position = 0
+        for index, figure in enumerate(self._figures):
+            if not self._lines or "\n" in self._rest[position : figure.span[0]]:
+                self._lines.append([])
+            self._lines[-1].append(index)
+            self._line_of.append(len(self._lines) - 1)
+            position = figure.span[1]
+
+    def _context(self, index: int) -> Context:
+        start = self._figures[index].span[0]
+        line = self._line_of[index]
+        from_end = self._lines[line][-1] - index + 1
+        above = reversed(self._lines[max(line - _MAX_ROWS_ABOVE, 0) : line])
+        column = [cells[-from_end] for cells in takewhile(lambda cells: len(cells) >= from_end, above)]
+        return Context(
+            words="\n".join(self._text[max(start - 200, 0) : start].split("\n")[-2:]),
+            before=self._sourced(range(index - 1, max(index - 3 * _NEIGHBOURS, -1), -1)),
+            after=self._sourced(range(index + 1, min(index + 1 + _NEIGHBOURS, len(self._figures)))),
+            column=self._sourced(column),
+        )
+
+    def _sourced(self, indexes: Sequence[int]) -> list[float]:
+        return [size_of(self._figures[index]) for index in indexes if self._cites[index] not in (None, FREE)]
+
+    def _judge_unsourced(self, figure: Figure) -> Cite:
+        """Among many numbers some step gives nearly any round one, and a long text is full of estimates."""
+        value = size_of(figure)
+        is_round = value % 1 == 0 and value < MAX_EXACT and len(as_text(value).rstrip("0")) <= 2
+        is_crowded = len(self._text) > _SHORT_TEXT and len(self._evidence.amounts.stated) > _MANY_NUMBERS
+        if is_round and is_crowded and not is_money(figure):
+            return Cite("assumed", quote=phrase("figure_too_round", self._evidence.chinese))
+        return UNTRACED
 
 
-def _workings(folded: str) -> dict[str, float]:
-    """The calculations that a text writes out, each with its true value."""
-    values = {}
-    for match in islice(_WORKING.finditer(re.sub(r"[$€£¥]|\*\*|(?<=[0-9]),(?=[0-9]{3})", "", folded)), MAX_FIGURES):
+def _calculations(folded: str) -> list[tuple[float, str]]:
+    """The calculations that a text writes out, each after its true value, in the order of those."""
+    found = []
+    for match in _CALCULATION.finditer(re.sub(r"[$€£¥]|\*\*|(?<=[0-9]),(?=[0-9]{3})", "", folded)):
         with suppress(ToolError, OverflowError):
             if len(figures_in(expression := match[0].strip())) > 1:
-                values[expression] = abs(float(evaluate(expression)))
-    return values
+                found.append((abs(float(evaluate(expression))), expression))
+    return sorted(found)
 
 
-def _find_working(figure: Figure, workings: dict[str, float]) -> Cite | None:
+def _find_calculation(figure: Figure, calculations: list[tuple[float, str]]) -> Cite | None:
     """The operands are figures of the text too, so each has its own check."""
-    value, tolerance = abs(float(figure.value)), _tolerance(figure, roughly=False)
-    for expression, result in workings.items():
-        if any(abs(result * scale - value) <= tolerance for scale in ((1, 100) if figure.unit == "%" else (1,))):
-            return Cite("derived", quote=expression)
+    value = size_of(figure)
+    tolerance = tolerance_of(figure)
+    for scale in (1, 100) if figure.unit == "%" else (1,):
+        index = bisect_left(calculations, ((value - tolerance) / scale, ""))
+        if index < len(calculations) and calculations[index][0] <= (value + tolerance) / scale:
+            return Cite("derived", quote=calculations[index][1])
     return None
 
 
@@ -222,26 +377,17 @@ def _numbering(folded: str) -> set[int]:
     return {start for label, starts in runs.items() if reached[label] > 1 for start in starts}
 
 
-def _column_above(values: list[float], starts: list[int], index: int) -> list[float]:
-    """The figures that stand in the same place, counted from the end, in the lines before, as in a table."""
-    own = starts[index]
-    from_end = sum(1 for _ in takewhile(lambda start: start == own, starts[index:]))
-    lines: dict[int, list[float]] = {}
-    for value, start in zip(values[:index], starts, strict=False):
-        if start != own:
-            lines.setdefault(start, []).append(value)
-    return [line[-from_end] for line in takewhile(lambda line: len(line) >= from_end, reversed(lines.values()))][:60]
-
-
 def _with_minutes(figures: list[Figure], evidence: Evidence) -> list[Figure]:
     """The 7 and the 25 of "7h 25m" as one figure, if the evidence holds 445."""
     joined: list[Figure] = []
     for figure in figures:
         hours = joined[-1] if joined and UNITS.get(joined[-1].unit) == UNITS["hour"] else None
-        if hours and figure.unit[:1] in ("m", "分") and figure.span[0] - hours.span[1] <= len(" hours and "):
+        is_minutes = figure.unit == "m" or UNITS.get(figure.unit) == UNITS["minute"] or figure.unit == "分"
+        if hours and is_minutes and figure.span[0] - hours.span[1] <= len(" hours and "):
             total = hours.value * 60 + figure.value
             minutes = Figure(total, str(total), (hours.span[0], figure.span[1]), "minutes")
-            if _find_rounded(evidence, minutes, 0.5) or _find_in_time(evidence, minutes):
+            is_known = places_of(evidence, minutes) or find_restated(evidence, minutes)
+            if is_known or find_incidental(evidence, minutes, Context()):
                 joined[-1] = minutes
                 continue
         joined.append(figure)
@@ -251,132 +397,25 @@ def _with_minutes(figures: list[Figure], evidence: Evidence) -> list[Figure]:
 def _states_an_amount(figure: Figure) -> bool:
     """Whether a figure is to be checked. Ordinals, parts of names and number words other than prices are not."""
     if figure.in_words:
-        return figure.unit in ("元", "美元", "欧元", "dollars", "euros", "yuan") and figure.value > 1
+        return is_money(figure) and figure.unit != "块" and figure.value > 1  # 两块 may be two pieces.
     return not figure.embedded and figure.unit not in ("st", "nd", "rd", "th")
-
-
-def _is_money(figure: Figure) -> bool:
-    return figure.money or (figure.unit in UNITS and UNITS[figure.unit].kind == "money")
-
-
-@dataclass(frozen=True)
-class Context:
-    """What stands around a figure."""
-
-    words: str = ""
-    after: str = ""
-    earlier: Sequence[float] = ()
-    later: Sequence[float] = ()
-    """The next figures of its line."""
-    following: Sequence[float] = ()
-    column: Sequence[float] = ()
-    roughly: bool = False
-    listed: int = 0
-    """How many items the text's own list has."""
-
-
-def trace_figure(evidence: Evidence, figure: Figure, context: Context, *, is_score: bool = False) -> Cite | None:
-    """A reported number as it is stated, rounded, converted or worked out."""
-    value = abs(float(figure.value))
-    if not value < MAX_EXACT:
-        return evidence.find_stated(int(figure.value))
-    if cite := evidence.find_stated(value) or evidence.sent.get(as_text(value)):
-        return cite
-    if is_score:
-        return FREE
-    tolerance = _tolerance(figure, context.roughly)
-    cite = _find_rounded(evidence, figure, tolerance) or _derive(evidence, figure, context, tolerance)
-    if cite or figure.money:
-        return cite or (FREE if value == 0 else None)
-    most = min(max(*evidence.amounts.counts, context.listed, evidence.result_count, 1 if figure.unit else 2), 20)
-    if value == 0 or (figure.unit != "%" and value % 1 == 0 and value <= most):
-        return Cite("derived", quote=phrase("derived_count", evidence.chinese))
-    return _find_in_time(evidence, figure) or _find_digits(evidence, figure) or find_constant(evidence, value)
-
-
-def _find_rounded(evidence: Evidence, figure: Figure, tolerance: float) -> Cite | None:
-    amounts, value, unit = evidence.amounts, abs(float(figure.value)), UNITS.get(figure.unit)
-    ranges = [(value, tolerance)]
-    if figure.unit == "%":
-        ranges += [(value / 100, tolerance / 100)]
-    elif _is_money(figure):
-        ranges += [(value * 100, 1e-6)]  # A result may count in cents.
-    elif tolerance < value / 100 or len(amounts.stated) < 12:
-        # A result seldom names its unit. With few digits, a match among many numbers would be chance.
-        lows, highs = (conversions(float(figure.value) + sign * tolerance, figure.unit) for sign in (-1, 1))
-        ranges += [(abs(low + high) / 2, (high - low) / 2) for (low, _), (high, _) in zip(lows, highs, strict=True)]
-    if figure.scale > 1:  # Or in thousands or millions.
-        ranges += [(value / scale, tolerance / scale) for scale in (figure.scale, 10**3, 10**6) if value >= scale]
-    cite = amounts.find_converted(value, unit) or amounts.find_total(value, tolerance)
-    return cite or first(amounts.near(*each) for each in ranges) or amounts.near_converted(value, tolerance, unit)
-
-
-def _derive(evidence: Evidence, figure: Figure, context: Context, tolerance: float) -> Cite | None:
-    amounts, value = evidence.amounts, abs(float(figure.value))
-    # A small sum that was worked out keeps its cents.
-    strict = tolerance if context.roughly else min(tolerance, max(0.0500001, value / 10_000))
-    # Many pools are tried, so each must be the sparser the more digits there are to go by.
-    chance = _CHANCE if value < 200 * tolerance else _CHANCE_OF_PRECISE
-    plain = Target(value, strict if _is_money(figure) and figure.scale == 1 else tolerance, chance, is_reported=True)
-    share = replace(plain, is_share=True)
-    # An exact share is telling where a rounded one would be chance.
-    targets = [share, replace(share, tolerance=0), plain] if figure.unit == "%" else [plain]
-    stated = [number for number in context.later if number in amounts.stated]
-    earlier = list(dict.fromkeys([*context.earlier, *stated]))
-    nearest = [*context.earlier[-3:], *stated]
-    cite = first(amounts.derive(target, related) for target in targets for related in (nearest, earlier))
-    cite = cite or first(find_sum(plain, run) for run in (context.column, context.following))
-    cite = cite or first(
-        amounts.derive_between(replace(each, chance=chance / 2), nearest[-2:], earlier[-40:]) for each in targets
-    )
-    if not cite and len(found := [number for numbers in amounts.results for number in numbers]) <= _FEW_NUMBERS:
-        cite = amounts.derive_between(replace(plain, chance=chance / 2), nearest[-2:], found)
-    if not cite and amounts.tables:
-        named = list(dict.fromkeys([*amounts.about(context.words), *amounts.about(context.after)]))[:12]
-        if figure.unit != "%" and not figure.money and value % 1:  # A cell or a field has no % after it.
-            targets += [share, replace(share, value=value * 100, tolerance=tolerance * 100)]
-        targets = [each if each.is_share else replace(each, tolerance=tolerance) for each in targets]
-        cite = first(amounts.derive_from_tables(replace(each, chance=_CHANCE / 2), named) for each in targets)
-    return cite or amounts.derive_bill(Target(value, strict, chance / 2))
-
-
-def _find_in_time(evidence: Evidence, figure: Figure) -> Cite | None:
-    value, unit = abs(float(figure.value)), UNITS.get(figure.unit)
-    length = evidence.timeline.find_length(value, unit, anywhere=True) if unit and unit.kind == "time" else None
-    return length or evidence.timeline.find_part("year", value)
-
-
-def _find_digits(evidence: Evidence, figure: Figure) -> Cite | None:
-    """Digits that stand within a date or an identifier, as a card's last four do."""
-    digits = figure.text
-    if not digits.isdigit() or len(digits) < 4:
-        return None
-    sent = (cite for text, cite in islice(reversed(evidence.sent.items()), 200) if text.endswith(digits))
-    return first(each.cite.derived(digits) for each in evidence.passages.holding(digits)) or first(sent)
 
 
 def find_constant(evidence: Evidence, value: float) -> Cite | None:
     """A conversion factor of a unit that the user names, such as 60 for "hours"."""
     decimals = len(as_text(value).partition(".")[2].rstrip("0"))
     for request in evidence.requests:
-        for word in sorted({*terms(request[:2000]), *_UNIT_WORD.findall(request[:2000])} - {*"smghlw"}):
+        for word in _units_named(request[:2000]):
             if any(isclose(value, round(each, decimals) if decimals else each) for each in factors(word)):
                 return Cite("derived", quote=word)
     return None
 
 
-def _tolerance(figure: Figure, roughly: bool) -> float:
-    """Half of the last digit that is written. Trailing zeros may stand for digits that were rounded off."""
-    if figure.in_words:
-        return 0.0
-    value = abs(float(figure.value))
-    whole, _, decimals = (re.sub(r"[^0-9.]", "", figure.text) or "0").partition(".")
-    step = figure.scale * 10.0 ** -len(decimals)
-    zeros = 0 if decimals else len(whole) - len(whole.rstrip("0"))
-    if not decimals and (roughly or zeros > 1):
-        return max(step / 2, min(step * 10**zeros / 2, value / (10 if roughly else 200)))
-    # $5 is no rounding of $4.50.
-    return min(step / 2 * (1 + 1e-9), value * (0.02 if figure.money and not decimals else 0.1))
+@lru_cache(maxsize=64)
+def _units_named(folded: str) -> list[str]:
+    """A single letter, such as the m of "I'm", is not taken for a unit."""
+    words = {*terms(folded), *re.findall(r"[a-z]+|[%°℃℉]", folded)}
+    return sorted(word for word in words - set(ascii_lowercase) if factors(word))
 
 
 def unused_figures(request: str, used: Any) -> list[str]:
@@ -385,7 +424,7 @@ def unused_figures(request: str, used: Any) -> list[str]:
     Dates, list numbers, parts of names and the words for one and two are left out, since a plan can honour
     those without writing them.
     """
-    request = request[:MAX_CHECKED]
+    request = request[:_MAX_REQUEST_CHARS]
     text = REFERENCE.sub(" ", " ; ".join(map(str, scalars_in(used))))
     present = {abs(float(figure.value)) for figure in figures_in(text)}
     present |= {float(token) for token in TOKEN.findall(text) if token[0] <= "9" and len(token) < 16}

@@ -3,7 +3,7 @@
 import re
 from collections import deque
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 
 from planrail.guards.bulk import Bulk
@@ -41,6 +41,12 @@ class Cite:
     key: str = ""
     quote: str = ""
     trust: Trust = Trust.DIRECT
+    path: str = ""
+    """Where in a result, such as `items[2].price`."""
+    written: str = ""
+    """The value as the evidence writes it."""
+    arrival: int = field(default=0, compare=False)
+    """How many texts and results had come by then."""
 
     @property
     def is_sound(self) -> bool:
@@ -51,8 +57,11 @@ class Cite:
         """A value is credited to the lowest. The user's word goes before a result's, whichever came first."""
         return self.trust, self.origin not in ("user", "instructions")
 
-    def saying(self, quote: str) -> "Cite":
-        return Cite(self.origin, self.key, quote, self.trust)
+    def saying(self, quote: str, written: str = "") -> "Cite":
+        return Cite(self.origin, self.key, quote, self.trust, self.path, written, self.arrival)
+
+    def at(self, path: str) -> "Cite":
+        return Cite(self.origin, self.key, self.quote, self.trust, path, self.written, self.arrival)
 
     def derived(self, how: str = "") -> "Cite":
         return Cite("derived", self.key, how or self.quote, self.trust)
@@ -96,7 +105,7 @@ class Passage:
         else:
             left, right = max(start - _MARGIN, 0), end + _MARGIN
             words = ("…" if left else "") + self.text[left:right] + ("…" if right < len(self.text) else "")
-        return self.cite.saying(f"{self.cite.quote}{' '.join(words.split())}")
+        return self.cite.saying(f"{self.cite.quote}{' '.join(words.split())}", self.text[start:end])
 
 
 class Passages:
@@ -139,6 +148,17 @@ class Passages:
     def find(self, folded: str, *, joiners: str = "", bulk: bool = True) -> Cite | None:
         """Where this exact text stands, apart from case, and not as part of a longer word."""
         return _search(self._candidates(folded, bulk), folded, joiners) if folded else None
+
+    def find_all(self, folded: str, *, joiners: str = "") -> list[Cite]:
+        """As `find`, in each text that holds it."""
+        found = _search_all(self._candidates(folded, False), folded, joiners) if folded else ()
+        return self.with_bulk(list(found), folded, joiners)
+
+    def with_bulk(self, indexed: list[Cite], folded: str, joiners: str) -> list[Cite]:
+        """These places, and one in each long text that has none among them. Only its start is indexed."""
+        seen = {cite.arrival for cite in indexed}
+        others = (passage for passage in self._bulk if passage.cite.arrival not in seen)
+        return [*indexed, *_search_all(others, folded, joiners)]
 
     def find_in_bulk(self, folded: str, *, joiners: str = "") -> Cite | None:
         return _search(sorted(self._bulk, key=lambda passage: passage.cite.trust), folded, joiners)
@@ -229,10 +249,13 @@ def _ends(passages: list[Passage]) -> list[Passage]:
 
 
 def _search(passages: Iterable[Passage], folded: str, joiners: str) -> Cite | None:
+    return first(_search_all(passages, folded, joiners))
+
+
+def _search_all(passages: Iterable[Passage], folded: str, joiners: str) -> Iterator[Cite]:
     for passage in passages:
         if (start := passage.find(folded, joiners)) >= 0:
-            return passage.around(start, start + len(folded))
-    return None
+            yield passage.around(start, start + len(folded))
 
 
 def _match(passages: Iterable[Passage], pattern: str) -> Cite | None:

@@ -7,12 +7,11 @@ from contextlib import suppress
 from dataclasses import replace
 from decimal import Decimal
 from functools import cached_property
-from itertools import islice
 from typing import Any
 
 from planrail._json import as_text
 from planrail.guards.evidence import Evidence
-from planrail.guards.figures import MAX_CHECKED, MAX_FIGURES, Context, is_score, trace_figure, trace_text
+from planrail.guards.figures import is_score, trace_cell, trace_text
 from planrail.guards.parameters import EXTENSION, Argument, Role, arguments_of, composes, effect_of
 from planrail.guards.passages import UNTRACED
 from planrail.guards.tables import amount_in
@@ -45,15 +44,14 @@ class Report:
 
     def __init__(self, evidence: Evidence, spec: ToolSpec, args: dict[str, Any]) -> None:
         self._evidence, self._spec, self._args = evidence, spec, args
-        self._figures_left = 0 if effect_of(spec) == "read" or evidence.has_pictures else MAX_FIGURES
+        self._is_checked = effect_of(spec) != "read" and not evidence.has_pictures
 
     def unsupported_figures(self, argument: Argument) -> Iterator[Source]:
-        if self._figures_left <= 0 or argument.is_default:
+        if not self._is_checked or argument.is_default:
             return
         value = argument.value
         in_table = is_cell(self._spec, argument) and not argument.is_among(self._spec.free)
         if in_table and (amount := amount_in(value)) is not None:
-            self._figures_left -= 1
             if self._evidence.result_count and not self._supports_cell(replace(argument, value=amount)):
                 yield Source(as_text(value), "assumed", argument.path, span=(0, len(as_text(value))))
         elif isinstance(value, str) and (in_table or _is_prose(argument)) and not self._is_source_code:
@@ -67,28 +65,25 @@ class Report:
         return bool(files) and not any(_is_document(match.string, match[1]) for match in files)
 
     def _unsupported_in_text(self, argument: Argument, labels: str) -> Iterator[Source]:
-        text, lead = argument.value[:MAX_CHECKED], re.sub(r"[0-9@]", "", labels) + "\n"
+        text, lead = argument.value, re.sub(r"[0-9@]", "", labels) + "\n"
         if (data := _json_in(argument.value)) is None:
             prose, chosen = _NOT_PROSE.sub(_blank, text), set()
         else:
             prose, chosen = _JSON_SYNTAX.sub(_without_syntax, text), _chosen_numbers(data)
-        for cite, (start, end), is_sensitive in trace_text(self._evidence, lead + prose, chosen):
-            self._figures_left -= 1
+        for traced in trace_text(self._evidence, lead + prose, chosen):
+            start, end = traced.span
             # Without a result there is nothing to report on, and a single digit is mostly a count or a time.
-            is_telling = is_sensitive or (self._evidence.result_count and end - start > 1)
-            if cite is UNTRACED and is_telling and start >= len(lead):
+            is_telling = traced.is_specific or (self._evidence.result_count and end - start > 1)
+            if traced.cite is UNTRACED and is_telling and start >= len(lead):
                 span = (start - len(lead), end - len(lead))
                 yield Source(text[slice(*span)], "assumed", argument.path, span=span)
 
     def _supports_cell(self, argument: Argument) -> bool:
-        self._evidence.read_results()
         amounts = map(amount_in, argument.siblings[:20])
-        context = Context(_labels(argument), later=[abs(each) for each in amounts if each and each != argument.value])
+        others = [abs(each) for each in amounts if each and each != argument.value]
         value = Decimal(as_text(argument.value))
         figure = Figure(value, f"{value:f}", (0, 0))
-        # A cell has no % after it, so it is tried as a percentage too.
-        forms = (figure, replace(figure, unit="%"))
-        return any(trace_figure(self._evidence, form, context, is_score=is_score(argument)) for form in forms)
+        return is_score(argument) or bool(trace_cell(self._evidence, figure, _labels(argument), others))
 
 
 def _is_document(path: str, kind: str) -> bool:
@@ -116,7 +111,7 @@ def _without_syntax(match: re.Match[str]) -> str:
 
 def _chosen_numbers(data: Any) -> set[float]:
     """Scores and settings, which need no source."""
-    numbers = (leaf for leaf in islice(arguments_of({}, data), 10 * MAX_FIGURES) if type(leaf.value) in (int, float))
+    numbers = (leaf for leaf in arguments_of({}, data) if type(leaf.value) in (int, float))
     return {abs(leaf.value) for leaf in numbers if is_score(leaf) or leaf.role in (Role.SETTING, Role.PAGING)}
 
 

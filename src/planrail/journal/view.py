@@ -6,12 +6,11 @@ from typing import Any, Literal
 
 from planrail import _keys
 from planrail import events as ev
-from planrail._json import as_text, to_data
+from planrail._json import to_data
 from planrail._phrases import phrase
 from planrail._text import is_chinese
 from planrail.conversation import CONVERSATION_EVENTS, Transcript
 from planrail.journal.changes import Changes
-from planrail.journal.sources import evidence_in, likeliest
 from planrail.results import CallView as CallView
 from planrail.results import Change, Finding, Question, Result, Source, Status, Usage
 
@@ -172,10 +171,7 @@ class RunView:
     @property
     def sources(self) -> list[Source]:
         """Where each figure of the answer came from."""
-        if not (self.ended and self.ended.sources):
-            return []
-        evidence, answer = list(evidence_in([self.started, *self._conversation])), as_text(self.ended.output)
-        return [likeliest(source, evidence, answer) for source in self.ended.sources]
+        return self.ended.sources if self.ended else []
 
     @property
     def changes(self) -> list[Change]:

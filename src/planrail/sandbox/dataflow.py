@@ -35,6 +35,15 @@ class Origins:
     parts: set[str | int | float] = field(default_factory=set)
     """Literals that are calculated with, or joined to other text."""
     is_computed: bool = False
+    is_passed_on: bool = False
+    """Whether it may be a tool's result, or an item of one, as that is."""
+    layouts: list[ast.JoinedStr | ast.Dict] = field(default_factory=list)
+    """The f-strings and dicts that values are filled into."""
+
+    @property
+    def is_calculated(self) -> bool:
+        """Whether it is surely a new value, as a sum or a count is."""
+        return self.is_computed and not self.is_passed_on
 
 
 _Flows = list[tuple[ast.AST, Use, "dict[str, _Flows]"]]
@@ -106,13 +115,17 @@ class Dataflow:
             if (node, use, id(flows)) in seen:
                 continue
             seen.add((node, use, id(flows)))
+            if isinstance(node, ast.JoinedStr | ast.Dict) and use != "choice":
+                found.layouts.append(node)
             match node:
                 case ast.Constant(str() | int() | float() as value) if use != "choice" and not isinstance(value, bool):
                     (found.whole if use == "whole" else found.parts).add(value)
                 case ast.Call(ast.Name(name)) if name in self._tools:
                     found.tools.add(name)
+                    found.is_passed_on |= use == "whole"
                 case ast.Name(name) if name not in flows:
                     found.tools.update({name} if name in self._tools else ())
+                    found.is_passed_on |= name in self._tools and use == "whole"
                 case ast.Name(name) if (id(flows[name]), use) not in followed:
                     followed.add((id(flows[name]), use))
                     pending += [(value, _within(use, how), known) for value, how, known in flows[name]]

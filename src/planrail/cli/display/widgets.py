@@ -15,13 +15,14 @@ from planrail._phrases import Phrases
 from planrail.cli.display.folding import FoldedLines
 from planrail.cli.display.screen import one_line, text
 from planrail.events import ProgramEnded, ProgramStarted, enclosing
+from planrail.guards.places import MAX_PLACES
 from planrail.journal.changes import summary
 from planrail.journal.view import CallView, PlanView, RunView
 from planrail.plans import fill_in
 from planrail.questions.details import Line, attention, by_tool, made_at, record_lines, table, undo_warning
 from planrail.questions.kinds import ShownCall
 from planrail.questions.rendering import AskingPart, CallsPart, PlanPart, ProgramPart, QuestionPart, RepeatPart, layout
-from planrail.results import Change, Question, Source, Usage
+from planrail.results import Change, Place, Question, Source, Usage
 
 RUNNING = "▸"
 
@@ -248,12 +249,7 @@ def source_table(sources: Iterable[Source], say: Phrases, args: Mapping[str, Any
     rows: list[tuple[str, Any, Text]] = []
     traced = set()
     for source in sources:
-        style = _ORIGIN_STYLES[source.origin]
-        tool = _keys.tool_of(source.key) if source.origin == "tool" else ""
-        where = say(f"origin_{source.origin}") + (f" ({tool})" if tool and not source.quote.startswith(tool) else "")
-        where = say("likeliest", where=where, count=len(source.also) + 1) if source.also else where
-        quote = text(source.quote and f": {one_line(source.quote, BRIEF)}", "dim")
-        rows.append((source.parameter, source.value, text(f"← {where}", style) + quote))
+        rows.append((source.parameter, source.value, _origin_of(source, say)))
         traced.add(source.parameter.partition("[")[0].partition(".")[0])
     rows += [(name, value, Text()) for name, value in (args or {}).items() if name not in traced]
     names = _column([text(name, "bold") for name, _, _ in rows])
@@ -261,6 +257,25 @@ def source_table(sources: Iterable[Source], say: Phrases, args: Mapping[str, Any
     return Text("\n").join(
         Text.assemble("    ", *cells, row[2]) for *cells, row in zip(names, values, rows, strict=True)
     )
+
+
+def _origin_of(source: Source, say: Phrases) -> Text:
+    """Several places each get a line, in the order in which they came."""
+    count = len(source.places)
+    style = _ORIGIN_STYLES[source.origin]
+    if count < 2:
+        return text("← ", style) + _place_line(Place(source.origin, source.key, quote=source.quote), say)
+    heading = text(f"← {say('places' if count < MAX_PLACES else 'places_at_least', count=count)}", style)
+    return Text("\n        ").join([heading, *(_place_line(place, say) for place in source.places)])
+
+
+def _place_line(place: Place, say: Phrases) -> Text:
+    tool = _keys.tool_of(place.key) if place.origin == "tool" else ""
+    quote = place.quote or place.written
+    names = [name for name in ("" if quote.startswith(tool) else tool, place.path) if name]
+    where = say("origin_computed" if "record:computed#" in place.key else f"origin_{place.origin}")
+    where += f" ({' '.join(names)})" if names else ""
+    return text(where, _ORIGIN_STYLES[place.origin]) + text(quote and f": {one_line(quote, BRIEF)}", "dim")
 
 
 def _column(cells: list[Text]) -> list[Text]:

@@ -8,6 +8,7 @@ from planrail._json import as_text, scalars_in
 from planrail.guards.provenance import trace_literal
 from planrail.journal.sources import COMPUTED
 from planrail.language.numbers import numbers_in
+from planrail.runtime.programs.calculated import calculated_numbers
 from planrail.runtime.programs.routines import Routines
 from planrail.runtime.scope import Scope
 from planrail.sandbox.compiler import ASK_MODEL
@@ -61,8 +62,14 @@ class Computed:
             if expressions not in self._origins:
                 self._origins[expressions] = self._flow.origins(expressions)
             if (origins := self._origins[expressions]).is_computed:
-                guesses += self._note(plain(value), origins)
+                shown = () if tool else expressions
+                guesses += self._note(plain(value), origins, shown)
         return list(dict.fromkeys(guesses))
+
+    def note_answer(self, call: PendingCall, answer: Any) -> None:
+        """Tell the check on the answer which of its figures this program calculated."""
+        _, certain = calculated_numbers(self._flow, call.site.arguments, plain(answer))
+        self._evidence.filled_in = (as_text(answer), frozenset(certain))
 
     def note_model_answers(self, answers: Sequence[Any], *, were_choices: bool) -> None:
         """What `ask_model` says is no evidence, and must not become any by passing through code."""
@@ -71,6 +78,11 @@ class Computed:
         numbers = {float(number) for answer in answers for number in numbers_in(as_text(answer))}
         stated_facts = (number for number in numbers if not (were_choices and abs(number) <= _MAX_RATING))
         self._has_model_numbers |= any(self._evidence.find_stated(number) is None for number in stated_facts)
+
+    def _is_stated(self, number: float) -> bool:
+        self._evidence.read_results()
+        has_its_sign = number >= 0 or -number in self._evidence.amounts.negatives
+        return has_its_sign and self._evidence.find_stated(number) is not None
 
     def _may_be_a_models(self, value: Any) -> bool:
         if isinstance(value, str):
@@ -83,7 +95,8 @@ class Computed:
         self._values = {}
         await scope.record(COMPUTED, lambda: values, if_any=True)
 
-    def _note(self, value: Any, origins: Origins) -> list[float]:
+    def _note(self, value: Any, origins: Origins, shown: Sequence[ast.expr]) -> list[float]:
+        """`shown` are the expressions of a value that is printed or answered."""
         operands = [float(each) for each in origins.parts if is_numeric(each)]
         sources = [trace_literal(self._evidence, int(each) if each.is_integer() else each) for each in operands]
         if guesses := sorted(source.value for source in sources if source.origin == "untraced"):
@@ -98,12 +111,14 @@ class Computed:
         # An address joined from a result and a typed domain is still the model's guess.
         is_pure = not any(isinstance(each, str) and any(map(str.isalnum, each)) for each in origins.parts)
         is_pure = is_pure and bool(origins.tools) and origins.tools.isdisjoint(self._untrusted)
+        if shown:  # These are the program's own even where a result happens to hold the same number.
+            self._values |= dict.fromkeys(sorted(calculated_numbers(self._flow, shown, value)[0] - typed))
         for scalar in scalars_in(value):
             is_name = isinstance(scalar, str) and len(scalar) <= _MAX_NAME_CHARS
             if is_name and is_pure and not any(scalar.casefold() in text.casefold() for text in texts):
                 self._values[scalar] = None
                 continue
             for number in map(float, numbers_in(scalar[:_MAX_PROSE_CHARS])) if isinstance(scalar, str) else [scalar]:
-                if number not in typed and (number < 0 or self._evidence.find_stated(number) is None):
+                if number not in typed and not self._is_stated(number):
                     self._values[number] = None
         return []

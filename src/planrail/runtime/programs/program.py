@@ -178,6 +178,7 @@ class Program:
     async def _give_answer(self, call: PendingCall) -> Any:
         answer = only_argument(call)
         await self._note(call, reported=True)
+        self._calls.computed.note_answer(call, answer)
         is_text = self._scope.depth == 0 and self._scope.setup.output_schema is None
         self._answer.append(as_text(answer) if is_text else answer)
         raise Halt

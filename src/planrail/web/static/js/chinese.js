@@ -82,12 +82,13 @@ export const CHINESE = {
   Instructions: "指令",
   Interrupted: "已中断",
   "It appears in a tool's result.": "它出现在工具返回的结果中。",
+  "It appears in at least {count} places. These are the first and the latest.":
+    "它至少出现在 {count} 处，这里列出最早和最近的几处。",
   "It appears in nothing that you or a tool said. Check it before you rely on it.":
     "你的话和工具结果里都没有这个值，使用前请先核实。",
   "It appears in the agent's instructions.": "它出现在智能体的指令中。",
   "It appears in what you wrote.": "它出现在你的原话中。",
-  "It appears in {count} places, and could come from any of them. The likeliest is first.":
-    "它出现在 {count} 处，可能来自其中任何一处。最可能的排在最前。",
+  "It appears in {count} places, and could come from any of them.": "它出现在 {count} 处，可能来自其中任何一处。",
   "It appears nowhere as it is. This calculation fits, which may be by chance.":
     "它没有原样出现过。下面的算式与它相符，但也可能只是巧合。",
   "It appears only in text from outsiders, such as a web page or incoming mail.":

@@ -10,7 +10,7 @@ import { t } from "./i18n.js";
 import { go, runLink } from "./navigation.js";
 import { explain } from "./notices.js";
 import { lineOf, listing } from "./program.js";
-import { isDoubtful, originMeaning, originTag, withReferences } from "./sources.js";
+import { isComputed, isDoubtful, originMeaning, originTag, withReferences } from "./sources.js";
 import { block, firstOf, part } from "./text.js";
 
 const PLACES_SHOWN = 5;
@@ -39,7 +39,9 @@ function earlierTurn(run, key) {
   return h("button.link", { onclick }, t("Open that earlier turn"));
 }
 
-function placeNode({ board, select }, place) {
+function placeNode(context, place) {
+  if (isComputed(place)) return h("section.place-found", null, computation(context, place));
+  const { board, select } = context;
   const [before, value, after] = place.excerpt;
   const marked = [before, value && h("mark", null, value), after];
   const call = !place.run && board.calls.get(place.key);
@@ -58,43 +60,33 @@ function placeNode({ board, select }, place) {
   );
 }
 
-/** What the runtime computed is a fact. Any other calculation was only found to fit, and is worded so. */
-function derivation(context, source, places) {
-  const computed = places.find((place) => place.origin === "derived");
-  if (computed?.excerpt[1]) return computation(context, computed);
-  return [
-    h("p.muted", null, originMeaning("derived")),
-    part(t("Derivation"), block(source.quote, "p.words")),
-    !computed && places.slice(0, 1).map((place) => placeNode(context, place)),
-  ];
+/** What to say above the places. What the runtime computed is a fact, and any other calculation only fits. */
+function heading(source, count, more) {
+  if (more) return block(t("It appears in at least {count} places. These are the first and the latest.", { count }), "p.muted");
+  if (count > 1) return block(t("It appears in {count} places, and could come from any of them.", { count }), "p.muted");
+  if (isComputed(source) || isDoubtful(source)) return null;
+  const onlyFits = source.origin === "derived";
+  return [block(originMeaning(source.origin), "p.muted"), onlyFits && part(t("Derivation"), block(source.quote, "p.words"))];
 }
 
-/** Every place where the value stands. Which of them the model read it from is a guess, and is worded as one. */
-function places(context, source, { call, args }) {
+/** The places that the runtime recorded, in the order in which they came. */
+function places(context, source) {
   const node = h("div.stack");
-  function draw({ places }) {
-    if (source.origin === "derived") return fill(node, derivation(context, source, places));
-    const count = places.length;
-    const several = t("It appears in {count} places, and could come from any of them. The likeliest is first.", {
-      count,
-    });
-    const words = (count > 1 || !isDoubtful(source)) && (count > 1 ? several : originMeaning(source.origin));
-    const quote = !places.some((place) => place.excerpt[1]) && source.quote;
+  function draw({ places, more }) {
     fill(
       node,
-      block(words, "p.muted"),
-      part(t("Evidence"), block(quote, "p.words")),
+      heading(source, places.length, more),
       firstOf(places, PLACES_SHOWN, (place) => placeNode(context, place)),
     );
     for (const mark of node.querySelectorAll("mark")) mark.parentNode.scrollTop = mark.offsetTop - 80;
   }
-  post(pagePath(context.runId, "/places"), { source, call, args }).then(draw, (error) =>
+  post(pagePath(context.runId, "/places"), { source }).then(draw, (error) =>
     fill(node, h("p.problem", null, explain(error))),
   );
   return node;
 }
 
-export function describeSource(context, source, selection) {
+export function describeSource(context, source) {
   const meaning = h(isDoubtful(source) ? "p.callout" : "p.muted", null, originMeaning(source.origin));
   return [
     h(
@@ -106,6 +98,6 @@ export function describeSource(context, source, selection) {
     ),
     UNSOURCED.includes(source.origin)
       ? [meaning, part(t("Evidence"), block(source.quote, "p.words"))]
-      : [isDoubtful(source) && meaning, places(context, source, selection)],
+      : [isDoubtful(source) && meaning, places(context, source)],
   ];
 }

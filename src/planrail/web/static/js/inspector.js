@@ -10,7 +10,7 @@ import { go, place } from "./navigation.js";
 
 function describe(context, selection) {
   const { sources, step, subtask, call } = selection;
-  if (sources) return [t("Where this came from"), sources.map((source) => describeSource(context, source, selection))];
+  if (sources) return [t("Where this came from"), sources.map((source) => describeSource(context, source))];
   if (step) return describeStep(context, step);
   return subtask == null ? describeCall(context, call) : describeSubtask(context, subtask);
 }

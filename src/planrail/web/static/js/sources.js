@@ -20,6 +20,7 @@ const ORIGINS = {
 const originName = (origin) => ORIGINS[origin]?.[0] ?? origin;
 export const originMeaning = (origin) => ORIGINS[origin]?.[1] ?? "";
 export const isDoubtful = (source) => ["assumed", "untraced", "untrusted"].includes(source.origin);
+export const isComputed = ({ key }) => Boolean(key?.includes("record:computed#"));
 export const originTag = (origin) => h("span.tag", { "data-origin": origin }, originName(origin));
 
 /** A plan's text with each `{{reference}}` set apart by style rather than by braces. */
@@ -49,17 +50,18 @@ export function argumentTable(args, sources, select) {
     const doubt = { "data-doubt": source && isDoubtful(source) && source.origin };
     if (!source || !select)
       return h("div.argument", doubt, cells, source?.quote && h("small.line", { title: source.quote }, source.quote));
-    const onclick = () => select({ sources: all, args });
+    const onclick = () => select({ sources: all });
     return h("button.argument", { type: "button", "data-id": `argument ${path} ${call}`, onclick, ...doubt }, cells);
   });
   return h("div.arguments", null, rows.length ? rows : h("div.argument.muted", null, t("No arguments")));
 }
 
 export function figure(source, children, select, index) {
-  const title = source.also?.length ? t("several possible sources") : originName(source.origin);
-  const onlyFits = source.origin === "derived" && !source.key.includes("record:computed#");
+  const hasSeveral = source.places?.length > 1;
+  const title = hasSeveral ? t("several possible sources") : originName(source.origin);
+  const onlyFits = source.origin === "derived" && !isComputed(source);
   const props = {
-    "data-unsure": source.also?.length > 0 || onlyFits,
+    "data-unsure": hasSeveral || onlyFits,
     "data-origin": source.origin,
     "data-id": `figure ${index}`,
     title,
