@@ -79,18 +79,13 @@ def replies() -> bool:
         transcript, evidence = read_transcript(dated(run)), Evidence()
         calls = {call.id: call for message in transcript.messages for call in message.calls}
         for message in transcript.messages:
-            if message.role == "tool":
-                call = calls[message.call_id]
-                evidence.add_result("", call.name, call.args, result_value(message.content), failed=message.is_error)
-            elif message.role != "assistant":
-                (evidence.add_user if message.role == "user" else evidence.add_instructions)(message.content)
-            elif not message.calls:
+            if message.role == "assistant" and not message.calls:
                 sources = trace_answer(evidence, message.content, list(transcript.tools.values()))
                 untraced = (source.value for source in sources if source.origin == "untraced")
                 is_sent_back = any(is_surely_wrong(evidence, message.content, value) for value in untraced)
                 counts.update(["reply", *(["flawed" if run.get("flawed") else "sound"] * is_sent_back)])
                 evidence.add_answer(sources)
-                evidence.add_assistant(message.content)
+            evidence.add_message(message, call=calls.get(message.call_id))
     titles = {
         "reply": "In all",
         "flawed": "Sent back for a figure, in a run that is marked as flawed",
@@ -160,12 +155,8 @@ def real_costs(runs: list[Row]) -> list[tuple[float, float]]:
     for transcript in map(read_transcript, runs):
         evidence, memory = Evidence(), CallMemory()
         for index, message in enumerate(transcript.messages):
-            if message.role == "system":
-                evidence.add_instructions(message.content)
-            elif message.role == "user":
-                evidence.add_user(message.content)
-            elif message.role == "assistant":
-                evidence.add_assistant(message.content)
+            if message.role != "tool":
+                evidence.add_message(message)
             for call in message.calls:
                 value = result_value(transcript.messages[index + 1].content)
                 costs.append(guard_call(evidence, memory, transcript.tools[call.name], call, value))
