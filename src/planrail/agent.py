@@ -4,7 +4,6 @@ import secrets
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
-from datetime import datetime
 from inspect import signature
 from os import PathLike
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
@@ -16,6 +15,7 @@ from planrail.conversation import read_messages
 from planrail.errors import PlanError, UsageError
 from planrail.events import Event, RunStarted
 from planrail.journal import Journal, open_journal
+from planrail.language.zones import ZonedTools, clock_reading, zone_setting
 from planrail.messages import ChatModel, Document, Effect, Image, Message, Planner, attachments
 from planrail.models import Model, default_model
 from planrail.planners import BuiltinPlanner, TaggedPlanner
@@ -92,6 +92,7 @@ class Agent:
     `handoffs` are agents to which it can hand the conversation. They answer the user themselves, and can hand it back.
     `routines` is a `.py` file or a folder of reviewed functions over the tools, such as those that `learn` gives.
     `skills` is a folder of Agent Skills. With `memory`, the agent can save facts for the same user's later runs.
+    `timezone`, such as "Asia/Shanghai", is the zone of the date that models, programs, guards and the toolbox go by.
     """
 
     def __init__(
@@ -113,9 +114,11 @@ class Agent:
         handoffs: Iterable["Agent"] = (),
         skills: SkillPaths | None = None,
         memory: bool = False,
+        timezone: str | None = None,
     ) -> None:
         _check_types(instructions=instructions, limits=limits, guards=guards, journal=journal, strategies=strategies)
         _check_types(name=name, description=description, routines=routines, skills=skills, memory=memory)
+        _check_types(timezone=timezone)
         if callable(instructions):
             _check_call("instructions", instructions, "run")
         if not isinstance(strategy, str):
@@ -140,6 +143,7 @@ class Agent:
         self.skills = skills
         self._skills = None if skills is None or skills in ([], ()) else Skills(skills)
         self.memory = memory
+        self.timezone = str(zone_setting(timezone)) if timezone and timezone.strip() else None
         self._sources = [*self.tools, *transfers_of(self)]
         self._sources += skill_tools(self._skills) if self._skills else ()
         self._sources += MEMORY_TOOLS if memory else ()
@@ -242,10 +246,12 @@ class Agent:
         if len(task) > MAX_TASK_CHARS:
             raise UsageError(f"The task is over {MAX_TASK_CHARS:,} characters. Have a tool read the long text instead.")
         typed = None if output is str else OutputType(output)
+        timezone = self._timezone_of_runs
         started = RunStarted(
             run_id=secrets.token_hex(6) if id is None else id,
             task=jsonable(task),
-            now=datetime.now().astimezone().isoformat(timespec="seconds"),
+            now=clock_reading(timezone),
+            timezone=timezone,
             agent=self.name,
             model=self.model.name,
             strategy=self._label("plan" if own_plan else strategy or self.strategy),
@@ -356,6 +362,16 @@ class Agent:
     def _only_reads(self) -> bool:
         tools = [each for agent in self._team.members for each in agent._sources]
         return all(isinstance(each, Tool) and each.effect == "read" for each in tools)
+
+    @property
+    def _timezone_of_runs(self) -> str | None:
+        """The agent's own, else the one that its toolbox was given, else that of the environment."""
+        if self.timezone:
+            return self.timezone
+        owners = (getattr(each.fn, "__self__", None) for each in self.tools if isinstance(each, Tool))
+        zones = (owner.zone for owner in owners if isinstance(owner, ZonedTools) and owner.zone)
+        zone = next(zones, None) or zone_setting(None)
+        return str(zone) if zone else None
 
     @property
     def _fixed_instructions(self) -> str:
@@ -513,7 +529,7 @@ _TYPES: dict[str, tuple[Any, str]] = {
     "launch": (Mapping, "a dict"),
     "ask": (Callable, "a function from a Question to its answer"),
     "on_event": (Callable, "a function of an event"),
-    **dict.fromkeys(("name", "description", "id", "session", "user"), (str, "text")),
+    **dict.fromkeys(("name", "description", "id", "session", "user", "timezone"), (str, "text")),
     **dict.fromkeys(("review_plan", "atomic", "force", "memory"), (bool, "True or False")),
 }
 

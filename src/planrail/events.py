@@ -77,6 +77,8 @@ class RunStarted(Event, name="run_started"):
     task: str
     now: str = ""
     """The local date and time, in ISO form, against which "tomorrow" is read."""
+    timezone: str | None = None
+    """The zone of `now`, as an IANA name or an offset, unless it is only that of the machine."""
     agent: str | None = None
     model: str = ""
     strategy: str = ""

@@ -256,7 +256,9 @@ async def test_a_run_that_keeps_killing_its_workers_is_given_up(fleet):
 async def test_a_saved_plan_runs_on_a_schedule(fleet, shop):
     await fleet.schedule("rent", PLAN, cron="0 9 1 * *", timezone="Asia/Shanghai")
     named = PLAN | {"goal": "Charge the {{what}}", "inputs": {"what": "rent"}}
-    await fleet.schedule("rent", named, every=timedelta(seconds=1), context={"tenant": "ana"}, approve=True)
+    await fleet.schedule(
+        "rent", named, every=timedelta(seconds=1), context={"tenant": "ana"}, approve=True, timezone="Asia/Tokyo"
+    )
     async with working(fleet):
         while len(shop.charged) < 2 or not await fleet.schedules():
             await asyncio.sleep(0.2)
@@ -265,7 +267,8 @@ async def test_a_saved_plan_runs_on_a_schedule(fleet, shop):
         oldest = (await fleet.agent.journal.runs())[-1]
         await until_status(fleet.agent.journal, "completed", oldest.id)
     assert oldest.id.startswith("rent-20")
-    assert (await fleet.agent.journal.events(oldest.id))[0].context == {"tenant": "ana"}
+    started, *_ = await fleet.agent.journal.events(oldest.id)
+    assert (started.context, started.timezone, started.now[-6:]) == ({"tenant": "ana"}, "Asia/Tokyo", "+09:00")
     with pytest.raises(UsageError, match="no schedule"):
         await fleet.unschedule("rent")
 

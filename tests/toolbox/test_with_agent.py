@@ -137,10 +137,10 @@ async def test_an_email_that_may_have_gone_is_not_sent_again_without_a_decision(
     assert ([question.kind for question in result.questions], len(inbox.received)) == (["outcome"], 1)
 
 
-@pytest.mark.parametrize(("args", "origin"), [({"invoice": "A-17"}, "tool"), ({}, "untraced")])
-async def test_the_date_of_something_is_not_a_clocks_reading(args, origin):
+@pytest.mark.parametrize("args", [{"invoice": "A-17"}, {}])
+async def test_a_date_that_a_tool_returns_is_evidence_like_any_other(args):
     get_date = tool(lambda invoice="": "2024-03-02 09:30", name="get_date", effect="read")
     remind = tool(lambda start: "set", name="remind", effect="write")
     model = ScriptedModel(call("get_date", **args), lambda request: call("remind", start="2024-03-02 09:30"))
     result = await Agent(model, tools=[get_date, remind], strategy="react").run("Set a reminder for invoice A-17")
-    assert [source["origin"] for source in result.questions[0].data["sources"]] == [origin]
+    assert [source["origin"] for source in result.questions[0].data["sources"]] == ["tool"]

@@ -256,6 +256,8 @@ def _choices(settings: AgentOptions, usual: "Limits") -> dict[str, Any]:
         choices["routines"] = settings.routines
     if settings.skills:
         choices["skills"] = settings.skills
+    if settings.timezone:
+        choices["timezone"] = settings.timezone
     if settings.memory is not None:
         choices["memory"] = settings.memory
     if settings.planner:

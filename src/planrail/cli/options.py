@@ -80,6 +80,9 @@ class AgentOptions:
         Option(metavar="NAME", help="auto (default), react, plan, program, decompose, solve, or FILE.py:FUNCTION."),
     ] = None
     instructions: Annotated[str | None, Option(metavar="TEXT|@FILE", help="Standing instructions.")] = None
+    timezone: Annotated[
+        str | None, Option(metavar="ZONE", help="The time zone of the date and of --cron, such as Asia/Shanghai.")
+    ] = None
     planner: Annotated[str | None, Option(metavar="NAME", help="tagged, builtin, or FILE.py:NAME.")] = None
     planning_model: Annotated[
         str | None, Option(metavar="PROVIDER:MODEL", help="A separate model that writes the plans.")

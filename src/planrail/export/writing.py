@@ -51,7 +51,7 @@ class _Export:
         self._view = view
         self._say = Phrases.for_task(view.started.task)
         self._outermost = [call for key, call in view.calls.items() if not enclosing(_keys.parent(key), view.calls)]
-        self._calls = [call for call in self._outermost if call.state == "done" and call.tool not in _HOUSEKEEPING]
+        self._calls = [call for call in self._outermost if call.state == "done" and not _is_housekeeping(call)]
         parameters = {as_text(value): name for call in reversed(self._calls) for name, value in call.args.items()}
         replies = [view.answers.get(name) for name, question in view.asked.items() if question.kind != "plan"]
         words = strings_in([reply for reply in replies if reply not in ("done", "retry", "skip")])
@@ -286,3 +286,8 @@ class _Export:
 
 def _comment(lines: list[str]) -> str:
     return "".join(f"# {line}".rstrip() + "\n" for line in printable("\n".join(dict.fromkeys(lines))).splitlines())
+
+
+def _is_housekeeping(call: CallView) -> bool:
+    """Planrail's own tools only read, so a write of the same name is the user's."""
+    return call.effect == "read" and call.tool in _HOUSEKEEPING

@@ -134,7 +134,7 @@ class Fleet:
         *,
         cron: str | None = None,
         every: timedelta | None = None,
-        timezone: str = "UTC",
+        timezone: str | None = None,
         task: str | None = None,
         user: str | None = None,
         context: Any = None,
@@ -142,6 +142,7 @@ class Fleet:
     ) -> None:
         """Run a plan by `cron` or `every` so often, as `user`, replacing any schedule of theirs with this name.
 
+        `timezone` is that of `cron` and of each run's date. It defaults to the agent's, and for `cron` then to UTC.
         A time is skipped while the run before it is still going or waits for an answer.
         """
         when = cron or every
@@ -154,10 +155,11 @@ class Fleet:
         if context_type:
             raise UsageError("A schedule's context takes JSON values. Give context.model_dump(mode='json').")
         task = task or fill_in(parsed.goal, parsed.inputs) or name
-        await self.agent.replace(journal=":memory:").submit(task, user=user, plan=parsed)  # Refuses what cannot run.
-        order = ScheduledPlan(task, dumps(parsed.to_dict()), approve, dumps(stored_context), user)
+        trial = self.agent.replace(journal=":memory:", timezone=timezone or self.agent.timezone)
+        await trial.submit(task, user=user, plan=parsed)  # Refuses what cannot run.
+        order = ScheduledPlan(task, dumps(parsed.to_dict()), approve, dumps(stored_context), user, trial.timezone)
         await self._temporal.schedule(
-            name, WorkflowInput("", self._heartbeat_seconds, order), self.queue, when, timezone
+            name, WorkflowInput("", self._heartbeat_seconds, order), self.queue, when, trial.timezone or "UTC"
         )
 
     async def schedules(self, *, user: Whose = ANYONE) -> list[Schedule]:

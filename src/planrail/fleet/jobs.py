@@ -24,6 +24,8 @@ class ScheduledPlan:
     context: str = "null"
     """As JSON text."""
     user: str | None = None
+    timezone: str | None = None
+    """With none, a run goes by the zone of the worker's agent."""
 
 
 @dataclass(frozen=True)

@@ -106,9 +106,8 @@ class Worker:
             try:
                 plan = Plan.parse(order.plan)
                 context = json.loads(order.context)
-                await self._agent.submit(
-                    order.task, id=run_id, user=order.user, plan=plan, context=context, launch=launch
-                )
+                agent = self._agent.replace(timezone=order.timezone) if order.timezone else self._agent
+                await agent.submit(order.task, id=run_id, user=order.user, plan=plan, context=context, launch=launch)
             except UsageError as error:  # The tools have changed since. Leave a run that says so.
                 await self._journal._create(ev.RunStarted(run_id=run_id, task=order.task, user=order.user))
                 await self._fail(run_id, str(error))

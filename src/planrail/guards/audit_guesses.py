@@ -1,6 +1,7 @@
 """What `audit` has to guess, because a transcript has no clock, no declared effects and no typed failures.
 
-A live run knows all three, so its guards use nothing here.
+A live run knows all three, so its guards use nothing here. Only a run that was stored with such a guess at its date
+goes on with it.
 """
 
 import re

@@ -11,6 +11,7 @@ from planrail.errors import UsageError
 from planrail.journal import Journal, RunView
 from planrail.journal.undoing import is_undone
 from planrail.language.dates import stated_clock
+from planrail.language.zones import in_zone
 from planrail.messages import Message
 from planrail.results import CallView
 from planrail.runtime.session import history_of, load_turns
@@ -82,7 +83,7 @@ def read_recording(events: Sequence[ev.Event], history: Sequence[Message] = ()) 
         task=view.started.task,
         instructions=instructions,
         history=tuple(history),
-        now=now,
+        now=in_zone(now, view.started.timezone),
         calls=list(_calls(view, enclosing)),
         programs=[
             RecordedProgram(each.own_source, (ends[each.key].line or 0) if ends[each.key].error else None)

@@ -9,10 +9,12 @@ from planrail import _keys
 from planrail import events as ev
 from planrail._json import as_text, digest, dumps, scalars_in
 from planrail.conversation import call_id_of, result_value
+from planrail.guards.audit_guesses import set_clock_from_request
 from planrail.guards.evidence import Evidence, ModelWords
 from planrail.guards.loops import CallMemory
 from planrail.journal import Journal
 from planrail.journal.sources import COMPUTED
+from planrail.language.zones import in_zone
 from planrail.messages import Message, ToolCall
 from planrail.plans import REFERENCE
 from planrail.questions.kinds import Guess, calls_in, marked, subject_of
@@ -29,7 +31,8 @@ MODEL_ANSWERS = "planrail:ask_model"
 REHEARSED_REPLY = "planrail:rehearsed_reply"
 """The name of a record that stands in the place of a model's reply, and holds the key of a rehearsal's."""
 
-_TOOLS_WITHOUT_NEWS = ("read_result", "find_tools", "update_todos")
+_TOOLS_WITHOUT_NEWS = ("read_result", "find_tools")
+"""The runtime's own. A user's tool of the same name takes the place of one, and is like any other."""
 _FOUND_WITHOUT_RESULTS = ("user", "instructions", "default", "free", "code")
 
 
@@ -135,6 +138,8 @@ class Knowledge:
                 self.calls.forget_results()
                 self._move_clock(event)
                 self.evidence.add_user(event.text, event.key)
+            case ev.TodosChanged() if _keys.name_of(_keys.parent(event.key)) == "tool:update_todos":
+                self._delegations.add(_keys.parent(event.key))  # Its call's result is the model's own list.
             case ev.QuestionAsked():
                 self._questions[event.question.id] = event.question
             case ev.QuestionAnswered():
@@ -165,7 +170,7 @@ class Knowledge:
         self.turns = {}
         self.accepted = {}
         self.model_answers = {}
-        self._clock_set_at = datetime.fromisoformat(started.now)
+        self._clock_set_at = in_zone(datetime.fromisoformat(started.now), started.timezone)
         self.evidence.has_pictures |= bool(started.images or started.documents)
         self.pictures.start_run()
         self._warned_at.clear()
@@ -173,6 +178,8 @@ class Knowledge:
         self.evidence.start_run(self._clock_set_at)
         self.evidence.add_instructions(started.instructions)
         self._learn_history(started.history)
+        if started.key_scheme < 3:  # Its stored prompts, and so its keys, hold the date that its request stated.
+            set_clock_from_request(self.evidence, started.task)
         self.evidence.add_user(started.task, started.key)
         if started.plan:
             self.evidence.add_user(literal_text(started.plan), started.key)
@@ -213,13 +220,15 @@ class Knowledge:
         untrusted = finished.untrusted or key in self._over_untrusted or bool(tool and tool.untrusted)
         if untrusted:
             self._over_untrusted.update(_keys.ancestors(key))
-        if finished.tool == READ_RESULT and (source := self.excerpted.get(finished.args["id"])):
+        is_own = tool is None and finished.tool in _TOOLS_WITHOUT_NEWS
+        if is_own and finished.tool == READ_RESULT and (source := self.excerpted.get(finished.args["id"])):
             # The guards have seen only the ends of that result, so the page is news to them too.
             finished = replace(source, value=page_content(as_text(finished.value or "")))
             untrusted = source.untrusted
+            is_own = False
         elif finished.excerpt and not finished.error:
             self.excerpted[result_id(call_id_of(finished))] = replace(finished, untrusted=untrusted)
-        if finished.tool not in _TOOLS_WITHOUT_NEWS and finished.key not in self._delegations:
+        if not is_own and finished.key not in self._delegations:
             value = finished.message if finished.error else finished.value
             flags = {"failed": bool(finished.error), "untrusted": untrusted}
             self.evidence.add_result(finished.key, finished.tool, finished.args, value, **flags)

@@ -12,6 +12,7 @@ from planrail._prompts import RULES
 from planrail.conversation import read_messages
 from planrail.errors import ToolError, UsageError
 from planrail.events import StrategyChosen, SubtaskChanged, Thought, TodosChanged, ValueRecorded
+from planrail.language.zones import in_zone
 from planrail.messages import Document, Image, Message, ModelReply, ModelRequest, ToolCall, ToolSpec
 from planrail.results import Finding, QuestionKind
 from planrail.runtime.code_calls import call_from_code
@@ -98,7 +99,7 @@ class Run:
             return now_of(scope)
         key = scope.key("record:now")
         if recorded := scope.state.stored(ValueRecorded, key):
-            return datetime.fromisoformat(recorded.value)
+            return in_zone(datetime.fromisoformat(recorded.value), scope.state.started.timezone)
         scope.state.defer(ValueRecorded(key=key, name="planrail:now", value=now_of(scope).isoformat()))
         return now_of(scope)
 

@@ -61,20 +61,24 @@ def _has_come_back(scope: Scope, to: str | None) -> bool:
     """Whether this agent has made the same transfer before, and the run has learnt nothing since."""
     speaker = scope.setup.speaker
     assert speaker is not None
+    transfers = _transfer_tools(scope)
     for event in sorted(scope.state.events, key=lambda each: each.seq, reverse=True):
         match event:
             case ev.SpeakerChanged(cause="transfer") if _keys.parent(event.key) == _keys.parent(speaker.key):
                 if (event.previous, event.agent) == (scope.setup.name or None, to):
                     return True
-            case ev.ToolFinished(progress="new") if not _is_a_transfer(event.tool):
+            case ev.ToolFinished(progress="new") if event.tool not in transfers:
                 return False
             case ev.QuestionAnswered() | ev.Steered():
                 return False
     return False
 
 
-def _is_a_transfer(name: str) -> bool:
-    return name.startswith("transfer_to_") or name == tool_name(None)
+def _transfer_tools(scope: Scope) -> set[str]:
+    """Those to the agents that have spoken, and this agent's own. A user's `transfer_to_savings` is not one."""
+    changes = [each for each in scope.state.events if isinstance(each, ev.SpeakerChanged)]
+    names = {tool_name(agent) for each in changes for agent in (each.previous, each.agent)}
+    return names | {each.name for each in scope.setup.tools if each.group == HANDOFFS}
 
 
 def turn_so_far(scope: Scope, change: ev.SpeakerChanged) -> dict[str, Any]:
@@ -88,6 +92,7 @@ def turn_so_far(scope: Scope, change: ev.SpeakerChanged) -> dict[str, Any]:
 def _entries(scope: Scope, change: ev.SpeakerChanged) -> Iterator[tuple[str, Any]]:
     state = scope.state
     speaker = ""
+    transfers = _transfer_tools(scope)
     earlier = [each for each in state.events if each.seq <= change.seq and _keys.is_inside(each.key, scope.path)]
     for event in sorted(earlier, key=lambda each: each.seq):
         is_own = not (is_within_a_call(_keys.parent(event.key), scope.path) or _keys.is_in_rehearsal(event.key))
@@ -98,7 +103,7 @@ def _entries(scope: Scope, change: ev.SpeakerChanged) -> Iterator[tuple[str, Any
                 speaker = _called(event.agent)
             case ev.ModelReplied(reply=reply) if is_own and reply.message.calls and reply.message.content.strip():
                 yield f"{speaker} wrote, but the user does not keep this", reply.message.content
-            case ev.ToolFinished() if is_own and not (_is_a_transfer(event.tool) and event.value == _DONE):
+            case ev.ToolFinished() if is_own and not (event.tool in transfers and event.value == _DONE):
                 yield f"{speaker} called {describe_call(event.tool, event.args)}", _result(state.view.calls[event.key])
             case ev.ToolStarted() if is_own and _has_no_outcome(scope, event):
                 yield f"{speaker} called {describe_call(event.tool, event.args)}", _UNKNOWN

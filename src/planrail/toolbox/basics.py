@@ -1,11 +1,12 @@
 """Arithmetic, the clock, and a question to the user."""
 
 from dataclasses import dataclass
-from datetime import datetime, tzinfo
+from datetime import datetime
 from decimal import Context, Inexact
 from fractions import Fraction
 from typing import TYPE_CHECKING, Any
 
+from planrail.language.zones import ZonedTools
 from planrail.toolbox.timezones import choose_zone, weekday_name
 from planrail.tools import tool
 from planrail.tools.expressions import MAX_DIGITS, evaluate, plain
@@ -46,9 +47,7 @@ async def ask_user(run: "Run", question: str) -> Any:
 
 
 @dataclass(frozen=True)
-class Clock:
-    zone: tzinfo | None = None
-
+class Clock(ZonedTools):
     @tool(effect="read", polled=True, group="basics", free=["timezone"])
     def get_current_time(self, timezone: str | None = None) -> str:
         """Get the current date, time and weekday. Use it before working out a day such as "tomorrow".

@@ -15,6 +15,7 @@ from typing import Any
 from planrail._extras import require_extra
 from planrail._text import clip, decode, printable
 from planrail.errors import ToolError, UsageError
+from planrail.language.zones import ZonedTools
 from planrail.results import CallView
 from planrail.toolbox.files import ENCODING_SETTING, locked, require_same_place, save
 from planrail.toolbox.timezones import choose_zone, weekday_name
@@ -211,10 +212,9 @@ class Agenda:
     warnings: list[str]
 
 
-@dataclass(frozen=True)
-class Calendar:
+@dataclass(frozen=True, kw_only=True)
+class Calendar(ZonedTools):
     file: IcsFile
-    zone: tzinfo | None
 
     def _undo_booking(self, call: CallView) -> None:
         """Remove the event, unless it has changed since."""

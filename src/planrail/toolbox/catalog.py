@@ -7,7 +7,8 @@ from pathlib import Path
 
 from planrail._extras import require_extra
 from planrail._text import check_encoding
-from planrail.errors import ToolError, UsageError
+from planrail.errors import UsageError
+from planrail.language.zones import zone_setting
 from planrail.toolbox.basics import Clock, ask_user, calculate
 from planrail.toolbox.calendars import Calendar, IcsFile
 from planrail.toolbox.files import ENCODING_SETTING, Workspace
@@ -15,7 +16,6 @@ from planrail.toolbox.http import service_url
 from planrail.toolbox.mail import Mailbox
 from planrail.toolbox.pages import AddressRule, PageReader
 from planrail.toolbox.search import Search
-from planrail.toolbox.timezones import find_zone
 from planrail.toolbox.weather import FORECAST_URL, GEOCODING_URL, Weather
 from planrail.tools import Tool
 
@@ -43,16 +43,13 @@ def toolbox(
     An option that is not given is read from its variable: `workspace` from `PLANRAIL_WORKSPACE`, and so on.
     Nothing is created or contacted until a tool is called.
     """
-    timezone = _setting(timezone, "TIMEZONE")
-    try:
-        zone = find_zone(timezone) if timezone else None
-    except ToolError as error:
-        raise UsageError(f"{error} Check timezone= or PLANRAIL_TIMEZONE.") from None
+    checked = zone_setting(timezone)
+    zone = checked if timezone else None  # A run's own zone stands above the variable.
     folder = _path(workspace, "WORKSPACE") or Path("workspace").absolute()
     if encoding := _setting(encoding, "ENCODING"):
         check_encoding(encoding, ENCODING_SETTING)
     files = Workspace(folder, encoding)
-    events = Calendar(IcsFile(_path(calendar, "CALENDAR") or folder / "calendar.ics", encoding), zone)
+    events = Calendar(zone, file=IcsFile(_path(calendar, "CALENDAR") or folder / "calendar.ics", encoding))
     searxng_url = _url(searxng_url, "SEARXNG_URL")
     rule = AddressRule(os.environ.get("PLANRAIL_ALLOW_PRIVATE", "") if allow_private is None else allow_private)
     weather = Weather(

@@ -6,22 +6,29 @@ from contextvars import ContextVar
 
 from planrail.events import RunStarted
 
-_owner: ContextVar[Hashable | None] = ContextVar("planrail_owner", default=None)
+_run: ContextVar[RunStarted | None] = ContextVar("planrail_calling_run", default=None)
 
 
 @contextmanager
 def on_behalf_of(started: RunStarted) -> Iterator[None]:
-    token = _owner.set(_owner_of(started))
+    token = _run.set(started)
     try:
         yield
     finally:
         with suppress(ValueError):  # An abandoned coroutine is closed in another context.
-            _owner.reset(token)
+            _run.reset(token)
 
 
 def current_owner() -> Hashable | None:
     """Equal for two calls only if they are known to be for the same person. `None` outside a run."""
-    return _owner.get()
+    started = _run.get()
+    return _owner_of(started) if started else None
+
+
+def current_timezone() -> str | None:
+    """The zone that the calling run was given."""
+    started = _run.get()
+    return started.timezone if started else None
 
 
 def _owner_of(started: RunStarted) -> Hashable:

@@ -1,7 +1,6 @@
 """Undo as the work of a run: of an atomic run that fell short, or of the run that `Agent.undo` starts."""
 
 from dataclasses import replace
-from datetime import datetime
 
 from planrail import _keys
 from planrail import events as ev
@@ -11,6 +10,7 @@ from planrail.errors import RunConflict, RunNotFound, UsageError
 from planrail.journal import Journal
 from planrail.journal.ledger import note_side_effects
 from planrail.journal.undoing import undo_run_id, unfinished_undo
+from planrail.language.zones import clock_reading
 from planrail.results import Finding
 from planrail.runtime.conclusion import Outcome
 from planrail.runtime.scope import Scope
@@ -34,7 +34,8 @@ async def run_that_undoes(journal: Journal, run_id: str) -> str:
     undoing = ev.RunStarted(
         run_id=undo_run_id(started),
         task=Phrases.for_task(started.task)("undo_task", run=run_id, task=clip(started.task, 200)),
-        now=datetime.now().astimezone().isoformat(timespec="seconds"),
+        now=clock_reading(started.timezone),
+        timezone=started.timezone,
         agent=started.agent,
         model=started.model,
         strategy="undo",
