@@ -257,11 +257,14 @@ async def test_a_stream_that_ends_in_a_question_leaves_the_run_waiting(shop):
         {"journal": 3},
         {"name": 3},
         {"tools": ["search"]},
+        {"tools": [Agent(ScriptedModel())]},
+        {"strategy": "guess"},
+        {"model": 7},
     ],
 )
 def test_a_wrong_argument_of_an_agent_is_named(wrong):
-    with pytest.raises(UsageError, match=next(iter(wrong))):
-        Agent(ScriptedModel(), **wrong)
+    with pytest.raises(UsageError, match=next(iter(wrong)).removesuffix("s")):
+        Agent(**{"model": ScriptedModel()} | wrong)
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ from planrail import Guards, Limits, Message, Reject, tool
 from planrail import events as e
 from planrail.errors import UsageError
 from planrail.messages import ModelReply
+from planrail.sandbox import workers
 from planrail.testing import call, replay
 from tests.core.books import ARCHIVE_PAID, Books, code, rows
 from tests.core.shop import Asker, last_words, plan, step, text_of
@@ -592,7 +593,8 @@ async def test_a_program_has_no_files_network_or_environment(books, source, tmp_
         ("import time\ntime.sleep(3600)", "30 seconds"),
     ],
 )
-async def test_time_and_memory_are_bounded_and_the_next_program_runs(books, source, told):
+async def test_time_and_memory_are_bounded_and_the_next_program_runs(books, source, told, monkeypatch):
+    monkeypatch.setitem(workers._LIMITS, "max_feed_duration_secs", 1)
     agent = books.agent(code(source), code("answer(get_balance())"))
     assert (await agent.run("What is the balance?")).output == "900"
     assert told in last_words(agent)

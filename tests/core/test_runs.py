@@ -361,15 +361,6 @@ async def test_a_broken_listener_does_not_stop_the_run_and_a_broken_ask_keeps_it
     assert (await agent.resume(failed.id, ask=Asker())).status == "completed"
 
 
-@pytest.mark.parametrize(
-    "options",
-    [{"strategy": "guess"}, {"planner": "clever"}, {"tools": ["search"]}, {"model": 7}, {"tools": [Agent("local")]}],
-)
-def test_a_wrong_setting_is_refused_at_once(options):
-    with pytest.raises(UsageError):
-        Agent(**{"model": ScriptedModel()} | options)
-
-
 async def test_an_empty_task_a_taken_id_and_an_unknown_id_are_refused(shop):
     agent = shop.agent("Hello")
     await agent.run("Hi", id="one")

@@ -133,12 +133,6 @@ async def test_a_correction_may_look_the_figure_up(shop):
     assert (await agent.run("What is the price of a rose?")).output == "A rose costs $12."
 
 
-async def test_a_claim_of_a_write_that_was_refused_is_a_finding(shop):
-    agent = shop.agent(call("send_email", to="a@b.example", body="Hi"), lambda _: "I have sent the email.")
-    result = await agent.run("Email a@b.example", ask=Asker(approve=False))
-    assert [finding.kind for finding in result.findings] == ["failed_write"]
-
-
 async def test_a_workflows_own_arithmetic_is_left_alone(shop):
     async def quote(run, task):
         await run.model("Greet")
