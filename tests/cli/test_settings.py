@@ -160,10 +160,10 @@ def test_doctor_says_what_to_fix(planrail, model, monkeypatch):
 
 
 def test_the_time_zone_comes_from_a_flag_or_the_settings_file(planrail, model):
-    model(lambda body: "Hello.")
+    run = ("run", "Hi", *model(lambda body: "Hello.").flags)
     Path("planrail.toml").write_text('timezone = "Asia/Tokyo"')
     for flags, offset in [((), "+09:00"), (("--timezone", "Asia/Shanghai"), "+08:00")]:
-        assert planrail("run", "Hi", *flags).status == 0
+        assert planrail(*run, *flags).status == 0
         assert offset in planrail("show", "last", "--json").out
-    refused = planrail("run", "Hi", "--timezone", "Mars/Olympus")
+    refused = planrail(*run, "--timezone", "Mars/Olympus")
     assert refused.status == 2 and "'Mars/Olympus' is unknown" in refused.err

@@ -117,3 +117,9 @@ async def test_the_instructions_date_holds_only_while_they_state_it():
     assert told(model) == "2031-03-04"
     await agent.replace(instructions="Be brief.").run("Hello", session="s")
     assert told(model) == day_in("UTC")
+
+
+async def test_a_stated_date_is_in_the_agents_zone():
+    code = "```python\nfrom datetime import datetime\nanswer(datetime.now().astimezone().isoformat())\n```"
+    agent = Agent(ScriptedModel(code), tools=[book], instructions="Today is 2031-07-04 09:00.", timezone="Europe/Paris")
+    assert (await agent.run("What time is it?")).output == "2031-07-04T09:00:00+02:00"

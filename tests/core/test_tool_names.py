@@ -3,6 +3,7 @@
 import pytest
 
 from planrail import Agent, tool
+from planrail.export import export_plan
 from planrail.strategies import update_todos
 from planrail.testing import ScriptedModel, call
 
@@ -30,3 +31,10 @@ async def test_a_transfer_of_money_is_news_between_two_handoffs():
     )
     front = Agent(ScriptedModel(call("transfer_to_clerk"), call("transfer_to_clerk"), "Stuck."), handoffs=[clerk])
     assert (await front.run("Move my savings.")).output == "Done."
+
+
+async def test_an_exported_plan_keeps_its_write():
+    own = tool(lambda text: "Saved.", name="update_todos", description="Save it.", effect="write", approve=False)
+    agent = Agent(ScriptedModel(call("update_todos", text="milk"), "Saved."), tools=[own])
+    result = await agent.run("Put milk on my list.")
+    assert "tool: update_todos" in await export_plan(agent.journal, result.id)

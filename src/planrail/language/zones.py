@@ -58,10 +58,11 @@ def clock_reading(zone: str | None) -> str:
 
 
 def in_zone(moment: datetime, zone: str | None) -> datetime:
-    """A stored time has only an offset. With its zone, it also follows summer time."""
-    if zone and moment.tzinfo:
+    """A stored time has only an offset, and a stated one has none. With its zone, either follows summer time."""
+    if zone:
         with suppress(UsageError):  # This machine's list of zones is older than that of the one which stored it.
-            return moment.astimezone(find_zone(zone))
+            found = find_zone(zone)
+            return moment.astimezone(found) if moment.tzinfo else moment.replace(tzinfo=found)
     return moment
 
 

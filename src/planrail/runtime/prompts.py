@@ -12,6 +12,7 @@ from planrail._json import dumps
 from planrail._prompts import date_note, in_language_of
 from planrail.conversation import describe_call
 from planrail.errors import Incomplete, Rejected
+from planrail.language.zones import in_zone
 from planrail.messages import Message
 from planrail.runtime.context_window import fit_lines
 from planrail.runtime.scope import Scope
@@ -24,7 +25,7 @@ MAY_GIVE_UP = f'If it cannot be done, reply only with "{CANNOT}" and the reason.
 
 def now_of(scope: Scope) -> datetime:
     """When the run began, unless the instructions state another date or an answer came on a later day."""
-    return scope.state.knowledge.evidence.now or scope.state.now
+    return in_zone(scope.state.knowledge.evidence.now or scope.state.now, scope.state.started.timezone)
 
 
 def opening(
