@@ -37,4 +37,4 @@ async def test_an_exported_plan_keeps_its_write():
     own = tool(lambda text: "Saved.", name="update_todos", description="Save it.", effect="write", approve=False)
     agent = Agent(ScriptedModel(call("update_todos", text="milk"), "Saved."), tools=[own])
     result = await agent.run("Put milk on my list.")
-    assert "tool: update_todos" in await export_plan(agent.journal, result.id)
+    assert "tool: update_todos" in export_plan(await agent.journal.events(result.id))
