@@ -3,9 +3,11 @@ from datetime import date
 
 import pytest
 
-from planrail import Agent, tool
+from planrail import Agent, Image, tool
 from planrail.journal import RunView
 from planrail.testing import ScriptedModel, call
+
+PICTURE = Image("data:image/png;base64,iVBORw0KGgo=")
 
 
 def shop(results, *replies, strategy="react"):
@@ -106,6 +108,15 @@ async def test_what_a_step_calculated_is_not_credited_to_a_field_that_holds_the_
     plan = {"steps": steps, "output": "At {{rose.each}}, the total is {{total}}."}
     each, total = await sources_of(shop(ROSE), "Price a rose", plan=plan)
     assert origins([each, total]) == [["each"], ["derived"]] and "step:total" in total.key
+
+
+async def test_a_picture_excuses_figures_until_a_later_turn_gets_a_result():
+    replies = ["The rent is $1,450.", "The deposit is $913.", call("price", item="rose"), "$87.25, and $1,450 rent."]
+    agent = shop({"rose": 3.5}, *replies)
+    assert not (await agent.run("What is the rent?", images=[PICTURE], session="s")).findings
+    assert not (await agent.run("And the deposit?", session="s")).findings
+    result = await agent.run("Price a rose", session="s")
+    assert ([finding.value for finding in result.findings], result.usage.model_calls) == (["87.25"], 2)
 
 
 async def test_a_chinese_task_gets_its_derivations_and_skip_reasons_without_english():

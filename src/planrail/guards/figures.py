@@ -86,7 +86,7 @@ def trace_answer(
     scores = {abs(leaf.value) for leaf in leaves if type(leaf.value) in (int, float) and is_score(leaf)}
     sources = []
     for traced in trace_text(evidence, text, scores):
-        if traced.cite is UNTRACED and evidence.has_pictures:
+        if traced.cite is UNTRACED and evidence.rests_on_pictures:
             traced = replace(traced, cite=Cite("assumed", quote=phrase("figure_in_picture", evidence.chinese)))
         if traced.cite is not UNTRACED or evidence.result_count or (traced.is_specific and tools != []):
             sources.append(_source(evidence, text, traced))

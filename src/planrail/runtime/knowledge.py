@@ -8,12 +8,11 @@ from typing import Any
 from planrail import _keys
 from planrail import events as ev
 from planrail._json import as_text, digest, dumps, scalars_in
-from planrail.conversation import call_id_of, result_value
+from planrail.conversation import call_id_of
 from planrail.guards.audit_guesses import set_clock_from_request
 from planrail.guards.evidence import Evidence, ModelWords
 from planrail.guards.loops import CallMemory
 from planrail.journal import Journal
-from planrail.journal.sources import COMPUTED
 from planrail.language.zones import in_zone
 from planrail.messages import Message, ToolCall
 from planrail.plans import REFERENCE
@@ -26,6 +25,8 @@ from planrail.runtime.standing import Standing
 from planrail.tools.registry import Registry
 from planrail.tools.results import Pictures
 
+COMPUTED = "planrail:computed"
+"""The name under which the runtime records what a step or a program worked out."""
 MODEL_ANSWERS = "planrail:ask_model"
 """The name under which a call of `ask_model` records its `topic` and its `answers`."""
 REHEARSED_REPLY = "planrail:rehearsed_reply"
@@ -171,7 +172,6 @@ class Knowledge:
         self.accepted = {}
         self.model_answers = {}
         self._clock_set_at = in_zone(datetime.fromisoformat(started.now), started.timezone)
-        self.evidence.has_pictures |= bool(started.images or started.documents)
         self.pictures.start_run()
         self._warned_at.clear()
         self.calls.note_new_turn(max_faults=self._max_faults)
@@ -180,6 +180,8 @@ class Knowledge:
         self._learn_history(started.history)
         if started.key_scheme < 3:  # Its stored prompts, and so its keys, hold the date that its request stated.
             set_clock_from_request(self.evidence, started.task)
+        self.evidence.begin_turn()
+        self.evidence.add_pictures(started.images, started.documents)
         self.evidence.add_user(started.task, started.key)
         if started.plan:
             self.evidence.add_user(literal_text(started.plan), started.key)
@@ -187,28 +189,20 @@ class Knowledge:
     def _learn_history(self, history: Sequence[Message]) -> None:
         calls: dict[str, ToolCall] = {}
         for index, message in enumerate(history):
-            self.evidence.has_pictures |= bool(message.images or message.documents)
             calls |= {call.id: call for call in message.calls}
             self.imported |= {digest(vars(call)): (call, None) for call in message.calls}
-            if message.role == "system":
-                self.evidence.add_instructions(message.content)
-            elif message.role == "user":
-                self.evidence.add_user(message.content)
-            elif message.role == "assistant":
-                self.evidence.add_assistant(message.content)
-            else:
-                call, value = calls.get(message.call_id, ToolCall("tool")), result_value(message.content)
-                tool = self._tools.get(call.name)
+            call = calls.get(message.call_id, ToolCall("tool"))
+            if message.role == "tool":
                 self.imported[digest(vars(call))] = call, message
                 self.pictures.add(message.images)
-                untrusted = bool(tool and tool.untrusted) or call.name in self._others_untrusted
-                flags = {"failed": message.is_error, "untrusted": untrusted}
-                self.evidence.add_result(f"history#{index}", call.name, call.args, value, **flags)
+            tool = self._tools.get(call.name)
+            untrusted = bool(tool and tool.untrusted) or call.name in self._others_untrusted
+            self.evidence.add_message(message, f"history#{index}", call, untrusted=untrusted)
 
     def _learn_call(self, finished: ev.ToolFinished) -> None:
         self.calls.note_finished(finished)
         self.pictures.add(finished.images)
-        self.evidence.has_pictures |= bool(finished.images)
+        self.evidence.add_pictures(finished.images)
         self.turns[finished.key] = self._turn_count
         if finished.error == "untraced_argument":
             self._warned_at.setdefault(finished.tool, self._turn_count)

@@ -16,13 +16,13 @@ from planrail.errors import Incomplete, PlanError, ToolError, Waiting
 from planrail.events import ToolFinished
 from planrail.guards.loops import SERVICE_DOWN
 from planrail.guards.provenance import trace_expression
-from planrail.journal.sources import COMPUTED
 from planrail.messages import Message, ModelRequest, ToolCall
 from planrail.plans import ITEM, REFERENCE, Step, referenced, resolve
 from planrail.questions.answers import answer_in_words
 from planrail.questions.kinds import StepReview
 from planrail.results import Source
 from planrail.runtime.concurrency import together
+from planrail.runtime.knowledge import COMPUTED
 from planrail.runtime.plans.items import approved_items
 from planrail.runtime.prompts import MAY_GIVE_UP, opening, raise_if_given_up, require_done
 from planrail.runtime.questions import ask_until_usable, ask_user

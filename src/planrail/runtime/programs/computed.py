@@ -6,8 +6,8 @@ from typing import Any
 
 from planrail._json import as_text, scalars_in
 from planrail.guards.provenance import trace_literal
-from planrail.journal.sources import COMPUTED
 from planrail.language.numbers import numbers_in
+from planrail.runtime.knowledge import COMPUTED
 from planrail.runtime.programs.calculated import calculated_numbers
 from planrail.runtime.programs.routines import Routines
 from planrail.runtime.scope import Scope
