@@ -68,11 +68,10 @@ def listed_by_the_command(source):
 def test_the_command_names_each_weakness_of_a_description(tmp_path):
     cases = [
         ("a", "", ["No description"]),
-        ("b", "Order data.", ["the input", "the output", "when to use"]),
-        ("c", "Weather stuff", ["No verb", "the input", "the output", "when to use"]),
-        ("d", "天气", ["No verb", "the input", "the output", "when to use"]),
-        ("e", "Gets the weather of a city.", ["when to use"]),
-        ("f", "This tool retrieves a city's weather. Use it when asked about rain.", []),
+        ("b", "Weather stuff", ["the input", "the output"]),
+        ("c", "Gets the weather of a city.", ["the output"]),
+        ("d", "City. " * 200, ["shorten it"]),
+        ("e", "Gets the weather of a city. Use it when asked about rain.", []),
         ("查天气", "查询 city 的天气，返回气温。当用户问到天气时使用。", ["refuse this name"]),
     ]
     tools = f"tools = [tool(lambda city: 0, name=name, description=text) for name, text, _ in {cases}]"

@@ -18,7 +18,7 @@ from planrail.errors import UsageError
 from planrail.guards.audit_guesses import guess_effect, seems_failed, set_clock_from_request, set_clock_from_result
 from planrail.guards.evidence import Evidence
 from planrail.guards.figures import trace_answer
-from planrail.guards.provenance import trace_call
+from planrail.guards.unlikely import trace_for_audit
 from planrail.journal.ledger import fingerprint
 from planrail.messages import Message, ToolCall, ToolSpec
 
@@ -208,7 +208,7 @@ class _Auditor:
             self._report_repeat(opened)
         else:
             opened.may_repeat = opened.identity in self._failed or opened.identity in self._read
-        for source in trace_call(self._evidence, self._spec(call), call.args, thorough=True):
+        for source in trace_for_audit(self._evidence, self._spec(call), call.args):
             if source.origin in ("untraced", "assumed"):
                 path = source.parameter
                 parameter = path if path in call.args else re.split(r"[.\[]", path)[0]

@@ -1,123 +1,64 @@
-"""The scalars of a call's arguments, each with what its tool's names and schema say about it."""
+"""The scalars of a call's arguments, each with what its schema declares and what shape it has."""
 
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any
 
-from planrail._json import as_text
 from planrail._schema import alternatives
 from planrail.guards.passages import JOINERS, PHONE
 from planrail.language.dates import NO_CLOCK, dates_in
-from planrail.language.numbers import UNITS, Unit
-from planrail.language.words import IDENTIFIER, find_whole, fold, name_parts, word_set
-from planrail.messages import Effect, ToolSpec
+from planrail.language.numbers import UNITS, Unit, figures_in
+from planrail.language.words import IDENTIFIER, find_whole, fold, name_parts
 
 MAX_DEPTH = 32
-COUNTS = word_set("count number num quantity qty n no")
-MONEY = word_set("amount price cost total fee rate markup margin discount tax salary budget principal quantity qty")
-PLAIN_NUMBER = re.compile(r"-?(?:0?[0-9]|[1-9][0-9]{0,5})(?:\.[0-9]+)?")
-TERM = re.compile(r"(?:[a-z]+|[a-z]{5,}-)[0-9]{1,2}|[a-z][0-9]+[a-z]")
-"""A word that only looks like an identifier, such as mp3."""
-EXAMPLE = r"\be\.g\b|\bsuch as\b|\bexamples?\b|\bfor instance\b|例如|比如|示例|如(?![果何下])"
-"""Marks a value that only shows a form."""
-EXTENSION = re.compile(r"\w\.([a-z]\w{0,5})$")
-
-
-class Verb(Enum):
-    """What the verb in a tool's name says that it does."""
-
-    LOOKS = word_set("check fetch find get list look lookup query read search show view")
-    CREATES = word_set("create draw export generate make mkdir new rename save touch write")
-    COMPOSES = word_set(
-        "add append book comment compose draft email insert invite log note notify post publish record remind "
-        "reply report say schedule send set speak submit tell tweet update"
-    )
-    CHANGES = word_set(
-        "buy cancel charge delete edit modify move order pay place purchase refund remove reserve sell transfer"
-    )
-
-
-@lru_cache(maxsize=1024)
-def verb_of(tool: str) -> Verb | None:
-    return next((verb for word in name_parts(tool) for verb in Verb if word in verb.value), None)
-
-
-def effect_of(spec: ToolSpec) -> Effect:
-    """The tool's declared effect, or else a guess from the verb in its name."""
-    return spec.effect or ("read" if verb_of(spec.name) in (None, Verb.LOOKS) else "write")
-
-
-def composes(spec: ToolSpec) -> bool:
-    """Whether the model may make up a title or a text for this tool, as opposed to naming one that exists."""
-    verb = verb_of(spec.name)
-    return verb in (Verb.CREATES, Verb.COMPOSES) or (verb is None and spec.effect == "write")
 
 
 class Role(Enum):
-    """What a parameter is for."""
+    """What a parameter's name suggests that it holds."""
 
-    IDENTIFIER = auto()
-    PERSON = auto()
-    PLACE = auto()
-    PATH = auto()
-    EXPRESSION = auto()
     PROSE = auto()
-    CONTENT = auto()
-    """Prose where a tool composes something, and otherwise a text that must exist already."""
     QUERY = auto()
     CODE = auto()
-    PAGING = auto()
-    """Which part of a result is wanted. In a write, a `limit` is a quantity like any other."""
+    EXPRESSION = auto()
     SETTING = auto()
-    """How a call is run, as opposed to what it is about."""
-    JUDGEMENT = auto()
+    """How much of a result is wanted, or in what form. This quietens the check on a read, and never on a write."""
     OTHER = auto()
 
 
-TEXTS = (Role.PROSE, Role.CONTENT, Role.QUERY, Role.CODE)
-
-_BY_LAST_WORD = {
-    Role.IDENTIFIER: """id ids uuid guid email emails mail phone phones mobile tel telephone iban account token password
-        secret key pin sku isbn serial url urls uri link ip host hostname domain zip zipcode postcode passport card
-        wallet 电话 邮箱 编号 账号 账户 卡号 单号 手机号""",
-    Role.PERSON: """attendee attendees participant participants invitee invitees guest guests recipient recipients
-        receiver to cc bcc assignee owner user username customer contact person people member members employee sender
-        payee beneficiary with who 收件人 收款人""",
-    Role.PLACE: "city location destination origin place address region country town where from loc area",
-    Role.PATH: "path paths file files filename filepath folder directory dir cwd",
-    Role.EXPRESSION: "expression expr formula equation calculation",
-    Role.PROSE: """body message msg subject description note notes reason summary thought thoughts question comment
-        comments explanation rationale reasoning answer reply response caption agenda html markdown report
-        instructions instruction feedback memo remark remarks justification details task todo todos request input plan
-        goal headline greeting 正文 备注 主题""",
-    Role.CONTENT: "title heading content contents text 标题 内容",
-    Role.QUERY: "query queries q keyword keywords search term terms prompt",
-    Role.CODE: "code script sql command commands cmd argv pattern regex glob patch diff replacement selector xpath css",
-    Role.PAGING: "limit offset skip tail head page cursor k n depth 页码",
-    Role.SETTING: "timeout retries precision decimals places digits encoding seed indent",
-    Role.JUDGEMENT: "confidence likelihood relevance priority severity urgency importance sentiment",
+# The only words that the checks know in a name. All but the settings tell the model's own wording from a value.
+_NAMES = {
+    Role.PROSE: """body message subject title heading content contents text description note notes memo reason summary
+        comment thought question answer reply caption details task label labels tag tags 正文 备注 主题 标题 内容""",
+    Role.QUERY: "query queries q keyword keywords search term topic prompt",
+    Role.CODE: "code script sql command cmd pattern regex selector string str",
+    Role.EXPRESSION: "expression expr formula",
+    Role.SETTING: """limit offset page cursor count size results num max top k n depth timeout precision
+        sort format language timezone latitude longitude lat lon 页码""",
 }
-_ROLES = {word: role for role, words in _BY_LAST_WORD.items() for word in words.split()}
-_NUMBERED = word_set("phone account card order serial tracking flight ticket invoice passport reference booking id")
-_PAGING = re.compile(
-    r"\b(?:(?:max|num|number of|top) (?:results|count|items|rows|chars|characters|lines|tokens|length)"
-    r"|per page|(?:page|batch|chunk) (?:size|number|num|no|index|idx)|(?:start|from|end) (?:index|idx|row|line|char))\b"
-)
+_ROLES = {word: role for role, words in _NAMES.items() for word in words.split()}
+
+PLAIN_NUMBER = re.compile(r"-?(?:0?[0-9]|[1-9][0-9]{0,5})(?:\.[0-9]+)?")
+TERM = re.compile(r"(?:[a-z]+|[a-z]{5,}-)[0-9]{1,2}|[a-z][0-9]+[a-z]")
+"""A word that only looks like an identifier, such as mp3."""
+EXTENSION = re.compile(r"\w\.([a-z]\w{0,5})$")
+
+_MAX_VALUE_CHARS = 300
+_IDENTIFYING_FORMATS = ("email", "uri", "uuid", "ipv4", "hostname")
 _ARITHMETIC = re.compile(r"(?!\+)(?=.*[0-9)%]\s*(?:[*×^+]|\s[-/]\s)[\s(*]*[0-9])[0-9\s.,()%*×^+/-]+")
 _PATH = re.compile(r"(?:[a-zA-Z]:|[~.]{0,2})[/\\][^\n]*|[\w./\\ -]*\w\.[a-zA-Z]\w{0,4}")
-_CELLS = re.compile(r"(?:[^!]{1,40}!)?[A-Z]{1,2}[0-9]{1,5}(?::[A-Z]{1,2}[0-9]{0,5})?")
 _DOMAIN = re.compile(r"[\w.-]+\.(?:com|org|net|edu|gov|io|cn)")
-_SCALE = re.compile(r"(?<![\w.])([0-9]+(?:\.[0-9]+)?) ?(?:to|and|-|~|到|至) ?([0-9]+(?:\.[0-9]+)?)", re.ASCII)
 _SQL = re.compile(
     r"\s*(?:select\b.+\bfrom|with\b.+\bas ?\(|insert into|update \S+ set|delete from|(?:create|alter|drop) table)",
     re.IGNORECASE | re.DOTALL,
 )
 _SENTENCE = re.compile(r"(?=(?:\S+ ){5}|.*[\u4e00-\u9fff]).{14,}[.!?。！？]")
-_EXAMPLES = re.compile(rf"(?:{EXAMPLE})\.?.*?(?:\. |[)。]|$)", re.DOTALL)
-_NAMED_UNIT = re.compile(r"\b(?:in|of|e\.g\.,?) ([a-z]{3,})|(?:单位[为是:]?|以)(分钟|小时|公里|千米|[秒天米克])")
+_EXAMPLE_MARKS = r"\be\.g\b|\bsuch as\b|\bexamples?\b|\bfor instance\b|例如|比如|示例|如(?![果何下])"
+_EXAMPLES = re.compile(rf"(?:{_EXAMPLE_MARKS})\.?.*?(?:\. |[)。]|$)", re.DOTALL)
+_SCALE = re.compile(r"(?<![\w.])([0-9]+(?:\.[0-9]+)?) ?(?:to|and|-|~|到|至) ?([0-9]+(?:\.[0-9]+)?)", re.ASCII)
+_DESCRIBED_UNIT = re.compile(r"\b(?:in|of|e\.g\.,?) ([a-z]{3,})|(?:单位[为是:]?|以)(分钟|小时|公里|千米|[秒天米克])")
 
 
 @dataclass(frozen=True)
@@ -135,6 +76,8 @@ class Argument:
     siblings: tuple[Any, ...] = ()
     """The values of the list or the mapping that holds it."""
 
+    # Its name
+
     @property
     def words(self) -> tuple[str, ...]:
         """The words of its own name."""
@@ -142,50 +85,81 @@ class Argument:
 
     @cached_property
     def role(self) -> Role:
-        """From its name, its value and its schema."""
-        if any(schema.get("format") in ("email", "uri", "uuid", "ipv4", "hostname") for schema in self.schemas):
-            return Role.IDENTIFIER
-        role, text = _role_by_name(self.words), self.value if isinstance(self.value, str) else ""
-        if self.words in (("start",), ("from",), ("index",)) and (text or str(self.value)).isdigit():
-            return Role.PAGING if len(str(self.value)) < 4 else role  # A longer number is a year or a timestamp.
-        if role in (Role.OTHER, Role.QUERY) and _SQL.match(text[:2000]):
+        """By the last word of its name, or the first as in `num_rows`, unless the value is SQL or arithmetic."""
+        if _SQL.match(self._text[:2000]):
             return Role.CODE
-        if role is Role.OTHER and _SENTENCE.fullmatch(text[:2000]):
-            return Role.PROSE
-        if role in (Role.OTHER, Role.QUERY, Role.CONTENT) and len(text) < 300 and _ARITHMETIC.fullmatch(text):
+        if self.is_arithmetic:
             return Role.EXPRESSION
-        if self.words[-1] in ("cell", "range") and _CELLS.fullmatch(text):
-            return Role.SETTING
-        if self.words == ("code",) and re.fullmatch(r"[A-Z0-9-]{4,}", as_text(self.value)):
-            return Role.IDENTIFIER
-        if role in (Role.OTHER, Role.PLACE) and len(text) < 300 and _PATH.fullmatch(text):
-            return Role.IDENTIFIER if _DOMAIN.fullmatch(text) else Role.PATH
-        return role
+        last = self.words[-1]
+        # A Chinese name is one run of characters, which ends in its noun.
+        role = _ROLES.get(last if last.isascii() else last[-2:], Role.OTHER)
+        leads_with_a_setting = _ROLES.get(self.words[0]) is Role.SETTING and last != "id"
+        return Role.SETTING if role is Role.OTHER and leads_with_a_setting else role
+
+    # Its shape
 
     @property
-    def is_count(self) -> bool:
-        return not COUNTS.isdisjoint(self.words) or self.words[-1].endswith("s")
-
-    @property
-    def is_quantity(self) -> bool:
-        """Whether its name says that it is money, a count or a measure, as opposed to a setting or a mark."""
-        return self.is_count or not MONEY.isdisjoint(self.words) or self.unit is not None
+    def _text(self) -> str:
+        return self.value.strip() if isinstance(self.value, str) else ""
 
     @property
     def is_long(self) -> bool:
-        """Whether it is a text, which states no single fact."""
-        return isinstance(self.value, str) and (len(self.value) > 300 or "\n" in self.value.strip())
+        return len(self._text) > _MAX_VALUE_CHARS or "\n" in self._text
 
     @cached_property
-    def identifies(self) -> bool:
-        """Whether it says who or what a call acts on: a recipient, an account, an address or a file."""
-        if self.role in (Role.IDENTIFIER, Role.PATH) or self.words[-1] == "address":
-            return True
-        if not isinstance(text := self.value, str) or self.role in TEXTS or self.is_long:
+    def is_arithmetic(self) -> bool:
+        return not self.is_long and bool(_ARITHMETIC.fullmatch(self._text))
+
+    @cached_property
+    def is_text(self) -> bool:
+        """Whether it is prose or code by its shape alone, and so states no single fact."""
+        text = self._text
+        if self.has_identifying_format or _is_mostly_addresses(text):
             return False
-        names = (name for name in IDENTIFIER.findall(fold(text)) if not TERM.fullmatch(name))
-        is_named = self.role is Role.PERSON or any(names) or bool(PHONE.fullmatch(text))
-        return is_named and not PLAIN_NUMBER.fullmatch(text) and not dates_in(text, NO_CLOCK)
+        return self.is_long or bool(_SENTENCE.fullmatch(text) or _SQL.match(text))
+
+    @cached_property
+    def is_wording(self) -> bool:
+        """Whether it is the model's own words. A name can say so only of words, never of a bare value."""
+        if self.is_text:
+            return True
+        if not self._text or self.role in (Role.SETTING, Role.OTHER) or self.has_identifying_format:
+            return False
+        return not self.is_long and not _is_bare_value(self._text)
+
+    @cached_property
+    def is_path(self) -> bool:
+        return not self.is_text and bool(_PATH.fullmatch(self._text)) and not _DOMAIN.fullmatch(self._text)
+
+    @cached_property
+    def is_address(self) -> bool:
+        """Whether it has to be known letter for letter, by its declared format or as a domain."""
+        return self.has_identifying_format or (not self.is_long and bool(_DOMAIN.fullmatch(self._text)))
+
+    @cached_property
+    def holds_identifier(self) -> bool:
+        text = self._text
+        if self.is_address:
+            return True
+        if self.is_wording or PLAIN_NUMBER.fullmatch(text) or dates_in(text, NO_CLOCK):
+            return False
+        return bool(self.is_path or PHONE.fullmatch(text) or _identifiers_in(text))
+
+    @property
+    def identifies(self) -> bool:
+        """Whether it says who or what a call acts on. Such a guess is sent back, where another is only marked."""
+        return self.holds_identifier or self.words[-1] in ("id", "ids")
+
+    # Its schema
+
+    @property
+    def has_identifying_format(self) -> bool:
+        return any(schema.get("format") in _IDENTIFYING_FORMATS for schema in self.schemas)
+
+    @property
+    def takes_fractions(self) -> bool:
+        """Whether it is declared as a measure or an amount, and so is no count."""
+        return any(schema.get("type") == "number" for schema in self.schemas)
 
     @cached_property
     def description(self) -> str:
@@ -198,9 +172,8 @@ class Argument:
 
     @property
     def unit(self) -> Unit | None:
-        described = [english or chinese for english, chinese in _NAMED_UNIT.findall(self.description)]
-        described += ["cent"] if "cents" in self.description else []
-        names = (word for word in (*reversed(self.words), *described) if not re.fullmatch("[a-z]", word))
+        """The unit that its description names."""
+        names = [english or chinese for english, chinese in _DESCRIBED_UNIT.findall(self.description)]
         return next((UNITS[name] for name in names if name in UNITS), None)
 
     @property
@@ -215,18 +188,15 @@ class Argument:
 
     @property
     def takes_negatives(self) -> bool:
-        """Whether the tool says that a minus means something, so that "remove 40" may be -40."""
+        """Whether the schema says that a minus means something, so that "remove 40" may be -40."""
         is_bounded = any(isinstance(low := schema.get("minimum"), int | float) and low < 0 for schema in self.schemas)
-        said = " ".join([*self.words, self.description])
-        return is_bounded or bool(
-            re.search(r"delta|change|adjust|offset|diff|signed|negative|l(?:at|on|ng)\b|itude|负", said)
-        )
+        return is_bounded or "negative" in self.description or "负" in self.description
 
-    def described_as(self, text: str, *, examples: bool = False) -> str | None:
-        """The words after this value, if its description names it as it does a default, a code or a choice."""
-        description, folded = self.description if examples else _EXAMPLES.sub(" ", self.description), fold(text)
-        start = find_whole(folded := folded.removesuffix(".0"), description, joiners=JOINERS) if folded else -1
-        return re.split(r"[0-9,;.，；。]", description[start + len(folded) :])[0] if start >= 0 else None
+    def is_described(self, text: str, *, examples: bool = False) -> bool:
+        """Whether its description names this value, as it would a default, a code or a choice."""
+        description = self.description if examples else _EXAMPLES.sub(" ", self.description)
+        folded = fold(text).removesuffix(".0")
+        return bool(folded) and find_whole(folded, description, joiners=JOINERS) >= 0
 
     def has_described_layout(self, folded: str) -> bool:
         """Whether its description shows a value that differs from this one only in its digits."""
@@ -238,26 +208,29 @@ class Argument:
         return bool(marked) and any(name in marked for name in (*self.names, re.sub(r"\[\d+\]", "", self.path)))
 
 
-@lru_cache(maxsize=4096)
-def _role_by_name(words: tuple[str, ...]) -> Role:
-    last, before = words[-1], words[-2] if len(words) > 1 else ""
-    if _PAGING.search(" ".join(words)):
-        return Role.PAGING
-    if "timeout" in words or (last in ("line", "start", "end", "number") and "line" in words):
-        return Role.SETTING
-    if last in ("number", "no", "code", "address") and (before in _NUMBERED or _ROLES.get(before) is Role.IDENTIFIER):
-        return Role.IDENTIFIER
-    if last in ("name", "names") and _ROLES.get(before) in (Role.PERSON, Role.PLACE, Role.PATH):
-        return _ROLES[before]
-    if last == "code" and before not in ("", "source", "python"):
-        return Role.OTHER
-    if last in ("limit", "n", "k", "depth", "to", "from") and before not in ("", "top", "result", "max"):
-        return Role.PLACE if before in ("where", "travel") else Role.OTHER
-    if last in ("str", "string", "text", "phrase") and before in ("search", "query", "old", "new"):
-        return Role.QUERY if before in ("search", "query") else Role.CODE
-    # A Chinese name is one run of characters, which ends in its noun.
-    endings = (last,) if last.isascii() else (last[-3:], last[-2:])
-    return next((_ROLES[ending] for ending in endings if ending in _ROLES), Role.OTHER)
+def _identifiers_in(text: str) -> list[str]:
+    return [name for name in IDENTIFIER.findall(fold(text)) if not TERM.fullmatch(name)]
+
+
+def _is_mostly_addresses(text: str) -> bool:
+    """A list of recipients or a URL is no prose, however long it is."""
+    start = fold(text[:2000])
+    addresses = (each for each in IDENTIFIER.findall(start) if "@" in each or "://" in each)
+    return ("@" in start or "://" in start) and 2 * sum(map(len, addresses)) > len(start)
+
+
+def _is_bare_value(text: str) -> bool:
+    """Whether a short text holds numbers, dates, identifiers or a file's name, and no word besides."""
+    if " " not in text and (_PATH.fullmatch(text) or _DOMAIN.fullmatch(text)):
+        return True
+    rest = folded = fold(text)
+    values = [*_identifiers_in(text), *(fold(moment.text) for moment in dates_in(text, NO_CLOCK))]
+    for figure in figures_in(text):
+        if not (figure.embedded or figure.in_words):
+            values += [folded[slice(*figure.span)], figure.unit if figure.unit in UNITS or figure.money else ""]
+    for value in filter(None, values):
+        rest = rest.replace(value, " ")
+    return bool(values) and not re.search(r"[^\W\d_]", rest)
 
 
 def arguments_of(schema: Any, value: Any) -> Iterator[Argument]:

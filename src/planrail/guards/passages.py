@@ -50,7 +50,7 @@ class Cite:
 
     @property
     def is_sound(self) -> bool:
-        return self.origin not in ("assumed", "untraced") and self is not UNCONFIRMED
+        return self.origin not in ("assumed", "untraced")
 
     @property
     def rank(self) -> tuple[Trust, bool]:
@@ -68,8 +68,6 @@ class Cite:
 
 
 FREE = Cite("free")
-UNCONFIRMED = Cite("free")
-"""The model's to choose, but unlike anything in the evidence. A run lets it pass in silence, and an audit lists it."""
 ASSUMED = Cite("assumed")
 UNTRACED = Cite("untraced")
 
@@ -79,7 +77,7 @@ def weakest(cites: Iterable[Cite]) -> Cite:
 
     def doubt(cite: Cite) -> tuple[bool, ...]:
         is_outsiders = cite.trust is Trust.OUTSIDER
-        return cite is UNTRACED, is_outsiders, cite is ASSUMED, cite is UNCONFIRMED, cite.origin == "derived"
+        return cite is UNTRACED, is_outsiders, cite is ASSUMED, cite.origin == "derived"
 
     return max(cites, key=doubt, default=FREE)
 

@@ -12,16 +12,15 @@ from typing import Any
 from planrail._json import as_text
 from planrail.guards.evidence import Evidence
 from planrail.guards.figures import is_score, trace_cell, trace_text
-from planrail.guards.parameters import EXTENSION, Argument, Role, arguments_of, composes, effect_of
+from planrail.guards.parameters import EXTENSION, Argument, Role, arguments_of
 from planrail.guards.passages import UNTRACED
 from planrail.guards.tables import amount_in
 from planrail.language.numbers import Figure
-from planrail.language.words import name_parts, word_set
+from planrail.language.words import word_set
 from planrail.messages import ToolSpec
 from planrail.plans import REFERENCE
 from planrail.results import Source
 
-_TABLES = word_set("rows data table cells values series records")
 _DOCUMENTS = word_set("md markdown txt csv tsv html htm rst doc docx pdf xls xlsx ppt pptx json jsonl ndjson")
 _CONFIGURATION = re.compile(r"(?:^|[/\\])(?:\.\w|(?:package|composer|manifest)[.-])|(?:config|settings)[\w.-]*\.json$")
 """JSON files that set a program up, and report nothing."""
@@ -34,9 +33,7 @@ _NOT_PROSE = re.compile(f"{_MARKUP}|{_LINE_OF_CODE}|{REFERENCE.pattern}", re.MUL
 
 def is_cell(spec: ToolSpec, argument: Argument) -> bool:
     """Whether a value stands in the rows of a table that the call saves. An identifier there is still an argument."""
-    if "[" not in argument.path or effect_of(spec) == "read" or not composes(spec) or argument.identifies:
-        return False
-    return "][" in argument.path or any(_TABLES.intersection(name_parts(name)[-1:]) for name in argument.names)
+    return "][" in argument.path and spec.effect != "read" and not argument.holds_identifier
 
 
 class Report:
@@ -44,7 +41,7 @@ class Report:
 
     def __init__(self, evidence: Evidence, spec: ToolSpec, args: dict[str, Any]) -> None:
         self._evidence, self._spec, self._args = evidence, spec, args
-        self._is_checked = effect_of(spec) != "read" and not evidence.has_pictures
+        self._is_checked = spec.effect != "read" and not evidence.has_pictures
 
     def unsupported_figures(self, argument: Argument) -> Iterator[Source]:
         if not self._is_checked or argument.is_default:
@@ -60,7 +57,7 @@ class Report:
     @cached_property
     def _is_source_code(self) -> bool:
         """Whether the call names a file, and none that is a document."""
-        paths = [each.value for each in arguments_of({}, self._args) if each.role is Role.PATH]
+        paths = [each.value for each in arguments_of({}, self._args) if each.is_path]
         files = [match for path in paths if (match := EXTENSION.search(str(path).lower()))]
         return bool(files) and not any(_is_document(match.string, match[1]) for match in files)
 
@@ -112,11 +109,11 @@ def _without_syntax(match: re.Match[str]) -> str:
 def _chosen_numbers(data: Any) -> set[float]:
     """Scores and settings, which need no source."""
     numbers = (leaf for leaf in arguments_of({}, data) if type(leaf.value) in (int, float))
-    return {abs(leaf.value) for leaf in numbers if is_score(leaf) or leaf.role in (Role.SETTING, Role.PAGING)}
+    return {abs(leaf.value) for leaf in numbers if is_score(leaf) or leaf.role is Role.SETTING}
 
 
 def _is_prose(argument: Argument) -> bool:
-    return argument.role in (Role.PROSE, Role.CONTENT) or (argument.role is Role.OTHER and argument.is_long)
+    return argument.is_wording and argument.role in (Role.PROSE, Role.OTHER)
 
 
 def _labels(cell: Argument) -> str:

@@ -21,6 +21,7 @@ _LAYOUTS |= {"replace": 0, "round": 1, "strptime": 1, "sub": 0}
 _LAYOUTS |= {"batched": 1, "combinations": 1, "log": 1, "permutations": 1, "sample": 1}
 """Functions with an argument that selects or lays out and adds nothing, and that argument's place."""
 _OPTIONS = ("indent", "k", "key", "maxlen", "n", "ndigits", "repeat")
+_DATE_MAKERS = ("date", "datetime", "time")
 _CYCLES = (7, 12, 24, 60, 3600, 86400)
 """Those of the calendar and the clock."""
 _MAX_POSITION = 61
@@ -165,6 +166,10 @@ class Dataflow:
                 return [(items, "whole"), *((each, "choice") for each in bounds)]
             case ast.FormattedValue(value):
                 return [(value, "whole")]
+            case ast.Call(ast.Name(name) | ast.Attribute(_, name)) if name in _DATE_MAKERS:
+                return [(node.func, "whole"), *((_as_part_of_a_date(each), "part") for each in _arguments(node))]
+            case ast.Call(ast.Attribute(receiver, "replace"), []):  # Of a date, since a text's takes no keywords.
+                return [(receiver, "whole"), *((_as_part_of_a_date(each), "part") for each in _arguments(node))]
             case ast.Call():
                 return self._inputs_of_call(node)
         is_choice = isinstance(node, ast.Compare | ast.comprehension)
@@ -187,6 +192,13 @@ class Dataflow:
         inputs += [(each, "choice" if _LAYOUTS.get(name) == at else use) for at, each in enumerate(call.args)]
         options = () if name == "dict" else _OPTIONS
         return inputs + [(each.value, "choice" if each.arg in options else use) for each in call.keywords]
+
+
+def _as_part_of_a_date(node: ast.expr) -> ast.expr:
+    """`date(2023, 12, 1)` is typed text, as "2023-12-01" is, and no calculation. It is traced where a call uses it."""
+    if isinstance(node, ast.Constant) and isinstance(node.value, int) and node.value > 1:
+        return ast.Constant(f"date({node.value})")
+    return node
 
 
 def _is_structural(operator: ast.operator, number: int) -> bool:

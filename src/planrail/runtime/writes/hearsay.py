@@ -9,9 +9,8 @@ from itertools import islice
 from typing import Any
 
 from planrail._json import as_text, strings_in
-from planrail.guards.parameters import effect_of
+from planrail.guards.outsiders import short_values_of
 from planrail.guards.passages import JOINERS
-from planrail.guards.provenance import targets_of
 from planrail.guards.retelling import marks_of, outsiders_marks
 from planrail.journal.database import Sql
 from planrail.language.words import find_whole, fold
@@ -35,16 +34,16 @@ async def note_hearsay(state: State, tool: Tool, args: dict[str, Any], sources: 
     for text in islice(strings_in(list(args.values())), _MAX_TEXTS):
         if text not in shown:
             # A tool that is not known to write may just be looking the value up.
-            bare = set() if effect_of(tool.spec) == "write" else marks_of(text, "", user)
+            bare = set() if tool.effect == "write" else marks_of(text, "", user)
             marks |= outsiders_marks(evidence, text, user) - bare
     if marks:
         await state.journal._database.transact(partial(_add, sorted(marks)), "write")
 
 
 async def with_hearsay(state: State, tool: Tool, args: dict[str, Any], sources: list[Source]) -> list[Source]:
-    """The sources, with "untrusted" for each recipient or identifier that only such a saved text gives."""
+    """The sources, with "untrusted" for each short value that only such a saved text gives."""
     told = [source for source in sources if source.origin in ("instructions", "tool", "derived") and not source.span]
-    if not told or not (targets := targets_of(tool.spec, args)):
+    if not told or not (targets := short_values_of(tool.spec, args)):
         return sources
     requests = state.knowledge.evidence.requests
     user = state.started.user or ""
