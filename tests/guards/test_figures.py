@@ -1,3 +1,6 @@
+import random
+from itertools import pairwise
+
 import pytest
 
 from planrail.guards.figures import is_surely_wrong, trace_answer
@@ -186,3 +189,15 @@ def test_working_that_is_shown_is_checked_exactly(owed, share, flagged):
         f"- Share: $478.50 ÷ 3,170 ≈ {share}%"
     )
     assert set(unsupported(evidence, answer)) == flagged
+
+
+def test_any_text_is_traced_to_spans_that_lie_apart_within_it():
+    pieces = "0 7 12.50 1,450 1e99 -3 % $ 万 元 五十 / - = + ( ) : , | May 29 Feb to at h m x A-1 @ ``` #"
+    pieces += " v1.2.3 9999999999999999"
+    chance = random.Random(25)
+    evidence = heard("Price 50 roses in 2 hours on 29 February", ROSE, ORDERS)
+    for _ in range(400):
+        text = "".join(chance.choice(pieces.split()) + chance.choice(["", " ", "\n"]) for _ in range(14))
+        spans = [source.span for source in trace_answer(evidence, text)]
+        assert all(0 <= start < end <= len(text) for start, end in spans), text
+        assert all(one[1] <= other[0] for one, other in pairwise(spans)), text

@@ -4,6 +4,8 @@ from datetime import date
 import pytest
 
 from planrail import Agent, Image, tool
+from planrail._phrases import Phrases
+from planrail.cli.display.widgets import source_table
 from planrail.journal import RunView
 from planrail.testing import ScriptedModel, call
 
@@ -127,3 +129,13 @@ async def test_a_chinese_task_gets_its_derivations_and_skip_reasons_without_engl
     [steps] = [each.steps for each in view.plans.values()]
     said = [steps["乙"].detail, *(source.quote for source in view.sources if source.origin == "derived")]
     assert len(said) == 3 and not re.search("[A-Za-z]", "".join(said))
+
+
+async def test_the_terminal_lists_each_place_and_calls_none_likelier():
+    agent = shop({"rose": {"staff": 18, "margin": 0.1812}}, call("price", item="rose"), "The margin is 18%.")
+    lines = source_table(await sources_of(agent, "Price a rose"), Phrases(False)).plain.splitlines()
+    assert [line.strip() for line in lines] == [
+        "18  ← appears in 2 places",
+        "a tool's result (staff): price: staff 18",
+        "a tool's result (margin): price: margin 0.1812",
+    ]

@@ -29,6 +29,8 @@ def calculated_numbers(flow: Dataflow, expressions: Sequence[ast.expr], value: A
         filled |= {match.start(1): match[1] for match in re.finditer(pattern, text)}
     # Where the same words surround a copied value, it cannot be told which of the two stands there.
     sure = {start: number for start, number in calculated.items() if start not in copied}
+    if not sure:
+        return set(), set()
     rest = list(text)
     for start, number in sure.items():
         rest[start : start + len(number)] = " " * len(number)
