@@ -15,6 +15,7 @@ from planrail._prompts import date_note, in_language_of
 from planrail._text import clip
 from planrail.errors import UsageError
 from planrail.messages import Document, Image, Message, ModelReply, ToolCall
+from planrail.results import APPROVALS
 
 CONVERSATION_EVENTS = (
     ev.ModelReplied,
@@ -42,6 +43,7 @@ them as `by`. The first such message of a program also has the reply with the `p
 BY_CODE = "code"
 """What made a call of a plan or a workflow. A program goes by its key."""
 
+_WITHDRAWN = "(The next message withdrew this question, so it was not approved.)"
 _MAX_UNDONE = 10
 _RUNTIME_TOOLS = ("read_result", "find_tools")
 _ROLES: dict[str, Any] = {"system": "system", "developer": "system", "user": "user", "human": "user"}
@@ -163,7 +165,9 @@ class Transcript:
         self._count = 0
         self._entries: list[Message | _Calls | _Program] = []
         self._latest: dict[str, _Calls] = {}
-        self._asked: dict[str, str] = {}
+        self._asked: set[str] = set()
+        self._unsaid: dict[str, str] = {}
+        """The open questions that have no message yet, by id."""
         self._holders: dict[str, list[_Calls]] = {}
         self._undone: set[str] = set()
         self._programs: dict[str, _Program] = {}
@@ -209,16 +213,23 @@ class Transcript:
                 calls.finished.append(event)
                 calls.written = []
             case ev.Steered():
+                self._entries += [Message("assistant", text) for text in self._unsaid.values()]
+                self._unsaid.clear()
                 self._entries.append(Message("user", event.text))
             case ev.WriteUndone():
                 self._undone.add(event.key)
                 for calls in self._holders.get(event.key, ()):
                     calls.written = []
             case ev.QuestionAsked(question=question) if question.kind == "value":
-                self._asked[question.id] = question.text
-            case ev.QuestionAnswered() if event.question_id in self._asked and not isinstance(event.answer, bool):
-                question_text = self._asked[event.question_id]
-                self._entries += [Message("assistant", question_text), Message("user", as_text(event.answer))]
+                self._asked.add(question.id)
+                self._unsaid[question.id] = question.text
+            case ev.QuestionAsked(question=question) if question.kind in APPROVALS:
+                self._unsaid[question.id] = f"{question.text}\n{_WITHDRAWN}"  # It is said only if a steer comes.
+            case ev.QuestionAnswered():
+                unsaid = self._unsaid.pop(event.question_id, None)
+                if event.question_id in self._asked and not isinstance(event.answer, bool):
+                    self._entries += [Message("assistant", unsaid)] if unsaid else []
+                    self._entries.append(Message("user", as_text(event.answer)))
 
     def _start_program(self, started: ev.ProgramStarted) -> None:
         source = started.own_source.strip()

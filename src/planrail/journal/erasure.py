@@ -1,4 +1,4 @@
-"""Takes deleted words out of the stored requests of other runs.
+"""Takes deleted words out of the stored requests and the questions of other runs.
 
 A request only refers to the earlier turns. But some prompts quote them, and format 2 stored each turn with the next.
 """
@@ -15,13 +15,13 @@ from planrail._json import dumps
 from planrail._text import clip
 from planrail.conversation import conversation_of
 from planrail.journal import fulltext, rows
+from planrail.journal.citations import ERASED as ERASED
+from planrail.journal.citations import Citations, Cited
 from planrail.journal.database import Sql
 from planrail.journal.family import MOST_REMEMBERED_RUNS
 from planrail.journal.loans import OF_SEVERAL_TURNS, rewrite_loans
 from planrail.journal.requests import RequestReader
 from planrail.journal.transcripts import as_sent
-
-ERASED = "[deleted]"
 
 _HEAD_CHARS = 30
 """A prompt that quotes a long text may clip it, but keeps at least so much of its start."""
@@ -32,14 +32,19 @@ _Part = dict[str, Any]
 def erase_turns(sql: Sql, run_ids: Sequence[str]) -> None:
     """Call this before the runs are deleted. What a later turn did and said itself stays."""
     quotes: dict[str, set[str]] = {}
+    cited: dict[str, Cited] = {}
     for borrower, lenders in _borrowers(sql, run_ids):
         for lender in lenders - quotes.keys():
-            quotes[lender] = _heads_of(rows.read_excerpts(sql, lender))
+            events = rows.read_excerpts(sql, lender)
+            quotes[lender] = _heads_of(events)
+            cited[lender] = Cited.of(events)
         reader = RequestReader(rows.read_excerpts(sql, borrower, kinds=[ev.ModelReplied, ev.ModelFailed]))
         last = reader.last_of_conversation
         own = set(reader.own_digests(last)) if last else set()
         quoted = _Quotes(set().union(*(quotes[each] for each in lenders)))
-        rewrite_run(sql, borrower, partial(_with_parts_changed, quoted.remove, own))
+        asked = rows.read_excerpts(sql, borrower, kinds=[ev.RunStarted, ev.QuestionAsked])
+        citations = Citations([cited[each] for each in lenders], asked)
+        rewrite_run(sql, borrower, partial(_without_copies, quoted, citations, own))
         sql("DELETE FROM planrail_pieces WHERE run_id = ? AND name LIKE ?", borrower, f"{OF_SEVERAL_TURNS}%")
 
 
@@ -62,6 +67,9 @@ def _borrowers(sql: Sql, run_ids: Sequence[str]) -> Iterator[tuple[str, set[str]
             elif session in forks or (since := since + 1) <= 2 * MOST_REMEMBERED_RUNS:
                 started = rows.read_start(sql, run_id)
                 assert isinstance(started, ev.RunStarted)
+                if started.undoes and sql("SELECT 1 FROM planrail_runs WHERE id = ?", started.undoes):
+                    started = rows.read_start(sql, started.undoes)  # An undo has the sources of that run's calls.
+                    assert isinstance(started, ev.RunStarted)
                 if lenders := deleted.intersection(started.earlier):
                     yield run_id, lenders
 
@@ -92,6 +100,10 @@ class _Quotes:
         if has_call or any(head in content for head in self._long):  # Where such a quote ends cannot be told.
             return {"role": part["role"], "content": ERASED}
         return part | {"content": self._short.sub(ERASED, content)} if content else part
+
+
+def _without_copies(quoted: _Quotes, citations: Citations, own: Collection[str], event: Any) -> Any:
+    return citations.remove(_with_parts_changed(quoted.remove, own, event))
 
 
 def _with_parts_changed(change: Callable[[_Part], _Part], spared: Collection[str], event: Any) -> Any:

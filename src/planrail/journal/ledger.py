@@ -31,7 +31,7 @@ def fingerprint(tool: str, args: dict[str, Any], owner: str = "") -> str:
     return digest([owner, tool, canonical(args)])
 
 
-def _attempt_started_by(event: ev.ToolStarted | ev.ToolFinished) -> str:
+def attempt_of(event: ev.ToolStarted | ev.ToolFinished) -> str:
     """A call that never started has no name of its own, and nor has one of format 1 or 2."""
     name = event.attempt if isinstance(event, ev.ToolStarted) else ""
     return name or digest([event.key, event.time])
@@ -315,7 +315,7 @@ class Ledger:
             effect=event.effect,
             owner=event.owner,
             fingerprint=event.fingerprint,
-            id=_attempt_started_by(event),
+            id=attempt_of(event),
             number=self._count,
         )
         self._writes[event.run_id][event.key] = write

@@ -49,6 +49,7 @@ def _not_shown(events: Sequence[ev.Event], work: Sequence[Message], until: int) 
     said = "\n".join(message.content for message in work if message.role == "assistant")
     heard = "\n".join(message.content for message in work if message.role != "assistant")
     shown: set[str] = set()
+    shown_answers: set[str] = set()
     for event in events:
         match event:
             case _ if not 0 < event.seq < until:
@@ -57,13 +58,15 @@ def _not_shown(events: Sequence[ev.Event], work: Sequence[Message], until: int) 
                 shown.add(event.key)
             case ev.ProgramStarted() if event.own_source.strip() in said:
                 shown.add(event.key)
+            case ev.QuestionAnswered() if as_text(event.answer) in heard:
+                shown_answers.add(event.key)
 
     def is_shown(event: ev.Event) -> bool:
         match event:
             case ev.ToolFinished() | ev.ProgramStarted() | ev.ProgramEnded():
                 return event.key in shown or not shown.isdisjoint(_keys.ancestors(event.key))
-            case ev.QuestionAnswered():
-                return event.seq < until and as_text(event.answer) in heard
+            case ev.QuestionAsked() | ev.QuestionAnswered():
+                return event.key in shown_answers
             case ev.Steered():
                 return event.seq < until and any(each.role == "user" and each.content == event.text for each in work)
         return False

@@ -45,7 +45,7 @@ class _Indexed:
     turn: int = _FIRST_TURN
 
     def add_turn(self, turn: Turn) -> None:
-        self.add_history(turn.started.history, self.turn)
+        self.add_history(turn.started.history, self.turn, f"{turn.started.run_id}/")
         self.turn += 1
         for event in turn.evidence:
             if isinstance(event, ToolFinished) and event.excerpt:
@@ -53,11 +53,11 @@ class _Indexed:
             elif isinstance(event, ToolFinished):
                 self.add(event, self.turn)
 
-    def add_history(self, history: Sequence[Message], turn: int) -> None:
+    def add_history(self, history: Sequence[Message], turn: int, prefix: str = "") -> None:
         calls = {call.id: call for message in history for call in message.calls}
         for number, message in enumerate(history):
             if message.role == "tool" and not message.is_error and (call := calls.get(message.call_id)):
-                key = f"history#{number}"
+                key = f"{prefix}history#{number}"
                 self.add(ToolFinished(key=key, seq=number, tool=call.name, args=call.args, value=message.content), turn)
 
     def add(self, finished: ToolFinished, turn: int) -> None:
@@ -279,8 +279,10 @@ def _sources(call: ShownCall, matches: list[_Match], limit: int | None) -> list[
 def _recited(source: Source, match: _Match) -> Source:
     """The guard cites any result that holds a value. The one with its record is the one to name."""
     reading = match.place.reading
-    if source.origin != "tool" or source.key == reading.key or reading.untrusted:
+    if source.key == reading.key:
         return source
+    if source.origin != "tool" or reading.untrusted:
+        return replace(source, also=(reading.key,))  # If that result's turn is deleted, its record goes too.
     return replace(source, key=reading.key, quote=f"{reading.tool}: {clip(as_text(match.value), _MAX_OLD_CHARS)}")
 
 
