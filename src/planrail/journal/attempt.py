@@ -233,7 +233,7 @@ class Attempt:
 
     def _read_run(self, sql: Sql) -> None:
         self.answers_since = None
-        self._start_from(rows.read_events(sql, self.run_id))
+        self._start_from(rows.read_for_replay(sql, self.run_id))
         self.requests = RequestWriter(self.events)
 
     @property

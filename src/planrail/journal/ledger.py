@@ -11,7 +11,7 @@ from planrail._json import digest
 from planrail._phrases import phrase
 from planrail.conversation import describe_call
 from planrail.messages import Effect
-from planrail.questions.kinds import CallApproval, subject_of
+from planrail.questions.kinds import CallApproval, repeated_attempts, subject_of
 from planrail.results import CallView, Finding, Question, Source
 
 WriteState = Literal["running", "done", "failed", "unknown", "refused"]
@@ -395,11 +395,11 @@ class Ledger:
         if (question := self._questions.get((event.run_id, event.key))) is None:
             return
         if question.kind == "approve" and event.answer is True:
-            approval = subject_of(question)
-            assert isinstance(approval, CallApproval)
-            self.waived.update(approval.earlier or ())
+            self.waived.update(repeated_attempts(question))
             # A workflow's own question, or a remote agent's, is about no tool of this agent.
             if event.always and _keys.is_approval(event.key):
+                approval = subject_of(question)
+                assert isinstance(approval, CallApproval)
                 self._always[approval.owner, approval.call.tool].add(event.run_id)
         elif question.kind == "outcome" and (attempt := self._attempt_of(event)):
             self._outcome_questions[attempt].pop((event.run_id, event.key), None)

@@ -231,6 +231,18 @@ def _as_json(event: Event) -> str:
 
 
 def read_events(sql: Sql, run_id: str, after: int = 0, user: Whose = ANYONE) -> list[Event]:
+    return [_whole(sql, _decode(run_id, *row)) for row in _event_rows(sql, run_id, after, user)]
+
+
+def read_for_replay(sql: Sql, run_id: str) -> list[Event]:
+    """All of a run's events, but only its last end lists the open questions, as each end may list hundreds."""
+    found = _event_rows(sql, run_id, 0, ANYONE)
+    ends = [seq for seq, kind, _ in found if kind == RunEnded.type]
+    earlier = set(ends[:-1])
+    return [_whole(sql, _decode(run_id, *row, without="questions" if row[0] in earlier else "")) for row in found]
+
+
+def _event_rows(sql: Sql, run_id: str, after: int, user: Whose) -> list[tuple[int, str, str]]:
     last_seq = get_run(sql, run_id, user=user).summary.last_seq
     rows = sql(
         "SELECT seq, type, data FROM planrail_events WHERE run_id = ? AND seq > ? AND seq <= ? ORDER BY seq",
@@ -240,7 +252,7 @@ def read_events(sql: Sql, run_id: str, after: int = 0, user: Whose = ANYONE) -> 
     )
     if len(rows) < last_seq - max(after, 0):  # Going on without a write's intent could repeat the write.
         raise JournalError(f"The run {run_id!r} is damaged: events are missing. Restore the journal from a backup.")
-    return [_whole(sql, _decode(run_id, *row)) for row in rows]
+    return rows
 
 
 def read_excerpts(sql: Sql, run_id: str, after: int = 0, kinds: Sequence[type[Event]] = ()) -> list[Event]:
@@ -296,9 +308,11 @@ def size_of(sql: Sql, run_id: str, after: int) -> Size:
     return Size(int(chars or 0), pieces * _PIECE_CHARS)
 
 
-def _decode(run_id: str, seq: int, kind: str, text: str) -> Event:
+def _decode(run_id: str, seq: int, kind: str, text: str, *, without: str = "") -> Event:
     try:
-        return event_from_data({**json.loads(text), "type": kind, "run_id": run_id, "seq": seq})
+        data = {**json.loads(text), "type": kind, "run_id": run_id, "seq": seq}
+        data.pop(without, None)
+        return event_from_data(data)
     except (KeyError, ValueError, TypeError) as error:
         raise JournalError(
             f"Event {seq} ({kind}) of the run {run_id!r} is damaged or comes from a newer Planrail. "

@@ -210,7 +210,7 @@ def subject_of(question: Question) -> Subject:
     """What a question is about. Workflows and remote agents ask too, so any part of `data` may be missing."""
     data = question.data
     if question.kind == "approve":
-        earlier = _get(data, "earlier", list) or None
+        earlier = repeated_attempts(question) or None
         parameters = _get(data, "parameters", dict)
         call = ShownCall.from_data(data)
         return CallApproval(call, bool(data.get("repeat")), earlier, parameters, _get(data, "owner", str))
@@ -230,6 +230,12 @@ def subject_of(question: Question) -> Subject:
     if "review" in data:
         return StepReview(_get(data, "step", str), _get(data, "review", str))
     return OpenQuestion()
+
+
+def repeated_attempts(question: Question) -> list[str]:
+    """An approval's `earlier`, without the cost of reading its call."""
+    attempts: list[str] = _get(question.data, "earlier", list)
+    return attempts
 
 
 def calls_in(subject: Subject) -> list[ShownCall]:
