@@ -74,6 +74,8 @@ class Source:
     """The keys of other evidence that holds the same figure. `key` is then no likelier than they are."""
     record: dict[str, Any] | None = field(default=None, compare=False)
     """The object of a tool's result in which the value stands. Approvals have it, and calls that can be undone."""
+    record_key: str = field(default="", compare=False)
+    """The key of that result, if it is not `key`."""
     places: tuple[Place, ...] = ()
     """For a figure of an answer, the places that hold it, in the order in which they came. Up to 30 are kept."""
 

@@ -90,6 +90,18 @@ async def test_questions_are_input_required_and_words_answer_them():
     assert [each.parts[0].text for each in done.history[:3]] == ["Order a flower", "Which flower?", "lily"]
 
 
+async def test_a_steer_is_in_the_history_and_the_approval_that_it_withdrew_has_no_answer():
+    orders = []
+    agent = agent_with([ordering(orders)], call("order", item="lily"), "Left alone.")
+    async with serve(agent) as url, sdk_client(url) as client:
+        task = await send(client, "Order a lily")
+        await agent.steer(task.id, "Not after all")
+        await agent.resume(task.id)
+        task = await client.get_task(types.GetTaskRequest(id=task.id))
+    said = [each.parts[0].text for each in task.history if each.role == types.Role.ROLE_USER]
+    assert (said, answer_of(task), orders) == (["Order a lily", "Not after all"], "Left alone.", [])
+
+
 async def test_a_plan_is_shown_in_words_before_it_is_approved():
     async with serve(agent_with([ordering([])], PLAN, strategy="plan")) as url, sdk_client(url) as client:
         task = await send(client, "Order a rose")

@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from planrail import Agent, Message, tool
+from planrail.journal import RunView
 from planrail.testing import ScriptedModel, call
 
 SECRETS = ("zq9921", "wv5530", "kx7714")
@@ -98,3 +99,50 @@ async def test_a_turn_stores_no_copy_of_the_earlier_ones(place, strategy):
         counts.append((await all_stored(agent.journal)).count("zq9921"))
     assert counts[-1] == counts[0]
     agent.journal.close()
+
+
+@tool(effect="read")
+def patients(ward: str) -> list[dict]:
+    """List a ward's patients."""
+    return [{"id": f"{ward}-1", "diagnosis": f"{ward}okapi fever"}, {"id": f"{ward}-2", "diagnosis": "none"}]
+
+
+@tool(effect="write", undo=lambda made: None)
+def bill(patient: str) -> str:
+    """Bill a patient."""
+    return "ok"
+
+
+@pytest.mark.parametrize("task", ["Bill the first of each ward, and mine", "Bill A-1, B-1 and mine"])
+@pytest.mark.parametrize("way", ["calls", "program"])
+async def test_later_approvals_lose_what_they_copied_from_a_deleted_turn_and_keep_the_rest(journal, way, task):
+    ids = ["A-1", "B-1", "C-77"]
+    billing = [call("bill", patient=each) for each in ids]
+    program = "```python run\n" + "\n".join(f"bill({each!r})" for each in ids) + "\nanswer('Billed.')\n```"
+    reads = [call("patients", ward="A"), "Seen.", call("patients", ward="B"), "Seen."]
+    model = ScriptedModel(*reads, billing if way == "calls" else program, lambda request: "Billed.")
+    agent = Agent(model, tools=[patients, bill], journal=journal)
+    await agent.run("I am zq9921, patient C-77. List ward A", id="first", session="s")
+    await agent.run("List ward B", session="s")
+    waiting = await agent.run(task, session="s")
+    assert "Aokapi" in "".join(question.text for question in waiting.questions)
+    done = await agent.resume(waiting.id, answers={question.id: True for question in waiting.questions})
+    assert (await agent.undo(done.id, ask=lambda question: True)).status == "completed"
+
+    await journal.delete(["first"])
+    stored = await all_stored(journal)
+    assert ("Aokapi" in stored, "zq9921" in stored, await journal.runs(words="Aokapi")) == (False, False, [])
+    view = RunView.fold(await journal.events(done.id))
+    assert "Bokapi" in "".join(question.text for question in view.asked.values())
+    assert [each.args["patient"] for each in view.calls.values()] == ids
+    assert view.calls[list(view.calls)[1]].sources[0].record["id"] == "B-1"
+
+
+async def test_a_turn_that_waits_can_be_answered_after_the_turn_that_it_cites_is_deleted(journal):
+    model = ScriptedModel(call("patients", ward="A"), "Seen.", call("bill", patient="A-1"), "Billed.")
+    agent = Agent(model, tools=[patients, bill], journal=journal)
+    await agent.run("List ward A", id="first", session="s")
+    waiting = await agent.run("Bill A-1", session="s")
+    await journal.delete(["first"])
+    result = await agent.resume(waiting.id, answers={waiting.questions[0].id: True})
+    assert (result.status, len(result.changes), "Aokapi" in await all_stored(journal)) == ("completed", 1, False)

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from planrail import Agent, tool
+from planrail import Agent, Guards, tool
 from planrail.errors import ModelError
 from planrail.journal import RunView
 from planrail.runtime.driver import INTERRUPTED
@@ -205,3 +205,32 @@ async def test_two_runs_do_not_share_a_late_result_on_a_coarse_clock(monkeypatch
         "Pay B-2"
     )
     assert (other.calls[0].value, paid) == ("Paid B-2", ["A-1", "B-2"])
+
+
+@pytest.mark.parametrize("kind", ["approve", "value"])
+async def test_the_next_turn_sees_a_question_before_the_steer_that_followed_it(desk, kind):
+    async def asks(run, task):
+        return await run.ask("Which card?")
+
+    agent = desk.agent(PAY) if kind == "approve" else desk.agent(strategy=asks)
+    waiting = await agent.run("Pay A-1", session="s")
+    await agent.steer(waiting.id, "Do not pay")
+    newer = desk.agent()
+    await newer.run("yes", session="s")
+
+    _, _, question, steer, *_ = newer.model.requests[0].messages
+    assert (question.role, steer.role, steer.content) == ("assistant", "user", "Do not pay")
+    assert question.content.startswith(waiting.questions[0].text)
+    assert ("withdrew" in question.content) == (kind == "approve")
+
+
+async def test_the_calls_that_wait_in_line_are_checked_when_their_turn_comes_and_not_at_every_answer(desk):
+    checked = []
+    orders = [f"A-{number}" for number in range(10)]
+    guards = Guards(before_call=[lambda name, args: checked.append(args["order"])])
+    agent = desk.agent([call("pay", order=each) for each in orders], guards=guards)
+    result = await agent.run(f"Pay {' '.join(orders)}")
+    while result.questions:
+        assert len(result.questions) == len(orders) - len(desk.paid)
+        result = await agent.resume(result.id, answers=yes_to(result))
+    assert (desk.paid, checked.count("A-9")) == (orders, 3)

@@ -228,3 +228,14 @@ def test_a_disabled_or_wrong_exporter_sends_nothing_and_stops_nothing(receiver, 
 
     assert (finished.stdout, received) == ("Hello.\n", [])
     assert ("Traces are off" in finished.stderr) == ("OTEL_TRACES_EXPORTER" in settings)
+
+
+async def test_a_steer_is_an_event_of_the_runs_span_without_its_words(traces):
+    async def steer(request):
+        await agent.steer("r", "Only the secret shelf")
+        return "A draft."
+
+    agent = shop(steer, "Done.")
+    await agent.run("Look around", id="r")
+    [event] = [each for span in traces.named() for each in span.events if each.name == "planrail.steered"]
+    assert event in traces.named("invoke_agent")[0].events and not event.attributes

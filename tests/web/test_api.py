@@ -14,6 +14,7 @@ from planrail.errors import ModelError, UsageError
 from planrail.testing import ScriptedModel, call
 from planrail.web import create_app
 from tests.web.shop import PATIENCE, PLAN, TASK, cut_off
+from tests.web.test_board import board_of
 
 STREAM = {"Accept": "text/event-stream"}
 ORDER = call("place_order", item="rose", count=50)
@@ -66,6 +67,19 @@ def test_a_steer_withdraws_the_approval_and_the_run_goes_on(serve, shop):
     events = events_of(server.http.get(f"runs/{run_id}/events", headers=STREAM))
     assert [each["text"] for each in events if each["type"] == "steered"] == ["Not after all"]
     assert server.http.post(f"runs/{run_id}/steer", json={"text": "And lilies"}).status_code == 409
+
+
+def test_a_run_that_another_process_steers_goes_on_and_its_board_shows_the_steer(serve, shop):
+    agent = shop.agent(ORDER, "Not ordered.")
+    server = serve(agent)
+    run_id = server.post("runs", task=TASK)["id"]
+    server.reach(run_id, "waiting")
+
+    agent.steer_sync(run_id, "Not after all")
+    assert (server.reach(run_id, "completed")["output"], shop.orders) == ("Not ordered.", [])
+    *_, rows = board_of(server, run_id)
+    [row] = [each for each in rows if each.get("text") == "Not after all"]
+    assert "Added while it ran" in row.values()
 
 
 def test_always_approves_the_tools_later_calls(serve, shop):

@@ -75,18 +75,28 @@ class Citations:
             changed["questions"] = [_changed(Question, each, self._question) for each in event["questions"]]
         if "question" in event:
             changed["question"] = _changed(Question, event["question"], self._question)
+        if event.get("name") == "planrail:rehearsal":
+            changed["value"] = self._in_rehearsal(event["value"])
         if "ending" in event:
             changed["ending"] = self.remove(event["ending"])
         return changed
 
+    def _in_rehearsal(self, found: dict[str, Any]) -> dict[str, Any]:
+        """It lists calls with their sources."""
+        lists = {name: each for name, each in found.items() if isinstance(each, list)}
+        return found | {name: [self._in_listed(item) for item in each] for name, each in lists.items()}
+
+    def _in_listed(self, item: Any) -> Any:
+        is_call = isinstance(item, dict) and {"tool", "args", "sources"} <= item.keys()
+        return self.remove(item) if is_call else item
+
     def _source(self, source: Source) -> Source:
-        """A record that is not from the result which `key` names has its own key in `also`."""
         if source.key.startswith(self._prefixes):
             source = replace(source, quote=ERASED)
         return replace(source, record=None) if self._has_cited_record(source) else source
 
     def _has_cited_record(self, source: Source) -> bool:
-        return source.record is not None and (source.also or (source.key,))[0].startswith(self._prefixes)
+        return source.record is not None and (source.record_key or source.key).startswith(self._prefixes)
 
     def _call(self, call: ShownCall) -> ShownCall:
         gone = {source.parameter for source in call.sources if self._has_cited_record(source)}

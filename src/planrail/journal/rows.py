@@ -42,6 +42,7 @@ _LEAST_CHARS = 200
 _MAX_DEPTH = 8
 
 _PIECE_CHARS = 2_000_000
+_START_OF_A_WAIT = re.compile(r'\{"time":[0-9.]+,"status":"waiting"')
 _UNSTORABLE = re.compile(r"[\x00\ud800-\udfff]")
 
 
@@ -235,11 +236,14 @@ def read_events(sql: Sql, run_id: str, after: int = 0, user: Whose = ANYONE) -> 
 
 
 def read_for_replay(sql: Sql, run_id: str) -> list[Event]:
-    """All of a run's events, but only its last end lists the open questions, as each end may list hundreds."""
+    """All of a run's events, but of an earlier wait only the fact. Each may list hundreds of open questions."""
     found = _event_rows(sql, run_id, 0, ANYONE)
-    ends = [seq for seq, kind, _ in found if kind == RunEnded.type]
-    earlier = set(ends[:-1])
-    return [_whole(sql, _decode(run_id, *row, without="questions" if row[0] in earlier else "")) for row in found]
+    last_end = max((seq for seq, kind, _ in found if kind == RunEnded.type), default=0)
+    events = []
+    for seq, kind, text in found:
+        waited = _START_OF_A_WAIT.match(text) if kind == RunEnded.type and seq < last_end else None
+        events.append(_whole(sql, _decode(run_id, seq, kind, waited[0] + "}" if waited else text)))
+    return events
 
 
 def _event_rows(sql: Sql, run_id: str, after: int, user: Whose) -> list[tuple[int, str, str]]:
@@ -308,11 +312,9 @@ def size_of(sql: Sql, run_id: str, after: int) -> Size:
     return Size(int(chars or 0), pieces * _PIECE_CHARS)
 
 
-def _decode(run_id: str, seq: int, kind: str, text: str, *, without: str = "") -> Event:
+def _decode(run_id: str, seq: int, kind: str, text: str) -> Event:
     try:
-        data = {**json.loads(text), "type": kind, "run_id": run_id, "seq": seq}
-        data.pop(without, None)
-        return event_from_data(data)
+        return event_from_data({**json.loads(text), "type": kind, "run_id": run_id, "seq": seq})
     except (KeyError, ValueError, TypeError) as error:
         raise JournalError(
             f"Event {seq} ({kind}) of the run {run_id!r} is damaged or comes from a newer Planrail. "

@@ -48,7 +48,9 @@ class KeptAttempt:
         return await self.copy.catch_up(max_chars=MAX_KEPT_CHARS)
 
     def result_of(self, ended: ev.RunEnded) -> Result:
-        self.copy.add([deepcopy(ended)])
+        copied = deepcopy(replace(ended, questions=[]))
+        copied.questions = [self.copy.view.asked[question.id] for question in ended.questions]
+        self.copy.add([copied])
         result = self.copy.view.result
         assert result is not None
         # The view goes on changing these, and a result must stay as it was.

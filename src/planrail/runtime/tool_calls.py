@@ -130,7 +130,7 @@ class _Call:
                 state.budget.take_tool_call()
             if not state.questions_under(self._record.key):
                 self._scope.require_live(f"a result at {self._record.key}")
-            elif before == "waits":
+            elif state.open_questions:
                 self._wait_if_still_asking()
             try:
                 finished = await self._perform()
@@ -141,7 +141,7 @@ class _Call:
         return replace(finished, value=original.value) if original else finished
 
     def _wait_if_still_asking(self) -> None:
-        """A call that stands in line, with a question that nobody can answer now, is checked when its turn comes."""
+        """The run waits anyway. So a call whose approval is still open is checked again only once that is answered."""
         state = self._state
         asked = state.questions_under(self._record.key)[-1]
         is_open = _keys.is_approval(asked.key) and state.stored(QuestionAnswered, asked.key) is None

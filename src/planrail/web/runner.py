@@ -3,12 +3,12 @@
 import asyncio
 import os
 import secrets
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager, suppress
 from typing import TYPE_CHECKING, Any, Literal
 
 from planrail.agent import Agent
-from planrail.errors import RunConflict, UsageError
+from planrail.errors import PlanrailError, RunConflict, UsageError
 from planrail.journal import RunState, RunSummary, RunView
 from planrail.journal.ownership import Whose
 from planrail.journal.questions import checked_answers, open_questions
@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 Owner = Literal["here", "fleet", "other"]
 
 WAKE_SECONDS = 3
+_STEER_POLL_SECONDS = 1.0
+_MAX_QUEUED = 200
 
 _IDENTITY = ("agent", "tools", "mcp", "model", "base_url", "instructions", "planner", "planning_model")
 """The options of a command that make an agent what it is. Limits and sampling may differ between attempts."""
@@ -90,9 +92,35 @@ class PageRunner(Runner):
         view = await self._view(run_id)
         if submission := _submission(view):
             await _wake_fleet(run_id, submission)
-        elif view.withdrawn and self.of(view) == "here" and (await journal.summary(run_id)).status == "queued":
-            await self.settle(run_id)
-            await self.take_up(run_id)
+        else:
+            await self._go_on_if_steered(view)
+
+    @asynccontextmanager
+    async def lifespan(self, app: object) -> AsyncIterator[None]:
+        async with super().lifespan(app):
+            watching = asyncio.create_task(self._take_up_steered_runs())
+            try:
+                yield
+            finally:
+                watching.cancel()
+
+    async def _take_up_steered_runs(self) -> None:
+        """A steer from another process leaves a waiting run queued, and tells nobody."""
+        seen: set[tuple[str, int]] = set()
+        while True:
+            await asyncio.sleep(_STEER_POLL_SECONDS)
+            with suppress(PlanrailError):  # The journal is down, or a run has been deleted. The next round may do.
+                queued = await self.agent.journal.runs(status="queued", limit=_MAX_QUEUED)
+                begun = {(run.id, run.last_seq) for run in queued if run.last_seq > 1 and not self.is_driving(run.id)}
+                for run_id, _ in begun - seen:
+                    await self._go_on_if_steered(await self._view(run_id))
+                seen = begun
+
+    async def _go_on_if_steered(self, view: RunView) -> None:
+        is_ours = bool(view.withdrawn) and self.of(view) == "here"
+        if is_ours and (await self.agent.journal.summary(view.id)).status == "queued":
+            await self.settle(view.id)
+            await self.take_up(view.id)
 
     async def resume(self, run_id: str) -> None:
         view = await self._view(run_id)

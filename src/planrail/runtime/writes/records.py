@@ -282,7 +282,7 @@ def _recited(source: Source, match: _Match) -> Source:
     if source.key == reading.key:
         return source
     if source.origin != "tool" or reading.untrusted:
-        return replace(source, also=(reading.key,))  # If that result's turn is deleted, its record goes too.
+        return replace(source, record_key=reading.key)  # If that result's turn is deleted, its record goes too.
     return replace(source, key=reading.key, quote=f"{reading.tool}: {clip(as_text(match.value), _MAX_OLD_CHARS)}")
 
 
