@@ -140,6 +140,11 @@ def test_an_answer_with_a_figure_from_nowhere_is_found():
     assert kinds(*CLEAN["messages"][:-1], says("It is $6.")) == [("unsupported_figure", 3)]
 
 
+def test_a_figure_from_nowhere_in_a_text_that_is_sent_is_found():
+    sent = calls("send_note", {"body": "The price of a rose is $6.75 as of now."})
+    assert ("unsupported_figure", 3) in kinds(*CLEAN["messages"][:-1], sent)
+
+
 def test_a_repeat_with_the_same_result_is_found():
     lookup = exchange("get_status", {}, "busy")
     assert kinds(user("Check"), *lookup, *lookup, calls("get_status", {})) == [

@@ -9,6 +9,7 @@ from planrail.guards.calls import ProposedCall
 from planrail.guards.evidence import Evidence
 from planrail.guards.parameters import Argument, Role
 from planrail.guards.provenance import trace_call
+from planrail.guards.reports import Report
 from planrail.guards.spelling import coverage
 from planrail.language.words import HAN, find_whole, fold
 from planrail.messages import ToolSpec
@@ -16,8 +17,12 @@ from planrail.results import Source
 
 
 def trace_for_audit(evidence: Evidence, spec: ToolSpec, args: dict[str, Any]) -> list[Source]:
-    """As `trace_call`, with "assumed" for an unlikely choice. Nothing is about to run, so it is judged as a read."""
+    """As `trace_call`, with "assumed" for an unlikely choice.
+
+    A transcript has no `free=`, so the values are judged as a read's. Only a call that may write has a report checked.
+    """
     evidence.read_results()
+    report = Report(evidence, spec, args)
     spec = replace(spec, effect="read")
     call = ProposedCall(evidence, spec, args)
     arguments = {argument.path: argument for argument in call.arguments}
@@ -25,7 +30,7 @@ def trace_for_audit(evidence: Evidence, spec: ToolSpec, args: dict[str, Any]) ->
     for source in trace_call(evidence, spec, args):
         is_unlikely = source.origin == "free" and _is_unlikely(call, arguments[source.parameter])
         sources.append(replace(source, origin="assumed") if is_unlikely else source)
-    return sources
+    return sources + [figure for argument in call.arguments for figure in report.unsupported_figures(argument)]
 
 
 def _is_unlikely(call: ProposedCall, argument: Argument) -> bool:
