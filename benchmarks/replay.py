@@ -19,7 +19,7 @@ SHARED = Path(__file__).resolve().parents[2] / "shared"
 REAL_MODELS = ("tau2", "livemcp", "swe")
 """The other sources are reference dialogues, which people wrote."""
 TARGETS = {
-    "unhindered": ("Unhindered", 0.90),
+    "unhindered": ("Unhindered", 0.95),
     "quiet": ("With no finding or mark either", 0.75),
     "no call lost": ("No call lost and no run cut", 1.0),
     "invented identifier noticed": ("Invented identifier noticed", 0.95),
