@@ -31,7 +31,8 @@ MAX_DOCUMENT_BYTES = 50_000_000
 _METHODS = ("get", "put", "post", "delete", "options", "head", "patch", "trace")
 _CLIENTS_HEADERS = ("accept", "authorization", "content-type", "cookie", "host")
 _IDEMPOTENCY_HEADER = "idempotency-key"
-_FORM, _MULTIPART = "application/x-www-form-urlencoded", "multipart/form-data"
+_FORM = "application/x-www-form-urlencoded"
+_MULTIPART = "multipart/form-data"
 _SEPARATORS = {"spaceDelimited": " ", "pipeDelimited": "|"}
 _YAML_SCALARS = {
     "null": "~|null|Null|NULL|",
@@ -72,7 +73,9 @@ class OpenAPI:
     ) -> None:
         if not all(hasattr(client, name) for name in ("request", "base_url", "cookies")):
             raise UsageError(f"A {type(client).__name__} is not an HTTP client. Give client=httpx2.AsyncClient(...).")
-        self._document, self._client, self._prefix = document, client, prefix
+        self._document = document
+        self._client = client
+        self._prefix = prefix
         self._cookies = OwnCookies(client)
         self._is_async = inspect.iscoroutinefunction(client.request)
         self._selection = Selection(include, exclude, overrides)
@@ -91,11 +94,13 @@ class OpenAPI:
 
     async def _load(self) -> tuple[Schema, str]:
         """The document, and its URL if it has one."""
-        given, location = self._document, ""
+        given = self._document
+        location = ""
         if isinstance(given, Mapping):
             document: Any = dict(given)
         elif isinstance(given, str) and given.startswith(("http://", "https://")):
-            document, location = _parse(await self._fetch(given), "The OpenAPI document"), given
+            document = _parse(await self._fetch(given), "The OpenAPI document")
+            location = given
         else:
             document = _parse(read_text(fspath(given), max_bytes=MAX_DOCUMENT_BYTES), fspath(given))
         if not isinstance(document, dict) or not str(document.get("openapi")).startswith("3."):
@@ -189,7 +194,9 @@ class _Operation:
 
     def __init__(self, method: str, base_url: str, path: str, siblings: Sequence[str]) -> None:
         self._siblings = siblings
-        self._method, self._base_url, self._path = method.upper(), base_url, path
+        self._method = method.upper()
+        self._base_url = base_url
+        self._path = path
         self.properties: dict[str, Schema] = {}
         self.required: list[str] = []
         self._places: dict[str, _Place] = {}
@@ -234,9 +241,11 @@ class _Operation:
         writable = sorted(filter(_is_writable, content), key=lambda kind: "json" not in kind)
         if not writable:
             return not (content and body.get("required"))
-        self._media_type, self._needs_body = writable[0], bool(body.get("required"))
+        self._media_type = writable[0]
+        self._needs_body = bool(body.get("required"))
         schema = _json_schema((content[writable[0]] or {}).get("schema"), document)
-        fields, required = schema.get("properties") or {}, schema.get("required") or ()
+        fields = schema.get("properties") or {}
+        required = schema.get("required") or ()
         if self._media_type == _MULTIPART:
             fields = {name: each for name, each in fields.items() if not _is_file(each)}
             if not fields or set(required) - fields.keys():
@@ -253,13 +262,16 @@ class _Operation:
         name = place.name
         while name in self.properties:  # A path and a body may both have an `id`.
             name = f"{'body' if place.location == 'field' else place.location}_{name}"
-        self.properties[name], self._places[name] = schema, place
+        self.properties[name] = schema
+        self._places[name] = place
         if required:
             self.required.append(name)
 
     def request(self, args: Mapping[str, Any], client: Any) -> dict[str, Any]:
         """The keyword arguments of the client's `request`."""
-        segments, headers, query = {}, {}, []
+        segments = {}
+        headers = {}
+        query = []
         body: Any = {} if self._needs_body else None
         for name, value in args.items():
             place = self._places[name]
@@ -323,12 +335,14 @@ def _parse(text: str, name: str) -> Any:
 
 def _names(operations: Sequence[tuple[str, str, Schema]]) -> list[str]:
     """Each `operationId`, less the path and method that FastAPI appends to it."""
-    short, whole = [], []
+    short = []
+    whole = []
     for method, path, details in operations:
         name = str(details.get("operationId") or f"{method} {path}")
         short.append(name.removesuffix(re.sub(r"\W", "_", path) + f"_{method}") or name)
         whole.append(f"{short[-1]} {method} {path}")
-    counts, names = Counter(short), []
+    counts = Counter(short)
+    names = []
     for name, longer in zip(short, whole, strict=True):
         names.append(re.sub(r"[^\w-]+", "_", name if counts[name] == 1 else longer).strip("_"))
     return names
@@ -416,7 +430,8 @@ def _value_of(response: Any, client: Any) -> Any:
 
 
 def _read_response(response: Any, secrets: Secrets) -> Any:
-    status, kind = response.status_code, response.headers.get("content-type", "").partition(";")[0].lower()
+    status = response.status_code
+    kind = response.headers.get("content-type", "").partition(";")[0].lower()
     if status == 303 and response.request.method != "GET":  # "See other" is how some services say that it is done.
         return {"status": status, "location": response.headers.get("location")}
     try:

@@ -68,7 +68,8 @@ class RemoteAgent:
         from planrail.a2a.delegation import A2aTransport, Delegation
 
         transport = A2aTransport(self._remote, Secrets(self._remote.secrets()))
-        name, description = self.name, self._description
+        name = self.name
+        description = self._description
         if not (name and description):
             try:
                 card = await transport.card()

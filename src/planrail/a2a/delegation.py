@@ -212,7 +212,9 @@ def _content(parts: Sequence[types.Part], separator: str) -> Any:
     ]
     text = "\n".join(filter(None, [text_in(parts, separator), *files]))
     values = [*([text] if text else []), *data_in(parts)]
-    return values if len(values) > 1 else values[0] if values else ""
+    if len(values) > 1:
+        return values
+    return values[0] if values else ""
 
 
 def _as_lines(content: Any) -> str:
@@ -237,7 +239,11 @@ class Delegation:
     _http: httpx2.AsyncClient
 
     def __init__(self, transport: A2aTransport, run: Run, name: str, task: str, timeout: float) -> None:
-        self._transport, self._run, self._name, self._task, self._timeout = transport, run, name, task, timeout
+        self._transport = transport
+        self._run = run
+        self._name = name
+        self._task = task
+        self._timeout = timeout
         self._scope = scope_of(run)
         self._key = idempotency_key()
 
@@ -339,7 +345,8 @@ class Delegation:
                 reply = await self._get(last)
                 if answer is not None and reply.still_asks(last):
                     reply = await self._send(answer)
-                answer, heard = None, time.monotonic()
+                answer = None
+                heard = time.monotonic()
                 if reply.state not in _AT_WORK and reply.is_news(last):
                     return reply
             except ToolError as error:

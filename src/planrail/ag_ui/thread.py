@@ -125,7 +125,8 @@ class Thread:
 
     def _owner_of(self, message: core.Message) -> str | None:
         name = message.tool_call_id if isinstance(message, core.ToolMessage) else message.id
-        if (run_id := name.partition(":")[0]) not in self.turns and isinstance(message, core.UserMessage):
+        run_id = name.partition(":")[0]
+        if run_id not in self.turns and isinstance(message, core.UserMessage):
             run_id = self.run_id_for(message)
         return run_id if run_id in self.turns else None
 

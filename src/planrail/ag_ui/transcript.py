@@ -232,7 +232,8 @@ class Transcript:
         return [*events, core.TextMessageContentEvent(message_id=text.id, delta=piece)]
 
     def _end_text(self, key: str) -> Events:
-        if (text := self._texts.get(key)) is None or not text.is_streaming:
+        text = self._texts.get(key)
+        if text is None or not text.is_streaming:
             return []
         text.is_streaming = False
         return [core.TextMessageEndEvent(message_id=text.id)]

@@ -56,7 +56,8 @@ async def run_checks(options: AgentOptions) -> AsyncIterator[Check]:
     installed = ", ".join(extra for extra, module in _EXTRAS.items() if find_spec(module)) or "none"
     yield Check("Planrail", "ok", f"{version('planrail')} on Python {platform.python_version()}; extras: {installed}")
     try:
-        settings, agent = load_settings(options), build_agent(options)
+        settings = load_settings(options)
+        agent = build_agent(options)
     except PlanrailError as error:
         yield Check("Settings", "failed", explain(error))
         return

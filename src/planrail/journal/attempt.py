@@ -126,7 +126,8 @@ class Attempt:
             self._note_news(news)
             self._last_seq = last_seq
         for seq, event in enumerate(events, last_seq - len(events) + 1):
-            event.run_id, event.seq = self.run_id, seq
+            event.run_id = self.run_id
+            event.seq = seq
         self.requests.note_stored(loans)
         self._released = self._released or ended is not None
         if cancelling:
@@ -145,7 +146,8 @@ class Attempt:
 
     def take_news(self) -> list[Event]:
         """The steers and withdrawals that this attempt has come across since it was last asked."""
-        news, self._news = self._news, []
+        news = self._news
+        self._news = []
         return news
 
     async def wait_for_news(self) -> None:
@@ -205,7 +207,8 @@ class Attempt:
                 self._read_run(sql)
             else:
                 self._start_from([*known, *self.answers_since])
-            self.epoch, self._claimed_at = run.epoch + 1, run.summary.last_seq
+            self.epoch = run.epoch + 1
+            self._claimed_at = run.summary.last_seq
             self._number = run.number
             self._status_before = "interrupted" if run.summary.status == "running" else run.summary.status
             sql(
@@ -245,7 +248,8 @@ class Attempt:
         return self._loop.is_closed()
 
     def notice_cancel(self) -> None:
-        callback, self._on_cancel = self._on_cancel, None
+        callback = self._on_cancel
+        self._on_cancel = None
         self._call_on_loop(callback)
 
     def notice_length(self, last_seq: int) -> None:

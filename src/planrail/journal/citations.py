@@ -121,7 +121,8 @@ class Citations:
             for repeated in self._writes - {describe_call(subject.call.tool, subject.call.args)}:
                 words = words.replace(repeated, ERASED)
         data = question.data
-        if (left := [self._call(call) for call in calls]) != calls or _records(left) != _records(calls):
+        left = [self._call(call) for call in calls]
+        if left != calls or _records(left) != _records(calls):
             stale = {*subject.to_data(), *with_details("", details)[1]}
             subject = with_calls(subject, left)
             details = details_of(subject, self._say) if details else []

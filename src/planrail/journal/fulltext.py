@@ -77,7 +77,8 @@ def conditions(sql: Sql, database: Database, words: str, before: int) -> Iterato
     if not words.strip():
         yield "", []
         return
-    dialect, text = database.text_search, _normalised(words)
+    dialect = database.text_search
+    text = _normalised(words)
     terms = {word: dialect.prefix if _is_prefix(word) else dialect.word for word in _words(text)}
     for characters in _CHARACTERS.findall(text):
         terms |= dict.fromkeys(_pairs(characters) or characters, dialect.word)
@@ -139,7 +140,8 @@ def _pieces(texts: Iterable[str]) -> Iterator[str]:
     """The texts in small pieces, since a regular expression holds the GIL until it is done."""
     pending = iter(texts)
     while batch := list(islice(pending, 500)):
-        text, start = "\n".join(batch), 0
+        text = "\n".join(batch)
+        start = 0
         while start < len(text):
             end = start + _PIECE_CHARS
             gap = _BREAK.search(text, end, end + _PIECE_CHARS)
@@ -267,7 +269,8 @@ def _add(run: _Pending, terms: list[str], sql: Sql) -> bool:
     newest = "SELECT rowid, words FROM planrail_words WHERE rowid BETWEEN ? AND ? ORDER BY rowid DESC LIMIT 1"
     for rowid, stored in sql(newest, *_rowids(run.number)):
         old = set(stored.replace("'", "").split())  # PostgreSQL quotes each term.
-        was_split, marked = _SPLIT in stored, {_SPLIT + term for term in terms}
+        was_split = _SPLIT in stored
+        marked = {_SPLIT + term for term in terms}
         if len(both := old.union(marked if was_split else terms)) <= _TERMS_PER_ROW:
             rows = {rowid: both}
         else:

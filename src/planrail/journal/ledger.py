@@ -373,7 +373,12 @@ class Ledger:
         else:
             write.has_result = True
             write.says_it_failed = not event.error and reports_failure(event.args, event.value)
-            write.state = "done" if not event.error else "refused" if was_declined(event) else "failed"
+            if not event.error:
+                write.state = "done"
+            elif was_declined(event):
+                write.state = "refused"
+            else:
+                write.state = "failed"
         if not write.is_troubled:
             self._troubled.pop(write.number, None)
 
@@ -424,7 +429,8 @@ class Ledger:
         They work through the run, so only their own calls count.
         """
         for key in _keys.ancestors(event.key):
-            if (write := self.get(event.run_id or self._run_id or "", key)) and write.effect is None:
+            write = self.get(event.run_id or self._run_id or "", key)
+            if write and write.effect is None:
                 self._drop(write.run_id, key)
 
 

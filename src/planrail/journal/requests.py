@@ -34,7 +34,8 @@ class _Sent:
 
     def advance(self, parts: Sequence[object], keep: Callable[[object], str]) -> list[Reference]:
         """Take the next request's parts, and give them as references. Only the new ones go to `keep`."""
-        parts, known = parts if isinstance(parts, list) else list(parts), len(self.parts)
+        parts = parts if isinstance(parts, list) else list(parts)
+        known = len(self.parts)
         self.parts += parts[known:]
         if known == len(self.digests) and self.parts == parts:  # The usual case, which copies nothing.
             new = [keep(part) for part in parts[known:]]
@@ -45,7 +46,8 @@ class _Sent:
             digests += [keep(part) for part in parts[len(digests) : start]]
             digests += self.digests[start:stop]
         references = _shorten(digests, self.digests)
-        self.digests, self.parts = digests, list(parts)
+        self.digests = digests
+        self.parts = list(parts)
         return references
 
 

@@ -198,7 +198,8 @@ def encode(event: Event) -> EventRow:
         return EventRow(event.type, text)
     if len(text) <= _PIECE_CHARS or not isinstance(event, ToolFinished):
         return EventRow(event.type, text, _as_json(excerpt))
-    name, starts = _name_of_pieces(event), range(0, len(text), _PIECE_CHARS)
+    name = _name_of_pieces(event)
+    starts = range(0, len(text), _PIECE_CHARS)
     return EventRow(event.type, _as_json(excerpt), pieces=[(name, at, text[at : at + _PIECE_CHARS]) for at in starts])
 
 

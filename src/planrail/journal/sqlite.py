@@ -174,7 +174,8 @@ class SqliteDatabase:
         except BaseException:
             connection.close()
             raise
-        self._connection, self._inode = connection, self._current_inode()
+        self._connection = connection
+        self._inode = self._current_inode()
         self._close = weakref.finalize(self, _close_when_idle, self._lock, connection)
         return connection
 

@@ -335,7 +335,8 @@ class Journal:
 
         await self._database.transact(work, "durable")
         SHELF.clear(self, [run_id])
-        if (agent := self._agents.pop(run_id, None)) and await self._owes_rollback(run_id):
+        agent = self._agents.pop(run_id, None)
+        if agent and await self._owes_rollback(run_id):
             with suppress(RunConflict):  # Another process is at it.
                 await agent.resume(run_id)
 
@@ -453,7 +454,8 @@ def _delete_named(ids: list[str], user: Whose, sql: Sql) -> int:
     for run_id in ids:
         if driver := rows.get_run(sql, run_id, lock=True, user=user).driver:
             raise RunConflict(f"The run {run_id!r} is being driven by {leases.describe(driver)}. Cancel it first.")
-        if (undone := _run_that_needs(sql, run_id)) and undone not in ids:
+        undone = _run_that_needs(sql, run_id)
+        if undone and undone not in ids:
             raise RunConflict(
                 f"The run {run_id!r} is an undo that stopped midway, and without it a write could be undone twice. "
                 f"Finish it with `planrail undo {undone}`, or delete the run {undone!r} with it."

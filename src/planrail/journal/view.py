@@ -213,14 +213,19 @@ class RunView:
             return
         self._events.append(event)
         self._tick(event)
-        self.last_seq, self.updated = event.seq or self.last_seq, event.time
+        self.last_seq = event.seq or self.last_seq
+        self.updated = event.time
         if isinstance(event, CONVERSATION_EVENTS):
             self._conversation.append(event)
         match event:
             case ev.RunStarted():
-                self.id, self.started, self.model = event.run_id, event, event.model
+                self.id = event.run_id
+                self.started = event
+                self.model = event.model
             case ev.RunForked():
-                self.forked, self.status, self.ended = event, "queued", None
+                self.forked = event
+                self.status = "queued"
+                self.ended = None
                 self._end_attempt()
             case ev.RunEnded():
                 self._end(event)
@@ -229,7 +234,8 @@ class RunView:
                 self.withdrawn += [event.question_id] if event.withdrawn else []
                 self._open.pop(event.question_id, None)
                 if self.status == "waiting" and not self._open:
-                    self.status, self.ended = "queued", None
+                    self.status = "queued"
+                    self.ended = None
             case ev.Steered():
                 self.steers.append(event)
             case ev.Superseded():
@@ -240,7 +246,8 @@ class RunView:
                 note = phrase("undone_later", is_chinese(self.started.task), run=event.by)
                 self.findings = [*self.findings, Finding("undone", note)]
             case _:
-                self.status, self.ended = "running", None
+                self.status = "running"
+                self.ended = None
                 self._advance(event)
 
     def _tick(self, event: ev.Event) -> None:
@@ -270,7 +277,8 @@ class RunView:
                 self.known_cost += reply.cost or 0.0
             case ev.ToolStarted():
                 call = self._call(event)
-                call.state, call.sources = "running", event.sources
+                call.state = "running"
+                call.sources = event.sources
             case ev.ToolFinished():
                 self._finish_call(event)
             case ev.QuestionAsked(question=question):
@@ -302,7 +310,8 @@ class RunView:
                 self.findings = list(self._raised)
 
     def _end(self, event: ev.RunEnded) -> None:
-        self.status, self.ended = event.status, event
+        self.status = event.status
+        self.ended = event
         self.findings = list(event.findings or self._raised)
         if event.usage != Usage():
             self.usage = replace(event.usage)
@@ -319,16 +328,26 @@ class RunView:
         call = self.calls.setdefault(
             event.key, CallView(key=event.key, seq=event.seq, tool=event.tool, started=event.time)
         )
-        call.args, call.effect = event.args or call.args, event.effect or call.effect
+        call.args = event.args or call.args
+        call.effect = event.effect or call.effect
         return call
 
     def _finish_call(self, event: ev.ToolFinished) -> None:
         call = self._call(event)
         original = self.calls.get(event.reused or "")
-        call.state = "unknown" if event.in_doubt else "failed" if event.error else "done"
+        if event.in_doubt:
+            call.state = "unknown"
+        elif event.error:
+            call.state = "failed"
+        else:
+            call.state = "done"
         call.value = original.value if original else event.value
-        call.error, call.message, call.ran = event.error, event.message, event.ran
-        call.reused, call.proposed, call.seconds = event.reused, event.proposed, event.seconds
+        call.error = event.error
+        call.message = event.message
+        call.ran = event.ran
+        call.reused = event.reused
+        call.proposed = event.proposed
+        call.seconds = event.seconds
         if event.ran:
             for usage in self._usages(event.key):
                 usage.tool_calls += 1
@@ -337,13 +356,15 @@ class RunView:
         return self.plans.setdefault(plan_id, PlanView(id=plan_id))
 
     def _move(self, item: Progress, event: ev.StepChanged | ev.SubtaskChanged) -> None:
-        item.state, item.detail = event.state, event.detail
+        item.state = event.state
+        item.detail = event.detail
         if event.scope and event.scope != item.scope:
             item.scope = event.scope
             self._scopes.setdefault(event.scope, []).append(item)
         if event.state == "running":
             item.offset = self.clock if item.started is None else item.offset
-            item.started, item.ended = item.started or event.time, None
+            item.started = item.started or event.time
+            item.ended = None
         elif event.state != "waiting":
             item.ended = event.time
             item.usage.seconds = 0.0 if item.started is None else self.clock - item.offset

@@ -38,7 +38,9 @@ class McpCall:
     deadline: asyncio.Timeout
 
     def __init__(self, server: str, name: str, arguments: dict[str, Any], filled: FilledForms | None) -> None:
-        self._server, self._name, self._arguments = server, name, arguments
+        self._server = server
+        self._name = name
+        self._arguments = arguments
         self._state: dict[str, Any] = filled.state if filled else {}
         self._answers: dict[str, Any] = self._state.get("answers", {}) | (filled.answers if filled else {})
         """By the digest of each form, so that a call that starts over does not ask the user again."""
@@ -52,7 +54,8 @@ class McpCall:
         from mcp import types
         from mcp.shared.exceptions import MCPError
 
-        state, asked = self._state.get("request_state"), self._state.get("asked", {})
+        state = self._state.get("request_state")
+        asked = self._state.get("asked", {})
         is_stored = bool(state)
         while True:
             responses: types.InputResponses = {key: self._response(name) for key, name in asked.items()}
@@ -71,7 +74,10 @@ class McpCall:
                         raise
                     self._require_answers(pages)
                 elif is_stored and error.code == types.INVALID_PARAMS:  # Its state has expired, or it has restarted.
-                    state, asked, is_stored, self._used = None, {}, False, set()
+                    state = None
+                    asked = {}
+                    is_stored = False
+                    self._used = set()
                 else:
                     raise
                 continue
@@ -81,7 +87,8 @@ class McpCall:
             forms = {key: each.params for key, each in requests.items() if isinstance(each, types.ElicitRequest)}
             if len(forms) < len(requests):
                 raise ToolError(f"The MCP server '{self._server}' needs sampling or roots, which we do not offer.")
-            state, is_stored = result.request_state, False
+            state = result.request_state
+            is_stored = False
             asked = {key: digest(vars(self._form(each))) for key, each in forms.items()}
             self._require_answers(list(forms.values()), request_state=state, asked=asked)
             await asyncio.sleep(0 if asked else 0.25)  # With no question, the server is only still at work.
@@ -134,11 +141,10 @@ class McpCall:
 def value_of(result: "types.CallToolResult", secrets: Secrets) -> Any:
     """Structured content, so that a plan can refer to its fields, and whatever else the server sent with it."""
     parts = [_part(block) for block in result.content]
-    texts, images = (
-        [each for each in parts if isinstance(each, str)],
-        [each for each in parts if isinstance(each, Image)],
-    )
-    text, structured = "\n".join(texts), result.structured_content
+    texts = [each for each in parts if isinstance(each, str)]
+    images = [each for each in parts if isinstance(each, Image)]
+    text = "\n".join(texts)
+    structured = result.structured_content
     if result.is_error:
         said = text or (dumps(structured) if structured else "The tool failed and gave no reason.")
         raise ToolError(clip(secrets.from_text(said), MAX_ERROR_CHARS))
@@ -182,7 +188,9 @@ def _is_copy(text: str, structured: Any) -> bool:
 
 def _joined(text: str, images: list[Image]) -> Any:
     parts = [*([_decoded(text)] if text else []), *images]
-    return parts if len(parts) > 1 else parts[0] if parts else ""
+    if len(parts) > 1:
+        return parts
+    return parts[0] if parts else ""
 
 
 def _decoded(text: str) -> Any:

@@ -121,7 +121,8 @@ class MCPServer:
                 raise
             raise UsageError(error.message) from None
         if listed != self._listed:
-            self._tools, self._listed = [self._as_tool(each) for each in self._chosen(listed)], listed
+            self._tools = [self._as_tool(each) for each in self._chosen(listed)]
+            self._listed = listed
         return list(self._tools)
 
     def close(self) -> None:
@@ -154,7 +155,8 @@ class MCPServer:
         ]
 
     def _as_tool(self, listed: "types.Tool") -> Tool:
-        target, hints = self._target, listed.annotations
+        target = self._target
+        hints = listed.annotations
 
         async def call(**arguments: Any) -> Any:
             result = await self._connection.call_tool(listed.name, arguments, current_key(), filled_forms.get())

@@ -166,10 +166,12 @@ class McpConnection:
             failure = error
         if self.target.transport is None and not session.sse and session.status in (400, 404, 405):
             # The specification's way to find a server of the older transport, whose path can be any.
-            self._discover, self._sse = False, True
+            self._discover = False
+            self._sse = True
             with suppress(ToolError):
                 return (session := self._current()), await session.client()
-            self._discover, self._sse = True, False
+            self._discover = True
+            self._sse = False
         elif session.refused and not session.discover:
             self._discover = True
             return (session := self._current()), await session.client()

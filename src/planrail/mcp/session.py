@@ -116,9 +116,11 @@ class Command:
 def _split(line: str) -> list[str]:
     """Split a command line. On Windows a backslash is part of a path, and only double quotes group words."""
     lexer = shlex.shlex(line, posix=True)
-    lexer.whitespace_split, lexer.commenters = True, ""
+    lexer.whitespace_split = True
+    lexer.commenters = ""
     if os.name == "nt":
-        lexer.escape, lexer.quotes = "", '"'
+        lexer.escape = ""
+        lexer.quotes = '"'
     return list(lexer)
 
 
@@ -130,7 +132,9 @@ class Stderr:
     """Drains a server's stderr into the debug log, and keeps the last lines to explain a failure."""
 
     def __init__(self, name: str, secrets: Secrets, on_end: Callable[[], None]) -> None:
-        self._name, self._secrets, self._on_end = name, secrets, on_end
+        self._name = name
+        self._secrets = secrets
+        self._on_end = on_end
         self._lines: deque[str] = deque(maxlen=8)
 
     def open_pipe(self) -> int:
@@ -205,7 +209,8 @@ class McpSession:
 
     def __init__(self, target: ServerTarget, *, discover: bool, sse: bool) -> None:
         """With `discover`, ask the server for its versions first. Otherwise start with the older handshake."""
-        self.discover, self.sse = discover, sse
+        self.discover = discover
+        self.sse = sse
         self.refused = False
         """Whether the server answered the handshake with an error."""
         self.status = 0
@@ -252,7 +257,8 @@ class McpSession:
                 self._deadline.reschedule(0)
 
     def _note_change(self) -> None:
-        self.tools_expire, self.changes = 0.0, self.changes + 1
+        self.tools_expire = 0.0
+        self.changes = self.changes + 1
 
     async def _hold(self) -> None:
         watch = Watch(self._deadline)
@@ -307,7 +313,8 @@ class McpSession:
     ) -> "types.ElicitResult | types.ErrorData":
         from mcp import types
 
-        if (call := current_call.get() or await self._asking_call()) in self.calls and call:
+        call = current_call.get() or await self._asking_call()
+        if call in self.calls and call:
             return await call.elicit(params, self._target.timeout)
         return types.ErrorData(
             code=types.INVALID_REQUEST, message="The client cannot tell which call this question is for."

@@ -43,7 +43,8 @@ class Transport:
     """Sends one model's requests through the user's client, or else through the one that all models share."""
 
     def __init__(self, client: httpx2.AsyncClient | None, address: Address) -> None:
-        self._client, self._direct = client, address.is_local
+        self._client = client
+        self._direct = address.is_local
         self._sdk_client: tuple[httpx2.AsyncClient, Address, Any] | None = None
 
     async def events(
@@ -74,7 +75,8 @@ class Transport:
         for module in address.provider.modules:
             require_extra(module, address.provider.extra)
         try:
-            if (known := self._sdk_client) is None or known[:2] != (client, address):
+            known = self._sdk_client
+            if known is None or known[:2] != (client, address):
                 known = self._sdk_client = client, address, _new_sdk_client(sdk, client, address)
             stream = await known[2].post(
                 path,
@@ -123,7 +125,8 @@ def _new_sdk_client(sdk: ModuleType, client: httpx2.AsyncClient, address: Addres
 async def _post(
     client: httpx2.AsyncClient, address: Address, path: str, body: bytes, timeout: httpx2.Timeout
 ) -> AsyncGenerator[Any, None]:
-    url, headers = _parse_url(address.url_of(path)), address.request_headers()
+    url = _parse_url(address.url_of(path))
+    headers = address.request_headers()
     async with client.stream("POST", url, content=body, headers=headers, timeout=timeout) as response:
         if not response.is_success:
             raise _refusal(address, response, await _body(response))

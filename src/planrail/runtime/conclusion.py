@@ -139,10 +139,12 @@ def _outages(scope: Scope) -> list[Finding]:
 
 def _failures(scope: Scope) -> Iterator[Finding]:
     """What the journal says did not get done, whatever the answer says."""
-    state, specs = scope.state, {tool.name: tool.spec for tool in scope.setup.tools}
+    state = scope.state
+    specs = {tool.name: tool.spec for tool in scope.setup.tools}
     calls = [call for key, call in state.view.calls.items() if _is_answered_for(key, scope)]
     for call in failed_writes(state.knowledge.evidence, specs, calls, state.knowledge.turns):
-        shown, why = describe_call(call.tool, call.args), clip(call.message or as_text(call.value), 200)
+        shown = describe_call(call.tool, call.args)
+        why = clip(call.message or as_text(call.value), 200)
         if call.state in ("running", "unknown"):
             yield Finding("unknown_outcome", state.say("outcome_unknown", call=shown), call.tool)
         else:
@@ -193,10 +195,14 @@ class _Verdict:
 
 
 async def _check(scope: Scope, answer: Any, output: OutputType | None) -> _Verdict:
-    state, guards, verdict = scope.state, scope.setup.guards, _Verdict()
-    evidence, model_words = state.knowledge.evidence, state.knowledge.model_words
+    state = scope.state
+    guards = scope.setup.guards
+    verdict = _Verdict()
+    evidence = state.knowledge.evidence
+    model_words = state.knowledge.model_words
     if guards.answers != "off" and answer is not None:
-        specs, data = [tool.spec for tool in scope.setup.tools], jsonable(answer)
+        specs = [tool.spec for tool in scope.setup.tools]
+        data = jsonable(answer)
         verdict.sources = trace_answer(evidence, data, specs, output.schema if output else None)
         # What a program computed is its author's business.
         untraced = [each.value for each in verdict.sources if each.origin == "untraced" and each.value in model_words]

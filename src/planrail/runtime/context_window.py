@@ -137,7 +137,8 @@ class Excerpts:
         start, end = (shown * 2 // 3, len(text) - shown // 3) if shown < len(text) else (len(text), len(text))
         missing = f"characters {start} to {end} of {len(text)}" if is_whole else _left_out(text, start, end)
         note = f'[Cut: {missing}. {CUT_NOTE} "{name or self.keep(text)}".]'
-        head, tail = text[:start], text[end:]
+        head = text[:start]
+        tail = text[end:]
         pictures = "".join(each for each in markers_in(text) if each not in head and each not in tail)
         return f"{head}\n{note}{pictures}\n{tail}"
 
@@ -163,7 +164,8 @@ class Excerpts:
         """A page of what an id stands for, or the passages around each match of a search."""
         if name not in self._whole:
             raise ToolError(f"No result has the id {name!r}. Use the id given where it was cut.", code="not_found")
-        text, offset = as_text(self._whole[name]), max(offset, 0)
+        text = as_text(self._whole[name])
+        offset = max(offset, 0)
         room = max(self._room(text[offset:][:20_000], self.result_tokens) * 9 // 10 - 60, 100)
         if not search:
             end = min(offset + room, len(text))
@@ -266,7 +268,8 @@ class Compactor:
 
     def estimate(self, request: ModelRequest) -> int:
         """The tokens of a request as it is sent. A conversation that only grows is counted once."""
-        messages, (count, last, tokens) = request.messages, self._counted
+        messages = request.messages
+        (count, last, tokens) = self._counted
         if not (0 < count <= len(messages) and messages[count - 1] is last):
             count, tokens = self._count_opening(messages)
         self._counted = len(messages), messages[-1], tokens + total_tokens(messages[count:])
@@ -308,7 +311,8 @@ class Compactor:
         fixed = total_tokens([*system, *body[at : at + 1]]) + self._tools[1] + self.uncounted
         room = max(int(window * FULL_AT) - fixed, window // 8)
 
-        first, allowed = at, room * (_EARLIER_TURNS if body[at + 1 :] else 0.6)
+        first = at
+        allowed = room * (_EARLIER_TURNS if body[at + 1 :] else 0.6)
         for start in reversed([index for index in range(old.first, at) if body[index].role == "user" or index == 0]):
             if (allowed := allowed - total_tokens(body[start:first])) < 0:
                 break
@@ -331,7 +335,8 @@ class Compactor:
         self, request: str, notes: str, work: Sequence[str], window: int, room: int, summarise: Summarise
     ) -> str:
         cut = self._excerpts.cut
-        system, request = Message("system", f"{self._instructions}\n\n{NOTES}".strip()), cut(request, window // 8)
+        system = Message("system", f"{self._instructions}\n\n{NOTES}".strip())
+        request = cut(request, window // 8)
 
         async def write(text: str) -> str:
             prompt = f"The request: {request}\n\n{text}{in_language_of(request)}"
@@ -370,10 +375,13 @@ class Compactor:
             )
             if not body[compaction.end :] or body[compaction.end].role != "user":
                 opening.append(Message("user", "Go on from your notes."))
-        self._current, self._opening, self._last_replaced = compaction, opening, body[compaction.end - 1]
+        self._current = compaction
+        self._opening = opening
+        self._last_replaced = body[compaction.end - 1]
         self._kept_from = [index + 1 for index, m in enumerate(messages) if m.role != "system"][compaction.end - 1]
         self._system_at = [index for index in range(self._kept_from) if messages[index].role == "system"]
-        self._counted, self._excerpts.has_cut = (0, None, 0), True
+        self._counted = (0, None, 0)
+        self._excerpts.has_cut = True
 
     def _request_in(self, body: Sequence[Message]) -> int:
         roles = [message.role for message in body]

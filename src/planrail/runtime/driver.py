@@ -364,7 +364,13 @@ def _must_roll_back(state: State, ended: ev.RunEnded) -> bool:
 
 def _ending(state: State, outcome: Outcome | BaseException, *, can_go_on: bool = True) -> ev.RunEnded:
     if isinstance(outcome, Outcome):
-        status: Status = "failed" if outcome.has_failed else "partial" if outcome.shortfall else "completed"
+        status: Status
+        if outcome.has_failed:
+            status = "failed"
+        elif outcome.shortfall:
+            status = "partial"
+        else:
+            status = "completed"
         ended = ev.RunEnded(status=status, output=jsonable(outcome.output), error=outcome.shortfall)
         ended.findings = outcome.findings
         ended.sources = outcome.sources
@@ -405,9 +411,11 @@ def _early_end(state: State, cause: BaseException, *, can_go_on: bool = True) ->
         return ev.RunEnded(status="cancelled", error=getattr(cause, "reason", "") or state.say("cancelled"))
     fell_short = isinstance(cause, Stopped | Incomplete)
     if isinstance(cause, Stopped):
-        reason, remedy = cause.reason, cause.remedy
+        reason = cause.reason
+        remedy = cause.remedy
     elif isinstance(cause, Incomplete):
-        reason, remedy = error_message(cause), state.say("no_progress_remedy")
+        reason = error_message(cause)
+        remedy = state.say("no_progress_remedy")
     else:
         reason = error_message(cause)
         remedy = state.say("resume_remedy")

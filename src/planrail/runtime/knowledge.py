@@ -210,7 +210,8 @@ class Knowledge:
             return
         self._warned_at.pop(finished.tool, None)
         self.results[finished.key] = finished
-        tool, key = self._tools.get(finished.tool), finished.key
+        tool = self._tools.get(finished.tool)
+        key = finished.key
         untrusted = finished.untrusted or key in self._over_untrusted or bool(tool and tool.untrusted)
         if untrusted:
             self._over_untrusted.update(_keys.ancestors(key))
@@ -237,7 +238,8 @@ class Knowledge:
         self.answered_at[answered.key] = self.evidence.now
 
     def _learn_answer(self, answered: ev.QuestionAnswered) -> None:
-        question, answer = self._questions[answered.question_id], answered.answer
+        question = self._questions[answered.question_id]
+        answer = answered.answer
         subject = subject_of(question)
         for call in calls_in(subject) if answer is True else ():
             self.accepted |= {

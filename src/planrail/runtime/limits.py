@@ -154,13 +154,15 @@ class Budget:
         return replace(usage, seconds=round(self._elapsed(), 3))
 
     def start_clock(self, on_timeout: Callable[[Stopped], None]) -> None:
-        self._since, self._on_timeout = time.monotonic(), on_timeout
+        self._since = time.monotonic()
+        self._on_timeout = on_timeout
         if self.limits.seconds is not None:
             left = self.limits.seconds - self._seconds
             self._alarm = asyncio.get_running_loop().call_later(left, lambda: on_timeout(self._reached("seconds")))
 
     def stop_clock(self) -> None:
-        self._seconds, self._since = self._elapsed(), None
+        self._seconds = self._elapsed()
+        self._since = None
         if self._alarm:
             self._alarm.cancel()
 

@@ -13,15 +13,7 @@ from planrail._secrets import error_message
 from planrail._streaming import FilteredStream, MakeFilter
 from planrail.errors import ContextOverflow, NoProgress, UsageError
 from planrail.events import ModelFailed, ModelReplied, ModelStarted, TextDelta, Thought, ValueRecorded
-from planrail.messages import (
-    ChatModel,
-    FailedTry,
-    Message,
-    ModelReply,
-    ModelRequest,
-    ToolSpec,
-    failed_tries,
-)
+from planrail.messages import ChatModel, FailedTry, Message, ModelReply, ModelRequest, ToolSpec, failed_tries
 from planrail.results import Finding
 from planrail.runtime.concurrency import is_ordered
 from planrail.runtime.context_window import FULL_AT, READ_RESULT, Compaction, estimate_tokens
@@ -156,8 +148,11 @@ async def _complete_within_window(
     scope: Scope, key: str, request: ModelRequest, heard: int, model: ChatModel, stream: FilteredStream
 ) -> tuple[ModelReplied, ModelRequest]:
     """The reply, and the request as it was shortened to fit."""
-    compactor, planner, allowed = scope.compactor, scope.setup.planner, scope.setup.guards.compaction
-    window, overflows = model.context_tokens, 0
+    compactor = scope.compactor
+    planner = scope.setup.planner
+    allowed = scope.setup.guards.compaction
+    window = model.context_tokens
+    overflows = 0
     while True:
         sent = _as_sent(scope, request)
         tokens = compactor.estimate(sent) + compactor.uncounted
@@ -172,7 +167,9 @@ async def _complete_within_window(
             tokens = compactor.estimate(sent)
             replied = await _complete(scope, key, planner.prepare(sent) if planner else sent, model, stream)
         except ContextOverflow as error:  # The window is smaller than the model was said to have.
-            overflow, overflows, window = error, overflows + 1, min(tokens, window) * 3 // 4
+            overflow = error
+            overflows = overflows + 1
+            window = min(tokens, window) * 3 // 4
             if overflows > _MAX_OVERFLOWS:
                 break
             continue
@@ -198,10 +195,8 @@ async def _compact(scope: Scope, key: str, request: ModelRequest, model: ChatMod
 
     async def summarise(messages: list[Message]) -> str:
         # Keyed by what it is asked, so that a resume never takes the notes on one part for those on another.
-        own_key, asked = (
-            f"{key}/summary:{digest(messages[-1].content)}#0",
-            ModelRequest(messages=messages, purpose="summary"),
-        )
+        own_key = f"{key}/summary:{digest(messages[-1].content)}#0"
+        asked = ModelRequest(messages=messages, purpose="summary")
         if (replied := state.stored(ModelReplied, own_key)) is None:
             state.budget.take_model_call()
             replied = await _complete(scope, own_key, asked, model, _stream(scope, own_key, [], speak=False))
@@ -220,7 +215,8 @@ async def _compact(scope: Scope, key: str, request: ModelRequest, model: ChatMod
 
 
 async def _store(scope: Scope, replied: ModelReplied, request: ModelRequest, model: ChatModel, estimate: int) -> None:
-    state, reply = scope.state, replied.reply
+    state = scope.state
+    reply = replied.reply
     replied.input_hash = _input_hash(request)
     if request.tools and reply.message.calls and _calls_start_at_once(scope):
         state.defer(replied)  # It is committed with the first call's intent, before any tool runs.
@@ -259,7 +255,8 @@ async def _complete(
         reply = await model.complete(sent, stream.feed if state.has_listeners else None)
     except (Exception, asyncio.CancelledError) as error:
         failed = ModelFailed(key=key, model=model.name, purpose=sent.purpose, request=state.requests.write(key, sent))
-        failed.seconds, failed.retries = round(time.monotonic() - began, 4), tuple(tries)
+        failed.seconds = round(time.monotonic() - began, 4)
+        failed.retries = tuple(tries)
         if isinstance(error, Exception):
             failed.error = error_message(error)
         state.defer(failed)
@@ -295,7 +292,8 @@ def tools_for(scope: Scope, task: str, *, routines: bool = True) -> list[ToolSpe
 
     Routines are counted apart, so that however many there are, they crowd no tool out.
     """
-    setup, limit = scope.setup, scope.state.budget.limits.offered_tools
+    setup = scope.setup
+    limit = scope.state.budget.limits.offered_tools
     tools = setup.tools if routines else setup.plain_tools
     if _offers_all(scope) or len(tools) <= limit:
         return [each.spec for each in tools]

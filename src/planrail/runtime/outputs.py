@@ -134,5 +134,6 @@ class OutputType:
 
 
 def _is_echo(value: dict[str, Any], shape: dict[str, Any]) -> bool:
-    fields, described = shape.get("properties", {}), value.get("properties")
+    fields = shape.get("properties", {})
+    described = value.get("properties")
     return value == shape or (bool(fields) and isinstance(described, dict) and described.keys() == fields.keys())

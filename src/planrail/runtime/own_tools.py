@@ -24,7 +24,8 @@ async def _read_result(
 ) -> str:
     """Read a result that was cut or is no longer shown, from an offset or around each match of a search."""
     scope = scope_of(run)
-    if (excerpt := scope.state.knowledge.excerpted.get(id)) and id not in scope.setup.cut_texts:
+    excerpt = scope.state.knowledge.excerpted.get(id)
+    if excerpt and id not in scope.setup.cut_texts:
         try:
             whole, *_ = await scope.state.journal.events(excerpt.run_id, after=excerpt.seq - 1)
         except RunNotFound:

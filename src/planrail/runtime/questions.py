@@ -128,7 +128,8 @@ async def ask(
 
     If the run has more steers than `heard`, the question is out of date already, and is withdrawn unseen.
     """
-    state, data = scope.state, jsonable(data)
+    state = scope.state
+    data = jsonable(data)
     while (
         (asked := state.stored(QuestionAsked, key)) and kind != "value" and not is_about_the_same(asked.question, data)
     ):

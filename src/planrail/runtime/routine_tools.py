@@ -33,7 +33,8 @@ def _routine_tools(tools: Registry, library: Library) -> Iterator[Tool]:
 
 def _failure(scope: Scope) -> str:
     """Why the scope's one program failed. A routine's own `raise ValueError` is meant for people, and stands alone."""
-    state, key = scope.state, _keys.child(scope.path, "code", 0)
+    state = scope.state
+    key = _keys.child(scope.path, "code", 0)
     started = state.stored(ProgramStarted, key)
     ended = state.stored(ProgramEnded, key)
     assert started and ended and ended.error

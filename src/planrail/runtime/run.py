@@ -279,7 +279,8 @@ class Run:
         `after` names, for a branch, earlier ones to wait for. If one fails, all that do not wait for it still finish
         before its error is raised.
         """
-        parent, names = scope_of(self), list(branches)
+        parent = scope_of(self)
+        names = list(branches)
         waits_for = {name: list((after or {}).get(name, ())) for name in names}
         for index, name in enumerate(names):
             if wrong := [other for other in waits_for[name] if other not in names[:index]]:
@@ -288,7 +289,8 @@ class Run:
         results = dict.fromkeys(names)
 
         async def run_branch(name: str) -> None:
-            fn, token = branches[name], branch.set(scopes[name])
+            fn = branches[name]
+            token = branch.set(scopes[name])
             try:
                 started = (fn(Run(scopes[name])) if _takes_run(fn) else fn()) if callable(fn) else fn
                 results[name] = await maybe_await(started)
@@ -307,7 +309,8 @@ def scope_of(run: Run) -> Scope:
 
     A parallel branch that uses the outer `run` still gets its own scope, or its replay would depend on timing.
     """
-    own, current = run._scope, branch.get()
+    own = run._scope
+    current = branch.get()
     inside = current is not None and current.state is own.state and f"{current.path}/".startswith(own.path)
     return current if current is not None and inside else own
 

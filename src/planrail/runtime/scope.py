@@ -201,7 +201,8 @@ class Scope:
 
     def nested(self, name: str, setup: Setup | None = None) -> "Scope":
         """A scope for a task inside this one. Another agent, with a `setup` of its own, sees none of the inputs."""
-        inputs, path = None if setup else self.inputs, self.key(name)
+        inputs = None if setup else self.inputs
+        path = self.key(name)
         return Scope(
             self.state, setup or self.setup, path, nesting=(*self.nesting, path), inputs=inputs, around=self.hearing
         )

@@ -53,7 +53,8 @@ class Retries:
             self.due = event.retry
         elif isinstance(event, ev.RunResumed) and (keys := self._finished_at.keys() & event.retry):
             failures = [self._finished_at[key] for key in keys]
-            self.due, self.time = (), event.time
+            self.due = ()
+            self.time = event.time
             self.keys |= keys
             self._void.update(failures)
             self._stretches.append((min(failures), event.seq))
@@ -224,7 +225,8 @@ class State:
 
     def defer(self, event: ev.Event) -> None:
         """Let an event share the next one's commit. Whatever may take time before that must `flush` first."""
-        event.run_id, event.time = self.started.run_id, time.time()
+        event.run_id = self.started.run_id
+        event.time = time.time()
         self._deferred.append(event)
         self._absorb(event, stored=False)
 
@@ -247,7 +249,8 @@ class State:
     async def _commit(
         self, *events: ev.Event, durable: bool = False, seen: Mapping[str, int] | None = None, heard: int | None = None
     ) -> None:
-        deferred, self._deferred = self._deferred, []
+        deferred = self._deferred
+        self._deferred = []
         try:
             await self._attempt.append(*deferred, *events, durable=durable, seen=seen, heard=heard)
         except (Overtaken, Outdated, Stopped):

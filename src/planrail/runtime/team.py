@@ -95,7 +95,8 @@ class Team:
         change = stored[number] if stored else self._opening(scope, label, is_fixed=given is not None)
         while True:
             change = await _store(scope, change, number)
-            if (agent := self._members.get(change.agent)) is None and not _is_the_leads_start(change):
+            agent = self._members.get(change.agent)
+            if agent is None and not _is_the_leads_start(change):
                 transfer = await self._take_back(scope, change)
             else:
                 agent = agent or self._lead

@@ -153,7 +153,8 @@ class _Call:
 
     def _stored_result(self) -> ToolFinished | None:
         """The call's result in the journal, if any. A call that a resume has set aside gets a new key."""
-        state, record = self._state, self._record
+        state = self._state
+        record = self._record
         while earlier := state.stored(ToolFinished, record.key) or state.stored(ToolStarted, record.key):
             finished = earlier if isinstance(earlier, ToolFinished) else None
             is_same = earlier.input_hash in (record.input_hash, "")  # A deleted memory's call has no hash.
@@ -174,10 +175,14 @@ class _Call:
         return None
 
     async def _perform(self) -> ToolFinished:
-        tool, record, state = self._tool, self._record, self._state
+        tool = self._tool
+        record = self._record
+        state = self._state
         # An intent is settled first, since its tool may be gone or changed by now.
         if started := state.stored(ToolStarted, record.key):
-            record.args, record.fingerprint, record.effect = started.args, started.fingerprint, started.effect
+            record.args = started.args
+            record.fingerprint = started.fingerprint
+            record.effect = started.effect
             self._note_edit(started.proposed)
             if finished := await self._settle(started):
                 return finished
@@ -290,7 +295,9 @@ class _Call:
 
     async def _settle(self, started: ToolStarted) -> ToolFinished | None:
         """What became of a call that an earlier attempt started. `None` lets it run again."""
-        state, tool, write = self._state, self._tool, self._write
+        state = self._state
+        tool = self._tool
+        write = self._write
         if write is None or (tool and tool.nested and write.effect is None):
             return None
         await state.family.catch_up()
@@ -316,7 +323,8 @@ class _Call:
         return await self._finish_as_done(write) if outcome == "done" else None
 
     async def _finish_as_done(self, write: Write) -> ToolFinished:
-        state, record = self._state, replace(self._record, ran=write is self._write)
+        state = self._state
+        record = replace(self._record, ran=write is self._write)
         if late := late_result(write):
             record.value, record.images = state.knowledge.pictures.split(late.result())
         else:
@@ -326,7 +334,8 @@ class _Call:
 
     async def _settle_earlier(self, proposal: Proposal) -> ToolFinished | None:
         """Before a tool runs again, a person says what became of its calls that have no outcome."""
-        state, record = self._state, self._record
+        state = self._state
+        record = self._record
         tool = proposal.tool
         if tool.effect == "read" or (tool.nested and tool.effect is None):
             return None
@@ -369,7 +378,8 @@ class _Call:
         return await self._reuse(known.kind, known.earlier) if known else None
 
     async def _reuse(self, kind: str, earlier: ToolFinished) -> ToolFinished:
-        note, self._record.reused = _REPEAT_NOTES[kind], earlier.key
+        note = _REPEAT_NOTES[kind]
+        self._record.reused = earlier.key
         return await self._stop(earlier.error, f"{earlier.message} {note}" if earlier.error else note)
 
     async def _stop(self, code: str | None, message: str) -> ToolFinished:

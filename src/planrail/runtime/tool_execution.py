@@ -44,7 +44,10 @@ class Execution:
     def __init__(
         self, scope: Scope, tool: Tool, record: ToolFinished, approver: CallApprover, filled: FilledForms | None
     ) -> None:
-        self._scope, self._state, self._tool, self._approver = scope, scope.state, tool, approver
+        self._scope = scope
+        self._state = scope.state
+        self._tool = tool
+        self._approver = approver
         self._record = replace(record, retries=[], memo={}, untrusted=tool.untrusted)
         self._filled = filled
         self._in_gate = False
@@ -95,7 +98,8 @@ class Execution:
             raise
 
     async def _attempt(self) -> ToolFinished | None:
-        record, guards = self._record, self._scope.setup.guards
+        record = self._record
+        guards = self._scope.setup.guards
         self._scope.require_live(record.tool)
         if not self._state.intents(record.key) and (reason := shut_off(self._scope, record)):
             raise ToolError(reason, code="circuit_open")  # It broke while this call waited at the gate.
@@ -140,7 +144,9 @@ class Execution:
         return error.transient and safe and allowed
 
     async def _declare_intent(self) -> None:
-        record, state, tool = self._record, self._state, self._tool
+        record = self._record
+        state = self._state
+        tool = self._tool
         if tool.takes_run and state.intents(record.key) and not self._write:
             return  # It goes on from its own stored effects.
         if self._approver.unmentioned_attempts():
@@ -165,7 +171,9 @@ class Execution:
         await state.append(started, durable=tool.effect != "read", seen=seen, heard=heard)
 
     async def _invoke(self) -> ToolError | None:
-        record, write, run = self._record, self._write, None
+        record = self._record
+        write = self._write
+        run = None
         if self._tool.takes_run:
             inner = self._scope.at(record.key)
             inner.on_effect = self._note_effect

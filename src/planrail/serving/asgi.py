@@ -251,7 +251,8 @@ async def running(app: App, listener: Listener, *, public: Collection[str] = ())
 
 async def until_stopped() -> None:
     """Wait for Ctrl-C or SIGTERM. Outside the main thread, wait until cancelled."""
-    loop, stopped = asyncio.get_running_loop(), asyncio.Event()
+    loop = asyncio.get_running_loop()
+    stopped = asyncio.Event()
     signals = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
     before = {number: signal.signal(number, lambda *_: loop.call_soon_threadsafe(stopped.set)) for number in signals}
     try:

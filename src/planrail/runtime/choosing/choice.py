@@ -81,7 +81,8 @@ async def try_routines(parent: Scope, task: str) -> Done | None:
 
 def _applies(parent: Scope, scope: Scope, task: str) -> bool:
     """A model that plans well is offered the routines as tools, and needs no call of this kind."""
-    setup, state = scope.setup, scope.state
+    setup = scope.setup
+    state = scope.state
     if state.stored(ValueRecorded, _keys.child(scope.path, "record:choice", 0)):
         return True
     if state.steers:  # A model that may only pick a routine could not act on one.

@@ -104,7 +104,12 @@ def resolve_spellings(plan: Plan, tools: Registry) -> Plan:
         if isinstance(value, dict):
             return {name: settle(item, _field(schemas, name), root) for name, item in value.items()}
         kinds = {kind for each in schemas for kind in types_of(each)}
-        use = "number" if "number" in kinds else "text" if "string" in kinds else "untyped"
+        if "number" in kinds:
+            use = "number"
+        elif "string" in kinds:
+            use = "text"
+        else:
+            use = "untyped"
         for name in referenced(value):
             uses.setdefault(name, set()).add(use)
         return (value.text if use == "text" else float(value)) if isinstance(value, Spelled) else value

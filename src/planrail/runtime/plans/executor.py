@@ -75,12 +75,15 @@ class PlanExecutor:
 
     async def run(self, plan: Plan) -> None:
         """Run every step that can run. A plan with `problems` raises `PlanError`; a step's failure raises nothing."""
-        execution, review = self._execution, self._review
+        execution = self._execution
+        review = self._review
         shown = self._scope.state.view.plans.get(self._scope.path)
         is_replay = shown is not None and len(shown.versions) > review.version  # Its tools may have changed since.
         if not (is_replay or self._is_the_users(plan)) and (problems := self.problems(plan)):
             raise PlanError(" ".join(problems))
-        is_first, proposed, self._rejected = not review.version, plan, None
+        is_first = not review.version
+        proposed = plan
+        self._rejected = None
         if self._withdrawn or execution.unheard:
             review.forget_consent()
         self._withdrawn = None
@@ -145,7 +148,8 @@ class PlanExecutor:
     @property
     def output(self) -> Any:
         """The plan's `output`, filled in, or `None` if the answer has to be written from the results."""
-        execution, scope = self._execution, self._scope
+        execution = self._execution
+        scope = self._scope
         if execution.plan.output is None or (execution.unheard and execution.author == "plan"):
             return None
         if self._misstates_an_edit():
@@ -178,7 +182,8 @@ class PlanExecutor:
 
     def failure(self, words: str = "") -> Incomplete:
         """The error to raise on giving up: these words, and a report of what was tried and found."""
-        execution, state = self._execution, self._scope.state
+        execution = self._execution
+        state = self._scope.state
         failures = [
             report.refusal or state.say("step_failed", step=report.step.id, why=report.error)
             for report in execution.troubles

@@ -144,7 +144,8 @@ class Scheduler:
     async def run(self, plan: Plan, approved: Collection[str]) -> None:
         steps = {step.id: step for step in self.remaining(plan)}
         kept = [step.id for step in plan.steps if step.id not in steps]
-        self.plan, self.not_due = plan, set()
+        self.plan = plan
+        self.not_due = set()
         self.reports = {name: replace(self.reports[name], code="", error="") for name in kept}
         self.results = {**plan.inputs, **{name: self.results[name] for name in kept}}
         self.held = set()

@@ -96,7 +96,8 @@ class StepWork:
 
     async def passes_review(self) -> bool:
         """Ask whether to run the step. It is a `"value"` question, because programs answer approvals unseen."""
-        step, say = self.step, self.scope.state.say
+        step = self.step
+        say = self.scope.state.say
         is_bound = step.args is not None and step.for_each is None
         args = self._resolve(step.args) if is_bound else step.args or {}
         action = describe_call(step.tool, args) if step.tool else step.id
@@ -145,7 +146,8 @@ class StepWork:
         return self.step.for_each is not None and ITEM in referenced(self.step.when)
 
     async def _fan_out(self) -> list[Any]:
-        items, limit = self._resolve(self.step.for_each), self.scope.state.budget.limits.fan_out
+        items = self._resolve(self.step.for_each)
+        limit = self.scope.state.budget.limits.fan_out
         if not isinstance(items, list):
             raise ToolError(f"for_each needs a list, but got {clip(as_text(items), 100)}.", code="bad_reference")
         if len(items) > limit:
@@ -252,7 +254,8 @@ class StepWork:
         return self.caller.author == "plan" and not self.scope.setup.planning_model.takes_grammar
 
     async def _work_out_call(self, tool: str) -> ToolFinished:
-        setup, (description, inputs) = self.scope.setup, self._brief()
+        setup = self.scope.setup
+        (description, inputs) = self._brief()
         asked = CALL_STEP.format(tool=tool, description=description or self.task)
         # A model that is forced to write, with nothing to write, saves its apology. A small one needs the force.
         force = setup.model.takes_grammar or any(each.name == tool and each.effect == "read" for each in setup.tools)
@@ -287,7 +290,8 @@ class StepWork:
         return text
 
     async def _nest(self, strategy: str) -> Any:
-        nested, (description, inputs) = self.scope.nested("nested"), self._brief()
+        nested = self.scope.nested("nested")
+        (description, inputs) = self._brief()
         nested.inputs |= inputs
         result = await self.scope.setup.strategies[strategy](self.scope.setup.make_run(nested), description)
         require_done(nested, result)

@@ -72,7 +72,8 @@ class ValueCheck:
         return _keys.value(self.key, self._asked - 1)
 
     async def _sources(self, args: dict[str, Any]) -> list[Source]:
-        guards, knowledge = self.scope.setup.guards, self.scope.state.knowledge
+        guards = self.scope.setup.guards
+        knowledge = self.scope.state.knowledge
         if guards.provenance == guards.answers == "off" and not knowledge.evidence.has_untrusted:
             return []
         sources = []
@@ -95,8 +96,15 @@ class ValueCheck:
 
     async def _ask_for(self, guesses: list[Source], args: dict[str, Any], sources: list[Source]) -> dict[str, Any]:
         """One question for all the guesses of a call."""
-        state, first, call = self.scope.state, guesses[0], describe_call(self.tool, args)
-        phrase = "values" if len(guesses) > 1 else "value_in_formula" if first.parameter == "expression" else "value"
+        state = self.scope.state
+        first = guesses[0]
+        call = describe_call(self.tool, args)
+        if len(guesses) > 1:
+            phrase = "values"
+        elif first.parameter == "expression":
+            phrase = "value_in_formula"
+        else:
+            phrase = "value"
         about = {"tool": self.tool, "parameter": first.parameter}
         text = state.say(phrase, **about, guess=_shown(first.value), call=call, guesses=listed(guesses))
         if shows_call := await maybe_await(self.is_put_to_user()):
@@ -210,7 +218,8 @@ def _with_value(args: dict[str, Any], guess: Source, value: Any) -> dict[str, An
     *path, last = [guess.parameter] if guess.parameter in args else dotted
     for part in path:
         holder = holder[part]
-    old, whole = re.escape(as_text(guess.value)), holder[last]
+    old = re.escape(as_text(guess.value))
+    whole = holder[last]
     if isinstance(whole, str) and whole != as_text(guess.value):
         zeros = "0*" if "." in as_text(guess.value) else r"(?:\.0+)?"
         text, count = re.subn(rf"(?<![\w.]){old}{zeros}(?!\w|\.\d)", lambda _: as_text(value), whole, flags=re.ASCII)
