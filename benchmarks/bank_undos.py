@@ -160,7 +160,7 @@ class UndoCase:
                 await self._drive("resume", new)
         elif step == "cancel":
             self.log.append(f"cancel {run_id}")
-            self.journal._agents.pop(run_id, None)  # As from another process.
+            self.journal.store.waiting_agents.pop(run_id, None)  # As from another process.
             await self.journal.cancel(run_id)
         elif step == "two undos":
             await asyncio.gather(self._drive("undo", run_id), self._drive("undo", run_id))

@@ -78,8 +78,8 @@ def measure_lengths() -> list[dict[str, Any]]:
 async def _fill(journal: Journal, runs: int) -> None:
     """Store one failed run, and then copy a completed one in SQL, since only the reading is timed."""
     for run_id, status in (("oldest", "failed"), ("seed", "completed")):
-        await journal._create(RunStarted(run_id=run_id, task="What do 50 roses cost?", session=run_id))
-        attempt = await journal._claim(run_id)
+        await journal.store.create(RunStarted(run_id=run_id, task="What do 50 roses cost?", session=run_id))
+        attempt = await journal.store.claim(run_id)
         await attempt.append(ToolFinished(key="tool:price#0", tool="price", value=12))
         await attempt.append(RunEnded(status=status, output="600"))  # type: ignore[arg-type]
 
@@ -95,7 +95,7 @@ async def _fill(journal: Journal, runs: int) -> None:
             "FROM copies, planrail_events WHERE run_id = 'seed'"
         )
 
-    await journal._database.transact(copy, "write")
+    await journal.store.database.transact(copy, "write")
 
 
 async def _listing(journal: Journal, runs: int) -> dict[str, Any]:
@@ -115,8 +115,8 @@ async def _listing(journal: Journal, runs: int) -> dict[str, Any]:
 
 async def _appending(journal: Journal, writers: int = 20, each: int = 100) -> dict[str, Any]:
     async def write(run_id: str) -> None:
-        await journal._create(RunStarted(run_id=run_id, task="Write"))
-        attempt = await journal._claim(run_id)
+        await journal.store.create(RunStarted(run_id=run_id, task="Write"))
+        attempt = await journal.store.claim(run_id)
         for number in range(each):
             await attempt.append(ValueRecorded(name="page", value="x" * 1024, key=str(number)))
         await attempt.release()

@@ -62,8 +62,8 @@ async def _longest_append_while_indexing(journal: Journal, megabytes: int) -> fl
     """Another run appends all the while that a search indexes one huge result, of which each word is new."""
     result = " ".join(f"n{number:09d}" for number in range(megabytes * 10**6 // 11))
     for run_id in ("huge", "other"):
-        await journal._create(RunStarted(run_id=run_id, task="Read"))
-    huge, other = await journal._claim("huge"), await journal._claim("other")
+        await journal.store.create(RunStarted(run_id=run_id, task="Read"))
+    huge, other = await journal.store.claim("huge"), await journal.store.claim("other")
     await huge.append(ToolFinished(key="tool:read#0", tool="read", value=result), RunEnded(status="completed"))
     search, longest = asyncio.create_task(journal.runs(words=f"n000000000 {result[-10:]}")), 0.0
     while not search.done():
@@ -80,7 +80,7 @@ async def _longest_append_while_indexing(journal: Journal, megabytes: int) -> fl
 async def _measure(journal: Journal, runs: int, megabytes: int) -> dict[str, Any]:
     for first in range(1, runs + 1, 50):
         numbers = range(first, min(first + 50, runs + 1))
-        await journal._database.transact(lambda sql: _store(sql, numbers), "write")  # noqa: B023
+        await journal.store.database.transact(lambda sql: _store(sql, numbers), "write")  # noqa: B023
     began, cpu = time.perf_counter(), time.process_time()
     if [run.id for run in await journal.runs(words="ticket7")] != ["run-7"]:
         raise RuntimeError("The search did not find the one run with its word.")

@@ -273,7 +273,7 @@ class Agent:
             key_scheme=3,
             launch=jsonable(dict(launch or {})),
         )
-        await self.journal._create(started)
+        await self.journal.store.create(started)
         return started.run_id
 
     async def resume(
@@ -296,9 +296,9 @@ class Agent:
         if driver._state:
             await erase_deleted(driver._state)
         if result.status == "waiting" and driver.is_atomic:
-            self.journal._agents[id] = self
+            self.journal.store.waiting_agents[id] = self
         else:
-            self.journal._agents.pop(id, None)
+            self.journal.store.waiting_agents.pop(id, None)
         return result
 
     async def steer(self, run_id: str, text: str) -> None:
@@ -308,7 +308,7 @@ class Agent:
         the run has ended.
         """
         _check_types(id=run_id)
-        await self.journal._steer(run_id, text)
+        await self.journal.store.steer(run_id, text)
 
     async def undo(self, run_id: str, *, ask: Ask | None = None, on_event: OnEvent | None = None) -> Result:
         """Reverse a run's writes, latest first, after one approval. The result says what could not be reversed.

@@ -93,8 +93,8 @@ async def _replay(agent: Agent, run_id: str) -> Result:
     started, *rest = await agent.journal.events(run_id)
     assert isinstance(started, RunStarted)
     scratch = open_journal(":memory:")
-    await scratch._create(started)
-    attempt = await scratch._claim(run_id)
+    await scratch.store.create(started)
+    attempt = await scratch.store.claim(run_id)
     for event in before_undo(rest):
         if not isinstance(event, RunEnded):
             await attempt.append(event)

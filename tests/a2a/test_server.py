@@ -217,7 +217,7 @@ async def test_an_internal_failure_ends_the_task_and_answers_the_caller(streamin
 
     agent = agent_with([BrokenSource()])
     if journal_breaks:
-        monkeypatch.setattr(agent.journal, "_claim", no_room)
+        monkeypatch.setattr(agent.journal.store, "claim", no_room)
     async with serve(agent) as url, sdk_client(url, streaming=streaming) as client:
         updates = [each async for each in client.send_message(request("Hi"))]
         status = (updates[-1].status_update if streaming else updates[-1].task).status

@@ -208,7 +208,7 @@ async def test_a_message_stops_a_run_although_the_client_has_to_repeat_its_resum
 
 async def test_an_answer_that_is_overtaken_after_its_check_does_not_reach_the_next_question(shop, monkeypatch):
     agent = shop.agent(orders_once)
-    store = agent.journal._answer
+    store = agent.journal.store.answer
 
     async def overtaken(run_id, answers, **options):
         monkeypatch.undo()
@@ -217,7 +217,7 @@ async def test_an_answer_that_is_overtaken_after_its_check_does_not_reach_the_ne
 
     async with serving(agent) as url:
         [interrupt] = (await post(url, said(ASK)))[-1]["outcome"]["interrupts"]
-        monkeypatch.setattr(agent.journal, "_answer", overtaken)
+        monkeypatch.setattr(agent.journal.store, "answer", overtaken)
         events = await post(url, resume=[resolved(interrupt, True)])
     assert (events[-1]["code"], shop.orders) == ("bad_resume", [])
 

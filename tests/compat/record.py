@@ -36,8 +36,8 @@ async def _cut_off_in_a_write(shop, run_id):
     events = await shop.agent.journal.events(run_id)
     intent = next(event for event in events if event.type == "tool_started" and event.tool == "order")
     await shop.agent.journal.delete([run_id])
-    await shop.agent.journal._create(events[0])
-    attempt = await shop.agent.journal._claim(run_id)
+    await shop.agent.journal.store.create(events[0])
+    attempt = await shop.agent.journal.store.claim(run_id)
     for event in events[1 : intent.seq]:
         await attempt.append(event)
     await attempt.release()

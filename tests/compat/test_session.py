@@ -31,7 +31,7 @@ async def test_new_turns_see_the_old_ones_and_repeat_each_other(journal):
 
 async def test_a_deleted_turn_leaves_the_copy_that_the_next_one_stored(journal):
     stored = agent(journal).journal
-    reader = await stored._requests("third")
+    reader = await stored.store.requests("third")
     assert "wv5530" in str(reader.read(reader.calls[0]))
     await stored.delete(["first"])
     stored.close()

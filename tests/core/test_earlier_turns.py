@@ -11,6 +11,7 @@ import pytest
 from planrail import Agent, Limits, tool
 from planrail.journal import Journal, open_journal
 from planrail.journal.sqlite import SqliteDatabase
+from planrail.journal.store import Store
 from planrail.testing import ScriptedModel, call
 from tests.endpoint import Call
 from tests.models.vendors import VENDORS, Anthropic, DeepSeek, OpenAI
@@ -217,7 +218,7 @@ async def test_turns_that_fill_the_window_leave_in_large_steps_and_in_every_proc
 
 def _opened_anew(path):
     """As another process would, with nothing carried over."""
-    return Journal(SqliteDatabase(str(path)))
+    return Journal(Store(SqliteDatabase(str(path))))
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -15,6 +15,7 @@ from planrail import Agent, Guards, Limits, Reject, Run, tool
 from planrail.errors import UsageError
 from planrail.journal import Journal, shelf
 from planrail.journal.sqlite import SqliteDatabase
+from planrail.journal.store import Store
 from planrail.runtime.state import State
 from planrail.testing import ScriptedModel, call
 from tests.core.shop import plan, step
@@ -81,7 +82,7 @@ class Bank:
 
     def elsewhere(self, reply):
         """It shares nothing with the others but the journal's file, as in another process."""
-        return self.agent(reply, journal=Journal(SqliteDatabase(str(self.folder / "runs.db"))))
+        return self.agent(reply, journal=Journal(Store(SqliteDatabase(str(self.folder / "runs.db")))))
 
     async def start(self, shape, **options):
         self.folder.mkdir(exist_ok=True)

@@ -340,7 +340,7 @@ async def test_cancelling_an_atomic_run_that_waits_undoes_it(airline):
 async def test_a_cancel_from_a_process_without_the_tools_leaves_the_rollback_owed(airline, finish):
     agent = airline.agent()
     run = await agent.run("1A ask 2B", atomic=True)
-    agent.journal._agents.clear()
+    agent.journal.store.waiting_agents.clear()
     await agent.journal.cancel(run.id)
     assert "not undone yet" in RunView.fold(await agent.journal.events(run.id)).result.error
 
@@ -410,7 +410,7 @@ async def test_a_resumed_rollback_asks_about_a_lost_write_but_does_not_wait(airl
 
     agent = airline.agent(tools=[pay])
     run = await agent.run("1A pay", atomic=True)
-    agent.journal._agents.clear()
+    agent.journal.store.waiting_agents.clear()
     await agent.journal.cancel(run.id)
     run = await agent.resume(run.id, ask=lambda question: answer)
 

@@ -21,7 +21,7 @@ def run(scenario, journal, run_id):
 
 
 def die_at_write(journal, fatal, moment):
-    transact, numbers = journal._database.transact, itertools.count()
+    transact, numbers = journal.store.database.transact, itertools.count()
 
     async def transact_or_die(work, mode):
         is_fatal = mode != "read" and next(numbers) == fatal
@@ -32,7 +32,7 @@ def die_at_write(journal, fatal, moment):
             os.kill(os.getpid(), signal.SIGKILL)
         return result
 
-    journal._database.transact = transact_or_die
+    journal.store.database.transact = transact_or_die
 
 
 def was_killed(scenario, journal, number, moment, run_id):

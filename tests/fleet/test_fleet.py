@@ -246,7 +246,7 @@ async def test_a_failed_run_is_resumed_on_request_and_a_fork_asks_afresh(fleet, 
 async def test_a_run_that_keeps_killing_its_workers_is_given_up(fleet):
     run_id = await fleet.submit("roses")
     for _ in range(20):
-        attempt = await fleet.agent.journal._claim(run_id)
+        attempt = await fleet.agent.journal.store.claim(run_id)
         await attempt.append(RunResumed(epoch=attempt.epoch))
         await attempt.release()
     async with working(fleet):
@@ -311,7 +311,7 @@ async def test_a_worker_undoes_an_atomic_run_that_is_cancelled_while_it_waits(sh
     async with working(fleet):
         run_id = await fleet.submit("A1", atomic=True)
         assert (await fleet.result(run_id)).status == "waiting" and shop.charged == ["A1"]
-        fleet.agent.journal._agents.clear()  # As in a submitter, which never drove the run.
+        fleet.agent.journal.store.waiting_agents.clear()  # As in a submitter, which never drove the run.
         await fleet.cancel(run_id)
         assert (await fleet.result(run_id)).status == "cancelled" and shop.charged == []
     with pytest.raises(UsageError, match="has been undone"):

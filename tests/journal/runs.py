@@ -16,13 +16,13 @@ def note(value):
 
 
 async def claimed(journal, run_id="r", **callbacks):
-    await journal._create(RunStarted(run_id=run_id, task="Price 50 roses"))
-    return await journal._claim(run_id, **callbacks)
+    await journal.store.create(RunStarted(run_id=run_id, task="Price 50 roses"))
+    return await journal.store.claim(run_id, **callbacks)
 
 
 async def stored(journal, *events, run_id="r", **fields):
-    await journal._create(RunStarted(run_id=run_id, task="Price 50 roses", **fields))
-    attempt = await journal._claim(run_id)
+    await journal.store.create(RunStarted(run_id=run_id, task="Price 50 roses", **fields))
+    attempt = await journal.store.claim(run_id)
     for event in events:
         await attempt.append(event)
     await attempt.release()

@@ -19,7 +19,9 @@ def look_up(locker: str) -> str:
 
 async def all_stored(journal):
     tables = ("planrail_events", "planrail_excerpts", "planrail_pieces", "planrail_runs")
-    return str(await journal._database.transact(lambda sql: [sql(f"SELECT * FROM {each}") for each in tables], "read"))
+    return str(
+        await journal.store.database.transact(lambda sql: [sql(f"SELECT * FROM {each}") for each in tables], "read")
+    )
 
 
 async def sends_its_history(run, task):
@@ -61,7 +63,7 @@ async def test_a_deleted_turn_is_gone_from_every_table_and_from_later_requests(j
     stored = await all_stored(journal)
     assert [each for each in SECRETS if each in stored] == []
     for run_id in ("t3", fork):
-        reader = await journal._requests(run_id)
+        reader = await journal.store.requests(run_id)
         assert "deleted" in str(reader.read(reader.calls[0]))
     await agent.run("Question 4", session="s")
     sent = str(agent.model.requests[-1])

@@ -5,6 +5,7 @@ import signal
 import uuid
 from contextlib import AsyncExitStack
 from datetime import timedelta
+from operator import attrgetter
 
 import pytest
 from hypothesis import HealthCheck, example, given, settings
@@ -28,7 +29,7 @@ from tests.journal.runs import (
 )
 
 HOLD_THE_RUN = """
-    attempt = await journal._claim("r")
+    attempt = await journal.store.claim("r")
     print("claimed")
     sys.stdin.readline()
     try:
@@ -39,13 +40,13 @@ HOLD_THE_RUN = """
 
 
 async def execute(journal, statement):
-    return await journal._database.transact(lambda sql: sql(statement), "write")
+    return await journal.store.database.transact(lambda sql: sql(statement), "write")
 
 
 async def test_a_run_goes_from_queued_through_running_to_its_end(journal):
-    await journal._create(RunStarted(run_id="r", task="50朵玫瑰", model="m", session="s", agent="florist"))
+    await journal.store.create(RunStarted(run_id="r", task="50朵玫瑰", model="m", session="s", agent="florist"))
     assert await status(journal) == "queued"
-    attempt = await journal._claim("r")
+    attempt = await journal.store.claim("r")
     assert (attempt.epoch, attempt.events[0].task, await status(journal)) == (1, "50朵玫瑰", "running")
     events = [note(1), RunEnded(status="completed", output=600, usage=Usage(model_calls=2))]
     for event in events:
@@ -75,10 +76,10 @@ JSON = st.recursive(
 @example(text="a\0b\ud800 '; DROP TABLE planrail_runs; -- %s ? {now}", value={"\0": ["\udfff", 10**40, 0.1, False]})
 def test_any_text_and_value_comes_back_from_any_loop(journal, text, value):
     run_id, call = uuid.uuid4().hex, ToolFinished(key=text, tool="t", value=value)
-    asyncio.run(journal._create(RunStarted(run_id=run_id, task=text)))
+    asyncio.run(journal.store.create(RunStarted(run_id=run_id, task=text)))
 
     async def append():
-        attempt = await journal._claim(run_id)
+        attempt = await journal.store.claim(run_id)
         await attempt.append(call)
         await attempt.release()
 
@@ -90,18 +91,18 @@ def test_any_text_and_value_comes_back_from_any_loop(journal, text, value):
 
 async def test_an_id_is_taken_once_and_must_be_printable(journal):
     started = RunStarted(run_id="r", task="t")
-    await journal._create(started)
+    await journal.store.create(started)
     with pytest.raises(RunConflict, match="exists already"):
-        await journal._create(started)
+        await journal.store.create(started)
     for bad in ("", " ", "a\0", "a\nb", "x" * 201):
         with pytest.raises(UsageError, match="printable"):
-            await journal._create(RunStarted(run_id=bad, task="t"))
+            await journal.store.create(RunStarted(run_id=bad, task="t"))
 
 
-@pytest.mark.parametrize("operation", ["events", "summary", "_claim", "cancel", "fork"])
+@pytest.mark.parametrize("operation", ["events", "summary", "store.claim", "cancel", "fork"])
 async def test_an_unknown_run_is_named(journal, operation):
     with pytest.raises(RunNotFound, match="nope"):
-        await getattr(journal, operation)("nope\0")
+        await attrgetter(operation)(journal)("nope\0")
 
 
 async def test_concurrent_appends_keep_their_order(journal):
@@ -125,8 +126,8 @@ async def test_a_takeover_fences_off_the_old_owner_and_tells_it(journal):
     lost = asyncio.Event()
     old = await claimed(journal, on_lost=lost.set)
     with pytest.raises(RunConflict, match="being driven by process"):
-        await journal._claim("r")
-    new = await journal._claim("r", force=True)
+        await journal.store.claim("r")
+    new = await journal.store.claim("r", force=True)
     await asyncio.wait_for(lost.wait(), PATIENCE)
     with pytest.raises(RunConflict, match="took it over"):
         await old.append(note("old"))
@@ -139,7 +140,7 @@ async def test_a_takeover_fences_off_the_old_owner_and_tells_it(journal):
 
 async def test_a_claim_that_did_nothing_leaves_the_status_alone(journal):
     await waiting(journal, "q")
-    await (await journal._claim("r")).release()
+    await (await journal.store.claim("r")).release()
     assert await status(journal) == "waiting"
 
 
@@ -148,10 +149,10 @@ async def test_a_killed_owner_is_seen_at_once(journal, place):
     async with another_process(place, HOLD_THE_RUN) as owner:
         assert await said(owner) == "claimed"
         with pytest.raises(RunConflict, match=f"process {owner.pid} "):
-            await journal._claim("r")
+            await journal.store.claim("r")
     assert [run.id for run in await journal.runs(status="interrupted")] == ["r"]
     assert await journal.runs(status="running") == []
-    attempt = await journal._claim("r")
+    attempt = await journal.store.claim("r")
     assert attempt.epoch == 3
     await attempt.release()
 
@@ -162,7 +163,7 @@ async def test_a_frozen_owner_loses_its_lease_and_is_fenced_off_when_it_wakes(jo
         assert await said(owner) == "claimed"
         owner.send_signal(signal.SIGSTOP)
         await until_status(journal, "interrupted")
-        attempt = await journal._claim("r")
+        attempt = await journal.store.claim("r")
         owner.send_signal(signal.SIGCONT)
         owner.stdin.write(b"\n")
         assert await said(owner) == "fenced"
@@ -183,8 +184,8 @@ async def test_many_processes_start_on_an_empty_journal_together(journal, place)
     body = """
         print("ready")
         name = sys.stdin.readline().strip()
-        await journal._create(RunStarted(run_id=name, task="t"))
-        attempt = await journal._claim(name)
+        await journal.store.create(RunStarted(run_id=name, task="t"))
+        attempt = await journal.store.claim(name)
         for n in range(50):
             await attempt.append(ValueRecorded(name="n", value=n), durable=n % 10 == 0)
         print("done")
@@ -220,7 +221,7 @@ async def test_a_cancel_reaches_the_owner_that_takes_over(journal):
     await claimed(journal)
     await journal.cancel("r")
     told = asyncio.Event()
-    attempt = await journal._claim("r", force=True, on_cancel=told.set)
+    attempt = await journal.store.claim("r", force=True, on_cancel=told.set)
     await asyncio.sleep(0)
     assert told.is_set()
     await attempt.release()
@@ -252,7 +253,7 @@ async def test_an_answer_is_refused_when_unknown_contradictory_or_late(journal):
         await journal.answer("r", {"q2": "x", "q9": "x"})
     with pytest.raises(RunConflict, match="another answer"):
         await journal.answer("r", {"q1": "white"})
-    attempt = await journal._claim("r")
+    attempt = await journal.store.claim("r")
     with pytest.raises(RunConflict, match="being driven"):
         await journal.answer("r", {"q2": "x"})
     await attempt.release()
@@ -278,7 +279,7 @@ async def test_runs_are_listed_newest_first_by_page_status_and_session(journal):
 async def test_deleting_by_id_is_all_or_nothing_and_by_age_spares_live_runs(journal):
     for run_id in ("a", "b"):
         await stored(journal, note(1), run_id=run_id)
-    await journal._create(RunStarted(run_id="old", task="t", time=1.0))
+    await journal.store.create(RunStarted(run_id="old", task="t", time=1.0))
     live = await claimed(journal, "live")
     with pytest.raises(RunConflict, match="Cancel it first"):
         await journal.delete(["a", "live"])
@@ -315,7 +316,7 @@ async def test_a_damaged_run_cannot_be_resumed_but_can_be_listed_and_deleted(jou
     await stored(journal, note(1), note(2))
     await execute(journal, damage)
     with pytest.raises(JournalError, match="damaged"):
-        await journal._claim("r")
+        await journal.store.claim("r")
     assert await status(journal) == "interrupted"
     assert await journal.delete(["r"]) == 1
 
@@ -346,7 +347,7 @@ def test_a_place_has_one_journal_object(journal, place):
 
 async def test_runs_that_write_at_once_keep_their_order_and_a_refused_one_harms_no_other(journal):
     attempts = [await claimed(journal, f"r{n}") for n in range(6)]
-    successor = await journal._claim("r2", force=True)
+    successor = await journal.store.claim("r2", force=True)
 
     async def write(attempt):
         for value in range(3):
@@ -362,7 +363,7 @@ async def test_runs_that_write_at_once_keep_their_order_and_a_refused_one_harms_
 async def test_of_two_claims_at_once_among_other_runs_one_wins(journal):
     others = [await claimed(journal, name) for name in "ab"]
     await stored(journal)
-    outcomes = await asyncio.gather(journal._claim("r"), journal._claim("r"), return_exceptions=True)
+    outcomes = await asyncio.gather(journal.store.claim("r"), journal.store.claim("r"), return_exceptions=True)
     [winner] = [outcome for outcome in outcomes if not isinstance(outcome, RunConflict)]
     for attempt in (*others, winner):
         await attempt.release()

@@ -80,7 +80,7 @@ async def test_a_read_only_database_can_be_read_but_not_written(journal, place):
     replica = open_journal(f"{place}%20-cdefault_transaction_read_only%3Don")
     assert await notes(replica) == [1]
     with pytest.raises(JournalError, match="read-only"):
-        await replica._claim("r")
+        await replica.store.claim("r")
 
 
 @pytest.mark.parametrize(

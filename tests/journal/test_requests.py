@@ -41,7 +41,7 @@ def plain(request):
 
 
 async def read_back(journal, run_id):
-    reader = await journal._requests(run_id)
+    reader = await journal.store.requests(run_id)
     return [reader.to_data(each) for each in reader.calls]
 
 

@@ -79,7 +79,7 @@ async def test_a_search_keeps_the_filters_and_pages(journal):
 
 
 async def test_a_search_of_the_newest_runs_first_misses_no_older_one(journal, monkeypatch):
-    database = journal._database
+    database = journal.store.database
     monkeypatch.setattr(database, "text_search", replace(database.text_search, newest_first=2))
     for number in range(8):
         await run(journal, str(number), "roses" if number % 3 else "roses and lilies")

@@ -75,10 +75,10 @@ async def test_a_full_disk_is_explained_and_loses_nothing(path):
     journal = open_journal(path)
     attempt = await claimed(journal)
     await attempt.append(note(1))
-    journal._database._connection.execute("PRAGMA max_page_count = 1")
+    journal.store.database._connection.execute("PRAGMA max_page_count = 1")
     with pytest.raises(JournalError, match="disk is full"):
         await attempt.append(note("x" * 100_000), durable=True)
-    journal._database._connection.execute("PRAGMA max_page_count = 10000")
+    journal.store.database._connection.execute("PRAGMA max_page_count = 10000")
     await attempt.append(note(2))
     await attempt.release()
     assert await notes(journal) == [1, 2]
@@ -96,13 +96,13 @@ async def test_a_read_only_journal_can_be_read_but_not_written(folder_mode):
         body = """
             import os
             warm = open_journal(":memory:")  # Loads what is needed while the interpreter's files can still be read.
-            await warm._create(RunStarted(run_id="r", task="t"))
+            await warm.store.create(RunStarted(run_id="r", task="t"))
             await warm.events("r")
             if os.geteuid() == 0:  # Permissions do not bind root.
                 os.setuid(65534)
             print(len(await journal.events("r")))
             try:
-                await journal._claim("r")
+                await journal.store.claim("r")
             except JournalError as error:
                 print(error)
         """

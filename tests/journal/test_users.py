@@ -68,11 +68,12 @@ async def test_of_two_processes_that_begin_a_session_at_once_only_one_has_it(jou
 
         async def begin(number):
             try:
-                await journal._create(RunStarted(run_id=f"USER{number}", task="t", session=f"s{number}", user="USER"))
+                started = RunStarted(run_id=f"USER{number}", task="t", session=f"s{number}", user="USER")
+                await journal.store.create(started)
             except UsageError:
                 pass
 
-        await journal._create(RunStarted(run_id="USER", task="ready"))
+        await journal.store.create(RunStarted(run_id="USER", task="ready"))
         while len(await journal.runs(limit=3)) < 3:
             pass
         await asyncio.gather(*map(begin, range(150)))

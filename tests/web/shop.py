@@ -61,15 +61,15 @@ class Shop:
 async def cut_off(journal, source, run_id, *, after):
     """Store a copy of a run as a crash would leave it: up to its first event of a type, or up to a seq."""
     started, *events = await journal.events(source)
-    await journal._create(replace(started, run_id=run_id))
-    attempt = await journal._claim(run_id)
+    await journal.store.create(replace(started, run_id=run_id))
+    attempt = await journal.store.claim(run_id)
     for event in events:
         last = after in (event.type, event.seq)
         await attempt.append(event)
         if last:
             break
         if event.type == "run_ended":
-            attempt = await journal._claim(run_id)
+            attempt = await journal.store.claim(run_id)
     await attempt.release()
 
 

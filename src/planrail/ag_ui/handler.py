@@ -57,7 +57,7 @@ class _Runner(Runner):
         return with_screen(self.agent)
 
     async def _agent_for(self, run_id: str) -> Agent:
-        started = await self.agent.journal._started(run_id)
+        started = await self.agent.journal.store.started(run_id)
         return self._with_screen if page_in(started) else self.agent
 
 

@@ -19,15 +19,7 @@ from planrail.errors import RunConflict, UsageError
 from planrail.events import Event, QuestionAnswered, QuestionAsked
 from planrail.journal import RunView
 from planrail.questions.answers import parse_answer
-from planrail.questions.kinds import (
-    Approval,
-    CallApproval,
-    FormToFill,
-    Guess,
-    PlanApproval,
-    StepReview,
-    subject_of,
-)
+from planrail.questions.kinds import Approval, CallApproval, FormToFill, Guess, PlanApproval, StepReview, subject_of
 from planrail.results import Question, Reject
 from planrail.serving.runner import Runner
 
@@ -65,7 +57,7 @@ async def _answer(
 ) -> dict[str, Task]:
     journal = runner.agent.journal
     entries = [entry for entry in given.resume or () if _run_of(entry) == run_id]
-    events = await journal._abridged(run_id, user=thread.user)
+    events = await journal.store.abridged(run_id, user=thread.user)
     in_view = {interrupt_id(event) for event in events if isinstance(event, QuestionAsked)}
     if tasks or not in_view.issuperset(entry.interrupt_id for entry in entries):  # Earlier questions then matter.
         events = await journal.events(run_id, user=thread.user)
@@ -75,7 +67,7 @@ async def _answer(
         await runner.cancel(run_id)
     elif answers := {question.id: False for question in resume.declined} | resume.answers:
         await runner.settle(run_id)
-        await journal._answer(run_id, answers, as_of=events[-1].seq)
+        await journal.store.answer(run_id, answers, as_of=events[-1].seq)
         if tasks:  # A new turn would stop this one before it had acted on the answers.
             await runner.finish(run_id, thread.user)
     return tasks

@@ -89,7 +89,7 @@ async def _attempt(name: str, check: Awaitable[str]) -> Check:
 
 async def _journal(agent: "Agent") -> str:
     run_id = f"doctor-{secrets.token_hex(6)}"
-    await agent.journal._create(RunStarted(task="planrail doctor", run_id=run_id, time=time.time()))
+    await agent.journal.store.create(RunStarted(task="planrail doctor", run_id=run_id, time=time.time()))
     await agent.journal.delete([run_id])
     return f"{agent.journal.name} can be written"
 

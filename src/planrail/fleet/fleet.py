@@ -106,7 +106,7 @@ class Fleet:
 
     async def steer(self, id: str, text: str, *, user: Whose = ANYONE) -> None:
         """Add the user's words to a run, as `Agent.steer` does. One that waited for an approval goes on."""
-        await self.agent.journal._steer(id, text, user=user)
+        await self.agent.journal.store.steer(id, text, user=user)
         await notify_workflow(self._temporal, id, await self._submission(id))
 
     async def cancel(self, id: str, *, user: Whose = ANYONE) -> None:
@@ -120,7 +120,7 @@ class Fleet:
         if is_closed(await self.agent.journal.events(id, user=user)):
             raise UsageError(f"The run {id!r} has been undone, so it cannot go on from its results. Submit a new run.")
         if (await self.agent.journal.summary(id)).status in ("partial", "failed", "cancelled"):
-            attempt = await self.agent.journal._claim(id)
+            attempt = await self.agent.journal.store.claim(id)
             try:
                 await attempt.append(RunResumed(epoch=attempt.epoch))
             finally:

@@ -22,6 +22,7 @@ from planrail.fleet.jobs import CREATE, DRIVE, Submission, WorkflowInput
 from planrail.fleet.temporal import Temporal, TemporalError
 from planrail.fleet.workflow import RunWorkflow
 from planrail.journal import Attempt, Journal, RunSummary, RunView
+from planrail.journal.store import Store
 from planrail.messages import ChatModel
 from planrail.plans import Plan
 from planrail.questions.kinds import can_approve_in_advance
@@ -38,11 +39,11 @@ PAUSE_SECONDS = 2.0
 BATCH = 100
 
 
-class _DueRunsOnly(Journal):
+class _DueRunsOnly(Store):
     """`Agent.resume` would revive a run that was cancelled a moment after the worker looked. This refuses it."""
 
-    async def _claim(self, run_id: str, **options: Any) -> Attempt:
-        attempt = await super()._claim(run_id, **options)
+    async def claim(self, run_id: str, **options: Any) -> Attempt:
+        attempt = await super().claim(run_id, **options)
         if RunView.fold(attempt.events).ended:
             await attempt.release()
             raise RunConflict(f"The run {run_id!r} is not due.")
@@ -51,7 +52,7 @@ class _DueRunsOnly(Journal):
 
 class Worker:
     def __init__(self, agent: Agent, temporal: Temporal, queue: str, heartbeat_seconds: float) -> None:
-        self._journal = _DueRunsOnly(agent.journal._database)
+        self._journal = Journal(_DueRunsOnly.beside(agent.journal.store))
         self._agent = agent.replace(journal=self._journal)
         self._temporal = temporal
         self._queue = queue
@@ -109,7 +110,7 @@ class Worker:
                 agent = self._agent.replace(timezone=order.timezone) if order.timezone else self._agent
                 await agent.submit(order.task, id=run_id, user=order.user, plan=plan, context=context, launch=launch)
             except UsageError as error:  # The tools have changed since. Leave a run that says so.
-                await self._journal._create(ev.RunStarted(run_id=run_id, task=order.task, user=order.user))
+                await self._journal.store.create(ev.RunStarted(run_id=run_id, task=order.task, user=order.user))
                 await self._fail(run_id, str(error))
 
     @activity.defn(name=DRIVE)

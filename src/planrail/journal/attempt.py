@@ -27,7 +27,7 @@ class _Cancelling(Exception):
 
 
 class Attempt:
-    """One process's turn at driving a run. Get one from `Journal._claim`."""
+    """One process's turn at driving a run. Get one from `Store.claim`."""
 
     def __init__(
         self,

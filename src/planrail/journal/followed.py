@@ -6,7 +6,7 @@ from planrail.events import Event
 from planrail.journal import rows
 from planrail.journal.database import Sql
 from planrail.journal.ownership import ANYONE, Whose
-from planrail.journal.store import Journal
+from planrail.journal.runs import Journal
 from planrail.journal.view import RunView
 
 
@@ -41,7 +41,7 @@ class FollowedRun:
             self._event_chars += size.new_events
             return rows.read_events(sql, self._run_id) if new is None else new
 
-        new = await self._journal._database.transact(read, "read")
+        new = await self._journal.store.database.transact(read, "read")
         self.add(new or ())
         return new is not None
 

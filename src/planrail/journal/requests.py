@@ -125,7 +125,7 @@ class RequestWriter:
 
 
 class RequestReader:
-    """Rebuilds the requests of a run from its events. Get one from `Journal._requests`."""
+    """Rebuilds the requests of a run from its events. Get one from `Store.requests`."""
 
     def __init__(self, events: Iterable[Event]) -> None:
         self.calls = [event for event in events if isinstance(event, ModelEvent)]

@@ -1,10 +1,8 @@
 """Memories that are deleted while an attempt holds their words."""
 
 from collections.abc import Sequence
-from functools import partial
 
 from planrail._json import from_data, to_data
-from planrail.journal import memories
 from planrail.journal.erasure import ERASED
 from planrail.journal.forgetting import Eraser
 from planrail.messages import Message
@@ -17,7 +15,7 @@ async def deleted_since(state: State) -> dict[str, str]:
     held = {name: text for name, text in state.knowledge.standing.memories.items() if text != ERASED}
     if not held or state.offline:
         return {}
-    gone = await state.journal._database.transact(partial(memories.missing, list(held)), "read")
+    gone = await state.journal.store.missing_memories(list(held))
     return {name: held[name] for name in gone}
 
 

@@ -90,7 +90,7 @@ class Driver:
 
     async def _claim_and_drive(self, run_id: str, answers: Mapping[str, Any], *, force: bool) -> Result:
         taken_over = RunConflict(f"Another process took over the run {run_id!r}. See `planrail show {run_id}`.")
-        attempt = await self.journal._claim(
+        attempt = await self.journal.store.claim(
             run_id,
             force=force,
             known=self._kept.copy.events if self._kept else (),
@@ -159,7 +159,7 @@ class Driver:
     async def _answer_events(self, attempt: Attempt, answers: Mapping[str, Any]) -> list[ev.Event]:
         if not answers:
             return []
-        return answer_events(await self.journal._abridged(attempt.run_id, answers), answers)
+        return answer_events(await self.journal.store.abridged(attempt.run_id, answers), answers)
 
     async def _take_up(self, attempt: Attempt, premises: Premises) -> KeptAttempt | None:
         """The attempt that this process left paused, if a replay would only bring the run back to where that is."""
@@ -191,7 +191,7 @@ class Driver:
         if _is_first(attempt) and await stop_live_turns(self.journal, started, turns):
             turns = await load_turns(self.journal, started, withdraw=True)
         own = [turn.started for turn in turns if not turn.is_over and turn.started.agent == started.agent]
-        owing = [each.run_id for each in own if each.atomic and await self.journal._owes_rollback(each.run_id)]
+        owing = [each.run_id for each in own if each.atomic and await self.journal.store.owes_rollback(each.run_id)]
         for run_id in owing:
             driver = Driver(
                 journal=self.journal, limits=self.limits, prepare=self.prepare, tools_by_owner=self.tools_by_owner

@@ -11,7 +11,7 @@ from planrail.errors import ToolError
 from planrail.guards.retelling import retell
 from planrail.journal import Journal, memories
 from planrail.journal.erasure import ERASED
-from planrail.journal.forgetting import REMEMBER, erase_from_family
+from planrail.journal.forgetting import REMEMBER
 from planrail.journal.memories import StoredMemory
 from planrail.journal.shelf import SHELF
 from planrail.questions.kinds import CallApproval, ShownCall
@@ -44,8 +44,9 @@ _DOUBTS = {None: "", "untrusted": ", partly from an outsider's text", "untraced"
 
 async def recall(scope: Scope, window: int) -> list[StoredMemory]:
     """Those that bear on the request and then the latest, as many as fit, oldest first."""
-    find = partial(memories.recall, scope.setup.user, scope.setup.task, _MAX_MATCHES, _MAX_LATEST)
-    matches, latest = await scope.state.journal._database.transact(find, "read")
+    matches, latest = await scope.state.journal.store.recall_memories(
+        scope.setup.user, scope.setup.task, _MAX_MATCHES, _MAX_LATEST
+    )
     room = min(window // 10, _MAX_TOKENS)
     standing = scope.state.knowledge.standing
     if standing.memory_tokens > room:  # Earlier turns are sent as they were, so what a turn adds is there to stay.
@@ -73,7 +74,7 @@ async def erase_deleted(state: State) -> None:
     """After an attempt: it may have stored a memory's words since that memory was deleted."""
     if gone := await deleted_since(state) | _undone(state):
         SHELF.clear(state.journal, [state.started.run_id])
-        await erase_from_family(state.journal._database, state.started.run_id, gone)
+        await state.journal.store.erase_memories(state.started.run_id, gone)
 
 
 def _undone(state: State) -> dict[str, str]:
@@ -102,7 +103,7 @@ async def _remember(run: Run, text: Annotated[str, "One fact, in a sentence that
         saved_at=(knowledge.evidence.now or scope.state.now).isoformat(),
         vouched=retold.vouched,
     )
-    name = await scope.state.journal._database.transact(partial(memories.save, memory), "write")
+    name = await scope.state.journal.store.save_memory(memory)
     knowledge.standing.memories[name] = text
     memo()["new"] = [name] if name == memory.id else []
     return name
@@ -132,7 +133,7 @@ async def _forget(run: Run, id: Annotated[str, "The memory's id, which starts wi
 async def _get_leave_to_forget(scope: Scope, name: str) -> None:
     """Whether the user or an outsider wanted it cannot be told. The mark keeps `--yes` and "always" from answering."""
     state = scope.state
-    memory = await state.journal._database.transact(partial(memories.find, scope.setup.user, name), "read")
+    memory = await state.journal.store.database.transact(partial(memories.find, scope.setup.user, name), "read")
     if memory is None:
         return
     state.knowledge.standing.memories[name] = memory.text

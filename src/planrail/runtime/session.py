@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property
 
 from planrail import _keys
 from planrail import events as ev
@@ -11,15 +11,7 @@ from planrail._text import is_chinese
 from planrail.conversation import answer_of, conversation_of
 from planrail.errors import RunNotFound
 from planrail.journal import Attempt, Journal, RunView
-from planrail.journal.family import (
-    ALWAYS_APPROVED,
-    REMEMBERED_RUNS,
-    DistantRuns,
-    Relative,
-    Version,
-    distant_runs,
-    relative,
-)
+from planrail.journal.family import ALWAYS_APPROVED, REMEMBERED_RUNS, DistantRuns, Relative, Version
 from planrail.journal.ledger import Ledger
 from planrail.journal.loans import Loan
 from planrail.journal.superseding import withdrawal
@@ -128,7 +120,7 @@ async def load_turns(journal: Journal, started: ev.RunStarted, *, withdraw: bool
         waits = isinstance(last, ev.QuestionAnswered) or (isinstance(last, ev.RunEnded) and last.status == "waiting")
         if withdraw and waits and all(each.question.kind != "outcome" for each in asked):
             with suppress(RunNotFound):
-                await journal._withdraw(first.run_id, last.seq, turns[-1].withdrawn)
+                await journal.store.withdraw(first.run_id, last.seq, turns[-1].withdrawn)
     return turns
 
 
@@ -136,10 +128,10 @@ async def _read_turns(journal: Journal, started: ev.RunStarted) -> list[Turn]:
     """A deleted turn is forgotten. One that has not changed since this process read it is not read again."""
     if not started.earlier:
         return []
-    current = await journal._turns_before(started.run_id, started.earlier)
+    current = await journal.store.turns_before(started.run_id, started.earlier)
     known = _turns.get(journal, started.session) or {}
     names = [(run_id, current[run_id]) for run_id in started.earlier if run_id in current]
-    read = await journal._excerpts(name[0] for name in names if name not in known)
+    read = await journal.store.excerpts(name[0] for name in names if name not in known)
     new = {turn.started.run_id: turn for turn in map(Turn, read) if turn.started.user == started.user}
     turns = {name: known.get(name) or new[name[0]] for name in names if name in known or name[0] in new}
     kept = dict(turns)
@@ -237,17 +229,15 @@ class Family:
         """After `catch_up`, tell the ledger of the older runs that bear on this call. The rest are never loaded."""
         if len(self.seen) < REMEMBERED_RUNS:
             return
-        transact = self._journal._database.transact
+        store = self._journal.store
         if self._older is None:
             known = _distant.get(self._journal, self._session)
-            self._older = await transact(partial(distant_runs, run_id=self._attempt.run_id, known=known), "read")
+            self._older = await store.distant_runs(self._attempt.run_id, known)
             _distant.put(self._journal, self._session, self._older)
         same = list(self._older.runs.get(fingerprint, ()))[-_RECALLED_RUNS:]
         for run_id in [*self._older.runs.get(ALWAYS_APPROVED, ()), *same]:
             if run_id not in self.seen and run_id != self._attempt.run_id:
-                for each in await transact(
-                    partial(relative, run_id=self._attempt.run_id, other=run_id, seen={}), "read"
-                ):
+                for each in await store.relative(self._attempt.run_id, run_id):
                     self.distant.add(run_id)
                     self._learn(each)
 

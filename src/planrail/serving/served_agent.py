@@ -128,7 +128,7 @@ def failure_of(events: Sequence[ev.Event], reason: str) -> RunEnded:
 
 async def record_failure(journal: Journal, run_id: str, reason: str, *, force: bool = False) -> None:
     """End a run that cannot be driven as "failed", or whoever watches it would wait for ever."""
-    attempt = await journal._claim(run_id, force=force)
+    attempt = await journal.store.claim(run_id, force=force)
     try:
         await attempt.append(failure_of(attempt.events, reason))
     finally:

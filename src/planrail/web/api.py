@@ -24,13 +24,7 @@ from planrail.serving.callers import user_of
 from planrail.serving.responses import event_stream, json_response, server_event
 from planrail.serving.runner import POLL_SECONDS
 from planrail.web.board import Board
-from planrail.web.protocol import (
-    StrictBody,
-    read_body,
-    run_filters,
-    run_id_of,
-    whole_number,
-)
+from planrail.web.protocol import StrictBody, read_body, run_filters, run_id_of, whole_number
 from planrail.web.runner import PageRunner
 
 FRAME_SECONDS = 0.06
@@ -194,7 +188,7 @@ class RunsApi:
     async def _model_call(self, request: Request) -> Response:
         run_id = run_id_of(request)
         seq = whole_number("seq", request.path_params["seq"], 0)
-        reader = await self._journal._requests(run_id, user=user_of(request))
+        reader = await self._journal.store.requests(run_id, user=user_of(request))
         for call in reader.calls:
             if call.seq == seq:
                 return json_response(reader.to_data(call))

@@ -18,13 +18,7 @@ from planrail.serving.responses import event_stream, json_response
 from planrail.web.api import board_changes
 from planrail.web.board import Board
 from planrail.web.places import place_row, recorded_places
-from planrail.web.protocol import (
-    StrictBody,
-    read_body,
-    run_filters,
-    run_id_of,
-    whole_number,
-)
+from planrail.web.protocol import StrictBody, read_body, run_filters, run_id_of, whole_number
 from planrail.web.runner import PageRunner
 
 _RUNS_PER_READ = 200
@@ -61,7 +55,7 @@ class PageApi:
                 break
             before = runs[-1].id
         shown = list(newest.values())[:limit]
-        sessions = await self._journal._sessions([run.session for run in shown if run.session])
+        sessions = await self._journal.store.sessions([run.session for run in shown if run.session])
         rows = []
         for run in shown:
             title, turns = sessions.get(run.session or "", (run.task, 1))
@@ -86,7 +80,7 @@ class PageApi:
         assert isinstance(started, RunStarted)
         calls = {event.key: event for event in events if isinstance(event, ToolFinished)}
         places = recorded_places(source)
-        remembered = await self._journal._turns_before(started.run_id, started.earlier)
+        remembered = await self._journal.store.turns_before(started.run_id, started.earlier)
         turns = [turn for turn in remembered if any(_keys.is_inside(place.key, turn) for place in places)]
         for turn in turns:
             with suppress(RunNotFound):

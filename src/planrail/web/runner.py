@@ -69,7 +69,7 @@ class PageRunner(Runner):
     async def answer(self, run_id: str, answers: Mapping[str, Any]) -> bool:
         """Store answers. Returns whether the run goes on here, which it does once no question is left."""
         journal = self.agent.journal
-        events = await journal._abridged(run_id, answers)
+        events = await journal.store.abridged(run_id, answers)
         new = checked_answers(events, answers)
         before = RunView.fold(events)
         asked = open_questions(events, before, (await journal.summary(run_id)).status)
@@ -88,7 +88,7 @@ class PageRunner(Runner):
     async def steer(self, run_id: str, text: str, user: Whose) -> None:
         """Store a steer. A run that waited only for approvals goes on."""
         journal = self.agent.journal
-        await journal._steer(run_id, text, user=user)
+        await journal.store.steer(run_id, text, user=user)
         view = await self._view(run_id)
         if submission := _submission(view):
             await _wake_fleet(run_id, submission)
@@ -146,7 +146,7 @@ class PageRunner(Runner):
 
     async def _view(self, run_id: str) -> RunView:
         """It tells whose the run is, its status and its questions, and may lack the rest."""
-        return RunView.fold(await self.agent.journal._abridged(run_id))
+        return RunView.fold(await self.agent.journal.store.abridged(run_id))
 
 
 def _submission(view: RunView) -> "Submission | None":

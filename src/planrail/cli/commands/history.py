@@ -72,7 +72,7 @@ def show(
     stored = _events(run, journal, user)
     view = RunView.fold(stored)
     view.status = asyncio.run(build_journal(journal).summary(view.id)).status
-    reader = asyncio.run(build_journal(journal)._requests(view.id)) if requests else None
+    reader = asyncio.run(build_journal(journal).store.requests(view.id)) if requests else None
     if events:
         print_json([event_to_data(event) for event in stored])
     elif as_json:

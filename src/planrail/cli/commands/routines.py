@@ -85,7 +85,7 @@ def routines(options: AgentOptions, as_json: JsonOption = False) -> None:
         journal = build_journal(options.journal)
     if path is None:
         raise UsageError("No routines are named. Add --routines with their file or folder.")
-    counted = asyncio.run(journal._routine_uses())
+    counted = asyncio.run(journal.store.routine_uses())
     listed = [(each, counted.get(each.name, Uses())) for each in load_library(path)]
     if as_json:
         print_json(

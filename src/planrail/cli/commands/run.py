@@ -194,7 +194,7 @@ def cancel(options: AgentOptions, run: RunArgument) -> None:
     async def stop() -> int:
         journal, view = await open_run(options, run)
         status = (await journal.summary(view.id)).status
-        if status in OVER and not await journal._owes_rollback(view.id):
+        if status in OVER and not await journal.store.owes_rollback(view.id):
             note(f"Run {view.id} is over ({status}), so there is nothing to cancel.")
             return 0
         await journal.cancel(view.id)
@@ -203,7 +203,7 @@ def cancel(options: AgentOptions, run: RunArgument) -> None:
             note(f"Told the process that drives run {view.id} to stop.")
             return 0
         note(f"Cancelled run {view.id}.")
-        if not await journal._owes_rollback(view.id):
+        if not await journal.store.owes_rollback(view.id):
             return 0
         note("Undoing its writes.")
         return await _roll_back(rebuild_agent(options, view, journal)[0], view.id, options)

@@ -25,7 +25,7 @@ def steer(
 
     async def store() -> None:
         journal, view = await open_run(options, run)
-        await journal._steer(view.id, " ".join(words))
+        await journal.store.steer(view.id, " ".join(words))
         say = Phrases.for_task(view.started.task)
         note(say("steer_stored", run=view.id))
         status = (await journal.summary(view.id)).status

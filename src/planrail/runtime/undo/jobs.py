@@ -47,7 +47,7 @@ async def run_that_undoes(journal: Journal, run_id: str) -> str:
         launch={name: value for name, value in started.launch.items() if name != "fleet"},
     )
     try:
-        await journal._create(undoing, relative=run_id)
+        await journal.store.create(undoing, relative=run_id)
     except RunConflict:  # An earlier undo has stored it.
         await _reopen(journal, undoing.run_id)
     return undoing.run_id
@@ -57,7 +57,7 @@ async def _reopen(journal: Journal, undoing: str) -> None:
     """An undo that found nothing to do has completed, and yet its run may have written since."""
     if (await journal.summary(undoing)).status != "completed":
         return
-    attempt = await journal._claim(undoing)
+    attempt = await journal.store.claim(undoing)
     try:
         await attempt.append(ev.UndoStarted(key=_current_pass(attempt.events)))
     finally:

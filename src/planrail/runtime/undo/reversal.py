@@ -191,7 +191,7 @@ class Undo:
         return not self._report.refusal
 
     async def _close_run(self) -> bool:
-        return await self._state.journal._begin_undo(self._view.id, self._state.started.run_id, self._last_seq)
+        return await self._state.journal.store.begin_undo(self._view.id, self._state.started.run_id, self._last_seq)
 
     def _purpose(self, write: Write) -> str:
         """What the write's undo says that it does, in the first line of its docstring."""
@@ -245,7 +245,7 @@ class Undo:
         """In one commit. After a crash before it, the undo's stored result leads here again."""
         marks = [ev.WriteUndone(key=each.key, tool=each.tool, args=each.args, attempt=each.id) for each in writes]
         if not self._is_rollback:
-            await self._state.journal._annotate(self._view.id, marks)
+            await self._state.journal.store.annotate(self._view.id, marks)
             return
         for mark in marks:
             self._state.defer(mark)

@@ -4,7 +4,6 @@ The journal keeps marks of what such calls were given. They are digests, and out
 """
 
 from dataclasses import replace
-from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -12,7 +11,6 @@ from planrail._json import as_text, strings_in
 from planrail.guards.outsiders import short_values_of
 from planrail.guards.passages import JOINERS
 from planrail.guards.retelling import marks_of, outsiders_marks
-from planrail.journal.database import Sql
 from planrail.language.words import find_whole, fold
 from planrail.results import Source
 from planrail.runtime.state import State
@@ -20,7 +18,6 @@ from planrail.tools import Tool
 from planrail.tools.definition import ESSENTIAL
 
 _MAX_TEXTS = 200
-_BATCH = 500
 
 
 async def note_hearsay(state: State, tool: Tool, args: dict[str, Any], sources: list[Source]) -> None:
@@ -37,7 +34,7 @@ async def note_hearsay(state: State, tool: Tool, args: dict[str, Any], sources: 
             bare = set() if tool.effect == "write" else marks_of(text, "", user)
             marks |= outsiders_marks(evidence, text, user) - bare
     if marks:
-        await state.journal._database.transact(partial(_add, sorted(marks)), "write")
+        await state.journal.store.add_hearsay(sorted(marks))
 
 
 async def with_hearsay(state: State, tool: Tool, args: dict[str, Any], sources: list[Source]) -> list[Source]:
@@ -56,20 +53,8 @@ async def with_hearsay(state: State, tool: Tool, args: dict[str, Any], sources: 
             )
     if not (wanted := sorted(set().union(*marks.values()))):
         return sources
-    known = await state.journal._database.transact(partial(_find, wanted), "read")
+    known = await state.journal.store.known_hearsay(wanted)
     return [
         replace(source, origin="untrusted", identifies=True) if known & marks.get(source.parameter, set()) else source
         for source in sources
     ]
-
-
-def _add(marks: list[int], sql: Sql) -> None:
-    for start in range(0, len(marks), _BATCH):
-        batch = marks[start : start + _BATCH]
-        sql(f"INSERT INTO planrail_hearsay VALUES {', '.join(['(?)'] * len(batch))} ON CONFLICT DO NOTHING", *batch)
-
-
-def _find(marks: list[int], sql: Sql) -> set[int]:
-    batches = (marks[start : start + _BATCH] for start in range(0, len(marks), _BATCH))
-    statement = "SELECT mark FROM planrail_hearsay WHERE mark IN ({})"
-    return {mark for batch in batches for (mark,) in sql(statement.format(", ".join("?" * len(batch))), *batch)}

@@ -1,0 +1,59 @@
+"""Which runs may be deleted, and all that goes with them."""
+
+from planrail.errors import RunConflict
+from planrail.events import RunStarted, ToolStarted, UndoEnded, UndoStarted
+from planrail.journal import fulltext, leases, rows
+from planrail.journal.database import Sql
+from planrail.journal.erasure import erase_turns
+from planrail.journal.ownership import Whose
+from planrail.journal.rows import RunSummary
+from planrail.journal.undoing import UNDO_ID_PREFIX, is_midway
+
+_DELETE_BATCH = 200
+
+
+def delete_named(ids: list[str], user: Whose, sql: Sql) -> int:
+    for run_id in ids:
+        if driver := rows.get_run(sql, run_id, lock=True, user=user).driver:
+            raise RunConflict(f"The run {run_id!r} is being driven by {leases.describe(driver)}. Cancel it first.")
+        undone = _run_that_needs(sql, run_id)
+        if undone and undone not in ids:
+            raise RunConflict(
+                f"The run {run_id!r} is an undo that stopped midway, and without it a write could be undone twice. "
+                f"Finish it with `planrail undo {undone}`, or delete the run {undone!r} with it."
+            )
+    return _delete(sql, ids)
+
+
+def _run_that_needs(sql: Sql, run_id: str) -> str | None:
+    """The run that this one was undoing when it stopped, if that is still stored."""
+    if not run_id.startswith(UNDO_ID_PREFIX):
+        return None
+    started, *rest = rows.read_excerpts(sql, run_id, kinds=[RunStarted, UndoStarted, UndoEnded, ToolStarted])
+    assert isinstance(started, RunStarted)
+    is_needed = is_midway(rest) and rows.select_runs(sql, "WHERE id = ?", started.undoes)
+    return started.undoes if is_needed else None
+
+
+def delete_old(cutoff: float, position: int, user: Whose, sql: Sql) -> tuple[int, int | None]:
+    conditions = {"number > ?": position, "updated <= ?": cutoff, **rows.of_user(user)}
+    clause = f"WHERE {' AND '.join(conditions)} ORDER BY number LIMIT ? {{lock}}"
+    old = rows.select_runs(sql, clause, *conditions.values(), _DELETE_BATCH)
+    idle = [row.summary.id for row in old if not row.driver and not _waits(row.summary)]
+    unneeded = [run_id for run_id in idle if _run_that_needs(sql, run_id) in (None, *idle)]
+    return _delete(sql, unneeded), old[-1].number if old else None
+
+
+def _waits(run: RunSummary) -> bool:
+    """Whether a run waits for an answer or, once it has one, for a process to go on with it."""
+    return run.status == "waiting" or (run.status == "queued" and run.last_seq > 1)
+
+
+def _delete(sql: Sql, ids: list[str]) -> int:
+    erase_turns(sql, ids)
+    for run_id in ids:
+        fulltext.forget(sql, run_id)
+        for table in ("planrail_events", "planrail_excerpts", "planrail_pieces"):
+            sql(f"DELETE FROM {table} WHERE run_id = ?", run_id)
+        sql("DELETE FROM planrail_runs WHERE id = ?", run_id)
+    return len(ids)
