@@ -38,8 +38,8 @@ from planrail.runtime.routine_tools import with_routines
 from planrail.runtime.run import Run, Strategy, scope_of
 from planrail.runtime.scope import Scope, Setup
 from planrail.runtime.skills import skill_tools
-from planrail.runtime.state import Ask
 from planrail.runtime.team import Team, route_to, transfers_of
+from planrail.runtime.under_way import Ask
 from planrail.runtime.undo.jobs import run_that_undoes, undo_other_run
 from planrail.runtime.undo.reversal import ToolsByOwner
 from planrail.skills.library import SkillPaths, Skills

@@ -262,7 +262,7 @@ class Delegation:
                     await self._cancel(reply)
                 raise
         for finding in reply.findings:  # Its answer is about to count as a tool's result.
-            await self._scope.state.report(self._scope.path, finding)
+            await self._scope.log.report(self._scope.path, finding)
         if reply.state != "completed":
             detail = " ".join(dict.fromkeys(filter(None, [reply.said, as_text(reply.output or "")])))
             message = f"{self._name} ended its task as {reply.state.replace('_', '-')}. {detail}"
@@ -285,7 +285,7 @@ class Delegation:
             if reply.state != "lost":
                 return reply
             call = {"tool": self._name, "args": {"task": self._task}}
-            text = self._scope.state.say("outcome", call=describe_call(self._name, {"task": self._task}))
+            text = self._scope.say("outcome", call=describe_call(self._name, {"task": self._task}))
             outcome = await self._run.ask(text, kind="outcome", data=call)
             if outcome == "skip":
                 raise ToolError("The user says that the task did not arrive, and is not to be sent.", code="refused")
@@ -309,7 +309,7 @@ class Delegation:
 
     async def _authorise(self, reply: Reply) -> str:
         """Ask the user to sign in elsewhere. Their words are not passed on, so nobody types a key into the journal."""
-        text = self._scope.state.say("authorise", agent=self._name, said=reply.said)
+        text = self._scope.say("authorise", agent=self._name, said=reply.said)
         if await ask_form(self._scope, self._scope.key("authorise"), Form(text, {})) is False:
             await self._run.record("planrail:a2a-cancel", partial(self._cancel, reply))
             raise ToolError(f"The user declined to authorise {self._name}. Do not try it again.", code="refused")

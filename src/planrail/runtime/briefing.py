@@ -18,7 +18,7 @@ async def brief(scope: Scope, skills: Skills | None, *, has_memory: bool) -> Non
     if not (skills or has_memory):
         return
     setup = scope.setup
-    standing = scope.state.knowledge.standing
+    standing = scope.knowledge.standing
     window = min(setup.model.context_tokens, setup.planning_model.context_tokens)
 
     async def compose() -> dict[str, Any]:

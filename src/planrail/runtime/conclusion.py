@@ -57,14 +57,13 @@ async def conclude(scope: Scope, work: Awaitable[Any], output: OutputType | None
     `by_model` says that the answer is a model's words, even where the strategy filled in a template. Such an
     answer does not stand while a steer is unread.
     """
-    state = scope.state
     while True:
         outcome = await _settle(scope, work, output, by_model=by_model)
-        known = len(state.steers)
+        known = len(scope.steers)
         if scope.depth or not by_model:
             return replace(outcome, steers=known)
         # Recorded, because a resume finds the steer read.
-        is_due = known > state.steers.read and state.budget.model_calls_left > 0 and not state.offline
+        is_due = known > scope.steers.read and scope.budget.model_calls_left > 0 and not scope.state.offline
         if not await scope.record("planrail:steered", partial(bool, is_due), if_any=True):
             return replace(outcome, steers=known)
         work = _follow_up(scope.child("steered"), as_text(jsonable(outcome.output)))
@@ -82,7 +81,7 @@ async def _settle(scope: Scope, work: Awaitable[Any], output: OutputType | None,
     except ToolError as error:
         if error.code != STEERED:
             raise
-        raise Rejected(scope.state.say("steer_stopped")) from error
+        raise Rejected(scope.say("steer_stopped")) from error
     except Incomplete as failure:
         if failure.output is None or (scope.depth and isinstance(failure, Rejected)):
             raise
@@ -94,16 +93,16 @@ async def _settle(scope: Scope, work: Awaitable[Any], output: OutputType | None,
         )
 
     if scope.depth == 0:  # `asyncio.gather(return_exceptions=True)` swallows even these.
-        if scope.state.budget.refusal:
-            raise scope.state.budget.refusal
-        if scope.state.open_questions:
+        if scope.budget.refusal:
+            raise scope.budget.refusal
+        if scope.asking.open:
             raise Waiting
 
     request, said = scope.state.last_exchange or (None, Message("assistant"))
     spoken = isinstance(draft, str) and bool(draft) and said.content.strip() == draft.strip()
     answer = await _typed(scope, draft, output)
     verdict = await _check(scope, answer, output)
-    can_ask = scope.state.budget.model_calls_left > 0 and not scope.state.offline
+    can_ask = scope.budget.model_calls_left > 0 and not scope.state.offline
     # A small model's correction often only hides the fault, so its draft stands with the findings.
     may_correct = can_ask and scope.setup.guards.answers == "correct" and not (request and request.grammar)
     # Recorded, because a resume knows what the correction found, and would drop the rest of it.
@@ -129,9 +128,9 @@ def _is_answered_for(call: str, scope: Scope) -> bool:
 
 def _outages(scope: Scope) -> list[Finding]:
     """A finding for each read whose service was down at its last call, whether or not the answer says so."""
-    last = {call.tool: call for call in scope.state.knowledge.results.values() if _is_answered_for(call.key, scope)}
+    last = {call.tool: call for call in scope.knowledge.results.values() if _is_answered_for(call.key, scope)}
     return [
-        Finding("tool_unavailable", scope.state.say("tool_down", tool=call.tool, why=call.message), call.tool)
+        Finding("tool_unavailable", scope.say("tool_down", tool=call.tool, why=call.message), call.tool)
         for call in last.values()
         if call.error in SERVICE_DOWN and call.effect != "write"
     ]
@@ -139,25 +138,24 @@ def _outages(scope: Scope) -> list[Finding]:
 
 def _failures(scope: Scope) -> Iterator[Finding]:
     """What the journal says did not get done, whatever the answer says."""
-    state = scope.state
     specs = {tool.name: tool.spec for tool in scope.setup.tools}
-    calls = [call for key, call in state.view.calls.items() if _is_answered_for(key, scope)]
-    for call in failed_writes(state.knowledge.evidence, specs, calls, state.knowledge.turns):
+    calls = [call for key, call in scope.view.calls.items() if _is_answered_for(key, scope)]
+    for call in failed_writes(scope.evidence, specs, calls, scope.knowledge.turns):
         shown = describe_call(call.tool, call.args)
         why = clip(call.message or as_text(call.value), 200)
         if call.state in ("running", "unknown"):
-            yield Finding("unknown_outcome", state.say("outcome_unknown", call=shown), call.tool)
+            yield Finding("unknown_outcome", scope.say("outcome_unknown", call=shown), call.tool)
         else:
             phrase = "refused_write" if call.error == "refused" else "failed_write"
-            yield Finding("failed_write", state.say(phrase, call=shown, why=why), call.tool)
-    for tool, shown in writes_of_rejected_plans(state, lambda key: _is_answered_for(key, scope)):
-        yield Finding("failed_write", state.say("plan_said_no", call=shown), tool)
+            yield Finding("failed_write", scope.say(phrase, call=shown, why=why), call.tool)
+    for tool, shown in writes_of_rejected_plans(scope.state, lambda key: _is_answered_for(key, scope)):
+        yield Finding("failed_write", scope.say("plan_said_no", call=shown), tool)
     for call in (each for each in calls if each.effect is None and each.state == "unknown"):
-        write = state.ledger.get(state.started.run_id, call.key)
+        write = scope.ledger.get(scope.started.run_id, call.key)
         is_made_good = any((each.tool, each.args, each.state) == (call.tool, call.args, "done") for each in calls)
         if write and write.may_have_happened and not is_made_good:  # An undeclared tool may be a write.
             shown = describe_call(call.tool, call.args)
-            yield Finding("unknown_outcome", state.say("outcome_unknown", call=shown), call.tool)
+            yield Finding("unknown_outcome", scope.say("outcome_unknown", call=shown), call.tool)
 
 
 @contextmanager
@@ -195,11 +193,10 @@ class _Verdict:
 
 
 async def _check(scope: Scope, answer: Any, output: OutputType | None) -> _Verdict:
-    state = scope.state
     guards = scope.setup.guards
     verdict = _Verdict()
-    evidence = state.knowledge.evidence
-    model_words = state.knowledge.model_words
+    evidence = scope.evidence
+    model_words = scope.knowledge.model_words
     if guards.answers != "off" and answer is not None:
         specs = [tool.spec for tool in scope.setup.tools]
         data = jsonable(answer)
@@ -208,7 +205,7 @@ async def _check(scope: Scope, answer: Any, output: OutputType | None) -> _Verdi
         untraced = [each.value for each in verdict.sources if each.origin == "untraced" and each.value in model_words]
         for value in dict.fromkeys(untraced):
             finding = Finding(
-                "unsupported_figure", state.say("unsupported_figure", value=clip(value, 120)), value=value
+                "unsupported_figure", scope.say("unsupported_figure", value=clip(value, 120)), value=value
             )
             verdict.add(finding, is_sure=is_surely_wrong(evidence, as_text(data), value))
     for check in guards.after_answer:
@@ -238,6 +235,6 @@ def _answering(scope: Scope, ending: str = "", *, role: str = ANSWER) -> list[Me
     """A new conversation, with every call of the run and its result."""
     results = {
         f"{number}. {describe_call(call.tool, call.args)}": f"failed: {call.message}" if call.error else call.value
-        for number, call in enumerate(scope.state.knowledge.results.values(), 1)
+        for number, call in enumerate(scope.knowledge.results.values(), 1)
     }
     return opening(scope, scope.setup.task, role, results, ending)

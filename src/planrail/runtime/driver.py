@@ -39,9 +39,10 @@ from planrail.runtime.outputs import OutputType
 from planrail.runtime.pausing import Pausable
 from planrail.runtime.scope import Scope, Setup
 from planrail.runtime.session import Turn, load_turns, stored_result, with_history
-from planrail.runtime.state import Ask, State
+from planrail.runtime.state import State
 from planrail.runtime.superseding import stop_live_turns
 from planrail.runtime.tool_execution import WRITE_GRACE_SECONDS
+from planrail.runtime.under_way import Ask
 from planrail.runtime.undo.jobs import roll_back
 from planrail.runtime.undo.reversal import ToolsByOwner
 
@@ -218,15 +219,17 @@ class Driver:
     async def _open(self, state: State, attempt: Attempt, setup: Setup, answers: list[ev.Event]) -> None:
         if _is_first(attempt):
             for event in attempt.events:
-                state.publish(event)
+                state.log.publish(event)
         else:
             for observer in observers:
                 notify(observer, state.started)
-            await state.append(ev.RunResumed(epoch=attempt.epoch, model=setup.model.name, retry=state.retries.due))
+            await state.log.append(
+                ev.RunResumed(epoch=attempt.epoch, model=setup.model.name, retry=state.log.retries.due)
+            )
         if setup.instructions != state.started.instructions:
-            state.knowledge.evidence.add_instructions(setup.instructions)
+            state.evidence.add_instructions(setup.instructions)
         for event in answers:
-            await state.append(event, durable=True)
+            await state.log.append(event, durable=True)
 
     async def _supervise(self, scope: Scope, attempt: Attempt, work: Awaitable[Outcome]) -> Result:
         state = scope.state
@@ -256,7 +259,7 @@ class Driver:
         # After a limit or the model's failure, a resume simply goes on. An undo tries again by a pass of its own.
         may_retry = not (isinstance(outcome, Stopped | ModelError | ReplayError) or state.started.undoes)
         if ended.status in ("partial", "failed") and may_retry:
-            ended.retry = state.retries.keys_to_retry(state.events)
+            ended.retry = state.log.retries.keys_to_retry(state.log.events)
         heard = _steers_allowed_for(outcome, attempt)
         kept = self._kept
         if kept and ended.status == "waiting" and kept.work.is_paused and await kept.catch_up():
@@ -272,10 +275,10 @@ class Driver:
         old = scope.state
         self._is_rolling_back = True
         old.abort(Stopped("", cancelled=True))
-        if old.calling:
-            await asyncio.wait(old.calling.values(), timeout=2 * WRITE_GRACE_SECONDS)
+        if old.under_way.running:
+            await asyncio.wait(old.under_way.running.values(), timeout=2 * WRITE_GRACE_SECONDS)
         begun = ev.UndoStarted(key=ROLLBACK, ending=ending)
-        await old.append(begun, durable=True)
+        await old.log.append(begun, durable=True)
         attempt.events = await self.journal.events(attempt.run_id)
         state = self._new_state(attempt, await load_turns(self.journal, old.started), scope.setup, _UNLIMITED)
         return await self._roll_back(Scope(state, scope.setup), attempt, begun)
@@ -299,11 +302,11 @@ class Driver:
         events = await self.journal.events(attempt.run_id)
         outcome = await _caught(state, roll_back(scope, events, begun, await self.tools_by_owner()))
         if isinstance(outcome, ev.RunEnded):
-            state.defer(ev.UndoEnded(key=begun.key))
+            state.log.defer(ev.UndoEnded(key=begun.key))
             return await _store(state, outcome)
         if state.stop is not None or isinstance(outcome, JournalError):
             raise state.stop or outcome
-        if state.open_questions:
+        if state.asking.open:
             return await _store(state, _early_end(state, Waiting()))
         owed = state.say("undo_owed", run=attempt.run_id)
         return await _store(state, ev.RunEnded(status="failed", error=f"{error_message(outcome)} {owed}"))
@@ -316,9 +319,9 @@ async def _caught(state: State, work: Awaitable[T]) -> T | BaseException:
         try:
             return await work
         finally:  # A bare `asyncio.gather` leaves its other calls running when one raises.
-            while state.calling and state.stop is None:
-                await asyncio.wait(state.calling.values())
-            await state.flush()
+            while state.under_way.running and state.stop is None:
+                await asyncio.wait(state.under_way.running.values())
+            await state.log.flush()
     except BaseException as error:  # Even SystemExit, which would otherwise stop the event loop.
         return _deciding_error(error)
     finally:
@@ -359,7 +362,7 @@ async def _require_inherited_writes(state: State) -> None:
 
 
 def _must_roll_back(state: State, ended: ev.RunEnded) -> bool:
-    return state.started.atomic and needs_rollback(state.events, state.ledger.of_run(state.started.run_id), ended)
+    return state.started.atomic and needs_rollback(state.log.events, state.ledger.of_run(state.started.run_id), ended)
 
 
 def _ending(state: State, outcome: Outcome | BaseException, *, can_go_on: bool = True) -> ev.RunEnded:
@@ -381,7 +384,7 @@ def _ending(state: State, outcome: Outcome | BaseException, *, can_go_on: bool =
             ended.output = None
     if ended.status != "waiting":
         ended.findings = [*ended.findings, *state.steers.unread(state.chinese)]
-    raised = list(state.findings.values())
+    raised = list(state.log.findings.values())
     ended.findings = [*raised, *(new for new in ended.findings if new not in raised)]
     return ended
 
@@ -390,7 +393,7 @@ async def _store(
     state: State, ended: ev.RunEnded, *, heard: int | None = None, kept: KeptAttempt | None = None
 ) -> Result:
     ended.usage = state.budget.with_time(state.view.usage)
-    await state.append(ended, heard=heard)
+    await state.log.append(ended, heard=heard)
     result = kept.result_of(ended) if kept else state.view.result
     assert result is not None
     return with_history(result, state.started, state.history)
@@ -406,7 +409,7 @@ def _deciding_error(error: BaseException) -> BaseException:
 
 def _early_end(state: State, cause: BaseException, *, can_go_on: bool = True) -> ev.RunEnded:
     if isinstance(cause, Waiting):
-        return ev.RunEnded(status="waiting", questions=list(state.open_questions.values()))
+        return ev.RunEnded(status="waiting", questions=list(state.asking.open.values()))
     if isinstance(cause, KeyboardInterrupt) or (isinstance(cause, Stopped) and cause.cancelled):
         return ev.RunEnded(status="cancelled", error=getattr(cause, "reason", "") or state.say("cancelled"))
     fell_short = isinstance(cause, Stopped | Incomplete)

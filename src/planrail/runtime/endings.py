@@ -43,8 +43,8 @@ def declined_under(state: State, scope: str) -> list[str]:
     declined = []
     for call in _calls(state, scope):
         if was_declined(call):
-            asked = state.questions_under(call.reused or call.key)
-            answers = [state.stored(QuestionAnswered, each.key) for each in asked]
+            asked = state.log.questions_under(call.reused or call.key)
+            answers = [state.log.stored(QuestionAnswered, each.key) for each in asked]
         elif not (answers := [*rejections_of_programs(state, call)]):
             continue
         reason = next((answered.reason for answered in answers if answered and answered.reason), "")
@@ -55,7 +55,7 @@ def declined_under(state: State, scope: str) -> list[str]:
 
 def rejections_of_programs(state: State, call: CallView | ToolFinished) -> Iterator[QuestionAnswered]:
     """The no that ended a call which runs a program of its own, as a routine does."""
-    for event in state.events if call.error == "refused" and call.ran else ():
+    for event in state.log.events if call.error == "refused" and call.ran else ():
         is_no = isinstance(event, QuestionAnswered) and event.answer is False
         if is_no and _keys.is_inside(event.key, call.key) and _keys.name_of(event.key) == "review":
             assert isinstance(event, QuestionAnswered)
@@ -65,7 +65,7 @@ def rejections_of_programs(state: State, call: CallView | ToolFinished) -> Itera
 def writes_of_rejected_plans(state: State, is_wanted: Callable[[str], bool]) -> Iterator[tuple[str, str]]:
     """The tool and the call of each write in a plan that the user said no to, unless that tool was called later."""
     last_called = {call.tool: call.seq for call in state.view.calls.values() if call.ran}
-    for event in state.events:
+    for event in state.log.events:
         if not (isinstance(event, QuestionAnswered) and event.answer is False and is_wanted(event.key)):
             continue
         subject = subject_of(state.view.asked[event.question_id])

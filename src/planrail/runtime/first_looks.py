@@ -16,7 +16,7 @@ def stored_variables(run: Run, functions: list[str]) -> dict[str, Any]:
     """Empty for any run that began without a first look."""
     scope = scope_of(run)
     names = {spec.name: name for name, spec in functions_of(run.tools).items()}
-    calls = scope.state.view.calls.values()
+    calls = scope.view.calls.values()
     listed = [call for call in calls if _keys.is_inside(call.key, _keys.child(scope.path, "first_look", 0))]
     searched = [call for call in calls if _keys.is_inside(call.key, _keys.child(scope.path, "first_look", 1))]
     searches = [names.get(call.tool, call.tool) for call in searched]

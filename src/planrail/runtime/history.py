@@ -86,7 +86,7 @@ def history_for(state: State, viewer: Viewer, plain: Sequence[Message]) -> Histo
         state.journal, state.started, state.earlier, begin=lambda: _Window(viewer), take=_Window.history, basis=viewer
     )
     if history.loans:
-        state.requests.borrow(history.loans)
+        state.log.requests.borrow(history.loans)
     if len(plain) == known:
         return history
     more = history_for(state, viewer, plain[known:])

@@ -36,7 +36,7 @@ class KeptAttempt:
         self.scope = scope
         self.work = work
         self.premises = premises
-        self.copy = FollowedRun(scope.state.journal, scope.state.started.run_id)
+        self.copy = FollowedRun(scope.journal, scope.started.run_id)
         """Results are made from this. A caller may change one, and that must not reach the strategy."""
 
     @property

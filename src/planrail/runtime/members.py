@@ -59,9 +59,9 @@ class Member(Protocol):
 async def guest_setup(agent: Member, host: Scope) -> Setup:
     """The setup of an agent that works in another's run. With no model of its own it uses the other's."""
     model = agent.model if agent._names_model else host.setup.model
-    routines = as_pinned(agent._library, host.state.events, agent.name or "")
+    routines = as_pinned(agent._library, host.log.events, agent.name or "")
     setup = await agent._setup(host.setup.task, model, routines)
-    host.state.knowledge.evidence.add_instructions(setup.instructions)
+    host.evidence.add_instructions(setup.instructions)
     return replace(setup, context=host.setup.context, user=host.setup.user, is_guest=True)
 
 
@@ -85,14 +85,14 @@ async def work_as(
         return draft
 
     pin = partial(pin_named, scope)
-    scope.state.before_pause.append(pin)
+    scope.asking.before_pause.append(pin)
     try:
         return await conclude(scope, work(), output, by_model=by_model)
     except Waiting:
         await pin()
         raise
     finally:
-        scope.state.before_pause.remove(pin)
+        scope.asking.before_pause.remove(pin)
 
 
 async def _compute_instructions(agent: Member, scope: Scope) -> None:
@@ -107,4 +107,4 @@ async def _compute_instructions(agent: Member, scope: Scope) -> None:
         return text
 
     scope.setup = replace(scope.setup, instructions=await own.record("planrail:instructions", compute))
-    scope.state.knowledge.evidence.add_instructions(scope.setup.instructions)
+    scope.evidence.add_instructions(scope.setup.instructions)

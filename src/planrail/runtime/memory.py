@@ -44,11 +44,11 @@ _DOUBTS = {None: "", "untrusted": ", partly from an outsider's text", "untraced"
 
 async def recall(scope: Scope, window: int) -> list[StoredMemory]:
     """Those that bear on the request and then the latest, as many as fit, oldest first."""
-    matches, latest = await scope.state.journal.store.recall_memories(
+    matches, latest = await scope.journal.store.recall_memories(
         scope.setup.user, scope.setup.task, _MAX_MATCHES, _MAX_LATEST
     )
     room = min(window // 10, _MAX_TOKENS)
-    standing = scope.state.knowledge.standing
+    standing = scope.knowledge.standing
     if standing.memory_tokens > room:  # Earlier turns are sent as they were, so what a turn adds is there to stay.
         matches = _few_new(matches, standing.vouched)
         latest = _few_new(latest, standing.vouched)
@@ -87,7 +87,7 @@ def _undone(state: State) -> dict[str, str]:
 async def _remember(run: Run, text: Annotated[str, "One fact, in a sentence that is clear by itself."]) -> str:
     """Save a fact about the user. Use it when the fact will matter in later conversations. Returns the memory's id."""
     scope = scope_of(run)
-    knowledge = scope.state.knowledge
+    knowledge = scope.knowledge
     text = " ".join(text.split())
     if text in ("", ERASED) or len(text) > MAX_MEMORY_CHARS or printable(text) != text:
         problem = f"A memory is 1 to {MAX_MEMORY_CHARS:,} characters of plain text. Save each fact by itself."
@@ -103,7 +103,7 @@ async def _remember(run: Run, text: Annotated[str, "One fact, in a sentence that
         saved_at=(knowledge.evidence.now or scope.state.now).isoformat(),
         vouched=retold.vouched,
     )
-    name = await scope.state.journal.store.save_memory(memory)
+    name = await scope.journal.store.save_memory(memory)
     knowledge.standing.memories[name] = text
     memo()["new"] = [name] if name == memory.id else []
     return name
@@ -121,24 +121,23 @@ async def _forget(run: Run, id: Annotated[str, "The memory's id, which starts wi
     """Delete a memory for good. Use it when one is wrong or unwanted. Returns a confirmation."""
     scope = scope_of(run)
     # A question that was asked stands, whatever a resume knows.
-    if scope.state.knowledge.evidence.has_untrusted or scope.state.questions_under(scope.path):
+    if scope.evidence.has_untrusted or scope.log.questions_under(scope.path):
         await _get_leave_to_forget(scope, id)
-    is_deleted = await scope.state.journal.forget([id], user=scope.setup.user)
+    is_deleted = await scope.journal.forget([id], user=scope.setup.user)
     # One that this run was shown may have gone already, by this very call before a crash.
-    if not is_deleted and id not in scope.state.knowledge.standing.memories:
+    if not is_deleted and id not in scope.knowledge.standing.memories:
         raise ToolError(f"There is no memory {clip(id, 60)!r}. Use the id of one that you are shown.", code="not_found")
     return "Forgotten."
 
 
 async def _get_leave_to_forget(scope: Scope, name: str) -> None:
     """Whether the user or an outsider wanted it cannot be told. The mark keeps `--yes` and "always" from answering."""
-    state = scope.state
-    memory = await state.journal.store.database.transact(partial(memories.find, scope.setup.user, name), "read")
+    memory = await scope.journal.store.database.transact(partial(memories.find, scope.setup.user, name), "read")
     if memory is None:
         return
-    state.knowledge.standing.memories[name] = memory.text
+    scope.knowledge.standing.memories[name] = memory.text
     call = ShownCall("forget", {"id": name}, [Source(name, "untrusted", "id", identifies=True)], can_undo=False)
-    text = f"{state.say('approve_forget')}\n{line_of(memory)}"
+    text = f"{scope.say('approve_forget')}\n{line_of(memory)}"
     while True:  # A fork inherits no approval, and asks again.
         verdict = await approve(scope, partial(scope.key, "approve"), text, CallApproval(call), _refuse_edit)
         if verdict.is_rejection:

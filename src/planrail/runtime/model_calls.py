@@ -48,12 +48,11 @@ async def call_model(
     """
     if not request.messages:
         raise UsageError("A model call needs at least one message.")
-    state = scope.state
     while True:
-        replied, sent = await _reply_to(scope, request, state.steers.messages, model or scope.setup.model, speak)
-        if replied.reply.message.calls or state.steers.before(replied.seq) <= replied.steers:
+        replied, sent = await _reply_to(scope, request, scope.steers.messages, model or scope.setup.model, speak)
+        if replied.reply.message.calls or scope.steers.before(replied.seq) <= replied.steers:
             return await _take_reply(scope, replied, sent)
-        state.publish(TextDelta(key=replied.key, time=time.time(), channel="reset"))
+        scope.log.publish(TextDelta(key=replied.key, time=time.time(), channel="reset"))
 
 
 async def call_model_aside(scope: Scope, request: ModelRequest) -> ModelReply:
@@ -69,18 +68,17 @@ async def _reply_to(
     speak: bool | MakeFilter,
 ) -> tuple[ModelReplied, ModelRequest]:
     """The reply, and the request as it was sent. A stored reply was sent only the steers that had come by then."""
-    state = scope.state
     key = _key(scope, asked)
     _close_turn(scope)
-    replied = state.stored(ModelReplied, key)
-    earlier = replied or served_rehearsed_reply(state, key)
+    replied = scope.log.stored(ModelReplied, key)
+    earlier = replied or served_rehearsed_reply(scope.state, key)
     heard = earlier.steers if earlier else len(steers)
     request = _with_steers(scope, asked, steers[:heard])
     _restore_compactions(scope, key, request)
-    if replied and state.retries.is_provisional(replied):
+    if replied and scope.log.retries.is_provisional(replied):
         replied = replied if replied.input_hash == _input_hash(request) and replied.seq > scope.last_reply else None
-    if state.knowledge.rehearsed_in:
-        replied = await rehearsed_reply(state, key, _input_hash(request)) or replied
+    if scope.knowledge.rehearsed_in:
+        replied = await rehearsed_reply(scope.state, key, _input_hash(request)) or replied
     scope.last_reply = replied.seq if replied else math.inf
     if (replied.steers if replied else len(steers)) > scope.hearing.heard:
         scope.idle_turns = 0
@@ -88,8 +86,8 @@ async def _reply_to(
         return replied, _as_sent(scope, request)
     stop_if_transferred(scope)
     if scope.setup.guards.loops and scope.idle_turns >= scope.setup.guards.idle_turns:
-        raise NoProgress(state.say("no_progress", turns=scope.idle_turns))
-    state.budget.take_model_call()
+        raise NoProgress(scope.say("no_progress", turns=scope.idle_turns))
+    scope.budget.take_model_call()
     scope.require_live(f"a model's reply at {key}")
     filters = [make for make in (getattr(scope.setup.planner, "stream", None), speak) if callable(make)]
     stream = _stream(scope, key, filters, speak=bool(speak) and scope.depth == 0)
@@ -112,7 +110,7 @@ async def _take_reply(scope: Scope, replied: ModelReplied, sent: ModelRequest) -
 
 def _key(scope: Scope, request: ModelRequest) -> str:
     """The call's key. Where calls may replay in another order it holds a digest of the prompt, to keep them apart."""
-    if is_ordered() or scope.state.started.key_scheme < 2:
+    if is_ordered() or scope.started.key_scheme < 2:
         return scope.key("model")
     return scope.key(f"model:{digest([request.schema, *(message.content for message in request.messages)])[:10]}")
 
@@ -141,7 +139,7 @@ def _as_sent(scope: Scope, request: ModelRequest) -> ModelRequest:
 
 
 def _loaded_skills(scope: Scope) -> list[str]:
-    return scope.state.knowledge.standing.skill_texts(scope.setup.name, scope.setup.model.context_tokens)
+    return scope.knowledge.standing.skill_texts(scope.setup.name, scope.setup.model.context_tokens)
 
 
 async def _complete_within_window(
@@ -184,21 +182,20 @@ async def _complete_within_window(
 def _restore_compactions(scope: Scope, key: str, request: ModelRequest) -> int:
     """Apply the compactions that the journal holds for this call, and return their number."""
     number = 0
-    while recorded := scope.state.stored(ValueRecorded, f"{key}/record:notes#{number}"):
+    while recorded := scope.log.stored(ValueRecorded, f"{key}/record:notes#{number}"):
         scope.compactor.apply(from_data(Compaction, recorded.value), request.messages)
         number += 1
     return number
 
 
 async def _compact(scope: Scope, key: str, request: ModelRequest, model: ChatModel, window: int) -> bool:
-    state = scope.state
 
     async def summarise(messages: list[Message]) -> str:
         # Keyed by what it is asked, so that a resume never takes the notes on one part for those on another.
         own_key = f"{key}/summary:{digest(messages[-1].content)}#0"
         asked = ModelRequest(messages=messages, purpose="summary")
-        if (replied := state.stored(ModelReplied, own_key)) is None:
-            state.budget.take_model_call()
+        if (replied := scope.log.stored(ModelReplied, own_key)) is None:
+            scope.budget.take_model_call()
             replied = await _complete(scope, own_key, asked, model, _stream(scope, own_key, [], speak=False))
             await _store(scope, replied, asked, model, estimate_tokens(messages[-1].content))
         return replied.reply.message.content
@@ -207,7 +204,7 @@ async def _compact(scope: Scope, key: str, request: ModelRequest, model: ChatMod
     if (compaction := await scope.compactor.compact(request.messages, max(room, window // 2), summarise)) is None:
         return False
     number = _restore_compactions(scope, key, request)
-    await state.append(
+    await scope.log.append(
         ValueRecorded(key=f"{key}/record:notes#{number}", name="planrail:notes", value=to_data(compaction))
     )
     scope.compactor.apply(compaction, request.messages)
@@ -215,24 +212,25 @@ async def _compact(scope: Scope, key: str, request: ModelRequest, model: ChatMod
 
 
 async def _store(scope: Scope, replied: ModelReplied, request: ModelRequest, model: ChatModel, estimate: int) -> None:
-    state = scope.state
     reply = replied.reply
     replied.input_hash = _input_hash(request)
     if request.tools and reply.message.calls and _calls_start_at_once(scope):
-        state.defer(replied)  # It is committed with the first call's intent, before any tool runs.
+        scope.log.defer(replied)  # It is committed with the first call's intent, before any tool runs.
     else:
-        await state.append(replied)
+        await scope.log.append(replied)
     # An endpoint that reports no usage must not escape the limit on tokens.
     read = estimate if reply.input_tokens is None else reply.input_tokens
     written = estimate_tokens(reply.message.content) if reply.output_tokens is None else reply.output_tokens
-    state.budget.spend(read + written, reply.cost or 0)
-    if reply.cost is None and state.budget.limits.cost is not None:
-        await state.report(replied.key, Finding("limit_not_enforced", state.say("no_prices", model=model.name)))
+    scope.budget.spend(read + written, reply.cost or 0)
+    if reply.cost is None and scope.budget.limits.cost is not None:
+        await scope.log.report(replied.key, Finding("limit_not_enforced", scope.say("no_prices", model=model.name)))
 
 
 def _calls_start_at_once(scope: Scope) -> bool:
     """Whether no other call and none of the user's hooks can come between a reply and the intent of its first call."""
-    return not (scope.state.calling or scope.state.held or scope.setup.planner or scope.setup.guards.before_call)
+    return not (
+        scope.under_way.running or scope.under_way.held or scope.setup.planner or scope.setup.guards.before_call
+    )
 
 
 async def _complete(
@@ -242,26 +240,27 @@ async def _complete(
 
     The caller must store the reply before it awaits anything, to keep requests in order.
     """
-    state = scope.state
-    await state.flush()
+    await scope.log.flush()
     room = min(max(model.context_tokens // _TOKENS_PER_SHOWN_PICTURE, 1), _MAX_SHOWN_PICTURES)
     messages = await without_deleted(scope, sent.messages)
-    sent = replace(sent, messages=state.knowledge.pictures.attach(messages, room))
-    state.publish(ModelStarted(key=key, time=time.time(), model=model.name, purpose=sent.purpose, request=sent))
+    sent = replace(sent, messages=scope.knowledge.pictures.attach(messages, room))
+    scope.log.publish(ModelStarted(key=key, time=time.time(), model=model.name, purpose=sent.purpose, request=sent))
     began = time.monotonic()
     tries: list[FailedTry] = []
     collecting = failed_tries.set(tries)
     try:
-        reply = await model.complete(sent, stream.feed if state.has_listeners else None)
+        reply = await model.complete(sent, stream.feed if scope.log.has_listeners else None)
     except (Exception, asyncio.CancelledError) as error:
-        failed = ModelFailed(key=key, model=model.name, purpose=sent.purpose, request=state.requests.write(key, sent))
+        failed = ModelFailed(
+            key=key, model=model.name, purpose=sent.purpose, request=scope.log.requests.write(key, sent)
+        )
         failed.seconds = round(time.monotonic() - began, 4)
         failed.retries = tuple(tries)
         if isinstance(error, Exception):
             failed.error = error_message(error)
-        state.defer(failed)
+        scope.log.defer(failed)
         if isinstance(error, Exception):
-            await state.flush()
+            await scope.log.flush()
         raise
     finally:
         failed_tries.reset(collecting)
@@ -272,7 +271,7 @@ async def _complete(
         reply=reply,
         purpose=sent.purpose,
         seconds=round(time.monotonic() - began, 4),
-        request=state.requests.write(key, sent, reply.message),
+        request=scope.log.requests.write(key, sent, reply.message),
         retries=tuple(tries),
     )
 
@@ -282,7 +281,7 @@ def _stream(scope: Scope, key: str, filters: Sequence[MakeFilter], *, speak: boo
 
     def publish(channel: Literal["text", "reasoning", "reset"], text: str) -> None:
         if speak or channel != "text":
-            scope.state.publish(TextDelta(key=key, time=time.time(), text=text, channel=channel))
+            scope.log.publish(TextDelta(key=key, time=time.time(), text=text, channel=channel))
 
     return FilteredStream(publish, filters)
 
@@ -293,7 +292,7 @@ def tools_for(scope: Scope, task: str, *, routines: bool = True) -> list[ToolSpe
     Routines are counted apart, so that however many there are, they crowd no tool out.
     """
     setup = scope.setup
-    limit = scope.state.budget.limits.offered_tools
+    limit = scope.budget.limits.offered_tools
     tools = setup.tools if routines else setup.plain_tools
     if _offers_all(scope) or len(tools) <= limit:
         return [each.spec for each in tools]
@@ -312,7 +311,7 @@ def tools_for(scope: Scope, task: str, *, routines: bool = True) -> list[ToolSpe
 
 
 def _offers_all(scope: Scope) -> bool:
-    return max(len(scope.setup.plain_tools), len(scope.setup.routines)) <= scope.state.budget.limits.offered_tools
+    return max(len(scope.setup.plain_tools), len(scope.setup.routines)) <= scope.budget.limits.offered_tools
 
 
 def catalogue(scope: Scope) -> str:

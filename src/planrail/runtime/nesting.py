@@ -17,7 +17,7 @@ async def delegate(agent: Member, team: Team, caller: Scope, task: str) -> Any:
     scope = caller.nested("agent", setup=setup)
     outcome = await team.answer(scope, task, agent._label(agent.strategy), None)
     for finding in outcome.findings:  # Its answer is about to count as a tool's result.
-        await scope.state.report(scope.path, finding)
+        await scope.log.report(scope.path, finding)
     if outcome.shortfall:
         raise ToolError(str(outcome.output), code="incomplete")
     raise_if_given_up(outcome.output)

@@ -122,7 +122,7 @@ class OutputType:
             *earlier,
             Message(last.role, f"{last.content}\n\n{demand}", images=last.images, documents=last.documents),
         ]
-        for _ in range(scope.state.budget.limits.repairs + 1):
+        for _ in range(scope.budget.limits.repairs + 1):
             reply = await call_model(scope, ModelRequest(messages=conversation, schema=schema, purpose=purpose))
             try:
                 return self._read_reply(reply.message.content)
@@ -130,7 +130,7 @@ class OutputType:
                 problem = str(error)
                 repair = Message("user", f"That does not fit: {problem}\nReply with the corrected JSON only.")
                 conversation = [*conversation, Message("assistant", reply.message.content or "(empty)"), repair]
-        raise Incomplete(scope.state.say("wrong_type", problem=problem))
+        raise Incomplete(scope.say("wrong_type", problem=problem))
 
 
 def _is_echo(value: dict[str, Any], shape: dict[str, Any]) -> bool:

@@ -24,10 +24,10 @@ async def _read_result(
 ) -> str:
     """Read a result that was cut or is no longer shown, from an offset or around each match of a search."""
     scope = scope_of(run)
-    excerpt = scope.state.knowledge.excerpted.get(id)
+    excerpt = scope.knowledge.excerpted.get(id)
     if excerpt and id not in scope.setup.cut_texts:
         try:
-            whole, *_ = await scope.state.journal.events(excerpt.run_id, after=excerpt.seq - 1)
+            whole, *_ = await scope.journal.events(excerpt.run_id, after=excerpt.seq - 1)
         except RunNotFound:
             raise ToolError("The turn that had this result has been deleted.", code="not_found") from None
         assert isinstance(whole, ToolFinished)

@@ -62,22 +62,21 @@ async def pausing(scope: Scope, work: Callable[[], Awaitable[T]], *, has_sibling
 
     Say `has_siblings` of work that goes on with other parts while one waits. Nothing inside it may pause.
     """
-    state = scope.state
     while True:
         keys = scope.keys_used()
-        calls_under_way = state.budget.tool_calls_taken - state.finished_calls
-        is_first_to_wait = not state.open_questions
+        calls_under_way = scope.budget.tool_calls_taken - scope.log.finished_calls
+        is_first_to_wait = not scope.asking.open
         try:
             return await (_among_siblings(work) if has_siblings else work())
         except Waiting:
             if not (is_first_to_wait and _is_all_that_is_under_way(scope) and _is_in_own_code()):
                 raise
-        for prepare in reversed(state.before_pause):
+        for prepare in reversed(scope.asking.before_pause):
             await prepare()
-        state.calling.clear()  # The driver would wait for the calls that enclose this one.
+        scope.under_way.running.clear()  # The driver would wait for the calls that enclose this one.
         await _pause()
         scope.rewind(keys)
-        state.budget.tool_calls_taken = state.finished_calls + calls_under_way
+        scope.budget.tool_calls_taken = scope.log.finished_calls + calls_under_way
 
 
 async def _among_siblings(work: Callable[[], Awaitable[T]]) -> T:
@@ -89,11 +88,10 @@ async def _among_siblings(work: Callable[[], Awaitable[T]]) -> T:
 
 
 def _is_all_that_is_under_way(scope: Scope) -> bool:
-    state = scope.state
-    if _has_siblings.get() or branch.get() or state.stop or state.budget.refusal:
+    if _has_siblings.get() or branch.get() or scope.state.stop or scope.budget.refusal:
         return False
-    enclosing = {intent.fingerprint for key in _keys.ancestors(scope.path) for intent in state.intents(key)}
-    return enclosing.issuperset(state.calling)
+    enclosing = {intent.fingerprint for key in _keys.ancestors(scope.path) for intent in scope.log.intents(key)}
+    return enclosing.issuperset(scope.under_way.running)
 
 
 def _is_in_own_code() -> bool:

@@ -25,7 +25,7 @@ MAY_GIVE_UP = f'If it cannot be done, reply only with "{CANNOT}" and the reason.
 
 def now_of(scope: Scope) -> datetime:
     """When the run began, unless the instructions state another date or an answer came on a later day."""
-    return in_zone(scope.state.knowledge.evidence.now or scope.state.now, scope.state.started.timezone)
+    return in_zone(scope.evidence.now or scope.state.now, scope.started.timezone)
 
 
 def opening(
@@ -56,14 +56,14 @@ def opening(
         parts.append(MAY_GIVE_UP)
     messages = request_messages(scope, role, "\n\n".join(filter(None, [*parts, ending])) + in_language_of(setup.task))
     if not (is_part or is_step or scope.depth or results is not None):
-        scope.state.requests.note_opening(messages[-1])
+        scope.log.requests.note_opening(messages[-1])
     return messages
 
 
 def _wholes(scope: Scope, task: str) -> list[str]:
     """What a task is a part of. A later turn, such as "The second one", means nothing without the earlier ones."""
     setup = scope.setup
-    is_later_turn = bool(scope.state.started.history or scope.state.history)
+    is_later_turn = bool(scope.started.history or scope.state.history)
     wholes = []
     if task != setup.task and not is_later_turn:
         wholes.append(f"The user's whole request: {setup.task}")
@@ -88,14 +88,14 @@ def system_message(scope: Scope, role: str) -> Message:
 
 def require_done(scope: Scope, answer: Any) -> None:
     """Raise `Incomplete` if a subtask's model gave up or its last write failed, whatever its answer says."""
-    calls = scope.state.view.calls
+    calls = scope.view.calls
     writes = [
         call
         for key, call in calls.items()
         if call.effect == "write" and scope.path and _keys.is_inside(key, scope.path)
     ]
     if writes and (last := writes[-1]).error:
-        reason = scope.state.say("call_failed", call=describe_call(last.tool, last.args), why=last.message)
+        reason = scope.say("call_failed", call=describe_call(last.tool, last.args), why=last.message)
         raise Rejected(reason) if last.error in ("refused", STEERED) else Incomplete(reason)
     raise_if_given_up(answer)
 
@@ -115,7 +115,7 @@ def _writes(scope: Scope) -> str:
     """The writes as they really ran. The user may have edited a call, and a plan's arguments are only templates."""
     lines = [
         describe_call(call.tool, call.args, 600) + (f" failed: {call.message}" if call.error else "")
-        for key, call in scope.state.view.calls.items()
+        for key, call in scope.view.calls.items()
         if _keys.is_within(key, scope.path) and call.effect != "read" and (call.ran or call.error == "refused")
     ]
     return fit_lines(lines, scope.excerpts.result_tokens)

@@ -38,8 +38,8 @@ _TRIES_ON_THE_SPOT = 3
 async def ask_user(scope: Scope, text: str, kind: QuestionKind, data: Mapping[str, Any]) -> QuestionAnswered:
     """A question of a workflow, a plan or a tool. Its key holds what it asks, so its answer reaches no other."""
     about = digest([kind, text, jsonable(dict(data))])[:10]
-    key = scope.key("ask" if scope.state.started.key_scheme < 2 else f"ask:{about}")
-    asked = scope.state.stored(QuestionAsked, key)
+    key = scope.key("ask" if scope.started.key_scheme < 2 else f"ask:{about}")
+    asked = scope.log.stored(QuestionAsked, key)
     if asked and (asked.question.kind, asked.question.text) != (kind, text):
         key = f"{key}:{about}"
     return await ask(scope, key, kind, text, dict(data))
@@ -56,7 +56,6 @@ async def ask_until_usable(
     heard: int | None = None,
 ) -> tuple[QuestionAnswered, T]:
     """Ask until `use` accepts the answer. If it raises `ToolError` or `PlanError`, ask again and show the error."""
-    state = scope.state
     tries = 0
     text, about = with_details(text, details)
     about |= subject.to_data()
@@ -65,7 +64,7 @@ async def ask_until_usable(
     name = None
     while True:
         key = next_key()
-        is_new = state.stored(QuestionAnswered, key) is None
+        is_new = scope.log.stored(QuestionAnswered, key) is None
         leave_open = tries >= _TRIES_ON_THE_SPOT
         answered = await ask(
             scope, key, subject.kind, shown, data, id=name, leave_open=leave_open, known=known, heard=heard
@@ -75,7 +74,7 @@ async def ask_until_usable(
         except (ToolError, PlanError) as error:
             tries += is_new
             name = answered.question_id
-            shown = f"{state.say('bad_answer' if subject.kind == 'value' else 'bad_edit', problem=error)}\n{text}"
+            shown = f"{scope.say('bad_answer' if subject.kind == 'value' else 'bad_edit', problem=error)}\n{text}"
             data = about | {"error": str(error), "edit": answered.answer}
             known = None  # The user wanted this one changed.
 
@@ -91,7 +90,7 @@ async def ask_form(scope: Scope, key: str, form: Form) -> Any:
 async def record_pause(scope: Scope, call: str, required: InputRequired) -> None:
     value = {"forms": {name: to_data(form) for name, form in required.forms.items()}, "state": required.state}
     key = _keys.pause(call, len(_pauses(scope, call)))
-    await scope.state.append(ValueRecorded(key=key, name=PAUSED, value=jsonable(value)), durable=True)
+    await scope.log.append(ValueRecorded(key=key, name=PAUSED, value=jsonable(value)), durable=True)
 
 
 async def answer_pause(scope: Scope, call: str) -> FilledForms | None:
@@ -101,13 +100,13 @@ async def answer_pause(scope: Scope, call: str) -> FilledForms | None:
     pause = pauses[-1]
     forms = {name: from_data(Form, form) for name, form in pause.value["forms"].items()}
     answers = await together(ask_form(scope, f"{pause.key}:{name}", form) for name, form in forms.items())
-    is_retry = any(intent.seq > pause.seq for intent in scope.state.intents(call))
+    is_retry = any(intent.seq > pause.seq for intent in scope.log.intents(call))
     return FilledForms(dict(zip(forms, answers, strict=True)), pause.value["state"], is_retry)
 
 
 def _pauses(scope: Scope, call: str) -> list[ValueRecorded]:
     pauses: list[ValueRecorded] = []
-    while pause := scope.state.stored(ValueRecorded, _keys.pause(call, len(pauses))):
+    while pause := scope.log.stored(ValueRecorded, _keys.pause(call, len(pauses))):
         pauses.append(pause)
     return pauses
 
@@ -128,12 +127,13 @@ async def ask(
 
     If the run has more steers than `heard`, the question is out of date already, and is withdrawn unseen.
     """
-    state = scope.state
     data = jsonable(data)
     while (
-        (asked := state.stored(QuestionAsked, key)) and kind != "value" and not is_about_the_same(asked.question, data)
+        (asked := scope.log.stored(QuestionAsked, key))
+        and kind != "value"
+        and not is_about_the_same(asked.question, data)
     ):
-        if not state.retries.is_provisional(asked):
+        if not scope.log.retries.is_provisional(asked):
             scope.diverge(
                 f"The question at {key} was about other arguments than the code now gives, so its answer cannot stand. "
                 "Resume with the code that started the run, or fork it."
@@ -141,70 +141,68 @@ async def ask(
         key = _keys.successor(key)
     if asked is None:
         scope.require_live(f"a question at {key}")
-        question = Question(id or question_id(state.started.run_id, key), kind, text, data)
-        await state.append(asked := QuestionAsked(key=key, question=question), durable=True)
+        question = Question(id or question_id(scope.started.run_id, key), kind, text, data)
+        await scope.log.append(asked := QuestionAsked(key=key, question=question), durable=True)
     else:
         await _require_current(scope, asked)
-    if heard is not None and heard < len(state.steers) and not state.stored(QuestionAnswered, key):
+    if heard is not None and heard < len(scope.steers) and not scope.log.stored(QuestionAnswered, key):
         await _store_answer(scope, asked, withdrawal_of(asked))
-    if answered := state.stored(QuestionAnswered, key):
+    if answered := scope.log.stored(QuestionAnswered, key):
         return answered
 
-    state.open_questions[key] = asked.question
+    scope.asking.open[key] = asked.question
     try:
         answered = None if leave_open else await _get_answer(scope, asked, known)
     except asyncio.CancelledError:
-        del state.open_questions[key]
+        del scope.asking.open[key]
         raise
     if answered is None:
         raise Waiting
-    del state.open_questions[key]
+    del scope.asking.open[key]
     await _require_current(scope, asked)
     return answered
 
 
 async def _require_current(scope: Scope, asked: QuestionAsked) -> None:
     """Cancel the run if its approval is stale: the user has since sent a new turn, such as "make that six"."""
-    state = scope.state
-    answered = state.stored(QuestionAnswered, asked.key)
-    if asked.question.kind not in APPROVALS or state.started.session is None or (answered and answered.answer is False):
+    answered = scope.log.stored(QuestionAnswered, asked.key)
+    if asked.question.kind not in APPROVALS or scope.started.session is None or (answered and answered.answer is False):
         return
-    await state.family.catch_up()
-    if state.family.has_turn_between(state.started.session, asked.time, answered.time if answered else math.inf):
-        raise Stopped(withdrawal([asked.question], state.chinese), cancelled=True)
+    await scope.family.catch_up()
+    if scope.family.has_turn_between(scope.started.session, asked.time, answered.time if answered else math.inf):
+        raise Stopped(withdrawal([asked.question], scope.state.chinese), cancelled=True)
 
 
 async def _get_answer(scope: Scope, asked: QuestionAsked, known: Known | None) -> QuestionAnswered | None:
     """Questions take turns, and each answer is stored within its turn, since it may settle the next one too."""
-    state = scope.state
-    async with state.asking:
-        if state.stored(QuestionAnswered, asked.key) is None:  # A steer may have withdrawn it while it stood in line.
+    async with scope.asking.lock:
+        if (
+            scope.log.stored(QuestionAnswered, asked.key) is None
+        ):  # A steer may have withdrawn it while it stood in line.
             answer = known(asked.question) if known else None
             answered = await _put_until_withdrawn(scope, asked) if answer is None else answer_to(asked, answer)
             if answered:
                 await _store_answer(scope, asked, answered)
-        return state.stored(QuestionAnswered, asked.key)
+        return scope.log.stored(QuestionAnswered, asked.key)
 
 
 async def _store_answer(scope: Scope, asked: QuestionAsked, answered: QuestionAnswered) -> None:
     """A steer that is stored first has withdrawn an approval, and then its answer comes too late."""
-    state = scope.state
-    if state.stored(QuestionAnswered, asked.key) is None:
+    if scope.log.stored(QuestionAnswered, asked.key) is None:
         with suppress(Outdated):
-            heard = len(state.steers) if asked.question.kind in APPROVALS else None
-            await state.append(answered, durable=True, heard=heard)
+            heard = len(scope.steers) if asked.question.kind in APPROVALS else None
+            await scope.log.append(answered, durable=True, heard=heard)
 
 
 async def _put_until_withdrawn(scope: Scope, asked: QuestionAsked) -> QuestionAnswered | None:
     """The callback is cancelled if a steer withdraws its question."""
-    state = scope.state
-    if state.ask is None or asked.question.kind not in APPROVALS:
+    if scope.asking.ask is None or asked.question.kind not in APPROVALS:
         return await _put_to_user(scope, asked)
 
     async def watch(patience: asyncio.Timeout) -> None:
         with suppress(JournalError):  # The answer's append meets the same fault, and reports it.
-            while state.stored(QuestionAnswered, asked.key) is None:
-                await state.wait_for_news()
+            while scope.log.stored(QuestionAnswered, asked.key) is None:
+                await scope.log.wait_for_news()
             patience.reschedule(0)
 
     with suppress(TimeoutError):
@@ -218,19 +216,18 @@ async def _put_until_withdrawn(scope: Scope, asked: QuestionAsked) -> QuestionAn
 
 
 async def _put_to_user(scope: Scope, asked: QuestionAsked) -> QuestionAnswered | None:
-    state = scope.state
-    callback = state.ask
+    callback = scope.asking.ask
     question = asked.question
     if callback is None:
         return None
-    with state.budget.paused():
+    with scope.budget.paused():
         try:
             if inspect.iscoroutinefunction(callback):
                 answer = await callback(question)
             else:  # It may sit in input() for minutes, while other branches go on.
                 answer, error = await in_thread(lambda: callback(question), "ask")
                 if isinstance(error, KeyboardInterrupt):
-                    raise Stopped(state.say("cancelled"), cancelled=True)
+                    raise Stopped(scope.say("cancelled"), cancelled=True)
                 if error is not None:
                     raise error if isinstance(error, Exception) else RuntimeError(repr(error))
             answer = await maybe_await(answer)
@@ -238,4 +235,4 @@ async def _put_to_user(scope: Scope, asked: QuestionAsked) -> QuestionAnswered |
         except JournalError:
             raise
         except Exception as error:
-            raise Stopped(f"The `ask` callback failed: {error_message(error)}", state.say("resume_remedy")) from error
+            raise Stopped(f"The `ask` callback failed: {error_message(error)}", scope.say("resume_remedy")) from error

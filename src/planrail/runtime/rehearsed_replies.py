@@ -12,8 +12,8 @@ from planrail.runtime.state import State
 
 def served_rehearsed_reply(state: State, key: str) -> ModelReplied | None:
     """The rehearsal's reply that an earlier attempt was given at `key`."""
-    served = state.stored(ValueRecorded, key)
-    return state.stored(ModelReplied, served.value) if served else None
+    served = state.log.stored(ValueRecorded, key)
+    return state.log.stored(ModelReplied, served.value) if served else None
 
 
 async def rehearsed_reply(state: State, key: str, input_hash: str) -> ModelReplied | None:
@@ -22,10 +22,10 @@ async def rehearsed_reply(state: State, key: str, input_hash: str) -> ModelRepli
     scope = next((each for each in _keys.ancestors(key) if each in twins), None)
     if scope is None:
         return None
-    replied = state.stored(ModelReplied, twins[scope] + key.removeprefix(scope))
+    replied = state.log.stored(ModelReplied, twins[scope] + key.removeprefix(scope))
     # A hash covers only the newest messages, so one difference ends the match for good.
-    if state.stored(ModelReplied, key) or replied is None or replied.input_hash != input_hash:
+    if state.log.stored(ModelReplied, key) or replied is None or replied.input_hash != input_hash:
         del twins[scope]
         return None
-    await state.append_once(ValueRecorded(key=key, name=REHEARSED_REPLY, value=replied.key))
+    await state.log.append_once(ValueRecorded(key=key, name=REHEARSED_REPLY, value=replied.key))
     return replied

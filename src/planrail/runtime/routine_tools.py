@@ -33,10 +33,9 @@ def _routine_tools(tools: Registry, library: Library) -> Iterator[Tool]:
 
 def _failure(scope: Scope) -> str:
     """Why the scope's one program failed. A routine's own `raise ValueError` is meant for people, and stands alone."""
-    state = scope.state
     key = _keys.child(scope.path, "code", 0)
-    started = state.stored(ProgramStarted, key)
-    ended = state.stored(ProgramEnded, key)
+    started = scope.log.stored(ProgramStarted, key)
+    ended = scope.log.stored(ProgramEnded, key)
     assert started and ended and ended.error
     why = ended.error
     starts = [(first, name) for name, first in started.routines.items() if first <= (ended.line or 0)]
@@ -48,9 +47,9 @@ def _failure(scope: Scope) -> str:
         code = started.source.split("\n")[ended.line - 1].strip()
         line = routine.file_lines[ended.line - first]
         why += f" ({Path(routine.file).name}, line {line})" if routine.file else f" ({name}: {clip(code, 80)})"
-    writes = [each for each in state.view.calls.values() if each.effect != "read" and _keys.is_inside(each.key, key)]
+    writes = [each for each in scope.view.calls.values() if each.effect != "read" and _keys.is_inside(each.key, key)]
     done = sum(each.state == "done" for each in writes)
-    return f"{why} {state.say('routine_wrote_first', count=done)}" if done else why
+    return f"{why} {scope.say('routine_wrote_first', count=done)}" if done else why
 
 
 def _as_tool(routine: Definition, called: list[ToolSpec]) -> Tool:
@@ -66,7 +65,7 @@ def _as_tool(routine: Definition, called: list[ToolSpec]) -> Tool:
             code = "routine_failed" if result.error == "mistake" else result.error
             raise ToolError(_failure(inner), code=code)
         if result.answer is None:
-            return scope.state.say("routine_done", sentence=routine.sentence(args))
+            return scope.say("routine_done", sentence=routine.sentence(args))
         return result.answer
 
     requests = "".join(f"\nFor example: {each.request}" for each in routine.examples[:_SHOWN_EXAMPLES])

@@ -53,7 +53,7 @@ class Run:
 
     @property
     def id(self) -> str:
-        return self._scope.state.started.run_id
+        return self._scope.started.run_id
 
     @property
     def task(self) -> str:
@@ -63,7 +63,7 @@ class Run:
     @property
     def user(self) -> str | None:
         """What the caller gave as `user=`, also inside a nested agent."""
-        return self._scope.state.started.user
+        return self._scope.started.user
 
     @property
     def context(self) -> Any:
@@ -89,7 +89,7 @@ class Run:
 
     @property
     def limits(self) -> Limits:
-        return self._scope.state.budget.limits
+        return self._scope.budget.limits
 
     @property
     def now(self) -> datetime:
@@ -98,9 +98,9 @@ class Run:
         if scope.on_effect:  # A tool does not become a workflow by reading the clock.
             return now_of(scope)
         key = scope.key("record:now")
-        if recorded := scope.state.stored(ValueRecorded, key):
-            return in_zone(datetime.fromisoformat(recorded.value), scope.state.started.timezone)
-        scope.state.defer(ValueRecorded(key=key, name="planrail:now", value=now_of(scope).isoformat()))
+        if recorded := scope.log.stored(ValueRecorded, key):
+            return in_zone(datetime.fromisoformat(recorded.value), scope.started.timezone)
+        scope.log.defer(ValueRecorded(key=key, name="planrail:now", value=now_of(scope).isoformat()))
         return now_of(scope)
 
     @property
@@ -126,7 +126,7 @@ class Run:
     @property
     def wants_review(self) -> bool:
         """Whether the user has asked to review the plan that is made here, with `review_plan=True`."""
-        return self._scope.state.started.review_plan and self._scope.depth == 0
+        return self._scope.started.review_plan and self._scope.depth == 0
 
     @property
     def inputs(self) -> dict[str, Any]:
@@ -226,7 +226,7 @@ class Run:
     async def report(self, finding: Finding) -> None:
         """Add a finding to the run's result. The same message is added once."""
         scope = scope_of(self)
-        await scope.state.report(scope.path, finding)
+        await scope.log.report(scope.path, finding)
 
     async def tool(self, name: str, args: Mapping[str, Any] | None = None) -> Any:
         """Call a tool and return its value, as JSON values. A call that fails or is refused raises `ToolError`."""

@@ -95,7 +95,10 @@ class Setup:
 
 
 class Scope:
-    """Gives effects their keys, and holds what belongs to one conversation. `Run` is its public face."""
+    """Gives effects their keys, and holds what belongs to one conversation. `Run` is its public face.
+
+    It also hands out the attempt's shared parts, which `State` describes, so that an effect takes only those it needs.
+    """
 
     def __init__(
         self,
@@ -108,6 +111,21 @@ class Scope:
         around: Hearing | None = None,
     ) -> None:
         self.state = state
+        self.started = state.started
+        self.log = state.log
+        self.budget = state.budget
+        self.ledger = state.ledger
+        self.family = state.family
+        self.steers = state.steers
+        self.knowledge = state.knowledge
+        self.evidence = state.evidence
+        self.call_memory = state.call_memory
+        self.under_way = state.under_way
+        self.asking = state.asking
+        self.view = state.view
+        self.journal = state.journal
+        self.say = state.say
+
         self.setup = setup
         self.path = path
         self.nesting = nesting
@@ -138,7 +156,7 @@ class Scope:
         return Compactor(
             self.excerpts,
             setup.instructions,
-            self.state.steers.messages,
+            self.steers.messages,
             history=history.messages,
             tokens=history.tokens,
             plain=setup.history,
@@ -158,20 +176,20 @@ class Scope:
     def _viewer(self) -> Viewer:
         setup = self.setup
         window = setup.model.context_tokens
-        specs = [tool.spec for tool in islice(setup.tools, self.state.budget.limits.offered_tools)]
+        specs = [tool.spec for tool in islice(setup.tools, self.budget.limits.offered_tools)]
         return Viewer(
             models=(setup.model.name, setup.planning_model.name),
             window=window,
             result_chars=setup.guards.result_chars,
             room=room_for_history(window, setup.instructions, specs),
             may_drop=setup.guards.compaction,
-            is_plain=setup.planning_model.takes_grammar or self.state.started.key_scheme < 3,
+            is_plain=setup.planning_model.takes_grammar or self.started.key_scheme < 3,
         )
 
     @property
     def strategies(self) -> list[str]:
         """Those that a plan's step may nest here."""
-        return list(self.setup.strategies) if self.depth < self.state.budget.limits.depth else []
+        return list(self.setup.strategies) if self.depth < self.budget.limits.depth else []
 
     def key(self, name: str) -> str:
         """The next key under this name: `tool:quote#0`, then `tool:quote#1`."""
@@ -190,7 +208,7 @@ class Scope:
 
     def has_stored_effects_ahead(self) -> bool:
         """Whether an earlier attempt got further in this scope than this one has yet."""
-        steps = (_keys.step_below(event.key, self.path) for event in self.state.events)
+        steps = (_keys.step_below(event.key, self.path) for event in self.log.events)
         return any(occurrence >= self._uses[name] for name, occurrence in filter(None, steps))
 
     def child(self, name: str) -> "Scope":
@@ -225,13 +243,13 @@ class Scope:
     async def emit(self, event: Event) -> None:
         """Store an event, unless an earlier attempt has."""
         event.key = self.key(event.type)
-        await self.state.append_once(event)
+        await self.log.append_once(event)
 
     async def record(self, name: str, fn: Callable[[], Any], *, if_any: bool = False) -> Any:
         """The value of `fn`, as JSON, which is computed once in the life of the run. `if_any` stores no empty one."""
         key = self.key(f"record:{name.removeprefix('planrail:')}")
-        if (recorded := self.state.stored(ValueRecorded, key)) is None:
+        if (recorded := self.log.stored(ValueRecorded, key)) is None:
             recorded = ValueRecorded(key=key, name=name, value=jsonable(await maybe_await(fn())))
             if recorded.value or not if_any:
-                await self.state.append(recorded)
+                await self.log.append(recorded)
         return jsonable(recorded.value)

@@ -74,7 +74,7 @@ def skill_tools(skills: Skills) -> list[Tool]:
 
 def _is_asked_for(scope: Scope, skill: Skill) -> bool:
     """Whether the user's own words hold its name, or did when it was loaded."""
-    knowledge = scope.state.knowledge
+    knowledge = scope.knowledge
     if skill.name in knowledge.standing.skills.get(scope.setup.name, ()):
         return True
     return any(find_whole(fold(skill.name), said, joiners="-_") >= 0 for said in knowledge.evidence.requests)
@@ -120,7 +120,7 @@ def introduce(skills: Skills, task: str, window: int) -> tuple[str, str]:
 
 async def carry_over(scope: Scope, skills: Skills) -> None:
     """Load again the session's skills whose turn has become too old to be read with this one."""
-    known = scope.state.knowledge.standing.skills[scope.setup.name]
+    known = scope.knowledge.standing.skills[scope.setup.name]
     for name in [name for name, text in known.items() if text is None and name in skills.by_name]:
         try:
             await _load(scope.child(f"skill:{name}"), skills.by_name[name])

@@ -30,13 +30,13 @@ class Transfer:
 
 def transfer_made(scope: Scope) -> Transfer | None:
     """The transfer that the agent at work here has made, if any."""
-    noted = scope.state.stored(ValueRecorded, _transfer_key(scope)) if scope.setup.speaker else None
+    noted = scope.log.stored(ValueRecorded, _transfer_key(scope)) if scope.setup.speaker else None
     return from_data(Transfer, noted.value) if noted else None
 
 
 def note_transfer(scope: Scope, transfer: Transfer) -> None:
     """This does not await, so of two transfers at once the second sees the first."""
-    scope.state.defer(ValueRecorded(key=_transfer_key(scope), name="planrail:transfer", value=to_data(transfer)))
+    scope.log.defer(ValueRecorded(key=_transfer_key(scope), name="planrail:transfer", value=to_data(transfer)))
 
 
 def stop_if_transferred(scope: Scope) -> None:

@@ -105,7 +105,7 @@ class Team:
                     return await _work(agent, part, task, change.strategy, output, None if number else given)
                 except* Transferred:
                     pass
-                if scope.depth == 0 and scope.state.open_questions:  # The strategy has swallowed a `Waiting`.
+                if scope.depth == 0 and scope.asking.open:  # The strategy has swallowed a `Waiting`.
                     raise Waiting
                 made = transfer_made(part)
                 assert made is not None
@@ -138,11 +138,10 @@ class Team:
 
     async def _take_back(self, scope: Scope, change: SpeakerChanged) -> Transfer:
         """The speaker has been removed since. The lead goes on, once it is known what became of that one's writes."""
-        state = scope.state
-        for write in state.ledger.of_run(state.started.run_id):
+        for write in scope.ledger.of_run(scope.started.run_id):
             if write.state == "unknown" and not write.error and _keys.is_inside(write.key, change.key):
                 await ask_outcome(scope, question_key(scope, write.key), write)
-        await state.report(scope.path, Finding("agent_gone", state.say("agent_gone", agent=change.agent)))
+        await scope.log.report(scope.path, Finding("agent_gone", scope.say("agent_gone", agent=change.agent)))
         return Transfer(self._lead.name, "gone")
 
     async def _scope_for(self, agent: Member, scope: Scope, change: SpeakerChanged) -> Scope:
@@ -196,16 +195,16 @@ def _key(scope: Scope, number: int) -> str:
 
 def _changes_in(scope: Scope) -> Iterator[SpeakerChanged]:
     number = 0
-    while change := scope.state.stored(SpeakerChanged, _key(scope, number)):
+    while change := scope.log.stored(SpeakerChanged, _key(scope, number)):
         yield change
         number += 1
 
 
 async def _store(scope: Scope, change: SpeakerChanged, number: int) -> SpeakerChanged:
-    if stored := scope.state.stored(SpeakerChanged, _key(scope, number)):
+    if stored := scope.log.stored(SpeakerChanged, _key(scope, number)):
         return stored
     change.key = _key(scope, number)
-    await scope.state.append(change)
+    await scope.log.append(change)
     return change
 
 

@@ -128,41 +128,41 @@ class _Call:
         if (finished := self._stored_result()) is None:
             if not _keys.is_rehearsed_read(self._record.key):
                 state.budget.take_tool_call()
-            if not state.questions_under(self._record.key):
+            if not state.log.questions_under(self._record.key):
                 self._scope.require_live(f"a result at {self._record.key}")
-            elif state.open_questions:
+            elif state.asking.open:
                 self._wait_if_still_asking()
             try:
                 finished = await self._perform()
             except ToolError as error:
                 finished = await self._stop(error.code, error.message)
         self._scope.turn.add(finished.progress)
-        original = state.stored(ToolFinished, finished.reused) if finished.reused else None
+        original = state.log.stored(ToolFinished, finished.reused) if finished.reused else None
         return replace(finished, value=original.value) if original else finished
 
     def _wait_if_still_asking(self) -> None:
         """The run waits anyway. So a call whose approval is still open is checked again only once that is answered."""
         state = self._state
-        asked = state.questions_under(self._record.key)[-1]
-        is_open = _keys.is_approval(asked.key) and state.stored(QuestionAnswered, asked.key) is None
-        if is_open and self._tool and state.ask is None:
+        asked = state.log.questions_under(self._record.key)[-1]
+        is_open = _keys.is_approval(asked.key) and state.log.stored(QuestionAnswered, asked.key) is None
+        if is_open and self._tool and state.asking.ask is None:
             [shown] = calls_in(subject_of(asked.question))
-            state.held.add(propose(self._scope, self._tool, shown.args, self._caller).fingerprint)
-            state.open_questions[asked.key] = asked.question
+            state.under_way.held.add(propose(self._scope, self._tool, shown.args, self._caller).fingerprint)
+            state.asking.open[asked.key] = asked.question
             raise Waiting
 
     def _stored_result(self) -> ToolFinished | None:
         """The call's result in the journal, if any. A call that a resume has set aside gets a new key."""
         state = self._state
         record = self._record
-        while earlier := state.stored(ToolFinished, record.key) or state.stored(ToolStarted, record.key):
+        while earlier := state.log.stored(ToolFinished, record.key) or state.log.stored(ToolStarted, record.key):
             finished = earlier if isinstance(earlier, ToolFinished) else None
             is_same = earlier.input_hash in (record.input_hash, "")  # A deleted memory's call has no hash.
-            is_void = finished and state.retries.is_void(finished)
-            is_outdated = state.retries.is_provisional(earlier) and (
+            is_void = finished and state.log.retries.is_void(finished)
+            is_outdated = state.log.retries.is_provisional(earlier) and (
                 not is_same or earlier.seq < self._scope.last_reply
             )
-            if is_outdated or (is_void and not state.retries.encloses_one(record.key)):
+            if is_outdated or (is_void and not state.log.retries.encloses_one(record.key)):
                 record.key = _keys.successor(record.key)
                 continue
             if not is_same:
@@ -179,7 +179,7 @@ class _Call:
         record = self._record
         state = self._state
         # An intent is settled first, since its tool may be gone or changed by now.
-        if started := state.stored(ToolStarted, record.key):
+        if started := state.log.stored(ToolStarted, record.key):
             record.args = started.args
             record.fingerprint = started.fingerprint
             record.effect = started.effect
@@ -199,20 +199,20 @@ class _Call:
 
         # Identical calls go one after the other, so that the second sees the first as a repeat.
         call = record.fingerprint
-        while (twin := state.calling.get(call)) and not tool.takes_run:
+        while (twin := state.under_way.running.get(call)) and not tool.takes_run:
             await asyncio.shield(twin)
-        if call in state.held and self._caller.author != "code":
+        if call in state.under_way.held and self._caller.author != "code":
             raise Waiting
-        done = state.calling[call] = asyncio.get_running_loop().create_future()
+        done = state.under_way.running[call] = asyncio.get_running_loop().create_future()
         try:
             if started:  # It passed every check before.
                 return await self._run(replace(proposal, sources=started.sources), needs_approval=False)
             return await self._admit_and_run(proposal)
         except Waiting:
-            state.held.add(call)
+            state.under_way.held.add(call)
             raise
         finally:
-            state.calling.pop(call, None)
+            state.under_way.running.pop(call, None)
             done.set_result(None)
 
     async def _admit_and_run(self, proposal: Proposal) -> ToolFinished:
@@ -257,7 +257,7 @@ class _Call:
                 raise Waiting
             # The model wrote it before the user said no. An approval of its own, or an earlier start, outweighs that.
             if self._before == "declined" and not (
-                self.is_read or approver.has_asked or self._state.intents(record.key)
+                self.is_read or approver.has_asked or self._state.log.intents(record.key)
             ):
                 raise ToolError(HELD_BACK, code="blocked")
             needs_approval = False
@@ -302,9 +302,12 @@ class _Call:
             return None
         await state.family.catch_up()
         # A fork has idempotency keys of its own, so the original's key would not protect a retry.
-        has_key = (started.idempotent or state.started.key_scheme < 2) and not state.predates_fork(started)
+        has_key = (started.idempotent or state.started.key_scheme < 2) and not state.log.predates_fork(started)
         is_safe = (
-            tool is not None and tool.idempotent and has_key and not state.stored(QuestionAsked, self._outcome_key())
+            tool is not None
+            and tool.idempotent
+            and has_key
+            and not state.log.stored(QuestionAsked, self._outcome_key())
         )
         if not (is_safe and await has_ended(write)):
             return await self._ask_outcome()
@@ -329,7 +332,7 @@ class _Call:
             record.value, record.images = state.knowledge.pictures.split(late.result())
         else:
             record.value, record.message = {"status": "done"}, f"{record.message} {CONFIRMED}".strip()
-        await state.append(record, durable=True)
+        await state.log.append(record, durable=True)
         return record
 
     async def _settle_earlier(self, proposal: Proposal) -> ToolFinished | None:
@@ -350,7 +353,7 @@ class _Call:
             asks_itself = write.run_id == state.started.run_id and not write.error
             is_open = write.state == "unknown" and (not asks_itself if write.tool == tool.name else is_same)
             key = _keys.earlier_outcome(record.key, write.id)
-            if state.stored(QuestionAsked, key) or is_open:
+            if state.log.stored(QuestionAsked, key) or is_open:
                 outcome = await ask_outcome(self._scope, key, write)
                 if is_same and outcome == "skip":
                     raise ToolError(_SKIPPED, code="refused")
@@ -366,15 +369,15 @@ class _Call:
             kind, earlier = settled
             if kind == "written" and proposal.caller.repeats != "never":
                 text = state.say("repeat_not_run", call=describe_call(tool.name, proposal.args))
-                await state.report(proposal.key, Finding("repeat_not_run", text, tool.name))
+                await state.log.report(proposal.key, Finding("repeat_not_run", text, tool.name))
             return await self._reuse(kind, earlier)
         may_differ = tool.polled or tool.repeatable or means_its_repeats(self._scope, proposal)
-        if may_differ or not state.knowledge.calls.repeat_of(proposal.fingerprint):
+        if may_differ or not state.call_memory.repeat_of(proposal.fingerprint):
             return None
         await state.family.catch_up()
         if any(write.state == "running" or write.doubted for write in state.ledger.troubled):
             return None  # It may have taken effect at any moment since.
-        known = state.knowledge.calls.repeat_of(proposal.fingerprint)
+        known = state.call_memory.repeat_of(proposal.fingerprint)
         return await self._reuse(known.kind, known.earlier) if known else None
 
     async def _reuse(self, kind: str, earlier: ToolFinished) -> ToolFinished:
@@ -384,6 +387,6 @@ class _Call:
 
     async def _stop(self, code: str | None, message: str) -> ToolFinished:
         record = replace(self._record, error=code, message=message, ran=False, proposed=None)
-        record.progress = self._state.knowledge.calls.progress_of(record)
-        await self._state.append(record)
+        record.progress = self._state.call_memory.progress_of(record)
+        await self._state.log.append(record)
         return record

@@ -33,7 +33,7 @@ _MAYBE = "It may have taken effect all the same. If you call it again, the user 
 def shut_off(scope: Scope, call: ToolFinished) -> str | None:
     """What to tell the model, if this tool has failed too often to be tried again."""
     limit = scope.setup.guards.tool_failures
-    if limit is None or scope.state.knowledge.calls.faults[call.owner, call.tool] < limit:
+    if limit is None or scope.call_memory.faults[call.owner, call.tool] < limit:
         return None
     return f"{call.tool} failed {limit} times in a row and is shut off."
 
@@ -60,7 +60,7 @@ class Execution:
         """
         if self._tool.nested:
             return await self._attempt()
-        await self._state.gate.enter(alone=self._tool.effect != "read")
+        await self._state.under_way.gate.enter(alone=self._tool.effect != "read")
         self._in_gate = True
         try:
             return await (self._attempt() if self._tool.effect == "read" else self._protected())
@@ -74,7 +74,7 @@ class Execution:
     def _leave_gate(self) -> None:
         if self._in_gate:
             self._in_gate = False
-            self._state.gate.leave(alone=self._tool.effect != "read")
+            self._state.under_way.gate.leave(alone=self._tool.effect != "read")
 
     def _note_effect(self) -> None:
         """The tool has begun to make effects through the run. Release the gate, which its own calls will need."""
@@ -101,7 +101,7 @@ class Execution:
         record = self._record
         guards = self._scope.setup.guards
         self._scope.require_live(record.tool)
-        if not self._state.intents(record.key) and (reason := shut_off(self._scope, record)):
+        if not self._state.log.intents(record.key) and (reason := shut_off(self._scope, record)):
             raise ToolError(reason, code="circuit_open")  # It broke while this call waited at the gate.
         in_doubt = (earlier := self._write) is not None and earlier.state == "unknown"
         await note_hearsay(self._state, self._tool, record.args, self._approver.proposal.sources)
@@ -111,7 +111,7 @@ class Execution:
             error = await self._invoke()
             if error and self._write and may_have_arrived(error, is_write=self._tool.effect == "write"):
                 in_doubt = True
-            if not self._state.knowledge.calls.note_execution(record, error) or error is None:
+            if not self._state.call_memory.note_execution(record, error) or error is None:
                 record.faults = 0
                 break
             record.faults += 1
@@ -132,8 +132,8 @@ class Execution:
         guessing = bool(sources) and all(each.origin in ("free", "assumed", "default") for each in sources)
         # A call that is meant to be made again may well give the same result, as a poll does.
         polled = self._tool.polled or (self._tool.repeatable and error is None)
-        record.progress = self._state.knowledge.calls.progress_of(record, polled=polled, guessing=guessing)
-        await self._state.append(record, durable=self._tool.effect == "write")
+        record.progress = self._state.call_memory.progress_of(record, polled=polled, guessing=guessing)
+        await self._state.log.append(record, durable=self._tool.effect == "write")
         if self._write and not record.in_doubt:
             forget_threads(self._write.id)
         return record
@@ -147,7 +147,7 @@ class Execution:
         record = self._record
         state = self._state
         tool = self._tool
-        if tool.takes_run and state.intents(record.key) and not self._write:
+        if tool.takes_run and state.log.intents(record.key) and not self._write:
             return  # It goes on from its own stored effects.
         if self._approver.unmentioned_attempts():
             raise Overtaken
@@ -168,7 +168,7 @@ class Execution:
         )
         seen = dict(state.family.seen) if tool.effect == "write" else None
         heard = self._approver.proposal.caller.heard if heeds_steers(tool) else None
-        await state.append(started, durable=tool.effect != "read", seen=seen, heard=heard)
+        await state.log.append(started, durable=tool.effect != "read", seen=seen, heard=heard)
 
     async def _invoke(self) -> ToolError | None:
         record = self._record

@@ -62,7 +62,7 @@ def _has_come_back(scope: Scope, to: str | None) -> bool:
     speaker = scope.setup.speaker
     assert speaker is not None
     transfers = _transfer_tools(scope)
-    for event in sorted(scope.state.events, key=lambda each: each.seq, reverse=True):
+    for event in sorted(scope.log.events, key=lambda each: each.seq, reverse=True):
         match event:
             case ev.SpeakerChanged(cause="transfer") if _keys.parent(event.key) == _keys.parent(speaker.key):
                 if (event.previous, event.agent) == (scope.setup.name or None, to):
@@ -76,7 +76,7 @@ def _has_come_back(scope: Scope, to: str | None) -> bool:
 
 def _transfer_tools(scope: Scope) -> set[str]:
     """Those to the agents that have spoken, and this agent's own. A user's `transfer_to_savings` is not one."""
-    changes = [each for each in scope.state.events if isinstance(each, ev.SpeakerChanged)]
+    changes = [each for each in scope.log.events if isinstance(each, ev.SpeakerChanged)]
     names = {tool_name(agent) for each in changes for agent in (each.previous, each.agent)}
     return names | {each.name for each in scope.setup.tools if each.group == HANDOFFS}
 
@@ -90,10 +90,9 @@ def turn_so_far(scope: Scope, change: ev.SpeakerChanged) -> dict[str, Any]:
 
 
 def _entries(scope: Scope, change: ev.SpeakerChanged) -> Iterator[tuple[str, Any]]:
-    state = scope.state
     speaker = ""
     transfers = _transfer_tools(scope)
-    earlier = [each for each in state.events if each.seq <= change.seq and _keys.is_inside(each.key, scope.path)]
+    earlier = [each for each in scope.log.events if each.seq <= change.seq and _keys.is_inside(each.key, scope.path)]
     for event in sorted(earlier, key=lambda each: each.seq):
         is_own = not (is_within_a_call(_keys.parent(event.key), scope.path) or _keys.is_in_rehearsal(event.key))
         match event:
@@ -104,11 +103,11 @@ def _entries(scope: Scope, change: ev.SpeakerChanged) -> Iterator[tuple[str, Any
             case ev.ModelReplied(reply=reply) if is_own and reply.message.calls and reply.message.content.strip():
                 yield f"{speaker} wrote, but the user does not keep this", reply.message.content
             case ev.ToolFinished() if is_own and not (event.tool in transfers and event.value == _DONE):
-                yield f"{speaker} called {describe_call(event.tool, event.args)}", _result(state.view.calls[event.key])
+                yield f"{speaker} called {describe_call(event.tool, event.args)}", _result(scope.view.calls[event.key])
             case ev.ToolStarted() if is_own and _has_no_outcome(scope, event):
                 yield f"{speaker} called {describe_call(event.tool, event.args)}", _UNKNOWN
             case ev.QuestionAnswered() if not isinstance(event.answer, bool):
-                if (question := state.view.asked[event.question_id]).kind == "value":
+                if (question := scope.view.asked[event.question_id]).kind == "value":
                     yield f"The user was asked {question.text!r}, and said", event.answer
 
 
@@ -117,6 +116,5 @@ def _result(call: CallView) -> Any:
 
 
 def _has_no_outcome(scope: Scope, started: ev.ToolStarted) -> bool:
-    state = scope.state
-    write = state.ledger.get(state.started.run_id, started.key)
-    return write is not None and write.may_have_happened and state.stored(ev.ToolFinished, started.key) is None
+    write = scope.ledger.get(scope.started.run_id, started.key)
+    return write is not None and write.may_have_happened and scope.log.stored(ev.ToolFinished, started.key) is None

@@ -62,7 +62,7 @@ async def send(scope: Scope, request: ModelRequest, *, planning: bool = False, h
         messages = [system_message(scope, RULES), *(each for each in sent.messages if each.role != "system")]
         scope.state.last_exchange = replace(sent, messages=messages), said
     if reply.truncated and speaks and not said.calls and not (hide and hide(said.content)):
-        await scope.state.report(scope.path, Finding("truncated_answer", scope.state.say("truncated")))
+        await scope.log.report(scope.path, Finding("truncated_answer", scope.say("truncated")))
     return reply if said is reply.message else replace(reply, message=said)
 
 
@@ -91,7 +91,7 @@ def _observe(scope: Scope, call: ToolCall, finished: ToolFinished) -> Message:
     if finished.progress == "none" and finished.effect != "write" and scope.compactor.is_news(finished):
         scope.turn.add("new")
         finished = replace(finished, message="")
-    key = result_key(scope.state.started, finished.reused or finished.key)
+    key = result_key(scope.started, finished.reused or finished.key)
     name = scope.excerpts.keep(finished.value, key=key, alias=call.id)
     text = as_text(finished.value)
     shown = text if finished.tool == READ_RESULT else scope.excerpts.result(text, name)

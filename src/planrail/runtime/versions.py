@@ -14,6 +14,6 @@ async def uses_the_loop(run: Run) -> bool:
     choice = _keys.child(scope.path, StrategyChosen.type, 0)
 
     def decide() -> bool:
-        return not run.takes_grammar and scope.state.stored(StrategyChosen, choice) is None
+        return not run.takes_grammar and scope.log.stored(StrategyChosen, choice) is None
 
     return bool(await scope.record("planrail:loop", decide))

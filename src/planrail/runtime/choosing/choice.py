@@ -59,7 +59,7 @@ async def try_routines(parent: Scope, task: str) -> Done | None:
     choice: _Choice = await scope.record("planrail:choice", partial(_choose, scope, task))
     if not choice or choice["is_left_to_the_planner"]:
         return None
-    say = scope.state.say
+    say = scope.say
     if choice["doubts"]:
         answer = (await ask_user(scope, say("routine_meant", sentence=choice["sentence"]), "value", {})).answer
         is_meant = YES_OR_NO.get(as_text(answer).strip().lower())
@@ -82,10 +82,9 @@ async def try_routines(parent: Scope, task: str) -> Done | None:
 def _applies(parent: Scope, scope: Scope, task: str) -> bool:
     """A model that plans well is offered the routines as tools, and needs no call of this kind."""
     setup = scope.setup
-    state = scope.state
-    if state.stored(ValueRecorded, _keys.child(scope.path, "record:choice", 0)):
+    if scope.log.stored(ValueRecorded, _keys.child(scope.path, "record:choice", 0)):
         return True
-    if state.steers:  # A model that may only pick a routine could not act on one.
+    if scope.steers:  # A model that may only pick a routine could not act on one.
         return False
     if not setup.routines or setup.images or setup.documents or len(task) > _MAX_TASK_CHARS:
         return False

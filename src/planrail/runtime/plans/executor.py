@@ -56,7 +56,7 @@ class PlanExecutor:
         """The values of a plan that trace to nothing, each with its step's id. The user would be asked for them."""
         if self._execution.reasoning_only or self._scope.setup.guards.provenance != "ask":
             return []
-        return guessed_values(plan, self._scope.setup.tools, self._scope.state.knowledge.evidence)
+        return guessed_values(plan, self._scope.setup.tools, self._scope.evidence)
 
     def is_new(self, plan: Plan) -> bool:
         """Whether a later version would try something else, other than a write that the user has struck out."""
@@ -77,7 +77,7 @@ class PlanExecutor:
         """Run every step that can run. A plan with `problems` raises `PlanError`; a step's failure raises nothing."""
         execution = self._execution
         review = self._review
-        shown = self._scope.state.view.plans.get(self._scope.path)
+        shown = self._scope.view.plans.get(self._scope.path)
         is_replay = shown is not None and len(shown.versions) > review.version  # Its tools may have changed since.
         if not (is_replay or self._is_the_users(plan)) and (problems := self.problems(plan)):
             raise PlanError(" ".join(problems))
@@ -140,7 +140,7 @@ class PlanExecutor:
         """
         if self._execution.held or self.steered:
             return False
-        answers = [event for event in self._scope.state.events if isinstance(event, QuestionAnswered)]
+        answers = [event for event in self._scope.log.events if isinstance(event, QuestionAnswered)]
         if any(answered.reason and _keys.is_inside(answered.key, self._scope.path) for answered in answers):
             return False
         return self.failed and all(report.code == "refused" for report in self._execution.troubles)
@@ -163,7 +163,7 @@ class PlanExecutor:
                 raise Incomplete(str(error)) from error
             return None  # The model misjudged the shape of a result, and can still answer from it.
         self._note_calculated(output, results)
-        is_final = scope.depth == 0 and scope.state.started.output_schema is None
+        is_final = scope.depth == 0 and scope.started.output_schema is None
         return as_text(output) if is_final or output is None else output
 
     def _note_calculated(self, output: Any, results: dict[str, Any]) -> None:
@@ -178,33 +178,33 @@ class PlanExecutor:
                 (calculated if reference[1] in formulas else others).append(resolve(reference[0], results))
         certain = set(numbers_in(as_text(calculated))) - set(numbers_in(as_text(others)))
         sizes = frozenset(tidy(abs(float(number))) for number in certain)
-        self._scope.state.knowledge.evidence.filled_in = (as_text(output), sizes)
+        self._scope.evidence.filled_in = (as_text(output), sizes)
 
     def failure(self, words: str = "") -> Incomplete:
         """The error to raise on giving up: these words, and a report of what was tried and found."""
         execution = self._execution
-        state = self._scope.state
+        scope = self._scope
         failures = [
-            report.refusal or state.say("step_failed", step=report.step.id, why=report.error)
+            report.refusal or scope.say("step_failed", step=report.step.id, why=report.error)
             for report in execution.troubles
         ]
         if skipped := [report.step.id for report in execution.progress if report.state == "pending"]:
-            failures.append(state.say("step_skipped", steps=", ".join(skipped)))
+            failures.append(scope.say("step_skipped", steps=", ".join(skipped)))
         if self._rejected:
-            failures.append(f"{state.say('plan_rejected')} {self._rejected[1]}")
+            failures.append(f"{scope.say('plan_rejected')} {self._rejected[1]}")
         if self.steered:
-            failures.insert(0, state.say("steer_stopped"))
+            failures.insert(0, scope.say("steer_stopped"))
         reason = " ".join(failures) or words
         is_the_users_wish = self.steered or any(report.code == "refused" for report in execution.troubles)
         kind = Rejected if self._rejected or is_the_users_wish else Incomplete
         if kind is Rejected and all(report.refusal or report.code == STEERED for report in execution.troubles):
-            account = rejection_report(state, reason, under=self._scope.path)
+            account = rejection_report(scope.state, reason, under=scope.path)
         else:
-            account = partial_report(state, reason, state.say("step_remedy"), under=self._scope.path)
+            account = partial_report(scope.state, reason, scope.say("step_remedy"), under=scope.path)
         return kind(reason, output=f"{words}\n\n{account}".strip())
 
     def _calls(self) -> list[CallView]:
-        return [call for key, call in self._scope.state.view.calls.items() if _keys.is_inside(key, self._scope.path)]
+        return [call for key, call in self._scope.view.calls.items() if _keys.is_inside(key, self._scope.path)]
 
     def _misstates_an_edit(self) -> bool:
         """Whether the plan's `output` may be wrong, since its own words were written before the user edited a call."""
@@ -217,7 +217,7 @@ class PlanExecutor:
 
     def _what_ran(self) -> str:
         return "\n".join(
-            self._scope.state.say(
+            self._scope.say(
                 "ran_as_edited", call=describe_call(call.tool, call.args), result=clip(as_text(call.value), 500)
             )
             if call.proposed is not None
@@ -228,5 +228,5 @@ class PlanExecutor:
 
     def _is_the_users(self, plan: Plan) -> bool:
         """Whether it is the run's `plan=`, whose values are the user's own."""
-        given = self._scope.state.started.plan
+        given = self._scope.started.plan
         return given is not None and self._scope.depth == 0 and Plan.parse(given) == plan

@@ -33,7 +33,6 @@ async def approved_items(
 
     Each item comes with its scope and its arguments, which are `None` if they cannot be worked out.
     """
-    state = scope.state
     vetted: dict[int, Vetted] = {}
 
     async def vet_items(places: Sequence[int]) -> None:
@@ -55,11 +54,11 @@ async def approved_items(
         return set()
     await vet_items(listed)
     calls = [vetted[place].proposal.shown(step=step) for place in listed if place in vetted]
-    text = state.say("step_writes", step=step, count=len(listed))
+    text = scope.say("step_writes", step=step, count=len(listed))
     verdict = await approve(scope, partial(scope.key, "review"), text, BatchApproval(calls))
     if verdict.is_rejection:
         phrase = "you_declined_because" if verdict.reason else "you_declined"
-        refusal = state.say(phrase, call=f"{len(listed)} × {tool.name}", reason=verdict.reason)
+        refusal = scope.say(phrase, call=f"{len(listed)} × {tool.name}", reason=verdict.reason)
         raise ItemsDeclined(refusal, holds_back_others=len(listed) < len(items))
     return set(listed) if verdict.consent.approved else set()
 
@@ -68,4 +67,6 @@ def _has_begun(item: Scope, tool: Tool) -> bool:
     """Whether an earlier attempt has made the item's call, or asked about it."""
     state = item.state
     key = _keys.child(item.path, _keys.safe_name(f"tool:{tool.name}"), 0)
-    return bool(state.stored(ToolStarted, key) or state.stored(ToolFinished, key) or state.questions_under(key))
+    return bool(
+        state.log.stored(ToolStarted, key) or state.log.stored(ToolFinished, key) or state.log.questions_under(key)
+    )

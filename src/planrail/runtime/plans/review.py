@@ -69,7 +69,7 @@ class Review:
         vetted = {step.id: await self._vet(step, plan) for step in new if self._asks_first(step)}
         left_out = await self._left_out(plan, vetted)
         writes = [step for step in new if step.id in vetted and step not in left_out]
-        if writes or (first and self._scope.state.started.review_plan and self._scope.depth == 0):
+        if writes or (first and self._scope.started.review_plan and self._scope.depth == 0):
             listed = writes if self.execution.author == "plan" else []
             calls = [each.proposal.shown(step=step.id) for step in listed for each in vetted[step.id]]
             subject = PlanApproval(plan.to_dict(), diff, [step.id for step in writes], calls)
@@ -86,7 +86,7 @@ class Review:
         caller = Caller(self.execution.author, guesses="mark_all")
         try:
             items = [None] if step.for_each is None else resolve(step.for_each, plan.inputs)
-            if not isinstance(items, list) or len(items) > self._scope.state.budget.limits.fan_out:
+            if not isinstance(items, list) or len(items) > self._scope.budget.limits.fan_out:
                 return []
             calls = [tool.validate(resolve(step.args or {}, {**plan.inputs, ITEM: item})) for item in items]
         except (ToolError, PlanError):
@@ -103,10 +103,10 @@ class Review:
         self._unused_key = self._next_key()
 
         async def work_out() -> list[str]:
-            if not steps or scope.state.stored(QuestionAsked, self._unused_key):
+            if not steps or scope.log.stored(QuestionAsked, self._unused_key):
                 return []
-            await scope.state.family.catch_up()
-            await scope.state.family.recall()
+            await scope.family.catch_up()
+            await scope.family.recall()
             cut_off = {name for name, calls in vetted.items() if calls and all(each.objection for each in calls)}
             while more := {step.id for step in plan.steps if not cut_off.isdisjoint(step.needs)} - cut_off:
                 cut_off |= more
@@ -128,7 +128,7 @@ class Review:
 
     async def _put_to_user(self, plan: Plan, subject: PlanApproval, left_out: list[Step], *, first: bool) -> Plan:
         scope = self._scope
-        say = scope.state.say
+        say = scope.say
         verdict = await approve(scope, self._next_key, say("plan" if first else "replan"), subject, self._edited)
         if verdict.is_rejection:
             if verdict.reason and self.execution.author == "plan":

@@ -120,7 +120,7 @@ class Scheduler:
         tool = self.scope.setup.tools.get(step.tool or "")
         if tool is None or tool.effect is not None or tool.name not in self._tools_used:
             return caller
-        writes = self.scope.state.ledger.of_run(self.scope.state.started.run_id)
+        writes = self.scope.ledger.of_run(self.scope.started.run_id)
         has_new_effect = any(enclosing(write.key, self._step_scopes) for write in writes)
         return replace(caller, undeclared="asks" if has_new_effect else "is_reused")
 
@@ -171,10 +171,10 @@ class Scheduler:
             changed = replace(changed, detail=detail, unexpected=unexpected)
             await scope.emit(changed)
             # The journal's order decides, so that a replay finds the same.
-            stored = scope.state.stored(StepChanged, changed.key) or changed
-            self.unheard |= scope.state.steers.before(stored.seq) > self._heard
+            stored = scope.log.stored(StepChanged, changed.key) or changed
+            self.unheard |= scope.steers.before(stored.seq) > self._heard
 
-        say = scope.state.say
+        say = scope.say
         if await self._is_held_by_steer(scope):
             return await announce("skipped", say("skipped_steered"))
         if declined := next((self._declined[name] for name in earlier if name in self._declined), None):
@@ -224,7 +224,7 @@ class Scheduler:
 
     async def _is_held_by_steer(self, scope: Scope) -> bool:
         """No step starts after a steer. Recorded, because a resume also knows the steers that came later."""
-        if len(scope.state.steers) <= self._heard:
+        if len(scope.steers) <= self._heard:
             return False
         return bool(await scope.record("planrail:steered", lambda: _first_change(scope) is None, if_any=True))
 
@@ -238,7 +238,7 @@ class Scheduler:
             holds = step.expect is None or compute(step.expect, self.results)
         except (ToolError, PlanError):
             holds = False
-        return "" if holds else self.scope.state.say("step_unexpected", expect=step.expect)
+        return "" if holds else self.scope.say("step_unexpected", expect=step.expect)
 
     def _inputs_of(self, step: Step, earlier: Sequence[str]) -> dict[str, tuple[str, Any]]:
         """The results that a model is shown for a step, each with its label."""
@@ -291,13 +291,13 @@ def _refusals(scope: Scope, error: Exception) -> list[str]:
 
 
 def _first_change(scope: Scope) -> StepChanged | None:
-    return scope.state.stored(StepChanged, _keys.child(scope.path, StepChanged.type, 0))
+    return scope.log.stored(StepChanged, _keys.child(scope.path, StepChanged.type, 0))
 
 
 def _has_started(scope: Scope) -> bool:
     """Whether an earlier attempt began this step, as one of a release that held nothing back may have."""
     first = _first_change(scope)
-    return first is not None and first.state == "running" and not scope.state.retries.is_provisional(first)
+    return first is not None and first.state == "running" and not scope.log.retries.is_provisional(first)
 
 
 class _Order:

@@ -97,7 +97,7 @@ class StepWork:
     async def passes_review(self) -> bool:
         """Ask whether to run the step. It is a `"value"` question, because programs answer approvals unseen."""
         step = self.step
-        say = self.scope.state.say
+        say = self.scope.say
         is_bound = step.args is not None and step.for_each is None
         args = self._resolve(step.args) if is_bound else step.args or {}
         action = describe_call(step.tool, args) if step.tool else step.id
@@ -147,7 +147,7 @@ class StepWork:
 
     async def _fan_out(self) -> list[Any]:
         items = self._resolve(self.step.for_each)
-        limit = self.scope.state.budget.limits.fan_out
+        limit = self.scope.budget.limits.fan_out
         if not isinstance(items, list):
             raise ToolError(f"for_each needs a list, but got {clip(as_text(items), 100)}.", code="bad_reference")
         if len(items) > limit:
@@ -211,7 +211,7 @@ class StepWork:
 
     async def _calculate(self, formula: str) -> Any:
         def trace(args: dict[str, Any]) -> list[Source]:
-            sources = trace_expression(self.scope.state.knowledge.evidence, args["expression"])
+            sources = trace_expression(self.scope.evidence, args["expression"])
             return [replace(source, parameter="expression") for source in sources]
 
         if self.caller.author != "code":
@@ -241,7 +241,7 @@ class StepWork:
             )
         if finished.error:
             # The user reads this, so it leaves out the warning that a repeat carries for the model.
-            original = self.scope.state.stored(ToolFinished, finished.reused or finished.key) or finished
+            original = self.scope.log.stored(ToolFinished, finished.reused or finished.key) or finished
             raise ToolError(original.message, code=finished.error)
         return finished.value
 

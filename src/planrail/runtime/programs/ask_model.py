@@ -39,7 +39,7 @@ _Items = dict[str, Any]
 
 
 def is_answered_in(scope: Scope) -> bool:
-    return scope.state.stored(ValueRecorded, _keys.child(scope.path, f"record:{ASK_MODEL}", 0)) is not None
+    return scope.log.stored(ValueRecorded, _keys.child(scope.path, f"record:{ASK_MODEL}", 0)) is not None
 
 
 async def ask_model(scope: Scope, query: ModelQuery) -> list[Any]:
@@ -62,15 +62,15 @@ class _Asking:
         self._answers: _Items = {}
 
     async def collect(self) -> dict[str, Any]:
-        state = self._scope.state
+        scope = self._scope
         query = self._query
-        known = state.knowledge.model_answers.get(query.topic, {})
+        known = scope.knowledge.model_answers.get(query.topic, {})
         self._answers = {name: known[name] for name in query.names if name in known}
         new = {name: item for name, item in zip(query.names, query.items, strict=True) if name not in known}
         batches = list(self._batches(new))
-        exchange = state.last_exchange
+        exchange = scope.state.last_exchange
         await together(self._settle(batch, tries=0) for batch in batches)
-        state.last_exchange = exchange  # A correction of the answer goes on from the agent's own conversation.
+        scope.state.last_exchange = exchange  # A correction of the answer goes on from the agent's own conversation.
         return {"topic": query.topic, "answers": self._answers}
 
     def _batches(self, items: _Items) -> Iterator[_Items]:
@@ -99,7 +99,7 @@ class _Asking:
             reply = await call_model_aside(scope, self._request(batch, is_retry=tries > 0))
         for name, said in zip(batch, _answers_in(reply.message.content, len(batch)), strict=True):
             self._keep(name, said)
-        if tries < scope.state.budget.limits.repairs:
+        if tries < scope.budget.limits.repairs:
             left = [(name, item) for name, item in batch.items() if name not in self._answers]
             halves = [left[: len(left) // 2], left[len(left) // 2 :]] if len(left) == len(batch) else [left]
             await together(self._settle(dict(half), tries + 1) for half in halves if half)

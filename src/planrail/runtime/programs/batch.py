@@ -77,12 +77,12 @@ class Batch:
 
     def is_next_rehearsal_stored(self) -> bool:
         scope = _keys.child(self._scope.path, "rehearsal", self._rehearsals)
-        return self._scope.state.stored(ValueRecorded, _keys.child(scope, "record:rehearsal", 0)) is not None
+        return self._scope.log.stored(ValueRecorded, _keys.child(scope, "record:rehearsal", 0)) is not None
 
     def reach_call(self, scope: Scope, call: Bound) -> Consent:
         """Note that the program has come to this call, and give what the user has agreed to about it."""
         if paid := self.handover.paid.get(call.name):
-            scope.state.knowledge.rehearsed_in[scope.path] = paid.popleft()
+            scope.knowledge.rehearsed_in[scope.path] = paid.popleft()
         settled = self.handover.settled.get(call.name)
         shown = settled.name if settled else call.name
         if due := self._due.get(shown):
@@ -114,7 +114,7 @@ class Batch:
         if new and await self.ask_approval(new, [*sentences, *found.sentences], found.gaps):
             _raise_to(self._approved, wanted)
         if not has_started:  # The run may have been resumed with lower limits.
-            self._scope.state.budget.require_room_for(found.tool_calls)
+            self._scope.budget.require_room_for(found.tool_calls)
         if found.gaps.keys() <= _SEEN_TO_THE_END:  # Then what an earlier rehearsal foresaw is out of date.
             self._due.clear()
         self._expect([*listed, *unasked])
@@ -124,7 +124,6 @@ class Batch:
     ) -> bool:
         """Whether the approval stands. A fork inherits none, so its writes ask for themselves."""
         scope = self._scope
-        state = scope.state
         subject = _ProgramApproval(calls=writes, program=self.source, gaps=gaps or {})
         text = self._text(subject, sentences)
         try:
@@ -140,13 +139,13 @@ class Batch:
             problem = f"The user declined {', '.join(shown) or 'the program'}, so none of that ran."
             raise SentBack(f'{problem} They said: "{verdict.reason}"', None, "refused")
         is_the_users_own = all(_keys.name_of(each) == "routine" for each in scope.nesting)
-        if is_the_users_own and not any(write.may_have_happened for write in state.ledger.of_run(state.started.run_id)):
-            raise Stopped(state.say("program_rejected"), cancelled=True)
+        if is_the_users_own and not any(write.may_have_happened for write in scope.ledger.of_run(scope.started.run_id)):
+            raise Stopped(scope.say("program_rejected"), cancelled=True)
         self._unmade.rejected(writes)
-        raise Rejected(state.say("program_rejected"))
+        raise Rejected(scope.say("program_rejected"))
 
     def _text(self, subject: _ProgramApproval, sentences: Sequence[str]) -> str:
-        say = self._scope.state.say
+        say = self._scope.say
         count = len(subject.calls)
         lines = [*sentences[:MAX_LISTED_WRITES], *(["…"] if len(sentences) > MAX_LISTED_WRITES else [])]
         lines.append(say({0: "program", 1: "program_write"}.get(count, "program_writes"), count=count))

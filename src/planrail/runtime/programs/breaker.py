@@ -29,7 +29,7 @@ class Breaker:
     def judging(self, reads: Sequence[Placed]) -> Iterator[list[ToolFinished]]:
         """Shut no tool off while these reads are made. Their results go in the list that this gives."""
         first = reads[0][0]
-        memory = first.state.knowledge.calls
+        memory = first.call_memory
         before = memory.faults.copy()
         results: list[ToolFinished] = []
         if _keys.is_in_rehearsal(first.path):  # Its failures do not count.

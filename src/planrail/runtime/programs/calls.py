@@ -56,10 +56,10 @@ class Bound:
             return False  # Its rule cannot judge these arguments, and the call will fail on them.
 
     def is_finished_in(self, scope: Scope) -> bool:
-        return scope.state.stored(ToolFinished, self._key_in(scope)) is not None
+        return scope.log.stored(ToolFinished, self._key_in(scope)) is not None
 
     def has_begun_in(self, scope: Scope) -> bool:
-        return self.is_finished_in(scope) or scope.state.stored(ToolStarted, self._key_in(scope)) is not None
+        return self.is_finished_in(scope) or scope.log.stored(ToolStarted, self._key_in(scope)) is not None
 
     def _key_in(self, scope: Scope) -> str:
         return _keys.child(scope.path, _keys.safe_name(f"tool:{self.tool.name}"), 0)
@@ -127,7 +127,7 @@ class Calls:
     async def make(self, scope: Scope, call: Bound, caller: Caller, consent: Consent = NO_CONSENT) -> ToolFinished:
         await self.computed.store(scope)
         if caller.repeats == "meant":  # A loop may be polling, so it gets no remembered result.
-            scope.state.knowledge.calls.forget_results()
+            scope.call_memory.forget_results()
         return await pausing(scope, partial(call_tool, scope, ToolCall(call.tool.name, call.args), caller, consent))
 
     async def enter_routine(self, scope: Scope, call: PendingCall) -> tuple[RoutineCalled, dict[str, Any]]:

@@ -30,7 +30,7 @@ class Computed:
         self, scope: Scope, functions: Collection[str], untrusted: Collection[str], routines: Routines
     ) -> None:
         self._routines = routines
-        self._evidence = scope.state.knowledge.evidence
+        self._evidence = scope.evidence
         self._flow = Dataflow([*functions, ASK_MODEL])
         self._untrusted = [*untrusted, ASK_MODEL]
         self._origins: dict[Sequence[ast.expr], Origins] = {}

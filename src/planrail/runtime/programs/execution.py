@@ -33,7 +33,7 @@ class Sandbox:
         self._resending = Resending()
         self._unmade = Unmade()
         self._variables = jsonable(dict(variables))
-        self._must_review = scope.state.started.review_plan and scope.depth == 0
+        self._must_review = scope.started.review_plan and scope.depth == 0
         self._has_mistake = False
         self._outputs: set[str] = set()
         self._last_program = ""
@@ -48,17 +48,17 @@ class Sandbox:
         # A no ends only a nested task. Its caller goes on, and might say that all was done.
         if kind not in (None, Transferred) and not (kind is Rejected and self._scope.depth):
             return
-        state = self._scope.state
+        scope = self._scope
         self._count_writes_since_last_program(math.inf)
-        for finding in self._unmade.findings(state):
-            await state.report(self._scope.path, finding)
+        for finding in self._unmade.findings(scope.state):
+            await scope.log.report(scope.path, finding)
         if self._calls.strict and (self._has_mistake or self._left_a_read_failed()):
-            await state.report(self._scope.path, Finding("failed_program", state.say("program_failed")))
+            await scope.log.report(scope.path, Finding("failed_program", scope.say("program_failed")))
 
     async def run(self, source: str) -> ProgramResult:
         """Run one program. Its mistakes are not raised, but are in the result."""
         scope = self._scope.child("code")
-        started = scope.state.stored(ProgramStarted, scope.path)
+        started = scope.log.stored(ProgramStarted, scope.path)
         self._count_writes_since_last_program(started.seq if started else math.inf)
         self._last_program = scope.path
         program = Program(scope, self._interpreter, self._calls, self._resending, self._unmade)
@@ -73,16 +73,16 @@ class Sandbox:
     def _is_overtaken_by_steer(self, program: Scope) -> bool:
         """Whether the model that converses here has yet to hear a steer that came before its program ended."""
         state = program.state
-        ended = state.stored(ProgramEnded, program.path)
+        ended = state.log.stored(ProgramEnded, program.path)
         return bool(ended and self._scope.last_reply and state.steers.before(ended.seq) > program.hearing.heard)
 
     def _count_writes_since_last_program(self, until: float) -> None:
         """A write that a program left unmade is made good by the model's own call of the tool too."""
-        state = self._scope.state
-        if not (self._unmade and (ended := state.stored(ProgramEnded, self._last_program))):
+        scope = self._scope
+        if not (self._unmade and (ended := scope.log.stored(ProgramEnded, self._last_program))):
             return
-        for event in state.events:
-            is_between = ended.seq < event.seq < until and _keys.is_inside(event.key, self._scope.path)
+        for event in scope.log.events:
+            is_between = ended.seq < event.seq < until and _keys.is_inside(event.key, scope.path)
             if is_between and isinstance(event, ToolFinished) and event.effect == "write" and not event.error:
                 self._unmade.made(event.tool, event.proposed or event.args)
 
@@ -91,11 +91,11 @@ class Sandbox:
         scope = self._scope
 
         def draw() -> str:
-            has_begun = scope.state.stored(ValueRecorded, _keys.child(scope.path, "record:clock", 0))
+            has_begun = scope.log.stored(ValueRecorded, _keys.child(scope.path, "record:clock", 0))
             return "" if has_begun else secrets.token_hex(16)
 
         # A run of format 2 has a clock and no seed, and must go on with the numbers that it drew.
-        return await scope.record("planrail:seed", draw, if_any=True) or digest([scope.state.started.now, scope.path])
+        return await scope.record("planrail:seed", draw, if_any=True) or digest([scope.started.now, scope.path])
 
     async def _clock(self) -> datetime:
         """Stored, because the run's clock moves on when a question is answered on a later day."""
@@ -113,5 +113,5 @@ class Sandbox:
         def is_own(key: str) -> bool:
             return self._scope.path in map(_keys.parent, _keys.scopes_named(key, "code"))
 
-        last = {call.tool: call for call in self._scope.state.view.calls.values() if is_own(call.key)}
+        last = {call.tool: call for call in self._scope.view.calls.values() if is_own(call.key)}
         return any(call.error and call.effect == "read" for call in last.values())

@@ -18,17 +18,17 @@ async def pin(scope: Scope, routines: Iterable[Definition]) -> None:
     agent = scope.setup.name if scope.setup.is_guest else ""
     for routine in routines:
         key = _keys.child("", _keys.safe_name(f"routines:{agent}"), routine.name)
-        if scope.state.stored(ValueRecorded, key) is None:
+        if scope.log.stored(ValueRecorded, key) is None:
             value = {"agent": agent, "source": routine.source}
-            await scope.state.append(ValueRecorded(key=key, name=_PINNED, value=value))
+            await scope.log.append(ValueRecorded(key=key, name=_PINNED, value=value))
 
 
 async def pin_named(scope: Scope) -> None:
     """Before a run waits, keep the routines that its plans and replies name and that it has yet to call."""
     if not scope.setup.routines:
         return
-    texts = [dumps(scope.state.started.plan)]
-    for event in scope.state.events:
+    texts = [dumps(scope.started.plan)]
+    for event in scope.log.events:
         if isinstance(event, PlanProposed):
             texts.append(dumps(event.plan))
         elif isinstance(event, ModelReplied):

@@ -59,8 +59,8 @@ class Program:
         self._slept = 0.0
         self._sentence = ""
         """That of the routine which the program's own code called last."""
-        ended = scope.state.stored(ProgramEnded, scope.path)
-        self._ended = None if ended and scope.state.retries.is_provisional(ended) else ended
+        ended = scope.log.stored(ProgramEnded, scope.path)
+        self._ended = None if ended and scope.log.retries.is_provisional(ended) else ended
         """How it ended in an earlier attempt, unless a call of it has since been tried again."""
 
     async def run(self, source: str, *, review: bool) -> ProgramResult:
@@ -76,7 +76,7 @@ class Program:
         if error:
             raised = error.words if isinstance(error, Raised) else None
             ended = replace(ended, error=str(error), line=error.line, raised=raised)
-        await self._scope.state.append_once(ended)
+        await self._scope.log.append_once(ended)
         output = self._output.for_model(error, self._scope.excerpts.result_tokens)
         if error:
             return ProgramResult(output, error.code, line=error.line)
@@ -115,7 +115,7 @@ class Program:
             self._batch.source = started.source = linked.text
             started.routines = {name: span.start for name, span in linked.spans.items()}
         finally:
-            await self._scope.state.append_once(started)
+            await self._scope.log.append_once(started)
         return linked
 
     # A program that has ended before
@@ -192,7 +192,7 @@ class Program:
         self._reads.forget()
         if known := take_answer(self._batch.handover.answers, text):
             return known[0]
-        self._stop_unless(bool(scope.state.questions_under(scope.path)))
+        self._stop_unless(bool(scope.log.questions_under(scope.path)))
         return await self._calls.ask(scope, text)
 
     async def _ask_model(self, call: PendingCall) -> Any:
@@ -210,7 +210,7 @@ class Program:
         if not self._ended:
             await self._scope.record("planrail:sleep", lambda: asyncio.sleep(seconds))
         self._reads.forget()
-        self._scope.state.knowledge.calls.forget_results()
+        self._scope.call_memory.forget_results()
 
     async def _enter_routine(self, call: PendingCall) -> dict[str, Any]:
         scope = line_scope(self._scope, call.site.line)
@@ -292,7 +292,7 @@ class Program:
         if not self._resending.is_same_start:
             state = self._scope.state
             text = state.say("repeat_not_run", call=describe_call(write.tool.name, write.valid_args))
-            await state.report(key, Finding("repeat_not_run", text, write.tool.name))
+            await state.log.report(key, Finding("repeat_not_run", text, write.tool.name))
 
     async def _note(self, call: PendingCall, tool: Tool | None = None, *, reported: bool) -> None:
         """Keep what the call's arguments have computed, and act on the numbers in that which nobody gave."""
@@ -302,8 +302,8 @@ class Program:
             raise SentBack(problem, call.site.line, "objection")
         if (reported or self._calls.strict) and scope.setup.guards.provenance != "off":
             for guess in guesses:
-                text = scope.state.say("program_assumption", value=as_text(guess))
-                await scope.state.report(scope.path, Finding("assumption", text, value=guess))
+                text = scope.say("program_assumption", value=as_text(guess))
+                await scope.log.report(scope.path, Finding("assumption", text, value=guess))
 
     async def _show_variables(self, statements: list[ast.stmt]) -> None:
         """A program that printed nothing shows the start of each variable that it set, as a notebook would."""

@@ -55,7 +55,7 @@ class Reads:
         self, scope: Scope, call: PendingCall, read: Bound, caller_of: Callable[[Bound], Caller]
     ) -> None:
         """Make this read together with those that certainly come next, if there are any. `take` then has them all."""
-        is_planned = scope.state.stored(ValueRecorded, _keys.child(scope.path, "record:reads", 0))
+        is_planned = scope.log.stored(ValueRecorded, _keys.child(scope.path, "record:reads", 0))
         if not is_planned and (read.is_finished_in(scope) or scope.state.offline):
             return
         planned = await scope.record("planrail:reads", lambda: self._next_reads(scope, call), if_any=True)
@@ -91,7 +91,7 @@ class Reads:
         # A failure wastes the rest of a group, so a group is at most as large as what has gone well before it,
         # and leaves half of the limit for the program that mends the failure.
         earned = max(MAX_READS_AT_ONCE - self._wasted, self._served - _COST_OF_WASTE * self._wasted)
-        limit = int(min(earned, scope.state.budget.tool_calls_left / 2 - 1))
+        limit = int(min(earned, scope.budget.tool_calls_left / 2 - 1))
         found = []
         for each in await self._interpreter.look_ahead(call, self._may_go_ahead, limit) if limit > 0 else ():
             read = self._calls.bind(each)

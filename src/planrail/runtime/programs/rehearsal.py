@@ -207,7 +207,7 @@ class Rehearsal:
 
     def _count_call(self) -> None:
         self._found.tool_calls += 1
-        self._scope.state.budget.require_room_for(self._found.tool_calls)
+        self._scope.budget.require_room_for(self._found.tool_calls)
 
     def _is_stuck(self, name: str, *, is_read: bool) -> bool:
         """Whether this is a loop that waits for a read to show a write's effect, which never comes in a rehearsal."""
@@ -244,7 +244,7 @@ class Rehearsal:
         occurrence = self._paid_reads[read.name]
         self._paid_reads[read.name] += 1
         if occurrence < len(earlier):
-            scope.state.knowledge.rehearsed_in[scope.path] = earlier[occurrence]
+            scope.knowledge.rehearsed_in[scope.path] = earlier[occurrence]
         else:
             self._found.paid.append((read.name, scope.path))
 
@@ -267,7 +267,7 @@ class Rehearsal:
         except ToolError as error:
             self._found.code = error.code
             raise self._refuse(write, f"{tool.name} failed: {error.message}") from error
-        if scope.state.questions_under(key):
+        if scope.log.questions_under(key):
             self._found.settled[write.name] = Settled(key, name_of(tool.name, vetted.proposal.args))
         if vetted.objection:  # As the real call will fail, so the writes that this cuts off are not listed.
             raise ProgramError(f"{tool.name} failed: {vetted.objection}", code="blocked")
@@ -284,7 +284,7 @@ class Rehearsal:
         calls = self._calls
         if self._scope.setup.guards.provenance != "ask":
             return []
-        sources = trace_call(self._scope.state.knowledge.evidence, write.tool.spec, write.valid_args)
+        sources = trace_call(self._scope.evidence, write.tool.spec, write.valid_args)
         guesses = [
             f"{source.parameter}={clip(dumps(source.value), 120)}"
             for source in sources

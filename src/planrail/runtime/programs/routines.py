@@ -22,9 +22,9 @@ from planrail.tools import Tool
 
 def doubtful_values(scope: Scope, routine: Definition, args: dict[str, Any]) -> list[Source]:
     """Those that would need a person in a write, which is where they may end up."""
-    if scope.setup.guards.provenance == "off" and not scope.state.knowledge.evidence.has_untrusted:
+    if scope.setup.guards.provenance == "off" and not scope.evidence.has_untrusted:
         return []
-    return marked(trace_call(scope.state.knowledge.evidence, replace(routine.spec, effect="write"), args))
+    return marked(trace_call(scope.evidence, replace(routine.spec, effect="write"), args))
 
 
 class Routines:
@@ -78,7 +78,7 @@ class Routines:
 
     def own_values(self, tool: Tool, call: PendingCall) -> list[Any]:
         """The arguments of such a call that the routine holds or has worked out, and that no evidence has yet."""
-        evidence = self._scope.state.knowledge.evidence
+        evidence = self._scope.evidence
         args = plain(bind(tool.spec, call.args, call.kwargs))
         new = [each.value for each in trace_call(evidence, tool.spec, args) if each.origin in ("untraced", "assumed")]
         # A text may have been made of an outsider's, such as an account without its spaces.

@@ -70,35 +70,33 @@ def _current_pass(events: list[ev.Event]) -> str:
 
 async def undo_other_run(scope: Scope, tools: ToolsByOwner) -> Outcome:
     """Go on with the pass that is unfinished, or begin another, over what the earlier ones left."""
-    state = scope.state
-    assert state.started.undoes is not None
-    events = await state.journal.events(state.started.undoes)
+    assert scope.started.undoes is not None
+    events = await scope.journal.events(scope.started.undoes)
     assert isinstance(events[0], ev.RunStarted)
-    if undo_run_id(events[0]) != state.started.run_id:  # Its id has been used again, perhaps by another user.
-        raise RunNotFound(f"The run {state.started.undoes!r} has been deleted, so its writes cannot be undone.")
+    if undo_run_id(events[0]) != scope.started.run_id:  # Its id has been used again, perhaps by another user.
+        raise RunNotFound(f"The run {scope.started.undoes!r} has been deleted, so its writes cannot be undone.")
     while True:
-        key = _current_pass(state.events)
-        await state.append_once(ev.UndoStarted(key=key))
+        key = _current_pass(scope.log.events)
+        await scope.log.append_once(ev.UndoStarted(key=key))
         undo = Undo(scope.at(key), events, tools)
         if not await undo.is_outdated():
             break
-        await state.append(ev.UndoEnded(key=key))
+        await scope.log.append(ev.UndoEnded(key=key))
     report = await undo.run()
-    state.defer(ev.UndoEnded(key=key))
-    shortfall = report.refusal or (state.say("not_undone_count", count=len(report.left)) if report.left else None)
+    scope.log.defer(ev.UndoEnded(key=key))
+    shortfall = report.refusal or (scope.say("not_undone_count", count=len(report.left)) if report.left else None)
     has_failed = shortfall is not None and not report.undone
     return Outcome(report.text(scope), [*report.left, *report.notes], shortfall=shortfall, has_failed=has_failed)
 
 
 async def roll_back(scope: Scope, events: list[ev.Event], begun: ev.UndoStarted, tools: ToolsByOwner) -> ev.RunEnded:
     """Undo an atomic run's own writes, and give the ending that it had come to, with what became of them."""
-    state = scope.state
     assert begun.ending is not None
     report = await Undo(scope.at(begun.key), events, tools).run()
     ended = replace(begun.ending, time=0.0, findings=[*begun.ending.findings, *_findings(scope, report)])
-    writes = [write for write in state.ledger.of_run(state.started.run_id) if not _keys.is_undo_tool(write.tool)]
-    note_side_effects(ended, writes, state.chinese)
-    if isinstance(ended.output, str) and state.started.output_schema is None:
+    writes = [write for write in scope.ledger.of_run(scope.started.run_id) if not _keys.is_undo_tool(write.tool)]
+    note_side_effects(ended, writes, scope.state.chinese)
+    if isinstance(ended.output, str) and scope.started.output_schema is None:
         ended.output = f"{ended.output}\n\n{report.text(scope)}"
     else:
         ended.error = f"{ended.error}\n\n{report.text(scope)}"
@@ -106,5 +104,5 @@ async def roll_back(scope: Scope, events: list[ev.Event], begun: ev.UndoStarted,
 
 
 def _findings(scope: Scope, report: UndoReport) -> list[Finding]:
-    undone = [Finding("undone", scope.state.say("undone_count", count=len(report.undone)))] if report.undone else []
+    undone = [Finding("undone", scope.say("undone_count", count=len(report.undone)))] if report.undone else []
     return [*undone, *report.left, *report.notes] or [Finding("undone", report.text(scope))]

@@ -45,13 +45,12 @@ class UndoReport:
     """Why it did not begin."""
 
     def text(self, scope: Scope) -> str:
-        state = scope.state
         parts = [self.refusal] if self.refusal else []
         if self.undone:
-            parts.append(section(state, "undone_list", self.undone))
+            parts.append(section(scope.state, "undone_list", self.undone))
         if self.left:
-            parts.append(section(state, "not_undone_list", [finding.message for finding in self.left]))
-        parts = parts or [state.say("nothing_undone" if self.notes else "undo_nothing")]
+            parts.append(section(scope.state, "not_undone_list", [finding.message for finding in self.left]))
+        parts = parts or [scope.say("nothing_undone" if self.notes else "undo_nothing")]
         return "\n\n".join([*parts, *(note.message for note in self.notes)])
 
 
@@ -64,7 +63,7 @@ class Undo:
         self._state = scope.state
         self._tools = tools
         self._view = RunView.fold(events)
-        self._is_rollback = self._view.id == scope.state.started.run_id
+        self._is_rollback = self._view.id == scope.started.run_id
         self._rolls_itself_back = unfinished_undo(events) is not None
         self._is_resumed = isinstance(events[-1], ev.RunResumed | ev.QuestionAnswered)
         self._last_seq = next((each.seq - 1 for each in events if isinstance(each, ev.RunUndone)), events[-1].seq)
@@ -126,11 +125,11 @@ class Undo:
         if not self._is_rollback:
             return await ask_outcome(self._scope, key, known) == "done"
         # A rollback never waits for this. It asks only someone who has resumed it, as after a crash.
-        if self._state.stored(ev.QuestionAnswered, key) or (self._is_resumed and self._state.ask):
+        if self._state.log.stored(ev.QuestionAnswered, key) or (self._is_resumed and self._state.asking.ask):
             try:
                 return await ask_outcome(self._scope, key, known) == "done"
             except Waiting:
-                self._state.open_questions.clear()
+                self._state.asking.open.clear()
         self._leave(write, "undo_unknown", run=write.run_id)
         return False
 
@@ -248,8 +247,8 @@ class Undo:
             await self._state.journal.store.annotate(self._view.id, marks)
             return
         for mark in marks:
-            self._state.defer(mark)
-        await self._state.flush()
+            self._state.log.defer(mark)
+        await self._state.log.flush()
 
     def _undo_of(self, write: Write) -> Callable[..., Any] | None:
         tool = self._tools.get((write.owner, write.tool))

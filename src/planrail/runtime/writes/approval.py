@@ -75,22 +75,21 @@ async def approve(
 
 def _still_stands(scope: Scope, answered: QuestionAnswered) -> bool:
     """A yes is for this run, for what the user had said by then, and for the values that the tools then used."""
-    state = scope.state
-    if state.predates_fork(answered) or state.predates_newer_turn(answered):
+    if scope.log.predates_fork(answered) or scope.log.predates_newer_turn(answered):
         return False
     changed = _changed_defaults(scope, answered.key)
-    state.changed_defaults |= changed
+    scope.asking.changed_defaults |= changed
     return not changed
 
 
 def _changed_defaults(scope: Scope, key: str) -> dict[tuple[str, str], Any]:
     """By tool and parameter, the defaults that the calls of an approval would get now, and would not have then."""
-    asked = scope.state.stored(QuestionAsked, key)
+    asked = scope.log.stored(QuestionAsked, key)
     if asked is None:
         return {}
     subject = subject_of(asked.question)
     calls = calls_in(subject)
-    if scope.state.started.key_scheme < 3:  # Only the approval of one call says what the defaults were.
+    if scope.started.key_scheme < 3:  # Only the approval of one call says what the defaults were.
         schema = subject.parameters if isinstance(subject, CallApproval) else {}
         calls = [replace(call, defaults=defaults_used(schema, call.args)) for call in calls if schema]
     changed: dict[tuple[str, str], Any] = {}
@@ -110,9 +109,8 @@ class CallApprover:
     def __init__(self, scope: Scope, proposal: Proposal) -> None:
         self.proposal = proposal
         self._scope = scope
-        state = scope.state
-        started_at = max((intent.seq for intent in state.intents(proposal.key)), default=0)
-        used = [subject_of(each.question) for each in state.questions_under(proposal.key) if each.seq < started_at]
+        started_at = max((intent.seq for intent in scope.log.intents(proposal.key)), default=0)
+        used = [subject_of(each.question) for each in scope.log.questions_under(proposal.key) if each.seq < started_at]
         approvals = [each for each in used if isinstance(each, CallApproval)]
         self._told = {name for each in approvals for name in each.earlier or ()}
         self._number = len(approvals)
@@ -127,22 +125,24 @@ class CallApprover:
 
     async def obtain(self, *, is_needed: bool) -> None:
         """Return once the call may run, or raise `ToolError`. A repeat asks even if no approval `is_needed`."""
-        state = self._scope.state
+        scope = self._scope
         is_needed = is_needed or self._is_superseded()
         # A question that was asked stands, whatever a resume knows.
-        while is_needed or self.unmentioned_attempts() or state.stored(QuestionAsked, self._key(self._number)):
+        while is_needed or self.unmentioned_attempts() or scope.log.stored(QuestionAsked, self._key(self._number)):
             is_needed = not await self._ask()
             if self.proposal.tool.effect == "write":
-                await state.family.catch_up()
+                await scope.family.catch_up()
 
     def _is_superseded(self) -> bool:
         """Whether a newer turn has stopped the run, and the user has not agreed to this write since."""
-        state = self._scope.state
+        scope = self._scope
         tool = self.proposal.tool
-        if not state.predates_newer_turn(state.started) or not heeds_steers(tool) or tool.nested:
+        if not scope.log.predates_newer_turn(scope.started) or not heeds_steers(tool) or tool.nested:
             return False
-        answers = (state.stored(QuestionAnswered, asked.key) for asked in state.questions_under(self.proposal.key))
-        return not self.proposal.consent.approved and all(map(state.predates_newer_turn, filter(None, answers)))
+        answers = (
+            scope.log.stored(QuestionAnswered, asked.key) for asked in scope.log.questions_under(self.proposal.key)
+        )
+        return not self.proposal.consent.approved and all(map(scope.log.predates_newer_turn, filter(None, answers)))
 
     def _key(self, number: int) -> str:
         return _keys.approval(self.proposal.key, number)
@@ -178,15 +178,15 @@ class CallApprover:
         return True if is_covered and not self._is_superseded() and can_approve_in_advance(question) else None
 
     def _last_shown(self) -> CallApproval:
-        asked = self._scope.state.stored(QuestionAsked, self._key(self._number - 1))
+        asked = self._scope.log.stored(QuestionAsked, self._key(self._number - 1))
         assert asked is not None
         shown = subject_of(asked.question)
         assert isinstance(shown, CallApproval)
         return shown
 
     def _edited(self, answer: Any) -> dict[str, Any]:
-        state = self._scope.state
-        now = state.knowledge.answered_at.get(self._key(self._number - 1)) or state.now
+        scope = self._scope
+        now = scope.knowledge.answered_at.get(self._key(self._number - 1)) or scope.state.now
         args, _ = with_answer(self.proposal.args, marked(self._last_shown().call.sources), answer, now)
         return self.proposal.tool.validate(args)
 
@@ -201,24 +201,24 @@ class CallApprover:
         self.proposal = await with_records_for_undo(self._scope.state, self.proposal)
         if objection := await objection_to(self._scope, proposal.tool.name, edited):
             raise ToolError(objection, code="blocked")
-        await self._scope.state.family.recall(self.proposal.fingerprint)
+        await self._scope.family.recall(self.proposal.fingerprint)
 
     def _warnings(self) -> Iterator[str]:
         if self._is_superseded():
-            yield self._scope.state.say("approve_superseded")
+            yield self._scope.say("approve_superseded")
         changed = [
             f"{name}={dumps(value)}"
-            for (tool, name), value in self._scope.state.changed_defaults.items()
+            for (tool, name), value in self._scope.asking.changed_defaults.items()
             if tool == self.proposal.tool.name and name not in self.proposal.args
         ]
         if changed:
-            yield self._scope.state.say("approve_defaults", values=", ".join(changed))
+            yield self._scope.say("approve_defaults", values=", ".join(changed))
         for origin in ("untraced", "untrusted"):
             if values := [source for source in self.proposal.sources if source.origin == origin]:
-                yield self._scope.state.say(f"approve_{origin}", values=listed(values))
+                yield self._scope.say(f"approve_{origin}", values=listed(values))
 
     def _text(self, earlier: Sequence[Write]) -> str:
-        say = self._scope.state.say
+        say = self._scope.say
         call = describe_call(self.proposal.tool.name, self.proposal.args)
         tried = [write for write in earlier if write.state != "refused"]
         if not tried:

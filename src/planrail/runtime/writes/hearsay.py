@@ -22,7 +22,7 @@ _MAX_TEXTS = 200
 
 async def note_hearsay(state: State, tool: Tool, args: dict[str, Any], sources: list[Source]) -> None:
     """Before a call that may save something. A value that a person was asked about is no longer hearsay."""
-    evidence = state.knowledge.evidence
+    evidence = state.evidence
     if not evidence.has_untrusted or tool.effect == "read" or tool.nested or tool.group == ESSENTIAL:
         return
     shown = [source.value for source in sources if source.origin == "untrusted"]
@@ -42,7 +42,7 @@ async def with_hearsay(state: State, tool: Tool, args: dict[str, Any], sources: 
     told = [source for source in sources if source.origin in ("instructions", "tool", "derived") and not source.span]
     if not told or not (targets := short_values_of(tool.spec, args)):
         return sources
-    requests = state.knowledge.evidence.requests
+    requests = state.evidence.requests
     user = state.started.user or ""
     marks: dict[str, set[int]] = {}
     for source in told:

@@ -38,13 +38,13 @@ async def vet(scope: Scope, proposal: Proposal) -> Vetted:
     `Consent` that the answer gave. Raises `ToolError` if a guess is sent back or declined.
     """
     if not proposal.key:  # A call that is being made has just caught up.
-        await scope.state.family.catch_up()
+        await scope.family.catch_up()
     settled = await settle_values(scope, proposal)
     proposal = settled if settled.args == proposal.args else replace(settled, args=proposal.tool.validate(settled.args))
     if objection := await objection_to(scope, proposal.tool.name, proposal.args):
         return Vetted(proposal, objection=objection)
     proposal = await with_records_for_undo(scope.state, proposal)
-    await scope.state.family.recall(proposal.fingerprint)
+    await scope.family.recall(proposal.fingerprint)
     is_repeat = bool(earlier_attempts(scope, proposal))
     return Vetted(proposal, is_repeat=is_repeat, needs_approval=await _needs_approval(scope, proposal))
 
@@ -64,7 +64,7 @@ async def settle_values(scope: Scope, proposal: Proposal, *, is_template: bool =
         return consent.approved or await asks_first(scope, tool, proposal.args)
 
     async def trace(args: dict[str, Any]) -> list[Source]:
-        return await with_hearsay(scope.state, tool, args, trace_call(scope.state.knowledge.evidence, tool.spec, args))
+        return await with_hearsay(scope.state, tool, args, trace_call(scope.evidence, tool.spec, args))
 
     key = consent.values_key or proposal.key
     check = ValueCheck(scope, key, tool.name, proposal.caller, trace, validate, is_put_to_user, consent.approved)

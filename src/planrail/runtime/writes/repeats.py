@@ -30,9 +30,8 @@ def earlier_attempts(scope: Scope, call: Proposal) -> list[Write]:
 
 def settled_before(scope: Scope, call: Proposal) -> tuple[str, ToolFinished] | None:
     """How this run settled the same call, and that call, if its outcome answers this one without a question."""
-    state = scope.state
-    decision = state.ledger.decision(state.started.run_id, call.fingerprint)
-    earlier = state.stored(ToolFinished, decision.key) if decision else None
+    decision = scope.ledger.decision(scope.started.run_id, call.fingerprint)
+    earlier = scope.log.stored(ToolFinished, decision.key) if decision else None
     if decision is None or earlier is None:
         return None
     match decision.kind:
@@ -71,7 +70,7 @@ def _may_be_meant(scope: Scope, call: Proposal, earlier: ToolFinished) -> bool:
     It may in a plan, or with another call in between, as in on, off, on. So may a command that is sent again at
     once, since that can be a check and not a change.
     """
-    ledger = scope.state.ledger
+    ledger = scope.ledger
     if call.caller.repeats != "after_another":
         return call.caller.repeats == "meant" or (_is_harmless(call.tool) and _has_been_overwritten(scope, call))
     write = ledger.get(earlier.run_id, earlier.key)
@@ -87,7 +86,7 @@ def _is_harmless(tool: Tool) -> bool:
 
 def _has_been_overwritten(scope: Scope, call: Proposal) -> bool:
     """Whether the latest write is another one, as in busy, free, busy."""
-    latest = scope.state.ledger.latest
+    latest = scope.ledger.latest
     return latest is not None and latest.fingerprint != call.fingerprint
 
 
@@ -97,7 +96,7 @@ class _Repeats:
     def __init__(self, scope: Scope, call: Proposal) -> None:
         self._scope = scope
         self._state = scope.state
-        self._run = scope.state.started
+        self._run = scope.started
         self._call = call
 
     def is_repeated(self, write: Write) -> bool:
@@ -186,7 +185,7 @@ class _Repeats:
 
     def _was_turned_away(self, write: Write) -> bool:
         """The service turned it away, and the user resumed the run to try again."""
-        is_retried = self._is_own(write) and write.key in self._state.retries.keys
+        is_retried = self._is_own(write) and write.key in self._state.log.retries.keys
         return is_retried and write.error == "unavailable" and not write.doubted
 
     def _may_be_retried_in_other_words(self, write: Write) -> bool:
@@ -204,7 +203,7 @@ class _Repeats:
     def _may_hold_unseen_writes(self, series: Series) -> bool:
         if not self._is_own(series):
             return self._is_unseen_run(series.run_id, series.time)
-        is_split = bool(self._state.retries.keys or self._scope.nesting)
+        is_split = bool(self._state.log.retries.keys or self._scope.nesting)
         return self._call.caller.author != "code" and (series.tool != self._call.tool.name or is_split)
 
     def _is_unseen_run(self, run_id: str, time: float) -> bool:
@@ -217,7 +216,7 @@ class _Repeats:
         """Whether the model that makes the call may never have been shown the write."""
         if not self._is_own(write):
             return self._is_unseen_run(write.run_id, write.time) or write.state == "running"
-        retries = self._state.retries
+        retries = self._state.log.retries
         was_set_aside = write.seen and bool(retries.keys) and write.time < retries.time
         return write.tool != self._call.tool.name or was_set_aside or self._is_another_subtasks_amount(write)
 
@@ -267,7 +266,7 @@ def _substance_of(given: frozenset[str], write: Write) -> str:
 def _imported_attempts(scope: Scope, call: Proposal) -> Iterator[Write]:
     """The same write in a `history=`. It counts as it would in an earlier turn of a session."""
     tool = call.tool
-    for name, (earlier, result) in scope.state.knowledge.imported.items() if tool.effect == "write" else ():
+    for name, (earlier, result) in scope.knowledge.imported.items() if tool.effect == "write" else ():
         if earlier.name != tool.name:
             continue
         try:

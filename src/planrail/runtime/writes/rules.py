@@ -24,13 +24,13 @@ async def asks_first(scope: Scope, tool: Tool, args: dict[str, Any]) -> bool:
     rule = tool.effect == "write" if tool.approve is None else tool.approve
     if not callable(rule):
         return rule
-    await scope.state.flush()
+    await scope.log.flush()
     return bool(await _consult(scope, rule, dict(args)))
 
 
 def is_always_approved(scope: Scope, owner: str, tool: str) -> bool:
     """Whether the user has answered "always" for this tool, in this run or its session."""
-    return any(map(scope.state.family.is_of_session, scope.state.ledger.always_approved_in(owner, tool)))
+    return any(map(scope.family.is_of_session, scope.ledger.always_approved_in(owner, tool)))
 
 
 async def _consult(scope: Scope, rule: Callable[..., Any], *values: Any) -> Any:

@@ -59,12 +59,12 @@ async def has_ended(write: Write) -> bool:
 
 
 def question_key(scope: Scope, call: str) -> str:
-    return _keys.outcome(call, len(scope.state.intents(call)))
+    return _keys.outcome(call, len(scope.log.intents(call)))
 
 
 async def settle_orphans(scope: Scope) -> None:
     """Ask about the writes that were under way when their tool went away. A plan or a program never reaches them."""
-    for write in scope.state.ledger.of_run(scope.state.started.run_id):
+    for write in scope.ledger.of_run(scope.started.run_id):
         if write.state == "unknown" and not (write.error or write.owner or scope.setup.find_tool(write.tool)):
             await ask_outcome(scope, question_key(scope, write.key), write)
 
@@ -74,10 +74,9 @@ async def ask_outcome(scope: Scope, key: str, write: Write) -> str:
 
     One answer serves every call and every turn of the session that needs it.
     """
-    state = scope.state
-    async with state.settling[write.id]:
-        is_unasked = state.stored(QuestionAsked, key) is None
-        if is_unasked and any(open_key in state.open_questions for _, open_key in _open_questions(scope, write)):
+    async with scope.under_way.settling[write.id]:
+        is_unasked = scope.log.stored(QuestionAsked, key) is None
+        if is_unasked and any(open_key in scope.asking.open for _, open_key in _open_questions(scope, write)):
             raise Waiting  # Another call of this run is waiting for the same answer.
         answer = _given_answer(scope, write) if is_unasked else None
         if answer is None or not (answer == "done" or await has_ended(write)):
@@ -85,47 +84,45 @@ async def ask_outcome(scope: Scope, key: str, write: Write) -> str:
             await _share(scope, write, answer)
     late = _keys.follow_up(key, "late")
     if answer != "done" and late_result(write):
-        await state.append(ValueRecorded(key=late, name=LATE_RESULT, value=write.id), durable=True)
-    return "done" if write.state == "done" or state.stored(ValueRecorded, late) else answer
+        await scope.log.append(ValueRecorded(key=late, name=LATE_RESULT, value=write.id), durable=True)
+    return "done" if write.state == "done" or scope.log.stored(ValueRecorded, late) else answer
 
 
 async def _ask(scope: Scope, key: str, write: Write) -> str:
     """While the write's thread is alive only `"done"` is accepted, since it may still happen."""
-    state = scope.state
     call = describe_call(write.tool, write.args)
     data = UnknownOutcome(ShownCall(write.tool, write.args)).to_data()
-    text = state.say("outcome_of_crash" if write.has_crashed and write.has_result else "outcome", call=call)
+    text = scope.say("outcome_of_crash" if write.has_crashed and write.has_result else "outcome", call=call)
     answered = await ask(scope, key, "outcome", text, data, known=lambda _: _given_answer(scope, write))
     for number in count(1):
         again = _keys.follow_up(key, number)
-        is_new = state.stored(QuestionAsked, again) is None
+        is_new = scope.log.stored(QuestionAsked, again) is None
         if is_new and (answered.answer == "done" or await has_ended(write)):
             break
-        text = state.say("still_running", call=call)
+        text = scope.say("still_running", call=call)
         answered = await ask(scope, again, "outcome", text, data, id=answered.question_id, leave_open=is_new)
     return str(answered.answer)
 
 
 def _given_answer(scope: Scope, write: Write) -> str | None:
     """What a person has said in this session. A fork asks afresh, since that is how an answer is changed."""
-    answers = scope.state.ledger.outcome_answers(write.id)
-    return next((answer for run_id, answer in answers.items() if scope.state.family.is_of_session(run_id)), None)
+    answers = scope.ledger.outcome_answers(write.id)
+    return next((answer for run_id, answer in answers.items() if scope.family.is_of_session(run_id)), None)
 
 
 def _open_questions(scope: Scope, write: Write) -> dict[tuple[str, str], Question]:
-    asked = scope.state.ledger.open_outcome_questions(write.id)
-    return {place: question for place, question in asked.items() if scope.state.family.is_of_session(place[0])}
+    asked = scope.ledger.open_outcome_questions(write.id)
+    return {place: question for place, question in asked.items() if scope.family.is_of_session(place[0])}
 
 
 async def _share(scope: Scope, write: Write, answer: str) -> None:
     """Close the question in the session's other turns that show it."""
-    state = scope.state
     shown = {run_id: question.id for (run_id, _), question in _open_questions(scope, write).items()}
-    if state.family.is_of_session(write.run_id):  # A turn that crashed shows its question without having stored it.
+    if scope.family.is_of_session(write.run_id):  # A turn that crashed shows its question without having stored it.
         shown.setdefault(write.run_id, question_id(write.run_id, _keys.outcome(write.key, write.attempts)))
-    shown.pop(state.started.run_id, None)
+    shown.pop(scope.started.run_id, None)
     for run_id, name in shown.items():
         # A turn that is at work finds the answer itself, and one that is over, answered or gone needs none.
         with suppress(RunConflict, RunNotFound, UsageError):
-            if (await state.journal.summary(run_id)).status in ("waiting", "interrupted"):
-                await state.journal.answer(run_id, {name: answer})
+            if (await scope.journal.summary(run_id)).status in ("waiting", "interrupted"):
+                await scope.journal.answer(run_id, {name: answer})

@@ -49,16 +49,16 @@ class ValueCheck:
 
     async def settle(self, args: dict[str, Any]) -> tuple[dict[str, Any], list[Source]]:
         """The arguments with the user's corrections, and their sources. Raises `ToolError` if the call must not run."""
-        state = self.scope.state
+        scope = self.scope
         while True:
             sources = await self._sources(args)
             guesses = [source for source in sources if source.origin == "untraced"]
             # A question that was asked stands, even if later evidence would now let the guess pass.
-            if asked := state.stored(QuestionAsked, _keys.value(self.key, self._asked)):
+            if asked := scope.log.stored(QuestionAsked, _keys.value(self.key, self._asked)):
                 guesses = _shown_guess(asked.question).guesses
             elif not guesses or await self._can_mark(guesses):
                 return args, sources
-            elif self.caller.author == "model" and not self._asked and not state.knowledge.insists(self.tool):
+            elif self.caller.author == "model" and not self._asked and not scope.knowledge.insists(self.tool):
                 raise ToolError(_warning(guesses), code="untraced_argument")
             args = await self._ask_for(guesses, args, sources)
 
@@ -73,7 +73,7 @@ class ValueCheck:
 
     async def _sources(self, args: dict[str, Any]) -> list[Source]:
         guards = self.scope.setup.guards
-        knowledge = self.scope.state.knowledge
+        knowledge = self.scope.knowledge
         if guards.provenance == guards.answers == "off" and not knowledge.evidence.has_untrusted:
             return []
         sources = []
@@ -96,7 +96,7 @@ class ValueCheck:
 
     async def _ask_for(self, guesses: list[Source], args: dict[str, Any], sources: list[Source]) -> dict[str, Any]:
         """One question for all the guesses of a call."""
-        state = self.scope.state
+        scope = self.scope
         first = guesses[0]
         call = describe_call(self.tool, args)
         if len(guesses) > 1:
@@ -106,12 +106,12 @@ class ValueCheck:
         else:
             phrase = "value"
         about = {"tool": self.tool, "parameter": first.parameter}
-        text = state.say(phrase, **about, guess=_shown(first.value), call=call, guesses=listed(guesses))
+        text = scope.say(phrase, **about, guess=_shown(first.value), call=call, guesses=listed(guesses))
         if shows_call := await maybe_await(self.is_put_to_user()):
-            text += f" {state.say('value_approves', call=call)}"
-        tool = self.scope.setup.tools.get(self.tool) if shows_call else None
+            text += f" {scope.say('value_approves', call=call)}"
+        tool = scope.setup.tools.get(self.tool) if shows_call else None
         proposed = ShownCall(self.tool, args, sources, can_undo=can_undo(tool) if tool else None)
-        subject, details = await made_readable(state, Guess(proposed, first.parameter, first.value))
+        subject, details = await made_readable(scope.state, Guess(proposed, first.parameter, first.value))
 
         def is_for_the_model(answer: Any) -> bool:
             """Which of several words give which value is for a model to read."""
@@ -121,14 +121,12 @@ class ValueCheck:
         def use(answer: Any) -> tuple[dict[str, Any], list[tuple[str, Any]]]:
             if isinstance(answer, bool) or is_for_the_model(answer):
                 return args, [(guess.parameter, guess.value) for guess in guesses]
-            now = state.knowledge.answered_at.get(_keys.value(self.key, self._asked - 1)) or state.now
+            now = scope.knowledge.answered_at.get(_keys.value(self.key, self._asked - 1)) or scope.state.now
             changed, given = with_answer(args, guesses, answer, now)
             self.validate(changed)
             return changed, given
 
-        answered, (changed, given) = await ask_until_usable(
-            self.scope, self._next_key, text, subject, use, details=details
-        )
+        answered, (changed, given) = await ask_until_usable(scope, self._next_key, text, subject, use, details=details)
         if answered.answer is False:
             said = f' They said: "{answered.reason}"' if answered.reason else ""
             raise ToolError(
@@ -138,8 +136,8 @@ class ValueCheck:
             message = f'The call did not run. Asked about {listed(guesses)}, the user said: "{answered.answer}".'
             raise ToolError(f"{message} Make it again with those values.", code="untraced_argument")
         # A fork inherits no approval, and a question that is stored without sources did not show the whole call.
-        shown = _shown_guess(state.view.asked[answered.question_id])
-        stands = bool(shown.call.sources) and not state.predates_fork(answered)
+        shown = _shown_guess(scope.view.asked[answered.question_id])
+        stands = bool(shown.call.sources) and not scope.log.predates_fork(answered)
         self.approved = answered.answer is True and shows_call and stands
         for parameter, value in given:
             source = Source(value, "user", parameter, answered.key, clip(as_text(answered.answer), 80))
@@ -181,8 +179,8 @@ async def report_assumptions(scope: Scope, key: str, tool: str, sources: Sequenc
     for source in islice((each for each in sources if each.origin == "assumed"), _MAX_FINDINGS):
         kind, phrase = ("unsupported_figure", "unsupported_in_call") if source.span else ("assumption", "assumption")
         shown = clip(source.value, 120) if source.span else _shown(source.value)
-        text = scope.state.say(phrase, tool=tool, parameter=source.parameter, value=shown)
-        await scope.state.report(key, Finding(kind, text, tool, source.parameter, source.value))
+        text = scope.say(phrase, tool=tool, parameter=source.parameter, value=shown)
+        await scope.log.report(key, Finding(kind, text, tool, source.parameter, source.value))
 
 
 def _shown_guess(question: Question) -> Guess:
