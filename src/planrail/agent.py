@@ -293,8 +293,8 @@ class Agent:
         _check_types(id=id, answers=answers, ask=ask, on_event=on_event, force=force)
         driver = replace(self._driver(ask, on_event), output=output)
         result = await driver.drive(id, answers or {}, force=force)
-        if driver._state:
-            await erase_deleted(driver._state)
+        if driver.state:
+            await erase_deleted(driver.state)
         if result.status == "waiting" and driver.is_atomic:
             self.journal.store.waiting_agents[id] = self
         else:

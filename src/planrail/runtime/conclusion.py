@@ -21,10 +21,10 @@ from planrail.plans import holds_plan
 from planrail.results import Finding, Source
 from planrail.runtime.concurrency import maybe_await
 from planrail.runtime.endings import writes_of_rejected_plans
-from planrail.runtime.model_calls import tools_for
 from planrail.runtime.outputs import OutputType
 from planrail.runtime.prompts import opening
 from planrail.runtime.scope import Scope
+from planrail.runtime.shortlist import tools_for
 from planrail.runtime.steering import STEERED
 from planrail.runtime.turns import run_calls, take_turn
 from planrail.sandbox.blocks import any_program, marked_program

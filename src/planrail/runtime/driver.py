@@ -1,26 +1,14 @@
 """Drives one attempt at a run, from its claim to the event that ends it."""
 
 import asyncio
-import logging
 from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from planrail import events as ev
-from planrail._json import jsonable
-from planrail._secrets import error_message, error_trace
-from planrail.errors import (
-    Incomplete,
-    JournalError,
-    ModelError,
-    Rejected,
-    ReplayError,
-    RunConflict,
-    Stopped,
-    UsageError,
-    Waiting,
-)
+from planrail._secrets import error_message
+from planrail.errors import JournalError, ModelError, ReplayError, RunConflict, Stopped, UsageError, Waiting
 from planrail.journal import Attempt, Journal
 from planrail.journal.attempt import Outdated
 from planrail.journal.ledger import note_side_effects
@@ -28,15 +16,15 @@ from planrail.journal.questions import answer_events
 from planrail.journal.shelf import SHELF
 from planrail.journal.superseding import was_stopped_unbegun
 from planrail.journal.undoing import ROLLBACK, cannot_build_on, is_closed, needs_rollback, unfinished_undo
-from planrail.results import APPROVALS, Result, Status
+from planrail.results import APPROVALS, Result
 from planrail.runtime.conclusion import Outcome
 from planrail.runtime.concurrency import start_task
-from planrail.runtime.endings import found_anything, partial_report, rejection_report
 from planrail.runtime.kept import KeptAttempt, Premises
 from planrail.runtime.limits import Limits
 from planrail.runtime.listeners import OnEvent, notify, observers
 from planrail.runtime.outputs import OutputType
 from planrail.runtime.pausing import Pausable
+from planrail.runtime.run_end import deciding_error, early_end, run_ended, steers_allowed_for
 from planrail.runtime.scope import Scope, Setup
 from planrail.runtime.session import Turn, load_turns, stored_result, with_history
 from planrail.runtime.state import State
@@ -49,7 +37,6 @@ from planrail.runtime.undo.reversal import ToolsByOwner
 INTERRUPTED = "interrupted"
 """`task.cancel(INTERRUPTED)` gives the run up without ending it, so that another process can go on."""
 
-_log = logging.getLogger("planrail")
 
 _UNLIMITED = Limits(tool_calls=None, seconds=None)
 """For undos. There is at most one for each write, and a run that has used up its limits must still be undone."""
@@ -71,7 +58,8 @@ class Driver:
     on_event: OnEvent | None = None
     output: Any = None
     offline: bool = False
-    _state: State | None = None
+    state: State | None = None
+    """That of the latest attempt, once the run is claimed."""
     _kept: KeptAttempt | None = None
     """The strategy at work, or paused. It is dropped at the end of `drive`, unless it has been put on the shelf."""
     _is_rolling_back: bool = False
@@ -104,23 +92,23 @@ class Driver:
                     return await self._drive(attempt, answers)
                 # A steer came just as the attempt ended. A replay under the same claim comes to it.
                 answers = {}
-                self._early_stop = self._state.stop if self._state else None
-                self._state = None
+                self._early_stop = self.state.stop if self.state else None
+                self.state = None
                 await attempt.start_over()
         finally:
             await attempt.release()
 
     @property
     def is_atomic(self) -> bool:
-        return self._state is not None and self._state.started.atomic
+        return self.state is not None and self.state.started.atomic
 
     def _cancel(self) -> None:
         if not self._is_rolling_back:  # That is what a cancel would lead to.
             self._abort(Stopped("", cancelled=True))
 
     def _abort(self, reason: BaseException) -> None:
-        if self._state:
-            self._state.abort(reason)
+        if self.state:
+            self.state.abort(reason)
         else:
             self._early_stop = reason
 
@@ -141,7 +129,7 @@ class Driver:
         earlier = await self._earlier_turns(started, attempt)
         premises = Premises(setup=setup, limits=limits, output=self.output, earlier=earlier)
         kept = await self._take_up(attempt, premises)
-        state = self._state = kept.scope.state if kept else self._new_state(attempt, earlier, setup, limits)
+        state = self.state = kept.scope.state if kept else self._new_state(attempt, earlier, setup, limits)
         if rollback:
             await self._open(state, attempt, setup, new_answers)
             return await self._roll_back(Scope(state, setup), attempt, rollback)
@@ -202,7 +190,7 @@ class Driver:
         return await load_turns(self.journal, started) if owing else turns
 
     def _new_state(self, attempt: Attempt, earlier: list[Turn], setup: Setup, limits: Limits) -> State:
-        self._state = State(
+        self.state = State(
             attempt,
             earlier,
             journal=self.journal,
@@ -214,7 +202,7 @@ class Driver:
             on_event=self.on_event,
             offline=self.offline,
         )
-        return self._state
+        return self.state
 
     async def _open(self, state: State, attempt: Attempt, setup: Setup, answers: list[ev.Event]) -> None:
         if _is_first(attempt):
@@ -251,16 +239,16 @@ class Driver:
 
     async def _end(self, scope: Scope, attempt: Attempt, outcome: Outcome | BaseException) -> Result:
         state = scope.state
-        ended = _ending(state, outcome)
+        ended = run_ended(state, outcome)
         if _must_roll_back(state, ended) and not self.offline:
-            return await self._begin_rollback(scope, attempt, _ending(state, outcome, can_go_on=False))
+            return await self._begin_rollback(scope, attempt, run_ended(state, outcome, can_go_on=False))
         if ended.status != "waiting" and not isinstance(outcome, Outcome):
             note_side_effects(ended, state.ledger.of_run(state.started.run_id), state.chinese)
         # After a limit or the model's failure, a resume simply goes on. An undo tries again by a pass of its own.
         may_retry = not (isinstance(outcome, Stopped | ModelError | ReplayError) or state.started.undoes)
         if ended.status in ("partial", "failed") and may_retry:
             ended.retry = state.log.retries.keys_to_retry(state.log.events)
-        heard = _steers_allowed_for(outcome, attempt)
+        heard = steers_allowed_for(outcome, attempt)
         kept = self._kept
         if kept and ended.status == "waiting" and kept.work.is_paused and await kept.catch_up():
             result = await _store(state, ended, heard=heard, kept=kept)
@@ -307,7 +295,7 @@ class Driver:
         if state.stop is not None or isinstance(outcome, JournalError):
             raise state.stop or outcome
         if state.asking.open:
-            return await _store(state, _early_end(state, Waiting()))
+            return await _store(state, early_end(state, Waiting()))
         owed = state.say("undo_owed", run=attempt.run_id)
         return await _store(state, ev.RunEnded(status="failed", error=f"{error_message(outcome)} {owed}"))
 
@@ -323,7 +311,7 @@ async def _caught(state: State, work: Awaitable[T]) -> T | BaseException:
                 await asyncio.wait(state.under_way.running.values())
             await state.log.flush()
     except BaseException as error:  # Even SystemExit, which would otherwise stop the event loop.
-        return _deciding_error(error)
+        return deciding_error(error)
     finally:
         state.task = None
         state.budget.stop_clock()
@@ -339,13 +327,6 @@ def _comes_after_a_cancel(answers: Sequence[ev.Event], events: Sequence[ev.Event
         return False
     approvals = {each.key for each in events if isinstance(each, ev.QuestionAsked) and each.question.kind in APPROVALS}
     return any(isinstance(each, ev.QuestionAnswered) and each.key in approvals and each.answer for each in answers)
-
-
-def _steers_allowed_for(outcome: Outcome | BaseException, attempt: Attempt) -> int | None:
-    """An answer must not pass over a steer, and a run must not wait for an approval that one has withdrawn."""
-    if isinstance(outcome, Waiting):
-        return sum(isinstance(event, ev.Steered) for event in attempt.events)
-    return outcome.steers if isinstance(outcome, Outcome) else None
 
 
 def _has_waited(attempt: Attempt) -> bool:
@@ -365,30 +346,6 @@ def _must_roll_back(state: State, ended: ev.RunEnded) -> bool:
     return state.started.atomic and needs_rollback(state.log.events, state.ledger.of_run(state.started.run_id), ended)
 
 
-def _ending(state: State, outcome: Outcome | BaseException, *, can_go_on: bool = True) -> ev.RunEnded:
-    if isinstance(outcome, Outcome):
-        status: Status
-        if outcome.has_failed:
-            status = "failed"
-        elif outcome.shortfall:
-            status = "partial"
-        else:
-            status = "completed"
-        ended = ev.RunEnded(status=status, output=jsonable(outcome.output), error=outcome.shortfall)
-        ended.findings = outcome.findings
-        ended.sources = outcome.sources
-    else:
-        ended = _early_end(state, outcome, can_go_on=can_go_on)
-        if state.started.output_schema is not None and ended.output is not None:  # Prose is not of the promised type.
-            ended.error = ended.output
-            ended.output = None
-    if ended.status != "waiting":
-        ended.findings = [*ended.findings, *state.steers.unread(state.chinese)]
-    raised = list(state.log.findings.values())
-    ended.findings = [*raised, *(new for new in ended.findings if new not in raised)]
-    return ended
-
-
 async def _store(
     state: State, ended: ev.RunEnded, *, heard: int | None = None, kept: KeptAttempt | None = None
 ) -> Result:
@@ -397,36 +354,3 @@ async def _store(
     result = kept.result_of(ended) if kept else state.view.result
     assert result is not None
     return with_history(result, state.started, state.history)
-
-
-def _deciding_error(error: BaseException) -> BaseException:
-    """The error that decides how the run ends, where an `asyncio.TaskGroup` raised several."""
-    if not isinstance(error, BaseExceptionGroup):
-        return error
-    errors = [_deciding_error(each) for each in error.exceptions]
-    return min(errors, key=lambda each: (not isinstance(each, Stopped), not isinstance(each, Waiting)))
-
-
-def _early_end(state: State, cause: BaseException, *, can_go_on: bool = True) -> ev.RunEnded:
-    if isinstance(cause, Waiting):
-        return ev.RunEnded(status="waiting", questions=list(state.asking.open.values()))
-    if isinstance(cause, KeyboardInterrupt) or (isinstance(cause, Stopped) and cause.cancelled):
-        return ev.RunEnded(status="cancelled", error=getattr(cause, "reason", "") or state.say("cancelled"))
-    fell_short = isinstance(cause, Stopped | Incomplete)
-    if isinstance(cause, Stopped):
-        reason = cause.reason
-        remedy = cause.remedy
-    elif isinstance(cause, Incomplete):
-        reason = error_message(cause)
-        remedy = state.say("no_progress_remedy")
-    else:
-        reason = error_message(cause)
-        remedy = state.say("resume_remedy")
-        _log.info("The run %s failed\n%s", state.started.run_id, error_trace(cause))
-    # A run that failed before any call has nothing to add to its error.
-    report = partial_report(state, reason, remedy if can_go_on else "") if fell_short or state.view.calls else None
-    if isinstance(cause, Rejected):
-        report = rejection_report(state, reason)
-    return ev.RunEnded(
-        status="partial" if fell_short and found_anything(state) else "failed", output=report, error=reason
-    )

@@ -1,4 +1,4 @@
-"""The model effect: replay, limits, the check for progress, the tools on offer, compaction and streaming."""
+"""The model effect: replay, limits, the check for progress, compaction and streaming."""
 
 import asyncio
 import math
@@ -13,24 +13,21 @@ from planrail._secrets import error_message
 from planrail._streaming import FilteredStream, MakeFilter
 from planrail.errors import ContextOverflow, NoProgress, UsageError
 from planrail.events import ModelFailed, ModelReplied, ModelStarted, TextDelta, Thought, ValueRecorded
-from planrail.messages import ChatModel, FailedTry, Message, ModelReply, ModelRequest, ToolSpec, failed_tries
+from planrail.messages import ChatModel, FailedTry, Message, ModelReply, ModelRequest, failed_tries
 from planrail.results import Finding
 from planrail.runtime.concurrency import is_ordered
-from planrail.runtime.context_window import FULL_AT, READ_RESULT, Compaction, estimate_tokens
+from planrail.runtime.context_window import FULL_AT, Compaction, estimate_tokens
 from planrail.runtime.deleted_memories import without_deleted
 from planrail.runtime.rehearsed_replies import rehearsed_reply, served_rehearsed_reply
 from planrail.runtime.scope import Scope
-from planrail.runtime.speakers import HANDOFFS, stop_if_transferred
+from planrail.runtime.shortlist import with_found_tools
+from planrail.runtime.speakers import stop_if_transferred
 from planrail.runtime.standing import restore
-from planrail.tools.definition import ESSENTIAL
 
 _MAX_OVERFLOWS = 3
 _MAX_SHOWN_PICTURES = 20
 _TOKENS_PER_SHOWN_PICTURE = 6000
 """A picture costs up to about 1,500 tokens, so tools' pictures take at most a quarter of the window."""
-
-FIND_TOOLS = "find_tools"
-MAX_CATALOGUE_CHARS = 6000
 
 
 async def call_model(
@@ -71,14 +68,14 @@ async def _reply_to(
     key = _key(scope, asked)
     _close_turn(scope)
     replied = scope.log.stored(ModelReplied, key)
-    earlier = replied or served_rehearsed_reply(scope.state, key)
+    earlier = replied or served_rehearsed_reply(scope.log, key)
     heard = earlier.steers if earlier else len(steers)
     request = _with_steers(scope, asked, steers[:heard])
     _restore_compactions(scope, key, request)
     if replied and scope.log.retries.is_provisional(replied):
         replied = replied if replied.input_hash == _input_hash(request) and replied.seq > scope.last_reply else None
-    if scope.knowledge.rehearsed_in:
-        replied = await rehearsed_reply(scope.state, key, _input_hash(request)) or replied
+    if twins := scope.knowledge.rehearsed_in:
+        replied = await rehearsed_reply(scope.log, twins, key, _input_hash(request)) or replied
     scope.last_reply = replied.seq if replied else math.inf
     if (replied.steers if replied else len(steers)) > scope.hearing.heard:
         scope.idle_turns = 0
@@ -135,7 +132,7 @@ def _as_sent(scope: Scope, request: ModelRequest) -> ModelRequest:
     skills = _loaded_skills(scope)
     if (skills or setup.memories) and messages[0].role == "system" and setup.instructions in messages[0].content:
         messages = restore(messages, skills, setup.memories)
-    return replace(request, messages=messages, tools=_offered(scope, request.tools))
+    return replace(request, messages=messages, tools=with_found_tools(scope, request.tools))
 
 
 def _loaded_skills(scope: Scope) -> list[str]:
@@ -284,51 +281,3 @@ def _stream(scope: Scope, key: str, filters: Sequence[MakeFilter], *, speak: boo
             scope.log.publish(TextDelta(key=key, time=time.time(), text=text, channel=channel))
 
     return FilteredStream(publish, filters)
-
-
-def tools_for(scope: Scope, task: str, *, routines: bool = True) -> list[ToolSpec]:
-    """All the tools, or if they are too many those that best match the task, and `find_tools` to search the rest.
-
-    Routines are counted apart, so that however many there are, they crowd no tool out.
-    """
-    setup = scope.setup
-    limit = scope.budget.limits.offered_tools
-    tools = setup.tools if routines else setup.plain_tools
-    if _offers_all(scope) or len(tools) <= limit:
-        return [each.spec for each in tools]
-    chosen = {each.name for each in setup.plain_tools}
-    if len(chosen) > limit:
-        recent = " ".join(message.content for message in [m for m in setup.history if m.role != "tool"][-2:])
-        chosen = {each.name for each in setup.plain_tools.shortlist(task, max(limit // 2, 1))}
-        chosen |= {each.name for each in setup.plain_tools.shortlist(recent, limit // 4)}
-    chosen.update([each.name for each in setup.plain_tools if each.group == HANDOFFS][-limit:])
-    chosen.update(each.name for each in setup.plain_tools if each.group == ESSENTIAL)
-    nearest = setup.routines if len(setup.routines) <= limit else setup.routines.nearest(task, max(limit // 4, 1))
-    chosen |= {each.name for each in nearest}
-    search = setup.own_tools[FIND_TOOLS].spec
-    search = replace(search, description=f"{search.description}\nAll the tools:\n{catalogue(scope)}")
-    return [*(each.spec for each in tools if each.name in chosen), search]
-
-
-def _offers_all(scope: Scope) -> bool:
-    return max(len(scope.setup.plain_tools), len(scope.setup.routines)) <= scope.budget.limits.offered_tools
-
-
-def catalogue(scope: Scope) -> str:
-    """A list of all the tools, if not all are offered. A model can search it across languages, as keywords cannot."""
-    if _offers_all(scope):
-        return ""
-    return scope.setup.tools.catalogue(min(scope.setup.model.context_tokens // 4, MAX_CATALOGUE_CHARS))
-
-
-def _offered(scope: Scope, specs: Sequence[ToolSpec]) -> Sequence[ToolSpec]:
-    """These tools, with those that the model has found, and `read_result` once something has been cut."""
-    if not specs or not (scope.found_tools or scope.excerpts.has_cut):
-        return specs
-    names = {spec.name for spec in specs}
-    found = scope.found_tools if FIND_TOOLS in names and not scope.has_fixed_tools else []
-    more = [*found, *([READ_RESULT] if scope.excerpts.has_cut else ())]
-    if names.issuperset(more):
-        return specs
-    added = [scope.setup.find_tool(name) for name in more if name not in names]
-    return [*specs, *(each.spec for each in added if each)]

@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 from planrail._prompts import without_date_note
 from planrail.messages import ToolSpec
 from planrail.runtime.context_window import READ_RESULT
-from planrail.runtime.model_calls import FIND_TOOLS, catalogue, tools_for
 from planrail.runtime.scope import Scope
+from planrail.runtime.shortlist import FIND_TOOLS, catalogue, tools_for
 
 _FIND = (
     "Get the Python signatures of more tools, when none of those shown fits. Call those from a program.\n"

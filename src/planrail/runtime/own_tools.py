@@ -7,8 +7,8 @@ from planrail._text import clip
 from planrail.errors import RunNotFound, ToolError
 from planrail.events import ToolFinished
 from planrail.runtime.context_window import READ_RESULT
-from planrail.runtime.model_calls import FIND_TOOLS
 from planrail.runtime.run import Run, scope_of
+from planrail.runtime.shortlist import FIND_TOOLS
 from planrail.sandbox.stubs import stubs_by_tool
 from planrail.tools import tool
 

@@ -18,7 +18,7 @@ from planrail.results import Finding, QuestionKind
 from planrail.runtime.code_calls import call_from_code
 from planrail.runtime.concurrency import Graph, maybe_await
 from planrail.runtime.limits import Limits
-from planrail.runtime.model_calls import call_model, catalogue, tools_for
+from planrail.runtime.model_calls import call_model
 from planrail.runtime.offers import Offer as Offer
 from planrail.runtime.offers import fixed_offer
 from planrail.runtime.outputs import OutputType
@@ -26,6 +26,7 @@ from planrail.runtime.plans.executor import PlanExecutor as PlanExecutor
 from planrail.runtime.prompts import now_of, opening, request_messages, require_done
 from planrail.runtime.questions import ask_user
 from planrail.runtime.scope import Scope, branch
+from planrail.runtime.shortlist import catalogue, tools_for
 from planrail.runtime.turns import Hide, run_calls, send, take_turn
 
 if TYPE_CHECKING:

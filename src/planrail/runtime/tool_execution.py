@@ -12,6 +12,7 @@ from planrail.errors import Incomplete, Rejected, ToolError
 from planrail.events import ToolFinished, ToolStarted
 from planrail.journal.family import Overtaken
 from planrail.journal.ledger import Write
+from planrail.runtime.call_records import write_of
 from planrail.runtime.concurrency import start_task
 from planrail.runtime.scope import Scope
 from planrail.runtime.writes.approval import CallApprover
@@ -45,7 +46,10 @@ class Execution:
         self, scope: Scope, tool: Tool, record: ToolFinished, approver: CallApprover, filled: FilledForms | None
     ) -> None:
         self._scope = scope
-        self._state = scope.state
+        self._log = scope.log
+        self._gate = scope.under_way.gate
+        self._call_memory = scope.call_memory
+        self._pictures = scope.knowledge.pictures
         self._tool = tool
         self._approver = approver
         self._record = replace(record, retries=[], memo={}, untrusted=tool.untrusted)
@@ -60,7 +64,7 @@ class Execution:
         """
         if self._tool.nested:
             return await self._attempt()
-        await self._state.under_way.gate.enter(alone=self._tool.effect != "read")
+        await self._gate.enter(alone=self._tool.effect != "read")
         self._in_gate = True
         try:
             return await (self._attempt() if self._tool.effect == "read" else self._protected())
@@ -69,12 +73,12 @@ class Execution:
 
     @property
     def _write(self) -> Write | None:
-        return self._state.ledger.get(self._state.started.run_id, self._record.key)
+        return write_of(self._scope, self._record)
 
     def _leave_gate(self) -> None:
         if self._in_gate:
             self._in_gate = False
-            self._state.under_way.gate.leave(alone=self._tool.effect != "read")
+            self._gate.leave(alone=self._tool.effect != "read")
 
     def _note_effect(self) -> None:
         """The tool has begun to make effects through the run. Release the gate, which its own calls will need."""
@@ -83,6 +87,7 @@ class Execution:
         self._leave_gate()
 
     async def _protected(self) -> ToolFinished | None:
+        """A cancel gives a write a moment to end and be stored, since its outcome would otherwise be unknown."""
         attempt = start_task(self._attempt())
         try:
             return await asyncio.shield(attempt)
@@ -98,45 +103,56 @@ class Execution:
             raise
 
     async def _attempt(self) -> ToolFinished | None:
+        """The intent, the tool and the result. A write in doubt gets no result, so that a person must settle it."""
         record = self._record
-        guards = self._scope.setup.guards
         self._scope.require_live(record.tool)
-        if not self._state.log.intents(record.key) and (reason := shut_off(self._scope, record)):
+        if not self._log.intents(record.key) and (reason := shut_off(self._scope, record)):
             raise ToolError(reason, code="circuit_open")  # It broke while this call waited at the gate.
-        in_doubt = (earlier := self._write) is not None and earlier.state == "unknown"
-        await note_hearsay(self._state, self._tool, record.args, self._approver.proposal.sources)
+        earlier = self._write
+        in_doubt = earlier is not None and earlier.state == "unknown"
+        await note_hearsay(self._scope, self._tool, record.args, self._approver.proposal.sources)
         await self._declare_intent()
         began = time.monotonic()
-        while True:
-            error = await self._invoke()
-            if error and self._write and may_have_arrived(error, is_write=self._tool.effect == "write"):
-                in_doubt = True
-            if not self._state.call_memory.note_execution(record, error) or error is None:
-                record.faults = 0
-                break
-            record.faults += 1
-            if not self._worth_retrying(error):
-                break
-            await asyncio.sleep(guards.backoff * 2 ** (record.faults - 1))
-            if shut_off(self._scope, record) or (self._write and not await has_ended(self._write)):
-                break
-            record.retries.append(error.message)
-            self._filled = self._filled and replace(self._filled, is_retry=True)
+        error, has_left_doubt = await self._invoke_with_retries()
+        in_doubt = in_doubt or has_left_doubt
         if error is not None:
             if in_doubt and self._tool.effect == "write":
                 return None
             notes = [error.message, _MAYBE if in_doubt else "", shut_off(self._scope, record), record.message]
-            record.error, record.in_doubt, record.message = error.code, in_doubt, " ".join(filter(None, notes))
+            record.error = error.code
+            record.in_doubt = in_doubt
+            record.message = " ".join(filter(None, notes))
         record.seconds = round(time.monotonic() - began, 4)
         sources = self._approver.proposal.sources
         guessing = bool(sources) and all(each.origin in ("free", "assumed", "default") for each in sources)
         # A call that is meant to be made again may well give the same result, as a poll does.
         polled = self._tool.polled or (self._tool.repeatable and error is None)
-        record.progress = self._state.call_memory.progress_of(record, polled=polled, guessing=guessing)
-        await self._state.log.append(record, durable=self._tool.effect == "write")
+        record.progress = self._call_memory.progress_of(record, polled=polled, guessing=guessing)
+        await self._log.append(record, durable=self._tool.effect == "write")
         if self._write and not record.in_doubt:
             forget_threads(self._write.id)
         return record
+
+    async def _invoke_with_retries(self) -> tuple[ToolError | None, bool]:
+        """The last try's error, and whether a try that failed may have taken effect all the same."""
+        record = self._record
+        in_doubt = False
+        while True:
+            error = await self._invoke()
+            if error and self._write and may_have_arrived(error, is_write=self._tool.effect == "write"):
+                in_doubt = True
+            if not self._call_memory.note_execution(record, error) or error is None:
+                record.faults = 0
+                break
+            record.faults += 1
+            if not self._worth_retrying(error):
+                break
+            await asyncio.sleep(self._scope.setup.guards.backoff * 2 ** (record.faults - 1))
+            if shut_off(self._scope, record) or (self._write and not await has_ended(self._write)):
+                break
+            record.retries.append(error.message)
+            self._filled = self._filled and replace(self._filled, is_retry=True)
+        return error, in_doubt
 
     def _worth_retrying(self, error: ToolError) -> bool:
         safe = (self._tool.effect == "read" or self._tool.idempotent) and not self._made_effects
@@ -144,10 +160,13 @@ class Execution:
         return error.transient and safe and allowed
 
     async def _declare_intent(self) -> None:
+        """Store that the call is about to run, so that a crash cannot hide it.
+
+        The same commit checks that no related run has begun a write (`seen`), and that no steer is unheard (`heard`).
+        """
         record = self._record
-        state = self._state
         tool = self._tool
-        if tool.takes_run and state.log.intents(record.key) and not self._write:
+        if tool.takes_run and self._log.intents(record.key) and not self._write:
             return  # It goes on from its own stored effects.
         if self._approver.unmentioned_attempts():
             raise Overtaken
@@ -166,9 +185,9 @@ class Execution:
             input_hash=record.input_hash,
             attempt="" if tool.effect == "read" else secrets.token_hex(8),
         )
-        seen = dict(state.family.seen) if tool.effect == "write" else None
+        seen = dict(self._scope.family.seen) if tool.effect == "write" else None
         heard = self._approver.proposal.caller.heard if heeds_steers(tool) else None
-        await state.log.append(started, durable=tool.effect != "read", seen=seen, heard=heard)
+        await self._log.append(started, durable=tool.effect != "read", seen=seen, heard=heard)
 
     async def _invoke(self) -> ToolError | None:
         record = self._record
@@ -180,7 +199,7 @@ class Execution:
             inner.has_fixed_tools = self._scope.has_fixed_tools
             inner.hearing.start_from(self._approver.proposal.caller.heard or 0)
             run = self._scope.setup.make_run(inner)
-        key = digest([self._state.started.run_id, self._state.started.time, record.key])
+        key = digest([self._scope.started.run_id, self._scope.started.time, record.key])
         value: Any
         try:
             if write and (late := late_result(write)):
@@ -190,10 +209,10 @@ class Execution:
                     watch_threads(threads_of(write.id) if write else []),
                     giving(self._filled),
                     holding(record.memo),
-                    on_behalf_of(self._state.started),
+                    on_behalf_of(self._scope.started),
                 ):
                     value = await self._tool.invoke(record.args, key=key, run=run)
-            record.value, record.images = self._state.knowledge.pictures.split(value)
+            record.value, record.images = self._pictures.split(value)
         except ToolError as error:
             return error
         except Incomplete as error:

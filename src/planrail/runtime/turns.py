@@ -12,10 +12,11 @@ from planrail.events import ToolFinished
 from planrail.messages import Message, ModelReply, ModelRequest, ToolCall, ToolSpec
 from planrail.results import Finding
 from planrail.runtime.context_window import READ_RESULT, result_key
-from planrail.runtime.model_calls import FIND_TOOLS, call_model
+from planrail.runtime.model_calls import call_model
 from planrail.runtime.pausing import pausing
 from planrail.runtime.prompts import system_message
 from planrail.runtime.scope import Scope
+from planrail.runtime.shortlist import FIND_TOOLS
 from planrail.runtime.tool_calls import call_tools
 
 _HELD_CHARS = 200

@@ -22,10 +22,11 @@ from planrail.questions.kinds import BatchApproval, ShownCall, marked
 from planrail.results import CallView, Finding
 from planrail.runtime.endings import section
 from planrail.runtime.scope import Scope
-from planrail.runtime.tool_calls import CONFIRMED, call_tool
+from planrail.runtime.tool_calls import call_tool
 from planrail.runtime.writes.approval import approve
 from planrail.runtime.writes.proposal import CODE
 from planrail.runtime.writes.records import written_by_code
+from planrail.runtime.writes.settling import CONFIRMED
 from planrail.runtime.writes.unknown_outcomes import ask_outcome, has_ended, late_result
 from planrail.tools import Tool
 from planrail.tools.definition import ESSENTIAL
@@ -60,7 +61,6 @@ class Undo:
     def __init__(self, scope: Scope, events: Sequence[ev.Event], tools: ToolsByOwner) -> None:
         guards = replace(scope.setup.guards, tool_failures=None)  # A few failures must not leave the rest untried.
         self._scope = Scope(scope.state, replace(scope.setup, guards=guards), scope.path)
-        self._state = scope.state
         self._tools = tools
         self._view = RunView.fold(events)
         self._is_rollback = self._view.id == scope.started.run_id
@@ -82,7 +82,7 @@ class Undo:
         return bool(await self._scope.record("planrail:seq", lambda: self._last_seq) != self._last_seq)
 
     async def run(self) -> UndoReport:
-        await self._state.family.catch_up()
+        await self._scope.family.catch_up()
         # Recorded, because a resume knows of the undos that this pass has already made.
         keys = await self._scope.record("planrail:standing", self._standing_keys)
         standing = [self._writes[key] for key in keys]
@@ -106,7 +106,7 @@ class Undo:
 
     def _listed(self, title: str, keys: Sequence[str]) -> str:
         writes = [self._writes[key] for key in keys]
-        return section(self._state, title, [describe_call(write.tool, write.args) for write in writes])
+        return section(self._scope.state, title, [describe_call(write.tool, write.args) for write in writes])
 
     def _standing_keys(self) -> list[str]:
         """Latest first. A call that makes others ends after them, so it comes before them."""
@@ -118,18 +118,18 @@ class Undo:
         if write.state == "done" or self._undo_of(write) is None:
             return True
         key = _keys.earlier_outcome(self._scope.path, write.id)
-        known = self._state.ledger.get(write.run_id, write.key) or write  # Another turn may have settled it.
+        known = self._scope.ledger.get(write.run_id, write.key) or write  # Another turn may have settled it.
         state = await self._scope.record(f"planrail:state:{write.id}", partial(_state_by_now, known))
         if state not in ("running", "unknown") and not write.has_crashed:
             return bool(state == "done")
         if not self._is_rollback:
             return await ask_outcome(self._scope, key, known) == "done"
         # A rollback never waits for this. It asks only someone who has resumed it, as after a crash.
-        if self._state.log.stored(ev.QuestionAnswered, key) or (self._is_resumed and self._state.asking.ask):
+        if self._scope.log.stored(ev.QuestionAnswered, key) or (self._is_resumed and self._scope.asking.ask):
             try:
                 return await ask_outcome(self._scope, key, known) == "done"
             except Waiting:
-                self._state.asking.open.clear()
+                self._scope.asking.open.clear()
         self._leave(write, "undo_unknown", run=write.run_id)
         return False
 
@@ -145,9 +145,9 @@ class Undo:
         for change in self._unrecorded:
             if not self._is_covered(change.key, reversible):
                 phrase = "undo_remote" if change.key in self._nested else "undo_unrecorded"
-                self._note(self._state.say(phrase, tool=change.tool), change.tool)
+                self._note(self._scope.say(phrase, tool=change.tool), change.tool)
         if self._inherited and self._view.forked and self._inherits_writes():
-            self._note(self._state.say("undo_inherited", run=self._view.forked.source))
+            self._note(self._scope.say("undo_inherited", run=self._view.forked.source))
         return {key: covered for key, covered in groups.items() if covered}
 
     def _is_covered(self, key: str, reversible: set[str]) -> bool:
@@ -161,9 +161,9 @@ class Undo:
     def _note_irreversible(self, write: Write) -> None:
         if write.says_it_failed:
             call = describe_call(write.tool, write.args)
-            self._note(self._state.say("undo_said_it_failed", call=call), write.tool)
+            self._note(self._scope.say("undo_said_it_failed", call=call), write.tool)
         elif write.effect is None:
-            self._note(self._state.say("undo_undeclared", tool=write.tool), write.tool)
+            self._note(self._scope.say("undo_undeclared", tool=write.tool), write.tool)
         elif write.state != "done":
             self._leave(write, "undo_lacking_in_doubt")
         else:
@@ -171,7 +171,7 @@ class Undo:
 
     async def _begin(self, keys: list[str], overtaken: list[str]) -> bool:
         """Get the one approval, and then stop the other run from going on."""
-        state = self._state
+        state = self._scope.state
         results = {digest([call.tool, call.value]) for call in self._view.calls.values() if call.effect != "read"}
         calls = [self._shown(self._view.calls[key], results) for key in keys]
         lines = [state.say("undo_write" if len(calls) == 1 else "undo_writes", count=len(calls), run=self._view.id)]
@@ -190,7 +190,7 @@ class Undo:
         return not self._report.refusal
 
     async def _close_run(self) -> bool:
-        return await self._state.journal.store.begin_undo(self._view.id, self._state.started.run_id, self._last_seq)
+        return await self._scope.journal.store.begin_undo(self._view.id, self._scope.started.run_id, self._last_seq)
 
     def _purpose(self, write: Write) -> str:
         """What the write's undo says that it does, in the first line of its docstring."""
@@ -226,10 +226,10 @@ class Undo:
     async def _call_undo(self, write: Write) -> str | None:
         """Why the write still stands, if it does."""
         if not self._yet_to_restore[write.owner, write.tool].isdisjoint(_values_in(write.args)):
-            return self._state.say("undo_held_back")
+            return self._scope.say("undo_held_back")
         tool = self._as_tool(write)
         setup = replace(self._scope.setup, own_tools={tool.name: tool})
-        scope = Scope(self._state, setup, _keys.child(self._scope.path, "write", write.id))
+        scope = Scope(self._scope.state, setup, _keys.child(self._scope.path, "write", write.id))
         finished = await call_tool(scope, ToolCall(tool.name, write.args), CODE)
         if finished.error:
             return finished.message or finished.error
@@ -244,11 +244,11 @@ class Undo:
         """In one commit. After a crash before it, the undo's stored result leads here again."""
         marks = [ev.WriteUndone(key=each.key, tool=each.tool, args=each.args, attempt=each.id) for each in writes]
         if not self._is_rollback:
-            await self._state.journal.store.annotate(self._view.id, marks)
+            await self._scope.journal.store.annotate(self._view.id, marks)
             return
         for mark in marks:
-            self._state.log.defer(mark)
-        await self._state.log.flush()
+            self._scope.log.defer(mark)
+        await self._scope.log.flush()
 
     def _undo_of(self, write: Write) -> Callable[..., Any] | None:
         tool = self._tools.get((write.owner, write.tool))
@@ -259,7 +259,7 @@ class Undo:
         undo = original.undo
         assert undo is not None
         if original.group == ESSENTIAL:  # A memory is in the run's journal, which need not be its agent's own.
-            undo = partial(undo, journal=self._state.journal)
+            undo = partial(undo, journal=self._scope.journal)
         call = replace(self._view.calls[write.key], state="done", error=None)
         if late := late_result(write):
             call.value = late.result()
@@ -284,7 +284,7 @@ class Undo:
         )
 
     def _leave(self, write: Write, phrase: str, **values: object) -> None:
-        message = self._state.say(phrase, call=describe_call(write.tool, write.args), **values)
+        message = self._scope.say(phrase, call=describe_call(write.tool, write.args), **values)
         self._report.left.append(Finding("not_undone", message, write.tool))
 
     def _note(self, message: str, tool: str | None = None) -> None:

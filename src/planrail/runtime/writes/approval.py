@@ -109,8 +109,9 @@ class CallApprover:
     def __init__(self, scope: Scope, proposal: Proposal) -> None:
         self.proposal = proposal
         self._scope = scope
-        started_at = max((intent.seq for intent in scope.log.intents(proposal.key)), default=0)
-        used = [subject_of(each.question) for each in scope.log.questions_under(proposal.key) if each.seq < started_at]
+        self._log = scope.log
+        started_at = max((intent.seq for intent in self._log.intents(proposal.key)), default=0)
+        used = [subject_of(each.question) for each in self._log.questions_under(proposal.key) if each.seq < started_at]
         approvals = [each for each in used if isinstance(each, CallApproval)]
         self._told = {name for each in approvals for name in each.earlier or ()}
         self._number = len(approvals)
@@ -125,24 +126,22 @@ class CallApprover:
 
     async def obtain(self, *, is_needed: bool) -> None:
         """Return once the call may run, or raise `ToolError`. A repeat asks even if no approval `is_needed`."""
-        scope = self._scope
         is_needed = is_needed or self._is_superseded()
         # A question that was asked stands, whatever a resume knows.
-        while is_needed or self.unmentioned_attempts() or scope.log.stored(QuestionAsked, self._key(self._number)):
+        while is_needed or self.unmentioned_attempts() or self._log.stored(QuestionAsked, self._key(self._number)):
             is_needed = not await self._ask()
             if self.proposal.tool.effect == "write":
-                await scope.family.catch_up()
+                await self._scope.family.catch_up()
 
     def _is_superseded(self) -> bool:
         """Whether a newer turn has stopped the run, and the user has not agreed to this write since."""
-        scope = self._scope
         tool = self.proposal.tool
-        if not scope.log.predates_newer_turn(scope.started) or not heeds_steers(tool) or tool.nested:
+        if not self._log.predates_newer_turn(self._scope.started) or not heeds_steers(tool) or tool.nested:
             return False
         answers = (
-            scope.log.stored(QuestionAnswered, asked.key) for asked in scope.log.questions_under(self.proposal.key)
+            self._log.stored(QuestionAnswered, asked.key) for asked in self._log.questions_under(self.proposal.key)
         )
-        return not self.proposal.consent.approved and all(map(scope.log.predates_newer_turn, filter(None, answers)))
+        return not self.proposal.consent.approved and all(map(self._log.predates_newer_turn, filter(None, answers)))
 
     def _key(self, number: int) -> str:
         return _keys.approval(self.proposal.key, number)
@@ -178,7 +177,7 @@ class CallApprover:
         return True if is_covered and not self._is_superseded() and can_approve_in_advance(question) else None
 
     def _last_shown(self) -> CallApproval:
-        asked = self._scope.log.stored(QuestionAsked, self._key(self._number - 1))
+        asked = self._log.stored(QuestionAsked, self._key(self._number - 1))
         assert asked is not None
         shown = subject_of(asked.question)
         assert isinstance(shown, CallApproval)

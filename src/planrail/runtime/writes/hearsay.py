@@ -13,20 +13,20 @@ from planrail.guards.passages import JOINERS
 from planrail.guards.retelling import marks_of, outsiders_marks
 from planrail.language.words import find_whole, fold
 from planrail.results import Source
-from planrail.runtime.state import State
+from planrail.runtime.scope import Scope
 from planrail.tools import Tool
 from planrail.tools.definition import ESSENTIAL
 
 _MAX_TEXTS = 200
 
 
-async def note_hearsay(state: State, tool: Tool, args: dict[str, Any], sources: list[Source]) -> None:
+async def note_hearsay(scope: Scope, tool: Tool, args: dict[str, Any], sources: list[Source]) -> None:
     """Before a call that may save something. A value that a person was asked about is no longer hearsay."""
-    evidence = state.evidence
+    evidence = scope.evidence
     if not evidence.has_untrusted or tool.effect == "read" or tool.nested or tool.group == ESSENTIAL:
         return
     shown = [source.value for source in sources if source.origin == "untrusted"]
-    user = state.started.user or ""
+    user = scope.started.user or ""
     marks: set[int] = set()
     for text in islice(strings_in(list(args.values())), _MAX_TEXTS):
         if text not in shown:
@@ -34,16 +34,16 @@ async def note_hearsay(state: State, tool: Tool, args: dict[str, Any], sources: 
             bare = set() if tool.effect == "write" else marks_of(text, "", user)
             marks |= outsiders_marks(evidence, text, user) - bare
     if marks:
-        await state.journal.store.add_hearsay(sorted(marks))
+        await scope.journal.store.add_hearsay(sorted(marks))
 
 
-async def with_hearsay(state: State, tool: Tool, args: dict[str, Any], sources: list[Source]) -> list[Source]:
+async def with_hearsay(scope: Scope, tool: Tool, args: dict[str, Any], sources: list[Source]) -> list[Source]:
     """The sources, with "untrusted" for each short value that only such a saved text gives."""
     told = [source for source in sources if source.origin in ("instructions", "tool", "derived") and not source.span]
     if not told or not (targets := short_values_of(tool.spec, args)):
         return sources
-    requests = state.evidence.requests
-    user = state.started.user or ""
+    requests = scope.evidence.requests
+    user = scope.started.user or ""
     marks: dict[str, set[int]] = {}
     for source in told:
         value = as_text(source.value)
@@ -53,7 +53,7 @@ async def with_hearsay(state: State, tool: Tool, args: dict[str, Any], sources: 
             )
     if not (wanted := sorted(set().union(*marks.values()))):
         return sources
-    known = await state.journal.store.known_hearsay(wanted)
+    known = await scope.journal.store.known_hearsay(wanted)
     return [
         replace(source, origin="untrusted", identifies=True) if known & marks.get(source.parameter, set()) else source
         for source in sources

@@ -64,7 +64,7 @@ async def settle_values(scope: Scope, proposal: Proposal, *, is_template: bool =
         return consent.approved or await asks_first(scope, tool, proposal.args)
 
     async def trace(args: dict[str, Any]) -> list[Source]:
-        return await with_hearsay(scope.state, tool, args, trace_call(scope.evidence, tool.spec, args))
+        return await with_hearsay(scope, tool, args, trace_call(scope.evidence, tool.spec, args))
 
     key = consent.values_key or proposal.key
     check = ValueCheck(scope, key, tool.name, proposal.caller, trace, validate, is_put_to_user, consent.approved)

@@ -95,7 +95,9 @@ class _Repeats:
 
     def __init__(self, scope: Scope, call: Proposal) -> None:
         self._scope = scope
-        self._state = scope.state
+        self._ledger = scope.ledger
+        self._family = scope.family
+        self._retries = scope.log.retries
         self._run = scope.started
         self._call = call
 
@@ -114,7 +116,7 @@ class _Repeats:
     def candidates(self) -> Iterator[Write]:
         """Every write that `is_repeated` may hold for, found without going through the others."""
         call = self._call
-        yield from self._state.ledger.troubled
+        yield from self._ledger.troubled
         for series in () if call.tool.repeatable else self._series_to_search():
             if series.tool != call.tool.name and not self._is_same_tool(series):
                 continue
@@ -134,7 +136,7 @@ class _Repeats:
         earlier = set(self._run.earlier)
         return [
             each
-            for each in self._state.ledger.series
+            for each in self._ledger.series
             if call.fingerprint in each.fingerprints
             or each.run_id not in earlier
             or each.time > self._run.time
@@ -185,12 +187,12 @@ class _Repeats:
 
     def _was_turned_away(self, write: Write) -> bool:
         """The service turned it away, and the user resumed the run to try again."""
-        is_retried = self._is_own(write) and write.key in self._state.log.retries.keys
+        is_retried = self._is_own(write) and write.key in self._retries.keys
         return is_retried and write.error == "unavailable" and not write.doubted
 
     def _may_be_retried_in_other_words(self, write: Write) -> bool:
         """A model words a call anew when it retries, or when it never saw the first one succeed."""
-        if write.id in self._state.ledger.waived or self._is_proposed_beside(write):
+        if write.id in self._ledger.waived or self._is_proposed_beside(write):
             return False
         return write.doubted or write.error == "crashed" or self._is_out_of_sight(write)
 
@@ -203,12 +205,12 @@ class _Repeats:
     def _may_hold_unseen_writes(self, series: Series) -> bool:
         if not self._is_own(series):
             return self._is_unseen_run(series.run_id, series.time)
-        is_split = bool(self._state.log.retries.keys or self._scope.nesting)
+        is_split = bool(self._retries.keys or self._scope.nesting)
         return self._call.caller.author != "code" and (series.tool != self._call.tool.name or is_split)
 
     def _is_unseen_run(self, run_id: str, time: float) -> bool:
         """A fork, or a turn that overlaps this one. A turn from long ago counts only for the very same call."""
-        if run_id in self._state.family.distant:
+        if run_id in self._family.distant:
             return False
         return run_id not in self._run.earlier or time > self._run.time
 
@@ -216,7 +218,7 @@ class _Repeats:
         """Whether the model that makes the call may never have been shown the write."""
         if not self._is_own(write):
             return self._is_unseen_run(write.run_id, write.time) or write.state == "running"
-        retries = self._state.log.retries
+        retries = self._retries
         was_set_aside = write.seen and bool(retries.keys) and write.time < retries.time
         return write.tool != self._call.tool.name or was_set_aside or self._is_another_subtasks_amount(write)
 

@@ -1,0 +1,53 @@
+"""The record of a call. It is a `ToolFinished` that each step fills in, and that is stored once the call ends."""
+
+from dataclasses import replace
+from typing import Any
+
+from planrail import _keys
+from planrail._json import dumps
+from planrail.conversation import describe_call
+from planrail.events import ToolFinished, ToolStarted
+from planrail.journal.ledger import Write
+from planrail.runtime.scope import Scope
+
+
+def write_of(scope: Scope, record: ToolFinished) -> Write | None:
+    """The call's entry in the ledger, which it has once its intent is stored, unless it is a read."""
+    return scope.ledger.get(scope.started.run_id, record.key)
+
+
+def recorded_result(scope: Scope, record: ToolFinished) -> ToolFinished | None:
+    """The call's result in the journal, if any. A call that a resume has set aside gets a new key."""
+    while earlier := scope.log.stored(ToolFinished, record.key) or scope.log.stored(ToolStarted, record.key):
+        finished = earlier if isinstance(earlier, ToolFinished) else None
+        is_same = earlier.input_hash in (record.input_hash, "")  # A deleted memory's call has no hash.
+        is_void = finished and scope.log.retries.is_void(finished)
+        is_outdated = scope.log.retries.is_provisional(earlier) and (not is_same or earlier.seq < scope.last_reply)
+        if is_outdated or (is_void and not scope.log.retries.encloses_one(record.key)):
+            record.key = _keys.successor(record.key)
+            continue
+        if not is_same:
+            scope.diverge(
+                f"The journal holds {describe_call(earlier.tool, earlier.args)} at {record.key}, but the code now "
+                f"calls {describe_call(record.tool, record.args)}. "
+                "Resume with the code that started the run, or fork it."
+            )
+        return None if is_void else finished
+    return None
+
+
+def note_edit(record: ToolFinished, proposed: dict[str, Any] | None) -> None:
+    if proposed is not None:
+        record.proposed = proposed
+        record.message = (
+            f"The user changed the arguments to {dumps(record.args)}. "
+            "That replaces the request, so do not send the original call."
+        )
+
+
+async def finish_unrun(scope: Scope, record: ToolFinished, code: str | None, message: str) -> ToolFinished:
+    """Store the result of a call whose tool did not run."""
+    record = replace(record, error=code, message=message, ran=False, proposed=None)
+    record.progress = scope.call_memory.progress_of(record)
+    await scope.log.append(record)
+    return record

@@ -1,0 +1,79 @@
+"""Turns what a strategy came to, an outcome or an exception, into the event that ends its run."""
+
+import logging
+
+from planrail import events as ev
+from planrail._json import jsonable
+from planrail._secrets import error_message, error_trace
+from planrail.errors import Incomplete, Rejected, Stopped, Waiting
+from planrail.journal import Attempt
+from planrail.results import Status
+from planrail.runtime.conclusion import Outcome
+from planrail.runtime.endings import found_anything, partial_report, rejection_report
+from planrail.runtime.state import State
+
+_log = logging.getLogger("planrail")
+
+
+def run_ended(state: State, outcome: Outcome | BaseException, *, can_go_on: bool = True) -> ev.RunEnded:
+    if isinstance(outcome, Outcome):
+        status: Status
+        if outcome.has_failed:
+            status = "failed"
+        elif outcome.shortfall:
+            status = "partial"
+        else:
+            status = "completed"
+        ended = ev.RunEnded(status=status, output=jsonable(outcome.output), error=outcome.shortfall)
+        ended.findings = outcome.findings
+        ended.sources = outcome.sources
+    else:
+        ended = early_end(state, outcome, can_go_on=can_go_on)
+        if state.started.output_schema is not None and ended.output is not None:  # Prose is not of the promised type.
+            ended.error = ended.output
+            ended.output = None
+    if ended.status != "waiting":
+        ended.findings = [*ended.findings, *state.steers.unread(state.chinese)]
+    raised = list(state.log.findings.values())
+    ended.findings = [*raised, *(new for new in ended.findings if new not in raised)]
+    return ended
+
+
+def early_end(state: State, cause: BaseException, *, can_go_on: bool = True) -> ev.RunEnded:
+    if isinstance(cause, Waiting):
+        return ev.RunEnded(status="waiting", questions=list(state.asking.open.values()))
+    if isinstance(cause, KeyboardInterrupt) or (isinstance(cause, Stopped) and cause.cancelled):
+        return ev.RunEnded(status="cancelled", error=getattr(cause, "reason", "") or state.say("cancelled"))
+    fell_short = isinstance(cause, Stopped | Incomplete)
+    if isinstance(cause, Stopped):
+        reason = cause.reason
+        remedy = cause.remedy
+    elif isinstance(cause, Incomplete):
+        reason = error_message(cause)
+        remedy = state.say("no_progress_remedy")
+    else:
+        reason = error_message(cause)
+        remedy = state.say("resume_remedy")
+        _log.info("The run %s failed\n%s", state.started.run_id, error_trace(cause))
+    # A run that failed before any call has nothing to add to its error.
+    report = partial_report(state, reason, remedy if can_go_on else "") if fell_short or state.view.calls else None
+    if isinstance(cause, Rejected):
+        report = rejection_report(state, reason)
+    return ev.RunEnded(
+        status="partial" if fell_short and found_anything(state) else "failed", output=report, error=reason
+    )
+
+
+def deciding_error(error: BaseException) -> BaseException:
+    """The error that decides how the run ends, where an `asyncio.TaskGroup` raised several."""
+    if not isinstance(error, BaseExceptionGroup):
+        return error
+    errors = [deciding_error(each) for each in error.exceptions]
+    return min(errors, key=lambda each: (not isinstance(each, Stopped), not isinstance(each, Waiting)))
+
+
+def steers_allowed_for(outcome: Outcome | BaseException, attempt: Attempt) -> int | None:
+    """An answer must not pass over a steer, and a run must not wait for an approval that one has withdrawn."""
+    if isinstance(outcome, Waiting):
+        return sum(isinstance(event, ev.Steered) for event in attempt.events)
+    return outcome.steers if isinstance(outcome, Outcome) else None
