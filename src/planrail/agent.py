@@ -4,11 +4,9 @@ import secrets
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
-from inspect import signature
 from os import PathLike
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
-from planrail import strategies as builtin
 from planrail._json import from_data, jsonable
 from planrail._threads import blocking
 from planrail.conversation import read_messages
@@ -17,15 +15,14 @@ from planrail.events import Event, RunStarted
 from planrail.journal import Journal, open_journal
 from planrail.language.zones import ZonedTools, clock_reading, zone_setting
 from planrail.messages import ChatModel, Document, Effect, Image, Message, Planner, attachments
-from planrail.models import Model, default_model
-from planrail.planners import BuiltinPlanner, TaggedPlanner
+from planrail.models import default_model
 from planrail.plans import Plan, fill_in
 from planrail.results import Result
-from planrail.routines.checks import check_library
-from planrail.routines.library import Library, load_library
+from planrail.routines.library import Library
 from planrail.runtime.conclusion import Outcome
 from planrail.runtime.context import load_context, store_context
 from planrail.runtime.driver import Driver, Job
+from planrail.runtime.equipment import Equipment
 from planrail.runtime.limits import Guards, Limits
 from planrail.runtime.listeners import Drafts, OnEvent, RunStream, cancelling
 from planrail.runtime.memory import MEMORY_TOOLS, erase_deleted
@@ -34,7 +31,6 @@ from planrail.runtime.outputs import OutputType
 from planrail.runtime.own_tools import OWN_TOOLS
 from planrail.runtime.plans.checks import plan_problems, resolve_spellings
 from planrail.runtime.programs.pinning import as_pinned
-from planrail.runtime.routine_tools import with_routines
 from planrail.runtime.run import Run, Strategy, scope_of
 from planrail.runtime.scope import Scope, Setup
 from planrail.runtime.skills import skill_tools
@@ -46,19 +42,13 @@ from planrail.skills.library import SkillPaths, Skills
 from planrail.strategies.plan import follow
 from planrail.tools import Tool, ToolSource, tool
 from planrail.tools.langchain import is_langchain_tool, is_langchain_toolkit
-from planrail.tools.registry import Registry
+from planrail.wiring.options import as_model, as_planner, check_call, check_types
+from planrail.wiring.strategy_labels import BUILT_IN, find_strategy, label_of
 
 if TYPE_CHECKING:
     from planrail.learning.teacher import Routine
 
 MAX_TASK_CHARS = 1_000_000
-
-_STRATEGY_VERSION = 1
-"""Of the built-in strategies. It goes up when the keys of their effects change, and the old code then stays."""
-_STRATEGIES: dict[str, Strategy] = {
-    each.__name__: each
-    for each in (builtin.auto, builtin.react, builtin.plan, builtin.program, builtin.decompose, builtin.solve)
-}
 
 
 PlanSource = Plan | Mapping[str, Any] | list[Any] | str
@@ -116,26 +106,26 @@ class Agent:
         memory: bool = False,
         timezone: str | None = None,
     ) -> None:
-        _check_types(instructions=instructions, limits=limits, guards=guards, journal=journal, strategies=strategies)
-        _check_types(name=name, description=description, routines=routines, skills=skills, memory=memory)
-        _check_types(timezone=timezone)
+        check_types(instructions=instructions, limits=limits, guards=guards, journal=journal, strategies=strategies)
+        check_types(name=name, description=description, routines=routines, skills=skills, memory=memory)
+        check_types(timezone=timezone)
         if callable(instructions):
-            _check_call("instructions", instructions, "run")
+            check_call("instructions", instructions, "run")
         if not isinstance(strategy, str):
-            _check_call("strategy", strategy, "run", "task")
+            check_call("strategy", strategy, "run", "task")
         for label, each in (strategies or {}).items():
-            _check_call(f"strategies[{label!r}]", each, "run", "task")
-        self.model = _as_model("model", model) or default_model()
+            check_call(f"strategies[{label!r}]", each, "run", "task")
+        self.model = as_model("model", model) or default_model()
         self.tools = list(_flatten([tools or ()]))
         self.instructions = instructions or ""
         self.strategy = strategy
-        self.planner = _as_planner(planner)
+        self.planner = as_planner(planner)
         self.limits = limits or Limits()
         self.journal = open_journal(journal)
         self.name = name
         self.description = description
         self.guards = guards or Guards()
-        self.planning_model = _as_model("planning_model", planning_model)
+        self.planning_model = as_model("planning_model", planning_model)
         self.strategies = dict(strategies or {})
         self._names_model = model is not None
         self.handoffs = _as_handoffs(handoffs)
@@ -144,10 +134,10 @@ class Agent:
         self._skills = None if skills is None or skills in ([], ()) else Skills(skills)
         self.memory = memory
         self.timezone = str(zone_setting(timezone)) if timezone and timezone.strip() else None
-        self._sources = [*self.tools, *transfers_of(self)]
-        self._sources += skill_tools(self._skills) if self._skills else ()
-        self._sources += MEMORY_TOOLS if memory else ()
-        self._registry = Registry(each for each in self._sources if isinstance(each, Tool))
+        sources = [*self.tools, *transfers_of(self)]
+        sources += skill_tools(self._skills) if self._skills else ()
+        sources += MEMORY_TOOLS if memory else ()
+        self._equipment = Equipment(sources)
         self._label(strategy)
         self.routines = routines
         self._load_routines()
@@ -160,7 +150,7 @@ class Agent:
 
     async def list_tools(self) -> list[Tool]:
         """Every tool, with those of MCP servers, and then each routine."""
-        return list(self._add_routines(await self._load_tools(), self._library))
+        return list(await self._equipment.all_tools())
 
     async def run(
         self,
@@ -176,7 +166,7 @@ class Agent:
         **options: Unpack[MoreOptions],
     ) -> Result:
         """Run a task until it ends, or has a question that `ask` does not answer. `submit` explains the options."""
-        _check_types(ask=ask, on_event=on_event)
+        check_types(ask=ask, on_event=on_event)
         run_id = await self.submit(task, id=id, session=session, user=user, plan=plan, output=output, **options)
         return await self.resume(run_id, ask=ask, on_event=on_event, output=output)
 
@@ -203,7 +193,7 @@ class Agent:
         print(stream.result.output)
         ```
         """
-        _check_types(ask=ask, on_event=on_event)
+        check_types(ask=ask, on_event=on_event)
         run_id = await self.submit(task, id=id, session=session, user=user, plan=plan, output=output, **options)
         stream = RunStream(run_id, lambda hear: self.resume(run_id, ask=ask, on_event=hear, output=output), on_event)
         async with cancelling(stream, self.journal):
@@ -235,8 +225,8 @@ class Agent:
         `context` is for tools and instructions to read as `run.context`. `history` gives earlier turns from elsewhere.
         With `atomic`, the run's writes are undone if it ends partial, failed or cancelled.
         """
-        _check_types(atomic=atomic, user=user)
-        _check_types(id=id, session=session, strategy=strategy, review_plan=review_plan, launch=launch)
+        check_types(atomic=atomic, user=user)
+        check_types(id=id, session=session, strategy=strategy, review_plan=review_plan, launch=launch)
         stored_context, context_type = store_context(context)
         own_plan = None if plan is None else await self._checked(Plan.parse(plan))
         if own_plan and not task:
@@ -290,7 +280,7 @@ class Agent:
 
         `output` gives the answer's type where this process cannot find it. `force` takes over from a live process.
         """
-        _check_types(id=id, answers=answers, ask=ask, on_event=on_event, force=force)
+        check_types(id=id, answers=answers, ask=ask, on_event=on_event, force=force)
         driver = replace(self._driver(ask, on_event), output=output)
         result = await driver.drive(id, answers or {}, force=force)
         if driver.state:
@@ -307,7 +297,7 @@ class Agent:
         Open approvals are withdrawn, and a run that waited for them goes on with `resume`. Raises `RunConflict` if
         the run has ended.
         """
-        _check_types(id=run_id)
+        check_types(id=run_id)
         await self.journal.store.steer(run_id, text)
 
     async def undo(self, run_id: str, *, ask: Ask | None = None, on_event: OnEvent | None = None) -> Result:
@@ -316,7 +306,7 @@ class Agent:
         The undo is a run of its own, so one that waits is answered with `resume`. Calling this again goes on with it,
         or tries again what it could not undo.
         """
-        _check_types(id=run_id, ask=ask, on_event=on_event)
+        check_types(id=run_id, ask=ask, on_event=on_event)
         return await self.resume(await run_that_undoes(self.journal, run_id), ask=ask, on_event=on_event)
 
     async def learn(self, run_id: str) -> "Routine":
@@ -327,9 +317,11 @@ class Agent:
         from planrail.learning.recording import load_recording
         from planrail.learning.teacher import teach
 
-        _check_types(id=run_id)
+        check_types(id=run_id)
         recording = await load_recording(self.journal, run_id)
-        routine = await teach(self.planning_model or self.model, recording, await self._load_tools(), self._library)
+        routine = await teach(
+            self.planning_model or self.model, recording, await self._equipment.plain_tools(), self._equipment.library
+        )
         return replace(routine, _on_save=self._load_routines)
 
     run_sync = blocking(run)
@@ -360,7 +352,7 @@ class Agent:
 
     @property
     def _only_reads(self) -> bool:
-        tools = [each for agent in self._team.members for each in agent._sources]
+        tools = [each for agent in self._team.members for each in agent._equipment.sources]
         return all(isinstance(each, Tool) and each.effect == "read" for each in tools)
 
     @property
@@ -377,45 +369,14 @@ class Agent:
     def _fixed_instructions(self) -> str:
         return self.instructions if isinstance(self.instructions, str) else ""
 
-    @property
-    def _has_all_tools(self) -> bool:
-        """Whether none has yet to be listed by a server."""
-        return all(isinstance(each, Tool) for each in self.tools)
-
     def _load_routines(self) -> None:
-        library = Library() if self.routines is None else load_library(self.routines)
-        if library and self._has_all_tools:
-            check_library(library, [each.spec for each in self._registry])
-        self._library = library
-        self._listed: list[Tool] | None = None
-        self._checked_tools = self._registry
-        self._with_routines: Registry | None = None
-
-    async def _load_tools(self) -> Registry:
-        if self._has_all_tools:
-            return self._registry
-        groups = [[each] if isinstance(each, Tool) else await each.list_tools() for each in self._sources]
-        listed = [each for group in groups for each in group]
-        if listed != self._listed:  # A server gives the same objects until its tools change.
-            tools = Registry(listed)
-            check_library(self._library, [each.spec for each in tools])
-            self._listed = listed
-            self._checked_tools = tools
-            self._with_routines = None
-        return self._checked_tools
-
-    def _add_routines(self, tools: Registry, library: Library) -> Registry:
-        """The agent's own tools and routines are joined once, since there may be hundreds."""
-        if tools is not self._checked_tools or library is not self._library:
-            return with_routines(tools, library)
-        self._with_routines = self._with_routines or with_routines(tools, library)
-        return self._with_routines
+        self._equipment.load_routines(self.routines)
 
     async def _tools_by_owner(self, owner: str = "") -> ToolsByOwner:
         found: dict[tuple[str, str], Tool] = {}
         for member in self._team.members:
             name = owner if member is self else member.name or ""
-            for each in await member._load_tools():
+            for each in await member._equipment.plain_tools():
                 found[name, each.name] = each
                 if isinstance(agent := getattr(each.fn, "__self__", None), Agent):
                     found |= await agent._tools_by_owner(agent.name or "")
@@ -432,37 +393,20 @@ class Agent:
         )
 
     async def _checked(self, plan: Plan) -> Plan:
-        tools = self._add_routines(await self._load_tools(), self._library)
+        tools = await self._equipment.all_tools()
         plan = resolve_spellings(plan, tools)
-        if problems := plan_problems(plan, tools, [*_STRATEGIES, *self.strategies]):
+        if problems := plan_problems(plan, tools, [*BUILT_IN, *self.strategies]):
             raise PlanError(" ".join(map(str, problems[:10])), step=problems[0].step)
         return plan
 
     def _label(self, strategy: str | Strategy) -> str:
-        """How the journal names a strategy: `react@1`, or a name of the user's."""
-        name = strategy if isinstance(strategy, str) else getattr(strategy, "__name__", "workflow")
-        if isinstance(strategy, str) and name in self.strategies:
-            return name
-        if name in _STRATEGIES and strategy in (name, _STRATEGIES[name]):
-            return f"{name}@{_STRATEGY_VERSION}"
-        if not callable(strategy):
-            names = ", ".join([*_STRATEGIES, *self.strategies])
-            raise UsageError(f"There is no strategy {strategy!r}. Use one of {names}, or an async function.")
-        return name
+        return label_of(strategy, self.strategies)
 
     def _find_strategy(self, label: str) -> Strategy:
-        name, _, version = label.partition("@")
-        if version == str(_STRATEGY_VERSION) and name in _STRATEGIES:
-            return _STRATEGIES[name]
-        if version:
-            raise UsageError(f"The run was made by the strategy {label}, which this Planrail lacks. Upgrade Planrail.")
-        found = self.strategies.get(name, self.strategy)
-        if isinstance(found, str):
-            raise UsageError(f"The run was made by the strategy '{name}'. Resume it with an agent that has that one.")
-        return found
+        return find_strategy(label, self.strategies, self.strategy)
 
     async def _setup(self, task: str, model: ChatModel, routines: Library) -> Setup:
-        tools = await self._load_tools()
+        tools = await self._equipment.plain_tools()
         return Setup(
             routines=routines,
             plain_tools=tools,
@@ -470,11 +414,11 @@ class Agent:
             model=model,
             planning_model=self.planning_model or model,
             planner=self.planner,
-            tools=self._add_routines(tools, routines),
+            tools=self._equipment.join(tools, routines),
             own_tools=OWN_TOOLS,
             instructions=self._fixed_instructions,
             guards=self.guards,
-            strategies={**_STRATEGIES, **self.strategies},
+            strategies={**BUILT_IN, **self.strategies},
             make_run=Run,
             task=task,
         )
@@ -501,7 +445,7 @@ class Agent:
             given = None if started.plan is None else follow_given
             return await self._team.answer(scope, started.task, started.strategy, output, given=given)
 
-        setup = await self._setup(started.task, self.model, as_pinned(self._library, events))
+        setup = await self._setup(started.task, self.model, as_pinned(self._equipment.library, events))
         return replace(
             setup,
             context=load_context(started),
@@ -513,66 +457,11 @@ class Agent:
         ), job
 
 
-_TYPES: dict[str, tuple[Any, str]] = {
-    "instructions": (str | Callable, "text, or a function of the Run"),
-    "routines": (str | PathLike, "the path of a .py file, or of a folder of them"),
-    "skills": (
-        str | PathLike | list | tuple,
-        "the path of a folder of skills, or a list of such paths",
-    ),
-    "limits": (Limits, "Limits(...)"),
-    "guards": (Guards, "Guards(...)"),
-    "journal": (str | PathLike | Journal, "a file's path, ':memory:', a postgresql:// URL or a Journal"),
-    "strategies": (Mapping, "a dict of async functions by name"),
-    "strategy": (str, "a strategy's name. Name one of your own with Agent(strategies=...)"),
-    "answers": (Mapping, "a dict of answers by their questions' ids"),
-    "launch": (Mapping, "a dict"),
-    "ask": (Callable, "a function from a Question to its answer"),
-    "on_event": (Callable, "a function of an event"),
-    **dict.fromkeys(("name", "description", "id", "session", "user", "timezone"), (str, "text")),
-    **dict.fromkeys(("review_plan", "atomic", "force", "memory"), (bool, "True or False")),
-}
-
-
-def _check_types(**arguments: Any) -> None:
-    for name, value in arguments.items():
-        kind, wanted = _TYPES[name]
-        if value is not None and not isinstance(value, kind):
-            raise UsageError(f"{name}= cannot be a {type(value).__name__}. Give {wanted}.")
-
-
-def _check_call(name: str, fn: Any, *parameters: str) -> None:
-    try:
-        signature(fn).bind(*parameters)
-    except TypeError:
-        raise UsageError(f"{name} must be a function that takes ({', '.join(parameters)}).") from None
-
-
-def _as_model(name: str, model: str | ChatModel | None) -> ChatModel | None:
-    if model is not None and not isinstance(model, str) and not hasattr(model, "complete"):
-        raise UsageError(
-            f"{name}= cannot be a {type(model).__name__}. Give a name such as 'qwen:qwen-plus', or a Model."
-        )
-    return Model(model) if isinstance(model, str) else model
-
-
 def _as_handoffs(handoffs: Any) -> tuple[Agent, ...]:
     listed = tuple(handoffs or ()) if isinstance(handoffs, Iterable | None) else (None,)
     if not all(isinstance(each, Agent) for each in listed):
         raise UsageError("handoffs= takes a list of Agents. A function or a remote agent goes in tools=.")
     return listed
-
-
-def _as_planner(planner: str | Planner | None) -> Planner | None:
-    if planner in ("tagged", "builtin"):
-        return TaggedPlanner() if planner == "tagged" else BuiltinPlanner()
-    if isinstance(planner, str) or not (
-        planner is None or (hasattr(planner, "prepare") and hasattr(planner, "process"))
-    ):
-        raise UsageError(
-            f"planner={planner!r} is unknown. Use 'tagged', 'builtin', or an object with prepare and process."
-        )
-    return planner
 
 
 def _flatten(entries: Iterable[Any]) -> Iterator[Tool | ToolSource]:

@@ -28,11 +28,11 @@ def _routine_as_plan(agent: "Agent", name: str, settings: list[str]) -> tuple[st
 
     if agent.routines is None:
         raise UsageError("No routines are named. Add --routines with their file or folder.")
-    if name not in agent._library:
-        close = get_close_matches(name, [each.name for each in agent._library], n=3)
+    if name not in agent._equipment.library:
+        close = get_close_matches(name, [each.name for each in agent._equipment.library], n=3)
         advice = f"Did you mean {' or '.join(close)}?" if close else "`planrail routines` lists them."
         raise UsageError(f"There is no routine {name!r} in {agent.routines}. {advice}")
-    routine = agent._library[name]
+    routine = agent._equipment.library[name]
     given = {}
     for setting in settings:
         parameter, equals, value = setting.partition("=")

@@ -12,6 +12,7 @@ from planrail.routines.library import Library
 from planrail.runtime.briefing import brief
 from planrail.runtime.conclusion import Outcome, conclude
 from planrail.runtime.concurrency import maybe_await
+from planrail.runtime.equipment import Equipment
 from planrail.runtime.outputs import OutputType
 from planrail.runtime.programs.pinning import as_pinned, pin_named
 from planrail.runtime.run import Run, Strategy
@@ -19,8 +20,6 @@ from planrail.runtime.scope import Scope, Setup
 from planrail.runtime.speakers import Transferred, transfer_made
 from planrail.runtime.writes.unknown_outcomes import settle_orphans
 from planrail.skills.library import Skills
-from planrail.tools import Tool, ToolSource
-from planrail.tools.registry import Registry
 
 
 class Member(Protocol):
@@ -32,8 +31,7 @@ class Member(Protocol):
     _names_model: bool
     memory: bool
     _skills: Skills | None
-    _library: Library
-    _sources: list[Tool | ToolSource]
+    _equipment: Equipment
 
     @property
     def instructions(self) -> Any: ...
@@ -51,15 +49,13 @@ class Member(Protocol):
 
     def _find_strategy(self, label: str) -> Strategy: ...
 
-    async def _load_tools(self) -> Registry: ...
-
     async def _setup(self, task: str, model: ChatModel, routines: Library) -> Setup: ...
 
 
 async def guest_setup(agent: Member, host: Scope) -> Setup:
     """The setup of an agent that works in another's run. With no model of its own it uses the other's."""
     model = agent.model if agent._names_model else host.setup.model
-    routines = as_pinned(agent._library, host.log.events, agent.name or "")
+    routines = as_pinned(agent._equipment.library, host.log.events, agent.name or "")
     setup = await agent._setup(host.setup.task, model, routines)
     host.evidence.add_instructions(setup.instructions)
     return replace(setup, context=host.setup.context, user=host.setup.user, is_guest=True)

@@ -58,7 +58,7 @@ class Team:
         """The names of the other agents' untrusted tools. Their servers are asked only if the run brings a history."""
         names = set()
         for agent in self.members[1:]:
-            tools = await agent._load_tools() if started.history else agent._sources
+            tools = await agent._equipment.plain_tools() if started.history else agent._equipment.sources
             names |= {each.name for each in tools if isinstance(each, Tool) and each.untrusted}
         return names
 

@@ -36,7 +36,7 @@ def tools(
     found = asyncio.run(agent.list_tools())
     if query:
         found = Registry(found).search(" ".join(query), 20)
-    weak = {tool.name: [] if tool.name in agent._library else weaknesses(tool.spec) for tool in found}
+    weak = {tool.name: [] if tool.name in agent._equipment.library else weaknesses(tool.spec) for tool in found}
     count = sum(map(bool, weak.values()))
     if as_json:
         print_json([{**to_data(tool.spec), "group": tool.group, "weaknesses": weak[tool.name]} for tool in found])

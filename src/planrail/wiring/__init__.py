@@ -1,0 +1,1 @@
+"""The parts of an `Agent` that are no part of its public face."""
