@@ -20,7 +20,7 @@ from planrail._secrets import error_trace
 from planrail.ag_ui.inputs import Task, page_in, read_body, read_user_screen, refuse_tools, task_in, with_page
 from planrail.ag_ui.resuming import BadResume, take_resume
 from planrail.ag_ui.thread import Thread
-from planrail.ag_ui.transcript import Transcript
+from planrail.ag_ui.transcript import ThreadTranscript
 from planrail.agent import Agent
 from planrail.errors import RunConflict, UsageError
 from planrail.serving.callers import Identified, Identify, consult, failing_quietly, user_of
@@ -70,7 +70,7 @@ def _rerouted(strategy: Any, change: Callable[[Agent], Agent]) -> Any:
     return copy
 
 
-class Handler:
+class AgUiHandler:
     def __init__(
         self,
         agent: Agent,
@@ -159,7 +159,9 @@ class Handler:
             )
         thread.add_turn(run_id, message)
 
-    async def _stream(self, given: core.RunAgentInput, thread: Thread, transcript: Transcript) -> AsyncGenerator[bytes]:
+    async def _stream(
+        self, given: core.RunAgentInput, thread: Thread, transcript: ThreadTranscript
+    ) -> AsyncGenerator[bytes]:
         view = transcript.view
         next_snapshot = 0.0
         try:

@@ -64,6 +64,6 @@ def _new_app(
         raise UsageError("context= must be a function that takes the request and returns the run's context.")
     require_extra("ag_ui.core", "ag-ui")
     require_extra("starlette", "ag-ui")
-    from planrail.ag_ui.handler import Handler
+    from planrail.ag_ui.handler import AgUiHandler
 
-    return Handler(agent, user, context, launch).app()
+    return AgUiHandler(agent, user, context, launch).app()

@@ -8,7 +8,7 @@ from itertools import takewhile
 from ag_ui import core
 
 from planrail._json import digest
-from planrail.ag_ui.transcript import Transcript
+from planrail.ag_ui.transcript import ThreadTranscript
 from planrail.errors import RunNotFound
 from planrail.journal import Journal
 
@@ -66,11 +66,11 @@ class Thread:
     def holds(self, run_id: str) -> bool:
         return run_id in self._owners.values()
 
-    async def transcript(self, run_id: str) -> Transcript:
+    async def transcript(self, run_id: str) -> ThreadTranscript:
         own = [message for message in self._messages if self._owners[message.id] == run_id]
-        return Transcript(await self._journal.events(run_id, user=self.user), own)
+        return ThreadTranscript(await self._journal.events(run_id, user=self.user), own)
 
-    async def is_out_of_date(self, current: Transcript) -> bool:
+    async def is_out_of_date(self, current: ThreadTranscript) -> bool:
         """Whether the screen has missed something, as after a lost connection or a turn in another tab."""
         held = self._by_turn()
         earlier = [run_id for run_id in self.turns if run_id != current.view.id]
@@ -84,7 +84,7 @@ class Thread:
         pairs = ((held.get(run_id, []), messages) for run_id, messages in fresh.items())
         return any(_gist(self._merged(old, new)) != _gist(old) for old, new in pairs)
 
-    async def snapshots(self, current: Transcript) -> list[core.BaseEvent]:
+    async def snapshots(self, current: ThreadTranscript) -> list[core.BaseEvent]:
         """The events that make the screen show the whole thread."""
         held = self._by_turn()
         is_first = self._earlier is None

@@ -47,7 +47,7 @@ def _without_internals(ended: ev.RunEnded) -> ev.RunEnded:
 
 
 @dataclass
-class _Text:
+class _TextItem:
     id: str
     speaker: str | None
     pieces: list[str] = field(default_factory=list)
@@ -58,7 +58,7 @@ class _Text:
 
 
 @dataclass
-class _Steer:
+class _SteerItem:
     id: str
     text: str
 
@@ -67,7 +67,7 @@ class _Steer:
 
 
 @dataclass
-class _Call:
+class _CallItem:
     id: str
     tool: str
     arguments: str
@@ -94,7 +94,7 @@ class _Activity:
         return core.ActivitySnapshotEvent(message_id=self.id, activity_type=self.kind, content=self.content)
 
 
-class Transcript:
+class ThreadTranscript:
     """Begins with the events that are stored already, which are not announced again.
 
     Every id starts with the run's and a colon, so a message that comes back from a browser says whose it is.
@@ -104,9 +104,9 @@ class Transcript:
         self.view = RunView()
         self.has_withdrawn = False
         """Whether the screen holds something that it should not. Only a snapshot can take a message away."""
-        self._entries: dict[str, _Text | _Steer | _Call | _Activity] = {}
-        self._texts: dict[str, _Text] = {}
-        self._calls: dict[str, _Call] = {}
+        self._entries: dict[str, _TextItem | _SteerItem | _CallItem | _Activity] = {}
+        self._texts: dict[str, _TextItem] = {}
+        self._calls: dict[str, _CallItem] = {}
         self._places: dict[str, dict[str, int]] = {}
         """By plan, where each step stands in its list."""
         self._asked: dict[str, ev.QuestionAsked] = {}
@@ -122,7 +122,7 @@ class Transcript:
         self._request = next(requests, None) or self._as_asked()
         for message in held:
             if isinstance(message, core.AssistantMessage) and self._is_the_answer(message.content or ""):
-                self._texts = {"": _Text(message.id, message.name, [message.content or ""], is_streaming=False)}
+                self._texts = {"": _TextItem(message.id, message.name, [message.content or ""], is_streaming=False)}
         self._entries |= {text.id: text for text in self._texts.values()}
         self.has_withdrawn = False
 
@@ -225,7 +225,7 @@ class Transcript:
         text = self._texts.get(key)
         if text is None or not text.is_streaming:
             self._withdraw(key)
-            text = _Text(f"{self.view.id}:text:{secrets.token_hex(4)}", self._speaker)
+            text = _TextItem(f"{self.view.id}:text:{secrets.token_hex(4)}", self._speaker)
             self._texts[key] = self._entries[text.id] = text
             events.append(core.TextMessageStartEvent(message_id=text.id, role="assistant", name=text.speaker))
         text.pieces.append(piece)
@@ -246,7 +246,7 @@ class Transcript:
         return events
 
     def _add_steer(self, event: ev.Steered) -> Events:
-        steer = _Steer(f"{self.view.id}:steer:{event.seq}", event.text)
+        steer = _SteerItem(f"{self.view.id}:steer:{event.seq}", event.text)
         self._entries[steer.id] = steer
         return [
             core.TextMessageStartEvent(message_id=steer.id, role="user"),
@@ -261,7 +261,7 @@ class Transcript:
                 call.arguments = arguments
                 self.has_withdrawn = True
             return []
-        call = _Call(call_id(self.view.id, key), tool, arguments)
+        call = _CallItem(call_id(self.view.id, key), tool, arguments)
         self._calls[key] = self._entries[call.id] = call
         return [
             core.ToolCallStartEvent(tool_call_id=call.id, tool_call_name=tool, parent_message_id=f"{call.id}:made"),

@@ -203,7 +203,7 @@ class SqliteDatabase:
 
 
 Work = Callable[[Sql], Any]
-Outcome = tuple[Any, PlanrailError | None]
+_WorkDone = tuple[Any, PlanrailError | None]
 
 
 class _GroupCommit:
@@ -213,16 +213,16 @@ class _GroupCommit:
     """
 
     def __init__(self) -> None:
-        self._groups: dict[asyncio.AbstractEventLoop, dict[asyncio.Future[Outcome | None], Work]] = {}
+        self._groups: dict[asyncio.AbstractEventLoop, dict[asyncio.Future[_WorkDone | None], Work]] = {}
 
-    def join(self, work: Work, transact: Callable[[Work], Any]) -> "asyncio.Future[Outcome | None]":
+    def join(self, work: Work, transact: Callable[[Work], Any]) -> "asyncio.Future[_WorkDone | None]":
         """The work's value and its error, once committed. `None` means that it must be tried again, alone."""
         loop = asyncio.get_running_loop()
         if loop not in self._groups:
             self._groups[loop] = {}
             # This comes before any of the writers can wake, so even a cancelled one keeps the order of its writes.
             loop.call_soon(self._commit, loop, transact)
-        future: asyncio.Future[Outcome | None] = loop.create_future()
+        future: asyncio.Future[_WorkDone | None] = loop.create_future()
         self._groups[loop][future] = work
         return future
 
@@ -239,11 +239,11 @@ class _GroupCommit:
                     future.set_result(outcome)
 
 
-def _in_savepoint(sql: Sql, work: Work) -> Outcome:
+def _in_savepoint(sql: Sql, work: Work) -> _WorkDone:
     """Run one writer's work in a savepoint, so that its failure undoes only its own statements."""
     sql("SAVEPOINT writer")
     try:
-        outcome: Outcome = work(sql), None
+        outcome: _WorkDone = work(sql), None
     except PlanrailError as error:
         sql("ROLLBACK TO writer")
         outcome = None, error

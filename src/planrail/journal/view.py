@@ -23,7 +23,7 @@ _TIMED = (ev.ModelReplied, ev.ModelFailed, ev.ToolFinished)
 
 
 @dataclass(kw_only=True)
-class Progress:
+class WorkView:
     """What a step and a subtask have in common."""
 
     state: ev.StepState = "waiting"
@@ -40,14 +40,14 @@ class Progress:
 
 
 @dataclass(kw_only=True)
-class StepView(Progress):
+class StepView(WorkView):
     id: str
     step: dict[str, Any] = field(default_factory=dict)
     """The step as the latest version of its plan has it."""
 
 
 @dataclass(kw_only=True)
-class SubtaskView(Progress):
+class SubtaskView(WorkView):
     task: str
     parent: str | None = None
 
@@ -145,7 +145,7 @@ class RunView:
     def __post_init__(self) -> None:
         self._open: dict[str, Question] = {}
         self._raised: list[Finding] = []
-        self._scopes: dict[str, list[Progress]] = {}
+        self._scopes: dict[str, list[WorkView]] = {}
         self._conversation: list[ev.Event] = []
         self._events: list[ev.Event] = []
         self._transcript = Transcript()
@@ -355,7 +355,7 @@ class RunView:
     def _plan(self, plan_id: str) -> PlanView:
         return self.plans.setdefault(plan_id, PlanView(id=plan_id))
 
-    def _move(self, item: Progress, event: ev.StepChanged | ev.SubtaskChanged) -> None:
+    def _move(self, item: WorkView, event: ev.StepChanged | ev.SubtaskChanged) -> None:
         item.state = event.state
         item.detail = event.detail
         if event.scope and event.scope != item.scope:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from planrail._extras import require_extra
 from planrail.journal.rows import check_name
-from planrail.serving.asgi import LOOPBACK, MAX_BODY_BYTES, App, Receive, Scope, Send, listen, running
+from planrail.serving.asgi import LOOPBACK, MAX_BODY_BYTES, App, AsgiScope, Receive, Send, listen, running
 
 if TYPE_CHECKING:
     from mcp.server.lowlevel import Server
@@ -58,7 +58,7 @@ def _with_own_connections(app: App) -> App:
 
     from planrail.serving.callers import user_of
 
-    async def call(scope: Scope, receive: Receive, send: Send) -> None:
+    async def call(scope: AsgiScope, receive: Receive, send: Send) -> None:
         if scope["type"] == "http" and (user := user_of(Request(scope))):
             scope["user"] = AuthenticatedUser(AccessToken(token="", client_id=user, scopes=[]))
         await app(scope, receive, send)

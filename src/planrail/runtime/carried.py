@@ -22,32 +22,32 @@ class _Sized(Protocol):
     def attached_bytes(self) -> int: ...
 
 
-Turn = TypeVar("Turn", bound=_Sized)
+AnyTurn = TypeVar("AnyTurn", bound=_Sized)
 
 
 @dataclass
-class _Fold(Generic[T, Turn]):
+class _Fold(Generic[T, AnyTurn]):
     value: T
     basis: object
-    turns: list[Turn] = field(default_factory=list)
+    turns: list[AnyTurn] = field(default_factory=list)
     size: int = 0
 
 
-class Carried(Generic[T, Turn]):
+class Carried(Generic[T, AnyTurn]):
     """One kind of fold. It is reused only for the very turns that it has taken in, as the journal now has them.
 
     So a turn that was deleted, undone or resumed, in any process, starts it afresh, and so does another user's session.
     """
 
-    def __init__(self, add: Callable[[T, Turn], None]) -> None:
+    def __init__(self, add: Callable[[T, AnyTurn], None]) -> None:
         self._add = add
-        self._kept = Recent[_Fold[T, Turn]]()
+        self._kept = Recent[_Fold[T, AnyTurn]]()
 
     def fold(
         self,
         journal: Journal,
         started: RunStarted,
-        turns: Sequence[Turn],
+        turns: Sequence[AnyTurn],
         *,
         begin: Callable[[], T],
         take: Callable[[T], R],

@@ -13,7 +13,7 @@ from planrail.errors import Stopped, UsageError
 from planrail.results import Usage
 from planrail.tools.rules import require_rule
 
-Objection = str | None | Awaitable[str | None]
+CheckResult = str | None | Awaitable[str | None]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,10 +70,10 @@ class Guards:
     compaction: bool = True
     """Near the end of the context window, have the model write notes and go on from those."""
     before_call: Sequence[
-        Callable[[str, dict[str, Any]], Objection] | Callable[[str, dict[str, Any], Any], Objection]
+        Callable[[str, dict[str, Any]], CheckResult] | Callable[[str, dict[str, Any], Any], CheckResult]
     ] = ()
     """Each gets a tool's name, its arguments and perhaps the `Run`, and gives a reason to stop the call, or `None`."""
-    after_answer: Sequence[Callable[[Any], Objection]] = ()
+    after_answer: Sequence[Callable[[Any], CheckResult]] = ()
     """Each gets the answer, and returns what is wrong with it, or `None`."""
 
     def __post_init__(self) -> None:

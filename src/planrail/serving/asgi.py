@@ -19,10 +19,10 @@ from planrail._extras import require_extra
 from planrail._hosts import is_address, is_loopback, is_wildcard
 from planrail.errors import UsageError
 
-Scope = MutableMapping[str, Any]
-Receive = Callable[[], Awaitable[Scope]]
-Send = Callable[[Scope], Awaitable[None]]
-App = Callable[[Scope, Receive, Send], Awaitable[None]]
+AsgiScope = MutableMapping[str, Any]
+Receive = Callable[[], Awaitable[AsgiScope]]
+Send = Callable[[AsgiScope], Awaitable[None]]
+App = Callable[[AsgiScope, Receive, Send], Awaitable[None]]
 
 
 MAX_BODY_BYTES = 10_000_000
@@ -52,7 +52,7 @@ class Guard:
         self._hosts = {_host_name(host) or host.lower() for host in hosts if host}
         self._public = public
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+    async def __call__(self, scope: AsgiScope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
             await self._app(scope, receive, send)
         elif scope["type"] != "http":
@@ -64,12 +64,12 @@ class Guard:
         else:
             unread = [body]
 
-            async def receive_again() -> Scope:
+            async def receive_again() -> AsgiScope:
                 return unread.pop() if unread else await receive()
 
             await self._app(scope, receive_again, send)
 
-    def _refusal(self, scope: Scope) -> tuple[int, str, str] | None:
+    def _refusal(self, scope: AsgiScope) -> tuple[int, str, str] | None:
         headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in scope["headers"]}
         if not self._knows(_host_name(headers.get("host", ""))):
             return 403, "foreign_host", "This server does not go by that name. Add it to PLANRAIL_ALLOWED_HOSTS."
@@ -99,11 +99,11 @@ class Guard:
         return origin != headers["host"].lower() and not vouched
 
 
-def is_public(scope: Scope, patterns: Collection[str]) -> bool:
+def is_public(scope: AsgiScope, patterns: Collection[str]) -> bool:
     return scope["method"] in ("GET", "HEAD") and any(fnmatchcase(scope["path"], pattern) for pattern in patterns)
 
 
-async def read_request(receive: Receive) -> Scope | None:
+async def read_request(receive: Receive) -> AsgiScope | None:
     """The whole request as one message, or `None` if it is too large."""
     body = bytearray()
     while (message := await receive())["type"] == "http.request":
@@ -188,11 +188,11 @@ class _Streams:
         while self._open:
             self._open.pop().reschedule(0)
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+    async def __call__(self, scope: AsgiScope, receive: Receive, send: Send) -> None:
         deadline = asyncio.timeout(None)
         is_complete = False
 
-        async def send_and_note(message: Scope) -> None:
+        async def send_and_note(message: AsgiScope) -> None:
             nonlocal is_complete
             await send(message)
             is_complete = message["type"] == "http.response.body" and not message.get("more_body")

@@ -16,7 +16,7 @@ from planrail._secrets import error_trace
 from planrail.errors import UsageError
 from planrail.journal.rows import check_name
 from planrail.runtime.concurrency import maybe_await
-from planrail.serving.asgi import App, Receive, Scope, Send, is_public, refuse
+from planrail.serving.asgi import App, AsgiScope, Receive, Send, is_public, refuse
 
 UserId = str | int | UUID
 Identify = Callable[[Request], UserId | Awaitable[UserId | None] | None]
@@ -96,7 +96,7 @@ class Identified:
         self._user = user
         self._public = public
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+    async def __call__(self, scope: AsgiScope, receive: Receive, send: Send) -> None:
         if scope["type"] == "http" and not is_public(scope, self._public):
             try:
                 scope[_USER] = await identify(self._user, Request(scope))

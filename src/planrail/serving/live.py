@@ -13,7 +13,7 @@ MAX_UNREAD = 10_000
 
 
 @dataclass
-class Draft:
+class LiveReply:
     """A reply so far."""
 
     started: ModelStarted
@@ -23,8 +23,8 @@ class Draft:
 
 @dataclass
 class LiveRun:
-    drafts: dict[str, Draft] = field(default_factory=dict)
-    last_reply: Draft | None = None
+    drafts: dict[str, LiveReply] = field(default_factory=dict)
+    last_reply: LiveReply | None = None
     """Stays on the page between the end of a reply and the run's next move."""
     last_seq: int = 0
     revision: int = 0
@@ -35,7 +35,7 @@ class LiveRun:
         self.revision += 1
         self.last_seq = max(self.last_seq, event.seq)
         if isinstance(event, ModelStarted):
-            self.drafts[event.key] = Draft(event)
+            self.drafts[event.key] = LiveReply(event)
             self.last_reply = None
         elif isinstance(event, ModelReplied):
             draft = self.drafts.pop(event.key, None)
@@ -51,7 +51,7 @@ class LiveRun:
                 draft.reasoning += event.text
 
 
-class Listener:
+class Subscription:
     """One open stream's share of a run's news."""
 
     def __init__(self) -> None:
@@ -83,7 +83,7 @@ class Live:
 
     def __init__(self) -> None:
         self._runs: dict[str, LiveRun] = {}
-        self._listeners: dict[str, set[Listener]] = {}
+        self._listeners: dict[str, set[Subscription]] = {}
 
     def of(self, run_id: str) -> LiveRun:
         return self._runs.get(run_id) or LiveRun()
@@ -104,8 +104,8 @@ class Live:
             listener.hear(event, run.last_seq)
 
     @contextmanager
-    def listening(self, run_id: str) -> Iterator[Listener]:
-        listener = Listener()
+    def listening(self, run_id: str) -> Iterator[Subscription]:
+        listener = Subscription()
         self._listeners.setdefault(run_id, set()).add(listener)
         try:
             yield listener

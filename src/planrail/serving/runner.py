@@ -10,14 +10,14 @@ from planrail.agent import Agent
 from planrail.errors import PlanrailError, RunConflict
 from planrail.events import Event, TextDelta
 from planrail.runtime.driver import INTERRUPTED
-from planrail.serving.live import Listener, Live
+from planrail.serving.live import Live, Subscription
 
 POLL_SECONDS = 0.3
 """How often the journal is read for what other processes have stored."""
 UNDRIVEN = ("queued", "interrupted")
 """The statuses of a run that should be at work, and that no process drives."""
 
-Attempt = asyncio.Task[Exception | None]
+AttemptTask = asyncio.Task[Exception | None]
 """Gives the error, if it broke off with no end stored. The run then stays as it is, and can be tried again."""
 
 _RETURN_SECONDS = 5
@@ -30,14 +30,14 @@ class Runner:
     def __init__(self, agent: Agent) -> None:
         self.agent = agent
         self.live = Live()
-        self._attempts: dict[str, Attempt] = {}
+        self._attempts: dict[str, AttemptTask] = {}
         self._cancelling: set[str] = set()
         self._is_stopping = False
 
     def is_driving(self, run_id: str) -> bool:
         return run_id in self._attempts
 
-    def drive(self, run_id: str, last_seq: int) -> Attempt | None:
+    def drive(self, run_id: str, last_seq: int) -> AttemptTask | None:
         """Go on with a run, even one that has failed or was cancelled. Returns the attempt, if it began one."""
         if self.is_driving(run_id) or run_id in self._cancelling or self._is_stopping:
             return None
@@ -123,7 +123,7 @@ class Runner:
                 await listener.wait(POLL_SECONDS)
                 is_going = not (self._is_stopping or self.live.of(run_id).error) and await self.take_up(run_id)
 
-    async def _news(self, run_id: str, after: int, user: str | None, listener: Listener) -> tuple[list[Event], int]:
+    async def _news(self, run_id: str, after: int, user: str | None, listener: Subscription) -> tuple[list[Event], int]:
         """What has happened since a seq, and the seq to ask with next."""
         has_all = self.is_driving(run_id) and self.live.of(run_id).last_seq <= after
         events: list[Event] = []

@@ -11,7 +11,7 @@ from starlette.routing import Mount, Route
 
 from planrail.agent import Agent
 from planrail.errors import UsageError
-from planrail.serving.asgi import App, Guard, Receive, Scope, Send
+from planrail.serving.asgi import App, AsgiScope, Guard, Receive, Send
 from planrail.serving.callers import Identified, Identify
 from planrail.serving.responses import ERROR_HANDLERS
 from planrail.web.api import RunsApi
@@ -76,8 +76,8 @@ def _file_route(url: str, path: Path) -> Route:
 
 
 def _hardened(app: App) -> App:
-    async def call(scope: Scope, receive: Receive, send: Send) -> None:
-        async def send_with_headers(message: Scope) -> None:
+    async def call(scope: AsgiScope, receive: Receive, send: Send) -> None:
+        async def send_with_headers(message: AsgiScope) -> None:
             if message["type"] == "http.response.start":
                 message["headers"] = [*message.get("headers", ()), *_HEADERS]
             await send(message)

@@ -14,7 +14,7 @@ from planrail._text import clip
 from planrail.journal import RunState, RunView
 from planrail.journal.changes import counted
 from planrail.journal.questions import open_questions
-from planrail.journal.view import CallView, Progress
+from planrail.journal.view import CallView, WorkView
 from planrail.plans import Step
 from planrail.questions.kinds import split_text
 from planrail.results import OVER
@@ -139,7 +139,7 @@ class Board:
         versions = {plan.id: [self._versions[each.seq] for each in plan.versions] for plan in view.plans.values()}
         running = [call.key for call in view.calls.values() if call.state == "running" and status == "running"]
 
-        def progress(item: Progress, *, current: bool = True, expects: bool = False) -> BoardRow:
+        def progress(item: WorkView, *, current: bool = True, expects: bool = False) -> BoardRow:
             """The row of a step or subtask.
 
             `expects` is false if a later version dropped the `expect` that it failed.
@@ -249,7 +249,7 @@ def _unfinished(scope: str, status: RunState, asking: list[str]) -> str:
     return "waiting" if status in ("waiting", "queued") else "stopped"
 
 
-def _progress_row(item: Progress) -> BoardRow:
+def _progress_row(item: WorkView) -> BoardRow:
     row: BoardRow = {"scope": item.scope, "detail": item.detail}
     if item.started is not None:
         row |= {"from": item.offset, "to": item.ended and item.offset + item.usage.seconds}

@@ -27,7 +27,7 @@ class Choice:
 
 
 @dataclass(frozen=True)
-class Argument:
+class LocatedValue:
     """One value of a call, and where it stands in the run's results."""
 
     name: str
@@ -116,7 +116,7 @@ class Argument:
         return other.echo >= 0 and (self._could_be_own(other) or (is_beside and best.field != self.name))
 
 
-def common_columns(arguments: Iterable[Argument]) -> set[Column]:
+def common_columns(arguments: Iterable[LocatedValue]) -> set[Column]:
     """The columns that hold every one of these values."""
     by_value = {as_text(each.value): each for each in arguments}
     counts = Counter(column for each in by_value.values() for column in set(map(_column, each.places)))

@@ -23,7 +23,7 @@ from planrail.runtime.context_window import READ_RESULT
 from planrail.runtime.session import Turn
 from planrail.runtime.state import State
 from planrail.runtime.writes.proposal import Proposal
-from planrail.runtime.writes.record_choice import Argument, Choice, Column, common_columns
+from planrail.runtime.writes.record_choice import Choice, Column, LocatedValue, common_columns
 from planrail.runtime.writes.record_index import Place, Reading, RecordIndex, could_identify, is_code
 from planrail.tools.registry import Registry
 
@@ -181,7 +181,7 @@ class _Match:
 
 def _match_all(index: RecordIndex, calls: Sequence[ShownCall]) -> list[list[_Match]]:
     arguments = [dict(_arguments(index, call)) for call in calls]
-    by_parameter: defaultdict[tuple[str, str], list[Argument]] = defaultdict(list)
+    by_parameter: defaultdict[tuple[str, str], list[LocatedValue]] = defaultdict(list)
     for call, found in zip(calls, arguments, strict=True):
         for path, argument in found.items():
             by_parameter[call.tool, _parameter(path)].append(argument)
@@ -189,7 +189,7 @@ def _match_all(index: RecordIndex, calls: Sequence[ShownCall]) -> list[list[_Mat
     return [list(_match(call, found, columns)) for call, found in zip(calls, arguments, strict=True)]
 
 
-def _arguments(index: RecordIndex, call: ShownCall) -> Iterator[tuple[str, Argument]]:
+def _arguments(index: RecordIndex, call: ShownCall) -> Iterator[tuple[str, LocatedValue]]:
     sources = _whole_sources(call)
     first_argument = next(iter(call.args), "")
     for path, value in flattened(call.args, lists=True):
@@ -198,7 +198,7 @@ def _arguments(index: RecordIndex, call: ShownCall) -> Iterator[tuple[str, Argum
             name = last_name(path)
             places = index.places(value, name) or _stored_place(source)
             is_from_a_result = source is not None and (source.origin in ("tool", "untrusted") or bool(source.record))
-            yield path, Argument(name, value, places, _argument(path) == first_argument, is_from_a_result)
+            yield path, LocatedValue(name, value, places, _argument(path) == first_argument, is_from_a_result)
 
 
 def _whole_sources(call: ShownCall) -> dict[str, Source]:
@@ -206,7 +206,7 @@ def _whole_sources(call: ShownCall) -> dict[str, Source]:
 
 
 def _match(
-    call: ShownCall, arguments: dict[str, Argument], columns: dict[tuple[str, str], set[Column]]
+    call: ShownCall, arguments: dict[str, LocatedValue], columns: dict[tuple[str, str], set[Column]]
 ) -> Iterator[_Match]:
     sources = _whole_sources(call)
     targets: dict[str, Place] = {}
@@ -236,7 +236,7 @@ def _stored_place(source: Source | None) -> list[Place]:
     return [Place(reading, source.record, leads=True)]
 
 
-def _is_copied(target: Place, argument: Argument) -> bool:
+def _is_copied(target: Place, argument: LocatedValue) -> bool:
     """Whether a value was taken from the record that the call acts on, and names no record of its own."""
     text = as_text(argument.value)
     fields = [path for path, held in fields_of(target.record).items() if could_identify(held) and as_text(held) == text]
