@@ -121,6 +121,16 @@ async def test_a_picture_excuses_figures_until_a_later_turn_gets_a_result():
     assert ([finding.value for finding in result.findings], result.usage.model_calls) == (["87.25"], 2)
 
 
+async def test_a_report_in_a_turn_after_a_picture_is_checked():
+    price = tool(lambda: 3.5, name="price", effect="read")
+    post = tool(lambda text: "ok", name="post", effect="write", approve=False)
+    report = call("post", text="We have looked it up.\nA rose now costs $87.25 at the market.")
+    model = ScriptedModel("Nice.", call("price"), report, "Posted.")
+    agent = Agent(model, tools=[price, post], strategy="react", journal=":memory:")
+    await agent.run("Hello", images=[PICTURE], session="s")
+    assert [finding.value for finding in (await agent.run("Post the price", session="s")).findings] == ["87.25"]
+
+
 async def test_a_chinese_task_gets_its_derivations_and_skip_reasons_without_english():
     plan = {"steps": [{"id": "甲", "expr": "10 / 3"}, {"id": "乙", "expr": "1", "when": "{{甲}} > 5"}]}
     model = ScriptedModel(f"今天是 {date.today()}，每人约 3.33 个。")

@@ -6,7 +6,7 @@ operands could not just as well have produced many of the value's neighbours.
 
 from bisect import bisect_left, bisect_right, insort
 from collections import deque
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, combinations, islice, product
 from math import fsum
@@ -149,7 +149,6 @@ class Amounts:
         *,
         related: Sequence[float] = (),
         unit: Unit | None = None,
-        spent: Collection[float] = (),
         chance: float = 0.15,
     ) -> Cite | None:
         """An argument as it is stated, in another unit, as a total, rounded or worked out."""
@@ -166,7 +165,7 @@ class Amounts:
             or self.find_total(value, target.tolerance)
             or (self.near(value, half_digit) if is_precise else None)
             or self.near_converted(value, half_digit if unit or is_precise else 0, unit)
-            or self.derive(target, related, spent)
+            or self.derive(target, related)
         )
 
     def find_converted(self, value: float, wanted: Unit | None) -> Cite | None:
@@ -200,14 +199,9 @@ class Amounts:
                     return cite.derived(how)
         return None
 
-    def derive(self, target: Target, related: Sequence[float] = (), spent: Collection[float] = ()) -> Cite | None:
-        """One step of arithmetic on the request, the latest results and the `related` numbers, or the sum of several.
-
-        Numbers in `spent` are not combined with the request's other numbers.
-        """
+    def derive(self, target: Target, related: Sequence[float] = ()) -> Cite | None:
+        """One step on the request, the latest results and the `related` numbers, or the sum of several."""
         asked, results, found = self._operands()
-        if not results and not all(number in spent for number in asked):
-            asked = [number for number in asked if number not in spent]
         latest = results[0] if results else []
         related = list(dict.fromkeys(related))[-8:]
         pools: list[_Pairs] = [

@@ -41,7 +41,7 @@ class Report:
 
     def __init__(self, evidence: Evidence, spec: ToolSpec, args: dict[str, Any]) -> None:
         self._evidence, self._spec, self._args = evidence, spec, args
-        self._is_checked = spec.effect != "read" and not evidence.has_pictures
+        self._is_checked = spec.effect != "read" and not evidence.rests_on_pictures
 
     def unsupported_figures(self, argument: Argument) -> Iterator[Source]:
         if not self._is_checked or argument.is_default:
