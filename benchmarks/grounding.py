@@ -19,7 +19,7 @@ from replay import REAL_MODELS, is_held_back, load_runs
 
 from planrail.conversation import result_value
 from planrail.events import ToolFinished
-from planrail.guards.audit import Transcript, audit_transcript, read_transcript
+from planrail.guards.audit import AuditedTranscript, audit_transcript, read_transcript
 from planrail.guards.evidence import Evidence
 from planrail.guards.figures import is_surely_wrong, trace_answer
 from planrail.guards.loops import CallMemory, fingerprint
@@ -97,7 +97,7 @@ def replies() -> bool:
     return counts["flawed"] >= 0.9 * (counts["flawed"] + counts["sound"])
 
 
-def known_faults(transcript: Transcript) -> dict[str, set[int]]:
+def known_faults(transcript: AuditedTranscript) -> dict[str, set[int]]:
     """The messages with a write that had failed before, and those with a payment id that nothing gave."""
     faults: dict[str, set[int]] = {"repeated_call": set(), "invented_argument": set()}
     failed, said = [], ""

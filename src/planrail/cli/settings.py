@@ -187,7 +187,9 @@ def _convert(name: str, value: Any, folder: Path) -> Any:
             raise ValueError("must be a file name or a list of them")
         return list(dict.fromkeys(path if path == TOOLBOX else _absolute(path, folder) for path in paths))
     if name == "thinking":
-        level = ("on" if value else "off") if isinstance(value, bool) else str(value).strip().lower()
+        if isinstance(value, bool):
+            value = "on" if value else "off"
+        level = str(value).strip().lower()
         read_thinking(level)
         return level
     if name == "memory":

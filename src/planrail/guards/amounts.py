@@ -37,7 +37,7 @@ def decimals_of(value: float) -> int:
 
 
 @dataclass(frozen=True)
-class Target:
+class SoughtNumber:
     """A number to be explained, without its sign."""
 
     value: float
@@ -51,10 +51,12 @@ class Target:
 
     def explain(self, pools: Iterable[Iterable[_Step]]) -> Cite | None:
         """The first step that gives the value, from a pool of steps that is sparse around it."""
-        value, tolerance = self.value, max(self.tolerance, self.value * 1e-9)
+        value = self.value
+        tolerance = max(self.tolerance, self.value * 1e-9)
         # How far apart the numbers are that look as round as this one.
         grain = max(2 * tolerance, 10.0 ** -decimals_of(value) if value % 10 else 5)
-        low, high = value / 2 - 5 * grain, value * 1.5 + 5 * grain
+        low = value / 2 - 5 * grain
+        high = value * 1.5 + 5 * grain
         for steps in pools:
             nearby = [step for step in steps if low <= step[0] <= high]
             if found := next((step for step in nearby if abs(step[0] - value) <= tolerance), None):
@@ -158,7 +160,7 @@ class Amounts:
         half_digit = 0.5 * 10.0**-decimals
         # Few digits are too easily the rounding of something else.
         is_precise = value * 10**decimals >= 100 and (decimals or value % 10)
-        target = Target(value, half_digit if is_precise and decimals else 0, chance)
+        target = SoughtNumber(value, half_digit if is_precise and decimals else 0, chance)
         return (
             self.stated.get(tidy(value))
             or self.find_converted(value, unit)
@@ -199,7 +201,7 @@ class Amounts:
                     return cite.derived(how)
         return None
 
-    def derive(self, target: Target, related: Sequence[float] = ()) -> Cite | None:
+    def derive(self, target: SoughtNumber, related: Sequence[float] = ()) -> Cite | None:
         """One step on the request, the latest results and the `related` numbers, or the sum of several."""
         asked, results, found = self._operands()
         latest = results[0] if results else []
@@ -219,11 +221,11 @@ class Amounts:
         cite = self.derive_among(target, pools)
         return cite or first(find_sum(target, column) for column in (singles, related[::-1], asked, latest))
 
-    def derive_among(self, target: Target, pools: Iterable[_Pairs]) -> Cite | None:
+    def derive_among(self, target: SoughtNumber, pools: Iterable[_Pairs]) -> Cite | None:
         """One step on a pair of numbers. Each pool of pairs is judged for chance by itself."""
         return target.explain(self._steps(target, pairs) for pairs in pools)
 
-    def derive_difference(self, target: Target, related: Sequence[float]) -> Cite | None:
+    def derive_difference(self, target: SoughtNumber, related: Sequence[float]) -> Cite | None:
         """A fall from one known number to another, which is how a negative number comes about."""
         asked, _, found = self._operands()
         pairs = combinations(dict.fromkeys([*related, *found[:8], *asked[:6]]), 2)
@@ -235,7 +237,7 @@ class Amounts:
         results = [numbers for numbers in reversed(self.results) if len(numbers) <= _MAX_OPERANDS]
         return asked, results, list(dict.fromkeys(number for numbers in results for number in numbers))[:_MAX_OPERANDS]
 
-    def _steps(self, target: Target, pairs: _Pairs) -> Iterator[_Step]:
+    def _steps(self, target: SoughtNumber, pairs: _Pairs) -> Iterator[_Step]:
         return _shares(pairs) if target.is_share else self._arithmetic(pairs, ratios=target.is_reported)
 
     def _arithmetic(self, pairs: _Pairs, *, ratios: bool = False) -> Iterator[_Step]:
@@ -264,10 +266,11 @@ class Amounts:
                 yield (high + low) / 2, "({} + {}) / 2", high, low
 
 
-def find_sum(target: Target, column: Sequence[float]) -> Cite | None:
+def find_sum(target: SoughtNumber, column: Sequence[float]) -> Cite | None:
     """The sum of the first three or more of these numbers, or the mean of all."""
     for size in range(3, len(column) + 1):
-        total, tolerance = fsum(column[:size]), max(target.tolerance, target.value * 1e-9)
+        total = fsum(column[:size])
+        tolerance = max(target.tolerance, target.value * 1e-9)
         is_sum = abs(total - target.value) <= tolerance and (size == len(column) or target.value > 50)
         if is_sum or (target.is_reported and size == len(column) and abs(total / size - target.value) <= tolerance):
             terms = " + ".join(f"{number:.12g}" for number in column[: min(size, 6)]) + " + …" * (size > 6)

@@ -29,12 +29,12 @@ _SHAPE = 'Each line must be {"messages": [...], "tools": [...]}.'
 
 
 @dataclass(frozen=True)
-class Transcript:
+class AuditedTranscript:
     messages: list[Message]
     tools: dict[str, ToolSpec]
 
 
-def read_transcripts(path: str, encoding: str | None = None) -> Iterator[tuple[int, Transcript | UsageError]]:
+def read_transcripts(path: str, encoding: str | None = None) -> Iterator[tuple[int, AuditedTranscript | UsageError]]:
     """Each line's number with its transcript, or with what is wrong with it. `-` is standard input."""
     try:
         with nullcontext(sys.stdin.buffer) if path == "-" else open(path, "rb") as file:
@@ -69,7 +69,7 @@ def _lines(file: BinaryIO) -> Iterator[bytes | None]:
         line = file.readline(MAX_LINE_BYTES)
 
 
-def _read_line(line: bytes, encoding: str | None) -> Transcript | UsageError:
+def _read_line(line: bytes, encoding: str | None) -> AuditedTranscript | UsageError:
     try:
         return read_transcript(json.loads(decode(line, encoding, setting="--encoding"), strict=False))
     except UsageError as error:
@@ -82,7 +82,7 @@ def _read_line(line: bytes, encoding: str | None) -> Transcript | UsageError:
         return UsageError("It is nested too deeply or holds a number that is too long. Simplify it.")
 
 
-def read_transcript(data: Any) -> Transcript:
+def read_transcript(data: Any) -> AuditedTranscript:
     """Raises `UsageError`, which says what is wrong."""
     if not isinstance(data, dict) or not isinstance(data.get("messages"), list):
         raise UsageError(f'It has no "messages" list. {_SHAPE}')
@@ -95,7 +95,7 @@ def read_transcript(data: Any) -> Transcript:
         if before.role == message.role == "assistant" and _is_written_call(before) and not _is_written_call(message):
             # Where calls are logged as text, the message after one is the only record of its result.
             messages[index] = replace(message, role="assistant" if message.calls else "tool")
-    return Transcript(messages, {spec.name: spec for spec in specs})
+    return AuditedTranscript(messages, {spec.name: spec for spec in specs})
 
 
 def _is_written_call(message: Message) -> bool:
@@ -125,7 +125,7 @@ class AuditFinding:
     call_id: str | None = None
 
 
-def audit_transcript(transcript: Transcript) -> list[AuditFinding]:
+def audit_transcript(transcript: AuditedTranscript) -> list[AuditFinding]:
     """Each call and each reply is judged by what came before it."""
     auditor = _Auditor(transcript.tools)
     for index, message in enumerate(transcript.messages):
@@ -187,7 +187,9 @@ class _Auditor:
         return replace(spec, effect=guess_effect(spec.name))
 
     def _report(self, opened: _OpenCall, kind: str, situation: str, **details: Any) -> None:
-        call, path, value = opened.call, details.get("path", ""), details.get("value")
+        call = opened.call
+        path = details.get("path", "")
+        value = details.get("value")
         shown = clip(as_text(value), 120)
         message = phrase(situation, self._evidence.chinese, tool=call.name, parameter=path, value=shown)
         place: dict[str, Any] = {"tool": call.name, "message_index": opened.index, "call_id": call.id or None}

@@ -3,7 +3,7 @@
 import re
 
 from planrail._json import as_text
-from planrail.guards.amounts import Target
+from planrail.guards.amounts import SoughtNumber
 from planrail.guards.calls import ProposedCall
 from planrail.guards.parameters import Argument
 from planrail.guards.passages import FREE, UNTRACED, Cite, first
@@ -25,7 +25,7 @@ def trace_number(call: ProposedCall, argument: Argument, value: float) -> Cite:
     if not abs(value) < MAX_EXACT:
         return evidence.find_stated(value) or UNTRACED
     if lacks_its_sign(call, argument, value):
-        return evidence.amounts.derive_difference(Target(-value), _related(call)) or call.without_source(argument)
+        return evidence.amounts.derive_difference(SoughtNumber(-value), _related(call)) or call.without_source(argument)
     if cite := evidence.find_stated(value):
         return cite
     if call.is_setting(argument):

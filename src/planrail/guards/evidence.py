@@ -239,7 +239,8 @@ class Evidence:
 
     def read_results(self) -> bool:
         """Index the results that wait, and from now on each as it comes. Says whether there were any."""
-        had_any, self._is_reading = bool(self._waiting), True
+        had_any = bool(self._waiting)
+        self._is_reading = True
         while self._waiting:
             self._waiting.popleft()(self)
         return had_any
@@ -317,13 +318,15 @@ class Evidence:
 
     def index(self, reading: "_Reading", cite: Cite) -> None:
         """Index a text's words and numbers."""
-        passage, amounts = Passage(reading.text, reading.folded, cite), self.amounts
+        passage = Passage(reading.text, reading.folded, cite)
+        amounts = self.amounts
         self.passages.add(passage, reading.terms)
         self.timeline.years.update(int(term) for term in reading.terms if len(term) == 4 and term[0] in "12")
         self.index_dates(reading.moments, passage)
         for figure in reading.figures:
             amounts.add_figure(figure, passage.around(*figure.span))
-            if (unit := UNITS.get(figure.unit)) and unit.kind == "time" and cite.origin != "tool":
+            unit = UNITS.get(figure.unit)
+            if unit and unit.kind == "time" and cite.origin != "tool":
                 self._add_duration(abs(float(figure.value)) * unit.size, f"{figure.text} {figure.unit}")
         for left, right in pairwise(reading.figures):
             if right.span[0] - left.span[1] <= len(left.unit) + len(" and "):
@@ -354,7 +357,8 @@ class Evidence:
 
     def _add_compound(self, left: Figure, right: Figure, cite: Cite) -> None:
         """Two neighbours that make one amount, as in "5 feet 10 inches"."""
-        large, small = UNITS.get(left.unit), UNITS.get(right.unit)
+        large = UNITS.get(left.unit)
+        small = UNITS.get(right.unit)
         if large and small and large.kind == small.kind and large.size > small.size:
             total = float(left.value) * large.size / small.size + float(right.value)
             for amount, unit in [(total, small), *conversions(total, small.name)]:
@@ -379,7 +383,8 @@ class _Reading:
 
 
 def _read(text: str, now: datetime | None) -> _Reading:
-    folded, moments = fold(text), moments_in(text, now)
+    folded = fold(text)
+    moments = moments_in(text, now)
     figures = [figure for figure in figures_in(text) if not figure.embedded]
     if figures:
         # The 19 of "May 19" is no quantity. "3/4" and "in 3 days" may be either.
@@ -443,7 +448,8 @@ class _Intake:
     def _without_echoes(self, text: str) -> str:
         folded = fold(text) if self._echoes else ""
         for echo in self._echoes:
-            kept, position = [], 0
+            kept = []
+            position = 0
             start = folded.find(echo)
             while start >= 0:
                 after = _FREE_AFTER.match(folded, start + len(echo)) if _FREE_BEFORE.match(folded, start) else None
@@ -506,7 +512,9 @@ class _Intake:
             self._numbers += [abs(float(figure.value)) for figure in reading.figures]
 
     def _read_record(self, record: dict[Any, Any], name: str, path: str, depth: int) -> None:
-        amounts, labels, numbers = self._evidence.amounts, [name] if depth else [], []
+        amounts = self._evidence.amounts
+        labels = [name] if depth else []
+        numbers = []
         for field, item in record.items():
             if self._budget < 0:
                 break

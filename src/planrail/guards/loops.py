@@ -147,7 +147,8 @@ class CallMemory:
         self._seen_results.add((call, result))
         self._last_of_tool[finished.tool] = result
         if finished.effect is None and unchanged and not finished.in_doubt:
-            self._known[call], self._stalled = Repeat("stalled", finished), call
+            self._known[call] = Repeat("stalled", finished)
+            self._stalled = call
         # An error that does not say whose fault it is may pass, so the read gets one more try.
         is_final = unchanged or finished.error in (None, "not_found", "invalid_arguments")
         if finished.effect == "read" and is_final and not finished.faults and finished.error != "crashed":

@@ -240,7 +240,8 @@ def arguments_of(schema: Any, value: Any) -> Iterator[Argument]:
 
 
 def _walk(node: Argument, root: dict[str, Any], depth: int) -> Iterator[Argument]:
-    value, schemas = node.value, node.schemas
+    value = node.value
+    schemas = node.schemas
     is_default = node.is_default or any("default" in schema and _same(schema["default"], value) for schema in schemas)
     if isinstance(value, dict) and depth < MAX_DEPTH:
         siblings = tuple(value.values())

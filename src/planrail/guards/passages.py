@@ -101,7 +101,8 @@ class Passage:
         if len(self.text) <= 2 * _MARGIN + end - start:
             words = self.text
         else:
-            left, right = max(start - _MARGIN, 0), end + _MARGIN
+            left = max(start - _MARGIN, 0)
+            right = end + _MARGIN
             words = ("…" if left else "") + self.text[left:right] + ("…" if right < len(self.text) else "")
         return self.cite.saying(f"{self.cite.quote}{' '.join(words.split())}", self.text[start:end])
 

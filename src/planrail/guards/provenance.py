@@ -18,7 +18,7 @@ from planrail.guards.figures import find_constant
 from planrail.guards.outsiders import find_outsider
 from planrail.guards.parameters import Argument
 from planrail.guards.passages import FREE, JOINERS, UNTRACED, Cite, Trust
-from planrail.guards.reports import Report, is_cell
+from planrail.guards.reports import SavedReport, is_cell
 from planrail.guards.tables import MAX_EXACT
 from planrail.language.numbers import figures_in
 from planrail.language.words import fold
@@ -33,7 +33,7 @@ def trace_call(evidence: Evidence, spec: ToolSpec, args: dict[str, Any]) -> list
     "untraced" and "untrusted" need a person. "assumed" is a harmless guess, which may run and is reported.
     """
     call = ProposedCall(evidence, spec, args)
-    report = Report(evidence, spec, args)
+    report = SavedReport(evidence, spec, args)
     sources: list[Source] = []
     for argument in call.arguments:
         if call.is_expression(argument):
@@ -116,7 +116,8 @@ def trace_expression(evidence: Evidence, text: str, *, parameter: str = "") -> l
         text = text.replace(",", ", ")  # In max(100,200) the comma does not group digits.
     sources = []
     for figure in (each for each in figures_in(text)[:500] if not (each.embedded or each.in_words)):
-        value, (start, end) = abs(float(figure.value)), figure.span
+        value = abs(float(figure.value))
+        (start, end) = figure.span
         source = trace_literal(evidence, int(value) if value.is_integer() else value, parameter=parameter)
         is_free = source.origin == "untraced" and _is_structural(value, text[:start].rstrip(), text[end:].lstrip())
         sources.append(replace(source, origin="free") if is_free else source)

@@ -7,7 +7,7 @@ from itertools import combinations, islice, product
 
 from planrail._json import as_text
 from planrail._phrases import phrase
-from planrail.guards.amounts import Target, find_sum, tidy
+from planrail.guards.amounts import SoughtNumber, find_sum, tidy
 from planrail.guards.evidence import Evidence
 from planrail.guards.passages import FREE, Cite, Trust, first
 from planrail.guards.tables import MAX_EXACT
@@ -120,7 +120,7 @@ def find_step(evidence: Evidence, figure: Figure, context: Context) -> Cite | No
     chance = _CHANCE if value < 200 * tolerance else _CHANCE_OF_PRECISE
     if is_money(figure) and figure.scale == 1:  # A small sum that was worked out keeps its cents.
         tolerance = min(tolerance, max(0.0500001, value / 200 if value % 100 == 0 else value / 10_000))
-    plain = Target(value, tolerance, chance, is_reported=True)
+    plain = SoughtNumber(value, tolerance, chance, is_reported=True)
     share = replace(plain, is_share=True)
     # An exact share is telling where a rounded one would be chance.
     targets = [share, replace(share, tolerance=0), plain] if figure.unit == "%" else [plain]

@@ -36,11 +36,13 @@ def is_cell(spec: ToolSpec, argument: Argument) -> bool:
     return "][" in argument.path and spec.effect != "read" and not argument.holds_identifier
 
 
-class Report:
+class SavedReport:
     """What one call would save or send."""
 
     def __init__(self, evidence: Evidence, spec: ToolSpec, args: dict[str, Any]) -> None:
-        self._evidence, self._spec, self._args = evidence, spec, args
+        self._evidence = evidence
+        self._spec = spec
+        self._args = args
         self._is_checked = spec.effect != "read" and not evidence.rests_on_pictures
 
     def unsupported_figures(self, argument: Argument) -> Iterator[Source]:
@@ -62,11 +64,14 @@ class Report:
         return bool(files) and not any(_is_document(match.string, match[1]) for match in files)
 
     def _unsupported_in_text(self, argument: Argument, labels: str) -> Iterator[Source]:
-        text, lead = argument.value, re.sub(r"[0-9@]", "", labels) + "\n"
+        text = argument.value
+        lead = re.sub(r"[0-9@]", "", labels) + "\n"
         if (data := _json_in(argument.value)) is None:
-            prose, chosen = _NOT_PROSE.sub(_blank, text), set()
+            prose = _NOT_PROSE.sub(_blank, text)
+            chosen = set()
         else:
-            prose, chosen = _JSON_SYNTAX.sub(_without_syntax, text), _chosen_numbers(data)
+            prose = _JSON_SYNTAX.sub(_without_syntax, text)
+            chosen = _chosen_numbers(data)
         for traced in trace_text(self._evidence, lead + prose, chosen):
             start, end = traced.span
             # Without a result there is nothing to report on, and a single digit is mostly a count or a time.

@@ -129,7 +129,8 @@ def coverage(
         else:
             cite = _word(evidence, token, exact or text.isupper())
             share, weight = (1, 1) if cite else (0, 0 if stem(token) in optional else 1)
-        found, total = found + share * weight, total + weight
+        found = found + share * weight
+        total = total + weight
         cites += [cite] if cite else []
     return found / total if total else 0.0, max(cites, key=lambda cite: cite.trust is Trust.OUTSIDER, default=None)
 

@@ -110,10 +110,12 @@ class Timeline:
         """Fix this turn's relative dates, so that its "tomorrow" keeps its meaning when the clock moves on."""
         for text, cite in self._turn_texts:
             self.add(moments_in(text, self.now), cite)
-        self._turn_texts, self.turn = [], Mentions()
+        self._turn_texts = []
+        self.turn = Mentions()
 
     def correct_clock(self, now: datetime) -> None:
-        self.now, self.turn = now, Mentions()
+        self.now = now
+        self.turn = Mentions()
         for text, cite in self._turn_texts:
             self.turn.add(moments_in(text, now), cite, has_clock=True)
 
@@ -168,7 +170,8 @@ class Timeline:
         """A known day in whatever order and padding a tool wants it: `12-10`, `101226`, `10DEC2026`."""
         if not _LAYOUT.fullmatch(folded):
             return None
-        plain, days = re.sub(r"[-/._ ]", "", folded), [*self.turn.recent_days, *self.earlier.recent_days]
+        plain = re.sub(r"[-/._ ]", "", folded)
+        days = [*self.turn.recent_days, *self.earlier.recent_days]
         for day in dict.fromkeys([*days, *([self.now.date()] if today and self.now else [])]):
             # Without separators, only padded numbers can be told apart.
             pairs = [(f"{day:%m}", f"{day:%d}"), (f"{day:%b}".lower(), f"{day:%d}")]
@@ -245,7 +248,8 @@ class Timeline:
         named_months = {(known.year, known.month) for line in lines for known in line.recent_days}
         named_months |= {(period.days[0].year, period.days[0].month) for period, _ in self.turn.periods}
         for line in lines:
-            if (cite := line.monthless.get(day.day)) and (not self.now or (day.year, day.month) in named_months):
+            cite = line.monthless.get(day.day)
+            if cite and (not self.now or (day.year, day.month) in named_months):
                 return cite
             if moment.stated == "no year" and any((k.month, k.day) == (day.month, day.day) for k in line.recent_days):
                 return Cite("derived", quote=moment.text)
@@ -275,7 +279,8 @@ class Timeline:
         return None
 
     def _find_period(self, moment: Moment, loose: bool) -> Cite | None:
-        start, end = moment.days[0], moment.until or moment.days[0]
+        start = moment.days[0]
+        end = moment.until or moment.days[0]
         if loose and self.now and start <= self.now.date() <= end:
             return self._derived("today")
         for day in (*self.turn.recent_days, *self.earlier.recent_days):
@@ -303,7 +308,8 @@ def _between(one: time, other: time) -> timedelta:
 
 
 def _in_period(day: date, period: Moment, loose: bool, any_year: bool) -> bool:
-    start, last = period.days[0], period.until or period.days[0]
+    start = period.days[0]
+    last = period.until or period.days[0]
     if period.stated == "no year" and any_year and (day.month, day.day) != (2, 29):
         day = day.replace(year=start.year)
     if loose:

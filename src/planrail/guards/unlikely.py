@@ -9,7 +9,7 @@ from planrail.guards.calls import ProposedCall
 from planrail.guards.evidence import Evidence
 from planrail.guards.parameters import Argument, Role
 from planrail.guards.provenance import trace_call
-from planrail.guards.reports import Report
+from planrail.guards.reports import SavedReport
 from planrail.guards.spelling import coverage
 from planrail.language.words import HAN, find_whole, fold
 from planrail.messages import ToolSpec
@@ -22,7 +22,7 @@ def trace_for_audit(evidence: Evidence, spec: ToolSpec, args: dict[str, Any]) ->
     A transcript has no `free=`, so the values are judged as a read's. Only a call that may write has a report checked.
     """
     evidence.read_results()
-    report = Report(evidence, spec, args)
+    report = SavedReport(evidence, spec, args)
     spec = replace(spec, effect="read")
     call = ProposedCall(evidence, spec, args)
     arguments = {argument.path: argument for argument in call.arguments}

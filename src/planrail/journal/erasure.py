@@ -26,7 +26,7 @@ from planrail.journal.transcripts import as_sent
 _HEAD_CHARS = 30
 """A prompt that quotes a long text may clip it, but keeps at least so much of its start."""
 
-_Part = dict[str, Any]
+_StoredPart = dict[str, Any]
 
 
 def erase_turns(sql: Sql, run_ids: Sequence[str]) -> None:
@@ -92,7 +92,7 @@ class _Quotes:
         short = sorted(heads.difference(self._long), key=len, reverse=True)
         self._short = re.compile(f"(?<![0-9A-Za-z])(?:{'|'.join(map(re.escape, short)) or '(?!)'})(?![0-9A-Za-z])")
 
-    def remove(self, part: _Part) -> _Part:
+    def remove(self, part: _StoredPart) -> _StoredPart:
         if part.get("role", "system") == "system":
             return part
         content = part.get("content", "")
@@ -106,7 +106,7 @@ def _without_copies(quoted: _Quotes, citations: Citations, own: Collection[str],
     return citations.remove(_with_parts_changed(quoted.remove, own, event))
 
 
-def _with_parts_changed(change: Callable[[_Part], _Part], spared: Collection[str], event: Any) -> Any:
+def _with_parts_changed(change: Callable[[_StoredPart], _StoredPart], spared: Collection[str], event: Any) -> Any:
     """A part keeps its digest, by which other requests name it."""
     if not (isinstance(event, dict) and (parts := (event.get("request") or {}).get("parts"))):
         return event

@@ -12,7 +12,7 @@ MAX_KEPT_RUNS = 16
 MAX_KEPT_CHARS = 10_000_000
 """Of the stored events of all those runs together."""
 
-_Place = tuple[object, str]
+_Slot = tuple[object, str]
 """A journal, and a run's id."""
 
 
@@ -31,7 +31,7 @@ class Shelf:
     """Nothing depends on it, and it lasts as long as the process. Whoever takes something from it must check that."""
 
     def __init__(self) -> None:
-        self._kept: dict[_Place, tuple[Kept, float]] = {}
+        self._kept: dict[_Slot, tuple[Kept, float]] = {}
         """Each with the time at which it expires, the earliest first."""
         self._changed = threading.Condition()
         self._is_watched = False
@@ -68,7 +68,7 @@ class Shelf:
         self._changed = threading.Condition()
         self._is_watched = False
 
-    def _remove(self, is_wanted: Callable[[_Place], bool]) -> list[Kept]:
+    def _remove(self, is_wanted: Callable[[_Slot], bool]) -> list[Kept]:
         return [self._kept.pop(place)[0] for place in list(self._kept) if is_wanted(place)]
 
     def _watch(self) -> None:

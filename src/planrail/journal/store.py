@@ -224,6 +224,9 @@ class Store:
         """Those of the user's memories that bear on the request, and the latest ones."""
         return await self.database.transact(partial(memories.recall, user, request, max_matches, max_latest), "read")
 
+    async def find_memory(self, user: str | None, id: str) -> memories.StoredMemory | None:
+        return await self.database.transact(partial(memories.find, user, id), "read")
+
     async def missing_memories(self, ids: list[str]) -> Collection[str]:
         return await self.database.transact(partial(memories.missing, ids), "read")
 

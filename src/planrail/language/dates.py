@@ -99,7 +99,8 @@ def dates_in(text: str, now: datetime) -> list[Moment]:
     if TIME_OF_DAY.fullmatch(text):
         clock = time.fromisoformat(text[:5])
         return [Moment(times=(clock,), text=text, span=(0, len(text)), when=datetime.combine(now.date(), clock))]
-    now, folded = now.replace(tzinfo=None), fold(text)
+    now = now.replace(tzinfo=None)
+    folded = fold(text)
     joined: list[Moment] = []
     for moment in _scan(folded, now):
         is_linked = joined and _LINK.fullmatch(folded, joined[-1].span[1], moment.span[0])
@@ -194,9 +195,11 @@ def _join(first: Moment, second: Moment) -> Moment | None:
     if (first.days and second.days) or (first.times and second.times) or first.until or second.until:
         return None
     dated = first if first.days else second
-    hours, clock = first.hours or second.hours, first.times or second.times
+    hours = first.hours or second.hours
+    clock = first.times or second.times
     if hours and clock:
-        clock, hours = tuple(each for each in clock if hours[0] <= each.hour <= hours[1]) or clock, None
+        clock = tuple(each for each in clock if hours[0] <= each.hour <= hours[1]) or clock
+        hours = None
     return replace(dated, times=clock, hours=hours, span=span)
 
 
@@ -209,7 +212,8 @@ def _in_year(moment: Moment, year: int) -> Moment:
 
 
 def _finish(moment: Moment, text: str, now: datetime) -> Moment:
-    words, clock = text[slice(*moment.span)], moment.times
+    words = text[slice(*moment.span)]
+    clock = moment.times
     if "tonight" in words.lower():
         clock = tuple(each for each in clock if each.hour >= 12) or clock
     day: date = moment.days[0] if moment.days else now.date()
@@ -285,7 +289,9 @@ def _year_first(match: re.Match[str], now: datetime) -> Moment:
 
 @_rule(r"(?<![\d./-])(\d\d?)([-/.])(\d\d?)\2([12]\d{3}|(?<=/)\d\d)(?!\d)", "0")
 def _year_last(match: re.Match[str], now: datetime) -> Moment | None:
-    first, second, year = int(match[1]), int(match[3]), int(match[4])
+    first = int(match[1])
+    second = int(match[3])
+    year = int(match[4])
     year += 2000 if year < 100 else 0
     days = _valid((year, first, second), (year, second, first))
     return Moment(days) if days else None
@@ -299,7 +305,8 @@ def _year_last(match: re.Match[str], now: datetime) -> Moment | None:
     "月",
 )
 def _month_and_day(match: re.Match[str], now: datetime) -> Moment | None:
-    year, month = _year(match, now), _number(match["month"])
+    year = _year(match, now)
+    month = _number(match["month"])
     numbers = [_number(match[name]) for name in ("day", "last") if match[name]]
     if match["year"] or match["shift"]:
         days = _valid(*((year, month, day) for day in numbers))
@@ -312,7 +319,8 @@ def _month_and_day(match: re.Match[str], now: datetime) -> Moment | None:
 
 @_rule(r"(?<![\d./])(\d\d?)/(\d\d?)(?![\d/]| of| cup)", "/")
 def _slashed(match: re.Match[str], now: datetime) -> Moment | None:
-    first, second = int(match[1]), int(match[2])
+    first = int(match[1])
+    second = int(match[2])
     years = (now.year, now.year + 1)
     days = _valid(*((year, *order) for year in years for order in ((first, second), (second, first))))
     return Moment(days, stated="no year") if days else None
@@ -335,9 +343,11 @@ def _day_of_near_month(match: re.Match[str], now: datetime) -> Moment:
     "周 期 拜",
 )
 def _weekday(match: re.Match[str], now: datetime) -> Moment:
-    name, word = match["day"], match["shift"] or match["after"]
+    name = match["day"]
+    word = match["shift"] or match["after"]
     weekday = WEEKDAYS.index(name) if name.isascii() else min("一二三四五六日天".index(name), 6)
-    shift, today = _SHIFTS.get(word, 0), now.date()
+    shift = _SHIFTS.get(word, 0)
+    today = now.date()
     in_week = today + timedelta(weekday - today.weekday() + 7 * shift)
     ahead = today + timedelta((weekday - today.weekday() - 1) % 7 + 1)
     behind = today - timedelta((today.weekday() - weekday - 1) % 7 + 1)
@@ -409,10 +419,13 @@ def _quarter(match: re.Match[str], now: datetime) -> Moment:
 )
 @_rule(r"(?P<shift>[今明去前后])(?P<unit>年)", "年")
 def _near_period(match: re.Match[str], now: datetime) -> Moment:
-    unit, shift, today = _UNITS.get(match["unit"], match["unit"]), _SHIFTS.get(match["shift"], 0), now.date()
+    unit = _UNITS.get(match["unit"], match["unit"])
+    shift = _SHIFTS.get(match["shift"], 0)
+    today = now.date()
     if unit.startswith("week"):
         monday = today + timedelta(7 * shift - today.weekday())
-        first, last = monday + timedelta(5 if unit == "weekend" else 0), monday + timedelta(6)
+        first = monday + timedelta(5 if unit == "weekend" else 0)
+        last = monday + timedelta(6)
     else:
         size = {"month": 1, "quarter": 3, "year": 12}[unit]
         start = date(today.year, (today.month - 1) // size * size + 1, 1)
@@ -539,7 +552,8 @@ def _around_hour(match: re.Match[str], now: datetime) -> Moment:
 )
 @_rule(rf"\b{_HOUR}(?P<minute>)(?P<half>) o'? ?clock", "clock oclock")
 def _clock(match: re.Match[str], now: datetime) -> Moment:
-    hour, minute = int(count_value(match["hour"])), int(count_value(match["minute"] or "0"))
+    hour = int(count_value(match["hour"]))
+    minute = int(count_value(match["minute"] or "0"))
     return _readings(hour, minute, match["half"], either=match["hour"][0] != "0" and match[0].count(":") < 2)
 
 

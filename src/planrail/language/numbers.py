@@ -262,9 +262,11 @@ def _digit_figures(text: str, folded: str) -> Iterator[Figure]:
         elif scale > 1:
             value *= scale
             value = value.to_integral() if value == value.to_integral() else value
-        second_last, last = before[0], before[1]
+        second_last = before[0]
+        last = before[1]
         if last == "-" and second_last in " (=:,[为是下至":
-            value, start = -value, start - 1
+            value = -value
+            start = start - 1
         unit = _unit_after(folded, end)
         is_factor = last == "x" and second_last <= "9"  # The 4 of "3x4" or " x4".
         is_code = last == "-" and start > 1 and "A" <= text[start - 2] <= "Z" and value >= 100  # ORD-1234.
@@ -314,11 +316,15 @@ def _chinese_value(text: str) -> Decimal:
     total = section = digit = last_unit = 0
     for character in whole:
         if unit := _SMALL_UNITS.get(character):
-            section, digit, last_unit = section + (digit or 1) * unit, 0, unit
+            section = section + (digit or 1) * unit
+            digit = 0
+            last_unit = unit
         elif unit := _LARGE_UNITS.get(character):
             part = section + digit
             total = (total + part or 1) * unit if total < unit else total + part * unit
-            section, digit, last_unit = 0, 0, unit
+            section = 0
+            digit = 0
+            last_unit = unit
         else:
             digit = digit * 10 + (int(character) if character.isdigit() else _CHINESE_DIGITS[character])
             if digit == 0:
@@ -340,4 +346,6 @@ def count_value(text: str) -> float:
         return 0.5 if text == "半" else float(_chinese_value(text))
     if values := _english_values(text):
         return float(values[0])
-    return 2 if "couple" in text else 0.5 if "half" in text else 1
+    if "couple" in text:
+        return 2
+    return 0.5 if "half" in text else 1

@@ -110,7 +110,8 @@ def find_whole(needle: str, text: str, *, joiners: str = "") -> int:
         if start < 0:
             break
         end = start + len(needle)
-        before, after = text[max(start - 2, 0) : start][::-1], text[end : end + 2]
+        before = text[max(start - 2, 0) : start][::-1]
+        after = text[end : end + 2]
         if not _continues(needle[0], before, joiners) and not _continues(needle[-1], after, joiners):
             return start
         start = text.find(needle, start + 1)

@@ -132,7 +132,7 @@ async def _forget(run: Run, id: Annotated[str, "The memory's id, which starts wi
 
 async def _get_leave_to_forget(scope: Scope, name: str) -> None:
     """Whether the user or an outsider wanted it cannot be told. The mark keeps `--yes` and "always" from answering."""
-    memory = await scope.journal.store.database.transact(partial(memories.find, scope.setup.user, name), "read")
+    memory = await scope.journal.store.find_memory(scope.setup.user, name)
     if memory is None:
         return
     scope.knowledge.standing.memories[name] = memory.text

@@ -293,8 +293,7 @@ class Run:
             fn = branches[name]
             token = branch.set(scopes[name])
             try:
-                started = (fn(Run(scopes[name])) if _takes_run(fn) else fn()) if callable(fn) else fn
-                results[name] = await maybe_await(started)
+                results[name] = await maybe_await(_start(fn, scopes[name]))
             finally:
                 branch.reset(token)
 
@@ -337,3 +336,9 @@ def _specs(scope: Scope, tools: Iterable[Any]) -> list[ToolSpec]:
 def _takes_run(fn: Callable[..., Any]) -> bool:
     first = next(iter(signature(fn).parameters.values()), None)
     return first is not None and first.default is Parameter.empty and first.kind <= Parameter.VAR_POSITIONAL
+
+
+def _start(work: Branch, scope: Scope) -> Any:
+    if not callable(work):
+        return work
+    return work(Run(scope)) if _takes_run(work) else work()

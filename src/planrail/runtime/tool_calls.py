@@ -162,9 +162,9 @@ class _ProposedCall:
             raise ToolError(NOT_RUN, code=STEERED)
         proposal = propose(scope, tool, tool.validate(record.args), self._caller, self._consent, record.key)
         self._adopt(proposal)
-        return await self._run_in_turn(proposal, started)
+        return await self._run_after_twins(proposal, started)
 
-    async def _run_in_turn(self, proposal: Proposal, started: ToolStarted | None) -> ToolFinished:
+    async def _run_after_twins(self, proposal: Proposal, started: ToolStarted | None) -> ToolFinished:
         """Identical calls go one after the other, so that the second sees the first as a repeat."""
         under_way = self._scope.under_way
         call = proposal.fingerprint

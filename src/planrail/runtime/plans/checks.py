@@ -112,7 +112,9 @@ def resolve_spellings(plan: Plan, tools: Registry) -> Plan:
             use = "untyped"
         for name in referenced(value):
             uses.setdefault(name, set()).add(use)
-        return (value.text if use == "text" else float(value)) if isinstance(value, Spelled) else value
+        if not isinstance(value, Spelled):
+            return value
+        return value.text if use == "text" else float(value)
 
     steps = []
     for step in plan.steps:

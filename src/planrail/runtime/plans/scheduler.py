@@ -206,9 +206,7 @@ class Scheduler:
             await announce("running")
             value = await work.perform()
         except (ToolError, PlanError, Incomplete) as error:
-            code = (
-                error.code if isinstance(error, ToolError) else "refused" if isinstance(error, Rejected) else "failed"
-            )
+            code = _code_of(error)
             self.reports[step.id] = StepReport(step, "failed", code=code, error=error_message(error))
             if work.has_held_back_items or (isinstance(error, ItemsDeclined) and error.holds_back_others):
                 self.held.add(step.id)
@@ -323,3 +321,9 @@ class _Order:
         self.waits_for[name] += earlier
         for other in earlier:
             self._followers[other].add(name)
+
+
+def _code_of(error: Exception) -> str:
+    if isinstance(error, ToolError):
+        return error.code
+    return "refused" if isinstance(error, Rejected) else "failed"

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from planrail._json import as_text
-from planrail.runtime.writes.record_index import Place, could_identify, is_code, is_read_again
+from planrail.runtime.writes.record_index import Position, could_identify, is_code, is_read_again
 
 _SHORT_NUMBER_DIGITS = 4
 _MAX_CANDIDATES = 3
@@ -19,10 +19,10 @@ Column = tuple[str, str]
 class Choice:
     """The record of a value."""
 
-    place: Place
+    place: Position
     is_sure: bool
     """False if the value may only stand in it, as a reference or by chance, or if there are `candidates`."""
-    candidates: Sequence[Place] = ()
+    candidates: Sequence[Position] = ()
     """Every record that could be meant, if there are several."""
 
 
@@ -32,7 +32,7 @@ class LocatedValue:
 
     name: str
     value: Any
-    places: Sequence[Place]
+    places: Sequence[Position]
     """The likeliest first."""
     is_first: bool
     is_from_a_result: bool
@@ -60,16 +60,16 @@ class LocatedValue:
         text = as_text(self.value)
         return isinstance(self.value, float) or (len(text) <= _SHORT_NUMBER_DIGITS and text.isdigit())
 
-    def _is_named_in(self, place: Place) -> bool:
+    def _is_named_in(self, place: Position) -> bool:
         """Whether the record holds the value under the parameter's name, or was asked for under it."""
         return place.field == self.name or (place.echo > 0 and self.name in place.reading.args)
 
-    def _is_of_another(self, place: Place) -> bool:
+    def _is_of_another(self, place: Position) -> bool:
         """Whether the record has another value under the parameter's name."""
         held = place.record.get(self.name)
         return bool(place.field) and could_identify(held) and as_text(held) != as_text(self.value)
 
-    def _could_be_own(self, place: Place) -> bool:
+    def _could_be_own(self, place: Position) -> bool:
         # A later argument may set a field that refers to a neighbour, as in `move(id, parent)`.
         if not place.is_unique or (self.is_first and self._is_of_another(place)):
             return False
@@ -81,7 +81,7 @@ class LocatedValue:
             return place.has_neighbours or not place.follows_a_number
         return is_code(self.value) and not (place.has_other_codes or place.follows_a_number)
 
-    def _is_worth_showing(self, place: Place) -> bool:
+    def _is_worth_showing(self, place: Position) -> bool:
         """A value from elsewhere may stand in a record by chance, and a short number very likely does."""
         if not place.is_unique:
             return False
@@ -94,7 +94,7 @@ class LocatedValue:
             return (place.leads or place.echo > 0) and (self.is_first or is_named)
         return place.leads
 
-    def _with_rivals(self, best: Place, places: Sequence[Place]) -> list[Place]:
+    def _with_rivals(self, best: Position, places: Sequence[Position]) -> list[Position]:
         """The things with as good a claim to the value, as when a customer and an order both have the number 7."""
         found = [best]
         for place in places:
@@ -102,7 +102,7 @@ class LocatedValue:
                 found.append(place)
         return found
 
-    def _rivals(self, best: Place, other: Place) -> bool:
+    def _rivals(self, best: Position, other: Position) -> bool:
         if other.reading.is_of_a_write or other.reading.untrusted > best.reading.untrusted:
             return False
         if best.leads and best.field == self.name != other.field:
@@ -123,11 +123,11 @@ def common_columns(arguments: Iterable[LocatedValue]) -> set[Column]:
     return {column for column, count in counts.items() if count == len(by_value)}
 
 
-def _column(place: Place) -> Column:
+def _column(place: Position) -> Column:
     return place.reading.tool, place.field
 
 
-def _latest(first: Place, places: Sequence[Place]) -> Place:
+def _latest(first: Position, places: Sequence[Position]) -> Position:
     """The latest read of the same thing. Tables of several kinds may have one shape and number their rows alike."""
     again = [place for place in places if is_read_again(first, place)]
     if as_text(first.record.get(first.field)).isdigit():
@@ -135,7 +135,7 @@ def _latest(first: Place, places: Sequence[Place]) -> Place:
     return max([first, *again], key=lambda place: place.reading.order)
 
 
-def _is_same_thing(one: Place, other: Place) -> bool:
+def _is_same_thing(one: Position, other: Position) -> bool:
     """Two tools may give objects of one shape for different things, so then their values must agree too."""
     if one.record is other.record:
         return True

@@ -41,7 +41,7 @@ class Reading:
 
 
 @dataclass(frozen=True, slots=True)
-class Place:
+class Position:
     """Where a value stands."""
 
     reading: Reading
@@ -71,7 +71,7 @@ class RecordIndex:
     """Each result is walked once."""
 
     def __init__(self) -> None:
-        self._places: dict[str, dict[tuple[bool, bool, bool], tuple[Place, ...]]] = {}
+        self._places: dict[str, dict[tuple[bool, bool, bool], tuple[Position, ...]]] = {}
         """An entry is replaced and never changed, so that copies can share it."""
 
     def copy(self) -> "RecordIndex":
@@ -86,12 +86,12 @@ class RecordIndex:
             kinds = self._places.get(text, {})
             self._places[text] = {**kinds, kind: (*kinds.get(kind, ()), place)[-_KEPT:]}
 
-    def places(self, value: Any, name: str) -> list[Place]:
+    def places(self, value: Any, name: str) -> list[Position]:
         """The places of the value of a parameter with this name, its likeliest own record first."""
         text = as_text(value)
         found = [place for places in self._places.get(text, {}).values() for place in places]
 
-        def rank(place: Place) -> tuple[object, ...]:
+        def rank(place: Position) -> tuple[object, ...]:
             reading = place.reading
             # An outsider must not be able to describe somebody else's id.
             is_sound = not reading.untrusted
@@ -105,7 +105,7 @@ class RecordIndex:
         return sorted(found, key=rank, reverse=True)
 
 
-def is_read_again(first: Place, other: Place) -> bool:
+def is_read_again(first: Position, other: Position) -> bool:
     """Whether another place shows the same thing, about as fully and from as sound a result."""
     shared = len(first.record.keys() & other.record.keys())
     sizes = len(first.record), len(other.record)
@@ -127,7 +127,7 @@ def is_code(value: Any) -> bool:
     return isinstance(value, str) and bool(_CODE.fullmatch(value))
 
 
-Found = Iterator[tuple[str, Place]]
+Found = Iterator[tuple[str, Position]]
 
 
 class _Walk:
@@ -146,14 +146,14 @@ class _Walk:
         # A tool that is asked about one thing need not repeat its id. With a list in it, it may be a page of hits.
         is_one_thing = not self._reading.is_of_a_write and not any(map(_holds_records, value.values()))
         if is_one_thing and len(sent) == 1 and sent.isdisjoint(held):
-            yield next(iter(sent)), Place(self._reading, value, echo=1)
+            yield next(iter(sent)), Position(self._reading, value, echo=1)
 
     def _inside(self, value: Any, depth: int, *, is_embedded: bool) -> Found:
         if depth > _MAX_DEPTH:
             return
         if isinstance(value, dict) and _is_keyed(value):
             keyed = {key: each if isinstance(each, dict) else {key: each} for key, each in value.items()}
-            yield from ((key, Place(self._reading, record, leads=True)) for key, record in keyed.items() if record)
+            yield from ((key, Position(self._reading, record, leads=True)) for key, record in keyed.items() if record)
             yield from self._table(list(keyed.values()), depth, is_embedded=is_embedded, is_list=len(keyed) > 1)
         elif isinstance(value, dict):
             yield from self._table([value], depth, is_embedded=is_embedded, is_list=False)
@@ -177,7 +177,7 @@ class _Walk:
             for name, text in row:
                 is_key = name not in shared_fields
                 if count := counts.pop((name, text), 0):
-                    place = Place(
+                    place = Position(
                         self._reading,
                         record,
                         name,
@@ -199,7 +199,7 @@ class _Walk:
     def _parts(self, record: dict[str, Any], depth: int, *, is_embedded: bool) -> Found:
         for name, part in record.items():
             if isinstance(part, list):
-                listed = Place(self._reading, record, name, is_unique=False)
+                listed = Position(self._reading, record, name, is_unique=False)
                 yield from ((text, listed) for text in _texts(part))
             if isinstance(part, list) or (isinstance(part, dict) and _unwrapped(part) is part):
                 yield from self._inside(part, depth + 1, is_embedded=is_embedded)

@@ -24,7 +24,7 @@ from planrail.runtime.session import Turn
 from planrail.runtime.state import State
 from planrail.runtime.writes.proposal import Proposal
 from planrail.runtime.writes.record_choice import Choice, Column, LocatedValue, common_columns
-from planrail.runtime.writes.record_index import Place, Reading, RecordIndex, could_identify, is_code
+from planrail.runtime.writes.record_index import Position, Reading, RecordIndex, could_identify, is_code
 from planrail.tools.registry import Registry
 
 _CHARS_FOR_ALL = 400_000
@@ -166,7 +166,7 @@ class _Match:
 
     path: str
     value: Any
-    place: Place
+    place: Position
     choice: Choice | None = None
     """`None` if the value names no thing, and was only copied from the record."""
 
@@ -175,7 +175,7 @@ class _Match:
         return self.choice is not None and self.choice.is_sure
 
     @property
-    def candidates(self) -> Sequence[Place]:
+    def candidates(self) -> Sequence[Position]:
         return self.choice.candidates if self.choice else ()
 
 
@@ -209,7 +209,7 @@ def _match(
     call: ShownCall, arguments: dict[str, LocatedValue], columns: dict[tuple[str, str], set[Column]]
 ) -> Iterator[_Match]:
     sources = _whole_sources(call)
-    targets: dict[str, Place] = {}
+    targets: dict[str, Position] = {}
     """The first record that was singled out in each object of the arguments."""
     for path, argument in arguments.items():
         target = None if path.endswith("]") else targets.get(_holder(path))
@@ -228,15 +228,15 @@ def _match(
             yield _Match(path, argument.value, next(cited, argument.places[0]))
 
 
-def _stored_place(source: Source | None) -> list[Place]:
+def _stored_place(source: Source | None) -> list[Position]:
     """An undo has no results of its own, but the call that it reverses kept its records."""
     if source is None or not source.record:
         return []
     reading = Reading(source.key, _keys.tool_of(source.key), {}, None, (0, 0), untrusted=source.origin == "untrusted")
-    return [Place(reading, source.record, leads=True)]
+    return [Position(reading, source.record, leads=True)]
 
 
-def _is_copied(target: Place, argument: LocatedValue) -> bool:
+def _is_copied(target: Position, argument: LocatedValue) -> bool:
     """Whether a value was taken from the record that the call acts on, and names no record of its own."""
     text = as_text(argument.value)
     fields = [path for path, held in fields_of(target.record).items() if could_identify(held) and as_text(held) == text]

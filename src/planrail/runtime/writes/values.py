@@ -89,9 +89,12 @@ class ValueCheck:
                 sources.append(given)
             elif guards.provenance != "off" or source.origin == "untrusted":
                 is_reported = is_doubtful and (guards.provenance == "report" or self.caller.guesses == "report")
-                sources.append(
-                    replace(source, origin="code" if is_own else "assumed" if is_reported else source.origin)
-                )
+                if is_own:
+                    sources.append(replace(source, origin="code"))
+                elif is_reported:
+                    sources.append(replace(source, origin="assumed"))
+                else:
+                    sources.append(source)
         return sources
 
     async def _ask_for(self, guesses: list[Source], args: dict[str, Any], sources: list[Source]) -> dict[str, Any]:
