@@ -1,12 +1,15 @@
 """Tools' names and schemas in a form that every endpoint takes. Arguments are still checked against the original."""
 
 import re
+from collections.abc import Mapping
 from typing import Any
 
 from planrail._json import digest, dumps
-from planrail._schema import Schema, inline, rewrite
+from planrail._schema import Schema, alternatives, inline, rewrite
 
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
+_PARAMETER = re.compile(r"[A-Za-z0-9_.-]{1,64}")
+"""Claude refuses a whole request over any other name at the top of a schema, also from behind a gateway."""
 _ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
 _UNIONS = ("anyOf", "oneOf")
 _DROPPED = {"title", "$schema", "$id", "$comment", "discriminator"}
@@ -20,6 +23,41 @@ def wire_name(name: str, reserved: tuple[str, ...] = ()) -> str:
         return name
     stem = re.sub(r"[^A-Za-z0-9_-]+", "_", name).lstrip("0123456789_-").rstrip("_")
     return f"{stem[:55] or 'tool'}_{digest(name)[:8]}"
+
+
+def _wire_parameter(name: str) -> str:
+    """It depends on no schema, so an earlier call can be written without its tool."""
+    if _PARAMETER.fullmatch(name):
+        return name
+    from anyascii import anyascii
+
+    stem = re.sub(r"[^A-Za-z0-9_]+", "_", anyascii(name)).strip("_")
+    return f"{stem[:55] or 'parameter'}_{digest(name)[:8]}"
+
+
+def with_wire_parameters(schema: Schema) -> Schema:
+    """The result of `tool_schema`, with parameters' names that every endpoint takes."""
+    properties = {}
+    for name, each in schema["properties"].items():
+        sent = _wire_parameter(name)
+        if sent != name:  # Prompts and errors use the real name, so the model must be able to connect the two.
+            each = each if isinstance(each, dict) else {}
+            each = each | {"description": f"{name}: {each['description']}" if each.get("description") else name}
+        properties[sent] = each
+    required = [_wire_parameter(name) for name in _required(schema)]
+    return schema | {"properties": properties} | ({"required": required} if required else {})
+
+
+def wire_arguments(args: Mapping[str, Any]) -> dict[str, Any]:
+    """An earlier call's arguments, under the names that the model is shown."""
+    return {_wire_parameter(name): value for name, value in args.items()}
+
+
+def real_arguments(args: dict[str, Any], schema: Schema) -> dict[str, Any]:
+    """A model's arguments under the tool's own names. One given under both names keeps both, and so is refused."""
+    names = [name for each in alternatives(schema, schema) for name in each.get("properties") or ()]
+    real = {_wire_parameter(name): name for name in names if name not in args}
+    return {real.get(name, name): value for name, value in args.items()}
 
 
 def plain_id(id: str) -> str:
@@ -64,6 +102,8 @@ def _plain(node: Any) -> Schema:
     node = _without_null(node)
     if "const" in node:
         node["enum"] = [node["const"]]
+    if node.get("nullable") and isinstance(node.get("enum"), list):
+        node["enum"] = [value for value in node["enum"] if value is not None]
     kept = {key: value for key, value in node.items() if key in _PLAIN}
     if "enum" in kept and all(isinstance(value, str) for value in kept["enum"]):
         kept["type"] = "string"
