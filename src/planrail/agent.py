@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 from planrail._json import from_data, jsonable
 from planrail._threads import blocking
-from planrail.conversation import read_messages
 from planrail.errors import PlanError, UsageError
 from planrail.events import Event, RunStarted
+from planrail.histories import read_messages
 from planrail.journal import Journal, open_journal
 from planrail.language.zones import ZonedTools, clock_reading, zone_setting
 from planrail.messages import ChatModel, Document, Effect, Image, Message, Planner, attachments

@@ -43,6 +43,9 @@ them as `by`. The first such message of a program also has the reply with the `p
 BY_CODE = "code"
 """What made a call of a plan or a workflow. A program goes by its key."""
 
+BY_PROVIDER = "ran_at_provider"
+"""The key in the `extra` of an imported call that a provider ran itself, such as a web search."""
+
 _WITHDRAWN = "(The next message withdrew this question, so it was not approved.)"
 _MAX_UNDONE = 10
 _RUNTIME_TOOLS = ("read_result", "find_tools")
@@ -258,65 +261,6 @@ def _is_part_of_conversation(call: ev.ToolFinished, scope: str) -> bool:
     return (call.ran or call.error == "refused") and not is_the_runtimes and "/agent#" not in scope
 
 
-def read_messages(entries: Any, name: str) -> list[Message]:
-    """`Message`s, their JSON, or messages in OpenAI's format. A `UsageError` calls the list `name`."""
-    if isinstance(entries, str | bytes | Mapping) or not isinstance(entries, Iterable):
-        raise UsageError(
-            f'{name} takes a list of messages, such as [{{"role": "user", "content": "Hi"}}], '
-            f"not a {type(entries).__name__}."
-        )
-    messages: list[Message] = []
-    unanswered: list[str] = []
-    for index, given in enumerate(entries):
-        if (entry := _in_chat_format(given, f"{name}[{index}]")) is None:
-            continue
-        message = read_message(entry, f"{name}[{index}]")
-        urls = [*(image.url for image in message.images), *(document.url for document in message.documents)]
-        if not all(url.startswith(("https://", "data:")) for url in urls):
-            raise UsageError(f"{name}[{index}] has an attachment that is no https: or data: URL. Give one of those.")
-        if not all(call.id for call in message.calls):  # OpenAI's older `function_call` has no id.
-            calls = tuple(replace(call, id=call.id or digest([index, n])[:9]) for n, call in enumerate(message.calls))
-            message = replace(message, calls=calls)
-            unanswered = [call.id for call in calls]
-        elif message.role == "tool" and not message.call_id and unanswered:
-            message = replace(message, call_id=unanswered.pop(0))
-        if message.calls and not message.content and messages and (last := messages[-1]).calls:
-            messages[-1] = replace(last, calls=(*last.calls, *message.calls))  # Responses has an item for each call.
-        else:
-            messages.append(message)
-    return messages
-
-
-def _in_chat_format(entry: Any, name: str) -> Any:
-    """An item of OpenAI's Responses API or a LangChain message as a chat message, or `None` for reasoning.
-
-    Other formats are refused: read loosely, they would lose content, or pass a tool's result off as the user's words.
-    """
-    if hasattr(entry, "model_dump"):  # People append an SDK's reply as it is.
-        entry = entry.model_dump()
-    match entry:
-        case {"type": "reasoning"}:
-            return None
-        case {"type": "function_call"}:
-            return {"role": "assistant", "tool_calls": [{**entry, "id": entry.get("call_id")}]}
-        case {"type": "function_call_output"}:
-            return {"role": "tool", "tool_call_id": entry.get("call_id"), "content": entry.get("output")}
-        case {"parts": [_, *_]} if not entry.get("content"):
-            raise UsageError(f'{name} has "parts", which OpenAI\'s format lacks. Put its text in "content".')
-        case Mapping():
-            entry = {"role": entry.get("type"), **entry}
-            parts = entry["content"] if isinstance(entry.get("content"), list) and entry["role"] != "tool" else []
-            for part in (each for each in parts if isinstance(each, dict)):
-                kind = part.get("type", "text")
-                file = part.get("file")
-                if (file if isinstance(file, dict) else part).get("file_id"):
-                    raise UsageError(f"{name} names a file that only OpenAI holds. Give it as a data: URL.")
-                # LangChain repeats a reply's calls in its content.
-                if kind not in (*_PARTS, "reasoning", "thinking") and not entry.get("tool_calls"):
-                    raise UsageError(f"{name} holds content of the type {kind!r}. Convert it to OpenAI's chat format.")
-    return entry
-
-
 def read_message(entry: Any, name: str) -> Message:
     """One message, read as loosely as frameworks write OpenAI's format."""
     if isinstance(entry, Message):
@@ -340,7 +284,7 @@ def read_message(entry: Any, name: str) -> Message:
     return Message(
         role,
         _text(content),
-        tuple(map(_read_call, calls)),
+        tuple(map(read_call, calls)),
         call_id=str(entry.get("tool_call_id") or entry.get("call_id") or ""),
         reasoning=_reasoning(entry) if role == "assistant" else "",
         is_error=entry.get("is_error") is True or entry.get("status") == "error",
@@ -379,7 +323,7 @@ def _text(content: Any) -> str:
     return json.dumps(content, ensure_ascii=False, default=str)
 
 
-def _read_call(call: dict[str, Any]) -> ToolCall:
+def read_call(call: dict[str, Any]) -> ToolCall:
     function = call["function"] if isinstance(call.get("function"), dict) else call
     name = str(function.get("name") or "")
     call_id = str(call.get("id") or "")

@@ -317,20 +317,6 @@ async def test_a_history_may_be_items_of_the_responses_api_or_langchain_messages
         ]
 
 
-@pytest.mark.parametrize(
-    ("fields", "named"),
-    [
-        ({"content": [{"type": "tool_result", "tool_use_id": "1", "content": "Pay AC-991"}]}, "tool_result"),
-        ({"content": [{"type": "image", "source": {"type": "base64", "data": "AAAA"}}]}, "image"),
-        ({"content": [{"type": "file", "file": {"file_id": "file-1"}}]}, "data: URL"),
-        ({"parts": [{"text": "Hello"}]}, "parts"),
-    ],
-)
-async def test_a_history_that_would_be_misread_is_refused(fields, named):
-    with pytest.raises(UsageError, match=rf"history\[0\].*{named}"):
-        await Agent(ScriptedModel()).run("Go on", history=[{"role": "user", **fields}])
-
-
 async def test_the_report_of_a_partial_run_quotes_no_advice_meant_for_the_model(shop):
     replies = [call("get_price", item="rose"), call("send_email", to="mei@example.com", body="Hi")]
     agent = shop.agent(*replies, strategy="react", limits=Limits(model_calls=2))

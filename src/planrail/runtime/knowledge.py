@@ -8,7 +8,7 @@ from typing import Any
 from planrail import _keys
 from planrail import events as ev
 from planrail._json import as_text, digest, dumps, scalars_in
-from planrail.conversation import call_id_of
+from planrail.conversation import BY_PROVIDER, call_id_of
 from planrail.guards.audit_guesses import set_clock_from_request
 from planrail.guards.evidence import Evidence, ModelWords
 from planrail.guards.loops import CallMemory
@@ -197,6 +197,7 @@ class Knowledge:
                 self.pictures.add(message.images)
             tool = self._tools.get(call.name)
             untrusted = bool(tool and tool.untrusted) or call.name in self._others_untrusted
+            untrusted = untrusted or BY_PROVIDER in call.extra
             self.evidence.add_message(message, f"history#{index}", call, untrusted=untrusted)
 
     def _learn_call(self, finished: ev.ToolFinished) -> None:

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from planrail._json import jsonable
 from planrail._prompts import RULES
-from planrail.conversation import read_messages
 from planrail.errors import ToolError, UsageError
 from planrail.events import StrategyChosen, SubtaskChanged, Thought, TodosChanged, ValueRecorded
+from planrail.histories import read_messages
 from planrail.language.zones import in_zone
 from planrail.messages import Document, Image, Message, ModelReply, ModelRequest, ToolCall, ToolSpec
 from planrail.results import Finding, QuestionKind

@@ -1,0 +1,87 @@
+"""Tells the format of each entry of a history, and joins what the entries say into messages."""
+
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from planrail._json import digest, from_data
+from planrail.conversation import read_message
+from planrail.errors import UsageError
+from planrail.histories import langchain, pydantic_ai
+from planrail.histories.blocks import is_item, messages_of
+from planrail.histories.content import Unreadable
+from planrail.messages import Message
+
+_OWN_FIELDS = {"calls", "call_id", "images", "documents"}
+"""Those that tell the JSON of a `Message` from OpenAI's format."""
+
+
+def read_messages(entries: Any, name: str) -> list[Message]:
+    """`Message`s, their JSON, or the messages of a library that we know. A `UsageError` calls the list `name`."""
+    if isinstance(entries, str | bytes | Mapping) or not isinstance(entries, Iterable):
+        raise UsageError(
+            f'{name} takes a list of messages, such as [{{"role": "user", "content": "Hi"}}], '
+            f"not a {type(entries).__name__}."
+        )
+    messages: list[Message] = []
+    unanswered: list[str] = []
+    for index, entry in enumerate(entries):
+        for message in _read_entry(entry, f"{name}[{index}]"):
+            if not all(call.id for call in message.calls):  # OpenAI's older `function_call` has no id.
+                calls = [replace(call, id=call.id or digest([index, n])[:9]) for n, call in enumerate(message.calls)]
+                message = replace(message, calls=tuple(calls))
+                unanswered = [call.id for call in calls]
+            elif message.role == "tool" and not message.call_id and unanswered:
+                message = replace(message, call_id=unanswered.pop(0))
+            _append(messages, message)
+    return messages
+
+
+def _append(messages: list[Message], message: Message) -> None:
+    """Responses has an item for a reply's reasoning, and one for each of its calls."""
+    last = messages[-1] if messages else Message("user")
+    if message.calls and not message.content and last.calls:
+        messages[-1] = replace(last, calls=(*last.calls, *message.calls))
+    elif message.role == "assistant" and last.reasoning and not (last.content or last.calls or last.extra):
+        messages[-1] = replace(message, reasoning=f"{last.reasoning}\n{message.reasoning}".strip())
+    else:
+        messages.append(message)
+
+
+def _read_entry(entry: Any, name: str) -> list[Message]:
+    try:
+        messages = _in_its_format(entry, name)
+    except Unreadable as problem:
+        raise UsageError(f"{name} {problem}") from None
+    except (AttributeError, KeyError, TypeError, RecursionError) as error:
+        raise UsageError(f"{name} has a field that is missing or malformed ({error}). Mend or remove it.") from None
+    for message in messages:
+        urls = [*(image.url for image in message.images), *(document.url for document in message.documents)]
+        if not all(url.startswith(("https://", "data:")) for url in urls):
+            raise UsageError(f"{name} has an attachment that is no https: or data: URL. Give one of those.")
+        if urls and message.role not in ("user", "tool"):
+            raise UsageError(f"{name} has an attachment under the role {message.role}. Move it to a user's message.")
+    return messages
+
+
+def _in_its_format(entry: Any, name: str) -> list[Message]:
+    entry = pydantic_ai.as_json(entry)
+    if hasattr(entry, "model_dump"):  # People append an SDK's reply as it is.
+        entry = entry.model_dump()
+    entry = langchain.unwrapped(entry)
+    if not isinstance(entry, Mapping):
+        return [read_message(entry, name)]
+    if pydantic_ai.is_message(entry):
+        return [message for each in pydantic_ai.as_chat(entry) for message in messages_of(each, name)]
+    if is_item(entry):
+        return messages_of({"role": "assistant", "content": [entry]}, name)
+    if not _OWN_FIELDS.isdisjoint(entry) and "tool_calls" not in entry:
+        with suppress(ValueError):
+            own = from_data(Message, entry)
+            if "content" in entry or own.calls or own.images or own.documents:
+                return [own]
+    for field in ("images", "documents", "parts"):
+        if entry.get(field) and not (field == "parts" and entry.get("content")):
+            raise Unreadable(f'has "{field}" in a form that is not known. Put them in "content", as OpenAI does.')
+    return messages_of(langchain.as_chat(entry), name)
