@@ -117,6 +117,12 @@ def is_about_its_call(key: str) -> bool:
     return name_of(key) in _QUESTIONS_ABOUT_A_CALL
 
 
+def is_programs_call(call: str) -> bool:
+    """Whether a program or its rehearsal made this call itself, as opposed to an agent that it called."""
+    makers = (name for name in map(name_of, ancestors(call)) if name == "code" or name.startswith("tool:"))
+    return next(makers, None) == "code"
+
+
 def is_in_rehearsal(key: str) -> bool:
     return "/rehearsal#" in key and any(name_of(parent(each)) == "code" for each in scopes_named(key, "rehearsal"))
 

@@ -62,7 +62,7 @@ def rewrite(schema: Schema, change: Callable[[Schema], Schema]) -> Schema:
 
 
 def inline(schema: Schema, root: Schema | None = None) -> Schema:
-    """A copy without references or definitions. Where a type holds itself, only its `type` and description stay."""
+    """A copy without references or definitions. Where a type holds itself, only its type and description stay."""
     expansions = 0
 
     def expand(node: Schema, trail: tuple[str, ...], depth: int) -> Schema:
@@ -73,7 +73,7 @@ def inline(schema: Schema, root: Schema | None = None) -> Schema:
             node = resolve(node, root or schema)
             expansions = expansions + 1
             if reference in trail or expansions > _MAX_EXPANSIONS:
-                return {key: node[key] for key in ("type", "description") if key in node}
+                return {key: node[key] for key in ("type", "nullable", "description") if key in node}
             trail = (*trail, reference)
         node = {key: value for key, value in node.items() if key not in _DEFINITIONS}
         return _map_subschemas(node, lambda inner: expand(inner, trail, depth + 1))

@@ -209,7 +209,7 @@ class Execution:
                     watch_threads(threads_of(write.id) if write else []),
                     giving(self._filled),
                     holding(record.memo),
-                    on_behalf_of(self._scope.started),
+                    on_behalf_of(self._scope.started, record.key),
                 ):
                     value = await self._tool.invoke(record.args, key=key, run=run)
             record.value, record.images = self._pictures.split(value)
