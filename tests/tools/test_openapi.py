@@ -217,7 +217,9 @@ async def test_the_model_cannot_replace_what_the_client_sets():
     ]
     api = echoing("/x", {"parameters": parameters}, params={"key": "ours"}, headers={"x-tenant": "ours"})
     assert list((await api.list_tools())[0].spec.parameters["properties"]) == ["q"]
-    assert (await use(api, "do", q={"key": "theirs", "a": 1}))["url"].endswith("?key=ours&a=1")
+    assert (await use(api, "do", q={"a": 1}))["url"].endswith("?key=ours&a=1")
+    with pytest.raises(ToolError, match="'q' has the key 'key'"):
+        await use(api, "do", q={"key": "theirs", "a": 1})
 
 
 async def test_the_schemas_of_openapi_3_0():

@@ -13,7 +13,7 @@ from decimal import Decimal
 from typing import Any
 
 from planrail._json import as_text, jsonable
-from planrail._schema import resolve, types_of
+from planrail._schema import alternatives, resolve, rewrite, types_of
 from planrail._text import clip
 from planrail.errors import ToolError
 
@@ -37,6 +37,10 @@ _TIME_FORMATS = {
     "date-time": "a date and time such as 2030-01-31T14:30",
     "time": "a time such as 14:30",
 }
+_BOUNDS = {"minimum": "exclusiveMinimum", "maximum": "exclusiveMaximum"}
+_SIZES = [f"{end}{size}" for end in ("min", "max") for size in ("Length", "Items", "Properties")]
+_LIMITS = {*_BOUNDS, *_BOUNDS.values(), *_SIZES, "multipleOf"}
+_NEEDS_SIBLINGS = {"additionalProperties", "unevaluatedProperties", "items", "unevaluatedItems", "contains"}
 
 
 class _Mismatch(Exception):
@@ -71,14 +75,53 @@ def check_against_schema(tool: str, schema: dict[str, Any], args: dict[str, Any]
     from referencing import Registry
 
     problems = []
-    # A schema that we cannot apply, such as one with a JavaScript-only pattern, is left to its server to enforce.
-    with suppress(Exception):
+    with suppress(Exception):  # What is no schema at all is left to its server.
+        dialect = validators.validator_for(schema, Draft202012Validator)
+        if "exclusiveMaximum" in dialect.VALIDATORS:  # Draft 4 has only the flag.
+            schema = rewrite(schema, with_numeric_limits)
         # The empty registry keeps a `$ref` from being fetched over the network.
-        validator = validators.validator_for(schema, Draft202012Validator)(schema, registry=Registry())
-        for error in validator.iter_errors(args):
+        for error in _errors(dialect(schema, registry=Registry()), schema, args):
             problems.append(f"{_label(error.json_path.lstrip('$.'))}: {clip(error.message, 200)}")
     if problems:
         raise invalid_arguments(tool, problems)
+
+
+def _errors(validator: Any, schema: Any, value: Any) -> list[Any]:
+    """A keyword that we cannot apply, such as a JavaScript-only pattern, is left to its server. The others hold."""
+    with suppress(Exception):
+        return list(validator.descend(value, schema))
+    errors = []
+    for keyword in sorted(schema.keys() - _NEEDS_SIBLINGS) if isinstance(schema, dict) else ():
+        with suppress(Exception):
+            if keyword != "properties":
+                errors += list(validator.descend(value, {keyword: schema[keyword]}))
+                continue
+            for name in sorted(schema[keyword].keys() & value.keys()):
+                for error in _errors(validator, schema[keyword][name], value[name]):
+                    error.path.appendleft(name)
+                    errors.append(error)
+    return errors
+
+
+def with_numeric_limits(schema: dict[str, Any]) -> dict[str, Any]:
+    """One schema's limits as numbers. Generators quote them, and older dialects make "exclusive" a flag."""
+    schema = dict(schema)
+    for keyword in schema.keys() & _LIMITS:
+        if isinstance(schema[keyword], str):
+            with suppress(ValueError):
+                schema[keyword] = _convert(schema[keyword], "number")
+    for bound, exclusive in _BOUNDS.items():
+        flag = str(schema.get(exclusive)).lower()
+        if flag in ("true", "false"):
+            del schema[exclusive]
+        if flag == "true" and bound in schema:
+            schema[exclusive] = schema.pop(bound)
+    return schema
+
+
+def mentions_null(schema: Any, root: dict[str, Any] | None = None) -> bool:
+    """Whether the schema, or a branch of it, gives null a meaning."""
+    return any("null" in types_of(each) or each.get("nullable") is True for each in alternatives(schema, root or {}))
 
 
 def _check_json(value: Any, path: str, depth: int) -> None:
@@ -173,8 +216,8 @@ class _Coercion:
             try:
                 result[name] = self.coerce(item, properties.get(name, None if composed else extra), prefix + name)
             except _Mismatch as mismatch:
-                # Models send null for an optional argument that they mean to leave out.
-                if item is not None or name in required:
+                # Models send null for an optional argument that they mean to leave out, unless null has a meaning.
+                if item is not None or name in required or mentions_null(properties.get(name), self._root):
                     problems += mismatch.args
         for name in required:
             if name not in value:
