@@ -73,6 +73,9 @@ class ModelError(PlanrailError):
 class ContextOverflow(ModelError):
     """The request does not fit the model's context window."""
 
+    window: int | None = None
+    """The size of the window in tokens, where it is known."""
+
 
 class JournalError(PlanrailError):
     """The journal cannot be read or written."""

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Literal
 
 from planrail import _keys
 from planrail._json import from_data, to_data
-from planrail.messages import Document, Effect, FailedTry, Image, Message, ModelReply, ModelRequest
+from planrail.messages import Billed, Document, Effect, FailedTry, Image, Message, ModelReply, ModelRequest
 from planrail.results import Finding, Question, Source, Status, Usage
 
 __all__ = [
@@ -132,6 +132,14 @@ class RunForked(Event, name="run_forked"):
     at: str = ""
 
 
+@dataclass(frozen=True)
+class StoredOutput:
+    """JSON from which an output's type gives that output again, and the keys by which the type must read it."""
+
+    read_by: Literal["aliases", "names", "both", "nothing"]
+    data: Any = None
+
+
 @dataclass(kw_only=True)
 class RunEnded(Event, name="run_ended"):
     """The end of one attempt. A run that waits, fails or is cancelled can be resumed after it."""
@@ -146,6 +154,8 @@ class RunEnded(Event, name="run_ended"):
     retry: tuple[str, ...] = ()
     """The keys of calls that failed for a cause that may pass, which a resume makes again."""
     usage: Usage = field(default_factory=Usage)
+    typed: StoredOutput | None = None
+    """Set where the output's type would not read `output` back as the same value."""
 
 
 @dataclass(kw_only=True)
@@ -214,6 +224,8 @@ class ModelReplied(Event, name="model_replied"):
     retries: tuple[FailedTry, ...] = ()
     steers: int = 0
     """How many of the run's steers the request held."""
+    billed: tuple[Billed, ...] = ()
+    """What the models that failed before a fallback answered have charged."""
 
 
 @dataclass(kw_only=True)
@@ -227,6 +239,8 @@ class ModelFailed(Event, name="model_failed"):
     seconds: float = 0.0
     request: StoredRequest | None = None
     retries: tuple[FailedTry, ...] = ()
+    billed: tuple[Billed, ...] = ()
+    """What was charged for replies that could not be used."""
 
 
 @dataclass(kw_only=True)

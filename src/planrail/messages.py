@@ -14,7 +14,18 @@ from planrail.errors import UsageError
 Effect = Literal["read", "write"]
 
 MAX_ATTACHMENT_BYTES = 20_000_000
-_IMAGE_SIGNATURES = {rb"\x89PNG": "png", rb"\xff\xd8\xff": "jpeg", rb"GIF8": "gif", rb"(?s)RIFF.{4}WEBP": "webp"}
+_SIGNATURES = {
+    rb"\x89PNG": "image/png",
+    rb"\xff\xd8\xff": "image/jpeg",
+    rb"GIF8": "image/gif",
+    rb"(?s)RIFF.{4}WEBP": "image/webp",
+    rb"%PDF-": "application/pdf",
+}
+
+
+def media_type_of(data: bytes) -> str | None:
+    """The media type that a file's first bytes show, if it is one that models take."""
+    return next((kind for signature, kind in _SIGNATURES.items() if re.match(signature, data)), None)
 
 
 @dataclass(frozen=True)
@@ -30,9 +41,8 @@ class Image:
     @classmethod
     def from_bytes(cls, data: bytes, *, name: str = "The data") -> "Image":
         """From the content of a PNG, JPEG, GIF or WebP file."""
-        for signature, kind in _IMAGE_SIGNATURES.items():
-            if re.match(signature, data):
-                return cls(f"data:image/{kind};base64,{base64.b64encode(data).decode()}")
+        if (kind := media_type_of(data)) and kind.startswith("image/"):
+            return cls(f"data:{kind};base64,{base64.b64encode(data).decode()}")
         raise UsageError(f"{name} is not a PNG, JPEG, GIF or WebP image. Convert it to one of those.")
 
 
@@ -199,6 +209,22 @@ class ModelReply:
     """Set by a planner: the reply is neither a call nor an answer, so the model should go on."""
     logprobs: tuple[tuple[str, float], ...] = ()
     """Each token with the logarithm of its probability, if that was asked for and the endpoint gives it."""
+    cache_written_tokens: int | None = None
+    """Those of `input_tokens` that were written to the endpoint's cache."""
+
+
+@dataclass(frozen=True)
+class Billed:
+    """What an endpoint charged for the unusable replies of a call that then failed."""
+
+    input_tokens: int
+    output_tokens: int
+    cached_tokens: int
+    cost: float | None
+
+
+billed_failures: ContextVar[list[Billed]] = ContextVar("planrail_billed_failures")
+"""A model whose call fails adds to `billed_failures.get([])`. The runtime counts that in the run's usage."""
 
 
 @dataclass(frozen=True)

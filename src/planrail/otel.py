@@ -6,7 +6,7 @@ import logging
 import os
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +16,7 @@ from planrail._json import as_text, dumps
 from planrail._text import clip
 from planrail.errors import UsageError
 from planrail.events import enclosing
-from planrail.messages import Message, ModelReply, ModelRequest
+from planrail.messages import Billed, Message, ModelReply, ModelRequest
 from planrail.runtime.listeners import add_observer, remove_observer
 
 if TYPE_CHECKING:
@@ -27,6 +27,12 @@ __all__ = ["instrument", "instrument_from_environment"]
 
 MAX_CONTENT_CHARS = 16_000
 _PROVIDERS = {"gemini": "gcp.gemini", "vertex": "gcp.vertex_ai", "azure": "azure.ai.openai", "bedrock": "aws.bedrock"}
+_USAGE = {
+    "gen_ai.usage.input_tokens": "input_tokens",
+    "gen_ai.usage.output_tokens": "output_tokens",
+    "gen_ai.usage.cache_read.input_tokens": "cached_tokens",
+    "planrail.cost": "cost",
+}
 
 _logger = logging.getLogger(__name__)
 
@@ -62,9 +68,11 @@ class AttemptSpans:
                 self._enter(event.key)
             case events.ModelReplied():
                 self._leave(event.key)
+                self._count_usage(event.key, [event.reply, *event.billed])
                 self._end_chat(event.key, event.reply)
             case events.ModelFailed():
                 self._leave(event.key)
+                self._count_usage(event.key, event.billed)
                 self._close(event.key, "model_error" if event.error else "stopped", event.error)
             case events.ProgramStarted():
                 self._capture(self._start(event.key, "program", {}), "planrail.program.source", lambda: event.source)
@@ -161,10 +169,15 @@ class AttemptSpans:
             span, "gen_ai.input.messages", lambda: [{"role": m.role, "parts": _parts(m)} for m in request.messages]
         )
 
+    def _count_usage(self, key: str, charges: Sequence[ModelReply | Billed]) -> None:
+        for attribute, field in _USAGE.items():
+            amounts = [amount for each in charges if (amount := getattr(each, field)) is not None]
+            if attribute in self._tokens:
+                self._tokens[attribute] += sum(amounts)
+            if amounts and key in self._open:
+                self._open[key].set_attribute(attribute, sum(amounts))
+
     def _end_chat(self, key: str, reply: ModelReply) -> None:
-        tokens = {"gen_ai.usage.input_tokens": reply.input_tokens, "gen_ai.usage.output_tokens": reply.output_tokens}
-        for name, count in tokens.items():
-            self._tokens[name] += count or 0
         if (span := self._open.pop(key, None)) is None:
             return
         message = reply.message
@@ -174,13 +187,15 @@ class AttemptSpans:
             reason = "tool_call"
         else:
             reason = "stop"
-        attributes = {
+        attributes: dict[str, Any] = {
             "gen_ai.response.model": reply.response_model,
             "gen_ai.response.finish_reasons": [reason],
-            "gen_ai.usage.cache_read.input_tokens": reply.cached_tokens,
-            "planrail.cost": reply.cost,
+            "gen_ai.usage.cache_creation.input_tokens": reply.cache_written_tokens,
         }
-        span.set_attributes(_given(attributes | tokens))
+        if reply.model:  # It may be a fallback.
+            attributes |= _model_attributes(reply.model)
+            span.update_name(f"chat {attributes['gen_ai.request.model']}")
+        span.set_attributes(_given(attributes))
         self._capture(span, "gen_ai.output.messages", lambda: _assistant(_parts(message), reason))
         span.end()
 

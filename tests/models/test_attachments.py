@@ -3,11 +3,11 @@ from itertools import pairwise
 
 import pytest
 
-from planrail import Image, Message
+from planrail import Image, Message, Model
 from planrail.errors import ModelError, UsageError
 from planrail.messages import Document, ToolCall
-from tests.endpoint import Endpoint, error
-from tests.models.talk import TASK, TOOLS, ask
+from tests.endpoint import Endpoint, Raw, error
+from tests.models.talk import TASK, TOOLS, ask, mock_client
 from tests.models.vendors import VENDORS, Anthropic, Gemini, OpenAI, OpenRouter
 
 CHART = Image.from_bytes(b"\x89PNG chart")
@@ -88,3 +88,34 @@ def test_a_document_is_loaded_by_its_content(tmp_path):
     for name, words in (("notes.pdf", "not a PDF"), ("absent.pdf", "Check the path")):
         with pytest.raises(UsageError, match=words):
             Document.load(tmp_path / name)
+
+
+@pytest.mark.parametrize("vendor", VENDORS)
+@pytest.mark.parametrize("label", ["image/jpg", "image/png", "application/octet-stream"])
+async def test_a_picture_goes_out_as_the_type_that_it_is(vendor, label):
+    photo = Image(Image.from_bytes(b"\xff\xd8\xff\xe0 a photo").url.replace("image/jpeg", label))
+    with vendor("Seen.") as server:
+        await ask(server.model(), Message("user", "Look.", images=(photo,)))
+    assert "image/jpeg" in json.dumps(server.requests) and label not in json.dumps(server.requests)
+
+
+async def test_a_refusal_that_names_no_picture_still_leads_to_a_note_in_its_place():
+    with Endpoint(error(400, "The error info is [Unexpected item type in content.]"), "Unseen.") as endpoint:
+        await ask(endpoint.model(), *TURN, tools=TOOLS)
+    assert "cannot see" in json.dumps(endpoint.requests[1]) and "image_url" not in json.dumps(endpoint.requests[1])
+
+
+@pytest.mark.parametrize("name", ["bedrock:us.anthropic.claude-sonnet-4-6", "vertex:claude-sonnet-4-6"])
+async def test_a_cloud_that_takes_no_links_is_sent_none(name, monkeypatch):
+    for variable in ("AWS_REGION", "CLOUD_ML_REGION", "ANTHROPIC_VERTEX_PROJECT_ID"):
+        monkeypatch.setenv(variable, "us-east-1")
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    sent = []
+    reply = Raw(body={"type": "message", "content": [{"type": "text", "text": "Seen."}]})
+    model = Model(name, api_key="key", http_client=mock_client(lambda request: sent.append(request.content) or reply))
+    with pytest.raises(ModelError, match=r"no link.*\(example.com/lease.pdf\)"):
+        await ask(model, Message("user", "Read.", documents=(Document(f"{LINK.url}?key=secret"),)))
+    assert sent == []
+    linked = Message("tool", "Two charts.", call_id="a", images=(CHART, Image("https://example.com/chart.png")))
+    await ask(model, *TURN[:2], linked, TURN[3], tools=TOOLS)
+    assert b"cannot see" in sent[0] and b"image/png" in sent[0] and b"example.com" not in sent[0]

@@ -11,6 +11,7 @@ from planrail._phrases import phrase
 from planrail._text import is_chinese
 from planrail.conversation import CONVERSATION_EVENTS, Transcript
 from planrail.journal.changes import Changes
+from planrail.messages import Billed, ModelReply
 from planrail.results import CallView as CallView
 from planrail.results import Change, Finding, Question, Result, Source, Status, Usage
 
@@ -270,11 +271,9 @@ class RunView:
             case ev.ModelReplied(reply=reply):
                 for usage in self._usages(event.key):
                     usage.model_calls += 1
-                    usage.input_tokens += reply.input_tokens or 0
-                    usage.output_tokens += reply.output_tokens or 0
-                    usage.cached_tokens += reply.cached_tokens or 0
-                    usage.cost = None if usage.cost is None or reply.cost is None else usage.cost + reply.cost
-                self.known_cost += reply.cost or 0.0
+                self._charge(event.key, reply, *event.billed)
+            case ev.ModelFailed():
+                self._charge(event.key, *event.billed)
             case ev.ToolStarted():
                 call = self._call(event)
                 call.state = "running"
@@ -368,6 +367,15 @@ class RunView:
         elif event.state != "waiting":
             item.ended = event.time
             item.usage.seconds = 0.0 if item.started is None else self.clock - item.offset
+
+    def _charge(self, key: str, *charges: ModelReply | Billed) -> None:
+        for charge in charges:
+            for usage in self._usages(key):
+                usage.input_tokens += charge.input_tokens or 0
+                usage.output_tokens += charge.output_tokens or 0
+                usage.cached_tokens += charge.cached_tokens or 0
+                usage.cost = None if usage.cost is None or charge.cost is None else usage.cost + charge.cost
+            self.known_cost += charge.cost or 0.0
 
     def _usages(self, key: str) -> list[Usage]:
         """The run's usage, and that of each step and subtask around an effect."""

@@ -7,10 +7,10 @@ import re
 
 from planrail.messages import ModelRequest, OnDelta
 from planrail.models.draft import Channel, Draft, whole_characters
-from planrail.models.markup import MARKUP, PLAIN_CALL, THOUGHT_END, THOUGHT_START
+from planrail.models.markup import ANSWER_TOKEN, MARKUP, PLAIN_CALL, THOUGHT_END, THOUGHT_START, plain_thought
 
 _LOOKAHEAD = 40
-_TAG_START = r"<(?![\s\d=])|\[(?=T|\Z)"
+_TAG_START = r"<(?![\s\d=])|\[(?=/?T|/?\Z)|◁"
 _SUSPECT = re.compile(_TAG_START)
 _SUSPECT_BESIDE_TOOLS = re.compile(
     rf"{_TAG_START}|\{{|\[(?=[\s{{a-z])|`(?=``|`?\Z)|(?<!\w)(?:Action|Thought|(?:Ac?t?i?o?|Th?o?u?g?h?)\Z)"
@@ -22,6 +22,8 @@ class StreamedText:
 
     def __init__(self, on_delta: OnDelta, request: ModelRequest) -> None:
         self._on_delta = on_delta
+        self._request = request
+        self._thought_end = THOUGHT_END
         self._tools = bool(request.tools)
         self._verbatim = bool(request.grammar and not request.tools)
         self._followed = 0
@@ -64,13 +66,17 @@ class StreamedText:
 
     def _judge(self, held: str, at: int, channel: Channel) -> bool:
         """Decide on the suspect at `at`. False means that more text is needed, or that no more will be shown."""
-        if self._thinking and (end := THOUGHT_END.match(held, at)):
+        if self._thinking and (end := self._thought_end.match(held, at)):
             self._thinking = False
             self._held = held[end.end() :].lstrip()
             return True
-        if not self._sent["text"] and (start := THOUGHT_START.match(held)):
+        if not self._sent["text"] and (start := self._thought_start(held)):
+            self._thought_end = re.compile(f"</{start[1]}>") if start.groups() else THOUGHT_END
             self._thinking = True
             self._held = held[start.end() :].lstrip()
+            return True
+        if not self._thinking and (token := ANSWER_TOKEN.match(held, at)):
+            self._held = held[token.end() :]
             return True
         if len(held) - at < _LOOKAHEAD:
             return False
@@ -81,6 +87,10 @@ class StreamedText:
         self._send(channel, held[: at + 1])
         self._held = held[at + 1 :]
         return True
+
+    def _thought_start(self, held: str) -> re.Match[str] | None:
+        is_first = not (self._thinking or self._sent["reasoning"])
+        return THOUGHT_START.match(held) or (plain_thought(held, self._request) if is_first else None)
 
     def _send(self, channel: Channel, text: str) -> None:
         if text:

@@ -40,9 +40,18 @@ _OVERFLOW = re.compile(
     r"|input token count.*exceeds the maximum|range of input length should be|exceed_context_size|request_too_large"
     r"|longer than the (maximum model|model's context) length|greater than the context length|exceed context limit"
     r"|context (size|length) (has been|is) exceeded|exceeded model token limit|input is too long"
-    r"|exceeded max context length",
+    r"|exceeded max context length|maximum prompt length|reduce the length of the messages"
+    r"|context (the )?overflows|context length of only|n_keep.{0,20}>= n_ctx|too long (to fit|and exceeds limit)"
+    r"|context length is only|too large for model with",
     re.IGNORECASE,
 )
+_WINDOW = re.compile(
+    r"(?:n_ctx|context (?:length|size|window)|(?:model|prompt) length|tokens allowed|token limit|exceeds limit)"
+    r"(?:[\s:=(\"]|is|of|only){1,8}(\d[\d,]{2,10})"
+    r"|input length should be \[1, ?(\d{3,9})|context limit: \d+ \+ \d+ > (\d{3,9})|\b(\d{3,9}) maximum",
+    re.IGNORECASE,
+)
+"""Where the refusal of a long request names the size of the window."""
 _NO_CREDIT = re.compile(
     r"insufficient.(quota|balance|credit)|arrearage|credit balance is too low|余额不足"
     r"|credit_balance_exhausted|spend_limit_(exceeded|reached)",
@@ -84,6 +93,7 @@ class Failure(Exception):
         self.words = words
         self.status = status
         self.wait = wait
+        self.window: int | None = None
         self.may_pass = kind in ("unreachable", "transient", "stalled", "throttled") and not final
 
 
@@ -95,13 +105,16 @@ def classify(provider: Provider, status: int | None, body: Any, headers: Mapping
     """`body` is the response as JSON values or text. `status` is `None` for an error that came inside a 200."""
     error = _error_in(body)
     words = _words(error)
-    details = {name: error.get(name) for name in ("code", "type", "status", "details")}
+    details = {name: error.get(name) for name in ("code", "type", "status", "details", "n_ctx")}
     evidence = f"{words[:4000]} {json.dumps(details)[:4000]}"
     status = status or _implied_status(error)
     headers = headers or {}
     kind = "bad_call" if error.get("code") == "tool_use_failed" else _kind(provider, status, evidence)
     final = headers.get("x-should-retry") == "false"
-    return Failure(kind, words, status=status, wait=_retry_after(headers, evidence), final=final)
+    failure = Failure(kind, words, status=status, wait=_retry_after(headers, evidence), final=final)
+    if kind == "overflow" and status != 429 and (named := _WINDOW.search(evidence)):
+        failure.window = int(next(filter(None, named.groups())).replace(",", ""))
+    return failure
 
 
 def _kind(provider: Provider, status: int, evidence: str) -> Kind:
@@ -223,8 +236,8 @@ def report(name: str, address: Address, failure: Failure, tries: int, request: M
         key = f"Set {provider.key_variables[0]}, or pass api_key=."
     attached = any(message.images or message.documents for message in request.messages)
     wait = f"Try again in {failure.wait:.0f} seconds" if failure.wait and failure.wait >= 1 else "Try again later"
-    error, message = _REPORTS[failure.kind]
-    return error(
+    kind, message = _REPORTS[failure.kind]
+    error = kind(
         message.format(
             name=name,
             url=address.shown,
@@ -237,6 +250,9 @@ def report(name: str, address: Address, failure: Failure, tries: int, request: M
             attachments=" If it cannot read the attached pictures or PDFs, use one that can." if attached else "",
         )
     )
+    if isinstance(error, ContextOverflow):
+        error.window = failure.window
+    return error
 
 
 @dataclass(frozen=True)
@@ -261,7 +277,12 @@ _ADJUSTMENTS = (
         r"|image_url is only supported",
         {"sees_images": False},
     ),
-    Adjustment(r"image|vision|multi.?modal", {"sees_images": False}, lasting=False),
+    # DashScope, among others, refuses a picture as content of the wrong type.
+    Adjustment(
+        r"image|vision|multi.?modal|item type in content|content.{0,40}(must|should) be (a )?(valid )?string|图片|图像",
+        {"sees_images": False},
+        lasting=False,
+    ),
     Adjustment(r"log.?probs", {"gives_logprobs": False}),
     Adjustment(r"stream_options|include_usage", {"stream_options": False}),
     Adjustment(r"tools.*reasoning.*/v1/responses|only (supported|available) in /?v1/responses", {"api": "responses"}),

@@ -8,7 +8,6 @@ from planrail.messages import Message, ModelRequest
 from planrail.models.tool_specs import tool_schema
 
 _OPENING = Message("user", "Begin.")
-_UNSEEN = "(The result has a picture, which you cannot see. Say so if it matters.)"
 _NO_RESULT = '{"error":"no_result","message":"This call has no result."}'
 
 _INSTRUCTIONS = """\
@@ -75,14 +74,6 @@ def without_system(messages: Sequence[Message]) -> Sequence[Message]:
         return messages
     system, first, *rest = messages
     return [replace(first, content=f"{system.content}\n\n{first.content}"), *rest]
-
-
-def without_tool_images(messages: Sequence[Message]) -> list[Message]:
-    """Drop tools' pictures for a text-only model. The user's stay, since a task about them is better refused."""
-    return [
-        replace(m, content=f"{m.content}\n{_UNSEEN}", images=()) if m.role == "tool" and m.images else m
-        for m in messages
-    ]
 
 
 def mentioning_json(messages: Sequence[Message]) -> Sequence[Message]:

@@ -10,7 +10,7 @@ from typing import Any
 
 from planrail._json import dumps, end_of_json, read_json
 from planrail._schema import Schema, alternatives, types_of
-from planrail.messages import ToolSpec
+from planrail.messages import ModelRequest, ToolSpec
 from planrail.models.draft import DraftCall
 
 # DeepSeek's DSML is Claude's XML with a prefix, whose bars come in several widths.
@@ -32,8 +32,16 @@ _HARMONY_MESSAGE = re.compile(rf"(?s)({_HEADER})(.*?)(?:<\|(?:end|return|call)\|
 _BARE_HARMONY_CALL = r"(?:assistant)?(?:commentary|analysis) to=functions\."
 _BARE_HARMONY = re.compile(rf"(?s)\s*analysis(.*?)(?:assistantfinal|(?=assistant{_BARE_HARMONY_CALL}))")
 
-THOUGHT_START = re.compile(r"\s*(?:<(?:think|thought)>|<\|channel>thought)")
-THOUGHT_END = re.compile(r"(?<!`)(?:</(?:think|thought)>|<channel\|>)")
+# Models' own marks around thoughts: DeepSeek and Qwen, Seed, Gemma, Mistral, Kimi, Cohere and OpenThoughts.
+_THINK = r"(?:(?:[a-z]{1,8}:)?think|thought)"
+_OPENS_THOUGHT = rf"<{_THINK}>|<\|channel>thought|\[THINK\]|◁think▷|<\|(?:START_THINKING|begin_of_thought)\|>"
+_CLOSES_THOUGHT = rf"</{_THINK}>|<channel\|>|\[/THINK\]|◁/think▷|<\|(?:END_THINKING|end_of_thought)\|>"
+THOUGHT_START = re.compile(rf"\s*(?:{_OPENS_THOUGHT})")
+THOUGHT_END = re.compile(rf"(?<!`)(?:{_CLOSES_THOUGHT})")
+_THOUGHT_INSIDE = re.compile(r"<think>|\[THINK\]|◁think▷|<[a-z]{1,8}:think>")
+ANSWER_TOKEN = re.compile(r"<\|(?:(?:START|END)_RESPONSE|(?:begin|end)_of_solution)\|>")
+"""What Cohere and OpenThoughts put around the answer that follows."""
+_PLAIN_THOUGHT = re.compile(r"\s*<(thinking|thoughts|reasoning|reason|reflection|scratchpad)>", re.IGNORECASE)
 MARKUP = re.compile(
     rf"(?<!`)(?:(?!</){_CALL_TAG}(?=\s*(?:[{{\[<`]|[\w.:-]+\s*(?:[<{{(]|\Z)|\Z))|{_CALL_TOKEN}|<function=|```tool_(?:code|call)"
     rf"|<{_PREFIX}(?:(?:function|tool)_calls>|{_INVOKE}\s+name=)|<[｜|‖]{{1,2}}\s?(?:DSML|tool▁call)"
@@ -95,8 +103,27 @@ class TextCalls:
     source: str
 
 
-def split_thoughts(text: str) -> tuple[str, str]:
-    """The thoughts and the rest. Either tag may be missing."""
+def plain_thought(text: str, request: ModelRequest) -> re.Match[str] | None:
+    """A tag such as `<thinking>` that opens a reply. If the request shows that tag, it is part of the answer."""
+    if not (opening := _PLAIN_THOUGHT.match(text)):
+        return None
+    prompts = (message.content for message in request.messages if message.role in ("system", "user"))
+    return None if any(f"<{opening[1]}>" in prompt for prompt in prompts) else opening
+
+
+def split_thoughts(text: str, request: ModelRequest) -> tuple[str, str]:
+    """The thoughts and the rest."""
+    if opening := plain_thought(text, request):
+        thoughts, _, rest = text[opening.end() :].partition(f"</{opening[1]}>")
+        return thoughts.strip(), rest.lstrip()
+    thoughts, rest = _split_at_marks(text)
+    if ANSWER_TOKEN.match(rest.lstrip()):
+        rest = ANSWER_TOKEN.sub("", rest).strip()
+    return thoughts, rest
+
+
+def _split_at_marks(text: str) -> tuple[str, str]:
+    """Either mark may be missing."""
     if bare := _BARE_HARMONY.match(text):
         return bare[1].strip(), text[bare.end() :]
     first = _HARMONY_MESSAGE.search(text)
@@ -106,10 +133,11 @@ def split_thoughts(text: str) -> tuple[str, str]:
     end = THOUGHT_END.search(text)
     if start:
         return text[start.end() : end.start() if end else None].strip(), text[end.end() :].lstrip() if end else ""
-    if end and not _is_quoted(text, end.start()) and "<think>" not in text[: end.start()]:
+    opening = _THOUGHT_INSIDE.search(text, 0, end.start()) if end else None
+    if end and not opening and not _is_quoted(text, end.start()):
         return text[: end.start()].strip(), text[end.end() :].lstrip()
-    if end and (opening := text.find("<think>", 0, end.start())) >= 0 and not _is_quoted(text, opening):
-        return text[opening + len("<think>") : end.start()].strip(), text[:opening] + text[end.end() :].lstrip()
+    if end and opening and not _is_quoted(text, opening.start()):
+        return text[opening.end() : end.start()].strip(), text[: opening.start()] + text[end.end() :].lstrip()
     return "", text
 
 

@@ -14,6 +14,7 @@ from planrail.models.address import ApiKey, find_address
 from planrail.models.failures import Outage
 from planrail.models.prices import Prices, listed_window
 from planrail.models.providers import PROVIDERS, Api, Quirks
+from planrail.models.window import KnownWindow
 
 if TYPE_CHECKING:
     import httpx2
@@ -103,6 +104,9 @@ class Model:
             if provider == "ollama" and (window := os.environ.get("OLLAMA_CONTEXT_LENGTH", "")).isdecimal():
                 context_tokens = context_tokens or int(window)
             self._context_tokens = context_tokens
+            cuts_prompts = self._quirks.cuts_prompts
+            known = self.context_tokens if cuts_prompts else context_tokens
+            self._window = KnownWindow(self._name, known, cuts_prompts)
 
     def __repr__(self) -> str:
         return f"Model({self._name!r})"
@@ -172,6 +176,7 @@ class Model:
             timeout=self._timeout,
             retries=self._retries,
             prices=self._prices,
+            window=self._window,
         )
 
 

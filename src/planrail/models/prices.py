@@ -73,6 +73,7 @@ def listed_window(address: Address, model: str) -> int | None:
 
 
 def _listing(address: Address, model: str) -> "tuple[Provider, ModelInfo] | None":
+    model = model.removeprefix("models/")  # As Gemini's own list of models names them.
     return _look_up(address.provider.price_list, "" if address.is_local else address.url, model)
 
 

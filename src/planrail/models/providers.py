@@ -22,6 +22,8 @@ class Quirks:
     api: Api = "chat"
     context_tokens: int = 128_000
     """For a model that genai-prices does not list."""
+    cuts_prompts: bool = False
+    """Whether the server cuts a prompt that is over its window, and gives no error."""
     fixed_fields: Mapping[str, str] = field(default_factory=dict)
     streams: bool = True
     stream_options: bool = True
@@ -34,6 +36,8 @@ class Quirks:
     marks_cache: bool = False
     """Whether a prompt is cached only on request."""
     sees_images: bool = True
+    takes_links: bool = True
+    """Whether a picture or a PDF may be given by its URL."""
     document_part: Literal["file", "image_url", None] = "file"
     """The kind of content part in which Chat Completions takes a PDF."""
 
@@ -182,7 +186,7 @@ _ALL = (
         modules=("boto3",),
         price_list="aws",
         # Bedrock refuses the SDK's newer API version for some models. This one still takes a temperature.
-        quirks=replace(_CLAUDE.quirks, fixed_fields={"anthropic_version": "bedrock-2023-05-31"}),
+        quirks=replace(_CLAUDE.quirks, fixed_fields={"anthropic_version": "bedrock-2023-05-31"}, takes_links=False),
         families=_CLAUDE.families | {r"-4(-[0-6])?$|claude-3": {"temperature": "unless_thinking"}},
         key_hint=" Bedrock needs AWS_REGION, and AWS credentials that may invoke the model.",
     ),
@@ -198,6 +202,7 @@ _ALL = (
         extra="vertex",
         modules=("google.auth.transport.requests",),
         price_list="google",
+        quirks=replace(_CLAUDE.quirks, takes_links=False),
         key_hint=" Vertex needs CLOUD_ML_REGION, ANTHROPIC_VERTEX_PROJECT_ID and Google's default credentials.",
     ),
     Provider(
@@ -275,7 +280,7 @@ _ALL = (
         key_variables=("OLLAMA_API_KEY",),
         needs_key=False,
         # Ollama cuts a long prompt without saying so, so its smallest default window is assumed.
-        quirks=Quirks(context_tokens=4096, forces_tool="never"),
+        quirks=Quirks(context_tokens=4096, cuts_prompts=True, forces_tool="never"),
     ),
     Provider(
         name="compatible",

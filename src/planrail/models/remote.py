@@ -10,16 +10,28 @@ from typing import Any
 import httpx2
 
 from planrail.errors import ModelError
-from planrail.messages import FailedTry, Message, ModelReply, ModelRequest, OnDelta, Thinking, failed_tries
+from planrail.messages import (
+    Billed,
+    FailedTry,
+    Message,
+    ModelReply,
+    ModelRequest,
+    OnDelta,
+    Thinking,
+    billed_failures,
+    failed_tries,
+)
 from planrail.models.address import Address, ApiKey
 from planrail.models.arriving import StreamedText
+from planrail.models.attachments import with_true_labels, without_links, without_tool_images
 from planrail.models.draft import Draft
 from planrail.models.failures import Failure, Outage, adjustments_for, classify, describe, report
-from planrail.models.history import as_prompt, well_formed, with_note, without_system, without_tool_images
+from planrail.models.history import as_prompt, well_formed, with_note, without_system
 from planrail.models.prices import Prices, cost_of
 from planrail.models.providers import Quirks
 from planrail.models.replies import UnusableReply, read_reply
 from planrail.models.transport import END, Transport, WholeBody
+from planrail.models.window import KnownWindow
 from planrail.models.wires import WIRES
 from planrail.models.wires.wire import Wire, encode
 
@@ -60,6 +72,7 @@ class RemoteModel:
         http_client: httpx2.AsyncClient | None = None,
         pinned: frozenset[str] = frozenset(),
         prices: Prices | None = None,
+        window: KnownWindow | None = None,
     ) -> None:
         """`pinned` names the quirks that the user chose, which no refusal may change."""
         self._name = name
@@ -72,12 +85,25 @@ class RemoteModel:
         self._timeout = timeout
         self._retries = retries
         self._prices = prices
+        self._window = window or KnownWindow(name, None, cuts_prompts=False)
         self._transport = Transport(http_client, address)
         self._wire: Wire | None = None
         self._reached = False
 
     async def complete(self, request: ModelRequest, on_delta: OnDelta | None = None) -> ModelReply:
+        self._window.require_fit(request)
         call = _CallSoFar(request, self._quirks_for(request), self._address)
+        try:
+            return await self._complete(call, on_delta)
+        except BaseException:
+            spent = self._reply(Message("assistant"), call.drafts) if call.drafts else None
+            if spent and (spent.input_tokens or spent.output_tokens):
+                billed = Billed(spent.input_tokens or 0, spent.output_tokens or 0, spent.cached_tokens or 0, spent.cost)
+                billed_failures.get([]).append(billed)
+            raise
+
+    async def _complete(self, call: _CallSoFar, on_delta: OnDelta | None) -> ModelReply:
+        request = call.request
         try:
             async with asyncio.timeout(self._timeout) as deadline:
                 while True:
@@ -90,6 +116,8 @@ class RemoteModel:
                 f"{self._name} gave no whole reply in {self._timeout:g} seconds. Try again, or raise timeout=."
             )
         except Failure as failure:
+            if failure.window:
+                self._window.learn(failure.window)
             error = report(self._name, call.address, failure, call.retries + 1, request)
         # Raised outside the handler, so that no traceback can reach the server's own words, which may hold the key.
         raise error
@@ -116,6 +144,7 @@ class RemoteModel:
                 if call.adjusted:
                     self._quirks = replace(self._quirks, **call.adjusted)
                 call.drafts.append(draft)
+                self._window.require_uncut(draft.input_tokens)
                 message = read_reply(draft, request, wire.owner, wire.quirks.reserved_names)
             except BaseException:
                 if shown:
@@ -139,7 +168,9 @@ class RemoteModel:
         return self._reply(message, call.drafts)
 
     def _write(self, call: _CallSoFar, quirks: Quirks) -> tuple[Wire, bytes, Draft]:
-        messages = well_formed(call.request.messages)
+        messages = with_true_labels(well_formed(call.request.messages))
+        if not quirks.takes_links:
+            messages = without_links(messages, self._name)
         if not quirks.sees_images:
             messages = without_tool_images(messages)
         request = replace(call.request, messages=with_note(messages, call.note) if call.note else messages)
@@ -254,6 +285,7 @@ class RemoteModel:
             _total([draft.input_tokens for draft in drafts]),
             _total([draft.billed_output_tokens for draft in drafts]),
             _total([draft.cached_tokens for draft in drafts]),
+            cache_written_tokens=_total([draft.cache_written_tokens for draft in drafts]),
             truncated=drafts[-1].truncated,
             logprobs=tuple(drafts[-1].logprobs),
             model=self._name,

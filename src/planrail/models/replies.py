@@ -43,7 +43,7 @@ def read_reply(draft: Draft, request: ModelRequest, owner: str, reserved_names: 
         raise UnusableReply("a malformed reply", _ask_again("Your reply did not fit its schema.", request))
     if request.grammar and not request.tools:
         return Message("assistant", text, reasoning=reasoning, extra=extra)
-    thoughts, text = split_thoughts(text)
+    thoughts, text = split_thoughts(text, request)
     reasoning = reasoning or thoughts  # llama.cpp can send the same thoughts both ways.
     tools = {name: tool for tool in request.tools for name in (tool.name, wire_name(tool.name, reserved_names))}
     drafts = [call for call in draft.calls if call.name or call.arguments.strip()]

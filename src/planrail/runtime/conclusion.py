@@ -13,6 +13,7 @@ from planrail._secrets import error_message
 from planrail._text import clip
 from planrail.conversation import describe_call
 from planrail.errors import Incomplete, ModelError, Rejected, Stopped, ToolError, Waiting
+from planrail.events import StoredOutput
 from planrail.guards.failed_writes import failed_writes
 from planrail.guards.figures import is_surely_wrong, trace_answer
 from planrail.guards.loops import SERVICE_DOWN
@@ -49,6 +50,7 @@ class Outcome:
     """Whether it fell short of every part of its task."""
     steers: int = 0
     """How many steers the run had when this was settled."""
+    typed: StoredOutput | None = None
 
 
 async def conclude(scope: Scope, work: Awaitable[Any], output: OutputType | None, *, by_model: bool) -> Outcome:
@@ -117,7 +119,8 @@ async def _settle(scope: Scope, work: Awaitable[Any], output: OutputType | None,
             is_program = marked_program(corrected) or (any_program(corrected) and not any_program(as_text(draft)))
             answer = answer if is_plan or is_program else await _typed(scope, corrected, output)
             verdict = await _check(scope, answer, output)
-    return Outcome(answer, [*verdict.findings, *_outages(scope), *_failures(scope)], verdict.sources)
+    typed = output.stored_form(answer) if output and scope.depth == 0 else None
+    return Outcome(answer, [*verdict.findings, *_outages(scope), *_failures(scope)], verdict.sources, typed=typed)
 
 
 def _is_answered_for(call: str, scope: Scope) -> bool:

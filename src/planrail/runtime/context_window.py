@@ -253,6 +253,8 @@ class Compactor:
         self._rereads: Counter[str] = Counter()
         self._counted: tuple[int, Message | None, int] = (0, None, 0)
         self._tools: tuple[Sequence[ToolSpec], int] = ((), 0)
+        self.named_windows: dict[str, int] = {}
+        """The windows that refusals have named, by model."""
         self.uncounted = 0
         """The tokens by which the endpoint's last count exceeded the estimate, as it does with a long PDF."""
 

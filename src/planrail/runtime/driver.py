@@ -120,7 +120,7 @@ class Driver:
         if self._is_final(started, attempt.events) or _comes_after_a_cancel(new_answers, attempt.events):
             result = await stored_result(self.journal, attempt.events)
             if output_type and result.status == "completed":
-                return replace(result, output=output_type.read(result.output))
+                return replace(result, output=output_type.read_stored(_last_end(attempt.events)))
             return result
 
         setup, job = await self.prepare(attempt.events)
@@ -315,6 +315,10 @@ async def _caught(state: State, work: Awaitable[T]) -> T | BaseException:
     finally:
         state.task = None
         state.budget.stop_clock()
+
+
+def _last_end(events: Sequence[ev.Event]) -> ev.RunEnded:
+    return next(event for event in reversed(events) if isinstance(event, ev.RunEnded))
 
 
 def _is_first(attempt: Attempt) -> bool:

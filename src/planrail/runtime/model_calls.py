@@ -13,7 +13,16 @@ from planrail._secrets import error_message
 from planrail._streaming import FilteredStream, MakeFilter
 from planrail.errors import ContextOverflow, NoProgress, UsageError
 from planrail.events import ModelFailed, ModelReplied, ModelStarted, TextDelta, Thought, ValueRecorded
-from planrail.messages import ChatModel, FailedTry, Message, ModelReply, ModelRequest, failed_tries
+from planrail.messages import (
+    Billed,
+    ChatModel,
+    FailedTry,
+    Message,
+    ModelReply,
+    ModelRequest,
+    billed_failures,
+    failed_tries,
+)
 from planrail.results import Finding
 from planrail.runtime.concurrency import is_ordered
 from planrail.runtime.context_window import FULL_AT, Compaction, estimate_tokens
@@ -146,7 +155,7 @@ async def _complete_within_window(
     compactor = scope.compactor
     planner = scope.setup.planner
     allowed = scope.setup.guards.compaction
-    window = model.context_tokens
+    window = min(model.context_tokens, compactor.named_windows.get(model.name, model.context_tokens))
     overflows = 0
     while True:
         sent = _as_sent(scope, request)
@@ -164,7 +173,9 @@ async def _complete_within_window(
         except ContextOverflow as error:  # The window is smaller than the model was said to have.
             overflow = error
             overflows = overflows + 1
-            window = min(tokens, window) * 3 // 4
+            if error.window:
+                compactor.named_windows[model.name] = error.window
+            window = _window_after(error, window, tokens)
             if overflows > _MAX_OVERFLOWS:
                 break
             continue
@@ -174,6 +185,14 @@ async def _complete_within_window(
         await _store(scope, replied, request, model, tokens)
         return replied, sent
     raise overflow
+
+
+def _window_after(overflow: ContextOverflow, window: int, tokens: int) -> int:
+    """The window that the refusal names, or a guess where that would not make the request shorter."""
+    named = overflow.window or window
+    if named < window and tokens > named * FULL_AT:
+        return named
+    return min(tokens, window) * 3 // 4
 
 
 def _restore_compactions(scope: Scope, key: str, request: ModelRequest) -> int:
@@ -245,6 +264,8 @@ async def _complete(
     began = time.monotonic()
     tries: list[FailedTry] = []
     collecting = failed_tries.set(tries)
+    billed: list[Billed] = []
+    billing = billed_failures.set(billed)
     try:
         reply = await model.complete(sent, stream.feed if scope.log.has_listeners else None)
     except (Exception, asyncio.CancelledError) as error:
@@ -253,6 +274,7 @@ async def _complete(
         )
         failed.seconds = round(time.monotonic() - began, 4)
         failed.retries = tuple(tries)
+        failed.billed = tuple(billed)
         if isinstance(error, Exception):
             failed.error = error_message(error)
         scope.log.defer(failed)
@@ -261,6 +283,9 @@ async def _complete(
         raise
     finally:
         failed_tries.reset(collecting)
+        billed_failures.reset(billing)
+        for each in billed:
+            scope.budget.spend(each.input_tokens + each.output_tokens, each.cost or 0)
     if reply.cost is not None and not math.isfinite(reply.cost):  # No limit could be held against such a sum.
         reply = replace(reply, cost=None)
     return ModelReplied(
@@ -270,6 +295,7 @@ async def _complete(
         seconds=round(time.monotonic() - began, 4),
         request=scope.log.requests.write(key, sent, reply.message),
         retries=tuple(tries),
+        billed=tuple(billed),
     )
 
 

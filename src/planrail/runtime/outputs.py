@@ -1,8 +1,9 @@
 """Answers of a given type."""
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from copy import deepcopy
 from functools import cached_property
 from typing import Any
 
@@ -10,7 +11,7 @@ from planrail._json import digest, dumps, json_values, jsonable, whole_json
 from planrail._schema import alternatives, types_of
 from planrail._text import clip
 from planrail.errors import Incomplete, UsageError
-from planrail.events import RunStarted
+from planrail.events import RunEnded, RunStarted, StoredOutput
 from planrail.messages import Message, ModelRequest
 from planrail.runtime.model_calls import call_model
 from planrail.runtime.scope import Scope
@@ -27,6 +28,8 @@ class OutputType:
         self.kind = kind
         self.schema = schema or self._schema_of_kind()
         self.name = f"{kind.__module__}:{kind.__qualname__}" if isinstance(kind, type) else ""
+        self._latest: tuple[Any, Any] = (None, None)
+        """The value that was read last, and what it was read from."""
         if kind is not None:
             _seen[digest([self.name, self.schema])] = kind
 
@@ -100,14 +103,77 @@ class OutputType:
 
     def _validate(self, value: Any) -> Any:
         if self.kind is not None:
-            with suppress(ValueError):
-                return self._adapter.validate_python(value)
-            return self._adapter.validate_json(dumps(jsonable(value)))  # A strict model takes a date only this way.
+            typed = self._typed(
+                deepcopy(value) if isinstance(value, dict | list) else value
+            )  # Validators may change it.
+            self._latest = typed, value
+            return typed
         from jsonschema import Draft202012Validator
 
         for error in Draft202012Validator(self.schema).iter_errors(value):
             raise ValueError(error.message)
         return value
+
+    def _typed(self, value: Any, **options: bool) -> Any:
+        with suppress(ValueError):
+            return self._adapter.validate_python(value, **options)
+        # A strict model takes a date only this way.
+        return self._adapter.validate_json(dumps(jsonable(value)), **options)
+
+    def stored_form(self, value: Any) -> StoredOutput | None:
+        """What gives this value again, or `None` where its plain JSON does.
+
+        Aliases, serializers and validators all make a type write what it does not read, so each form is tried.
+        """
+        if self.kind is None:
+            return None
+        alike: list[StoredOutput | None] = []
+        plain = jsonable(value)
+        for form in self._forms(value):
+            with suppress(Exception):  # A user's validator may raise anything at a form that it never expected.
+                again = self._from_form(form or StoredOutput("aliases", plain))
+                if again == value:
+                    return form
+                if repr(again) == repr(value) and self._adapter.dump_python(again) == self._adapter.dump_python(value):
+                    alike.append(form)  # Only a private attribute differs, or the type has no equality.
+        return alike[0] if alike else StoredOutput("nothing")
+
+    def _forms(self, value: Any) -> Iterator[StoredOutput | None]:
+        yield None
+        by_name = None
+        with suppress(ValueError):
+            dumped = self._adapter.dump_python(value, mode="json", by_alias=False, round_trip=True, warnings=False)
+            by_name = jsonable(dumped)
+        yield StoredOutput("names", by_name)
+        typed, source = self._latest
+        if typed is value and '"writeOnly":true' not in dumps(self.schema):  # A `SecretStr` stays out of the journal.
+            yield StoredOutput("aliases", jsonable(source))
+            yield StoredOutput("both", _overlaid(by_name, jsonable(source)))  # With the defaults that were drawn.
+
+    def _from_form(self, form: StoredOutput) -> Any:
+        data = deepcopy(form.data)
+        if form.read_by == "aliases":
+            return self._typed(data)
+        return self._typed(data, by_name=True, by_alias=form.read_by == "both")
+
+    def read_stored(self, ended: RunEnded) -> Any:
+        """The output that a completed run gave."""
+        if self.kind is None:
+            return ended.output
+        # Earlier releases stored only the plain JSON, which may have the names of fields in place of their aliases.
+        plain = [StoredOutput("aliases", ended.output), StoredOutput("both", ended.output)]
+        values = []
+        for form in [ended.typed] if ended.typed else plain:
+            with suppress(ValueError):
+                values += [] if form.read_by == "nothing" else [self._from_form(form)]
+            if values and jsonable(values[-1]) == ended.output:
+                return values[-1]
+        if not values:
+            raise UsageError(
+                f"The output of the run {ended.run_id!r} cannot be read back as {self.name or self.kind}: the type has "
+                f"changed, or it holds what JSON does not keep. `planrail show {ended.run_id}` has the stored JSON."
+            )
+        return values[0]
 
     async def ask_model(self, scope: Scope, messages: Sequence[Message], *, purpose: str = "format") -> Any:
         """Have the model reply in this type, with the schema on a turn that offers no tools."""
@@ -131,6 +197,14 @@ class OutputType:
                 repair = Message("user", f"That does not fit: {problem}\nReply with the corrected JSON only.")
                 conversation = [*conversation, Message("assistant", reply.message.content or "(empty)"), repair]
         raise Incomplete(scope.say("wrong_type", problem=problem))
+
+
+def _overlaid(below: Any, above: Any) -> Any:
+    if isinstance(below, dict) and isinstance(above, dict):
+        return below | {name: _overlaid(below.get(name), item) for name, item in above.items()}
+    if isinstance(below, list) and isinstance(above, list) and len(below) == len(above):
+        return list(map(_overlaid, below, above))
+    return above
 
 
 def _is_echo(value: dict[str, Any], shape: dict[str, Any]) -> bool:
