@@ -41,7 +41,7 @@ async def test_a_file_is_replaced_only_when_asked_and_keeps_its_mode(folder):
     assert await read("a.txt") == "old"
     await write(path="a.txt", content="new", mode="overwrite")
     assert (await read("a.txt"), (folder / "a.txt").stat().st_mode & 0o777) == ("new", 0o600)
-    assert set(os.listdir(folder)) <= {"a.txt", ".planrail.lock"}
+    assert os.listdir(folder) == ["a.txt"]
 
 
 async def test_appending_follows_the_files_line_ends_and_never_mixes_encodings(folder):

@@ -6,8 +6,10 @@ import hashlib
 import os
 import secrets
 import stat
+import sys
+import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from fnmatch import fnmatch
 from pathlib import Path
@@ -29,18 +31,37 @@ MAX_LISTED = 1000
 @contextmanager
 def locked(path: Path) -> Iterator[None]:
     """Take turns with every thread and process that changes a file in this file's folder."""
-    import filelock
-
     path.parent.mkdir(parents=True, exist_ok=True)
-    lock = filelock.FileLock(path.with_name(".planrail.lock"))
-    with suppress(filelock.Timeout):  # As the cause of an error, a timeout would say that the write may have happened.
-        lock.acquire(timeout=LOCK_SECONDS, poll_interval=0.01)
-    if not lock.is_locked:
-        raise ToolError(f"{path.name} is locked by another run. Try again.", code="unavailable")
-    try:
+    deadline = time.monotonic() + LOCK_SECONDS
+    with ExitStack() as held:
+        while not _try_lock(path.parent, held):
+            if time.monotonic() > deadline:
+                raise ToolError(f"{path.name} is locked by another run. Try again.", code="unavailable")
+            time.sleep(0.01)
         yield
-    finally:
-        lock.release()
+
+
+def _try_lock(folder: Path, held: ExitStack) -> bool:
+    """Lock a folder until `held` closes. Nothing is put in it, since a lock file would end up in the user's commits."""
+    if sys.platform == "win32":  # It cannot lock a folder.
+        import filelock
+        from platformdirs import user_cache_path
+
+        name = _digest(os.fsencode(os.path.normcase(folder.resolve())))
+        with suppress(filelock.Timeout):
+            held.enter_context(filelock.FileLock(user_cache_path("planrail") / "locks" / name, timeout=0))
+            return True
+        return False
+    import fcntl
+
+    with ExitStack() as attempt, suppress(BlockingIOError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        attempt.callback(os.close, descriptor)
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        attempt.callback(fcntl.flock, descriptor, fcntl.LOCK_UN)  # A forked child would keep it past the close.
+        held.push(attempt.pop_all())
+        return True
+    return False
 
 
 def save(path: Path, data: bytes, *, like: Path | None = None, provided: Callable[[], bool] = lambda: True) -> bool:
