@@ -130,3 +130,18 @@ def test_what_passes_fits_the_schema_and_passes_again_unchanged(name, value):
     else:
         jsonschema.validate(args, typed.spec.parameters)
         assert typed.validate(args) == args
+
+
+@pytest.mark.parametrize(
+    ("schema", "value"),
+    [
+        ({"maximum": "10"}, 11),
+        ({"maximum": 10, "exclusiveMaximum": True}, 10),
+        ({"pattern": r"^\p{L}+$", "maxLength": 2}, "abc"),
+        ({"type": "string", "nullable": True}, None),
+    ],
+)
+def test_a_ready_made_schema_in_another_dialect_still_refuses_by_name(schema, value):
+    ready = tool(lambda **args: args, name="ready", parameters={"properties": {"size": schema}})
+    with pytest.raises(ToolError, match="'size'"):
+        ready.validate({"size": value})
