@@ -7,6 +7,7 @@ import pytest
 from planrail import Agent, tool
 from planrail.errors import UsageError
 from planrail.export import export_plan, load_plan
+from planrail.export.routines import export_routine
 from planrail.testing import ScriptedModel, call
 
 TOMORROW = str(date.today() + timedelta(days=1))
@@ -114,6 +115,44 @@ async def test_a_date_stated_in_full_is_kept_and_one_inside_a_text_is_reviewed(s
     assert (plan.inputs["day"], plan.steps[0].review) == ("2040-03-05", None)
     plan = await shop.export("Order 120 roses for tomorrow", call("order", **ORDER["args"], note=f"Due {TOMORROW}."))
     assert None in plan.inputs.values() or TOMORROW in plan.steps[0].review
+
+
+@pytest.mark.parametrize("strategy", ["react", "plan"])
+@pytest.mark.parametrize(
+    "period",
+    [
+        "21-27 December",
+        "Dec 21 to Dec 27",
+        "12月21日至27日",
+        "12/21",
+        "December",
+        "Q4",
+        "W{week}",
+        "第{week}周",
+        "FY{year}",
+    ],
+)
+async def test_a_period_that_the_model_wrote_is_not_repeated_unseen(shop, period, strategy):
+    period = period.format(week=date.today().isocalendar().week, year=date.today().year)
+    args = {**ORDER["args"], "note": f"Standing order, {period}"}
+    reply = call("order", **args) if strategy == "react" else {"steps": [{**ORDER, "args": args}], "output": "Done."}
+    plan = await shop.export("Order 120 roses as usual", reply, strategy=strategy)
+    assert period not in str(plan.to_dict()) or "date" in plan.steps[0].review
+
+
+@pytest.mark.parametrize(
+    ("note", "is_stale"), [("For 21-27 December", True), ("12月21日起", True), ("On Monday", False)]
+)
+async def test_a_routine_with_a_period_that_the_model_wrote_does_not_run_as_it_is(shop, note, is_stale):
+    agent = shop.agent(f'```python\norder("rose", 120, note="{note}")\n```', "Done.", strategy="program")
+    result = await agent.run("Order 120 rose as usual", ask=in_advance)
+    assert ("a date of this run" in export_routine(await agent.journal.events(result.id))) == is_stale
+
+
+@pytest.mark.parametrize("note", ["As every Monday at 10:01", "For next week", "Due 5 March", "The March order"])
+async def test_a_date_that_was_stated_or_that_moves_with_the_day_needs_no_review(shop, note):
+    plan = await shop.export("Order 120 roses for March 5th", call("order", **ORDER["args"], note=note))
+    assert plan.steps[0].review is None and None not in plan.inputs.values()
 
 
 @pytest.mark.parametrize("origin", ["react", "plan", "saved plan", "edited plan"])

@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 from typing import Any
 
 from planrail._json import as_text, strings_in
-from planrail.language.dates import date_spans, dates_in
+from planrail.language.dates import NO_CLOCK, Moment, date_spans, dates_in
 from planrail.language.numbers import Figure, figures_in
 from planrail.plans import REFERENCE, reference_to
 from planrail.results import Source
@@ -18,6 +18,7 @@ _PATH_PART = re.compile(r"[^\s{}.\[\]\"']+")
 _NUMERIC = re.compile(r"-?(?:0|[1-9][0-9]{0,30})(?:\.[0-9]{1,30})?")
 _NUMBER_IN_EXPRESSION = re.compile(r"\{\{.*?\}\}|\"[^\"]*\"|'[^']*'|(?<![\w.])([0-9]{1,30}(?:\.[0-9]{1,30})?)(?![\w.])")
 """References and quoted strings match too, with no group, so that the digits inside them are passed over."""
+_WHOLE_NUMBER = re.compile(r"(?<![0-9])(?<![0-9][.,])[0-9]{1,4}(?![0-9]|[.,][0-9])")
 _SHORTEST_NAME = 3
 _CLOCKS = (datetime(2001, 2, 3), datetime(2011, 8, 9))
 
@@ -34,6 +35,8 @@ class Templates:
     instructions: str
     parameters: dict[str, str]
     """By a value's text, the parameter that it was given to, which also names it where it stands in arithmetic."""
+    today: date | None = None
+    """The day of that run."""
     taken: set[str] = field(default_factory=set)
     inputs: dict[str, Any] = field(default_factory=dict)
     results: dict[str, tuple[str, Any]] = field(default_factory=dict)
@@ -47,11 +50,31 @@ class Templates:
         self._requested = {float(figure.value) for figure in _plain_figures(self.request)}
         self._sibling_names: dict[str, str] = {}
         self._stated_days = _fixed_days(self.request) | _fixed_days(self.instructions)
+        said = f"{self.request}\n{self.instructions}"
+        self._stated_numbers = set(_WHOLE_NUMBER.findall(said))
+        self._stated_parts = {part for moment in _named_dates(said) for part in _ways_to_name(moment)}
         self._counts_from_today = len({tuple(dates_in(self.request, clock)) for clock in _CLOCKS}) > 1
 
-    def dates_of_that_run(self, value: Any) -> set[date]:
-        """The dates in a value that nobody stated in full, so that they were worked out from the clock."""
-        return {day for text in strings_in(value) for day in _fixed_days(text)} - self._stated_days
+    def dates_of_that_run(self, value: Any) -> list[str]:
+        """The dates in a value that say more than anybody stated, so that they were worked out from the clock."""
+        moments = (moment for text in strings_in(value) for moment in _named_dates(text))
+        return [moment.text for moment in moments if not self._was_stated(moment)]
+
+    def calendar_numbers(self, args: dict[str, Any]) -> list[str]:
+        """The numbers in a call's texts that nobody stated, and that are the year or the week of about that day.
+
+        So "Week 52", "W52" and 第52周 are found by the calendar, whatever words stand around them.
+        """
+        days = [self.today + timedelta(weeks=weeks) for weeks in (-1, 0, 1)] if self.today else []
+        near = {number for day in days for number in (day.year, day.year - 1, day.isocalendar().week)}
+        texts = strings_in([value for name, value in args.items() if not _is_expression(name)])
+        numbers = (each for text in texts for each in _WHOLE_NUMBER.findall(_without_times(text)))
+        return [each for each in numbers if int(each) in near and each not in self._stated_numbers]
+
+    def _was_stated(self, moment: Moment) -> bool:
+        if moment.stated == "fully":
+            return self._stated_days.issuperset(moment.days)
+        return all(_as_named(moment, day) in self._stated_parts for day in moment.days)
 
     def new_name(self, wanted: str) -> str:
         stem = re.sub(r"\W+", "_", wanted).strip("_")[:50] or "value"
@@ -132,7 +155,7 @@ class Templates:
         own = [source for source in sources if source.parameter == path]
         if isinstance(value, str) and not written and REFERENCE.search(value):
             return self._input(value, name)  # An input is data, so its braces are never read as a reference.
-        if isinstance(value, str) and name.rpartition("_")[2] in _EXPRESSIONS:
+        if isinstance(value, str) and _is_expression(name):
             return self.expression(value, () if written else own)
         if isinstance(value, str) and REFERENCE.search(value):
             return self.prose(value, results=False)
@@ -204,6 +227,10 @@ class Templates:
         return sorted(found, key=lambda reference: not reference.endswith(f".{parameter}}}}}"))
 
 
+def _is_expression(parameter: str) -> bool:
+    return parameter.rpartition("_")[2] in _EXPRESSIONS
+
+
 def _plain_figures(text: str) -> list[Figure]:
     """The numbers of a text that stand for themselves, and are no part of a date or a code."""
     dates = date_spans(text)
@@ -214,6 +241,29 @@ def _plain_figures(text: str) -> list[Figure]:
         and not (figure.in_words and figure.value <= 1)
         and not any(start <= figure.span[0] < end for start, end in dates)
     ]
+
+
+def _named_dates(text: str) -> list[Moment]:
+    """The days and periods that a text names in whole or in part. Unlike "next week", they go out of date."""
+    return [moment for moment in dates_in(text, NO_CLOCK) if moment.days and moment.stated != "relative"]
+
+
+def _as_named(moment: Moment, day: date) -> tuple[int | None, int | None]:
+    """The month and the day of the month, as far as the mention gives them."""
+    return None if moment.stated == "no month" else day.month, None if moment.until else day.day
+
+
+def _ways_to_name(moment: Moment) -> set[tuple[int | None, int | None]]:
+    """Whoever states 5 March has also stated "March" and "the 5th"."""
+    named = [_as_named(moment, day) for day in moment.days]
+    return {each for month, day in named for each in ((month, day), (month, None), (None, day))}
+
+
+def _without_times(text: str) -> str:
+    """The text less its references, dates and times of day."""
+    text = REFERENCE.sub(" ", text)
+    edges = [0, *(edge for span in date_spans(text) for edge in span), len(text)]
+    return " ".join(text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))
 
 
 def _fixed_days(text: str) -> set[date]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from datetime import datetime
 
 from planrail import _keys
 from planrail._json import as_text, dumps, map_strings, strings_in
@@ -55,7 +56,9 @@ class _Export:
         parameters = {as_text(value): name for call in reversed(self._calls) for name, value in call.args.items()}
         replies = [view.answers.get(name) for name, question in view.asked.items() if question.kind != "plan"]
         words = strings_in([reply for reply in replies if reply not in ("done", "retry", "skip")])
-        self._templates = Templates("\n".join([view.started.task, *words]), view.started.instructions, parameters)
+        request = "\n".join([view.started.task, *words])
+        today = datetime.fromisoformat(view.started.now).date() if view.started.now else None
+        self._templates = Templates(request, view.started.instructions, parameters, today)
         self._overruled = any(call.error == "refused" or self._was_edited(call) for call in view.calls.values()) or any(
             question.kind == "plan" and view.answers.get(name, True) is not True
             for name, question in view.asked.items()
@@ -115,8 +118,9 @@ class _Export:
             reasons.append(self._say("review_row", reference=rows[0].strip("{}")))
         self.notes += [f"{row} takes a row by its position. Use for_each to take every row." for row in rows if is_read]
         days = self._templates.dates_of_that_run([step.args, step.description, step.expr, step.when, step.for_each])
+        days += self._templates.calendar_numbers(step.args or {})
         if days and not self._view.started.plan:
-            reasons.append(self._say("review_date", date=min(days)))
+            reasons.append(self._say("review_date", date=days[0]))
         return replace(step, review=" ".join(filter(None, [step.review, *reasons])) or None)
 
     def _follows_earlier_turns(self) -> bool:

@@ -70,6 +70,8 @@ class _Facts:
         passed = [value for call in recording.calls for value in scalars_in(call.args)]
         returned = [value for call in recording.calls for value in scalars_in(call.value)]
         texts = {each for each in [*passed, *returned] if isinstance(each, str)}
+        self._now = recording.now
+        self._passed = "\n".join(each for each in passed if isinstance(each, str))
         self._days = {match[0][:10] for text in texts for match in ISO.finditer(text)}
         self._days |= {f"{day}" for moment in dates_in(recording.task, recording.now) for day in moment.days}
         self._days.add(f"{recording.now:%Y-%m-%d}")
@@ -100,7 +102,20 @@ class _Facts:
         return bool(constant == argument) and constant in self._written
 
     def is_date_of_the_run(self, value: Any) -> bool:
-        return isinstance(value, str) and any(match[0][:10] in self._days for match in ISO.finditer(value))
+        if not isinstance(value, str):
+            return False
+        return any(match[0][:10] in self._days for match in ISO.finditer(value)) or self._has_worked_out_date(value)
+
+    def _has_worked_out_date(self, text: str) -> bool:
+        """Whether a call was given a date from this text, such as "21-27 December", that nobody had stated."""
+        for moment in dates_in(text, self._now):
+            is_a_name = moment.until and moment.text == text  # As in a table of the months.
+            if not moment.days or moment.stated == "relative" or is_a_name:
+                continue
+            is_stated = self.is_declared(moment.text) or find_whole(fold(moment.text), self._said) >= 0
+            if not is_stated and moment.text in self._passed:
+                return True
+        return False
 
     def came_only_from_a_result(self, value: Any) -> bool:
         text = as_text(value)
