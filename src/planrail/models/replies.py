@@ -16,7 +16,7 @@ from planrail.models.markup import (
     split_thoughts,
     without_made_up_result,
 )
-from planrail.models.tool_specs import wire_name
+from planrail.models.tool_specs import real_arguments, wire_name
 
 _CUT_OFF = "The call was cut off before its arguments ended, so it did not run. Send it again, complete and shorter."
 _FENCE = re.compile(r"\A```\w*|```\Z")
@@ -115,7 +115,7 @@ def _read_call(call: DraftCall, id: str, tool: ToolSpec | None, owner: str, *, c
         args = read_arguments(whole_characters(call.arguments), may_close=bool(tool and tool.effect == "read"))
     except BadArguments as problem:
         return ToolCall(name, {}, id, str(problem), extra)
-    return ToolCall(name, args, id, None, extra)
+    return ToolCall(name, real_arguments(args, tool.parameters) if tool else args, id, None, extra)
 
 
 def read_arguments(text: str, *, may_close: bool = False) -> dict[str, Any]:

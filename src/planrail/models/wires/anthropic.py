@@ -9,7 +9,7 @@ from planrail._json import dumps
 from planrail.messages import Message, ModelRequest, ToolSpec
 from planrail.models.draft import Draft, DraftCall, count
 from planrail.models.thinking import Fields
-from planrail.models.tool_specs import has_open_object
+from planrail.models.tool_specs import has_open_object, wire_arguments
 from planrail.models.wires.wire import Wire, encode, merge, with_tools
 
 _DEFAULT_LIMIT = 32_000
@@ -93,7 +93,12 @@ class MessagesWire(Wire):
 
     def _assistant_blocks(self, message: Message) -> list[Fields]:
         calls: list[Fields] = [
-            {"type": "tool_use", "id": self._id(call.id), "name": self._name(call.name), "input": call.args}
+            {
+                "type": "tool_use",
+                "id": self._id(call.id),
+                "name": self._name(call.name),
+                "input": wire_arguments(call.args),
+            }
             for call in message.calls
         ]
         blocks = self._replayed(message.extra).get("blocks", [])

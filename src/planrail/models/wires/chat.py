@@ -10,7 +10,7 @@ from planrail.messages import Message, ModelRequest, Thinking, ToolCall
 from planrail.models.draft import Draft, DraftCall, count, whole_characters
 from planrail.models.history import mentioning_json
 from planrail.models.thinking import Fields
-from planrail.models.tool_specs import tool_schema
+from planrail.models.tool_specs import tool_schema, wire_arguments
 from planrail.models.wires.wire import Wire, merge, with_tools
 
 _REASONING_FIELDS = ("reasoning_content", "reasoning")
@@ -103,7 +103,7 @@ class ChatWire(Wire):
         return parts
 
     def _write_call(self, call: ToolCall) -> Fields:
-        function = {"name": self._name(call.name), "arguments": dumps(call.args)}
+        function = {"name": self._name(call.name), "arguments": dumps(wire_arguments(call.args))}
         return {"id": self._id(call.id), "type": "function", "function": function} | self._replayed(call.extra)
 
     def read(self, event: dict[str, Any], draft: Draft) -> Any:

@@ -7,6 +7,7 @@ from planrail.messages import Message, ModelRequest
 from planrail.models.draft import Draft, DraftCall, count
 from planrail.models.history import mentioning_json
 from planrail.models.thinking import Fields
+from planrail.models.tool_specs import wire_arguments
 from planrail.models.wires.wire import Wire, merge, with_tools
 
 _SMALLEST_LIMIT = 16
@@ -57,7 +58,7 @@ class ResponsesWire(Wire):
                 "type": "function_call",
                 "call_id": self._id(c.id),
                 "name": self._name(c.name),
-                "arguments": dumps(c.args),
+                "arguments": dumps(wire_arguments(c.args)),
             }
             for c in message.calls
         ]

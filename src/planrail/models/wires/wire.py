@@ -15,7 +15,7 @@ from planrail.messages import Message, ModelRequest, Thinking, ToolSpec
 from planrail.models.draft import Draft
 from planrail.models.providers import Quirks, When
 from planrail.models.thinking import Fields, is_below
-from planrail.models.tool_specs import plain_id, tool_schema, wire_name
+from planrail.models.tool_specs import plain_id, tool_schema, wire_name, with_wire_parameters
 
 T = TypeVar("T")
 Part = TypeVar("Part", Message, ToolSpec)
@@ -128,8 +128,11 @@ class Wire(ABC):
         name = self._name(tool.name)
         # Prompts and plans use the real name, so the model must be able to connect the two.
         description = tool.description if name == tool.name else f"{tool.name}: {tool.description}"
-        schema = self._once(tool, lambda tool: tool_schema(tool.parameters, plain=self.quirks.plain_schemas))
+        schema = self._once(tool, self._parameters)
         return {"name": name, "description": description, schema_field: schema}
+
+    def _parameters(self, tool: ToolSpec) -> Fields:
+        return with_wire_parameters(tool_schema(tool.parameters, plain=self.quirks.plain_schemas))
 
     def _replayed(self, extra: Mapping[str, Any]) -> Fields:
         return extra.get(self.owner, {}) if self.quirks.replays else {}
