@@ -42,11 +42,13 @@ _OVERFLOW = re.compile(
     r"|context (size|length) (has been|is) exceeded|exceeded model token limit|input is too long"
     r"|exceeded max context length|maximum prompt length|reduce the length of the messages"
     r"|context (the )?overflows|context length of only|n_keep.{0,20}>= n_ctx|too long (to fit|and exceeds limit)"
-    r"|context length is only|too large for model with",
+    r"|context length is only|too large for model with|context window exceeds limit|prompt too long"
+    r"|model_context_window_exceeded|but the configured context",
     re.IGNORECASE,
 )
 _WINDOW = re.compile(
-    r"(?:n_ctx|context (?:length|size|window)|(?:model|prompt) length|tokens allowed|token limit|exceeds limit)"
+    r"(?:n_ctx|context (?:length|size|window)|maximum (?:model|prompt) length|tokens allowed"
+    r"|model token limit|exceeds limit of)"
     r"(?:[\s:=(\"]|is|of|only){1,8}(\d[\d,]{2,10})"
     r"|input length should be \[1, ?(\d{3,9})|context limit: \d+ \+ \d+ > (\d{3,9})|\b(\d{3,9}) maximum",
     re.IGNORECASE,
@@ -112,8 +114,9 @@ def classify(provider: Provider, status: int | None, body: Any, headers: Mapping
     kind = "bad_call" if error.get("code") == "tool_use_failed" else _kind(provider, status, evidence)
     final = headers.get("x-should-retry") == "false"
     failure = Failure(kind, words, status=status, wait=_retry_after(headers, evidence), final=final)
-    if kind == "overflow" and status != 429 and (named := _WINDOW.search(evidence)):
-        failure.window = int(next(filter(None, named.groups())).replace(",", ""))
+    if kind == "overflow" and status != 429 and (named := _WINDOW.findall(evidence)):
+        # Of two sizes, the larger is that of the request.
+        failure.window = min(int("".join(groups).replace(",", "")) for groups in named)
     return failure
 
 
