@@ -1,5 +1,3 @@
 """Conversations that users bring from other libraries. What cannot be read faithfully is refused by name."""
 
-from planrail.histories.reading import read_messages
-
-__all__ = ["read_messages"]
+from planrail.histories.reading import read_messages as read_messages
