@@ -117,8 +117,10 @@ def is_about_its_call(key: str) -> bool:
     return name_of(key) in _QUESTIONS_ABOUT_A_CALL
 
 
-def is_programs_call(call: str) -> bool:
-    """Whether a program or its rehearsal made this call itself, as opposed to an agent that it called."""
+def is_read_by_code(call: str) -> bool:
+    """Whether a plan's step, a program or its rehearsal made this call itself, as opposed to an agent below it."""
+    if name_of(parent(call)).startswith("step:"):
+        return True
     makers = (name for name in map(name_of, ancestors(call)) if name == "code" or name.startswith("tool:"))
     return next(makers, None) == "code"
 

@@ -154,3 +154,9 @@ async def test_a_key_that_the_clients_auth_adds_is_not_shown_in_a_link():
     tracker = Tracker("<?page={page}&t=from-auth>; rel=next")
     api = tracker.api(client=lambda **options: httpx2.AsyncClient(auth=sign, **options))
     assert (await use(api, "list_issues"))["next_page"] == "/issues?page=2"
+
+
+async def test_a_plan_does_not_count_one_page_as_the_whole_list():
+    steps = [{"id": "issues", "tool": "list_issues", "args": {}}, {"id": "count", "expr": "len({{issues}})"}]
+    result = await Agent(ScriptedModel(), tools=[Tracker().api()]).run("Count", plan={"steps": steps})
+    assert result.status != "completed" and result.calls[0].error == "too_large"

@@ -10,7 +10,7 @@ from planrail._json import as_text
 from planrail._schema import Schema
 from planrail.errors import ToolError
 from planrail.openapi.operations import Operation, with_query
-from planrail.tools.owners import current_owner, is_program_calling
+from planrail.tools.owners import current_owner, is_code_calling
 
 MAX_LINKS = 10_000
 
@@ -86,11 +86,11 @@ class Pages:
             return {"items": value, **more}
         if isinstance(value, dict) and not value.keys() & more.keys():
             return value | more
-        if not is_program_calling():
+        if not is_code_calling():
             return {"items": value, **more}
         if self._turns_pages(args, link):
             return value
-        # A program cannot read a note, and would count this page as the whole list.
+        # A program or a plan cannot read a note, and would count this page as the whole list.
         how = f'Pass {self.argument}="" to get {{"items", "{self.argument}"}}, and pass each {self.argument} back'
         advice = f"{how} until it is None" if link else "Ask for each page by its number or offset"
         raise ToolError(f"The result is only one page of several. {advice}.", code="too_large")

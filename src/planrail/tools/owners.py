@@ -30,9 +30,9 @@ def current_owner() -> Hashable | None:
     return _owner_of(started) if started else None
 
 
-def is_program_calling() -> bool:
-    """Whether the result goes to a program or a routine, which unlike a model cannot heed a note in it."""
-    return _keys.is_programs_call(_call.get())
+def is_code_calling() -> bool:
+    """Whether the result goes to a program or a plan, which unlike a model cannot heed a note in it."""
+    return _keys.is_read_by_code(_call.get())
 
 
 def current_timezone() -> str | None:
