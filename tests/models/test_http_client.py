@@ -85,7 +85,7 @@ async def test_the_clients_auth_signs_each_request_and_is_never_echoed(vendor):
         async with httpx2.AsyncClient(auth=sign, trust_env=False) as client:
             model = server.model(api_key=None, http_client=client)
             await ask(model)
-            with pytest.raises(ModelError, match=r"Expired: \[key\]"):
+            with pytest.raises(ModelError, match=r"Expired: \[hidden\]"):
                 await ask(model)
     assert [headers["authorization"][7:10] for headers in server.headers] == ["fir", "sec"]
 
