@@ -44,7 +44,7 @@ from planrail.runtime.writes.settling import ask_own_outcome, settle_earlier, se
 from planrail.runtime.writes.values import report_assumptions
 from planrail.tools.forms import InputRequired
 
-_NOT_SENT_AGAIN = "It may have taken effect, and was not sent again, because the user has since sent a new message."
+_NOT_SENT_AGAIN = "It may have taken effect, and was not sent again"
 HELD_BACK = "It did not run, because the user declined a call before it. Send it again only if it is still right."
 
 Before = Literal["nothing", "waits", "declined"]
@@ -123,7 +123,7 @@ class _ProposedCall:
             try:
                 finished = await self._perform()
             except ToolError as error:
-                finished = await finish_unrun(scope, self._record, error.code, error.message)
+                finished = await self._end_unrun(error)
         scope.turn.add(finished.progress)
         original = scope.log.stored(ToolFinished, finished.reused) if finished.reused else None
         return replace(finished, value=original.value) if original else finished
@@ -243,19 +243,26 @@ class _ProposedCall:
                 await self._scope.family.catch_up()
                 continue
             except Outdated:  # The user has steered the run since this call was written.
-                return await self._hold_for_steer()
+                return await self._end_unrun(ToolError(NOT_RUN, code=STEERED))
             if finished is None:  # It may or may not have taken effect, and only a person can say.
                 finished = await ask_own_outcome(self._scope, record)
             if finished:
                 return finished
 
-    async def _hold_for_steer(self) -> ToolFinished:
-        """An idempotent write that a resume was about to send again may have taken effect the first time."""
+    async def _end_unrun(self, error: ToolError) -> ToolFinished:
+        """Store why the tool did not run.
+
+        An idempotent write that a resume was about to send again may still have taken effect the first time.
+        """
         write = write_of(self._scope, self._record)
         self._record.in_doubt = write is not None and write.state == "unknown"
-        return await finish_unrun(
-            self._scope, self._record, STEERED, _NOT_SENT_AGAIN if self._record.in_doubt else NOT_RUN
-        )
+        if not self._record.in_doubt:
+            message = error.message
+        elif error.code == STEERED:
+            message = f"{_NOT_SENT_AGAIN}, because the user has since sent a new message."
+        else:
+            message = f"{_NOT_SENT_AGAIN}. {error.message}"
+        return await finish_unrun(self._scope, self._record, error.code, message)
 
     def _adopt(self, proposal: Proposal) -> None:
         self._record.args = proposal.args

@@ -26,17 +26,20 @@ async def settle_interrupted(
     if write is None or (tool and tool.nested and write.effect is None):
         return None
     await scope.family.catch_up()
-    # A fork has idempotency keys of its own, so the original's key would not protect a retry.
-    has_key = (started.idempotent or scope.started.key_scheme < 2) and not scope.log.predates_fork(started)
-    is_safe = (
-        tool is not None
-        and tool.idempotent
-        and has_key
-        and not scope.log.stored(QuestionAsked, _outcome_key(scope, record))
-    )
-    if not (is_safe and await has_ended(write)):
+    if not (_may_send_again_unasked(scope, tool, started) and await has_ended(write)):
         return await ask_own_outcome(scope, record)
     return await _finish_as_done(scope, record, write) if late_result(write) else None
+
+
+def _may_send_again_unasked(scope: Scope, tool: Tool | None, started: ToolStarted) -> bool:
+    was_idempotent = started.idempotent or scope.started.key_scheme < 2  # Older intents do not say.
+    if not (was_idempotent and tool is not None and tool.idempotent):
+        return False
+    if scope.log.predates_fork(started):
+        return False  # A fork has idempotency keys of its own, so the original's key would not protect a retry.
+    if scope.log.predates_newer_turn(started):
+        return False  # The user must agree anew, and a no to an approval would not say what became of the first try.
+    return scope.log.stored(QuestionAsked, question_key(scope, started.key)) is None
 
 
 async def settle_earlier(scope: Scope, record: ToolFinished, proposal: Proposal) -> ToolFinished | None:
@@ -68,14 +71,10 @@ async def ask_own_outcome(scope: Scope, record: ToolFinished) -> ToolFinished | 
     """Ask the user what became of this write. `None` means that it should run again."""
     write = write_of(scope, record)
     assert write is not None
-    outcome = await ask_outcome(scope, _outcome_key(scope, record), write)
+    outcome = await ask_outcome(scope, question_key(scope, record.key), write)
     if outcome == "skip":
         raise ToolError(_SKIPPED, code="refused")
     return await _finish_as_done(scope, record, write) if outcome == "done" else None
-
-
-def _outcome_key(scope: Scope, record: ToolFinished) -> str:
-    return question_key(scope, record.key)
 
 
 async def _finish_as_done(scope: Scope, record: ToolFinished, write: Write) -> ToolFinished:
