@@ -18,7 +18,7 @@ _HELD = "id = ? AND epoch = ? AND owner = ?"
 _LOCK_IF_HELD = f"SELECT last_seq, cancelling FROM planrail_runs WHERE {_HELD} {{lock}}"
 
 
-class Outdated(Exception):
+class UnheardSteer(Exception):
     """The run has a steer that an event did not take into account, so the event was not stored."""
 
 
@@ -66,8 +66,8 @@ class Attempt:
         """Store events in one commit, and set their `seq` and `run_id`. With `durable`, they survive a power cut too.
 
         Raises `RunConflict` if another attempt has taken over. A `RunEnded`, which comes last, releases the run.
-        With `seen`, raises `Overtaken` if a relative has started a write after the seq given for it.
-        With `heard`, raises `Outdated` if the run has more steers than that, and an intent raises `Stopped` if the
+        With `seen`, raises `UnseenWrite` if a relative has started a write after the seq given for it.
+        With `heard`, raises `UnheardSteer` if the run has more steers than that, and an intent raises `Stopped` if the
         run is being cancelled. Both take the same lock as this, so neither can slip in before the commit.
         """
         for event in events:
@@ -97,7 +97,7 @@ class Attempt:
             stored, cancelling = held[0]
             news = self._read_news(sql) if stored > self._last_seq else []
             if heard is not None and heard < self._steers + _count_steers(news):
-                raise Outdated
+                raise UnheardSteer
             if heard is not None and cancelling and isinstance(events[-1], ToolStarted):
                 raise _Cancelling
             last_seq = stored + len(events)
@@ -117,7 +117,7 @@ class Attempt:
                 self._stop_listening()
             try:
                 cancelling = await self._database.transact(work, "durable" if durable else self._heartbeat.write_mode)
-            except Outdated:
+            except UnheardSteer:
                 self._note_news(news)
                 raise
             except _Cancelling:
@@ -134,7 +134,7 @@ class Attempt:
             self.notice_cancel()
 
     async def start_over(self) -> None:
-        """Read the run's events again, and go on holding it, after its end was `Outdated`."""
+        """Read the run's events again, and go on holding it, after its end was `UnheardSteer`."""
         await self.read_again()
         self._start_listening()
 

@@ -50,8 +50,8 @@ KEEP: Any = object()
 """The default of `result`, because `None` is a result too."""
 
 
-class Overtaken(Exception):
-    """Another run of the family started a write that this one has not heard of."""
+class UnseenWrite(Exception):
+    """Another run of the family started a write that this one has not seen."""
 
 
 @dataclass(frozen=True)
@@ -179,14 +179,14 @@ def distant_runs(sql: Sql, run_id: str, known: DistantRuns | None) -> DistantRun
 
 
 def require_no_new_writes(sql: Sql, run_id: str, seen: Mapping[str, int]) -> None:
-    """Raise `Overtaken` if a relative has started a write that `seen` lacks.
+    """Raise `UnseenWrite` if a relative has started a write that `seen` lacks.
 
     It holds the family's lock until the commit, so of two writes at once the second always learns of the first.
     """
     sql("SELECT {lock_name} FROM (SELECT family AS name FROM planrail_runs WHERE id = ?) AS own", run_id)
     for relative in relatives(sql, run_id, seen):
         if any(isinstance(event, ev.ToolStarted) and event.effect == "write" for event in relative.events):
-            raise Overtaken
+            raise UnseenWrite
 
 
 def events_for_fork(events: list[Event], at: str | int | None, result: Any) -> list[Event]:

@@ -10,7 +10,7 @@ from planrail import events as ev
 from planrail._secrets import error_message
 from planrail.errors import JournalError, ModelError, ReplayError, RunConflict, Stopped, UsageError, Waiting
 from planrail.journal import Attempt, Journal
-from planrail.journal.attempt import Outdated
+from planrail.journal.attempt import UnheardSteer
 from planrail.journal.ledger import note_side_effects
 from planrail.journal.questions import answer_events
 from planrail.journal.shelf import SHELF
@@ -88,7 +88,7 @@ class Driver:
         )
         try:
             while True:
-                with suppress(Outdated):
+                with suppress(UnheardSteer):
                     return await self._drive(attempt, answers)
                 # A steer came just as the attempt ended. A replay under the same claim comes to it.
                 answers = {}

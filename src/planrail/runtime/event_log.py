@@ -10,8 +10,8 @@ from planrail import _keys
 from planrail import events as ev
 from planrail.errors import JournalError, Stopped
 from planrail.journal import Attempt
-from planrail.journal.attempt import Outdated
-from planrail.journal.family import Overtaken
+from planrail.journal.attempt import UnheardSteer
+from planrail.journal.family import UnseenWrite
 from planrail.results import Finding
 from planrail.runtime.listeners import OnEvent, notify, observers
 from planrail.runtime.retries import Retries
@@ -87,8 +87,8 @@ class EventLog:
     ) -> None:
         """Store an event and tell the listeners.
 
-        With `seen`, raises `Overtaken` if the family has started a write since. With `heard`, raises `Outdated` if
-        the run has more steers than that.
+        With `seen`, raises `UnseenWrite` if the family has started a write since.
+        With `heard`, raises `UnheardSteer` if the run has more steers than that.
         """
         await self._commit(event, durable=durable, seen=seen, heard=heard)
         self._absorb(event, stored=False)
@@ -136,7 +136,7 @@ class EventLog:
         self._deferred = []
         try:
             await self._attempt.append(*deferred, *events, durable=durable, seen=seen, heard=heard)
-        except (Overtaken, Outdated, Stopped):
+        except (UnseenWrite, UnheardSteer, Stopped):
             self._take_news()
             self._deferred[:0] = deferred
             await self.flush()

@@ -15,7 +15,7 @@ from planrail._secrets import error_message
 from planrail._threads import in_thread
 from planrail.errors import JournalError, PlanError, Stopped, ToolError, Waiting
 from planrail.events import QuestionAnswered, QuestionAsked, ValueRecorded
-from planrail.journal.attempt import Outdated
+from planrail.journal.attempt import UnheardSteer
 from planrail.journal.ledger import PAUSED
 from planrail.journal.questions import answer_to, question_id
 from planrail.journal.steering import withdrawal_of
@@ -87,15 +87,16 @@ async def ask_form(scope: Scope, key: str, form: Form) -> Any:
     return False if answered.reason else fields
 
 
-async def record_pause(scope: Scope, call: str, required: InputRequired) -> None:
+async def record_forms(scope: Scope, call: str, required: InputRequired) -> None:
+    """Store that a tool has stopped short until the user fills in its forms. The journal calls that a pause."""
     value = {"forms": {name: to_data(form) for name, form in required.forms.items()}, "state": required.state}
-    key = _keys.pause(call, len(_pauses(scope, call)))
+    key = _keys.pause(call, len(_form_requests(scope, call)))
     await scope.log.append(ValueRecorded(key=key, name=PAUSED, value=jsonable(value)), durable=True)
 
 
-async def answer_pause(scope: Scope, call: str) -> FilledForms | None:
-    """The answers that a paused call waits for, or `None` if it has never paused."""
-    if not (pauses := _pauses(scope, call)):
+async def ask_recorded_forms(scope: Scope, call: str) -> FilledForms | None:
+    """The user's answers to the forms that the call's tool last sent, or `None` if it has sent none."""
+    if not (pauses := _form_requests(scope, call)):
         return None
     pause = pauses[-1]
     forms = {name: from_data(Form, form) for name, form in pause.value["forms"].items()}
@@ -104,7 +105,7 @@ async def answer_pause(scope: Scope, call: str) -> FilledForms | None:
     return FilledForms(dict(zip(forms, answers, strict=True)), pause.value["state"], is_retry)
 
 
-def _pauses(scope: Scope, call: str) -> list[ValueRecorded]:
+def _form_requests(scope: Scope, call: str) -> list[ValueRecorded]:
     pauses: list[ValueRecorded] = []
     while pause := scope.log.stored(ValueRecorded, _keys.pause(call, len(pauses))):
         pauses.append(pause)
@@ -142,7 +143,8 @@ async def ask(
     if asked is None:
         scope.require_live(f"a question at {key}")
         question = Question(id or question_id(scope.started.run_id, key), kind, text, data)
-        await scope.log.append(asked := QuestionAsked(key=key, question=question), durable=True)
+        asked = QuestionAsked(key=key, question=question)
+        await scope.log.append(asked, durable=True)
     else:
         await _require_current(scope, asked)
     if heard is not None and heard < len(scope.steers) and not scope.log.stored(QuestionAnswered, key):
@@ -176,9 +178,8 @@ async def _require_current(scope: Scope, asked: QuestionAsked) -> None:
 async def _get_answer(scope: Scope, asked: QuestionAsked, known: Known | None) -> QuestionAnswered | None:
     """Questions take turns, and each answer is stored within its turn, since it may settle the next one too."""
     async with scope.asking.lock:
-        if (
-            scope.log.stored(QuestionAnswered, asked.key) is None
-        ):  # A steer may have withdrawn it while it stood in line.
+        # A steer may have withdrawn it while it stood in line.
+        if scope.log.stored(QuestionAnswered, asked.key) is None:
             answer = known(asked.question) if known else None
             answered = await _put_until_withdrawn(scope, asked) if answer is None else answer_to(asked, answer)
             if answered:
@@ -189,7 +190,7 @@ async def _get_answer(scope: Scope, asked: QuestionAsked, known: Known | None) -
 async def _store_answer(scope: Scope, asked: QuestionAsked, answered: QuestionAnswered) -> None:
     """A steer that is stored first has withdrawn an approval, and then its answer comes too late."""
     if scope.log.stored(QuestionAnswered, asked.key) is None:
-        with suppress(Outdated):
+        with suppress(UnheardSteer):
             heard = len(scope.steers) if asked.question.kind in APPROVALS else None
             await scope.log.append(answered, durable=True, heard=heard)
 

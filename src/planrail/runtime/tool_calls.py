@@ -13,15 +13,15 @@ from planrail import _keys
 from planrail._json import digest
 from planrail.errors import ToolError, Waiting
 from planrail.events import QuestionAnswered, ToolFinished, ToolStarted
-from planrail.journal.attempt import Outdated
-from planrail.journal.family import Overtaken
+from planrail.journal.attempt import UnheardSteer
+from planrail.journal.family import UnseenWrite
 from planrail.journal.ledger import was_declined
 from planrail.messages import ToolCall
 from planrail.questions.kinds import calls_in, subject_of
 from planrail.runtime.call_records import finish_unrun, note_edit, recorded_result, write_of
 from planrail.runtime.concurrency import together
 from planrail.runtime.endings import rejections_of_programs
-from planrail.runtime.questions import answer_pause, record_pause
+from planrail.runtime.questions import ask_recorded_forms, record_forms
 from planrail.runtime.scope import Scope
 from planrail.runtime.steering import NOT_RUN, STEERED
 from planrail.runtime.tool_execution import Execution, shut_off
@@ -94,7 +94,8 @@ class _ProposedCall:
         self._caller = replace(caller, heard=self._heard)
         self._consent = consent
         self._before: Before = "nothing"
-        self._tool = tool = scope.setup.find_tool(call.name)
+        tool = scope.setup.find_tool(call.name)
+        self._tool = tool
         self._record = ToolFinished(
             key=scope.key(f"tool:{call.name}"),
             tool=call.name,
@@ -121,10 +122,11 @@ class _ProposedCall:
             elif scope.asking.open:
                 self._wait_if_still_asking()
             try:
-                finished = await self._perform()
+                finished = await self._propose_and_run()
             except ToolError as error:
                 finished = await self._end_unrun(error)
         scope.turn.add(finished.progress)
+        # A call that was answered with an earlier result stores only the key of that.
         original = scope.log.stored(ToolFinished, finished.reused) if finished.reused else None
         return replace(finished, value=original.value) if original else finished
 
@@ -139,7 +141,7 @@ class _ProposedCall:
             scope.asking.open[asked.key] = asked.question
             raise Waiting
 
-    async def _perform(self) -> ToolFinished:
+    async def _propose_and_run(self) -> ToolFinished:
         """Take a call that has no stored result as far as a proposal with valid arguments."""
         tool = self._tool
         record = self._record
@@ -167,21 +169,22 @@ class _ProposedCall:
     async def _run_after_twins(self, proposal: Proposal, started: ToolStarted | None) -> ToolFinished:
         """Identical calls go one after the other, so that the second sees the first as a repeat."""
         under_way = self._scope.under_way
-        call = proposal.fingerprint
-        while (twin := under_way.running.get(call)) and not proposal.tool.takes_run:
+        fingerprint = proposal.fingerprint
+        while (twin := under_way.running.get(fingerprint)) and not proposal.tool.takes_run:
             await asyncio.shield(twin)
-        if call in under_way.held and self._caller.author != "code":
-            raise Waiting
-        done = under_way.running[call] = asyncio.get_running_loop().create_future()
+        if fingerprint in under_way.held and self._caller.author != "code":
+            raise Waiting  # Its twin waits for an answer, which will decide this call too.
+        done = asyncio.get_running_loop().create_future()
+        under_way.running[fingerprint] = done
         try:
             if started:  # It passed every check before.
-                return await self._run(replace(proposal, sources=started.sources), needs_approval=False)
+                return await self._approve_and_run(replace(proposal, sources=started.sources), needs_approval=False)
             return await self._admit_and_run(proposal)
         except Waiting:
-            under_way.held.add(call)
+            under_way.held.add(fingerprint)
             raise
         finally:
-            under_way.running.pop(call, None)
+            under_way.running.pop(fingerprint, None)
             done.set_result(None)
 
     async def _admit_and_run(self, proposal: Proposal) -> ToolFinished:
@@ -202,16 +205,16 @@ class _ProposedCall:
                 return finished
         if vetted.objection:
             raise ToolError(vetted.objection, code="blocked")
-        return await self._run(vetted.proposal, needs_approval=vetted.needs_approval)
+        return await self._approve_and_run(vetted.proposal, needs_approval=vetted.needs_approval)
 
     async def _admit_undo(self, proposal: Proposal) -> ToolFinished:
         """An undo has the values of a call that ran, and its approval already. Only the user's checks are left."""
         await self._scope.family.catch_up()
         if objection := await objection_to(self._scope, proposal.tool.name, proposal.args):
             raise ToolError(objection, code="blocked")
-        return await self._run(proposal, needs_approval=False)
+        return await self._approve_and_run(proposal, needs_approval=False)
 
-    async def _run(self, proposal: Proposal, *, needs_approval: bool) -> ToolFinished:
+    async def _approve_and_run(self, proposal: Proposal, *, needs_approval: bool) -> ToolFinished:
         """Get approval and execute. It goes round again whenever there is something new to put to the user."""
         record = self._record
         tool = proposal.tool
@@ -224,30 +227,34 @@ class _ProposedCall:
             if record.args != proposal.args and record.proposed is None:
                 record.proposed = without_defaults(tool, proposal.args)
             note_edit(record, record.proposed)
-            if self._before == "waits":
-                raise Waiting
-            # The model wrote it before the user said no. An approval of its own, or an earlier start, outweighs that.
-            if self._before == "declined" and not (
-                self.is_read or approver.has_asked or self._scope.log.intents(record.key)
-            ):
-                raise ToolError(HELD_BACK, code="blocked")
+            self._yield_to_earlier_calls(approver)
             needs_approval = False
             await report_assumptions(self._scope, record.key, tool.name, approver.proposal.sources)
-            filled = await answer_pause(self._scope, record.key)
+            filled = await ask_recorded_forms(self._scope, record.key)
             try:
                 finished = await Execution(self._scope, tool, record, approver, filled).run()
             except InputRequired as required:  # The tool has a form for the user to fill in.
-                await record_pause(self._scope, record.key, required)
+                await record_forms(self._scope, record.key, required)
                 continue
-            except Overtaken:  # A related run has begun a write since we looked, and this may repeat it.
+            except UnseenWrite:  # A related run has begun a write since we looked, and this may repeat it.
                 await self._scope.family.catch_up()
                 continue
-            except Outdated:  # The user has steered the run since this call was written.
+            except UnheardSteer:  # The user has steered the run since this call was written.
                 return await self._end_unrun(ToolError(NOT_RUN, code=STEERED))
             if finished is None:  # It may or may not have taken effect, and only a person can say.
                 finished = await ask_own_outcome(self._scope, record)
             if finished:
                 return finished
+
+    def _yield_to_earlier_calls(self, approver: CallApprover) -> None:
+        """Raise if an earlier call of the same reply still waits for an answer, or was declined."""
+        if self._before == "waits":
+            raise Waiting
+        if self._before == "declined" and not self.is_read:
+            # The model wrote it before the user said no. An approval of its own, or an earlier start, outweighs that.
+            stands_alone = approver.has_asked or self._scope.log.intents(self._record.key)
+            if not stands_alone:
+                raise ToolError(HELD_BACK, code="blocked")
 
     async def _end_unrun(self, error: ToolError) -> ToolFinished:
         """Store why the tool did not run.

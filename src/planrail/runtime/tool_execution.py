@@ -9,8 +9,8 @@ from typing import Any
 from planrail._json import digest
 from planrail._secrets import redact
 from planrail.errors import Incomplete, Rejected, ToolError
-from planrail.events import ToolFinished, ToolStarted
-from planrail.journal.family import Overtaken
+from planrail.events import Progress, ToolFinished, ToolStarted
+from planrail.journal.family import UnseenWrite
 from planrail.journal.ledger import Write
 from planrail.runtime.call_records import write_of
 from planrail.runtime.concurrency import start_task
@@ -40,7 +40,7 @@ def shut_off(scope: Scope, call: ToolFinished) -> str | None:
 
 
 class Execution:
-    """One attempt at a call: one intent, and the retries that are safe under it."""
+    """One start of a call: one intent, and the retries that are safe under it."""
 
     def __init__(
         self, scope: Scope, tool: Tool, record: ToolFinished, approver: CallApprover, filled: FilledForms | None
@@ -60,14 +60,14 @@ class Execution:
     async def run(self) -> ToolFinished | None:
         """Run the call. `None` means a write whose outcome is unknown.
 
-        Raises `Overtaken` if it has become a repeat, and `Outdated` if a steer has come before its intent.
+        Raises `UnseenWrite` if it has become a repeat, and `UnheardSteer` if a steer has come before its intent.
         """
         if self._tool.nested:
-            return await self._attempt()
+            return await self._run_under_intent()
         await self._gate.enter(alone=self._tool.effect != "read")
         self._in_gate = True
         try:
-            return await (self._attempt() if self._tool.effect == "read" else self._protected())
+            return await (self._run_under_intent() if self._tool.effect == "read" else self._run_with_grace())
         finally:
             self._leave_gate()
 
@@ -86,35 +86,35 @@ class Execution:
         lift_timeout()
         self._leave_gate()
 
-    async def _protected(self) -> ToolFinished | None:
+    async def _run_with_grace(self) -> ToolFinished | None:
         """A cancel gives a write a moment to end and be stored, since its outcome would otherwise be unknown."""
-        attempt = start_task(self._attempt())
+        running = start_task(self._run_under_intent())
         try:
-            return await asyncio.shield(attempt)
+            return await asyncio.shield(running)
         except asyncio.CancelledError:
             try:
                 if not self._made_effects:
-                    await asyncio.wait([attempt], timeout=WRITE_GRACE_SECONDS)
-                attempt.cancel()
-                await asyncio.wait([attempt], timeout=WRITE_GRACE_SECONDS)
+                    await asyncio.wait([running], timeout=WRITE_GRACE_SECONDS)
+                running.cancel()
+                await asyncio.wait([running], timeout=WRITE_GRACE_SECONDS)
             finally:
-                attempt.cancel()
-                attempt.add_done_callback(lambda task: task.cancelled() or task.exception())
+                running.cancel()
+                running.add_done_callback(lambda task: task.cancelled() or task.exception())
             raise
 
-    async def _attempt(self) -> ToolFinished | None:
+    async def _run_under_intent(self) -> ToolFinished | None:
         """The intent, the tool and the result. A write in doubt gets no result, so that a person must settle it."""
         record = self._record
         self._scope.require_live(record.tool)
         if not self._log.intents(record.key) and (reason := shut_off(self._scope, record)):
             raise ToolError(reason, code="circuit_open")  # It broke while this call waited at the gate.
         earlier = self._write
-        in_doubt = earlier is not None and earlier.state == "unknown"
+        was_in_doubt = earlier is not None and earlier.state == "unknown"  # A resume is sending it again.
         await note_hearsay(self._scope, self._tool, record.args, self._approver.proposal.sources)
         await self._declare_intent()
         began = time.monotonic()
         error, has_left_doubt = await self._invoke_with_retries()
-        in_doubt = in_doubt or has_left_doubt
+        in_doubt = was_in_doubt or has_left_doubt
         if error is not None:
             if in_doubt and self._tool.effect == "write":
                 return None
@@ -123,15 +123,19 @@ class Execution:
             record.in_doubt = in_doubt
             record.message = " ".join(filter(None, notes))
         record.seconds = round(time.monotonic() - began, 4)
-        sources = self._approver.proposal.sources
-        guessing = bool(sources) and all(each.origin in ("free", "assumed", "default") for each in sources)
-        # A call that is meant to be made again may well give the same result, as a poll does.
-        polled = self._tool.polled or (self._tool.repeatable and error is None)
-        record.progress = self._call_memory.progress_of(record, polled=polled, guessing=guessing)
+        record.progress = self._progress(has_succeeded=error is None)
         await self._log.append(record, durable=self._tool.effect == "write")
         if self._write and not record.in_doubt:
             forget_threads(self._write.id)
         return record
+
+    def _progress(self, *, has_succeeded: bool) -> Progress:
+        """Whether the result is news, which the guard against loops goes by."""
+        sources = self._approver.proposal.sources
+        guessing = bool(sources) and all(each.origin in ("free", "assumed", "default") for each in sources)
+        # A call that is meant to be made again may well give the same result, as a poll does.
+        polled = self._tool.polled or (self._tool.repeatable and has_succeeded)
+        return self._call_memory.progress_of(self._record, polled=polled, guessing=guessing)
 
     async def _invoke_with_retries(self) -> tuple[ToolError | None, bool]:
         """The last try's error, and whether a try that failed may have taken effect all the same."""
@@ -141,7 +145,8 @@ class Execution:
             error = await self._invoke()
             if error and self._write and may_have_arrived(error, is_write=self._tool.effect == "write"):
                 in_doubt = True
-            if not self._call_memory.note_execution(record, error) or error is None:
+            is_outage = self._call_memory.note_execution(record, error)
+            if error is None or not is_outage:
                 record.faults = 0
                 break
             record.faults += 1
@@ -169,7 +174,7 @@ class Execution:
         if tool.takes_run and self._log.intents(record.key) and not self._write:
             return  # It goes on from its own stored effects.
         if self._approver.unmentioned_attempts():
-            raise Overtaken
+            raise UnseenWrite
         started = ToolStarted(
             key=record.key,
             tool=record.tool,
@@ -199,7 +204,7 @@ class Execution:
             inner.has_fixed_tools = self._scope.has_fixed_tools
             inner.hearing.start_from(self._approver.proposal.caller.heard or 0)
             run = self._scope.setup.make_run(inner)
-        key = digest([self._scope.started.run_id, self._scope.started.time, record.key])
+        idempotency_key = digest([self._scope.started.run_id, self._scope.started.time, record.key])
         value: Any
         try:
             if write and (late := late_result(write)):
@@ -211,7 +216,7 @@ class Execution:
                     holding(record.memo),
                     on_behalf_of(self._scope.started, record.key),
                 ):
-                    value = await self._tool.invoke(record.args, key=key, run=run)
+                    value = await self._tool.invoke(record.args, key=idempotency_key, run=run)
             record.value, record.images = self._pictures.split(value)
         except ToolError as error:
             return error

@@ -18,7 +18,7 @@ class CallsUnderWay:
         self.held: set[str] = set()
         """The fingerprints of calls that wait for an answer."""
         self.settling: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
-        """By attempt, so that one call at a time asks what became of it."""
+        """By `Write.id`, so that one call at a time asks what became of it."""
 
     def after_pause(self) -> None:
         """The calls that waited are replayed, perhaps on another event loop."""

@@ -93,7 +93,7 @@ class Batch:
     def cut_off(self) -> None:
         self._unmade.cut_off(write for alike in self._due.values() for write in alike)
 
-    async def review(self, call: PendingCall, sentences: Sequence[str], *, has_started: bool) -> None:
+    async def rehearse_and_ask(self, call: PendingCall, sentences: Sequence[str], *, is_finished: bool) -> None:
         """Rehearse the rest of the program from this write, and ask once for all that it would write."""
         found = await self._rehearse(call)
         listed = [ShownCall.from_data(each) for each in found.calls]
@@ -113,7 +113,7 @@ class Batch:
                 new.append(write)
         if new and await self.ask_approval(new, [*sentences, *found.sentences], found.gaps):
             _raise_to(self._approved, wanted)
-        if not has_started:  # The run may have been resumed with lower limits.
+        if not is_finished:  # The run may have been resumed with lower limits.
             self._scope.budget.require_room_for(found.tool_calls)
         if found.gaps.keys() <= _SEEN_TO_THE_END:  # Then what an earlier rehearsal foresaw is out of date.
             self._due.clear()

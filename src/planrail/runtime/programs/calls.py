@@ -46,6 +46,7 @@ class Bound:
 
     @cached_property
     def name(self) -> str:
+        """A digest of the tool and the arguments, by which equal calls are counted. It is not the tool's name."""
         return name_of(self.tool.name, self.valid_args)
 
     async def asks_approval(self, scope: Scope) -> bool:

@@ -66,11 +66,11 @@ class Sandbox:
         self._must_review = self._must_review and result.error is not None
         self._has_mistake |= result.error == "mistake"
         self._scope.turn.add(self._progress_of(result))
-        if result.answered and self._is_overtaken_by_steer(scope):
+        if result.answered and self._has_unheard_steer(scope):
             return ProgramResult(f"{result.output}\n{_ANSWER_HELD}\n{as_text(result.answer)}".strip())
         return result
 
-    def _is_overtaken_by_steer(self, program: Scope) -> bool:
+    def _has_unheard_steer(self, program: Scope) -> bool:
         """Whether the model that converses here has yet to hear a steer that came before its program ended."""
         state = program.state
         ended = state.log.stored(ProgramEnded, program.path)

@@ -248,16 +248,18 @@ class Program:
         return old.value
 
     async def _make(self, scope: Scope, call: PendingCall, bound: Bound) -> ToolFinished:
+        """Make a call for real. The first that needs approval, and was not foreseen, has the rest rehearsed first."""
         asks = await bound.asks_approval(scope)
         is_finished = bound.is_finished_in(scope)
         if asks and not self._batch.has_rehearsed(bound):
             if self._ended and not self._batch.is_next_rehearsal_stored():
                 self._stop_unless(is_finished)
             else:
-                await self._batch.review(call, [self._sentence] if call.site.routine else [], has_started=is_finished)
+                sentences = [self._sentence] if call.site.routine else []
+                await self._batch.rehearse_and_ask(call, sentences, is_finished=is_finished)
         await self._note(call, bound.tool, reported=bound.tool.effect == "write")
         self._stop_unless(is_finished)
-        is_unpaid = self._is_unpaid(bound)
+        is_unpaid = self._is_unpaid(bound)  # Before `reach_call`, which uses up what a rehearsal paid for.
         consent = self._batch.reach_call(scope, bound)
         if not is_plain_read(bound.tool):
             self._reads.forget()

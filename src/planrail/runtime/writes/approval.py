@@ -110,11 +110,14 @@ class CallApprover:
         self.proposal = proposal
         self._scope = scope
         self._log = scope.log
+        # The approvals from before the latest intent are used up. Later ones are replayed, under the same keys.
         started_at = max((intent.seq for intent in self._log.intents(proposal.key)), default=0)
         used = [subject_of(each.question) for each in self._log.questions_under(proposal.key) if each.seq < started_at]
         approvals = [each for each in used if isinstance(each, CallApproval)]
         self._told = {name for each in approvals for name in each.earlier or ()}
+        """The ids of the earlier writes that the user has been warned of."""
         self._number = len(approvals)
+        """That of the next approval under this call."""
 
     @property
     def has_asked(self) -> bool:

@@ -12,7 +12,12 @@ from planrail.runtime.scope import Scope
 from planrail.tools import Tool
 
 Author = Literal["model", "plan", "code"]
-"""Who wrote a call: a model in a conversation, a model's plan, or the user, in a program or a plan of their own."""
+"""Who wrote a call, which decides who hears of its guesses first.
+
+`model`: a model that can still correct it, so a guess is sent back before the user is asked.
+`plan`: a model whose work was checked ahead, as a plan or a program's rehearsed write is, so a guess goes to the user.
+`code`: the application, in a workflow or a plan of its own, whose values need no source.
+"""
 
 Guesses = Literal["mark", "ask", "mark_all", "report"]
 """What becomes of a value that traces to nothing.
@@ -23,7 +28,11 @@ Guesses = Literal["mark", "ask", "mark_all", "report"]
 """
 
 Repeats = Literal["after_another", "never", "meant"]
-"""When a write that was done in this run may be put to the user again, rather than answered with its old result."""
+"""When a write that was done in this run may be put to the user again, rather than answered with its old result.
+
+`after_another`: once another call has run since. `meant`: at once, as in a program's loop.
+`never`: it is taken for the old write, as when a failed program is sent again.
+"""
 
 Undeclared = Literal["runs", "is_reused", "asks"]
 """What becomes of a call that this run has made before, if its tool declares no effect and so may be a write."""

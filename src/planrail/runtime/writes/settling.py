@@ -56,7 +56,9 @@ async def settle_earlier(scope: Scope, record: ToolFinished, proposal: Proposal)
         is_same = is_same_call(write, proposal)
         # One of this run that has no result yet asks for itself.
         asks_itself = write.run_id == scope.started.run_id and not write.error
-        is_open = write.state == "unknown" and (not asks_itself if write.tool == tool.name else is_same)
+        # Under a name that the agent no longer has, only the same values show that it was this tool.
+        is_ours_to_ask = not asks_itself if write.tool == tool.name else is_same
+        is_open = write.state == "unknown" and is_ours_to_ask
         key = _keys.earlier_outcome(record.key, write.id)
         if scope.log.stored(QuestionAsked, key) or is_open:
             outcome = await ask_outcome(scope, key, write)

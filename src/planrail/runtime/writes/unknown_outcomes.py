@@ -21,20 +21,20 @@ THREAD_WAIT_SECONDS = 5.0
 _KEPT_THREADS = 1000
 
 _threads: dict[str, list["Future[Any]"]] = {}
-"""By attempt, the threads of sync tools whose result is not in the journal. Python cannot stop a thread."""
+"""By `Write.id`, the threads of sync tools whose result is not in the journal. Python cannot stop a thread."""
 
 
-def threads_of(attempt: str) -> list["Future[Any]"]:
-    """The list to which a new attempt adds its threads."""
+def threads_of(write_id: str) -> list["Future[Any]"]:
+    """The list to which a write that starts adds its threads."""
     if len(_threads) > _KEPT_THREADS:
         for name, threads in list(_threads.items())[: _KEPT_THREADS // 2]:
             if all(thread.done() for thread in threads):
                 _threads.pop(name, None)
-    return _threads.setdefault(attempt, [])
+    return _threads.setdefault(write_id, [])
 
 
-def forget_threads(attempt: str) -> None:
-    _threads.pop(attempt, None)
+def forget_threads(write_id: str) -> None:
+    _threads.pop(write_id, None)
 
 
 def is_alive(write: Write) -> bool:
@@ -42,7 +42,7 @@ def is_alive(write: Write) -> bool:
 
 
 def late_result(write: Write) -> "Future[Any] | None":
-    """The thread of this attempt that returned after all."""
+    """The thread of this write that returned after all."""
     return next((thread for thread in _threads.get(write.id, ()) if thread.done() and not thread.exception()), None)
 
 
@@ -51,7 +51,7 @@ def may_yet_happen(write: Write) -> bool:
 
 
 async def has_ended(write: Write) -> bool:
-    """Wait a while for the attempt's thread, and say whether it is over."""
+    """Wait a while for the write's thread, and say whether it is over."""
     deadline = asyncio.get_running_loop().time() + THREAD_WAIT_SECONDS
     while is_alive(write) and asyncio.get_running_loop().time() < deadline:
         await asyncio.sleep(0.01)
