@@ -257,7 +257,7 @@ def _request(started: ev.RunStarted) -> Message:
 
 def _is_part_of_conversation(call: ev.ToolFinished, scope: str) -> bool:
     """Whether later turns see this call. They see only the answer of a nested agent, not its calls."""
-    is_the_runtimes = call.tool in _RUNTIME_TOOLS or _keys.is_undo_tool(call.tool)
+    is_the_runtimes = (call.tool in _RUNTIME_TOOLS and not call.shadows) or _keys.is_undo_tool(call.tool)
     return (call.ran or call.error == "refused") and not is_the_runtimes and "/agent#" not in scope
 
 

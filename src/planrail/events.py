@@ -295,6 +295,8 @@ class ToolFinished(Event, name="tool_finished"):
     """The error came after a request may have left, so the call may have taken effect."""
     untrusted: bool = False
     """The result comes from outsiders."""
+    shadows: bool = False
+    """The tool is the user's, though one of the runtime's has its name."""
     excerpt: bool = False
     """`value` holds only the ends of a large result. Later turns of a session read such a copy."""
     faults: int = 0

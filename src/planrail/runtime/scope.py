@@ -93,6 +93,10 @@ class Setup:
     def find_tool(self, name: str) -> Tool | None:
         return self.tools.get(name) or self.own_tools.get(name)
 
+    def is_own(self, name: str) -> bool:
+        """Whether this name calls a tool of the runtime's. A user's tool of the same name takes its place."""
+        return name in self.own_tools and name not in self.tools
+
 
 class Scope:
     """Gives effects their keys, and holds what belongs to one conversation. `Run` is its public face.

@@ -39,6 +39,8 @@ def tools_for(scope: Scope, task: str, *, routines: bool = True) -> list[ToolSpe
 
 
 def _offers_all(scope: Scope) -> bool:
+    if FIND_TOOLS in scope.setup.tools:
+        return True  # The user's tool has taken the name, so nothing could search for the rest.
     return max(len(scope.setup.plain_tools), len(scope.setup.routines)) <= scope.budget.limits.offered_tools
 
 
@@ -54,8 +56,9 @@ def with_found_tools(scope: Scope, specs: Sequence[ToolSpec]) -> Sequence[ToolSp
     if not specs or not (scope.found_tools or scope.excerpts.has_cut):
         return specs
     names = {spec.name for spec in specs}
-    found = scope.found_tools if FIND_TOOLS in names and not scope.has_fixed_tools else []
-    more = [*found, *([READ_RESULT] if scope.excerpts.has_cut else ())]
+    can_search = FIND_TOOLS in names and scope.setup.is_own(FIND_TOOLS) and not scope.has_fixed_tools
+    can_page = scope.excerpts.has_cut and scope.setup.is_own(READ_RESULT)
+    more = [*(scope.found_tools if can_search else ()), *([READ_RESULT] if can_page else ())]
     if names.issuperset(more):
         return specs
     added = [scope.setup.find_tool(name) for name in more if name not in names]

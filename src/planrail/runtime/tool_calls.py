@@ -104,6 +104,7 @@ class _ProposedCall:
             call_id=call.id,
             owner=owner_of(scope, tool) if tool else "",
             input_hash=digest([call.name, call.args]),
+            shadows=call.name in scope.setup.own_tools and not scope.setup.is_own(call.name),
         )
 
     @property

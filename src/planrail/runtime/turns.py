@@ -47,13 +47,14 @@ async def send(scope: Scope, request: ModelRequest, *, planning: bool = False, h
     model = scope.setup.planning_model if planning else scope.setup.model
     is_prose = not (request.schema or request.grammar)
     speaks = request.purpose in ("act", "answer") and not request.schema
-    pages = scope.excerpts.has_cut and is_prose and not (request.tools and request.purpose == "act")
+    can_page = scope.excerpts.has_cut and scope.setup.is_own(READ_RESULT)
+    pages = can_page and is_prose and not (request.tools and request.purpose == "act")
     if pages:
         request = replace(request, tools=request.tools or [scope.setup.own_tools[READ_RESULT].spec], force_tool=None)
     speak: bool | MakeFilter = partial(ProseOnly, hide, None if planning else _HELD_CHARS) if hide else True
     while True:
         reply = await call_model(scope, request, model=model, speak=speaks and speak)
-        said = _within_offer(reply.message, request.tools)
+        said = _within_offer(scope, reply.message, request.tools)
         if not (pages and said.calls and all(call.name == READ_RESULT for call in said.calls)):
             break
         request = replace(request, messages=[*request.messages, said, *await run_calls(scope, said.calls)])
@@ -72,10 +73,13 @@ async def run_calls(scope: Scope, calls: Sequence[ToolCall]) -> list[Message]:
     return [_observe(scope, call, finished) for call, finished in zip(calls, results, strict=True)]
 
 
-def _within_offer(said: Message, tools: Sequence[ToolSpec]) -> Message:
+def _within_offer(scope: Scope, said: Message, tools: Sequence[ToolSpec]) -> Message:
     """A strategy that offers only some tools means it. Where the rest can be searched for, all are on offer."""
-    allowed = {*(spec.name for spec in tools), READ_RESULT} if said.calls else set()
-    if FIND_TOOLS in allowed or all(call.name in allowed for call in said.calls):
+    allowed = {spec.name for spec in tools} if said.calls else set()
+    if scope.setup.is_own(READ_RESULT):
+        allowed.add(READ_RESULT)
+    can_search = FIND_TOOLS in allowed and scope.setup.is_own(FIND_TOOLS)
+    if can_search or all(call.name in allowed for call in said.calls):
         return said
     problem = "This tool is not on offer now, so it did not run. Use one that is."
     calls = (call if call.name in allowed else replace(call, problem=problem) for call in said.calls)
@@ -87,7 +91,8 @@ def _observe(scope: Scope, call: ToolCall, finished: ToolFinished) -> Message:
         scope.found_tools.append(call.name)
     if finished.error:
         return tool_message(call.id, replace(finished, message=scope.excerpts.result(finished.message)))
-    if finished.tool == FIND_TOOLS and isinstance(finished.value, dict):
+    is_own = scope.setup.is_own(finished.tool)
+    if is_own and finished.tool == FIND_TOOLS and isinstance(finished.value, dict):
         scope.found_tools += [name for name in finished.value if name not in scope.found_tools]
     if finished.progress == "none" and finished.effect != "write" and scope.compactor.is_news(finished):
         scope.turn.add("new")
@@ -95,7 +100,7 @@ def _observe(scope: Scope, call: ToolCall, finished: ToolFinished) -> Message:
     key = result_key(scope.started, finished.reused or finished.key)
     name = scope.excerpts.keep(finished.value, key=key, alias=call.id)
     text = as_text(finished.value)
-    shown = text if finished.tool == READ_RESULT else scope.excerpts.result(text, name)
+    shown = text if is_own and finished.tool == READ_RESULT else scope.excerpts.result(text, name)
     message = tool_message(call.id, replace(finished, value=shown, images=()))
     scope.compactor.note_result(message, name, finished.fingerprint)
     return message

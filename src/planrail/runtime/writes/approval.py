@@ -19,7 +19,7 @@ from planrail.runtime.writes.proposal import Consent, Proposal, defaults_used, h
 from planrail.runtime.writes.records import made_readable, with_records_for_undo
 from planrail.runtime.writes.repeats import earlier_attempts
 from planrail.runtime.writes.rules import is_always_approved, objection_to
-from planrail.runtime.writes.values import listed, with_answer
+from planrail.runtime.writes.values import listed, require_an_edit, with_answer
 
 
 class Withdrawn(ToolError):
@@ -190,7 +190,9 @@ class CallApprover:
         scope = self._scope
         now = scope.knowledge.answered_at.get(self._key(self._number - 1)) or scope.state.now
         args, _ = with_answer(self.proposal.args, marked(self._last_shown().call.sources), answer, now)
-        return self.proposal.tool.validate(args)
+        edited = self.proposal.tool.validate(args)
+        require_an_edit(answer, args, self.proposal.args, self.proposal.tool)
+        return edited
 
     async def _apply(self, edited: dict[str, Any], key: str) -> None:
         proposal = self.proposal

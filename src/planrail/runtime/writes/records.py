@@ -61,9 +61,9 @@ class _Indexed:
                 self.add(ToolFinished(key=key, seq=number, tool=call.name, args=call.args, value=message.content), turn)
 
     def add(self, finished: ToolFinished, turn: int) -> None:
-        if finished.error or not finished.ran or finished.tool == READ_RESULT:
-            return
         tool = self.tools.get(finished.tool)
+        if finished.error or not finished.ran or (finished.tool == READ_RESULT and tool is None):
+            return
         reading = Reading(
             finished.key,
             finished.tool,

@@ -23,6 +23,7 @@ from planrail.runtime.questions import ask_until_usable
 from planrail.runtime.scope import Scope
 from planrail.runtime.writes.proposal import Caller, can_undo
 from planrail.runtime.writes.records import made_readable
+from planrail.tools import Tool
 
 _ISO_MOMENT = re.compile(r"\d{4}-\d\d-\d\d(?:([T ])\d\d:\d\d)?")
 _SEVERAL_WORDS = re.compile(r"[\s,;\u3000-\u9fff]")
@@ -127,6 +128,7 @@ class ValueCheck:
             now = scope.knowledge.answered_at.get(_keys.value(self.key, self._asked - 1)) or scope.state.now
             changed, given = with_answer(args, guesses, answer, now)
             self.validate(changed)
+            require_an_edit(answer, changed, args, scope.setup.tools.get(self.tool))
             return changed, given
 
         answered, (changed, given) = await ask_until_usable(scope, self._next_key, text, subject, use, details=details)
@@ -161,6 +163,15 @@ def with_answer(
         args = _with_value(args, guess, value)
         given.append((guess.parameter, value))
     return args | edits, given
+
+
+def require_an_edit(answer: Any, changed: dict[str, Any], args: dict[str, Any], tool: Tool | None) -> None:
+    """A tool that takes any field would run on `{"approved": false}`, as on an edit that adds one."""
+    known = {*args, *(tool.spec.parameters.get("properties", ()) if tool else ())}
+    added = [name for name in changed if name not in known]
+    if added and (known.isdisjoint(answer) or any(changed[name] is False or changed[name] is None for name in added)):
+        message = f"The call has no argument {_shown(added[0])}. Say yes or no, or change an argument that it has."
+        raise ToolError(message, code="invalid_arguments")
 
 
 def _in_form_of(guess: Any, answer: Any, now: datetime) -> Any:
@@ -214,16 +225,33 @@ def _warning(untraced: list[Source]) -> str:
 def _with_value(args: dict[str, Any], guess: Source, value: Any) -> dict[str, Any]:
     """A copy of the arguments with `value` where the guess stood, be that a whole argument or a part of its text."""
     changed = deepcopy(args)
-    holder: Any = changed
-    dotted = [int(index) if index else name for name, index in re.findall(r"([^.\[]+)|\[(\d+)\]", guess.parameter)]
-    *path, last = [guess.parameter] if guess.parameter in args else dotted
-    for part in path:
-        holder = holder[part]
+    if not (place := _place_of(changed, f".{guess.parameter}")):
+        return changed  # An earlier part of the answer has replaced what held it.
+    holder, last = place
     old = re.escape(as_text(guess.value))
     whole = holder[last]
+    if isinstance(whole, dict) and guess.value in whole and not isinstance(value, dict):
+        if value != guess.value and as_text(value) in whole:
+            raise ToolError(f"'{guess.parameter}' already has the key {_shown(value)}.", code="invalid_arguments")
+        value = {as_text(value) if key == guess.value else key: item for key, item in whole.items()}
     if isinstance(whole, str) and whole != as_text(guess.value):
         zeros = "0*" if "." in as_text(guess.value) else r"(?:\.0+)?"
         text, count = re.subn(rf"(?<![\w.]){old}{zeros}(?!\w|\.\d)", lambda _: as_text(value), whole, flags=re.ASCII)
         value = text if count or value == guess.value else value
     holder[last] = value
     return changed
+
+
+def _place_of(holder: Any, path: str) -> tuple[Any, Any] | None:
+    """The list or mapping that holds the value at `path`, and its index or key there. A key may itself hold dots."""
+    steps: dict[Any, str] = {}
+    if isinstance(holder, dict):
+        steps = {key: f".{key}" for key in holder}
+    elif isinstance(holder, list) and (index := re.match(r"\[(\d+)\]", path)) and int(index[1]) < len(holder):
+        steps = {int(index[1]): index[0]}
+    for key, step in steps.items():
+        if path == step:
+            return holder, key
+        if path.startswith(step) and (place := _place_of(holder[key], path.removeprefix(step))):
+            return place
+    return None
