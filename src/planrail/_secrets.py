@@ -50,6 +50,9 @@ _QUOTED = r"""(?:'[^']*'|"[^"]*"|\\"[^"]*")"""
 _IS = r"(?:[ \t]{0,8}(?:=>|[:：=])[ \t]{0,8}| is | was | ?[是为] ?)"
 _BARE = r"""[^\s'"\u3000-\u9fff\uff00-\uffef]"""
 _NOT_HIDDEN = rf"(?!{re.escape(HIDDEN)})"
+_GENERATED = (
+    r"(?-i:(?=[\w+/-]{0,40}[a-z])(?=[\w+/-]{0,40}[A-Z])(?=[\w+/-]{0,40}\d)[A-Za-z0-9+/_-]{12,}=*|[0-9a-f]{32,}\b)"
+)
 _BY_PLACE = tuple(
     re.compile(pattern, re.I)
     for pattern in (
@@ -63,6 +66,8 @@ _BY_PLACE = tuple(
         rf"((?:{_PASSWORD}) ?[:：=][ \t]*){_NOT_HIDDEN}(?![a-z]{{1,15}} [a-z]){_BARE}{{4,}}(?<![,;.])",
         rf"((?:{_CREDENTIAL})(?:{_IS}|{_QUOTE}, (?=b?{_QUOTE}))(?:b?{_QUOTE})?|--[a-z-]{{0,20}}(?:{_CREDENTIAL}) )"
         rf"{_NOT_HIDDEN}(?={_BARE}{{0,19}}\d|[a-z]{{20}}){_BARE}{{8,}}(?<![,;.\\])",
+        # After a weaker sign, only what mixes cases and digits as a generated key does.
+        rf"((?:[a-z_]key{_IS}|(?:{_CREDENTIAL}) )(?:b?{_QUOTE})?){_GENERATED}",
     )
 )
 
@@ -166,7 +171,35 @@ def redact(text: str, error: BaseException, source: object = None) -> str:
     text = Secrets.of([*_fixed_values(source), *_credentials_near(error)]).from_text(text)
     if all(isinstance(each, PlanrailError) for each in _chain(error)):
         return text  # Written for its reader, who may need a link in it.
-    # HTTP clients quote the URL that failed, and a key may be anywhere in it.
+    return _with_plain_urls(text)
+
+
+def redact_failure(failure: dict[str, Any], source: object) -> dict[str, Any]:
+    """An object by which the function `source` says that it failed, as it may be stored or shown to a model.
+
+    Its `error` is treated as a raised one. The other fields may be data, so they keep their links.
+    """
+    scopes = (os.environ, getattr(source, "__globals__", {}))
+    known = [value for scope in scopes for value in _credentials_in(scope)]
+    in_error = Secrets.of([*_fixed_values(source), *known])
+    in_data = Secrets.of(known)
+
+    def clean(value: Any, name: str, is_error: bool) -> Any:
+        if isinstance(value, dict):
+            return {field: clean(item, field, is_error or field == "error") for field, item in value.items()}
+        if isinstance(value, list):
+            return [clean(item, name, is_error) for item in value]
+        if not isinstance(value, str):
+            return value
+        if _CREDENTIAL_NAME.search(name) and _is_credential(name, value):
+            return HIDDEN
+        return _with_plain_urls(in_error.from_text(value)) if is_error else in_data.from_text(value)
+
+    return dict(clean(failure, "", False))
+
+
+def _with_plain_urls(text: str) -> str:
+    """HTTP clients quote the URL that failed, and a key may be anywhere in it."""
     return _URL_PATH.sub(_plain_path, _URL_QUERY.sub(lambda found: found[0][0] + "…", text))
 
 
@@ -204,10 +237,14 @@ def _credentials_near(error: BaseException) -> Iterator[str]:
             for scope in (variables, frame.f_globals, getattr(variables.get("self"), "__dict__", {})):
                 scopes[id(scope)] = scope
     for scope in scopes.values():
-        for name, value in list(scope.items()):
-            # A variable called `key` usually holds the id that a lookup did not find.
-            if type(value) is str and name not in ("key", "PWD") and _is_credential(str(name), value.strip()):
-                yield value
+        yield from _credentials_in(scope)
+
+
+def _credentials_in(variables: Mapping[Any, Any]) -> Iterator[str]:
+    for name, value in list(variables.items()):
+        # A variable called `key` usually holds the id that a lookup did not find.
+        if type(value) is str and name not in ("key", "PWD") and _is_credential(str(name), value.strip()):
+            yield value
 
 
 def _chain(error: BaseException | None) -> Iterator[BaseException]:

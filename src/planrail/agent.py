@@ -13,6 +13,7 @@ from planrail.errors import PlanError, UsageError
 from planrail.events import Event, RunStarted
 from planrail.histories import read_messages
 from planrail.journal import Journal, open_journal
+from planrail.language.dates import impossible_clock
 from planrail.language.zones import ZonedTools, clock_reading, zone_setting
 from planrail.messages import ChatModel, Document, Effect, Image, Message, Planner, attachments
 from planrail.models import default_model
@@ -111,6 +112,8 @@ class Agent:
         check_types(timezone=timezone)
         if callable(instructions):
             check_call("instructions", instructions, "run")
+        elif statement := impossible_clock(instructions or ""):
+            raise UsageError(f"The instructions say {statement!r}, but there is no such day. Correct the date.")
         if not isinstance(strategy, str):
             check_call("strategy", strategy, "run", "task")
         for label, each in (strategies or {}).items():

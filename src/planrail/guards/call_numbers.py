@@ -97,4 +97,10 @@ def _find_calendar_part(call: ProposedCall, argument: Argument, value: float) ->
         is_declared = any(part in words for words in declared)
         if is_declared or first(timeline.find_part(each, number) for each in neighbours for number in others):
             return cite
-    return timeline.find_part("year", value) or timeline.find_part("hour", value)
+    if call.is_read:
+        return timeline.find_part("year", value) or timeline.find_part("hour", value)
+    if argument.takes_fractions:
+        return None
+    # The year of the clock or of a birth date vouches for nothing by itself.
+    is_dated = any("year" in words for words in declared) or first(timeline.find_part("month", each) for each in others)
+    return timeline.find_part("year", value, only_asked=not is_dated) or timeline.find_part("hour", value)

@@ -7,6 +7,7 @@ from planrail.guards.call_numbers import lacks_its_sign, trace_number
 from planrail.guards.calls import ProposedCall
 from planrail.guards.parameters import EXTENSION, PLAIN_NUMBER, TERM, Argument
 from planrail.guards.passages import ASSUMED, FREE, JOINERS, UNTRACED, Cite, Trust, weakest
+from planrail.guards.reported_numbers import is_money
 from planrail.guards.spelling import coverage, find_alias, find_name, find_other_form, other_names
 from planrail.language.dates import NO_CLOCK, Moment, dates_in
 from planrail.language.numbers import UNITS, Figure, figures_in
@@ -26,7 +27,8 @@ def trace_string(call: ProposedCall, argument: Argument, text: str) -> Cite:
     evidence = call.evidence
     folded = fold(text)
     is_number = bool(PLAIN_NUMBER.fullmatch(text))
-    if is_number and lacks_its_sign(call, argument, float(text)):
+    is_an_amount = argument.takes_fractions and not call.is_read  # As a `Decimal` is, which may come as text.
+    if is_number and (is_an_amount or lacks_its_sign(call, argument, float(text))):
         return trace_number(call, argument, float(text))
     if cite := evidence.passages.find(folded, joiners=JOINERS):
         return cite
@@ -128,12 +130,17 @@ def _trace_figure(call: ProposedCall, argument: Argument, figure: Figure) -> Cit
     evidence = call.evidence
     value = float(figure.value)
     unit = UNITS.get(figure.unit)
-    cite = evidence.amounts.find(value, unit=unit) or evidence.timeline.find_part("year", value)
+    cite = evidence.amounts.find(value, unit=unit)
+    if not cite and not is_money(figure):
+        cite = evidence.timeline.find_part("year", value)
     is_letter = len(figure.unit) in (1, 2) and figure.unit.isascii()
     if not cite and (is_letter or (unit and unit.kind == "time")):
         cite = evidence.timeline.find_length(value, None if is_letter else unit)
-    if not cite and not unit:
-        cite = FREE if value == 0 else evidence.passages.find(fold(figure.text), joiners=".")
+    if not cite and not unit and value == 0:
+        cite = FREE
+    elif not cite and not unit:
+        find = evidence.passages.find_in_bulk if is_money(figure) else evidence.passages.find
+        cite = find(fold(figure.text), joiners=".")
     return cite or call.without_source(argument)
 
 
@@ -169,7 +176,7 @@ def _find_end_of_range(call: ProposedCall, moment: Moment) -> Cite | None:
 def _trace_names(call: ProposedCall, argument: Argument, text: str) -> Cite:
     if len(text.split()) > 6 and coverage(call.evidence, text)[0] >= 0.5:
         return FREE  # The request in the model's words.
-    parts = [part.strip() for part in re.split(r"[,;|，、；]", text) if _LETTER.search(part)]
+    parts = [part.strip() for part in re.split(r"[,;|，、；\n]", text) if _LETTER.search(part)]
     # The state or country after a place only says which one is meant.
     if len(parts) > 1 and other_names(fold(parts[-1])) and (len(parts) == 2 or call.is_read):
         parts = parts[:1]

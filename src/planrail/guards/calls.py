@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from planrail.guards.evidence import Evidence
-from planrail.guards.parameters import Argument, Role, arguments_of
+from planrail.guards.parameters import Argument, Role, values_of
 from planrail.guards.passages import ASSUMED, FREE, UNTRACED, Cite
 from planrail.language.dates import NO_CLOCK, dates_in
 from planrail.messages import ToolSpec
@@ -33,7 +33,7 @@ class ProposedCall:
 
     @cached_property
     def arguments(self) -> list[Argument]:
-        return list(arguments_of(self.spec.parameters, self.args))
+        return list(values_of(self.spec.parameters, self.args))
 
     @cached_property
     def numbers(self) -> list[float]:
@@ -54,17 +54,17 @@ class ProposedCall:
     def has_contents(self) -> bool:
         """Whether it carries a text, JSON or a table, as a call that saves one does. Only shapes count here."""
         return any(
-            each.is_text or "][" in each.path or str(each.value).endswith(("\n", "}")) for each in self.arguments
+            each.may_be_text or "][" in each.path or str(each.value).endswith(("\n", "}")) for each in self.arguments
         )
 
     def is_wording(self, argument: Argument) -> bool:
         """A read may search for anything, even a bare value."""
         is_named_so = isinstance(argument.value, str) and argument.role in (Role.PROSE, Role.QUERY, Role.CODE)
-        return argument.is_wording or (self.is_read and is_named_so)
+        return argument.is_wording or (self.is_read and (is_named_so or argument.may_be_text))
 
     def is_expression(self, argument: Argument) -> bool:
         """Whether each of its numbers needs a source. A name alone does not make a bare value or a word one."""
-        if argument.role is not Role.EXPRESSION or not isinstance(argument.value, str):
+        if argument.role is not Role.EXPRESSION or not isinstance(argument.value, str) or argument.is_key:
             return False
         is_formula = argument.is_wording and "(" in argument.value
         return (self.is_read or argument.is_arithmetic or is_formula) and not argument.is_among(self.spec.free)

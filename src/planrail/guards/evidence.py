@@ -17,15 +17,17 @@ from planrail._phrases import phrase
 from planrail._text import clip, is_chinese
 from planrail.conversation import result_value
 from planrail.guards.amounts import Amounts, tidy
+from planrail.guards.parameters import keys_in
 from planrail.guards.passages import JOINERS, Cite, Passage, Passages, Trust
 from planrail.guards.places import Places
 from planrail.guards.tables import MAX_EXACT, Table, amount_in, delimited_rows
 from planrail.guards.timeline import Timeline, moments_in
-from planrail.language.dates import ISO, NO_CLOCK, TIME_OF_DAY, Moment, dates_in, stated_clock
+from planrail.language.dates import ISO, NO_CLOCK, TIME_OF_DAY, Moment, clock_statement, dates_in
 from planrail.language.numbers import (
     UNITS,
     Figure,
     Unit,
+    code_spans,
     conversions,
     figures_in,
     fractions_in,
@@ -159,14 +161,20 @@ class Evidence:
             return
         cite = self._new_cite("instructions")
         text = self._indexable(text, cite)
-        if stated := stated_clock(text):
+        if stated := clock_statement(text):
             self._clock_is_stated = True
-            self.timeline.correct_clock(stated)
+            self.timeline.correct_clock(stated.when)
+            self.timeline.years.add(stated.when.year)
+            # It is the clock, which is no source for the date of a write.
+            start, end = stated.span
+            text = text[:start] + " " * (end - start) + text[end:]
         # Without its zone, since the same instant in two zones would be one key of the cache.
         minute = self.now.replace(second=0, microsecond=0, tzinfo=None) if self.now else None
         reading = _read_instructions(text, minute)
         self.index(reading, cite)
-        self.timeline.add([each for each in reading.moments if not (stated and each.days == (stated.date(),))], cite)
+        today = (self.now.date(),) if self.now else None
+        moments = [each for each in reading.moments if each.stated != "relative" or each.days != today]
+        self.timeline.add(moments, cite)
 
     def add_skill(self, text: str) -> None:
         """Instructions that were written for any day, so a date in them does not set the clock."""
@@ -274,7 +282,8 @@ class Evidence:
             self._waiting.append(read_it)
 
     def _read_result(self, cite: Cite, tool: str, args: dict[str, Any], value: Any, failed: bool) -> None:
-        given = [fold(as_text(scalar)).strip() for scalar in islice(scalars_in(args), 200)]
+        keys = (key.value for key in islice(keys_in(args), 200) if " " in key.value or not key.is_field_name)
+        given = [fold(as_text(scalar)).strip() for scalar in (*islice(scalars_in(args), 200), *keys)]
         echoes = self._unsupported(given)
         numbers = _Intake(self, cite, echoes).take(value, tool)
         if failed:
@@ -390,6 +399,7 @@ def _read(text: str, now: datetime | None) -> _Reading:
         # The 19 of "May 19" is no quantity. "3/4" and "in 3 days" may be either.
         dated = [each for each in moments if each.stated in ("fully", "no year") and _SURELY_A_DATE.search(each.text)]
         skipped = list_marks(text).union(*(range(*each.span) for each in dated if "century" not in each.text.lower()))
+        skipped.update(*(range(*span) for span in code_spans(folded)))
         figures = [figure for figure in figures if figure.span[0] not in skipped]
     return _Reading(text, folded, terms(folded), figures, moments)
 

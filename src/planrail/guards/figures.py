@@ -6,10 +6,10 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from itertools import takewhile
+from itertools import islice, takewhile
 from math import isclose
 from string import ascii_lowercase
-from typing import Any
+from typing import Any, NamedTuple
 
 from planrail._json import as_text, scalars_in
 from planrail._phrases import phrase
@@ -31,7 +31,7 @@ from planrail.guards.reported_numbers import (
 )
 from planrail.guards.tables import MAX_EXACT, delimited_rows
 from planrail.language.dates import NO_CLOCK, Moment, date_spans, dates_in
-from planrail.language.numbers import UNITS, Figure, conversions, factors, figures_in, list_marks
+from planrail.language.numbers import UNITS, Figure, code_spans, conversions, factors, figures_in, list_marks
 from planrail.language.words import IDENTIFIER, TOKEN, fold, terms
 from planrail.messages import ToolSpec
 from planrail.plans import REFERENCE
@@ -155,7 +155,7 @@ class _Text:
 
     def trace(self) -> list[Traced]:
         found: list[Traced] = []
-        for find in (self._versions, self._identifiers, self._dates, self._phone_numbers):
+        for find in (self._versions, self._accounts, self._identifiers, self._dates, self._phone_numbers):
             traced = list(find())
             self._take([each.span for each in traced])
             found += [each for each in traced if each.cite is not _A_WORD]
@@ -179,6 +179,14 @@ class _Text:
         for match in VERSION.finditer(self._rest):
             if cite := self._evidence.passages.find_identifier(match[0]):
                 yield self._named(match.span(), match[0], cite, is_specific=False)
+
+    def _accounts(self) -> Iterator[Traced]:
+        """Known numbers in groups. The groups of an unknown one are judged one by one."""
+        for span in code_spans(self._rest):
+            code = self._rest[slice(*span)]
+            is_judged_later = date_spans(code) or IDENTIFIER.fullmatch(code)
+            if not is_judged_later and (cite := self._evidence.passages.find_identifier(code)):
+                yield self._named(span, code, cite, is_specific=True)
 
     def _identifiers(self) -> Iterator[Traced]:
         passages = self._evidence.passages
@@ -261,6 +269,8 @@ class _Numbers:
         self._lines: list[list[int]] = []
         """The indexes of the figures in each line that has some."""
         self._line_of: list[int] = []
+        self._used_in: dict[float, set[str]] = {}
+        """By each operand of the calculations that the text writes out, those calculations."""
 
     def trace(self) -> list[Traced]:
         places = self._places()
@@ -293,7 +303,10 @@ class _Numbers:
     def _derive(self) -> None:
         """Forwards for a total after its parts, and backwards for one before them. No figure can support itself."""
         self._split_into_lines()
-        calculations = _calculations(self._rest)
+        calculations = _calculations(self._rest, self._evidence.amounts.stated)
+        for calculation in calculations:
+            for operand in calculation.operands:
+                self._used_in.setdefault(operand, set()).add(calculation.text)
         missing = [index for index, cite in enumerate(self._cites) if not cite]
         for index in missing:
             figure = self._figures[index]
@@ -327,13 +340,17 @@ class _Numbers:
         column = [cells[-from_end] for cells in takewhile(lambda cells: len(cells) >= from_end, above)]
         return Context(
             words="\n".join(self._text[max(start - 200, 0) : start].split("\n")[-2:]),
-            before=self._sourced(range(index - 1, max(index - 3 * _NEIGHBOURS, -1), -1)),
-            after=self._sourced(range(index + 1, min(index + 1 + _NEIGHBOURS, len(self._figures)))),
-            column=self._sourced(column),
+            before=self._support(index, range(index - 1, max(index - 3 * _NEIGHBOURS, -1), -1)),
+            after=self._support(index, range(index + 1, min(index + 1 + _NEIGHBOURS, len(self._figures)))),
+            column=self._support(index, column),
         )
 
-    def _sourced(self, indexes: Sequence[int]) -> list[float]:
-        return [size_of(self._figures[index]) for index in indexes if self._cites[index] not in (None, FREE)]
+    def _support(self, index: int, others: Sequence[int]) -> list[float]:
+        """Those of the other figures that have a source, and were not worked out from this one."""
+        circular = self._used_in.get(size_of(self._figures[index]), ())
+        cites = ((other, self._cites[other]) for other in others)
+        sourced = (other for other, cite in cites if cite and cite != FREE and cite.quote not in circular)
+        return [size_of(self._figures[other]) for other in sourced]
 
     def _judge_unsourced(self, figure: Figure) -> Cite:
         """Among many numbers some step gives nearly any round one, and a long text is full of estimates."""
@@ -345,24 +362,42 @@ class _Numbers:
         return UNTRACED
 
 
-def _calculations(folded: str) -> list[tuple[float, str]]:
-    """The calculations that a text writes out, each after its true value, in the order of those."""
+class _Calculation(NamedTuple):
+    value: float
+    text: str
+    operands: tuple[float, ...]
+
+
+def _calculations(folded: str, stated: Collection[float]) -> list[_Calculation]:
+    """The calculations that a text writes out, in the order of their true values.
+
+    One that only gives back its own operand, or an operand of the sum that it undoes, explains nothing.
+    """
     found = []
     for match in _CALCULATION.finditer(re.sub(r"[$€£¥]|\*\*|(?<=[0-9]),(?=[0-9]{3})", "", folded)):
         with suppress(ToolError, OverflowError):
-            if len(figures_in(expression := match[0].strip())) > 1:
-                found.append((abs(float(evaluate(expression))), expression))
-    return sorted(found)
+            if len(operands := figures_in(expression := match[0].strip())) > 1:
+                value = tidy(abs(float(evaluate(expression))))
+                found.append(_Calculation(value, expression, tuple(map(size_of, operands))))
+    kept = []
+    rests_on: dict[float, set[float]] = {}
+    for each in found:
+        unstated = [operand for operand in each.operands if operand not in stated]
+        roots = {root for operand in unstated for root in rests_on.get(operand, (operand,))}
+        if each.value not in roots:
+            rests_on.setdefault(each.value, set(islice(roots, _NEIGHBOURS)))
+            kept.append(each)
+    return sorted(kept)
 
 
-def _find_calculation(figure: Figure, calculations: list[tuple[float, str]]) -> Cite | None:
+def _find_calculation(figure: Figure, calculations: list[_Calculation]) -> Cite | None:
     """The operands are figures of the text too, so each has its own check."""
     value = size_of(figure)
     tolerance = tolerance_of(figure)
     for scale in (1, 100) if figure.unit == "%" else (1,):
-        index = bisect_left(calculations, ((value - tolerance) / scale, ""))
-        if index < len(calculations) and calculations[index][0] <= (value + tolerance) / scale:
-            return Cite("derived", quote=calculations[index][1])
+        index = bisect_left(calculations, (value - tolerance) / scale, key=lambda each: each.value)
+        if index < len(calculations) and calculations[index].value <= (value + tolerance) / scale:
+            return Cite("derived", quote=calculations[index].text)
     return None
 
 

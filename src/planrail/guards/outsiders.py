@@ -5,7 +5,7 @@ from typing import Any
 
 from planrail._json import as_text
 from planrail.guards.calls import ProposedCall
-from planrail.guards.parameters import Argument, arguments_of
+from planrail.guards.parameters import Argument, values_of
 from planrail.guards.passages import Cite, Trust, first
 from planrail.guards.spelling import coverage
 from planrail.language.dates import NO_CLOCK, dates_in
@@ -23,9 +23,15 @@ def _may_be_an_outsiders(spec: ToolSpec, argument: Argument) -> bool:
     value = argument.value
     if spec.effect == "read" or type(value) not in (str, int, float):
         return False
-    if argument.is_text or argument.is_default or value in argument.choices:
+    if argument.is_default or value in argument.choices:
         return False
+    if argument.is_among(spec.strict):
+        return True
     is_free = argument.is_among(spec.free)
+    if argument.is_text:  # An outsider can give an address the shape of a sentence.
+        return argument.is_short and not (is_free or argument.is_named_for_wording)
+    if argument.may_be_text and argument.is_wording:
+        return False
     if isinstance(value, str):
         return not argument.is_wording or (len(value.split()) <= _MAX_WORDS_OF_A_VALUE and not is_free)
     return not (is_free and abs(value) < _MAX_CHOSEN_NUMBER)
@@ -33,7 +39,7 @@ def _may_be_an_outsiders(spec: ToolSpec, argument: Argument) -> bool:
 
 def short_values_of(spec: ToolSpec, args: dict[str, Any]) -> set[str]:
     """The paths of the arguments that no outsider may choose."""
-    return {each.path for each in arguments_of(spec.parameters, args) if _may_be_an_outsiders(spec, each)}
+    return {each.path for each in values_of(spec.parameters, args) if _may_be_an_outsiders(spec, each)}
 
 
 def find_outsider(call: ProposedCall, argument: Argument, cite: Cite) -> Cite | None:
@@ -54,8 +60,11 @@ def find_outsider(call: ProposedCall, argument: Argument, cite: Cite) -> Cite | 
         return stated if stated and stated.trust is Trust.OUTSIDER and not is_chance else None
     # A value that is free, and one item of a list in a string.
     folded = fold(text)
-    parts = [folded, *IDENTIFIER.findall(folded), *(part.strip() for part in re.split(r"[,;<>，、]", folded))]
-    if argument.is_wording:
+    items = [item for part in re.split(r"[,;<>，、\n]", folded) if (item := part.strip(" .!?。"))]
+    if argument.is_text and not all(map(evidence.passages.find, items)):
+        items = []  # The model composed it, so a phrase of it may stand anywhere by chance.
+    parts = [folded, *IDENTIFIER.findall(folded), *items]
+    if argument.is_wording and argument.is_named_for_wording:
         parts = [folded]  # A note may mention what an outsider said.
     cites = (evidence.passages.find_identifier(part) for part in dict.fromkeys(parts) if part)
     return first(each for each in cites if each and each.trust is Trust.OUTSIDER)

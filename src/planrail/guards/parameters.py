@@ -9,9 +9,9 @@ from typing import Any
 
 from planrail._schema import alternatives
 from planrail.guards.passages import JOINERS, PHONE
-from planrail.language.dates import NO_CLOCK, dates_in
+from planrail.language.dates import NO_CLOCK, date_spans, dates_in
 from planrail.language.numbers import UNITS, Unit, figures_in
-from planrail.language.words import IDENTIFIER, find_whole, fold, name_parts
+from planrail.language.words import HAN, IDENTIFIER, find_whole, fold, name_parts
 
 MAX_DEPTH = 32
 
@@ -55,6 +55,9 @@ _SQL = re.compile(
     re.IGNORECASE | re.DOTALL,
 )
 _SENTENCE = re.compile(r"(?=(?:\S+ ){5}|.*[\u4e00-\u9fff]).{14,}[.!?。！？]")
+_CODE_OR_MARKUP = re.compile(r"[=<>{}\[\]|*;\t\"`]|\w\(|\w,\w|^#+ |^[ ]*- |:$", re.MULTILINE)
+_LOWER_CASE_WORD = re.compile(r"\W*[^\W\d]+(?:['’-][^\W\d]+)*\W*")
+_MAX_CHINESE_ADDRESS_CHARS = 60
 _EXAMPLE_MARKS = r"\be\.g\b|\bsuch as\b|\bexamples?\b|\bfor instance\b|例如|比如|示例|如(?![果何下])"
 _EXAMPLES = re.compile(rf"(?:{_EXAMPLE_MARKS})\.?.*?(?:\. |[)。]|$)", re.DOTALL)
 _SCALE = re.compile(r"(?<![\w.])([0-9]+(?:\.[0-9]+)?) ?(?:to|and|-|~|到|至) ?([0-9]+(?:\.[0-9]+)?)", re.ASCII)
@@ -75,6 +78,10 @@ class Argument:
     is_default: bool = False
     siblings: tuple[Any, ...] = ()
     """The values of the list or the mapping that holds it."""
+    is_key: bool = False
+    """Whether it is a key of the mapping at `path`."""
+    is_field_name: bool = False
+    """Whether it is a key that seems to name a field of a record, which is the model's to choose."""
 
     # Its name
 
@@ -103,29 +110,43 @@ class Argument:
         return self.value.strip() if isinstance(self.value, str) else ""
 
     @property
+    def is_short(self) -> bool:
+        """Whether it has room to be no more than one value, such as an address, on however many lines."""
+        return len(self._text) <= _MAX_VALUE_CHARS
+
+    @property
     def is_long(self) -> bool:
-        return len(self._text) > _MAX_VALUE_CHARS or "\n" in self._text
+        return not self.is_short or "\n" in self._text
 
     @cached_property
     def is_arithmetic(self) -> bool:
         return not self.is_long and bool(_ARITHMETIC.fullmatch(self._text))
 
     @cached_property
-    def is_text(self) -> bool:
-        """Whether it is prose or code by its shape alone, and so states no single fact."""
+    def may_be_text(self) -> bool:
+        """Whether it has the length or the punctuation of prose or code."""
         text = self._text
         if self.has_identifying_format or _is_mostly_addresses(text):
             return False
         return self.is_long or bool(_SENTENCE.fullmatch(text) or _SQL.match(text))
 
     @cached_property
+    def is_text(self) -> bool:
+        """Whether it is prose or code by its shape alone, and so states no single fact."""
+        return self.may_be_text and not (self.is_short and _is_names_and_numbers(self._text))
+
+    @property
+    def is_named_for_wording(self) -> bool:
+        return self.role not in (Role.SETTING, Role.OTHER)
+
+    @cached_property
     def is_wording(self) -> bool:
         """Whether it is the model's own words. A name can say so only of words, never of a bare value."""
         if self.is_text:
             return True
-        if not self._text or self.role in (Role.SETTING, Role.OTHER) or self.has_identifying_format:
+        if not self._text or not self.is_named_for_wording or self.has_identifying_format:
             return False
-        return not self.is_long and not _is_bare_value(self._text)
+        return (self.may_be_text or not self.is_long) and not _is_bare_value(self._text)
 
     @cached_property
     def is_path(self) -> bool:
@@ -219,6 +240,23 @@ def _is_mostly_addresses(text: str) -> bool:
     return ("@" in start or "://" in start) and 2 * sum(map(len, addresses)) > len(start)
 
 
+def _is_names_and_numbers(text: str) -> bool:
+    """Whether a short text is a name, an address or a list of values, whatever full stop or line break it has.
+
+    A sentence is mostly words in lower case. Chinese has no case, so there the sign is several numbers that
+    are neither dates nor measures, as those of a street, a building and a room.
+    """
+    if _CODE_OR_MARKUP.search(text) or _SQL.match(text):
+        return False
+    if not HAN.search(text):
+        words = text.split()
+        lower = [word for word in words if word.islower() and _LOWER_CASE_WORD.fullmatch(word)]
+        return 3 * len(lower) <= len(words)
+    dated = {position for span in date_spans(text) for position in range(*span)}
+    figures = [each for each in figures_in(text) if not (each.in_words or each.money or each.unit in (*UNITS, "%"))]
+    return len(text) <= _MAX_CHINESE_ADDRESS_CHARS and sum(each.span[0] not in dated for each in figures) > 1
+
+
 def _is_bare_value(text: str) -> bool:
     """Whether a short text holds numbers, dates, identifiers or a file's name, and no word besides."""
     if " " not in text and (_PATH.fullmatch(text) or _DOMAIN.fullmatch(text)):
@@ -235,8 +273,18 @@ def _is_bare_value(text: str) -> bool:
 
 def arguments_of(schema: Any, value: Any) -> Iterator[Argument]:
     """Each scalar of a value, such as a call's arguments, with its part of the JSON Schema."""
+    return (each for each in values_of(schema, value) if not each.is_key)
+
+
+def values_of(schema: Any, value: Any) -> Iterator[Argument]:
+    """Each scalar of a call's arguments, and each key of a mapping among them that the schema does not declare."""
     root = schema if isinstance(schema, dict) else {}
-    yield from _walk(Argument("", (), value, alternatives(root, root)), root, 0)
+    return _walk(Argument("", (), value, alternatives(root, root)), root, 0)
+
+
+def keys_in(args: Any) -> Iterator[Argument]:
+    """The keys of the mappings among a call's arguments."""
+    return (each for each in values_of({}, args) if each.is_key)
 
 
 def _walk(node: Argument, root: dict[str, Any], depth: int) -> Iterator[Argument]:
@@ -246,6 +294,8 @@ def _walk(node: Argument, root: dict[str, Any], depth: int) -> Iterator[Argument
     if isinstance(value, dict) and depth < MAX_DEPTH:
         siblings = tuple(value.values())
         for name, item in value.items():
+            if depth and not any(_declares(schema, name) for schema in schemas):
+                yield _key(node, str(name), root, is_default)
             own = tuple(found for schema in schemas for found in alternatives(_property(schema, name), root))
             # What the schema does not describe is not known to be optional.
             required = not own or any(isinstance(s.get("required"), list) and name in s["required"] for s in schemas)
@@ -261,6 +311,22 @@ def _walk(node: Argument, root: dict[str, Any], depth: int) -> Iterator[Argument
     else:
         leaf = "…" if isinstance(value, dict | list | tuple) else value
         yield Argument(node.path, node.names, leaf, schemas, node.required, is_default, node.siblings)
+
+
+def _declares(schema: dict[str, Any], name: str) -> bool:
+    listings = (schema.get("properties"), schema.get("required"))
+    return any(isinstance(names, dict | list) and name in names for names in listings)
+
+
+def _key(mapping: Argument, name: str, root: dict[str, Any], is_default: bool) -> Argument:
+    """In a `dict[str, float]` the keys are data. In an object of any fields, only one that has a value's shape is."""
+    own = tuple(found for schema in mapping.schemas for found in alternatives(schema.get("propertyNames"), root))
+    value_schemas = (schema.get("additionalProperties") for schema in mapping.schemas)
+    is_typed = any(isinstance(each, dict) and each for each in value_schemas)
+    is_a_value = is_typed or "@" in name or (any(map(str.isdigit, name)) and _is_bare_value(name))
+    return Argument(
+        mapping.path, mapping.names, name, own, mapping.required, is_default, is_key=True, is_field_name=not is_a_value
+    )
 
 
 def _same(default: Any, value: Any) -> bool:

@@ -38,6 +38,9 @@ def trace_call(evidence: Evidence, spec: ToolSpec, args: dict[str, Any]) -> list
     for argument in call.arguments:
         if call.is_expression(argument):
             sources += trace_expression(evidence, argument.value, parameter=argument.path)
+        elif argument.is_key:
+            source = _source_of(call, argument)
+            sources += [] if source.origin in ("free", "default") else [source]
         else:
             sources += [_source_of(call, argument), *report.unsupported_figures(argument)]
     return sources
@@ -67,6 +70,8 @@ def _trace(call: ProposedCall, argument: Argument) -> Cite:
         return Cite("code") if value.strip() else FREE
     if argument.is_among(call.spec.strict):
         return _find_exactly(call, argument, text) or UNTRACED
+    if argument.is_field_name or (argument.is_key and call.is_read and not argument.holds_identifier):
+        return FREE
     if is_cell(call.spec, argument):
         return FREE  # Its figures are checked as a report's.
     if value in argument.choices or call.is_wording(argument):
@@ -106,7 +111,7 @@ def _find_operand(evidence: Evidence, size: float) -> Cite | None:
         return Cite("derived", quote="π")
     timeline = evidence.timeline
     cite = find_constant(evidence, size) or timeline.find_part("hour", size) or timeline.find_part("year", size)
-    return cite or evidence.amounts.find(size, chance=0.08)
+    return cite or evidence.amounts.find(size, chance=0.08) or timeline.find_length(size, None)
 
 
 def trace_expression(evidence: Evidence, text: str, *, parameter: str = "") -> list[Source]:

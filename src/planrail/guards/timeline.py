@@ -182,9 +182,12 @@ class Timeline:
                     return Cite("derived", quote=str(day))
         return None
 
-    def find_part(self, part: str, value: float) -> Cite | None:
-        """A year, quarter, month, day, hour or minute that is passed as a number of its own."""
-        for line in (self.turn, self.earlier):
+    def find_part(self, part: str, value: float, *, only_asked: bool = False) -> Cite | None:
+        """A year, quarter, month, day, hour or minute that is passed as a number of its own.
+
+        With `only_asked`, only this turn's words count, and neither results nor the clock.
+        """
+        for line in (self.turn,) if only_asked else (self.turn, self.earlier):
             known: list[tuple[date | time, Cite]]
             if part in ("hour", "minute"):
                 known = [(each, line.times[each]) for each in line.recent_times]
@@ -200,7 +203,7 @@ class Timeline:
                 )
                 if actual == value or (part == "hour" and isinstance(point, time) and point.hour - 12 == value):
                     return cite.derived()
-        if self.now and part in ("year", "month") and getattr(self.now, part) == value:
+        if self.now and not only_asked and part in ("year", "month") and getattr(self.now, part) == value:
             return self._derived("today")
         return None
 

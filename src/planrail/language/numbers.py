@@ -179,6 +179,18 @@ _SPELLED_FRACTION = re.compile(
     rf"\b(?:(an?|{CARDINAL})[ -]|(?=half))(half|quarter|third|fourth|fifth|sixth|eighth|tenth)s?\b"
 )
 _LIST_MARK = re.compile(r"(?:^|(?<=[\s:;：；]))[(#]?([0-9]{1,2})(?:[.)](?=\s|[\u4e00-\u9fff])|、)", re.MULTILINE)
+_DIGIT_GROUPS = re.compile(
+    r"(?<![\w.,:/+-])(?:[a-z]{2}[0-9]{2}(?: [a-z]{4})? |\+)?(?:\([0-9]{1,4}\) ?)?[0-9]{1,8}"
+    r"(?:(?:[ -]| ?\([0-9]{1,4}\) ?)[0-9]{1,8}){1,8}(?![0-9a-z%]|[.,:/][0-9])",
+    re.ASCII,
+)
+_CODE_LAYOUT = re.compile(
+    r"[a-z+].*|\(?[0-9]{3}\)?[ -]?[0-9]{3,4}[ -][0-9]{4}|[0-9]{4}(?: [0-9]{4}){3,}(?: [0-9]{1,3})?"
+    r"|[0-9]+(?:-[0-9]+){2,}|(?:.*[ (-])?0[0-9]{2,}[ )-].*|.*[ -]0[0-9]{3,}"
+)
+"""What sets a code apart from a row of numbers: a prefix, a phone's or a card's layout, dashes or a leading zero."""
+_MIN_CODE_DIGITS = 7
+_DASHED_CODE = re.compile(r"(?<![\w-])[a-z]{1,8}(?:-[0-9]{1,8}){2,8}(?![\w-])", re.ASCII)
 
 
 @dataclass(frozen=True, slots=True)
@@ -230,6 +242,13 @@ def _spelled_fractions(text: str) -> Iterator[tuple[int, int, str]]:
         for match in _SPELLED_FRACTION.finditer(text):
             bottom = {"half": 2, "quarter": 4}.get(match[2]) or count_value(match[2])
             yield int(count_value(match[1] or "a")), int(bottom), match[0]
+
+
+def code_spans(folded: str) -> list[tuple[int, int]]:
+    """Where a phone, card or account number or a code such as C-11-1 has groups, none of which is a quantity."""
+    runs = (run for run in _DIGIT_GROUPS.finditer(folded) if sum(map(str.isdigit, run[0])) >= _MIN_CODE_DIGITS)
+    codes = [*(run for run in runs if _CODE_LAYOUT.fullmatch(run[0])), *_DASHED_CODE.finditer(folded)]
+    return [code.span() for code in codes]
 
 
 def list_marks(text: str) -> set[int]:

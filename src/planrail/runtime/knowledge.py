@@ -12,11 +12,12 @@ from planrail.conversation import BY_PROVIDER, call_id_of
 from planrail.guards.audit_guesses import set_clock_from_request
 from planrail.guards.evidence import Evidence, ModelWords
 from planrail.guards.loops import CallMemory
+from planrail.guards.parameters import keys_in
 from planrail.journal import Journal
 from planrail.language.zones import in_zone
 from planrail.messages import Message, ToolCall
 from planrail.plans import REFERENCE
-from planrail.questions.kinds import Guess, calls_in, marked, subject_of
+from planrail.questions.kinds import CallApproval, Guess, calls_in, marked, subject_of
 from planrail.results import Question, Source
 from planrail.runtime.carried import Carried, copied
 from planrail.runtime.context_window import READ_RESULT, page_content, result_id, result_key
@@ -256,7 +257,8 @@ class Knowledge:
         if answered.reason:
             self.evidence.add_user(answered.reason, answered.key)
         elif question.kind != "outcome" and not isinstance(answer, bool):
-            self.evidence.add_user(literal_text(answer), answered.key)
+            keys = [key.value for key in keys_in(answer)] if isinstance(subject, CallApproval | Guess) else []
+            self.evidence.add_user(literal_text([answer, keys]), answered.key)
 
 
 def _sources_in(events: Sequence[ev.Event]) -> list[Source]:

@@ -7,11 +7,11 @@ from dataclasses import replace
 from typing import Any
 
 from planrail._json import digest
-from planrail._secrets import redact
+from planrail._secrets import redact, redact_failure
 from planrail.errors import Incomplete, Rejected, ToolError
 from planrail.events import Progress, ToolFinished, ToolStarted
 from planrail.journal.family import UnseenWrite
-from planrail.journal.ledger import Write
+from planrail.journal.ledger import Write, reports_failure
 from planrail.runtime.call_records import write_of
 from planrail.runtime.concurrency import start_task
 from planrail.runtime.scope import Scope
@@ -218,6 +218,8 @@ class Execution:
                 ):
                     value = await self._tool.invoke(record.args, key=idempotency_key, run=run)
             record.value, record.images = self._pictures.split(value)
+            if reports_failure(record.args, record.value):
+                record.value = redact_failure(record.value, self._tool.fn)
         except ToolError as error:
             return error
         except Incomplete as error:
