@@ -116,7 +116,7 @@ class LocalModel:
             provider = PROVIDERS["compatible"]
             self._clients[engine] = RemoteModel(
                 "compatible:local",
-                find_address(provider, f"{engine.url}/v1", {}),
+                find_address(provider, f"{engine.url}/v1", engine.headers),
                 replace(provider.quirks, native_tools=False, takes_grammar=True),
                 api_key=engine.key,
                 timeout=3600,  # A full context takes many minutes to read on a small machine.
