@@ -284,6 +284,12 @@ async def test_nothing_of_one_user_reaches_another_however_their_requests_interl
         for user in desk.users:
             for run in runs[:4]:
                 await desk.read_all(user, run.id)
+        # Chance alone may leave nobody with a memory at the start of a run.
+        for user in desk.users * 2:
+            await desk.request(user, "POST", "/runs", "start", json={"task": f"Pay for {desk.secret_of(user)}"})
+            await desk.settle()
+        for user in desk.users:
+            await desk.read_all(user, (await journal.runs(user=user))[0].id)
 
     carts = {}
     for run in runs:
