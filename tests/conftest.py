@@ -24,6 +24,16 @@ def shared():
     return folder
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    """Among several workers a file stays whole, for its fixtures, and only one worker runs real models."""
+    if hasattr(config, "workerinput"):
+        with_a_model = {item.path for item in items if item.get_closest_marker("real_model")}
+        for item in items:
+            group = "model" if item.path in with_a_model else item.nodeid.partition("::")[0]
+            item.add_marker(pytest.mark.xdist_group(group))
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
     return _refuse_skip((yield))
