@@ -420,3 +420,15 @@ async def test_a_no_to_a_nested_agents_plan_leaves_a_finding(desk, strategy, rep
     result = await outer.run("Refund A-1042", ask=lambda question: answer)
     assert (result.status, desk.refunded) == ("completed", [])
     assert any("refund" in each.message for each in result.findings)
+
+
+async def test_a_later_turn_sees_the_work_before_a_handoff_once_and_in_its_place(desk):
+    billing = desk.billing(call("refund", order_id="A-1042"), "It is refunded.", "You are welcome.")
+    triage = desk.triage(call("find_order"), TO_BILLING, to=[billing])
+    await triage.run("Refund my order.", session="s", ask=yes)
+
+    await triage.run("Thanks.", session="s")
+
+    messages = billing.model.requests[-1].messages
+    assert [each.name for message in messages for each in message.calls] == ["refund"]
+    assert "triage called find_order()" in messages[1].content

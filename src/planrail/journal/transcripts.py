@@ -48,12 +48,15 @@ def _not_shown(events: Sequence[ev.Event], work: Sequence[Message], until: int) 
     answered = {message.call_id for message in work if message.role == "tool"}
     said = "\n".join(message.content for message in work if message.role == "assistant")
     heard = "\n".join(message.content for message in work if message.role != "assistant")
+    taken_over = max((event.seq for event in events if _is_handoff(event) and event.seq < until), default=0)
     shown: set[str] = set()
     shown_answers: set[str] = set()
     for event in events:
         match event:
             case _ if not 0 < event.seq < until:
                 continue
+            case ev.ToolFinished() | ev.ProgramStarted() if event.seq < taken_over:
+                shown.add(event.key)  # The request of the agent that took over lists what the others did.
             case ev.ToolFinished() if event.call_id in answered:
                 shown.add(event.key)
             case ev.ProgramStarted() if event.own_source.strip() in said:
@@ -72,3 +75,7 @@ def _not_shown(events: Sequence[ev.Event], work: Sequence[Message], until: int) 
         return False
 
     return [event for event in events if not is_shown(event)]
+
+
+def _is_handoff(event: ev.Event) -> bool:
+    return isinstance(event, ev.SpeakerChanged) and event.cause == "transfer" and not _keys.parent(event.key)

@@ -21,7 +21,7 @@ _TAKEN = "The conversation is already being handed to {name}, and only one agent
 _CAME_BACK = (
     "You already handed this request to {name}, and it came back with nothing new. Answer, or try something else."
 )
-_YOURS = "The conversation is now yours. Answer the user yourself, and do not redo what is listed above."
+_YOURS = "The conversation is now yours. Answer the user, or hand it on. Do not redo what is listed above."
 _UNKNOWN = "It was started and no result came, so it may have taken effect."
 
 
