@@ -104,7 +104,7 @@ async def main(options: argparse.Namespace, scratch: Path) -> None:
     known = {row["id"]: row for row in rows.read(options.results) if about.items() <= row.items()}
     for routines, group in groups:
         for task in (task for task in group if task.id not in known):
-            strategy = routines_only if options.setting in ("withheld", "crowded") else "auto"
+            strategy = routines_only if options.setting in ("choosing", "withheld", "crowded") else "auto"
             known[task.id] = about | await score(task, model, routines, strategy)
             rows.append(options.results, known[task.id])
     scored = [known[task.id] for task in tasks]
@@ -117,8 +117,8 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
         "setting",
-        choices=["taught", "reworded", "withheld", "crowded", "untaught"],
-        help="with the routines; in other words; without the kind's own routine; among 500 routines; with none",
+        choices=["taught", "choosing", "reworded", "withheld", "crowded", "untaught"],
+        help="with the routines; with them alone; in other words; without the kind's own; among 500; with none",
     )
     parser.add_argument("--model", default="local:HuggingFaceTB/SmolLM3-3B")
     parser.add_argument("--routines", type=Path, default=FOLDER / "routines")
