@@ -8,6 +8,7 @@ from bisect import bisect_left, bisect_right, insort
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import accumulate, combinations, islice, product
 from math import fsum
 
@@ -19,6 +20,7 @@ from planrail.language.words import HAN, TOKEN, fold, stem
 
 _RECENT = 16
 _MAX_OPERANDS = 12
+_MAX_NAME_CHARS = 200
 
 _Pairs = Iterable[tuple[float, float]]
 _Step = tuple[float, str, float, float]
@@ -129,8 +131,10 @@ class Amounts:
 
     def add_record(self, names: Iterable[str], numbers: list[float]) -> None:
         """Numbers that stand in one record with these names."""
-        for subject in filter(None, map(_subject_of, names)):
-            self._by_subject[subject] = list(dict.fromkeys([*numbers, *self._by_subject.get(subject, [])]))[:8]
+        latest = dict.fromkeys(numbers)
+        for name in names:
+            if len(name) <= _MAX_NAME_CHARS and (subject := _subject_of_name(name)):
+                self._by_subject[subject] = list(latest | dict.fromkeys(self._by_subject.get(subject, ())))[:8]
 
     def about(self, text: str) -> list[float]:
         """The numbers that results gave for the things that a text names, the nearest to its end first."""
@@ -281,6 +285,10 @@ def find_sum(target: SoughtNumber, column: Sequence[float]) -> Cite | None:
 def _subject_of(name: str) -> _Subject:
     tokens = TOKEN.findall(fold(name))
     return tuple(part for token in tokens for part in (token if HAN.match(token) else [stem(token)]))
+
+
+_subject_of_name = lru_cache(maxsize=4096)(_subject_of)
+"""The rows of a result repeat their names."""
 
 
 def _subjects_in(text: str) -> Iterator[_Subject]:

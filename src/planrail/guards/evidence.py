@@ -526,6 +526,8 @@ class _Intake:
         self._budget = MAX_INDEXED
         self._values_read = 0
         self._left: list[_Part] = []
+        self._known_words: set[str] = set()
+        """Short texts with nothing more to index. Each row repeats the names of its fields."""
 
     def take(self, value: Any, name: str) -> list[float]:
         """Index a result and return its numbers."""
@@ -573,14 +575,14 @@ class _Intake:
             self._budget = -1
         elif isinstance(value, str):
             self._read_text(value, name, path, start)
-        elif isinstance(value, dict | list | tuple) and self._budget < 0:
+        elif isinstance(value, int | float) and not isinstance(value, bool):
+            self._read_number(value, name, path)
+        elif self._budget < 0 and isinstance(value, dict | list | tuple):
             self._left.append(_Part(value, name, path, depth, start))
         elif isinstance(value, dict):
             self._read_record(value, name, path, depth, start)
         elif isinstance(value, list | tuple):
             self._read_list(value, name, path, depth, start)
-        elif isinstance(value, int | float) and not isinstance(value, bool):
-            self._read_number(value, name, path)
 
     def _read_number(self, value: float, name: str, path: str) -> None:
         if not abs(value) < MAX_EXACT:
@@ -597,6 +599,9 @@ class _Intake:
     def _read_text(self, whole: str, name: str, path: str, start: int = 0) -> None:
         """What stands before `start` has been read."""
         evidence = self._evidence
+        if whole in self._known_words:
+            self._budget -= len(whole)
+            return
         head = _head_of(whole, max(self._budget + start, _MAX_SHORT_TEXT))
         self._budget -= len(whole) - start
         text = self._without_echoes(head)
@@ -604,6 +609,7 @@ class _Intake:
             self._left.append(_Part(whole, name, path, 0, len(text)))
         is_known = len(text) < 40 and evidence.passages.is_known(fold(text), self._cite.trust)
         if is_known and not any(map(str.isdigit, text)):
+            self._known_words.add(text)
             return
         cite = self._cite.at(path, self._values_read)
         if text.isascii() and text.replace("_", "").replace("-", "").isalnum() and not text[0].isdigit():
@@ -639,7 +645,6 @@ class _Intake:
             known = len(self._numbers)
             self._read_text(field := str(field), "", path)
             del self._numbers[known:]  # Nobody calculates with the digits of a field's name.
-            known = len(self._numbers)
             self._read(item, field, f"{path}.{field}" if path else field, depth + 1)
             if amount_in(item) is not None:
                 numbers += self._numbers[known:]

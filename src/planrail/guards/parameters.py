@@ -271,8 +271,10 @@ def _identifiers_in(text: str) -> list[str]:
 def _is_mostly_addresses(text: str) -> bool:
     """A list of recipients or a URL is no prose, however long it is."""
     start = fold(text[:2000])
+    if "@" not in start and "://" not in start:
+        return False
     addresses = (each for each in IDENTIFIER.findall(start) if "@" in each or "://" in each)
-    return ("@" in start or "://" in start) and 2 * sum(map(len, addresses)) > len(start)
+    return 2 * sum(map(len, addresses)) > len(start)
 
 
 def _is_names_and_numbers(text: str) -> bool:
@@ -319,6 +321,8 @@ def values_of(schema: Any, value: Any) -> Iterator[Argument]:
 
 def keys_in(args: Any) -> Iterator[Argument]:
     """The keys of the mappings among a call's arguments."""
+    if isinstance(args, dict):  # Its own keys are the names of parameters.
+        args = {name: value for name, value in args.items() if isinstance(value, dict | list | tuple)}
     return (each for each in values_of({}, args) if each.is_key)
 
 

@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
+from typing import Final, NamedTuple
 
 from planrail.guards.bulk import Bulk
 from planrail.language.words import TOKEN, find_whole, stem, terms
@@ -33,23 +34,26 @@ class Trust(IntEnum):
     """A computed value, or a proposal that the user agreed to. Either may only repeat an outsider."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)
 class Cite:
-    """Where a piece of evidence stands, or why a value needs none."""
+    """Where a piece of evidence stands, or why a value needs none.
 
-    origin: Origin
-    key: str = ""
-    quote: str = ""
-    trust: Trust = Trust.DIRECT
-    path: str = ""
+    Each value of a result gets one. So its fields are `Final`, since a frozen class takes four times as long to build.
+    """
+
+    origin: Final[Origin]
+    key: Final[str] = ""
+    quote: Final[str] = ""
+    trust: Final[Trust] = Trust.DIRECT
+    path: Final[str] = ""
     """Where in a result, such as `items[2].price`."""
-    written: str = ""
+    written: Final[str] = ""
     """The value as the evidence writes it."""
-    arrival: int = field(default=0, compare=False)
+    arrival: Final[int] = field(default=0, compare=False)
     """How many texts and results had come by then."""
-    position: tuple[int, int] = (0, 0)
+    position: Final[tuple[int, int]] = (0, 0)
     """Which value of a result it stands in, counted from the first, and at which character of that."""
-    line: int | None = None
+    line: Final[int | None] = None
 
     @property
     def is_sound(self) -> bool:
@@ -90,8 +94,7 @@ def first(cites: Iterable[Cite | None]) -> Cite | None:
     return next(filter(None, cites), None)
 
 
-@dataclass(frozen=True, slots=True)
-class Passage:
+class Passage(NamedTuple):
     text: str
     folded: str
     cite: Cite
@@ -176,7 +179,7 @@ class Passages:
         keys = [token[:2] if token[0] >= "\u4e00" else stem(token) for token in TOKEN.findall(folded)[:12]]
         for (trust, is_result), index in self._by_term.items():
             if index:
-                yield from _ends(min((index.get(key, []) for key in keys), key=len, default=[]))
+                yield from _ends(min([index.get(key, []) for key in keys], key=len, default=[]))
             if not is_result:
                 continue
             if whole := self._whole.get((trust, folded)):

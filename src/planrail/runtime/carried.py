@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Collection, Sequence
 from copy import copy
-from dataclasses import dataclass, field, is_dataclass
+from dataclasses import dataclass, field
 from enum import Enum
 from itertools import chain
 from types import MethodType
@@ -81,10 +81,11 @@ class _Mutability(dict[type, bool]):
     """Whether the instances of each class need copying."""
 
     def __missing__(self, kind: type) -> bool:
-        is_frozen = is_dataclass(kind) and getattr(kind, "__dataclass_params__").frozen  # noqa: B009
+        options = getattr(kind, "__dataclass_params__", None)
+        is_a_value = options is not None and (options.frozen or options.unsafe_hash)
         is_own = kind.__module__.startswith("planrail.") and not issubclass(kind, Enum)
         self[kind] = issubclass(kind, dict | list | set | deque | MethodType) or (
-            is_own and not is_frozen and not issubclass(kind, Event | tuple | str)
+            is_own and not is_a_value and not issubclass(kind, Event | tuple | str)
         )
         return self[kind]
 
