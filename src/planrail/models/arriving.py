@@ -4,8 +4,10 @@ This is a guess ahead of `read_reply`, which has the whole text and the last wor
 """
 
 import re
+from collections import defaultdict
 
-from planrail.messages import ModelRequest, OnDelta
+from planrail._streaming import MakeFilter
+from planrail.messages import ModelRequest, OnDelta, StreamFilter
 from planrail.models.draft import Channel, Draft, whole_characters
 from planrail.models.markup import ANSWER_TOKEN, MARKUP, PLAIN_CALL, THOUGHT_END, THOUGHT_START, plain_thought
 
@@ -20,7 +22,9 @@ _SUSPECT_BESIDE_TOOLS = re.compile(
 class StreamedText:
     """Passes text on at once, but waits where markup may start. `settle` makes up any difference at the end."""
 
-    def __init__(self, on_delta: OnDelta, request: ModelRequest) -> None:
+    def __init__(self, on_delta: OnDelta, request: ModelRequest, make_filter: MakeFilter) -> None:
+        """The raw text of each channel first passes a filter of its own, which is made at its first piece."""
+        self._filters: defaultdict[Channel, StreamFilter] = defaultdict(make_filter)
         self._on_delta = on_delta
         self._request = request
         self._thought_end = THOUGHT_END
@@ -34,7 +38,7 @@ class StreamedText:
     def follow(self, draft: Draft) -> None:
         """Take in the draft's new pieces."""
         for channel, text in draft.pieces[self._followed :]:
-            self._add(channel, text)
+            self._add(channel, self._filters[channel].feed(text))
         self._followed = len(draft.pieces)
 
     def _add(self, channel: Channel, text: str) -> None:
@@ -99,6 +103,8 @@ class StreamedText:
 
     def settle(self, text: str, reasoning: str) -> None:
         """Bring the listener to the cleaned reply."""
+        for channel, each in self._filters.items():
+            self._add(channel, each.close())
         sent = "".join(self._sent["text"])
         thought = "".join(self._sent["reasoning"])
         if not text.startswith(sent) and sent.rstrip() != text:

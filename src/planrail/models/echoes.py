@@ -2,7 +2,7 @@
 
 import re
 from base64 import b64encode
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from html.entities import html5
 
@@ -13,6 +13,10 @@ from planrail.models.draft import Channel, Draft
 _CHANNELS: tuple[Channel, ...] = ("reasoning", "text")
 _SHORT_KEY = 8
 """A shorter key is not matched inside a word or a number."""
+_HEAD_CHARS = 8
+"""How much of a key tells that a word may be that key. A pattern for all of a long token is slow to compile."""
+_CUT_SHORT = r"(?:[\\%&][\\%#\w]{0,32})?\Z"
+"""The end of a text, which may come in the middle of an escape."""
 _RUN = re.compile(rb"[A-Za-z0-9]+")
 _LETTER_OR_DIGIT = rb"(?i:3\d|[46][1-9a-f]|[57][\da])"
 # Apart, since a pattern that starts with a fixed text is searched for many times faster.
@@ -30,6 +34,19 @@ class Echoes:
     @cached_property
     def _pattern(self) -> re.Pattern[bytes]:
         return re.compile(b"|".join(map(_any_spelling, self._forms)) or b"(?!)")
+
+    @cached_property
+    def _unfinished(self) -> re.Pattern[str]:
+        """A last word that begins as a key does, from there on."""
+        keys = [form.decode(errors="surrogatepass") for form in self._forms]
+        heads = ["".join(f"(?:{_spellings(each)}|{_CUT_SHORT})" for each in key[:_HEAD_CHARS]) for key in keys]
+        in_word = "!-~" + re.escape("".join(sorted(set("".join(keys)))))
+        return re.compile(rf"(?:{'|'.join(heads)})[{in_word}]*\Z", re.ASCII)
+
+    def settled_length(self, text: str) -> int:
+        """How much of an unfinished text can be searched now. The rest may yet turn out to hold a key."""
+        unfinished = self._unfinished.search(text) if self._forms else None
+        return unfinished.start() if unfinished else len(text)
 
     def from_request(self, body: bytes) -> bytes:
         """A request is long, and we escape no letter in it."""
@@ -66,6 +83,29 @@ class Echoes:
             call.arguments = self.from_text(call.arguments)
             call.id = "" if self.are_in(call.id) else call.id
             call.extra = {} if self.are_in(str(call.extra)) else call.extra
+
+
+class WithoutKeys:
+    """A `StreamFilter` that hides keys, wherever the pieces split them. It holds back only what may begin one."""
+
+    def __init__(self, echoes: Echoes, are_data: Callable[[], bool]) -> None:
+        """`are_data` says that the keys are to stay. It is slow, so it is asked only once a key has come."""
+        self._echoes = echoes
+        self._are_data = are_data
+        self._held = ""
+
+    def feed(self, text: str) -> str:
+        self._held += text
+        return self._take(self._echoes.settled_length(self._held))
+
+    def close(self) -> str:
+        return self._take(len(self._held))
+
+    def _take(self, length: int) -> str:
+        text = self._held[:length]
+        self._held = self._held[length:]
+        hidden = self._echoes.from_text(text)
+        return text if hidden == text or self._are_data() else hidden
 
 
 def _encoded(text: str) -> bytes:

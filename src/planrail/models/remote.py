@@ -187,7 +187,7 @@ class RemoteModel:
         self, call: _CallSoFar, wire: Wire, body: bytes, draft: Draft, tap: Tap, on_delta: OnDelta | None
     ) -> ModelReply | None:
         request = call.request
-        shown = StreamedText(on_delta, request) if on_delta else None
+        shown = StreamedText(on_delta, request, tap.stream_filter) if on_delta else None
         try:
             try:
                 call.drafts.append(draft)  # Even a try that fails may report tokens.

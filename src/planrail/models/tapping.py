@@ -3,7 +3,7 @@
 import re
 from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import suppress
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 import httpx2
@@ -12,7 +12,7 @@ from planrail._secrets import Secrets, credentials_among, without_credentials
 from planrail.messages import Exchange, ModelRequest
 from planrail.models.address import Address
 from planrail.models.draft import Draft
-from planrail.models.echoes import Echoes
+from planrail.models.echoes import Echoes, WithoutKeys
 
 MAX_KEPT_BYTES = 8_000_000
 
@@ -82,11 +82,19 @@ class Tap:
     def _without_body_keys(self, text: str) -> str:
         return str(Secrets(self._in_body).from_result(text))
 
-    def hide_in_reply(self, draft: Draft) -> None:
+    def _keys_are_data(self) -> bool:
         """A key that the conversation itself holds is data, such as a file's line that the model must write back."""
         echoes = self._echoes()
+        return any(echoes.are_in(each.content) for each in self._request.messages)
+
+    def stream_filter(self) -> WithoutKeys:
+        """Does to a reply's pieces what `hide_in_reply` does to the whole. Make it once the response has begun."""
+        return WithoutKeys(self._echoes(), cache(self._keys_are_data))
+
+    def hide_in_reply(self, draft: Draft) -> None:
+        echoes = self._echoes()
         self._reply_held_a_key = echoes.are_in_draft(draft)
-        if self._reply_held_a_key and not any(echoes.are_in(each.content) for each in self._request.messages):
+        if self._reply_held_a_key and not self._keys_are_data():
             echoes.remove_from(draft)
 
     def hide_credentials(self) -> None:
