@@ -85,3 +85,19 @@ def test_a_learned_routine_is_shown_and_saved_only_after_a_yes(planrail, model, 
     assert (learned.status, learned.out, orders()) == (status, ROUTINE, ["rose 5"])
     assert '9: return "Too dear."' in learned.err
     assert [file.read_text() for file in Path().glob("new/*")] == ([ROUTINE] if status == 0 else [])
+
+
+def test_a_routine_shows_its_calls_and_not_the_plan_that_starts_it(planrail, mine):
+    waiting = planrail(*ORDER, "--set", "item=rose", "--set", "quantity=8")
+    resumed = planrail("resume", "last", "--answer", "yes")
+
+    assert '✓ get_price(item="rose")' in waiting.err
+    assert '✓ place_order(item="rose", quantity=8)' in resumed.err
+    assert "{{" not in waiting.err + resumed.err
+
+
+def test_a_saved_plan_that_calls_a_routine_is_shown(planrail, mine):
+    step = '{"id": "routine", "tool": "order_if_cheap", "args": {"item": "rose", "quantity": 8}}'
+    Path("plan.json").write_text(f'{{"steps": [{step}], "output": "{{{{routine}}}}"}}')
+
+    assert "routine: order_if_cheap(" in planrail("run", *FLAGS, "--plan", "plan.json", "--yes").err

@@ -9,6 +9,10 @@ from planrail.plans import Plan, Step
 from planrail.routines.definition import Definition
 from planrail.tools.arguments import coerce_arguments
 
+_STEP = "routine"
+_GIVEN = "given_"
+"""Keeps a parameter apart from the step's id, and from a plan's own `item`."""
+
 
 def listed(routine: Definition, uses: Uses) -> dict[str, Any]:
     return {"name": routine.name, "summary": routine.summary, "parameters": routine.spec.parameters} | vars(uses)
@@ -24,8 +28,17 @@ def as_plan(routine: Definition, given: Mapping[str, Any], advice: str) -> tuple
         routine.arguments(args)
     except (ToolError, ValueError) as error:
         raise UsageError(f"{str(error).rstrip('.')}. {advice}") from None
-    # The prefix keeps a parameter apart from the step's id, and from a plan's own `item`.
-    inputs = {f"given_{parameter}": value for parameter, value in args.items()}
+    return routine.sentence(args), _plan_of_one_call(routine.name, args)
+
+
+def only_calls_a_routine(plan: Mapping[str, Any]) -> bool:
+    """Whether `as_plan` made this stored plan, which then says nothing that the routine's sentence does not."""
+    [step, *_] = plan.get("steps") or [{}]
+    args = {name.removeprefix(_GIVEN): value for name, value in plan.get("inputs", {}).items()}
+    return step.get("id") == _STEP and plan == _plan_of_one_call(step.get("tool", ""), args).to_dict()
+
+
+def _plan_of_one_call(name: str, args: Mapping[str, Any]) -> Plan:
+    inputs = {_GIVEN + parameter: value for parameter, value in args.items()}
     references = {parameter: f"{{{{{each}}}}}" for parameter, each in zip(args, inputs, strict=True)}
-    step = Step("routine", tool=routine.name, args=references)
-    return routine.sentence(args), Plan((step,), output="{{routine}}", inputs=inputs)
+    return Plan((Step(_STEP, tool=name, args=references),), output=f"{{{{{_STEP}}}}}", inputs=inputs)

@@ -35,6 +35,7 @@ from planrail.events import enclosing
 from planrail.journal.view import RunView
 from planrail.questions.kinds import PlanApproval, subject_of
 from planrail.results import Question
+from planrail.routines.direct import only_calls_a_routine
 
 if TYPE_CHECKING:
     from planrail.cli.interjections import Interjections
@@ -43,12 +44,13 @@ _STREAMED_TAIL = 4000
 
 
 class LiveDisplay:
-    """`with Progress() as progress:`, and pass `progress.on_event` to the run."""
+    """`with LiveDisplay() as progress:`, and pass `progress.on_event` to the run."""
 
     def __init__(
         self, earlier: Iterable[ev.Event] = (), *, quiet: bool = False, typed: "Interjections | None" = None
     ) -> None:
-        earlier = list(earlier)
+        self._hidden_plans: set[str] = set()
+        earlier = list(filter(self._is_shown, earlier))
         self.view = RunView.fold(earlier)
         self.console = open_console(sys.stderr)
         self._quiet = quiet
@@ -101,7 +103,15 @@ class LiveDisplay:
             draw(self.console, *held)
             self._start()
 
+    def _is_shown(self, event: ev.Event) -> bool:
+        """`--routine` runs a plan of one step. The routine's own calls are shown in its place."""
+        if isinstance(event, ev.PlanProposed) and only_calls_a_routine(event.plan):
+            self._hidden_plans.add(event.plan_id)
+        return not (isinstance(event, ev.PlanProposed | ev.StepChanged) and event.plan_id in self._hidden_plans)
+
     def on_event(self, event: ev.Event) -> None:
+        if not self._is_shown(event):
+            return
         with self._lock:
             self.view.apply(event)
             if isinstance(event, ev.ProgramStarted):
