@@ -3,7 +3,6 @@
 import os
 import re
 import signal
-import sysconfig
 import termios
 from pathlib import Path
 
@@ -11,10 +10,8 @@ import httpx2
 import pytest
 
 from tests.cli.terminal import ESCAPES, Terminal
+from tests.manual import DOCS, PATH, blocks
 
-DOCS = Path(__file__).parents[1] / "docs"
-BLOCK = re.compile(r"([^\n]*)\n\n```(py|json|toml|console)\n(.*?)^(?=```$)", re.MULTILINE | re.DOTALL)
-FILE_NAME = re.compile(r"`(\w+\.(?:py|json|toml))`")
 ANSWERED_PROMPT = re.compile(r"(\[[yd]\].*[:：]) ?(\w+)$", re.MULTILINE)
 READERS_FOLDER = "/home/you/shop"
 COLUMNS = 400  # No line wraps, however long the temporary folder's name is.
@@ -44,7 +41,7 @@ def on_screen(terminal):
 def start(command):
     terminal = Terminal(
         ["sh", "-c", f"exec env {command}"],
-        PATH=sysconfig.get_path("scripts") + os.pathsep + os.environ["PATH"],
+        PATH=PATH,
         NO_COLOR="1",
         COLUMNS=str(COLUMNS),
         PYTEST_ADDOPTS="",
@@ -85,14 +82,13 @@ def type_in(command, shown):
 
 
 def follow(page):
-    """Adds each file's block to the file that its paragraph names last. Yields each command's two outputs."""
-    for paragraph, language, body in BLOCK.findall(page.read_text("utf-8")):
-        if language == "console":
-            command, _, shown = body.removeprefix("$ ").partition("\n")
+    """Saves each file, and yields each command's two outputs."""
+    for block in blocks(page, "py", "json", "toml", "console"):
+        if block.language == "console":
+            command, _, shown = block.text.removeprefix("$ ").partition("\n")
             yield command, shown.strip(), type_in(command, shown)
         else:
-            with open(FILE_NAME.findall(paragraph)[-1], "a", encoding="utf-8") as file:
-                file.write(body)
+            block.save()
 
 
 @pytest.mark.parametrize("name", ["tutorial.md", "tutorial.zh.md"])
@@ -108,9 +104,15 @@ def test_each_step_prints_what_the_page_shows(name, tmp_path, monkeypatch):
     assert commands[-1] == "planrail serve"
 
 
+def test_the_audit_prints_what_its_page_shows(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    [(_, shown, printed)] = follow("audit.md")
+    assert printed == shown
+
+
 @pytest.mark.parametrize("name", ["from-pydantic-ai.md", "from-langgraph.md"])
 def test_a_comparison_shows_the_question_that_its_example_prints(name, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    blocks = dict(re.findall(r"^```(\w+)\n(.*?)^```", (DOCS / name).read_text("utf-8"), re.MULTILINE | re.DOTALL))
-    exec(blocks["python"], {"__name__": __name__})
-    assert capsys.readouterr().out == blocks["text"]
+    example, shown = blocks(name, "python", "text")
+    example.run({"__name__": __name__})
+    assert capsys.readouterr().out == shown.text

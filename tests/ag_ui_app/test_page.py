@@ -1,17 +1,29 @@
 """What the application and its page bring to a run."""
 
-import re
+import asyncio
+import subprocess
 from pathlib import Path
 
 import pytest
 from pydantic import BaseModel
+from starlette.applications import Starlette
+from starlette.routing import Mount
 
 from planrail import Agent, Run, tool
 from planrail.strategies import route
 from planrail.testing import ScriptedModel, call
-from tests.ag_ui_app.conftest import serving
+from tests.ag_ui_app.conftest import installed_client, serving
+from tests.ag_ui_app.shop import ORDER
+from tests.asgi import Port
+from tests.manual import blocks
 
 PAGE = [{"description": "Open order", "value": "A-17"}]
+BROWSER = """
+const send = fetch;
+globalThis.fetch = (url, options) => send(new URL(url, process.argv[2]), options);
+globalThis.alert = console.log;
+globalThis.confirm = (message) => (console.log(message), true);
+"""
 
 
 class Tenant(BaseModel):
@@ -19,10 +31,7 @@ class Tenant(BaseModel):
 
 
 def recipe(word):
-    blocks = re.findall(
-        r"```js\n(.*?)```", Path(__file__).parents[2].joinpath("docs/ag-ui.md").read_text("utf-8"), re.S
-    )
-    [block] = [each for each in blocks if word in each]
+    [block] = [each.text for each in blocks("ag-ui.md", "js") if word in each.text]
     return block
 
 
@@ -71,3 +80,24 @@ async def test_the_documented_way_to_send_only_what_is_new(shop, tab):
     assert before[0] == "user: Order 5 of rose"
     assert page.screen == after == [*before, "user: Hi", "assistant: Hello."]
     assert (shop.orders, len(await agent.journal.runs())) == (["5 rose"], 2)
+
+
+async def test_the_documented_page_sends_a_message_and_answers_its_approval(shop, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("node_modules").symlink_to(installed_client().parents[1])
+    Path("browser.mjs").write_text(BROWSER)
+    Path("page.mjs").write_text(recipe("HttpAgent"))
+    [server] = blocks("ag-ui.md", "python")
+    names = {"florist": shop.agent(ORDER, "Ordered.")}
+    server.replacing({'Agent("qwen:qwen-plus", name="florist")': "florist"}).run(names)
+    site = Starlette(routes=[Mount("/agent", names["app"])], lifespan=names["app"].router.lifespan_context)
+
+    async def signed_in(scope, receive, send):
+        await site(scope | {"session": {"user_id": "ana"}}, receive, send)
+
+    port = Port()
+    async with port.serving(signed_in):
+        command = ["node", "--import", "./browser.mjs", "page.mjs", port.url]
+        shown = await asyncio.to_thread(subprocess.check_output, command, text=True, timeout=60)
+    [run] = await names["florist"].journal.runs(user="ana")
+    assert "order(" in shown and (shop.orders, run.status) == (["5 rose"], "completed")

@@ -1,9 +1,12 @@
 import os
+import shutil
 import subprocess
 import sys
 import time
 from contextlib import contextmanager
 from pathlib import Path
+
+import pytest
 
 from planrail import Agent, tool
 from planrail.testing import ScriptedModel
@@ -40,6 +43,10 @@ def wait_for_van() -> str:
 '''
 
 PLAN = {"goal": "Order", "steps": [{"id": "buy", "tool": "order", "args": {"item": "rose"}}], "output": "Ordered."}
+
+
+def reference_server(name):
+    return shutil.which(f"mcp-server-{name}") or pytest.skip(f"npm install -g @modelcontextprotocol/server-{name}")
 
 
 def agent_with(tools, *replies, **options):

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import shutil
 import socket
 import subprocess
 from contextlib import contextmanager
@@ -12,7 +11,7 @@ import pytest
 from planrail import ToolError
 from planrail.mcp import MCPServer
 from planrail.testing import call
-from tests.mcp.rig import agent_with, eventually
+from tests.mcp.rig import agent_with, eventually, reference_server
 from tests.tools.rig import use
 
 LOCAL = ["echo", "get-sum", "get-structured-content", "get-tiny-image", "get-resource-*", "trigger-long-running-*"]
@@ -29,13 +28,9 @@ Server.prototype.listen = function (port, ...rest) {
 """
 
 
-def program(name):
-    return shutil.which(f"mcp-server-{name}") or pytest.skip(f"npm install -g @modelcontextprotocol/server-{name}")
-
-
 @pytest.fixture(scope="module")
 def everything():
-    with MCPServer(program("everything"), include=LOCAL, env={"DO_NOT_TRACK": "1"}) as server:
+    with MCPServer(reference_server("everything"), include=LOCAL, env={"DO_NOT_TRACK": "1"}) as server:
         yield server
 
 
@@ -50,7 +45,7 @@ def over_http(folder, mode, port=0):
         "DO_NOT_TRACK": "1",
     }
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    with subprocess.Popen([program("everything"), mode], cwd=folder, env=env, **quiet) as process:
+    with subprocess.Popen([reference_server("everything"), mode], cwd=folder, env=env, **quiet) as process:
         try:
             eventually(lambda: port_file.exists() and port_file.read_text())
             yield int(port_file.read_text())
@@ -89,7 +84,7 @@ async def test_an_agent_reads_and_writes_files(tmp_path):
     folder.mkdir()
     (source := folder / "in.txt").write_text("玫瑰 12", encoding="utf-8")
     target = folder / "out.txt"
-    async with MCPServer(program("filesystem"), args=[folder], env={"DO_NOT_TRACK": "1"}) as files:
+    async with MCPServer(reference_server("filesystem"), args=[folder], env={"DO_NOT_TRACK": "1"}) as files:
         write = call("write_file", path=str(target), content="玫瑰 12")
         agent = agent_with([files], call("read_text_file", path=str(source)), write, "Copied.")
         waiting = await agent.run(f"Copy {source} to {target}")

@@ -16,6 +16,8 @@ from planrail.errors import ModelError
 from planrail.messages import ModelReply, ToolCall
 from planrail.otel import instrument
 from planrail.testing import ScriptedModel, call
+from tests.endpoint import Endpoint
+from tests.manual import PATH, blocks
 from tests.otel.rig import Traces
 
 
@@ -205,6 +207,19 @@ def test_the_command_exports_to_the_endpoint_in_the_environment(receiver, tmp_pa
     assert path == "/v1/traces"
     assert ("service.name", "planrail") in [(item.key, item.value.string_value) for item in spans.resource.attributes]
     assert "invoke_agent greeter" in [span.name for span in spans.scope_spans[0].spans]
+
+
+def test_the_documented_command_exports_its_run(receiver, tmp_path):
+    url, received = receiver
+    [command] = blocks("traces.md", "sh")
+    script = command.replacing({"http://localhost:4318": url}).text
+    with Endpoint(call("calculate", expression="(3 + 5) * 2^3"), "64") as endpoint:
+        environment = {name: value for name, value in os.environ.items() if not name.startswith("OTEL_")}
+        environment |= {"PATH": PATH, "PLANRAIL_MODEL": "compatible:test", "PLANRAIL_BASE_URL": endpoint.url}
+        subprocess.run(script, shell=True, cwd=tmp_path, env=environment, check=True)
+
+    spans = [span for _, request in received for span in request.resource_spans[0].scope_spans[0].spans]
+    assert "execute_tool calculate" in [span.name for span in spans]
 
 
 @pytest.mark.parametrize("settings", [{"OTEL_SDK_DISABLED": "true"}, {"OTEL_TRACES_EXPORTER": "pigeon"}])

@@ -1,6 +1,7 @@
 import asyncio
 import email
 import email.policy
+import os
 import ssl
 
 import pytest
@@ -10,6 +11,7 @@ from aiosmtpd.smtp import AuthResult
 from planrail import Agent
 from planrail.testing import ScriptedModel, call
 from planrail.toolbox import toolbox
+from tests.manual import blocks
 from tests.toolbox.conftest import caller, failure, sender_settings
 
 LETTER = {"to": ["ann@example.com"], "subject": "Hello", "body": "Hi"}
@@ -91,6 +93,25 @@ async def test_a_login_goes_only_over_verified_tls(serve, scheme, tmp_path, monk
     monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
     assert "refused the login" in (await failure(send("wrong"))).message
     await send("hunter2")
+    assert [envelope.mail_from for envelope in inbox.received] == ["me@example.com"]
+
+
+@pytest.mark.filterwarnings("ignore:Requiring AUTH")
+async def test_the_documented_settings_send_as_the_urls_user(serve, tmp_path, monkeypatch):
+    authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
+
+    def check(server, session, envelope, mechanism, data):
+        return AuthResult(success=data == (b"me@example.com", b"hunter2"), handled=False)
+
+    inbox, address = await serve(context, authenticator=check, auth_required=True, auth_require_tls=False)
+    [settings] = blocks("toolbox.md", "sh")
+    for _export, setting in settings.replacing({"smtp.example.com": address, "...": "hunter2"}).commands():
+        monkeypatch.setenv(*setting.split("="))
+    assert f"@{address}" in os.environ["PLANRAIL_SMTP_URL"]
+    await caller("send_email")(**LETTER)
     assert [envelope.mail_from for envelope in inbox.received] == ["me@example.com"]
 
 

@@ -8,19 +8,11 @@ import pytest
 from planrail import Agent, ToolError
 from planrail.openapi import OpenAPI
 from planrail.testing import ScriptedModel, call
+from tests.manual import blocks
 from tests.tools.rig import use
 
 KEY = "Zq8" + "x7Lw" * 4
 PAGES = [["a", "b"], ["c", "d"], ["e"]]
-LOOP = """
-found = []
-link = ""
-while link is not None:
-    page = list_issues(next_page=link)
-    found += page["items"]
-    link = page["next_page"]
-len(found)
-"""
 
 
 class Tracker:
@@ -70,9 +62,11 @@ async def test_a_model_sees_that_there_is_more_and_gets_it(declared, client):
     assert KEY not in str(await agent.journal.events(result.id))
 
 
-async def test_a_program_goes_through_the_pages():
-    result = await run_program(Tracker().api(), LOOP)
+async def test_the_documented_program_goes_through_the_pages():
+    [loop] = blocks("openapi.md", "py")
+    result = await run_program(Tracker().api(), f"{loop.text}answer(''.join(issues))")
     assert [each.value["items"] for each in result.calls] == PAGES
+    assert result.output == "abcde"
 
 
 @pytest.mark.parametrize("declared", [True, False])

@@ -1,10 +1,13 @@
 """An answer counts only for the question that was seen, and nothing starts twice or is cancelled unasked."""
 
+import json
+
 import pytest
 
 from planrail import Reject, tool
 from planrail.errors import UsageError
 from planrail.testing import call
+from tests.manual import blocks
 from tests.web.billing import SOURCE, Billing, finished
 from tests.web.shop import PLAN, TASK, board_of
 
@@ -174,3 +177,14 @@ def test_an_undos_card_also_lists_what_stays(serve):
     server.reach(server.post(f"runs/{run_id}/undo")["id"], "waiting")
     card = card_of(server)
     assert [row["tool"] for row in card["rows"] + card["staying"]] == ["undo:archive", "undo:archive", "send_receipt"]
+
+
+def test_the_documented_answer_approves_only_the_version_that_was_seen(serve, shop):
+    [shown] = blocks("http-api.md", "json")
+    server = serve(shop.agent(ORDER, "Ordered.", strategy="react"))
+    run_id, question = waiting(server)
+    outdated = shown.replacing({"q1a2b3c4": question["id"]})
+    assert server.http.post(f"runs/{run_id}/answers", json=json.loads(outdated.text)).status_code == 409
+    current = outdated.replacing({"9f86d081884c7d65": question["version"]})
+    server.post(f"runs/{run_id}/answers", **json.loads(current.text))
+    assert [each["ran"] for each in server.reach(run_id, "completed")["result"]["calls"]] == [True]
