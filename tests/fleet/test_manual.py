@@ -23,6 +23,7 @@ SERVERS, AGENT, COMMANDS, CLIENT = blocks("fleet.md")
 def the_pages_servers(monkeypatch):
     """Runs the block that starts them, after its first line, which installs what CI has installed."""
     port = free_port()
+    monkeypatch.delenv("PLANRAIL_JOURNAL")
     monkeypatch.setenv("PGPORT", str(free_port()))
     monkeypatch.setenv("TEMPORAL_ADDRESS", f"127.0.0.1:{port}")
     monkeypatch.setenv("TEMPORAL_VERSION_CHECK_DISABLED", "1")
