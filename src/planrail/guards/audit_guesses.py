@@ -12,7 +12,8 @@ from typing import Any
 
 from planrail._json import scalars_in
 from planrail._text import clip
-from planrail.guards.evidence import MAX_INDEXED, Evidence
+from planrail.guards.evidence import Evidence
+from planrail.guards.index import MAX_INDEXED
 from planrail.guards.passages import Cite, Passage
 from planrail.journal.ledger import reports_failure
 from planrail.language.dates import NO_CLOCK, dates_in, stated_clock

@@ -1,75 +1,34 @@
-"""What a run may rely on (the user's words, instructions, results and the clock), and what only a model said."""
+"""What a run may rely on: the user's words, instructions, results and the clock."""
 
-import json
 import re
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, replace
-from datetime import datetime, timedelta
-from decimal import Decimal
-from functools import lru_cache
-from itertools import islice, pairwise
-from typing import Any, TypeVar
+from datetime import datetime
+from itertools import islice
+from typing import Any
 
 from planrail import _keys
-from planrail._json import as_text, dumps, scalars_in
+from planrail._json import as_text, scalars_in
 from planrail._phrases import phrase
-from planrail._text import clip, is_chinese
+from planrail._text import is_chinese
 from planrail.conversation import result_value
-from planrail.guards.amounts import Amounts, tidy
-from planrail.guards.bulk import Bulk
+from planrail.guards.amounts import tidy
+from planrail.guards.index import MAX_INDEXED, Index
+from planrail.guards.intake import Intake, Part, Unread, head_of
 from planrail.guards.parameters import keys_in
-from planrail.guards.passages import JOINERS, Cite, Passage, Passages, Trust
-from planrail.guards.places import Filling, Places
-from planrail.guards.scales import scale_of_field
-from planrail.guards.tables import MAX_EXACT, Table, amount_in, delimited_rows, with_cells_apart
-from planrail.guards.timeline import Timeline, moments_in
-from planrail.language.dates import ISO, NO_CLOCK, TIME_OF_DAY, Moment, clock_statement, dates_in
-from planrail.language.numbers import (
-    UNITS,
-    Figure,
-    Unit,
-    code_spans,
-    conversions,
-    figures_in,
-    fractions_in,
-    implied_lengths,
-    list_marks,
-    numbers_in,
-)
-from planrail.language.words import IDENTIFIER, fold, proper_names, terms
+from planrail.guards.passages import JOINERS, Cite, Trust
+from planrail.guards.places import Filling
+from planrail.guards.readings import names_in, read_instructions, read_text, read_words, remembered
+from planrail.guards.tables import MAX_EXACT, amount_in
+from planrail.language.dates import NO_CLOCK, clock_statement, dates_in
+from planrail.language.words import IDENTIFIER, fold
 from planrail.messages import Message, ToolCall
 from planrail.results import YES_OR_NO, Origin, Source
 
-MAX_INDEXED = 30_000
-"""Of one text or result, about this many characters are indexed at once. The rest waits until a check needs it."""
 _MAX_INDEXED_LATER = 2_000_000
 """Of what waits, this many characters are indexed at a time, which takes seconds. Any more are only searched."""
 
-T = TypeVar("T")
-
-_MAX_REMEMBERED_CHARS = 2000
-_MAX_DEPTH = 40
-_COST_OF_A_VALUE = 8
-# A row is read whole even past the budget, so that its numbers stay with its names.
-_MAX_FIELDS_OF_A_ROW = 50
-_MAX_SHORT_TEXT = 100
-_SURELY_A_DATE = re.compile(
-    r"\d[-:/.]\d+[-/.]\d|\d:\d\d|[ap]\.?m\b|月|(?<![a-z])(?!at|till|until|and|through)[a-z]{3}", re.IGNORECASE
-)
-_YEAR = re.compile(r"[12][0-9]{3}")
-_TO = re.compile(r" ?(?:to|and|or|-|~|到|至) ?[$€£¥]?")
 _NUMBER = re.compile(r"(?<![\w.:/-])[0-9]+(?:\.[0-9]+)?(?![\w:/-])", re.ASCII)
-_FREE_BEFORE = re.compile(r"(?<![0-9a-z])(?<![0-9][.,])")
-_FREE_AFTER = re.compile(r"(?:\.0+)?(?![0-9a-z]|[.,][0-9])")
-_HOURS_AND_MINUTES = re.compile(
-    r"(?<![\w.-])([0-9]{1,3}) ?h(?: ?(?=[0-9]+ ?m))?([0-5]?[0-9])(?: ?m)?(?![\w-])", re.ASCII
-)
-"""1h 45m and 1h45, where the m is no metre."""
-_JOINED = re.compile(r"[0-9a-z][-_:/][0-9a-z]")
-
-_TOKEN = re.compile(r"[a-z0-9]+|[^\W\x00-\x7f]")
 
 
 def _accepted(proposal: str, reply: str) -> str:
@@ -83,16 +42,14 @@ def _accepted(proposal: str, reply: str) -> str:
     return IDENTIFIER.sub(" ", fold(proposal)) if "?" in fold(proposal) and "?" not in reply else ""
 
 
-class Evidence:
+class Evidence(Index):
     """Grows with a run. Each addition is indexed once, so a check costs the same late in the run as early.
 
     Many runs never look anything up in a result, so results wait unread until a check calls `read_results`.
     """
 
     def __init__(self, now: datetime | None = None) -> None:
-        self.passages = Passages()
-        self.amounts = Amounts()
-        self.timeline = Timeline(now)
+        super().__init__(now)
         self.requests: deque[str] = deque(maxlen=8)
         """The user's latest words, folded."""
         self.names: deque[frozenset[str]] = deque(maxlen=64)
@@ -105,7 +62,6 @@ class Evidence:
         """Whether the model has ever seen a picture or a document, whose figures no check can read."""
         self.rests_on_pictures = False
         """Whether an answer is likely to: from the turn of a picture until a later turn gets a result."""
-        self.dates = Places()
         self.computed: dict[float, dict[str, Cite]] = {}
         """The numbers that were worked out, each at its latest record by each step. A program has no step."""
         self.filled_in: tuple[str, tuple[Filling, ...]] = ("", ())
@@ -120,12 +76,8 @@ class Evidence:
         self._waiting: deque[Callable[[Evidence], object]] = deque()
         """They are not bound to this object, so that a copy of it reads them for itself."""
         self._is_reading = False
-        self._unread: deque[_Unread] = deque()
+        self._unread: deque[Unread] = deque()
         """The rest of the long texts and results, the latest first."""
-
-    @property
-    def now(self) -> datetime | None:
-        return self.timeline.now
 
     @property
     def request(self) -> str:
@@ -185,8 +137,8 @@ class Evidence:
             text = text[:start] + " " * (end - start) + text[end:]
         # Without its zone, since the same instant in two zones would be one key of the cache.
         minute = self.now.replace(second=0, microsecond=0, tzinfo=None) if self.now else None
-        reading = _read_instructions(text, minute)
-        self.index(reading, cite)
+        reading = read_instructions(text, minute)
+        self.add_text(reading, cite)
         today = (self.now.date(),) if self.now else None
         moments = [each for each in reading.moments if each.stated != "relative" or each.days != today]
         self.timeline.add(moments, cite)
@@ -208,9 +160,9 @@ class Evidence:
 
     def _add_standing(self, text: str, cite: Cite, written_at: datetime | None) -> None:
         """A text that is no part of the request, whose own numbers stay the ones to calculate with."""
-        reading = _read(text, written_at)
+        reading = read_text(text, written_at)
         counted = self.amounts.counted.copy()
-        self.index(reading, cite)
+        self.add_text(reading, cite)
         self.amounts.counted = counted
         self.timeline.add(reading.moments, cite)
 
@@ -221,7 +173,7 @@ class Evidence:
         self._proposal = ""
         self.chinese = is_chinese(text) or (self.chinese and len(text[:200].split()) < 4)
         self.timeline.chinese = self.chinese
-        self.names.extend(_remembered(_names_in, text))
+        self.names.extend(remembered(names_in, text))
         self.requests.append(fold(text[:MAX_INDEXED]))
         self._add_words(text, self._new_cite("user", key))
 
@@ -255,7 +207,7 @@ class Evidence:
         self._defer(lambda evidence: evidence._read_computed(cite, value))
 
     def _read_computed(self, cite: Cite, value: Any) -> None:
-        _Intake(self, cite).take(value, "")
+        Intake(self, cite).take(value, "", self._leave_unread)
         step = _keys.step_of(cite.key)
         for scalar in scalars_in(value):
             if type(scalar) in (int, float) and abs(scalar) < MAX_EXACT:
@@ -276,7 +228,7 @@ class Evidence:
         self.read_results()
         self._is_reading = False
 
-    def leave_unread(self, whole: str, unread: "_Unread") -> None:
+    def _leave_unread(self, whole: str, unread: Unread) -> None:
         self.passages.add_bulk(whole, unread.cite)
         self._unread.appendleft(unread)
         while sum(each.size for each in self._unread) - self._unread[-1].size > _MAX_INDEXED_LATER:
@@ -295,7 +247,7 @@ class Evidence:
         room = _MAX_INDEXED_LATER
         for unread in self._unread:
             if room > 0:
-                _Intake(self, unread.cite, unread.echoes).take_rest(unread, room)
+                Intake(self, unread.cite, unread.echoes).take_rest(unread, room)
             room -= unread.size
         self._unread.clear()
         self.amounts.counted = counted
@@ -329,7 +281,7 @@ class Evidence:
         keys = (key.value for key in islice(keys_in(args), 200) if " " in key.value or not key.is_field_name)
         given = [fold(as_text(scalar)).strip() for scalar in (*islice(scalars_in(args), 200), *keys)]
         echoes = self._unsupported(given)
-        numbers = _Intake(self, cite, echoes).take(value, tool)
+        numbers = Intake(self, cite, echoes).take(value, tool, self._leave_unread)
         if failed:
             return
         self.sent.update(dict.fromkeys((text for text in given if len(text) < 80), cite.saying(f"sent to {tool}")))
@@ -356,345 +308,18 @@ class Evidence:
     def _indexable(self, text: str, cite: Cite) -> str:
         if len(text) <= MAX_INDEXED:
             return text
-        head = _head_of(text, MAX_INDEXED // 2)
-        tail = len(_head_of(text, len(text) - MAX_INDEXED // 2))
+        head = head_of(text, MAX_INDEXED // 2)
+        tail = len(head_of(text, len(text) - MAX_INDEXED // 2))
         tail = max(tail, len(text) - MAX_INDEXED)
-        self.leave_unread(text, _Unread(cite, (), len(text), (_Part(text[:tail], "", "", 0, len(head)),)))
+        self._leave_unread(text, Unread(cite, (), len(text), (Part(text[:tail], "", "", 0, len(head)),)))
         return f"{head}\n{text[tail:]}"
 
     def _add_words(self, text: str, cite: Cite) -> None:
-        reading, has_table, lengths = _remembered(_read_words, self._indexable(text, cite), self.now)
-        self.index(reading, cite)
+        reading, has_table, lengths = remembered(read_words, self._indexable(text, cite), self.now)
+        self.add_text(reading, cite)
         if has_table:
-            self.index_table(reading.text, cite, "the table")
+            self.add_table(reading.text, cite, "the table")
         for value, unit, words in lengths:
             self.timeline.add_length(value, unit, cite.saying(words))
         if reading.moments:
             self.timeline.add_request(reading.text, reading.moments, cite)
-
-    def index(self, reading: "_Reading", cite: Cite) -> None:
-        """Index a text's words and numbers."""
-        bulk = Bulk(reading.folded) if len(reading.text) > 2 * MAX_INDEXED else None
-        passage = Passage(reading.text, reading.folded, cite, bulk)
-        amounts = self.amounts
-        self.passages.add(passage, reading.terms)
-        self.timeline.years.update(map(int, filter(_YEAR.fullmatch, reading.terms)))
-        self.index_dates(reading.moments, passage)
-        for figure in reading.figures:
-            amounts.add_figure(figure, passage.around(*figure.span))
-            unit = UNITS.get(figure.unit)
-            if unit and unit.kind == "time" and cite.origin != "tool":
-                self._add_duration(abs(float(figure.value)) * unit.size, f"{figure.text} {figure.unit}")
-        for left, right in pairwise(reading.figures):
-            if right.span[0] - left.span[1] <= len(left.unit) + len(" and "):
-                self._add_compound(left, right, passage.around(left.span[0], right.span[1]))
-            if _TO.fullmatch(reading.folded, left.span[1], right.span[0]):
-                amounts.add_range_start(left, right, passage.around(left.span[0], right.span[1]))
-        for length in _HOURS_AND_MINUTES.finditer(reading.folded) if reading.figures else ():
-            minutes = int(length[1]) * 60 + int(length[2])
-            self._add_total(minutes, UNITS["minute"], passage.around(*length.span()))
-        for top, bottom, words in fractions_in(reading.folded) if cite.origin != "tool" else ():
-            for form in (top / bottom, top / bottom * 100, bottom):
-                amounts.add_converted(form, None, cite.saying(words))
-
-    def index_dates(self, moments: Sequence[Moment], passage: Passage) -> None:
-        for moment in moments:
-            cite = passage.around(*moment.span)
-            for point in () if moment.until else (*moment.days, *moment.times):
-                self.dates.add(point, cite)
-
-    def index_table(self, text: str, cite: Cite, name: str) -> None:
-        if not (rows := delimited_rows(text)):
-            return
-        self.amounts.tables.append((Table(rows, name), cite))
-        cells = ((row, cell) for row in rows for cell in row)
-        for row, cell in islice(cells, 4000):
-            if (amount := amount_in(cell)) is None:
-                continue
-            # As prose, "120,340" was read as one number.
-            if all(known.arrival != cite.arrival for known in self.amounts.places_near(abs(amount))):
-                self.amounts.add(amount, cite.saying(cite.quote + clip(",".join(row[:20]), 120), cell))
-
-    def _add_compound(self, left: Figure, right: Figure, cite: Cite) -> None:
-        """Two neighbours that make one amount, as in "5 feet 10 inches"."""
-        large = UNITS.get(left.unit)
-        small = UNITS.get(right.unit)
-        if large and small and large.kind == small.kind and large.size > small.size:
-            self._add_total(float(left.value) * large.size / small.size + float(right.value), small, cite)
-
-    def _add_total(self, total: float, own: Unit, cite: Cite) -> None:
-        for amount, unit in [(total, own), *conversions(total, own.name)]:
-            self.amounts.add_converted(amount, unit, cite)
-        if own.kind == "time":
-            self._add_duration(total * own.size, cite.quote)
-
-    def _add_duration(self, seconds: float, words: str) -> None:
-        if 0 <= seconds < 10**10:
-            self.timeline.durations.append((timedelta(seconds=tidy(seconds)), words))
-
-
-@dataclass(frozen=True)
-class _Reading:
-    """One text, analysed."""
-
-    text: str
-    folded: str
-    terms: set[str]
-    figures: list[Figure]
-    moments: list[Moment]
-
-
-def _read(text: str, now: datetime | None) -> _Reading:
-    folded = fold(text)
-    moments = moments_in(text, now)
-    figures = [figure for figure in figures_in(with_cells_apart(text)) if not figure.embedded]
-    if figures:
-        # The 19 of "May 19" is no quantity. "3/4" and "in 3 days" may be either.
-        dated = [each for each in moments if each.stated in ("fully", "no year") and _SURELY_A_DATE.search(each.text)]
-        skipped = list_marks(text).union(*(range(*each.span) for each in dated if "century" not in each.text.lower()))
-        skipped.update(*(range(*span) for span in code_spans(folded)))
-        figures = [figure for figure in figures if figure.span[0] not in skipped]
-    return _Reading(text, folded, terms(folded), figures, moments)
-
-
-_read_instructions = lru_cache(maxsize=16)(_read)
-"""An agent's instructions are the same in every run."""
-
-
-def _names_in(text: str, now: datetime | None) -> list[frozenset[str]]:
-    return proper_names(text[:3000])
-
-
-def _read_words(text: str, now: datetime | None) -> tuple[_Reading, bool, list[tuple[float, Unit | None, str]]]:
-    """With whether they hold a table, and the lengths of time that they imply."""
-    reading = _read(text, now)
-    return reading, bool(delimited_rows(text)), list(implied_lengths(reading.folded))
-
-
-def _remembered(read: Callable[..., T], text: str, now: datetime | None = None) -> T:
-    """Each turn of a session reads the user's words of all the earlier turns."""
-    if len(text) > _MAX_REMEMBERED_CHARS:
-        return read(text, now)
-    found: T = _remember(read, text, now, now and now.utcoffset())
-    return found
-
-
-@lru_cache(maxsize=1024)
-def _remember(read: Callable[..., Any], text: str, now: datetime | None, offset: timedelta | None) -> Any:
-    """`offset` is part of the key, since one moment is equal in all zones and yet may be another day."""
-    return read(text, now)
-
-
-def _head_of(text: str, size: int) -> str:
-    """At most so many characters, cut where no number or date is divided."""
-    if len(text) <= size:
-        return text
-    head = text[:size]
-    line_end = head.rfind("\n", max(size - 1000, 0))
-    return head[:line_end] if line_end > 0 else head.rstrip("0123456789.,")
-
-
-@dataclass(frozen=True)
-class _Part:
-    """A text, a list or a record that has been read only up to the character or the item at `start`."""
-
-    value: Any
-    name: str
-    path: str
-    depth: int
-    start: int
-
-
-@dataclass(frozen=True)
-class _Unread:
-    cite: Cite
-    echoes: Sequence[str]
-    size: int
-    """Of the whole text or result, in characters."""
-    parts: tuple[_Part, ...]
-    values_read: int = 0
-
-
-class _Intake:
-    """Walks one result, within a budget, and leaves out its `echoes`."""
-
-    def __init__(self, evidence: Evidence, cite: Cite, echoes: Sequence[str] = ()) -> None:
-        self._evidence = evidence
-        self._cite = cite
-        self._echoes = echoes
-        self._numbers: list[float] = []
-        self._budget = MAX_INDEXED
-        self._values_read = 0
-        self._left: list[_Part] = []
-        self._known_words: set[str] = set()
-        """Short texts with nothing more to index. Each row repeats the names of its fields."""
-
-    def take(self, value: Any, name: str) -> list[float]:
-        """Index a result and return its numbers."""
-        if isinstance(value, str) and value.startswith(("{", "[")):
-            with suppress(ValueError, RecursionError):  # Many tools return their JSON as text.
-                value = json.loads(value)
-        self._read(value, name, "", 0)
-        if self._budget < 0:
-            whole = value if isinstance(value, str) else dumps(value)
-            unread = _Unread(self._cite, self._echoes, len(whole), tuple(self._left), self._values_read)
-            self._evidence.leave_unread(self._without_echoes(whole), unread)
-        if self._numbers:
-            self._evidence.amounts.results.append(self._numbers)
-        return self._numbers
-
-    def take_rest(self, unread: _Unread, room: int) -> None:
-        self._values_read = unread.values_read
-        # A value may cost more than its characters, and what fits is to be read whole.
-        self._budget = room if unread.size > room else _COST_OF_A_VALUE * (unread.size + 1)
-        for part in unread.parts:
-            self._read(part.value, part.name, part.path, part.depth, part.start)
-
-    def _without_echoes(self, text: str) -> str:
-        folded = fold(text) if self._echoes else ""
-        for echo in self._echoes:
-            kept = []
-            position = 0
-            start = folded.find(echo)
-            while start >= 0:
-                after = _FREE_AFTER.match(folded, start + len(echo)) if _FREE_BEFORE.match(folded, start) else None
-                # The 1 of FEE-1-7014 is no echo of page=1.
-                if after and not (len(echo) < 3 and _JOINED.search(folded[max(start - 2, 0) : after.end() + 2])):
-                    kept.append(text[position:start])
-                    position = after.end()
-                start = folded.find(echo, max(position, start + 1))
-            if kept:
-                text = "*".join([*kept, text[position:]])
-                folded = fold(text)
-        return text
-
-    def _read(self, value: Any, name: str, path: str, depth: int, start: int = 0) -> None:
-        self._budget -= _COST_OF_A_VALUE
-        self._values_read += 1
-        if depth > _MAX_DEPTH:
-            self._budget = -1
-        elif isinstance(value, str):
-            self._read_text(value, name, path, start)
-        elif isinstance(value, int | float) and not isinstance(value, bool):
-            self._read_number(value, name, path)
-        elif self._budget < 0 and isinstance(value, dict | list | tuple):
-            self._left.append(_Part(value, name, path, depth, start))
-        elif isinstance(value, dict):
-            self._read_record(value, name, path, depth, start)
-        elif isinstance(value, list | tuple):
-            self._read_list(value, name, path, depth, start)
-
-    def _read_number(self, value: float, name: str, path: str) -> None:
-        if not abs(value) < MAX_EXACT:
-            self._read_text(str(value) if abs(value) < 10**300 else "", name, path)
-        elif not (self._echoes and str(value).removesuffix(".0") in self._echoes):
-            cite = self._cite.at(path, self._values_read)
-            self._numbers.append(abs(float(value)))
-            label = "" if cite.quote.startswith(name) else f"{name} "
-            cite = cite.saying(f"{cite.quote}{label}{value}", str(value))
-            self._evidence.amounts.add(float(value), cite)
-            if (scale := scale_of_field(name)) > 1:
-                self._evidence.amounts.add(tidy(float(value * scale)), cite)
-
-    def _read_text(self, whole: str, name: str, path: str, start: int = 0) -> None:
-        """What stands before `start` has been read."""
-        evidence = self._evidence
-        if whole in self._known_words:
-            self._budget -= len(whole)
-            return
-        head = _head_of(whole, max(self._budget + start, _MAX_SHORT_TEXT))
-        self._budget -= len(whole) - start
-        text = self._without_echoes(head)
-        if len(head) < len(whole):
-            self._left.append(_Part(whole, name, path, 0, len(text)))
-        is_known = len(text) < 40 and evidence.passages.is_known(fold(text), self._cite.trust)
-        if is_known and not any(map(str.isdigit, text)):
-            self._known_words.add(text)
-            return
-        cite = self._cite.at(path, self._values_read)
-        if text.isascii() and text.replace("_", "").replace("-", "").isalnum() and not text[0].isdigit():
-            evidence.passages.add(Passage(text, text.lower(), cite))  # A name or an id holds no figure.
-        elif ISO.fullmatch(text) or TIME_OF_DAY.fullmatch(text):
-            passage = Passage(text, text.lower(), cite)
-            moments = moments_in(text, evidence.now)
-            evidence.index_dates(moments, passage)
-            if not is_known:
-                evidence.passages.add(passage)
-                evidence.timeline.add(moments, cite)
-                evidence.timeline.years.update([int(text[:4])] if text[:4].isdigit() else [])
-        else:
-            reading = _read(text, evidence.now)
-            if start:
-                figures = [each for each in reading.figures if each.span[1] > start]
-                moments = [each for each in reading.moments if each.span[1] > start]
-                reading = replace(reading, figures=figures, moments=moments)
-            evidence.index(reading, cite)
-            if not start:
-                evidence.index_table(self._without_echoes(whole) if len(head) < len(whole) else text, cite, name)
-            evidence.timeline.add(reading.moments, cite)
-            self._numbers += [abs(float(figure.value)) for figure in reading.figures]
-
-    def _read_record(self, record: dict[Any, Any], name: str, path: str, depth: int, start: int) -> None:
-        amounts = self._evidence.amounts
-        labels = [name] if depth else []
-        numbers = []
-        for index, (field, item) in islice(enumerate(record.items()), start, None):
-            if self._budget < 0 and len(record) > _MAX_FIELDS_OF_A_ROW:
-                self._left.append(_Part(record, name, path, depth, index))
-                break
-            known = len(self._numbers)
-            self._read_text(field := str(field), "", path)
-            del self._numbers[known:]  # Nobody calculates with the digits of a field's name.
-            self._read(item, field, f"{path}.{field}" if path else field, depth + 1)
-            if amount_in(item) is not None:
-                numbers += self._numbers[known:]
-                amounts.add_record([field], self._numbers[known:])
-            elif isinstance(item, str) and len(item) < 60:
-                labels.append(item)
-        if numbers:
-            amounts.add_record(labels, numbers)
-        is_keyed = all(isinstance(item, dict | list) for item in islice(record.values(), 20))
-        if len(record) > 1 and (is_keyed or len(numbers) == len(record)):
-            amounts.tables.append((Table(list(record.values()), name), self._cite))
-
-    def _read_list(self, items: Sequence[Any], name: str, path: str, depth: int, start: int) -> None:
-        amounts = self._evidence.amounts
-        for index, item in islice(enumerate(items), start, None):
-            if self._budget < 0:
-                self._left.append(_Part(items, name, path, depth, index))
-                break
-            self._read(item, name, f"{path}[{index}]", depth + 1)
-        amounts.counts[float(len(items))] = self._cite.derived(f"{len(items)} × {name}")
-        if len(items) > 1 and (isinstance(items[0], dict | list) or amount_in(items[0]) is not None):
-            amounts.tables.append((Table(items, name), self._cite))
-
-
-class ModelWords:
-    """All that models have written. It is indexed on first need, since most runs never ask."""
-
-    def __init__(self) -> None:
-        self._texts: list[str] = []
-        self._indexed = 0
-        self._numbers: set[Decimal] = set()
-        self._holders: dict[str, list[str]] = {}
-
-    def add(self, text: str) -> None:
-        self._texts.append(text)
-
-    def __contains__(self, value: Any) -> bool:
-        self._index()
-        text = as_text(value).casefold()
-        numbers = set(numbers_in(text)) if re.fullmatch(r"[^a-z]{1,40}", text) else set()
-        if numbers and numbers <= self._numbers:
-            return True
-        exact = re.compile(rf"(?<![a-z0-9]){re.escape(text)}(?![a-z0-9])")
-        candidates = min((self._holders.get(token, []) for token in _TOKEN.findall(text)), key=len, default=[])
-        return any(exact.search(words) for words in reversed(candidates))
-
-    def _index(self) -> None:
-        for text in self._texts[self._indexed :]:
-            folded = text.casefold()
-            self._numbers.update(numbers_in(text))
-            for token in set(_TOKEN.findall(folded)):
-                self._holders.setdefault(token, []).append(folded)
-        self._indexed = len(self._texts)

@@ -8,7 +8,8 @@ from itertools import pairwise
 from typing import Literal
 
 from planrail._json import digest
-from planrail.guards.evidence import MAX_INDEXED, Evidence
+from planrail.guards.evidence import Evidence
+from planrail.guards.index import MAX_INDEXED
 from planrail.guards.passages import PHONE, Cite, Trust
 from planrail.language.dates import NO_CLOCK, dates_in
 from planrail.language.numbers import UNITS, figures_in

@@ -10,8 +10,9 @@ from planrail import events as ev
 from planrail._json import as_text, digest, dumps, scalars_in
 from planrail.conversation import BY_PROVIDER, call_id_of
 from planrail.guards.audit_guesses import set_clock_from_request
-from planrail.guards.evidence import Evidence, ModelWords
+from planrail.guards.evidence import Evidence
 from planrail.guards.loops import CallMemory
+from planrail.guards.model_words import ModelWords
 from planrail.guards.parameters import keys_in
 from planrail.journal import Journal
 from planrail.language.zones import in_zone
