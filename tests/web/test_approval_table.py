@@ -6,6 +6,7 @@ from planrail import Limits, tool
 from planrail.testing import call
 from tests.core import test_old_values as bikes
 from tests.core.test_released_writes import MOVES, TASK, Office
+from tests.web.billing import Billing, finished
 from tests.web.pages import expect, press, started, status
 from tests.web.test_answering import ORDER, program, waiting
 from tests.web.test_deciding import LAPTOP, PHONE, middle_of
@@ -174,3 +175,16 @@ def test_a_final_write_among_reversible_ones_comes_first_and_a_rejected_undo_is_
         expect(page.locator(".answer, .callout").get_by_text("because its tool has no undo")).to_have_count(1)
         expect(page.locator(".callout.bad")).to_have_count(0)
         page.get_by_role("link", name="The run that this undoes").click()
+
+
+def test_a_table_has_no_column_that_is_empty_in_every_row(serve, shop, visit):
+    agent = Billing().agent()
+    page = visit(serve(agent), f"runs/{finished(agent)}")
+    press(page, "Undo…")
+    expect(page.locator(".question thead th")).to_have_text(["#", "Call", "Record"])
+    expect(page.locator(".question tbody tr").first.locator("> *")).to_have_count(3)
+
+    server = serve(shop.agent(ORDER, strategy="react"))
+    page = visit(server, f"runs/{waiting(server)[0]}")
+    expect(page.locator(".question thead .change")).to_have_text("Arguments")
+    expect(page.locator(".question tbody .change")).to_contain_text("rose")

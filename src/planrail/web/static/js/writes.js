@@ -87,6 +87,15 @@ export const callHeading = (row) =>
     row.records.map(recordLines),
   );
 
+/** A row's arguments: those that only name a record, and the others. */
+function valuesOf(row) {
+  const parameters = new Set(row.records.map(({ target }) => target.parameter));
+  const namesRecord = (cell) => parameters.has(cell.name) && !cell.change;
+  return { named: row.values.filter(namesRecord), changes: row.values.filter((cell) => !namesRecord(cell)) };
+}
+
+const hasOnlyRecords = (row) => row.values.length > 0 && !valuesOf(row).changes.length;
+
 function rowNode(row, columns, select) {
   const records = Map.groupBy(row.records, (record) => record.target.parameter);
   function line(cell) {
@@ -98,8 +107,7 @@ function rowNode(row, columns, select) {
     const ordered = cells.length > VALUES_AT_FIRST ? cells.toSorted((a, b) => !!b.doubt - !!a.doubt) : cells;
     return firstOf(ordered, VALUES_AT_FIRST, (cell) => h("div", null, line(cell)));
   };
-  const namesRecord = (cell) => records.has(cell.name) && !cell.change;
-  const changes = row.values.filter((cell) => !namesRecord(cell));
+  const { named, changes } = valuesOf(row);
   // An undo has the arguments of its write, which must not read as what it sets.
   const isTakenBack = (cell) => isUndo(row) && !cell.change;
   const takenBack = changes.filter(isTakenBack);
@@ -116,14 +124,15 @@ function rowNode(row, columns, select) {
       where && h("small", null, where),
       row.same_as && h("span.tag.bad", null, t("repeats row {first}", { first: row.same_as })),
     ),
-    columns.record && h("td.records", null, lines(row.values.filter(namesRecord))),
-    h(
-      "td.change",
-      null,
-      lines(changes.filter((cell) => !isTakenBack(cell))),
-      takenBack.length > 0 && h("div.taken-back", null, t("Takes back the write that had:"), lines(takenBack)),
-      !row.values.length && h("small", null, t("No arguments")),
-    ),
+    columns.record && h("td.records", null, lines(named)),
+    columns.change &&
+      h(
+        "td.change",
+        null,
+        lines(changes.filter((cell) => !isTakenBack(cell))),
+        takenBack.length > 0 && h("div.taken-back", null, t("Takes back the write that had:"), lines(takenBack)),
+        !row.values.length && h("small", null, t("No arguments")),
+      ),
     columns.undo && h("td.undo", null, undoMark(row)),
   );
 }
@@ -241,6 +250,7 @@ function pager(rows, pageSize, show) {
 export function writeTable(rows, { select } = {}) {
   const columns = {
     record: rows.some((row) => row.records.length),
+    change: !rows.every(hasOnlyRecords), // Left empty, it would read as if nothing changed.
     undo: rows.some((row) => row.can_undo != null),
   };
   const hasChanges = rows.some((row) => isUndo(row) || row.values.some((cell) => cell.change));
@@ -251,7 +261,7 @@ export function writeTable(rows, { select } = {}) {
     h("th.number", null, "#"),
     h("th.tool", null, t("Call")),
     columns.record && h("th.records", null, t("Record")),
-    h("th.change", null, hasChanges ? t("Change") : t("Arguments")),
+    columns.change && h("th.change", null, hasChanges ? t("Change") : t("Arguments")),
     columns.undo && h("th.undo", null, t("Reversible")),
   );
   const body = h("tbody");
