@@ -115,6 +115,16 @@ def undo(number: int) -> str:
     return child("", "undo", number)
 
 
+def undo_of(undo_pass: str, attempt: str) -> str:
+    """The scope in which a pass undoes one write."""
+    return child(undo_pass, "write", attempt)
+
+
+def undone_attempt(undo_call: str) -> str:
+    """The attempt that a call in an `undo_of` scope reverses."""
+    return parent(undo_call).rpartition("#")[2]
+
+
 def undo_tool(tool: str) -> str:
     """The name under which a call of the tool is undone."""
     return f"undo:{tool}"

@@ -327,6 +327,8 @@ class ToolFinished(Event, name="tool_finished"):
     ran: bool = True
     in_doubt: bool = False
     """The error came after a request may have left, so the call may have taken effect."""
+    unforeseen: bool = False
+    """The write did not raise the error itself, as with a missing key. Whatever its code, it may have got halfway."""
     untrusted: bool = False
     """The result comes from outsiders."""
     shadows: bool = False

@@ -74,6 +74,11 @@ PHRASES = {
         "{call} crashed, perhaps after doing its work. Did it take effect? Answer 'done' if so, and 'skip' if not.",
         "{call} 执行时崩溃，但可能已经生效。已生效请回答 done，未生效请回答 skip。",
     ),
+    "outcome_of_crashed_undo": (
+        "{call} crashed, perhaps after doing its work. Did it take effect? Answer 'done' if so. "
+        "If not, 'retry' runs it again and 'skip' does not.",
+        "{call} 执行时崩溃，但可能已经生效。已生效请回答 done；未生效时，回答 retry 重新执行，回答 skip 则不再执行。",
+    ),
     "step_writes": ("Let the step {step} make these {count} writes?", "是否让步骤 {step} 执行这 {count} 个写操作？"),
     "fork_title": ("Fork {id}: {title}", "分叉 {id}：{title}"),
     "plan": ("Run this plan?", "是否执行这个计划？"),

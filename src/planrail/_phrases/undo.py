@@ -60,6 +60,11 @@ PHRASES = {
         "{call} 无法撤销，因为当前智能体没有这个工具。",
     ),
     "undo_failed": ("{call} could not be undone: {why}", "{call} 未能撤销：{why}"),
+    "undo_crashed": (
+        "The undo of {call} crashed, perhaps after doing its work: {why}",
+        "撤销 {call} 时崩溃，但撤销可能已经生效：{why}",
+    ),
+    "undo_skipped": ("You chose to skip it.", "你选择了跳过。"),
     "undo_unknown": (
         "{call} was not undone, because nobody knows whether it took effect. `planrail undo {run}` asks.",
         "不知道 {call} 是否已经生效，因此没有撤销。可运行 `planrail undo {run}` 来确认。",

@@ -101,6 +101,8 @@ class Write:
     state: WriteState = "running"
     time: float = 0.0
     error: str | None = None
+    unforeseen: bool = False
+    """Whether it broke on an error that it did not raise itself."""
     message: str = ""
     proposed: dict[str, Any] | None = None
     """The original arguments, where the user changed them."""
@@ -125,7 +127,7 @@ class Write:
     @property
     def has_crashed(self) -> bool:
         """A tool that reports an error has turned the call down, but one that crashed may have got halfway."""
-        return self.started and self.error == "crashed"
+        return self.started and (self.error == "crashed" or self.unforeseen)
 
     @property
     def may_stand(self) -> bool:
@@ -139,7 +141,7 @@ class Write:
     @property
     def is_troubled(self) -> bool:
         """Whether it is under way, was in doubt, crashed or was declined. Few are, however many a run makes."""
-        return self.state in ("running", "refused") or self.doubted or self.error == "crashed"
+        return self.state in ("running", "refused") or self.doubted or self.has_crashed
 
 
 @dataclass
@@ -364,6 +366,7 @@ class Ledger:
                 return
             write = self._entry(event)
         write.error = event.error
+        write.unforeseen = event.unforeseen
         write.message = event.message
         write.proposed = event.proposed
         self._note_time(write, event.time)

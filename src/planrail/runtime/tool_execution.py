@@ -17,7 +17,7 @@ from planrail.runtime.scope import Scope
 from planrail.runtime.writes.call_approval import CallApprover
 from planrail.runtime.writes.proposal import heeds_steers
 from planrail.runtime.writes.unknown_outcomes import forget_threads, has_ended, late_result, threads_of
-from planrail.tools.calling import lift_timeout, may_have_arrived, watch_threads
+from planrail.tools.calling import Unforeseen, lift_timeout, may_have_arrived, watch_threads
 from planrail.tools.forms import FilledForms, giving
 from planrail.tools.memos import holding
 from planrail.tools.owners import on_behalf_of
@@ -120,6 +120,7 @@ class Execution:
             notes = [error.message, _MAYBE if in_doubt else "", self._shut_off(), record.message]
             record.error = error.code
             record.in_doubt = in_doubt
+            record.unforeseen = isinstance(error, Unforeseen) and self._tool.effect == "write"
             record.message = " ".join(filter(None, notes))
         record.seconds = round(time.monotonic() - began, 4)
         record.progress = self._progress(has_succeeded=error is None)

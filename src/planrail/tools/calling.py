@@ -3,10 +3,13 @@
 import asyncio
 import errno
 import inspect
+import json
+import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from dis import opname
 from functools import partial
 from traceback import walk_tb
 from typing import Any
@@ -64,6 +67,10 @@ _key: ContextVar[str] = ContextVar("planrail_idempotency_key")
 _threads: ContextVar[list["Future[Any]"]] = ContextVar("planrail_tool_threads")
 
 
+class Unforeseen(ToolError):
+    """An error whose type reads as a refusal, but which the tool did not raise itself, so it may have got halfway."""
+
+
 def may_have_arrived(error: ToolError, *, is_write: bool) -> bool:
     """Whether a call failed after its request may have left, so that it may have taken effect all the same."""
     if error.code == "timeout":
@@ -111,7 +118,21 @@ def as_tool_error(error: BaseException, fn: object = None) -> ToolError:
     if type(error) in (ValueError, LookupError):  # Raised by hand, in words that need no label.
         message = message.removeprefix(f"{type(error).__name__}: ")
     code = _code(error)
+    if code in ("not_found", "invalid_arguments") and not (_http_status(error) or _was_raised_on_purpose(error)):
+        return Unforeseen(message, code=code)
     return ToolError(message, code=code, transient=code == "unavailable")
+
+
+def _was_raised_on_purpose(error: BaseException) -> bool:
+    """`raise ValueError("too much")` turns a call down. `reply["id"]` or `reply.json()` may fail after the work."""
+    trace = error.__traceback__
+    while trace and trace.tb_next:
+        trace = trace.tb_next
+    if trace is None or isinstance(error, json.JSONDecodeError):  # Some clients raise their own kind of it.
+        return False
+    package = trace.tb_frame.f_globals.get("__name__", "").partition(".")[0]
+    instruction = opname[trace.tb_frame.f_code.co_code[trace.tb_lasti]]
+    return instruction == "RAISE_VARARGS" and package not in sys.stdlib_module_names
 
 
 def _code(error: BaseException) -> str:

@@ -78,6 +78,8 @@ class Undo:
         self._report = UndoReport()
         self._noted: set[str] = set()
         self._irreversible: list[str] = []
+        self._crashed_undos: dict[str, Write] = {}
+        """By the id of a write, an undo of it from an earlier pass that may have done its work."""
         self._yet_to_restore: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
         """By owner and tool, the values that the undos which failed may put back when they are tried again."""
 
@@ -90,6 +92,7 @@ class Undo:
         # Recorded, because a resume knows of the undos that this pass has already made.
         keys = await self._scope.record("planrail:standing", self._standing_keys)
         standing = [self._writes[key] for key in keys]
+        await self._recall_crashed_undos()
         happened = [write for write in standing if await self._has_happened(write)]
         calls = self._grouped(happened)
         if not calls:
@@ -101,6 +104,17 @@ class Undo:
         if late := [key for key in overtaken if key in reversed_keys]:
             self._report.notes.append(Finding("undone_out_of_order", self._listed("undone_out_of_order", late)))
         return self._report
+
+    async def _recall_crashed_undos(self) -> None:
+        ledger = self._scope.ledger
+        crashed = [write for write in ledger.troubled if write.has_crashed and _keys.is_undo_tool(write.tool)]
+
+        def unsettled() -> list[str]:
+            """Without those of which a person has said that nothing came."""
+            return [each.id for each in crashed if set(ledger.outcome_answers(each.id).values()) <= {"done"}]
+
+        attempts = set(await self._scope.record("planrail:crashed", unsettled))
+        self._crashed_undos = {_keys.undone_attempt(each.key): each for each in crashed if each.id in attempts}
 
     def _overtaken(self, keys: Sequence[str], standing: set[str]) -> list[str]:
         """The calls that still stand although an earlier pass has undone a write from before them."""
@@ -243,24 +257,33 @@ class Undo:
     async def _reverse(self, write: Write, covered: list[Write]) -> bool:
         if not write.undone:
             if problem := await self._call_undo(write):
-                self._leave(write, "undo_failed", why=clip(problem, 300))
+                self._report.left.append(problem)
                 self._yet_to_restore[write.owner, write.tool] |= self._found_by(write)
                 return False
             await self._mark_undone(covered)
         self._report.undone.append(describe_call(write.tool, write.args))
         return True
 
-    async def _call_undo(self, write: Write) -> str | None:
+    async def _call_undo(self, write: Write) -> Finding | None:
         """Why the write still stands, if it does."""
+        say = self._scope.say
+        if crashed := self._crashed_undos.get(write.id):
+            outcome = await self._scope.outcomes.ask(_keys.earlier_outcome(self._scope.path, crashed.id), crashed)
+            if outcome != "retry":
+                return None if outcome == "done" else self._not_undone(write, "undo_failed", why=say("undo_skipped"))
         if not self._yet_to_restore[write.owner, write.tool].isdisjoint(_values_in(write.args)):
-            return self._scope.say("undo_held_back")
+            return self._not_undone(write, "undo_failed", why=say("undo_held_back"))
         tool = self._as_tool(write)
         setup = replace(self._scope.setup, own_tools={tool.name: tool})
-        scope = Scope(self._scope.state, setup, _keys.child(self._scope.path, "write", write.id))
+        scope = Scope(self._scope.state, setup, _keys.undo_of(self._scope.path, write.id))
         finished = await call_tool(scope, ToolCall(tool.name, write.args), CODE)
-        if finished.error:
-            return finished.message or finished.error
-        return as_text(finished.value) if reports_failure(write.args, finished.value) else None
+        if not (finished.error or reports_failure(write.args, finished.value)):
+            return None
+        why = (finished.message or finished.error) if finished.error else as_text(finished.value)
+        undo = scope.family.own_write(finished.key)
+        return self._not_undone(
+            write, "undo_crashed" if undo and undo.has_crashed else "undo_failed", why=clip(why, 300)
+        )
 
     def _found_by(self, write: Write) -> set[str]:
         """The values that a call found in place, as far as its result and its records tell."""
@@ -323,8 +346,11 @@ class Undo:
         )
 
     def _leave(self, write: Write, phrase: str, **values: object) -> None:
+        self._report.left.append(self._not_undone(write, phrase, **values))
+
+    def _not_undone(self, write: Write, phrase: str, **values: object) -> Finding:
         message = self._scope.say(phrase, call=describe_call(write.tool, write.args), **values)
-        self._report.left.append(Finding("not_undone", message, write.tool))
+        return Finding("not_undone", message, write.tool)
 
     def _note(self, message: str, tool: str | None = None) -> None:
         if message not in self._noted:

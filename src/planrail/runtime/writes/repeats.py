@@ -186,7 +186,7 @@ class _Repeats:
             return False
         if self._is_proposed_beside(write):
             return False
-        return write.doubted or write.error == "crashed" or self._is_out_of_sight(write)
+        return write.doubted or write.has_crashed or self._is_out_of_sight(write)
 
     def _is_proposed_beside(self, write: Write) -> bool:
         """The user's code, or one reply of a model, means each of its calls."""

@@ -64,6 +64,12 @@ async def has_ended(write: Write) -> bool:
     return not is_alive(write)
 
 
+def _wording(write: Write) -> str:
+    if not (write.has_crashed and write.has_result):
+        return "outcome"
+    return "outcome_of_crashed_undo" if _keys.is_undo_tool(write.tool) else "outcome_of_crash"
+
+
 @dataclass
 class UnknownOutcomes:
     log: EventLog
@@ -105,7 +111,7 @@ class UnknownOutcomes:
         """While the write's thread is alive only `"done"` is accepted, since it may still happen."""
         call = describe_call(write.tool, write.args)
         data = UnknownOutcome(ShownCall(write.tool, write.args)).to_data()
-        text = self.say("outcome_of_crash" if write.has_crashed and write.has_result else "outcome", call=call)
+        text = self.say(_wording(write), call=call)
         answered = await self.asking.ask(key, "outcome", text, data, known=lambda _: self._given_answer(write))
         for number in count(1):
             again = _keys.follow_up(key, number)
