@@ -6,6 +6,7 @@ Every history ends with an undo of each run, repeated until it completes. The ba
 """
 
 import asyncio
+import json
 import random
 from collections import Counter
 from contextlib import suppress
@@ -23,7 +24,9 @@ BALANCE = "the balance is not what it was after a whole undo"
 UNREPORTED = "a payment stands that a rollback or an undo did not report"
 PREMATURE = "refunded while its atomic run could still succeed"
 
-_FAULTS = {"none": 12, "declined": 1, "lost_before": 1, "lost_after": 1, "crash_before": 1, "crash_after": 1}
+_FAULTS = {"none": 14, "declined": 1} | {
+    f"{kind}_{when}": 1 for kind in ("lost", "crash", "bug") for when in ("before", "after")
+}
 _STEPS = ["turn", "turn", "resume", "resume", "cancel", "undo", "undo", "two undos", "fork"]
 
 
@@ -60,6 +63,8 @@ class UndoCase:
                 raise _PowerCut
             if fault.startswith("lost"):
                 raise ConnectionResetError
+            if fault.startswith("bug"):
+                json.loads("<html>")
 
         def take_back(reference: str) -> None:
             if self.paid.pop(reference, None) is None:
