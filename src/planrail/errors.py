@@ -37,11 +37,13 @@ class Incomplete(PlanrailError):
     """Raised by a strategy that did only part of its task. Uncaught, it ends the run as `partial`.
 
     `output` is what to tell the user. Without one, the runtime writes a report of the calls so far.
+    If `output` holds a report for the developer too, `answer` is the part of it that an end user may be shown.
     """
 
-    def __init__(self, reason: str, *, output: str | None = None) -> None:
+    def __init__(self, reason: str, *, output: str | None = None, answer: str | None = None) -> None:
         super().__init__(reason)
         self.output = output
+        self.answer = (output or "") if answer is None else answer
 
 
 class NoProgress(Incomplete):

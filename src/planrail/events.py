@@ -163,6 +163,13 @@ class RunEnded(Event, name="run_ended"):
     usage: Usage = field(default_factory=Usage)
     typed: StoredOutput | None = None
     """Set where the output's type would not read `output` back as the same value."""
+    partial_answer: str = ""
+    """What a strategy that fell short had to tell the user, without the runtime's report."""
+
+    @property
+    def answer(self) -> Any:
+        """What an end user may be shown, or `None`. Never a report, which quotes results and advises the developer."""
+        return self.output if self.status == "completed" else self.partial_answer or None
 
 
 @dataclass(kw_only=True)

@@ -240,6 +240,6 @@ async def test_a_failure_after_a_steer_withdrew_an_approval_is_no_cancellation(s
         await agent.steer(run.id, "Make it lilies")
         page = await tab(url).run()
     assert page.outcome == "error: failed"
-    assert page.events[-1]["message"] == f"The run {run.id} failed with RuntimeError."
+    assert page.events[-1]["message"] == f"I could not finish this task (run {run.id})."
     assert "/srv/app" not in str(page.events)
     assert "/srv/app" in (await agent.journal.events(run.id))[-1].error

@@ -6,7 +6,7 @@ import json
 import pytest
 
 from planrail import Agent, Limits, tool
-from planrail.errors import ModelError
+from planrail.errors import Incomplete, ModelError
 from planrail.messages import Message, ModelReply
 from planrail.testing import ScriptedModel, call
 from tests.ag_ui_app.conftest import dismissed, of_type, post, said, serving
@@ -173,8 +173,10 @@ async def test_a_new_message_stops_a_run_at_work(shop, tab):
 async def test_a_failure_is_an_error_and_sending_again_goes_on_from_it(shop, tab):
     async with serving(shop.agent(PRICE, ModelError("The model is away."), "It costs 12.")) as url:
         page = await tab(url).run("Price of a rose?")
-        assert (page.outcome, page.events[-1]["message"]) == ("error: failed", "The model is away.")
-        assert (await tab(url).run()).outcome == "error: failed"
+        fresh = await tab(url).run()
+        for each in page, fresh:
+            assert (each.outcome, each.screen) == ("error: failed", ["user: Price of a rose?", *PRICING])
+            assert "The model is away." not in str(each.events)
         await page.run()
     assert page.screen == ["user: Price of a rose?", *PRICING, "assistant: It costs 12."]
 
@@ -183,7 +185,17 @@ async def test_a_limit_does_not_look_like_success(shop, tab):
     async with serving(shop.agent(PRICE, call("price", item="lily"), limits=Limits(tool_calls=1))) as url:
         page = await tab(url).run("Price of a rose and a lily?")
     assert page.outcome == "error: partial"
-    assert page.screen[-1].startswith("assistant: ")
+    assert not any(line.startswith("assistant: ") for line in page.screen)
+
+
+async def test_a_strategy_that_falls_short_still_speaks_to_the_user(shop, tab):
+    async def sold_out(run, task):
+        raise Incomplete("Supplier 7 has none.", output="玫瑰卖完了。")
+
+    async with serving(shop.agent(strategy=sold_out)) as url:
+        page = await tab(url).run("我要玫瑰")
+    assert (page.outcome, page.screen[-1]) == ("error: partial", "assistant: 玫瑰卖完了。")
+    assert page.events[-1]["message"].startswith("未能完成")
 
 
 async def test_a_failed_write_is_a_finding_whatever_the_answer_says(shop, tab):

@@ -9,7 +9,7 @@ import pytest
 from pydantic import BaseModel, Field, SecretStr
 
 from planrail import Agent, Guards, Limits, Message, Run, tool
-from planrail.errors import ModelError, UsageError
+from planrail.errors import Incomplete, ModelError, UsageError
 from planrail.events import RunEnded, TextDelta, ToolStarted
 from planrail.testing import ScriptedModel, call, replay
 from tests.core.shop import Asker, plan, step, text_of
@@ -217,6 +217,43 @@ async def test_the_text_that_a_stream_leaves_standing_is_the_answer(shop, replie
     async with agent.stream("What does a rose cost?") as stream:
         assert await read(stream) == (answer, withdrawn)
         assert stream.result.output == answer
+
+
+PRICE = call("get_price", item="rose")
+HALF_A_PLAN = plan(step("a", "get_price", item="rose"), step("b", "get_price", item="orchid"))
+
+
+async def sold_out(run, task):
+    raise Incomplete("Supplier 7 has none.", output="Sold out.")
+
+
+@pytest.mark.parametrize(
+    ("replies", "options", "shown"),
+    [
+        ([["Let me look.", PRICE], ModelError("HTTP 500")], {}, ""),
+        ([PRICE, call("get_stock", item="rose")], {"limits": Limits(tool_calls=1)}, ""),
+        ([HALF_A_PLAN, lambda _: "I found only the rose."], {"strategy": "plan"}, "I found only the rose."),
+        ([], {"strategy": sold_out}, "Sold out."),
+    ],
+)
+async def test_a_stream_never_sends_a_report_as_the_answer(shop, replies, options, shown):
+    async with shop.agent(*replies, **options).stream("What do a rose and an orchid cost?") as stream:
+        assert (await read(stream))[0] == shown
+    assert stream.result.status in ("failed", "partial")
+    assert ("Found:" in stream.result.output) == bool(replies)
+
+
+async def test_a_stream_drops_words_about_writes_that_were_then_undone():
+    @tool(effect="write", approve=False, undo=lambda call: None)
+    def hold() -> None:
+        """Hold a table."""
+
+    async def half(run, task):
+        await run.tool("hold")
+        raise Incomplete("No taxi.", output="Your table is held.")
+
+    async with Agent(ScriptedModel(), tools=[hold], strategy=half).stream("Dinner", atomic=True) as stream:
+        assert await read(stream) == ("", [])
 
 
 @pytest.mark.parametrize("leave_at", [None, ToolStarted])

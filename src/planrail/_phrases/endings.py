@@ -58,6 +58,10 @@ PHRASES = {
         "The answer was cut off by the model's output limit. Raise max_tokens.",
         "回答因模型的输出上限被截断。请调高 max_tokens。",
     ),
+    "filtered": (
+        "The answer was cut off by the provider's content filter. Reword the request, or use another model.",
+        "回答被模型服务商的内容过滤截断。请换一种说法，或改用其他模型。",
+    ),
     "limit": ("The limit {name}={value} was reached.", "已达到上限 {name}={value}。"),
     "limit_remedy": (
         "a higher limit ({name}) and a resume of this run, or a smaller task.",
@@ -73,6 +77,7 @@ PHRASES = {
     ),
     "resume_remedy": ("the cause above fixed, and a resume of this run.", "解决上述问题后恢复本次运行。"),
     "unfinished": ("I could not finish this task.", "未能完成这个任务。"),
+    "unfinished_run": ("I could not finish this task (run {run}).", "未能完成这个任务（运行 {run}）。"),
     "you_declined": ("You declined {call}.", "你拒绝了 {call}。"),
     "you_declined_because": ('You declined {call}: "{reason}"', "你拒绝了 {call}：“{reason}”"),
     "done_before": ("What did run:", "已执行："),

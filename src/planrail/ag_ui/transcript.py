@@ -1,9 +1,8 @@
 """One run as a front end shows it: its messages, and the AG-UI events that build them."""
 
-import re
 import secrets
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 from ag_ui import core
@@ -11,6 +10,7 @@ from ag_ui import core
 from planrail import _keys
 from planrail import events as ev
 from planrail._json import as_text, digest, dumps, to_data
+from planrail._phrases import Phrases
 from planrail._text import clip
 from planrail.ag_ui.interrupts import interrupt_for
 from planrail.journal import RunView
@@ -20,9 +20,6 @@ from planrail.questions.kinds import calls_in, subject_of
 MAX_RESULT_CHARS = 50_000
 _RESULT_CHARS_PER_TURN = 1_000_000
 _LEAST_RESULT_CHARS = 300
-
-_UNEXPECTED = re.compile(r"(_?[A-Z]\w*): ", re.ASCII)
-"""How `error_message` starts an exception that is not Planrail's own."""
 
 Events = list[core.BaseEvent]
 
@@ -35,15 +32,6 @@ def call_id(run_id: str, key: str) -> str:
 def call_asked_about(asked: ev.QuestionAsked) -> str | None:
     """The key of the call that waits for this answer, if a call does. A rehearsal's calls are not shown."""
     return None if _keys.is_in_rehearsal(asked.key) else _keys.parent(asked.key)
-
-
-def _without_internals(ended: ev.RunEnded) -> ev.RunEnded:
-    """The words of an exception that nobody expected are for the developer, who has the journal."""
-    if ended.status != "failed" or not (found := _UNEXPECTED.match(ended.error or "")):
-        return ended
-    reason = f"The run {ended.run_id} failed with {found[1]}."
-    output = ended.output.replace(found.string, reason) if isinstance(ended.output, str) else ended.output
-    return replace(ended, error=reason, output=output)
 
 
 @dataclass
@@ -133,8 +121,6 @@ class ThreadTranscript:
         return [entry.event() for entry in self._entries.values() if isinstance(entry, _Activity)]
 
     def apply(self, event: ev.Event) -> Events:
-        if isinstance(event, ev.RunEnded):
-            event = _without_internals(event)
         self.view.apply(event)
         if isinstance(event, ev.QuestionAnswered | ev.ModelReplied | ev.ToolStarted):
             self._was_declined = (
@@ -188,8 +174,8 @@ class ThreadTranscript:
                 )
         if self.view.findings:
             events += self._show("findings", "", {"findings": [to_data(each) for each in self.view.findings]})
-        if answer is None and ended.output not in (None, ""):
-            events += [*self._say("", as_text(ended.output)), *self._end_text("")]
+        if answer is None and ended.answer not in (None, ""):
+            events += [*self._say("", as_text(ended.answer)), *self._end_text("")]
         return events
 
     def ending(self, thread_id: str, run_id: str) -> core.BaseEvent | None:
@@ -205,7 +191,9 @@ class ThreadTranscript:
         elif ended.status == "cancelled" or self._was_declined:
             outcome = core.RunFinishedCancelledOutcome()
         else:  # AG-UI has no "partial", and a limit must not look like success.
-            return core.RunErrorEvent(message=ended.error or as_text(ended.output), code=ended.status)
+            say = Phrases.for_task(self.view.started.task)
+            # The cause is for the developer, who has the journal.
+            return core.RunErrorEvent(message=say("unfinished_run", run=self.view.id), code=ended.status)
         result = ended.output if ended.status == "completed" else None
         return core.RunFinishedEvent(thread_id=thread_id, run_id=run_id, outcome=outcome, result=result)
 
@@ -218,7 +206,7 @@ class ThreadTranscript:
 
     def _is_the_answer(self, text: str) -> bool:
         ended = self.view.ended
-        return ended is not None and ended.output not in (None, "") and as_text(ended.output).strip() == text.strip()
+        return ended is not None and ended.answer not in (None, "") and as_text(ended.answer).strip() == text.strip()
 
     def _say(self, key: str, piece: str) -> Events:
         events: Events = []

@@ -26,7 +26,7 @@ _SHOWN_LINE = re.compile(rf"^- ({_ID.pattern}) \(.*", re.MULTILINE)
 _BEFORE_A_CALLS_TEXT = re.compile(r"""(?:remember\(\s*(?:text\s*=\s*)?|"remember"[^{}]*\{\s*"text":\s*)['"]+\Z""")
 _CHUNK = re.compile(r"[A-Za-z0-9]+|\S")
 _PROSE = {"content", "reasoning", "task", "output", "source", "text", "notes", "printed", "detail", "quote", "goal"}
-_PROSE |= {"program", "answer", "reason", "error", "message", "review"}
+_PROSE |= {"program", "answer", "reason", "error", "message", "review", "partial_answer"}
 _HEAD_CHARS = 20
 _MAX_QUOTE_CHARS = 1200
 _LEAST_BYTES = 10

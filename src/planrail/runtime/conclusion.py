@@ -45,6 +45,7 @@ class Outcome:
     shortfall: str | None = None
     status_if_short: Status = "partial"
     """How the run ends if there is a `shortfall`."""
+    partial_answer: str = ""
     steers: int = 0
     """How many steers the run had when this was settled."""
     typed: StoredOutput | None = None
@@ -88,8 +89,9 @@ async def _settle(scope: Scope, work: Awaitable[Any], output: OutputType | None,
             return Outcome(None, shortfall=failure.output)
         checks = _checks(scope)
         verdict = await checks.check(failure.output, None)
+        findings = [*verdict.findings, *checks.failures()]
         return Outcome(
-            failure.output, [*verdict.findings, *checks.failures()], verdict.sources, shortfall=error_message(failure)
+            failure.output, findings, verdict.sources, shortfall=error_message(failure), partial_answer=failure.answer
         )
 
     if scope.depth == 0:  # `asyncio.gather(return_exceptions=True)` swallows even these.

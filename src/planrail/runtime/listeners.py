@@ -115,8 +115,8 @@ class RunStream:
                 self._speaking.discard(event.key)
             case RunEnded():
                 self._has_ended = True
-                if isinstance(event.output, str) and not self._speaking:  # A plan or a workflow wrote it.
-                    self._hear(TextDelta(run_id=self.id, time=event.time, text=event.output))
+                if isinstance(event.answer, str) and not self._speaking:  # A plan or a workflow wrote it.
+                    self._hear(TextDelta(run_id=self.id, time=event.time, text=event.answer))
         if self._on_event:
             notify(self._on_event, event)
         self._events.put_nowait(event)

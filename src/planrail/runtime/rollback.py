@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 
 from planrail import events as ev
 from planrail._secrets import error_message
@@ -31,6 +32,7 @@ async def begin_rollback(state: State, ending: ev.RunEnded) -> ev.UndoStarted:
     state.control.abort(Stopped("", cancelled=True))
     if state.under_way.running:
         await asyncio.wait(state.under_way.running.values(), timeout=2 * WRITE_GRACE_SECONDS)
+    ending = replace(ending, partial_answer="")  # It may speak of writes that are about to be undone.
     begun = ev.UndoStarted(key=ROLLBACK, ending=ending)
     await state.log.append(begun, durable=True)
     return begun

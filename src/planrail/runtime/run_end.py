@@ -27,6 +27,7 @@ def run_ended(state: State, outcome: Outcome | BaseException, *, can_go_on: bool
         ended.findings = outcome.findings
         ended.sources = outcome.sources
         ended.typed = outcome.typed
+        ended.partial_answer = jsonable(outcome.partial_answer)
     else:
         ended = early_end(state, outcome, can_go_on=can_go_on)
         if state.started.output_schema is not None and ended.output is not None:  # Prose is not of the promised type.

@@ -152,7 +152,7 @@ class Node:
         answer = await (split.go_on or self._write_answer)(labelled(list(nodes)))
         if failures:
             reason = " ".join(failures[name] for name in nodes if name in failures)
-            raise Incomplete(reason, output=f"{as_text(answer)}\n\n{reason}")
+            raise Incomplete(reason, output=f"{as_text(answer)}\n\n{reason}", answer=as_text(answer))
         return self._unless_given_up(answer)
 
     async def _write_answer(self, results: dict[str, Any]) -> str:

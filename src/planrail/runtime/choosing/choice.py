@@ -80,7 +80,7 @@ async def try_routines(parent: Scope, task: str) -> Done | None:
         return None
     if finished.error:
         failure = say("routine_failed", name=choice["name"], why=finished.message)
-        raise Incomplete(failure, output=failure)
+        raise Incomplete(failure, output=failure, answer="")
     return Done(finished.value if scope.setup.output_schema or scope.depth else as_text(finished.value))
 
 

@@ -102,7 +102,7 @@ class PlanExecutor:
             if is_first:
                 raise
             failure = self.failure(str(rejection))
-            raise Rejected(str(failure), output=failure.output) from rejection
+            raise Rejected(str(failure), output=failure.output, answer="") from rejection
         await execution.run(plan, review.approved_steps(plan))
 
     @property
@@ -187,7 +187,7 @@ class PlanExecutor:
             account = rejection_report(scope.say, calls_under(scope.view, scope.path), reason)
         else:
             account = partial_report(scope.say, calls_under(scope.view, scope.path), reason, scope.say("step_remedy"))
-        return kind(reason, output=f"{words}\n\n{account}".strip())
+        return kind(reason, output=f"{words}\n\n{account}".strip(), answer=words.strip())
 
     def _calls(self) -> list[CallView]:
         return [call for key, call in self._scope.view.calls.items() if _keys.is_inside(key, self._scope.path)]
