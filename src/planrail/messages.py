@@ -211,6 +211,8 @@ class ModelReply:
     """Each token with the logarithm of its probability, if that was asked for and the endpoint gives it."""
     cache_written_tokens: int | None = None
     """Those of `input_tokens` that were written to the endpoint's cache."""
+    filtered: bool = False
+    """It is `truncated` by the provider's content filter, and not by a limit."""
 
 
 @dataclass(frozen=True)

@@ -181,7 +181,9 @@ class AttemptSpans:
         if (span := self._open.pop(key, None)) is None:
             return
         message = reply.message
-        if reply.truncated:
+        if reply.filtered:
+            reason = "content_filter"
+        elif reply.truncated:
             reason = "length"
         elif message.calls:
             reason = "tool_call"

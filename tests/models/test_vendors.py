@@ -5,10 +5,10 @@ from typing import Literal
 import pytest
 from pydantic import BaseModel
 
-from planrail import Image, Message, Thinking
+from planrail import Agent, Image, Message, Thinking
 from planrail.messages import ToolCall, ToolSpec
-from tests.endpoint import Endpoint, Raw, call
-from tests.models.talk import PRICE, SHAPE, TASK, TOOLS, Screen, ask, calls_of, converse, spec
+from tests.endpoint import Endpoint, Raw, call, chunk
+from tests.models.talk import PRICE, SHAPE, TASK, TOOLS, Screen, ask, calls_of, converse, spec, stream
 from tests.models.vendors import VENDORS, Anthropic, DashScope, DeepSeek, Gemini, OpenAI, named_events
 
 every_vendor = pytest.mark.parametrize("vendor", VENDORS)
@@ -342,3 +342,35 @@ async def test_an_error_inside_a_stream_is_retried(vendor, event, waits):
     with vendor(named_events([event]), "Done.") as server:
         assert (await ask(server.model())).message.content == "Done."
     assert len(waits) == 1
+
+
+def cut_chat(reason):
+    return Endpoint(stream(chunk(content="It was"), finish=reason))
+
+
+def cut_message(reason):
+    return Anthropic(Raw({"type": "message", "content": [{"type": "text", "text": "It was"}], "stop_reason": reason}))
+
+
+def cut_response(reason):
+    item = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "It was"}]}
+    response = {"status": "incomplete", "incomplete_details": {"reason": reason}, "output": [item]}
+    return OpenAI(named_events([{"type": "response.incomplete", "response": response}]))
+
+
+@pytest.mark.parametrize(
+    ("serve", "reason", "cause"),
+    [
+        (cut_chat, "content_filter", "content filter"),
+        (cut_chat, "RECITATION", "content filter"),
+        (cut_chat, "length", "max_tokens"),
+        (cut_message, "refusal", "content filter"),
+        (cut_message, "max_tokens", "max_tokens"),
+        (cut_response, "content_filter", "content filter"),
+        (cut_response, "max_output_tokens", "max_tokens"),
+    ],
+)
+async def test_the_finding_of_a_cut_answer_names_its_cause(serve, reason, cause):
+    with serve(reason) as server:
+        [finding] = (await Agent(server.model(), journal=":memory:").run("Recite it")).findings
+    assert finding.kind == "truncated_answer" and cause in finding.message

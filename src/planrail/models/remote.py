@@ -352,6 +352,7 @@ class RemoteModel:
             _total([draft.cached_tokens for draft in drafts]),
             cache_written_tokens=_total([draft.cache_written_tokens for draft in drafts]),
             truncated=drafts[-1].truncated,
+            filtered=drafts[-1].ending == "filtered",
             logprobs=tuple(drafts[-1].logprobs),
             model=self._name,
             response_model=drafts[-1].model,

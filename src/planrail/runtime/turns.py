@@ -60,5 +60,6 @@ async def send(scope: Scope, request: ModelRequest, *, planning: bool = False, h
         messages = [system_message(scope.setup, RULES), *(each for each in sent.messages if each.role != "system")]
         scope.state.last_exchange = replace(sent, messages=messages), said
     if reply.truncated and speaks and not said.calls and not (hide and hide(said.content)):
-        await scope.log.report(scope.path, Finding("truncated_answer", scope.say("truncated")))
+        cause = scope.say("filtered" if reply.filtered else "truncated")
+        await scope.log.report(scope.path, Finding("truncated_answer", cause))
     return reply if said is reply.message else replace(reply, message=said)
