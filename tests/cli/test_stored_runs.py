@@ -54,6 +54,15 @@ def test_runs_are_listed_filtered_and_deleted(planrail, model, ordered):
     assert "Deleted 1 run." in planrail("delete", "--older-than", "0s").err
 
 
+def test_deleting_by_age_says_what_it_spared(planrail, ordered):
+    assert planrail("fork", "first", "--at", "price", "--result", "10", "--id", "waits").status == 3
+    assert "Spared" not in planrail("delete", "--older-than", "1d").err
+    assert "Spared" not in planrail("delete", "--older-than", "0s", "--user", "other").err
+    said = " ".join(planrail("delete", "--older-than", "0s").err.split())
+    assert "Deleted 1 run. Spared 1 unfinished run." in said and said.endswith("planrail delete waits")
+    assert "Deleted 1 run." in planrail("delete", "waits").err
+
+
 def test_a_fork_takes_an_edited_result_and_asks_afresh(planrail, ordered):
     waiting = planrail("fork", "first", "--at", "price", "--result", "10", "--id", "cheaper")
     assert (waiting.status, orders()) == (3, ["rose 50"])

@@ -60,6 +60,13 @@ def delete_old(cutoff: float, position: int, user: Whose, sql: Sql) -> tuple[int
     return _delete(sql, unneeded), old[-1].number if old else None
 
 
+def spared(cutoff: float, user: Whose, sql: Sql) -> list[str]:
+    """The runs that are as old as this, and that deleting by age leaves."""
+    conditions = {"updated <= ?": cutoff, **rows.of_user(user)}
+    old = rows.select_runs(sql, f"WHERE {' AND '.join(conditions)} ORDER BY number", *conditions.values())
+    return [row.summary.id for row in old if row.driver or _waits(row.summary) or _run_that_needs(sql, row.summary.id)]
+
+
 def _waits(run: RunSummary) -> bool:
     """Whether a run waits for an answer or, once it has one, for a process to go on with it."""
     return run.status == "waiting" or (run.status == "queued" and run.last_seq > 1)

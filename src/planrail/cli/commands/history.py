@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 _StatusChoice = Literal["completed", "partial", "waiting", "failed", "cancelled", "queued", "running", "interrupted"]
 
+_MAX_NAMED_RUNS = 50
+
 
 def runs(
     limit: Annotated[int, Option("--limit", "-n", min=1, max=10**9, metavar="N", help="How many to list.")] = 20,
@@ -121,24 +123,34 @@ def delete(
     """Delete runs by id or by age."""
     import asyncio
     import shlex
+    import time
     from functools import partial
 
     from planrail.cli.inputs import read_duration
     from planrail.cli.loading import build_journal, find_run, whose_runs
-    from planrail.journal.deletion import forks_of
+    from planrail.journal.deletion import forks_of, spared
 
     if bool(names) == bool(older_than):
         raise UsageError("Give either the ids of runs or --older-than, such as --older-than 30d.")
     age = read_duration(older_than) if older_than else None
 
-    async def remove() -> tuple[int, list[str]]:
+    async def remove() -> tuple[int, list[str], list[str]]:
         store = build_journal(journal)
         ids = [await find_run(store, name, user) for name in names or ()]
         forks = await store.store.database.transact(partial(forks_of, ids, whose_runs(user)), "read")
-        return await store.delete(ids, older_than=age, user=whose_runs(user)), forks
+        count = await store.delete(ids, older_than=age, user=whose_runs(user))
+        if age is None:
+            return count, forks, []
+        find_spared = partial(spared, time.time() - age.total_seconds(), whose_runs(user))
+        return count, forks, await store.store.database.transact(find_spared, "read")
 
-    count, forks = asyncio.run(remove())
+    count, forks, left = asyncio.run(remove())
     note(f"Deleted {count} run{'' if count == 1 else 's'}.")
+    if left:
+        note(f"Spared {len(left)} unfinished run{'' if len(left) == 1 else 's'}.")
+        which = f"the first {_MAX_NAMED_RUNS}" if len(left) > _MAX_NAMED_RUNS else "what was spared"
+        command = f"planrail delete {shlex.join(left[:_MAX_NAMED_RUNS])}"
+        note(f"To delete {which}, cancel any run that is still working, and then run: {command}")
     if forks:
         note("A fork is a run of its own, and keeps what it copied.")
         note(f"To delete the forks too, run: planrail delete {shlex.join(forks)}")
