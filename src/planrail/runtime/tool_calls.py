@@ -13,12 +13,12 @@ from typing import Literal
 from planrail import _keys
 from planrail._json import digest
 from planrail.errors import ToolError, Waiting
-from planrail.events import QuestionAnswered, ToolFinished, ToolStarted
+from planrail.events import QuestionAnswered, QuestionAsked, ToolFinished, ToolStarted
 from planrail.journal.attempt import UnheardSteer
 from planrail.journal.family import UnseenWrite
 from planrail.journal.ledger import was_declined
 from planrail.messages import ToolCall
-from planrail.questions.kinds import calls_in, subject_of
+from planrail.questions.kinds import also_in, calls_in, subject_of
 from planrail.runtime.call_records import finish_unrun, note_edit, recorded_result
 from planrail.runtime.concurrency import together
 from planrail.runtime.endings import rejections_of_programs
@@ -81,6 +81,13 @@ async def call_tools(
 def is_a_new_no(log: EventLog, finished: ToolFinished) -> bool:
     """Whether the user declined this very call. The model knew of an older no when it wrote the calls beside it."""
     return not finished.reused and (was_declined(finished) or any(rejections_of_programs(log, finished)))
+
+
+def _was_shown_as_a_write(log: EventLog, tool: str) -> bool:
+    """Once a tool has been removed, only the run's questions still say what it did."""
+    subjects = (subject_of(event.question) for event in log.events if isinstance(event, QuestionAsked))
+    shown = (call for subject in subjects for call in (*calls_in(subject), *also_in(subject)))
+    return any(call.tool == tool and call.can_undo is not None for call in shown)
 
 
 class _ProposedCall:
@@ -162,6 +169,8 @@ class _ProposedCall:
             if finished := await self._settling.settle_interrupted(record, tool, started):
                 return finished
         if tool is None:
+            if record.effect is None and _was_shown_as_a_write(self._log, record.tool):
+                record.effect = "write"  # So that its failure is a finding.
             raise ToolError(scope.setup.tools.unknown(record.tool), code="unknown_tool")
         if self._call.problem:
             raise ToolError(self._call.problem, code="unreadable_arguments")

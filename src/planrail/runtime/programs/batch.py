@@ -12,6 +12,7 @@ from planrail.conversation import describe_call
 from planrail.errors import Rejected, Stopped
 from planrail.events import ValueRecorded
 from planrail.questions.kinds import BatchApproval, ShownCall
+from planrail.runtime.endings import calls_under
 from planrail.runtime.pausing import pausing
 from planrail.runtime.programs.calls import Bound, Calls, digest_of, earlier_program
 from planrail.runtime.programs.file_lines import routine_line
@@ -81,8 +82,11 @@ class Batch:
         return self._rehearsed[write.digest] > 0
 
     def is_next_rehearsal_stored(self) -> bool:
-        scope = _keys.child(self._scope.path, "rehearsal", self._rehearsals)
-        return self._scope.log.stored(ValueRecorded, _keys.child(scope, "record:rehearsal", 0)) is not None
+        return self._stored_rehearsal(self._rehearsals) is not None
+
+    def _stored_rehearsal(self, number: int) -> ValueRecorded | None:
+        scope = _keys.child(self._scope.path, "rehearsal", number)
+        return self._scope.log.stored(ValueRecorded, _keys.child(scope, "record:rehearsal", 0))
 
     def reach_call(self, scope: Scope, call: Bound) -> Consent:
         """Note that the program has come to this call, and give what the user has agreed to about it."""
@@ -97,7 +101,21 @@ class Batch:
 
     def cut_off(self) -> None:
         """The program or one of its writes has failed, so note the writes that it never reached."""
+        self._expect_what_earlier_attempts_left()
         self._unmade.cut_off(write for alike in self._due.values() for write in alike)
+
+    def _expect_what_earlier_attempts_left(self) -> None:
+        """A resume may fail before it comes to writes that are approved already, as when a tool has been removed."""
+        if (first := self._stored_rehearsal(self._rehearsals)) is None:
+            return
+        number = self._rehearsals
+        while stored := self._stored_rehearsal(number):
+            found = from_data(Rehearsed, stored.value)
+            self._expect([ShownCall.from_data(each) for each in (*found.calls, *found.unasked)])
+            number += 1
+        for call in calls_under(self._scope.view, self._scope.path):
+            if call.seq > first.seq and call.ran and (due := self._due.get(digest_of(call.tool, call.args))):
+                due.pop()
 
     async def rehearse_and_ask(self, call: PendingCall, sentences: Sequence[str], *, is_finished: bool) -> None:
         """Rehearse the rest of the program from this write, and ask once for all that it would write."""
