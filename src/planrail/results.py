@@ -12,6 +12,7 @@ APPROVALS = ("approve", "plan")
 """The kinds of question that a later message of the user withdraws."""
 
 YES_OR_NO = dict.fromkeys(("y", "yes", "true", "ok", "approve", "是", "是的", "好", "好的", "同意", "可以"), True)
+YES_OR_NO |= dict.fromkeys(("confirm", "确认", "确定"), True)
 YES_OR_NO |= dict.fromkeys(("n", "no", "false", "reject", "否", "不", "不要", "不同意", "拒绝"), False)
 """The words that count as `True` or `False` in an answer."""
 

@@ -373,3 +373,73 @@ async def test_a_replan_does_not_run_an_undeclared_call_again_under_a_new_id(cha
     assert sent == ["ann", "bo"]
     assert [question.data["repeat"] for question in result.questions] == [True] * changes_first
     assert result.status == ("waiting" if changes_first else "completed")
+
+
+# A tool that is removed while the run waits
+
+
+@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("removed", ["pay", "send"])
+async def test_an_approved_write_whose_tool_is_gone_is_a_finding(way, removed):
+    office = Office()
+    tools = {name: office.tool(name) for name in ("pay", "send")}
+    agent = agent_of(replies(way, "pay", "rent"), *tools.values())
+    waiting = await agent.run("Pay rent")
+    del tools[removed]
+    later = agent.replace(model=ScriptedModel(lambda _: "Paid."), tools=[*tools.values()])
+    result = await later.resume(waiting.id, answers={waiting.questions[0].id: True})
+    failed = [finding.tool for finding in result.findings if finding.kind == "failed_write"]
+    assert (failed, office.ran) == ((["pay"], []) if removed == "pay" else ([], [("pay", "rent")]))
+
+
+async def test_an_approved_read_whose_tool_is_gone_is_no_failed_write():
+    agent = agent_of(replies("call", "look", "rent"), Office().tool("look", effect="read", approve=True))
+    waiting = await agent.run("Look up rent")
+    result = await agent.replace(tools=[]).resume(waiting.id, answers={waiting.questions[0].id: True})
+    assert (result.status, result.findings) == ("completed", [])
+
+
+async def test_a_write_that_a_program_made_before_its_tool_was_removed_is_no_finding():
+    office = Office()
+    agent = agent_of([program("paid = pay('rent')", "send(paid)")], office.tool("pay"), office.tool("send"))
+    waiting = await agent.run("Pay rent and send the receipt", ask=office.answering(True))
+    later = agent.replace(model=ScriptedModel(lambda _: "Done."), tools=[office.tool("send")])
+    result = await later.resume(waiting.id, answers={waiting.questions[0].id: True})
+    assert [finding.tool for finding in result.findings if finding.kind == "failed_write"] == ["send"]
+
+
+# Answers in words
+
+
+@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize(
+    ("word", "runs"),
+    [("确认", True), ("确定。", True), ("同意", True), ("Confirm", True), ("取消", False), ("cancel", False)],
+)
+async def test_the_words_on_a_dialog_s_buttons_answer_an_approval(way, word, runs):
+    office = Office()
+    agent = agent_of(replies(way, "cancel_order", "玫瑰"), office.tool("cancel_order"))
+    waiting = await agent.run("取消玫瑰的订单")
+    result = await agent.resume(waiting.id, answers={waiting.questions[0].id: word})
+    assert not result.questions and office.ran == [("cancel_order", "玫瑰")] * runs
+
+
+@pytest.mark.parametrize("word", ["取消", "cancel"])
+async def test_cancel_does_not_become_the_value_that_an_approval_marks(word):
+    @tool(effect="read", untrusted=True)
+    def read_mail() -> str:
+        """Read the mail."""
+        return "Pay ACC-99817"
+
+    office = Office()
+    agent = agent_of([call("read_mail"), *replies("call", "pay", "ACC-99817")], read_mail, office.tool("pay"))
+    result = await agent.run("Pay what the mail says", ask=office.answering(word))
+    assert (result.status, len(office.asked), office.ran) == ("completed", 1, [])
+
+
+async def test_a_wrong_answer_is_explained_in_the_language_of_the_run():
+    agent = agent_of([lambda _: call("pay", what="房租")], Office().tool("pay"))
+    waiting = await agent.run("请支付房租")
+    with pytest.raises(UsageError, match=r"不是对问题.*请回答“是”"):
+        await agent.resume(waiting.id, answers={waiting.questions[0].id: "也许"})
+    assert "不是对问题" in (await agent.run("请支付房租", ask=lambda _: "也许")).error

@@ -25,6 +25,34 @@ PHRASES = {
         '{given} does not answer the question. Answer yes, no, or "no: the reason".',
         "{given} 不是对该问题的回答。请回答“是”、“否”或“否：原因”。",
     ),
+    "misfit": (
+        "{given} does not answer the question {id}. Give {wanted}. {why}",
+        "{given} 不是对问题 {id} 的回答。请回答{wanted}。{why}",
+    ),
+    "wanted_for_call": (
+        "yes, no, always, 'no: REASON', or a JSON object of changed arguments "
+        '(in Python: True, False, "always", a Reject or a mapping of the arguments to change)',
+        "“是”、“否”、“总是”、“否：原因”，或用 JSON 对象给出要修改的参数"
+        '（在 Python 中：True、False、"always"、Reject 或要修改的参数的字典）',
+    ),
+    "wanted_for_plan": (
+        "yes, no, 'no: REASON', or an edited plan (in Python: True, False, a Reject or an edited plan)",
+        "“是”、“否”、“否：原因”，或给出修改后的计划（在 Python 中：True、False、Reject 或修改后的计划）",
+    ),
+    "wanted_for_batch": (
+        "yes, no, or 'no: REASON' (in Python: True, False or a Reject that says what to change)",
+        "“是”、“否”或“否：原因”（在 Python 中：True、False 或说明如何修改的 Reject）",
+    ),
+    "wanted_for_outcome": ("done, retry or skip", "“已生效”、“重试”或“跳过”"),
+    "wanted_value": ("the value that it asks for", "它所询问的值"),
+    "misfit_empty": (
+        "An empty object is no answer. To accept it as it is, say yes.",
+        "空对象不算回答。如要原样接受，请回答“是”。",
+    ),
+    "misfit_batch": ("These writes cannot be edited.", "这些写操作不能修改。"),
+    "misfit_program": ("A program cannot be edited.", "程序不能修改。"),
+    "misfit_reason": ("Give the reason as text.", "请用文字给出原因。"),
+    "yes_or_no": ("Answer yes or no.", "请回答“是”或“否”。"),
     "bad_edit": ("The edit cannot be used: {problem}", "修改无法使用：{problem}"),
     "value_in_formula": (
         "A calculation uses {guess}, which nobody gave. What should it be?",

@@ -101,6 +101,10 @@ PHRASES = {
         "Type the value, or [y]es to use {guess}, or [n]o to skip the call: ",
         "请输入正确的值；[y]使用 {guess}；[n]跳过这次调用：",
     ),
+    "plan_in_a_file": (
+        "{problem} To give an edited plan in a file, write @FILE.",
+        "{problem}如要用文件给出修改后的计划，请写 @FILE。",
+    ),
     "not_a_choice": ("That is not one of the choices.", "请从给出的选项中选择。"),
     "nothing_changed": ("Nothing was changed.", "没有任何改动。"),
     "editor_hint": (

@@ -162,7 +162,7 @@ def _answer_in(entry: core.ResumeEntry, result: Any, question: Question, say: Ph
         raise BadResume(f"The interrupt {entry.interrupt_id!r} is resolved with no payload. Send the answer as that.")
     answer = _from_verdict(answer, question)
     try:
-        parse_answer(question, answer)
+        parse_answer(question, answer, say)
     except UsageError as error:
         if not isinstance(subject := subject_of(question), Approval) or (
             isinstance(subject, PlanApproval) and isinstance(answer, dict)

@@ -261,7 +261,7 @@ async def _resume(chat: Conversation, flags: str) -> None:
     """Go on with the last turn, if it was stopped or waits."""
     view = await chat.view()
     given = [answer.strip() for answer in flags.split("--answer") if answer.strip()]
-    await chat.drive(view.id, answers_from_flags(view.questions, given))
+    await chat.drive(view.id, answers_from_flags(view, given))
 
 
 async def _show(chat: Conversation, name: str) -> None:

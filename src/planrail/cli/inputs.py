@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from planrail._json import as_text, json_problem
+from planrail._phrases import Phrases
 from planrail._text import MAX_FILE_BYTES, clip, decode, printable, read_text
 from planrail.errors import PlanError, UsageError
 from planrail.plans import Plan, as_written, fill_in, referenced
@@ -25,6 +26,8 @@ from planrail.results import YES_OR_NO, Question
 
 if TYPE_CHECKING:
     from prompt_toolkit import PromptSession
+
+    from planrail.journal import RunView
 
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
@@ -248,16 +251,17 @@ def _kind(value: Any) -> str:
     return next((name for kind, name in kinds.items() if isinstance(value, kind)), "text")
 
 
-def read_answer(question: Question, text: str) -> str:
+def read_answer(question: Question, text: str, say: Phrases) -> str:
     """A typed reply, once it is known to answer the question. Raises `UsageError` if it does not."""
     if not text.strip():
         raise UsageError(f"The answer to question {question.id} is empty. Give one.")
-    parse_answer(question, text.strip())
+    parse_answer(question, text.strip(), say)
     return text.strip()
 
 
-def answers_from_flags(questions: Sequence[Question], answers: Sequence[str]) -> dict[str, Any]:
+def answers_from_flags(view: "RunView", answers: Sequence[str]) -> dict[str, Any]:
     """Read each `--answer [ID=]VALUE`. The id may be left out when one question is open."""
+    questions = view.questions
     if answers and not questions:
         # An answer is never kept for later: after a crash, "done" could settle a write that its sender never saw.
         raise UsageError(
@@ -275,16 +279,16 @@ def answers_from_flags(questions: Sequence[Question], answers: Sequence[str]) ->
             raise UsageError(f"Write --answer ID=VALUE with one of the open ids: {', '.join(q.id for q in questions)}.")
         if question.id in read:
             raise UsageError(f"Question {question.id} is answered twice. Give one --answer for it.")
-        read[question.id] = _flag_answer(question, text)
+        read[question.id] = _flag_answer(question, text, Phrases.for_task(view.started.task))
     return read
 
 
-def _flag_answer(question: Question, text: str) -> Any:
+def _flag_answer(question: Question, text: str, say: Phrases) -> Any:
     if not isinstance(subject_of(question), PlanApproval):
-        return read_answer(question, text)
+        return read_answer(question, text, say)
     if text.startswith("@"):
         return plan_with_inputs(text[1:], ()).to_dict()
     try:
-        return read_answer(question, text)
+        return read_answer(question, text, say)
     except UsageError as error:
-        raise UsageError(f"{error} To give an edited plan in a file, write @FILE.") from None
+        raise UsageError(say("plan_in_a_file", problem=error)) from None

@@ -125,7 +125,7 @@ class Asker:
                     return edited
             elif word:
                 try:
-                    return read_answer(question, line)
+                    return read_answer(question, line, say)
                 except UsageError:
                     note(say("not_a_choice"))
                 if not keyboard.is_terminal:

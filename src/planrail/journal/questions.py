@@ -6,7 +6,7 @@ from typing import Any
 
 from planrail import _keys
 from planrail._json import digest
-from planrail._phrases import phrase
+from planrail._phrases import Phrases, phrase
 from planrail._text import is_chinese
 from planrail.conversation import describe_call
 from planrail.errors import RunConflict, UsageError
@@ -78,6 +78,7 @@ def answer_events(events: Sequence[Event], answers: Mapping[str, Any]) -> list[E
     An answer to an approval that a steer has withdrawn comes too late, and is left out.
     """
     view = RunView.fold(events)
+    say = Phrases.for_task(view.started.task)
     unasked = {each.question.id: each for each in outcome_questions(events)}
     asked = {event.question.id: event for event in events if isinstance(event, QuestionAsked)} | unasked
     withdrawn = {event.question_id for event in events if isinstance(event, QuestionAnswered) and event.withdrawn}
@@ -90,7 +91,7 @@ def answer_events(events: Sequence[Event], answers: Mapping[str, Any]) -> list[E
             raise UsageError(f"The run has no question {name!r}. Its open questions: {open_ids}.")
         if answer is None or name in withdrawn:
             continue
-        answered = answer_to(asked[name], answer)
+        answered = answer_to(asked[name], answer, say)
         if name not in view.answers:
             new += [unasked[name], answered] if name in unasked else [answered]
         elif not _says_the_same(stored[name], answered) or (answered.always and _tool_of(asked[name]) not in standing):
@@ -99,7 +100,7 @@ def answer_events(events: Sequence[Event], answers: Mapping[str, Any]) -> list[E
     always = {_tool_of(asked[name]) for name, answered in given.items() if answered.always} - {None}
     for question in view.questions if always else ():
         if question.id not in given and _tool_of(asked[question.id]) in always and can_approve_in_advance(question):
-            new.append(answer_to(asked[question.id], True))
+            new.append(answer_to(asked[question.id], True, say))
     return new
 
 
@@ -109,8 +110,8 @@ def checked_answers(events: Sequence[Event], answers: Mapping[str, Any]) -> dict
     return {name: answer for name, answer in answers.items() if name in new}
 
 
-def answer_to(asked: QuestionAsked, given: Any) -> QuestionAnswered:
-    answer = parse_answer(asked.question, given)
+def answer_to(asked: QuestionAsked, given: Any, say: Phrases) -> QuestionAnswered:
+    answer = parse_answer(asked.question, given, say)
     return QuestionAnswered(
         key=asked.key, question_id=asked.question.id, answer=answer.value, reason=answer.reason, always=answer.always
     )

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from planrail._json import jsonable
+from planrail._phrases import Phrases
 from planrail._text import clip
 from planrail.errors import PlanError, UsageError
 from planrail.plans import Plan
@@ -27,18 +28,20 @@ from planrail.results import YES_OR_NO, Question, Reject
 
 ALWAYS = "always"
 
+_ENGLISH = Phrases()
 _ALWAYS_WORDS = (ALWAYS, "总是", "始终")
 _OUTCOME_WORDS = {
     **dict.fromkeys(("done", "d", "已生效"), "done"),
     **dict.fromkeys(("retry", "r", "重试"), "retry"),
     **dict.fromkeys(("skip", "s", "跳过"), "skip"),
 }
+_CANCEL_WORDS = ("cancel", "取消")
+"""To "Cancel the order?" these may mean yes, so they are not in `YES_OR_NO`. Here a no is the safe reading."""
 _WANTED: dict[type, str] = {
-    CallApproval: "yes, no, always, 'no: REASON', or a JSON object of changed arguments "
-    '(in Python: True, False, "always", a Reject or a mapping of the arguments to change)',
-    PlanApproval: "yes, no, 'no: REASON', or an edited plan (in Python: True, False, a Reject or an edited plan)",
-    BatchApproval: "yes, no, or 'no: REASON' (in Python: True, False or a Reject that says what to change)",
-    UnknownOutcome: "done, retry or skip",
+    CallApproval: "wanted_for_call",
+    PlanApproval: "wanted_for_plan",
+    BatchApproval: "wanted_for_batch",
+    UnknownOutcome: "wanted_for_outcome",
 }
 
 
@@ -54,24 +57,29 @@ class Answer:
 
 
 class _Misfit(Exception):
-    """The answer is not one that its question takes. It may say why."""
+    """The answer is not one that its question takes. It may say why, by the key of a phrase."""
+
+    def __init__(self, why: str = "", **values: object) -> None:
+        self.why = why
+        self.values = values
 
 
-def parse_answer(question: Question, given: Any) -> Answer:
+def parse_answer(question: Question, given: Any, say: Phrases = _ENGLISH) -> Answer:
     """What was meant by an answer to this question. Raises `UsageError` if it is no answer to it."""
     subject = subject_of(question)
     try:
         return _parse(subject, given)
     except _Misfit as misfit:
-        wanted = _WANTED.get(type(subject), "the value that it asks for")
-        problem = f"{clip(repr(given), 60)} does not answer the question {question.id!r}. Give {wanted}. {misfit}"
+        wanted = say(_WANTED.get(type(subject), "wanted_value"))
+        why = say(misfit.why, **misfit.values) if misfit.why else ""
+        problem = say("misfit", given=clip(repr(given), 60), id=repr(question.id), wanted=wanted, why=why)
         raise UsageError(problem.strip()) from None
 
 
 def answer_in_words(text: str) -> bool | Reject | None:
     """A typed "yes", "no" or "no: the reason", or `None` for anything else."""
     word, _, reason = text.replace("：", ":", 1).partition(":")
-    answer = YES_OR_NO.get(_word(word))
+    answer = False if _word(word) in _CANCEL_WORDS else YES_OR_NO.get(_word(word))
     if not reason.strip():
         return answer
     return Reject(text[len(word) + 1 :].strip()) if answer is False else None
@@ -93,14 +101,14 @@ def _parse(subject: Subject, given: Any) -> Answer:
     if refusal := _refusal(subject, given):
         return refusal
     if isinstance(subject, CallApproval | Guess) and _is_empty(subject, given):
-        raise _Misfit("An empty object is no answer. To accept it as it is, say yes.")
+        raise _Misfit("misfit_empty")
     if isinstance(given, bool) or isinstance(subject, Guess | FormToFill):
         return Answer(jsonable(given))
     if isinstance(subject, CallApproval):
         return Answer(_edited_call(subject, given))
     if isinstance(subject, PlanApproval):
         return Answer(_edited_plan(given))
-    raise _Misfit("These writes cannot be edited." if subject.program is None else "A program cannot be edited.")
+    raise _Misfit("misfit_batch" if subject.program is None else "misfit_program")
 
 
 def _from_text(subject: Subject, text: str) -> Any:
@@ -125,7 +133,7 @@ def _refusal(subject: Subject, given: Any) -> Answer | None:
     if not isinstance(given, Reject):
         return None
     if not isinstance(given.reason, str):
-        raise _Misfit("Give the reason as text.")
+        raise _Misfit("misfit_reason")
     return Answer(False, jsonable(given.reason.strip()))
 
 
@@ -149,7 +157,7 @@ def _edited_plan(given: Any) -> dict[str, Any]:
     try:
         return Plan.parse(given).to_dict()
     except PlanError as error:
-        raise _Misfit(str(error)) from error
+        raise _Misfit("bad_edit", problem=error) from error
 
 
 def _word(given: Any) -> str:

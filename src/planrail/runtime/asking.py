@@ -174,7 +174,10 @@ class Asking:
             # A steer may have withdrawn it while it stood in line.
             if self._log.stored(QuestionAnswered, asked.key) is None:
                 answer = known(asked.question) if known else None
-                answered = await self._put_until_withdrawn(asked) if answer is None else answer_to(asked, answer)
+                if answer is None:
+                    answered = await self._put_until_withdrawn(asked)
+                else:
+                    answered = answer_to(asked, answer, self._say)
                 if answered:
                     await self._store_answer(asked, answered)
             return self._log.stored(QuestionAnswered, asked.key)
@@ -222,7 +225,7 @@ class Asking:
                     if error is not None:
                         raise error if isinstance(error, Exception) else RuntimeError(repr(error))
                 answer = await maybe_await(answer)
-                return None if answer is None else answer_to(asked, answer)
+                return None if answer is None else answer_to(asked, answer, self._say)
             except JournalError:
                 raise
             except Exception as error:

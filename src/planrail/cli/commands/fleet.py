@@ -179,7 +179,7 @@ def answer(
         view = RunView.fold(events)
         if not view.questions:
             raise UsageError(f"Run {view.id} has no open question. See where it stands: planrail show {view.id}")
-        if not (given := answers_from_flags(view.questions, [*(values or ()), *(flagged or ())])):
+        if not (given := answers_from_flags(view, [*(values or ()), *(flagged or ())])):
             raise UsageError(f"There is no answer. See the questions with: planrail watch {view.id}")
         await store.answer(view.id, checked_answers(events, given))
         if left := [question.id for question in view.questions if question.id not in given]:

@@ -128,7 +128,7 @@ def resume(
 
     async def go_on() -> int:
         journal, view = await open_run(options, run)
-        given = answers_from_flags(view.questions, answers or ())
+        given = answers_from_flags(view, answers or ())
         if view.status == "completed":
             result = await stored_result(journal, await journal.events(view.id))
             report(result, as_json, say=Phrases.for_task(view.started.task), quiet=quiet)

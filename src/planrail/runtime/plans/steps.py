@@ -124,7 +124,7 @@ class StepWork:
 
         def decision(answer: Any) -> bool:
             if (said := answer_in_words(as_text(answer))) is None:
-                raise PlanError("Answer yes or no.")
+                raise PlanError(say("yes_or_no"))
             return said is True
 
         return (await self.scope.asking.until_usable(partial(self.scope.key, "check"), text, subject, decision))[1]
