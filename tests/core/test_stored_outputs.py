@@ -76,3 +76,17 @@ async def test_a_secret_is_not_stored_and_is_not_read_back_as_stars():
     assert result.output.password.get_secret_value() == "open sesame" and "sesame" not in repr(ended)
     with pytest.raises(UsageError, match=r"cannot be read back as .*Login"):
         await agent.resume(result.id)
+
+
+@pytest.mark.parametrize("source", ["model", "code"])
+async def test_a_workflows_output_keeps_its_excluded_fields(source):
+    class Verdict(BaseModel):
+        why: str = Field(exclude=True)
+        crates: list[Rewritten] = []
+
+    async def judge(run, task):
+        return await run.model(task, output=Verdict) if source == "model" else Verdict(why="wet")
+
+    agent = Agent(ScriptedModel({"why": "wet", "crates": [{"kilos": 3, "note": "torn"}]}), strategy=judge)
+    result = await agent.run("Judge", output=Verdict)
+    assert (await agent.resume(result.id)).output == result.output and result.output.why == "wet"

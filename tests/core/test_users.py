@@ -65,7 +65,7 @@ def having_role(model):
     [having_role(Tenant(name="a")), Visit(tenants=[having_role(Tenant(name="a"))]), having_role(Plain(name="a"))],
 )
 async def test_a_context_whose_private_attribute_would_reset_is_refused(context):
-    with pytest.raises(UsageError, match=r"context\.(_role|tenants) would not come back"):
+    with pytest.raises(UsageError, match=r"context\.(tenants\[0\]\.)?_role would not come back"):
         await Agent(ScriptedModel(), journal=":memory:").submit("Hi", context=context)
 
 

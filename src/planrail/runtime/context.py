@@ -5,13 +5,13 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from planrail._json import dumps
+from planrail._objects import first_change
 from planrail.errors import UsageError
 from planrail.events import RunStarted
 
 if TYPE_CHECKING:
     from pydantic import BaseModel, TypeAdapter
 
-_ABSENT = object()
 _classes: "dict[str, type[BaseModel]]" = {}
 
 
@@ -36,9 +36,9 @@ def store_context(context: Any) -> tuple[Any, str]:
     except ValueError as error:
         problem = str(error).splitlines()[0]
         raise UsageError(f"context cannot be stored as JSON and read back: {problem}. Use plain fields.") from None
-    if lost := [name for name, value in _attributes(context).items() if getattr(restored, name, _ABSENT) != value]:
+    if lost := first_change(context, restored, "context", set_fields=False):
         raise UsageError(
-            f"context.{lost[0]} would not come back from the journal as it is. "
+            f"{lost} would not come back from the journal as it is. "
             "Store an id there, and have the tool look the secret or the object up."
         )
     _classes[_name_of(kind)] = kind
@@ -60,11 +60,6 @@ def load_context(started: RunStarted) -> Any:
             f"The run's context no longer fits {name}: {'.'.join(map(str, first['loc']))}: {first['msg']}. "
             "Resume it with the code that started it."
         ) from None
-
-
-def _attributes(model: "BaseModel") -> dict[str, Any]:
-    """Its fields, and also its private attributes, which are never stored."""
-    return vars(model) | (model.model_extra or {}) | (model.__pydantic_private__ or {})
 
 
 @cache

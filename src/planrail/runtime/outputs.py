@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from planrail._json import digest, dumps, json_values, jsonable, whole_json
+from planrail._objects import as_fields
 from planrail._schema import alternatives, types_of
 from planrail._text import clip
 from planrail.errors import Incomplete, UsageError
@@ -151,6 +152,9 @@ class OutputType:
         if typed is value and '"writeOnly":true' not in dumps(self.schema):  # A `SecretStr` stays out of the journal.
             yield StoredOutput("aliases", jsonable(source))
             yield StoredOutput("both", _overlaid(by_name, jsonable(source)))  # With the defaults that were drawn.
+        every_field = jsonable(as_fields(value))  # A workflow's value has no source here, and may exclude fields.
+        yield StoredOutput("names", every_field)
+        yield StoredOutput("names", _overlaid(every_field, by_name))
 
     def _from_form(self, form: StoredOutput) -> Any:
         data = deepcopy(form.data)
