@@ -44,7 +44,7 @@ from planrail.strategies.plan import follow
 from planrail.tools import Tool, ToolSource, tool
 from planrail.tools.langchain import is_langchain_tool, is_langchain_toolkit
 from planrail.tools.registry import Registry
-from planrail.wiring.options import as_model, as_planner, check_call, check_types
+from planrail.wiring.options import as_model, as_planner, check_call, check_options, check_types
 from planrail.wiring.strategy_labels import BUILT_IN, find_strategy, label_of
 
 if TYPE_CHECKING:
@@ -171,6 +171,7 @@ class Agent:
     ) -> Result:
         """Run a task until it ends, or has a question that `ask` does not answer. `submit` explains the options."""
         check_types(ask=ask, on_event=on_event)
+        check_options(options, Agent.submit, "ask", "on_event")
         run_id = await self.submit(task, id=id, session=session, user=user, plan=plan, output=output, **options)
         return await self.resume(run_id, ask=ask, on_event=on_event, output=output)
 
@@ -198,6 +199,7 @@ class Agent:
         ```
         """
         check_types(ask=ask, on_event=on_event)
+        check_options(options, Agent.submit, "ask", "on_event")
         run_id = await self.submit(task, id=id, session=session, user=user, plan=plan, output=output, **options)
         stream = RunStream(run_id, lambda hear: self.resume(run_id, ask=ask, on_event=hear, output=output), on_event)
         async with cancelling(stream, self.journal):

@@ -23,6 +23,7 @@ from planrail.runtime.knowledge import Knowledge
 from planrail.runtime.limits import Guards
 from planrail.runtime.outputs import OutputType
 from planrail.tools.registry import Registry
+from planrail.tools.rules import blaming
 
 
 @dataclass
@@ -67,7 +68,9 @@ class AnswerChecks:
                 )
                 verdict.add(finding, is_sure=is_surely_wrong(evidence, as_text(data), value))
         for check in self.guards.after_answer:
-            if objection := await maybe_await(check(answer)):
+            with blaming(check, "after_answer check"):
+                objection = await maybe_await(check(answer))
+            if objection:
                 verdict.add(Finding("failed_check", str(objection)), is_sure=True)
         return verdict
 

@@ -11,7 +11,7 @@ from typing import Any, Literal
 from planrail._phrases import phrase
 from planrail.errors import Stopped, UsageError
 from planrail.results import Usage
-from planrail.tools.rules import require_rule
+from planrail.tools.rules import require_check, require_rule
 
 CheckResult = str | None | Awaitable[str | None]
 
@@ -91,6 +91,9 @@ class Guards:
             raise UsageError("before_call and after_answer take a list of checks. Write [check].")
         for check in self.before_call:
             require_rule(check, ("name", "args"), "A before_call check")
+            require_check(check, "A before_call check")
+        for answer_check in self.after_answer:
+            require_check(answer_check, "An after_answer check")
 
 
 def _check_number(settings: object, name: str, *, least: int = 0, whole: bool = False, optional: bool = False) -> None:

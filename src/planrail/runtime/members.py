@@ -52,12 +52,18 @@ class Member(Protocol):
 
 
 async def guest_setup(agent: Member, host: Scope) -> Setup:
-    """The setup of an agent that works in another's run. With no model of its own it uses the other's."""
+    """The setup of an agent that works in another's run. With no model of its own it uses the other's.
+
+    The other's `before_call` checks hold for its calls too, or handing work over would be a way round them.
+    """
     model = agent.model if agent._names_model else host.setup.model
     routines = as_pinned(agent._equipment.library, host.log.events, agent.name or "")
     setup = await agent._setup(host.setup.task, model, routines)
     host.evidence.add_instructions(setup.instructions)
-    return replace(setup, context=host.setup.context, user=host.setup.user, is_guest=True)
+    inherited = host.setup.guards.before_call
+    own = [check for check in setup.guards.before_call if check not in inherited]
+    guards = replace(setup.guards, before_call=(*inherited, *own))
+    return replace(setup, guards=guards, context=host.setup.context, user=host.setup.user, is_guest=True)
 
 
 async def work_as(

@@ -228,7 +228,7 @@ class _ProposedCall:
     async def _admit_undo(self, proposal: Proposal) -> ToolFinished:
         """An undo has the values of a call that ran, and its approval already. Only the user's checks are left."""
         await self._scope.family.catch_up()
-        if objection := await self._scope.rules.objection_to(proposal.tool.name, proposal.args):
+        if objection := await self._scope.rules.objection_to(proposal.tool, proposal.args):
             raise ToolError(objection, code="blocked")
         return await self._approve_and_run(proposal, needs_approval=False)
 

@@ -5,12 +5,13 @@ import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any, Protocol, TypedDict, Unpack, overload, runtime_checkable
+from typing import Any, Protocol, TypedDict, Unpack, cast, overload, runtime_checkable
 
 from planrail.errors import UsageError
 from planrail.messages import Effect, ToolSpec
 from planrail.tools import calling, langchain, signatures
 from planrail.tools.arguments import check_against_schema, coerce_arguments
+from planrail.tools.effective import as_received, with_schema_defaults
 from planrail.tools.rules import require_rule
 
 ApprovalRule = bool | Callable[[dict[str, Any]], Any] | Callable[[dict[str, Any], Any], Any] | None
@@ -161,6 +162,21 @@ class Tool:
         else:
             check_against_schema(self.name, self.spec.parameters, coerced)
         return coerced
+
+    def received(self, name: str, value: Any) -> Any:
+        """What the function gets for one argument, or a `ToolError` if that is not valid."""
+        if self.parameters is not None:
+            return value
+        coerced = coerce_arguments(self.name, {**self.spec.parameters, "required": []}, {name: value}, closed=True)
+        return self._signature.convert(coerced).get(name)
+
+    def effective_args(self, args: dict[str, Any]) -> dict[str, Any]:
+        """Validated arguments as the function will get them, with its defaults. They are still JSON values."""
+        if self.parameters is None:
+            effective = as_received(args, self._signature.convert(args) | self._signature.defaults(args))
+        else:
+            effective = with_schema_defaults(args, self.spec.parameters, self.spec.parameters)
+        return cast(dict[str, Any], effective)
 
     async def invoke(self, args: dict[str, Any], *, key: str = "", run: object = None) -> Any:
         """Call the function with validated arguments. Return JSON values, or raise a `ToolError`."""

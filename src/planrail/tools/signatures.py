@@ -398,6 +398,15 @@ class Signature:
             raise invalid_arguments(self._name, problems)
         return values
 
+    def defaults(self, args: Mapping[str, Any]) -> dict[str, Any]:
+        """What the function gets for the parameters that `args` leave out. A bare `object()` stands for no value."""
+        defaults = {name: each.default for name, each in self._offered.items() if name not in args}
+        return {
+            name: default.get_default(call_default_factory=True) if _is_field(default) else default
+            for name, default in defaults.items()
+            if default is not Parameter.empty and type(default) is not object
+        }
+
     def bind(self, values: dict[str, Any], run: object) -> "partial[Any]":
         """The call, ready to be made."""
         keywords = {**values, self.run_parameter: run} if self.run_parameter else dict(values)

@@ -40,6 +40,16 @@ def check_types(**arguments: Any) -> None:
             raise UsageError(f"{name}= cannot be a {type(value).__name__}. Give {wanted}.")
 
 
+def check_options(options: Mapping[str, Any], submit: Callable[..., Any], *others: str) -> None:
+    """Python's own error would name `submit`, which the user did not call."""
+    if not options:
+        return
+    known = [name for name, each in signature(submit).parameters.items() if each.kind is each.KEYWORD_ONLY]
+    known += others
+    if unknown := [name for name in options if name not in known]:
+        raise UsageError(f"A run has no option '{unknown[0]}'. Use: {', '.join(known)}.")
+
+
 def check_call(name: str, fn: Any, *parameters: str) -> None:
     try:
         signature(fn).bind(*parameters)

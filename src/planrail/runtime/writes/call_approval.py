@@ -132,7 +132,7 @@ class CallApprover:
         given = [Source(edited[name], "user", name, key) for name in changed if name in edited]
         self.proposal = replace(proposal, args=edited, sources=[*kept, *given])
         self.proposal = await self.records.for_undo(self.proposal)
-        if objection := await self.rules.objection_to(proposal.tool.name, edited):
+        if objection := await self.rules.objection_to(proposal.tool, edited):
             raise ToolError(objection, code="blocked")
         await self.family.recall(self.proposal.fingerprint)
 

@@ -9,7 +9,7 @@ from planrail.runtime.concurrency import maybe_await
 from planrail.runtime.event_log import EventLog
 from planrail.runtime.session import Family
 from planrail.tools import Tool
-from planrail.tools.rules import call_rule
+from planrail.tools.rules import blaming, call_rule
 
 
 @dataclass
@@ -20,10 +20,11 @@ class Rules:
     make_run: Callable[[], Any]
     """Gives the `Run` for a rule that takes one."""
 
-    async def objection_to(self, tool: str, args: dict[str, Any]) -> str | None:
+    async def objection_to(self, tool: Tool, args: dict[str, Any]) -> str | None:
         """What the first of the user's own checks that objects has to say."""
         for check in self.before_call:
-            if objection := await self._consult(check, tool, dict(args)):
+            effective = tool.effective_args(args)
+            if objection := await self._consult(check, f"before_call check on {tool.name}", tool.name, effective):
                 return str(objection)
         return None
 
@@ -33,14 +34,15 @@ class Rules:
         if not callable(rule):
             return rule
         await self.log.flush()
-        return bool(await self._consult(rule, dict(args)))
+        return bool(await self._consult(rule, f"approve= rule for {tool.name}", tool.effective_args(args)))
 
     def is_always_approved(self, owner: str, tool: str) -> bool:
         """Whether the user has answered "always" for this tool, in this run or its session."""
         return any(map(self.family.is_of_session, self.family.ledger.always_approved_in(owner, tool)))
 
-    async def _consult(self, rule: Callable[..., Any], *values: Any) -> Any:
-        return await maybe_await(call_rule(rule, values, self.make_run))
+    async def _consult(self, rule: Callable[..., Any], what: str, *values: Any) -> Any:
+        with blaming(rule, what):
+            return await maybe_await(call_rule(rule, values, self.make_run))
 
 
 def refuse_effect() -> None:

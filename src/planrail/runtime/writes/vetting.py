@@ -58,7 +58,7 @@ class Vetting:
         if resolved.args != proposal.args:  # The user has corrected a guess.
             resolved = replace(resolved, args=proposal.tool.validate(resolved.args))
         proposal = resolved
-        if objection := await self.rules.objection_to(proposal.tool.name, proposal.args):
+        if objection := await self.rules.objection_to(proposal.tool, proposal.args):
             return Vetted(proposal, objection=objection)
         proposal = await self.records.for_undo(proposal)
         await self.family.recall(proposal.fingerprint)
