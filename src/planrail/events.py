@@ -117,7 +117,8 @@ class RunStarted(Event, name="run_started"):
 
     From 3, earlier turns are shown as they were sent. Such a digest covers them, and so do the places in stored notes.
 
-    From 4, a failure that a write returns can fail its step or its program.
+    From 4, a failure that a write returns can fail its step or its program, and the pydantic models that a
+    workflow gives a tool are stored without their unset fields.
     """
     launch: dict[str, Any] = field(default_factory=dict)
     """How a command built the agent, so that `planrail resume` can do the same. Never holds a key."""

@@ -16,6 +16,10 @@ PHRASES = {
         "{earlier} was attempted before and may have taken effect. Run {call} as well?",
         "{earlier} 之前执行过，可能已经生效。是否还要执行 {call}？",
     ),
+    "branch_failed": (
+        "The branch '{name}', which ran beside this, has failed: {why}",
+        "与此并行的分支“{name}”已经失败：{why}",
+    ),
     "still_running": (
         "{call} is still under way, so it can neither be run again nor skipped yet. Answer once it has ended.",
         "{call} 仍在执行，暂时无法重试或跳过。请等它结束后再回答。",

@@ -273,6 +273,17 @@ def with_details(text: str, details: Sequence[str]) -> tuple[str, dict[str, Any]
     return "\n".join([text, *details]), {"detail_lines": len(details)} if details else {}
 
 
+def with_warning(question: Question, warning: str) -> Question:
+    """The question after a line about something that has gone wrong beside it."""
+    return replace(question, text=f"{warning}\n{question.text}", data=question.data | {"warning": warning})
+
+
+def warning_in(question: Question) -> str:
+    """The line that `with_warning` has put first, with its line break, or nothing."""
+    line = f"{question.data.get('warning')}\n"
+    return line if question.text.startswith(line) else ""
+
+
 def split_text(question: Question) -> tuple[str, list[str]]:
     """The asker's words, and the lines below them, which a front end that draws the calls itself leaves out."""
     words, *details = question.text.rsplit("\n", max(_get(question.data, "detail_lines", int), 0))

@@ -3,7 +3,7 @@
 import asyncio
 import inspect
 import math
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import suppress
 from typing import Any, TypeVar
 
@@ -19,7 +19,7 @@ from planrail.journal.questions import answer_to, question_id
 from planrail.journal.steering import withdrawal_of
 from planrail.journal.steers import Steers
 from planrail.journal.superseding import withdrawal
-from planrail.questions.kinds import Subject, is_about_the_same, with_details
+from planrail.questions.kinds import Subject, is_about_the_same, warning_in, with_details, with_warning
 from planrail.results import APPROVALS, Question, QuestionKind
 from planrail.runtime.concurrency import maybe_await
 from planrail.runtime.control import Control
@@ -59,6 +59,8 @@ class Asking:
         """What the code under way would do on a `Waiting`, which does not reach it if the run pauses."""
         self.changed_defaults: dict[tuple[str, str], object] = {}
         """By tool and parameter, the new defaults that have put an approval out of date."""
+        self._warnings: dict[str, str] = {}
+        """By the path of a scope, what the approvals within it must say first."""
         self._lock = asyncio.Lock()
         self._log = log
         self._family = family
@@ -72,6 +74,33 @@ class Asking:
         self.callback = callback
         self._lock = asyncio.Lock()
         self.open.clear()
+
+    def warn_within(self, paths: Iterable[str], warning: str) -> None:
+        """From now on, each approval that is put to a person from one of these scopes begins with the warning."""
+        self._warnings |= dict.fromkeys(paths, warning)
+
+    async def restate_open(self) -> None:
+        """Add the warnings to the approvals that were left open before there were any."""
+        async with self._lock:
+            for key in list(self.open):
+                if asked := self._log.stored(QuestionAsked, key):
+                    await self._restated(asked)
+
+    async def _restated(self, asked: QuestionAsked) -> QuestionAsked:
+        """The question with its warning, stored again under the same key and id, so that a replay is not affected."""
+        question = asked.question
+        if not self._warnings or question.kind not in APPROVALS or warning_in(question) or self._control.offline:
+            return asked
+        warning = next(filter(None, map(self._warnings.get, _keys.ancestors(asked.key))), None)
+        if warning is None or self._log.stored(QuestionAnswered, asked.key):
+            return asked
+        restated = QuestionAsked(key=asked.key, question=with_warning(question, warning))
+        try:
+            await self._log.append(restated, durable=True, heard=len(self._steers))
+        except UnheardSteer:  # That has withdrawn it.
+            return asked
+        self.open[asked.key] = restated.question
+        return restated
 
     async def until_usable(
         self,
@@ -171,6 +200,7 @@ class Asking:
     async def _get_answer(self, asked: QuestionAsked, known: Known | None) -> QuestionAnswered | None:
         """Questions take turns, and each answer is stored within its turn, since it may settle the next one too."""
         async with self._lock:
+            asked = await self._restated(asked)
             # A steer may have withdrawn it while it stood in line.
             if self._log.stored(QuestionAnswered, asked.key) is None:
                 answer = known(asked.question) if known else None

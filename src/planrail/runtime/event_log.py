@@ -75,7 +75,9 @@ class EventLog:
         return [event for event in self._under.get(key, ()) if isinstance(event, ev.ToolStarted)]
 
     def questions_under(self, key: str) -> list[ev.QuestionAsked]:
-        return [event for event in self._under.get(key, ()) if isinstance(event, ev.QuestionAsked)]
+        """Each once, in its latest wording."""
+        latest = {each.key: each for each in self._under.get(key, ()) if isinstance(each, ev.QuestionAsked)}
+        return list(latest.values())
 
     def predates_fork(self, event: ev.Event) -> bool:
         return event.seq < self._forked_at

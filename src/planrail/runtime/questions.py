@@ -9,7 +9,7 @@ from planrail import _keys
 from planrail._json import digest, from_data, jsonable, to_data
 from planrail.events import QuestionAnswered, QuestionAsked, ValueRecorded
 from planrail.journal.ledger import PAUSED
-from planrail.questions.kinds import FormToFill
+from planrail.questions.kinds import FormToFill, warning_in
 from planrail.results import QuestionKind
 from planrail.runtime.asking import Asking
 from planrail.runtime.concurrency import together
@@ -23,7 +23,7 @@ async def ask_user(scope: Scope, text: str, kind: QuestionKind, data: Mapping[st
     about = digest([kind, text, jsonable(dict(data))])[:10]
     key = scope.key("ask" if scope.started.key_scheme < 2 else f"ask:{about}")
     asked = scope.log.stored(QuestionAsked, key)
-    if asked and (asked.question.kind, asked.question.text) != (kind, text):
+    if asked and (asked.question.kind, asked.question.text) != (kind, warning_in(asked.question) + text):
         key = f"{key}:{about}"
     return await scope.asking.ask(key, kind, text, dict(data))
 

@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from planrail._json import jsonable
 from planrail._prompts import RULES
-from planrail.errors import ToolError, UsageError
+from planrail._secrets import error_message
+from planrail._text import clip
+from planrail.errors import ToolError, UsageError, Waiting
 from planrail.events import StrategyChosen, SubtaskChanged, Thought, TodosChanged, ValueRecorded
 from planrail.histories import read_messages
 from planrail.language.zones import in_zone
@@ -29,6 +31,7 @@ from planrail.runtime.scope import Scope, Setup, branch
 from planrail.runtime.shortlist import catalogue, tools_for
 from planrail.runtime.tool_messages import run_calls
 from planrail.runtime.turns import Hide, send, take_turn
+from planrail.tools.objects import faithful_json
 
 if TYPE_CHECKING:
     from planrail.runtime.choosing.choice import Done
@@ -231,9 +234,16 @@ class Run:
         await scope.log.report(scope.path, finding)
 
     async def tool(self, name: str, args: Mapping[str, Any] | None = None) -> Any:
-        """Call a tool and return its value, as JSON values. A call that fails or is refused raises `ToolError`."""
-        call = ToolCall(getattr(name, "name", name), jsonable(dict(args or {})))
-        finished = await call_from_code(scope_of(self), call)
+        """Call a tool and return its value, as JSON values. A call that fails or is refused raises `ToolError`.
+
+        A pydantic model or a dataclass that would not reach the tool as it is raises `UsageError`.
+        """
+        scope = scope_of(self)
+        name = getattr(name, "name", name)
+        given = dict(args or {})
+        # A run of an earlier release must make the calls that it has stored.
+        plain = jsonable(given) if scope.started.key_scheme < 4 else faithful_json(scope.setup.find_tool(name), given)
+        finished = await call_from_code(scope, ToolCall(name, plain))
         if finished.error:
             raise ToolError(finished.message, code=finished.error)
         return jsonable(finished.value)  # A copy, so that changing it cannot change a later reuse.
@@ -279,26 +289,41 @@ class Run:
         """Run named branches at once and return their results by name. A branch may take a `Run`, or nothing.
 
         `after` names, for a branch, earlier ones to wait for. If one fails, all that do not wait for it still finish
-        before its error is raised.
+        before its error is raised. Their approvals then say that it has failed.
         """
         parent = scope_of(self)
         names = list(branches)
+        if unknown := [name for name in after or {} if name not in branches]:
+            raise UsageError(f"after= names {unknown[0]!r}, which is no branch. Use: {', '.join(map(str, names))}.")
         waits_for = {name: list((after or {}).get(name, ())) for name in names}
         for index, name in enumerate(names):
             if wrong := [other for other in waits_for[name] if other not in names[:index]]:
                 raise UsageError(f"The branch {name!r} waits for {wrong[0]!r}. List that branch before it.")
         scopes = {name: parent.child(f"branch:{name}") for name in names}
+        paths = [scope.path for scope in scopes.values()]
         results = dict.fromkeys(names)
+        failed: list[str] = []
 
         async def run_branch(name: str) -> None:
             fn = branches[name]
             token = branch.set(scopes[name])
             try:
                 results[name] = await maybe_await(_start(fn, scopes[name]))
+            except Exception as error:
+                if not failed:
+                    failed.append(name)
+                    why = clip(" ".join(error_message(error).split()), 300)
+                    parent.asking.warn_within(paths, parent.say("branch_failed", name=name, why=why))
+                raise
             finally:
                 branch.reset(token)
 
-        await Graph(waits_for, run_branch).run()
+        try:
+            await Graph(waits_for, run_branch).run()
+        except Waiting:
+            if failed:  # The error is not raised until the questions are answered, and some may predate it.
+                await parent.asking.restate_open()
+            raise
         return results
 
 
