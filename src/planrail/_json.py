@@ -37,6 +37,20 @@ class LostResult(str):
     """A note that stands where a call's result should be. People and models may read it, but code must not use it."""
 
 
+class Scaled(float):
+    """A number that was a `Decimal`. It is stored and compared as a float, and keeps its digits for a text."""
+
+    digits: str
+
+    def __new__(cls, digits: str) -> "Scaled":
+        number = super().__new__(cls, digits)
+        number.digits = digits
+        return number
+
+    def __getnewargs__(self) -> tuple[Any]:
+        return (self.digits,)
+
+
 class NotData(ValueError):
     """A value has no JSON form that keeps its content."""
 
@@ -227,6 +241,8 @@ def as_text(value: Any) -> str:
     """A result as it reads inside a sentence or a prompt: 600 rather than 600.0, and a string without quotes."""
     if isinstance(value, str):
         return value
+    if isinstance(value, Scaled):
+        return value.digits
     if isinstance(value, float) and value.is_integer() and abs(value) < 1e15:
         return str(int(value))
     return value.json if isinstance(value, Large) else json.dumps(value, ensure_ascii=False)

@@ -1,6 +1,10 @@
 """A run becomes a routine only if the routine does again what the run did, and holds nothing of it."""
 
+import asyncio
 import codecs
+import sys
+from dataclasses import replace
+from subprocess import PIPE
 
 import pytest
 
@@ -231,3 +235,38 @@ async def test_a_small_models_own_program_becomes_a_routine_with_no_model_call(o
     again = await agent.run("Again", plan=plan, ask=yes)
     assert again.output == "Done: Archive what Borealis paid, if due before 2031-01-20"
     assert office.writes == ["INV-101", "INV-201"]
+
+
+@pytest.mark.parametrize("way", ["threads", "processes"])
+async def test_saves_at_the_same_time_are_all_kept(office, tmp_path, way):
+    file = tmp_path / "mine.py"
+    file.write_text(REMIND)
+    learned, agent = await learn(office, ARCHIVE, routines=file)
+    names = [f"archive_{letter}" for letter in "abcd"]
+    sources = {name: ARCHIVE.replace(learned.name, name) for name in names}
+
+    if way == "threads":
+        routines = [replace(learned, name=name, source=source) for name, source in sources.items()]
+        await asyncio.gather(*(asyncio.to_thread(each.save, file) for each in routines))
+    else:
+        code = "import sys; from planrail import Routine; print(flush=True); input()\n"
+        code += "Routine(*sys.argv[2:]).save(sys.argv[1])"
+        commands = [[sys.executable, "-c", code, file, *each] for each in sources.items()]
+        savers = [await asyncio.create_subprocess_exec(*each, stdin=PIPE, stdout=PIPE) for each in commands]
+        await asyncio.gather(*(each.stdout.readline() for each in savers))
+        await asyncio.gather(*(each.communicate(b"\n") for each in savers))
+        agent = agent.replace()
+
+    assert {*names, "remind"} <= {each.name for each in await agent.list_tools()}
+    assert not list(tmp_path.glob(".*"))
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
+@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+async def test_saving_keeps_the_files_encoding(office, tmp_path, encoding, line_end):
+    file = tmp_path / "mine.py"
+    before = f"\ufeff# 催款\n{REMIND}"
+    file.write_bytes(before.replace("\n", line_end).encode(encoding))
+    routine, _ = await learn(office, ARCHIVE, routines=file)
+    routine.save(file)
+    assert file.read_bytes() == f"{before}\n\n{ARCHIVE}".replace("\n", line_end).encode(encoding)

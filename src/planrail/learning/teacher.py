@@ -102,9 +102,7 @@ class Routine:
 
         The agent that learned it then reads its own routines again.
         """
-        file = save_routine(self.name, self.source, path, self.replaces)
-        self._on_save()
-        return file
+        return save_routine(self.name, self.source, path, self.replaces, self._on_save)
 
     @property
     def _changes(self) -> list[str]:

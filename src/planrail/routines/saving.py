@@ -1,19 +1,20 @@
 """Puts a routine into a file, and leaves the rest of that file as people wrote it."""
 
 import ast
-import codecs
-import os
 import re
-import shutil
-from collections.abc import Container
+from collections.abc import Callable, Container
 from itertools import chain, count
 from os import PathLike
 from pathlib import Path
 
-from planrail.errors import UsageError
+from planrail._files import locked, save
+from planrail.errors import ToolError, UsageError
 from planrail.routines.library import files_at, read_file
 from planrail.routines.linking import PRESET
 from planrail.routines.parsing import RoutineFile, TopStatement, bound_name
+
+_ENCODINGS = [("\ufeff".encode(name), name) for name in ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be", "utf-8")]
+"""Each with its byte-order mark. That of UTF-32 starts with that of UTF-16, so it comes first."""
 
 
 def file_for(name: str, path: str | PathLike[str]) -> Path:
@@ -27,9 +28,25 @@ def file_for(name: str, path: str | PathLike[str]) -> Path:
     return next(holders, path / f"{name}.py")
 
 
-def save_routine(name: str, source: str, path: str | PathLike[str], replaces: str | None) -> Path:
+def save_routine(
+    name: str, source: str, path: str | PathLike[str], replaces: str | None, reload: Callable[[], None]
+) -> Path:
     """`replaces` is the version that `source` was made from. No other is overwritten."""
     file = file_for(name, path)
+    real = file.resolve()
+    try:
+        with locked(real):
+            text = _with_routine(file, name, source, replaces)
+            save(real, _encoded_like(real.read_bytes() if real.exists() else b"", text))
+            reload()  # Under the lock, or a slow reader could put back the routines from before another save.
+    except ToolError as error:
+        raise UsageError(error.message) from error
+    except OSError as error:
+        raise UsageError(f"Cannot write {file}: {error.strerror}. Check the path and its permissions.") from error
+    return file
+
+
+def _with_routine(file: Path, name: str, source: str, replaces: str | None) -> str:
     old = _contents(file)
     if name in old.owners and old.definition(old.owners[name]).source not in (source, replaces):
         raise UsageError(
@@ -38,11 +55,7 @@ def save_routine(name: str, source: str, path: str | PathLike[str], replaces: st
         )
     text = _merged(old, RoutineFile(source), name)
     RoutineFile(text, str(file))  # A file that would not load is not written.
-    try:
-        _replace(file, text)
-    except OSError as error:
-        raise UsageError(f"Cannot write {file}: {error.strerror}. Check the path and its permissions.") from error
-    return file
+    return text
 
 
 def source_to_save(name: str, source: str, path: str | PathLike[str]) -> str:
@@ -143,17 +156,8 @@ def _renamed(file: RoutineFile, owner: TopStatement, old: str, new: str) -> str:
     return re.sub(rf"^def {re.escape(old)}\b", f"def {new}", b"\n".join(lines).decode(), flags=re.MULTILINE)
 
 
-def _replace(file: Path, text: str) -> None:
-    """In one step, so that a crash leaves the old file or the new. Its line ends and its mark stay."""
-    file = file.resolve()
-    before = file.read_bytes() if file.exists() else b""
-    file.parent.mkdir(parents=True, exist_ok=True)
-    draft = file.with_name(f".{file.name}.{os.getpid()}")
-    encoding = "utf-8-sig" if before.startswith(codecs.BOM_UTF8) else "utf-8"
-    try:
-        draft.write_text(text, encoding=encoding, newline="\r\n" if b"\r\n" in before else "\n")
-        if file.exists():
-            shutil.copymode(file, draft)
-        draft.replace(file)
-    finally:
-        draft.unlink(missing_ok=True)
+def _encoded_like(before: bytes, text: str) -> bytes:
+    """In the encoding of the old content, with its byte-order mark and its line ends."""
+    mark, encoding = next((each for each in _ENCODINGS if before.startswith(each[0])), (b"", "utf-8"))
+    line_end = "\r\n" if "\r\n" in before.decode(encoding) else "\n"
+    return mark + text.replace("\n", line_end).encode(encoding)

@@ -13,11 +13,12 @@ from pathlib import Path
 from typing import Any
 
 from planrail._extras import require_extra
+from planrail._files import locked, save
 from planrail._text import clip, decode, printable
 from planrail.errors import ToolError, UsageError
 from planrail.language.zones import ZonedTools
 from planrail.results import CallView
-from planrail.toolbox.files import ENCODING_SETTING, locked, require_same_place, save
+from planrail.toolbox.files import ENCODING_SETTING, require_same_place
 from planrail.toolbox.timezones import choose_zone, weekday_name
 from planrail.tools import idempotency_key, tool
 from planrail.tools.memos import memo
