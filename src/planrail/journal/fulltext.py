@@ -19,7 +19,9 @@ from functools import cache, partial, reduce
 from itertools import groupby, islice
 from operator import add, itemgetter
 
+from planrail._json import from_data
 from planrail.errors import JournalError, UsageError
+from planrail.events import ProgramStarted
 from planrail.journal.database import Database, Sql
 
 RUNS_PER_BATCH = 32
@@ -166,6 +168,8 @@ def _texts(run_id: str, events: Iterable[tuple[str, str]]) -> Iterator[str]:
     for kind, stored in events:
         with suppress(ValueError, TypeError):  # A damaged run must not keep the others from being found.
             data = json.loads(stored)
+            if kind == ProgramStarted.type:  # A routine's source, with its examples, is not this run's words.
+                data["source"] = from_data(ProgramStarted, data).own_source
             pending = [reduce(dict.get, path.split("."), data) for path in _SEARCHED[kind]]
             while pending:
                 value = pending.pop()

@@ -149,6 +149,7 @@ def _run_row(row: dict[str, Any], leased: bool) -> RunRow:
 
 def get_run(sql: Sql, run_id: str, *, lock: bool = False, user: Whose = ANYONE) -> RunRow:
     """Raises `RunNotFound`, in the same words for a run that is another user's."""
+    check_run_id(run_id)
     rows = select_runs(sql, "WHERE id = ? {lock}" if lock else "WHERE id = ?", storable(run_id))
     if not rows or not is_visible(rows[0].summary.user, user):
         raise RunNotFound(f"The journal has no run {run_id!r}. Check the id against its list of runs.")
@@ -161,6 +162,11 @@ def of_user(user: Whose) -> dict[str, Any]:
         return {}
     check_name("user", user)
     return {"user_id = ?": user or ""}
+
+
+def check_run_id(run_id: object) -> None:
+    if not isinstance(run_id, str):
+        raise UsageError(f"A run's id cannot be a {type(run_id).__name__}. Give text, such as `result.id`.")
 
 
 def check_name(what: str, name: object) -> None:

@@ -187,7 +187,10 @@ class Journal:
         """
         if older_than is not None and older_than < timedelta(0):
             raise UsageError("An age cannot be negative. Use timedelta(0) to delete every run.")
-        named = sorted({ids} if isinstance(ids, str) else set(ids))
+        given = list(ids) if isinstance(ids, Iterable) and not isinstance(ids, str) else [ids]
+        for each in given:
+            rows.check_run_id(each)
+        named = sorted(set(given))
         count = await self._database.transact(partial(delete_named, named, user), "write") if named else 0
         SHELF.clear(self, named)
         if older_than is not None:

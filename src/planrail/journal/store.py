@@ -263,6 +263,8 @@ class Store:
     ) -> None:
         if not (isinstance(run_id, str) and run_id.strip() and len(run_id) <= MAX_NAME_CHARS and run_id.isprintable()):
             raise UsageError(f"{clip(repr(run_id), 60)} cannot be a run's id. Use 1 to 200 printable characters.")
+        if run_id in (".", ".."):
+            raise UsageError(f"{run_id!r} cannot be a run's id, since no URL can name it. Choose another.")
         check_name("session", started.session)
         check_name("user", started.user)
         encoded = [rows.encode(event) for event in (started, *rest)]

@@ -7,6 +7,7 @@ from planrail._json import as_text, dumps
 from planrail._text import clip
 from planrail.conversation import describe_call
 from planrail.events import ToolFinished
+from planrail.journal.ledger import reports_failure
 from planrail.runtime.context_window import chars_for
 from planrail.sandbox.compiler import ProgramError
 
@@ -51,7 +52,8 @@ class Output:
 
     def note_call(self, function: str, finished: ToolFinished) -> None:
         if finished.effect == "write":
-            self._done.append(f"Done: {describe_call(finished.tool, finished.args)} {finished.message}".strip())
+            outcome = "Failed" if reports_failure(finished.args, finished.value) else "Done"
+            self._done.append(f"{outcome}: {describe_call(finished.tool, finished.args)} {finished.message}".strip())
             return
         self._samples[function] = finished.value
         if finished.reused and finished.effect is None:
