@@ -119,6 +119,8 @@ class RunStarted(Event, name="run_started"):
 
     From 4, a failure that a write returns can fail its step or its program, and the pydantic models that a
     workflow gives a tool are stored without their unset fields.
+
+    From 5, a `Decimal` keeps its scale when it leaves a program.
     """
     launch: dict[str, Any] = field(default_factory=dict)
     """How a command built the agent, so that `planrail resume` can do the same. Never holds a key."""

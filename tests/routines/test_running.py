@@ -239,3 +239,33 @@ async def test_an_error_that_it_did_not_raise_itself_has_its_type_and_line(offic
     agent = office.agent(tmp_path / "mine.py", call("archive_paid_invoices", customer="Acme"), "It stopped.")
     [failed, *_] = (await agent.run(TASK, ask=yes)).calls
     assert failed.message.startswith("ValueError: invalid literal") and "(mine.py, line " in failed.message
+
+
+async def test_a_search_finds_a_run_by_its_routines_name_and_not_by_its_examples(office, folder):
+    agent = office.agent(folder, call("archive_paid_invoices", customer="Borealis"), "Done.", journal=":memory:")
+    result = await agent.run("Put away what Borealis paid", ask=yes)
+    for words, wanted in [("Acme", []), ("settled", []), ("archive_paid_invoices Borealis", [result.id])]:
+        assert [run.id for run in await agent.journal.runs(words=words)] == wanted
+
+
+def _archiving_only(office, invoice):
+    def archive(invoice_id: str) -> dict:
+        """Archive an invoice."""
+        return {"archived": True} if invoice_id == invoice else {"error": "locked"}
+
+    return [office.tools[0], tool(archive, effect="write"), office.tools[2]]
+
+
+@pytest.mark.parametrize(("good", "count"), [("INV-101", ["(1)."]), ("none", [])])
+async def test_a_write_that_returned_an_error_is_not_counted_as_made(office, folder, good, count):
+    replies = [call("archive_paid_invoices", customer="Acme"), "It stopped."]
+    [failed, *_] = (await office.agent(folder, *replies, tools=_archiving_only(office, good)).run(TASK, ask=yes)).calls
+    assert "locked" in failed.message and failed.message.split("some of its writes ")[1:] == count
+
+
+async def test_a_model_is_not_told_that_such_a_write_was_done(office):
+    source = 'for each in ("INV-101", "INV-103"):\n    print(archive(each).get("error"))'
+    agent = office.agent(None, program(source), "One is locked.", tools=_archiving_only(office, "INV-101"))
+    await agent.run("Archive INV-101 and INV-103", ask=yes)
+    told = agent.model.requests[1].messages[-1].content
+    assert 'Done: archive(invoice_id="INV-101")' in told and 'Failed: archive(invoice_id="INV-103")' in told

@@ -6,7 +6,8 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from planrail._json import dumps
+from planrail._decimals import scaled_in
+from planrail._json import dumps, jsonable
 from planrail._text import clip
 from planrail.conversation import describe_call
 from planrail.errors import ToolError
@@ -18,7 +19,7 @@ from planrail.routines.library import Library
 from planrail.routines.linking import link
 from planrail.runtime.writes.proposal import without_defaults
 from planrail.sandbox.compiler import ASK_MODEL, ProgramError
-from planrail.sandbox.interpreter import Halt, Interpreter, PendingCall, plain
+from planrail.sandbox.interpreter import Halt, Interpreter, PendingCall, plain, plain_with_scales
 from planrail.sandbox.queries import ModelQuery
 from planrail.sandbox.stubs import bind, functions_of
 from planrail.tools import Tool
@@ -127,9 +128,11 @@ class _Player:
         return answers
 
     def _result(self, tool: Tool, call: PendingCall) -> Any:
-        args = plain(bind(tool.spec, call.args, call.kwargs))
+        args = plain_with_scales(bind(tool.spec, call.args, call.kwargs))
         try:
             recorded = self._unused[_identity(tool, tool.validate(args))]
+            if not recorded and scaled_in(args):  # The run may have given a float where the routine gives a decimal.
+                recorded = self._unused[_identity(tool, tool.validate(jsonable(args)))]
         except ToolError as error:
             raise self.stop(error.message, call.site.line) from None
         if not recorded:

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+from planrail._decimals import decimals_as_text
 from planrail.errors import ToolError
 from planrail.runtime.members import Member, guest_setup
 from planrail.runtime.prompts import raise_if_given_up
@@ -21,4 +22,4 @@ async def delegate(agent: Member, team: Team, caller: Scope, task: str) -> Any:
     if outcome.shortfall:
         raise ToolError(str(outcome.output), code="incomplete")
     raise_if_given_up(outcome.output)
-    return outcome.output
+    return decimals_as_text(outcome.output)

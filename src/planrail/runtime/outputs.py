@@ -6,7 +6,8 @@ from copy import deepcopy
 from functools import cached_property
 from typing import Any
 
-from planrail._json import digest, dumps, json_values, jsonable, whole_json
+from planrail._decimals import WITH_POINT, best_form, scaled_in
+from planrail._json import Scaled, digest, dumps, json_values, jsonable, whole_json
 from planrail._objects import as_fields
 from planrail._schema import alternatives, types_of
 from planrail._text import clip
@@ -60,8 +61,15 @@ class OutputType:
     def read(self, answer: Any) -> Any:
         """The answer as this type. A text counts only if the whole of it is such a value. Raises `ValueError`."""
         if not isinstance(answer, str):
-            return self._first_valid([answer], self._validate)
-        return self._first_valid([*whole_json(answer), answer.strip()], self._validate_written)
+            return self._first_valid([answer], self._validate_decimals)
+        values = [*whole_json(answer), answer.strip()]
+        if type(values[0]) is float and WITH_POINT.fullmatch(values[-1]):
+            return self._first_valid([Scaled(values[-1]), values[-1]], self._validate_decimals)
+        return self._first_valid(values, self._validate_written)
+
+    def _validate_decimals(self, value: Any) -> Any:
+        """Validate a value whose numbers may have a scale, which a `Decimal` then gets."""
+        return self._validate(jsonable(best_form(value, self._validate)) if scaled_in(value) else value)
 
     def _read_reply(self, reply: str) -> Any:
         """Read a reply that was asked to be JSON. Prose is allowed if its one object is fenced or comes last."""

@@ -4,9 +4,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from planrail import _keys
+from planrail._decimals import decimals_as_text
 from planrail._text import clip
 from planrail.errors import Rejected, ToolError
 from planrail.events import ProgramEnded, ProgramStarted
+from planrail.guards.failed_writes import succeeded
 from planrail.messages import ToolSpec
 from planrail.routines.definition import Definition
 from planrail.routines.library import Library
@@ -45,7 +47,7 @@ def _failure(scope: Scope) -> str:
         code = started.source.split("\n")[ended.line - 1].strip()
         why += f" ({at.file}, line {at.number})" if at.file else f" ({at.routine.name}: {clip(code, 80)})"
     writes = [each for each in scope.view.calls.values() if each.effect != "read" and _keys.is_inside(each.key, key)]
-    done = sum(each.state == "done" for each in writes)
+    done = sum(map(succeeded, writes))
     return f"{why} {scope.say('routine_wrote_first', count=done)}" if done else why
 
 
@@ -63,7 +65,7 @@ def _as_tool(routine: Definition, called: list[ToolSpec]) -> Tool:
             raise ToolError(_failure(inner), code=code)
         if result.answer is None:
             return scope.say("routine_done", sentence=routine.sentence(args))
-        return result.answer
+        return decimals_as_text(result.answer)
 
     requests = "".join(f"\nFor example: {each.request}" for each in routine.examples[:_SHOWN_EXAMPLES])
     return Tool(

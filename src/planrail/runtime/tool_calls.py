@@ -25,6 +25,7 @@ from planrail.runtime.endings import rejections_of_programs
 from planrail.runtime.event_log import EventLog
 from planrail.runtime.questions import ask_recorded_forms, record_forms
 from planrail.runtime.scope import Scope
+from planrail.runtime.spellings import spelt_as_before
 from planrail.runtime.steering import NOT_RUN, STEERED
 from planrail.runtime.tool_execution import Execution, shut_off
 from planrail.runtime.writes.call_approval import CallApprover
@@ -178,7 +179,10 @@ class _ProposedCall:
         # This only saves questions about a call that cannot run. The check that counts is stored with the intent.
         if not started and heeds_steers(tool) and self._heard < len(scope.steers):
             raise ToolError(NOT_RUN, code=STEERED)
-        proposal = Proposal(tool, tool.validate(record.args), record.owner, self._caller, self._consent, record.key)
+        args = tool.validate(record.args)
+        if tool.effect == "write" and not tool.repeatable:
+            args = spelt_as_before(scope.family.ledger, tool.name, record.args, args)
+        proposal = Proposal(tool, args, record.owner, self._caller, self._consent, record.key)
         self._adopt(proposal)
         return await self._run_after_twins(proposal, started)
 
@@ -250,7 +254,7 @@ class _ProposedCall:
             await self._scope.values.report_assumptions(record.key, tool.name, approver.proposal.sources)
             filled = await ask_recorded_forms(self._scope.asking, self._log, record.key)
             try:
-                finished = await Execution(self._scope, record, approver, filled).run()
+                finished = await Execution(self._scope, record, approver, filled, self._call.args).run()
             except InputRequired as required:  # The tool has a form for the user to fill in.
                 await record_forms(self._log, record.key, required)
                 continue

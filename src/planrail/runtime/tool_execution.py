@@ -6,6 +6,7 @@ import time
 from dataclasses import replace
 from typing import Any
 
+from planrail._decimals import with_scales
 from planrail._json import LostResult, digest
 from planrail._secrets import redact, redact_failure
 from planrail.errors import Incomplete, Rejected, ToolError
@@ -39,7 +40,16 @@ def shut_off(scope: Scope, owner: str, tool: str) -> str | None:
 class Execution:
     """One start of a call: one intent, and the retries that are safe under it."""
 
-    def __init__(self, scope: Scope, record: ToolFinished, approver: CallApprover, filled: FilledForms | None) -> None:
+    def __init__(
+        self,
+        scope: Scope,
+        record: ToolFinished,
+        approver: CallApprover,
+        filled: FilledForms | None,
+        given: dict[str, Any],
+    ) -> None:
+        """`given` are the arguments as the caller gave them. Only they have the scale of a `Decimal`."""
+        self._args = with_scales(record.args, given)
         self._scope = scope
         self._log = scope.log
         self._approver = approver
@@ -213,7 +223,7 @@ class Execution:
                     holding(record.memo),
                     on_behalf_of(started, record.key),
                 ):
-                    value = await self._tool.invoke(record.args, key=idempotency_key, run=run)
+                    value = await self._tool.invoke(self._args, key=idempotency_key, run=run)
             record.value, record.images = self._scope.knowledge.pictures.split(value)
             record.lost = isinstance(value, LostResult)
             if reports_failure(record.args, record.value):

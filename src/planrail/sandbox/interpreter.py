@@ -31,6 +31,7 @@ from planrail.sandbox.gaps import advice_on
 from planrail.sandbox.syntax import names_in, parameters_in
 from planrail.sandbox.values import RECURSION, holds_lost, holds_pending
 from planrail.sandbox.values import plain as plain
+from planrail.sandbox.values import plain_with_scales as plain_with_scales
 from planrail.sandbox.workers import MAX_BYTES, MAX_SECONDS, InterpreterSession, is_exhaustion
 from planrail.sandbox.workers import SandboxCrashed as SandboxCrashed
 

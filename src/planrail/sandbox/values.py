@@ -7,10 +7,12 @@ from typing import Any
 
 import pydantic_monty as monty
 
-from planrail._json import dumps, jsonable
+from planrail._decimals import with_scales
+from planrail._json import Scaled, dumps, jsonable
 from planrail.sandbox.compiler import ProgramError
 
 MAX_VALUE_CHARS = 20_000_000
+_MAX_SCALE = 40
 
 RECURSION = "RecursionError: maximum recursion depth exceeded. A function may be calling itself without end."
 
@@ -33,6 +35,11 @@ def plain(value: Any) -> Any:
     if len(text) > MAX_VALUE_CHARS:
         raise ProgramError(f"That value is over {MAX_VALUE_CHARS:,} characters. Pass on a part of it.")
     return data
+
+
+def plain_with_scales(value: Any) -> Any:
+    """As `plain`, with each decimal as a `Scaled`."""
+    return with_scales(plain(value), _unwrapped(value))
 
 
 def holds_pending(value: Any) -> bool:
@@ -73,4 +80,6 @@ def _unwrapped(value: Any) -> Any:
 
 def _with_all_digits(value: Decimal) -> float | str:
     """A float where that is the same number, and otherwise text, from which a tool's parameter is read exactly."""
-    return float(value) if value.is_finite() and Decimal(repr(float(value))) == value else str(value)
+    if not value.is_finite() or Decimal(repr(float(value))) != value:
+        return str(value)
+    return Scaled(f"{value:f}") if -_MAX_SCALE <= int(value.as_tuple().exponent) <= 0 else float(value)

@@ -12,7 +12,8 @@ from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
-from planrail._json import as_text, jsonable, number_or_digits
+from planrail._decimals import with_scales
+from planrail._json import Scaled, as_text, jsonable, number_or_digits
 from planrail._schema import alternatives, resolve, rewrite, types_of
 from planrail._text import clip
 from planrail.errors import ToolError
@@ -61,7 +62,8 @@ def coerce_arguments(tool: str, schema: dict[str, Any], args: Any, *, closed: bo
     """Arguments of the schema's types. With `closed`, nested objects refuse unknown fields as the top one does."""
     try:
         _check_json(args, "", 0)
-        coerced: dict[str, Any] = _Coercion(schema, closed).coerce(jsonable(args), schema, "")
+        data = with_scales(jsonable(args), args)
+        coerced: dict[str, Any] = _Coercion(schema, closed).coerce(data, schema, "")
     except _Mismatch as mismatch:
         raise invalid_arguments(tool, mismatch.args) from None
     except RecursionError:
@@ -191,7 +193,7 @@ class _Coercion:
                 if mismatch.args != self._wrong(value, resolve(branch, self._root), path).args:
                     near_misses.append(mismatch)
                 continue
-            if result == value and type(result) is type(value):
+            if result == value and isinstance(value, type(result)):
                 return result
             mended.append(result)
         if mended:
@@ -242,6 +244,11 @@ class _Coercion:
 
 
 def _as_type(value: Any, schema: dict[str, Any]) -> Any:
+    if isinstance(value, Scaled):
+        converted = _as_type(float(value), schema)
+        if isinstance(converted, str):
+            return value.digits
+        return [value] if isinstance(converted, list) else converted
     kinds = _types(schema)
     # pydantic would read a bare number as seconds since 1970.
     if schema.get("format") in _TIME_FORMATS and _NUMBER.fullmatch(as_text(value)):

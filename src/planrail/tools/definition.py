@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, Protocol, TypedDict, Unpack, cast, overload, runtime_checkable
 
+from planrail._json import jsonable
 from planrail.errors import UsageError
 from planrail.messages import Effect, ToolSpec
 from planrail.tools import calling, langchain, signatures
@@ -180,7 +181,7 @@ class Tool:
 
     async def invoke(self, args: dict[str, Any], *, key: str = "", run: object = None) -> Any:
         """Call the function with validated arguments. Return JSON values, or raise a `ToolError`."""
-        values = self._signature.convert(args) if self.parameters is None else dict(args)
+        values = self._signature.convert_with_scales(args) if self.parameters is None else jsonable(args)
         return await calling.call(
             self._signature.bind(values, run),
             name=self.name,

@@ -21,6 +21,7 @@ from typing import (
     is_typeddict,
 )
 
+from planrail._decimals import best_form
 from planrail._json import dumps, jsonable
 from planrail._schema import Schema, resolve, rewrite
 from planrail._secrets import error_message
@@ -406,6 +407,14 @@ class Signature:
             for name, default in defaults.items()
             if default is not Parameter.empty and type(default) is not object
         }
+
+    def convert_with_scales(self, args: Mapping[str, Any]) -> dict[str, Any]:
+        """As `convert`. A `Decimal` gets the scale that its number was given with."""
+
+        def form_of(name: str) -> Any:
+            return best_form(args[name], lambda value: self.convert({name: value}))
+
+        return self.convert({name: form_of(name) for name in args})
 
     def bind(self, values: dict[str, Any], run: object) -> "partial[Any]":
         """The call, ready to be made."""

@@ -14,6 +14,7 @@ from planrail.runtime.false_results import lost_result
 from planrail.runtime.pausing import pausing
 from planrail.runtime.programs.ask_model import ask_model
 from planrail.runtime.programs.computed import Computed
+from planrail.runtime.programs.leaving import as_data
 from planrail.runtime.programs.routines import Routines
 from planrail.runtime.questions import ask_user
 from planrail.runtime.scope import Scope
@@ -21,7 +22,7 @@ from planrail.runtime.tool_calls import call_tool
 from planrail.runtime.writes.proposal import NO_CONSENT, Caller, Consent, Guesses
 from planrail.runtime.writes.rules import Rules
 from planrail.sandbox.compiler import Line, ProgramError
-from planrail.sandbox.interpreter import PendingCall, plain
+from planrail.sandbox.interpreter import PendingCall
 from planrail.sandbox.queries import ModelQuery
 from planrail.sandbox.stubs import bind, functions_of, stub
 from planrail.tools import Tool
@@ -87,11 +88,11 @@ def earlier_program(running: Scope, line: int | None) -> str:
     return "" if _keys.is_within(running.path, program) else program
 
 
-def only_argument(call: PendingCall) -> Any:
+def only_argument(scope: Scope, call: PendingCall) -> Any:
     values = [*call.args, *call.kwargs.values()]
     if len(values) != 1:
         raise ProgramError(f"{call.site.function} takes one argument.")
-    return plain(values[0])
+    return as_data(scope, values[0])
 
 
 def value_of(scope: Scope, finished: ToolFinished) -> Any:
@@ -113,6 +114,7 @@ class Calls:
 
     def __init__(self, scope: Scope, variables: Collection[str], *, strict: bool) -> None:
         """With `strict`, a number that nobody gave is sent back even where it could be marked or reported."""
+        self._scope = scope
         self._tools = scope.setup.tools
         tools = {each.name: each for each in scope.setup.tools}
         self.functions = {name: tools[spec.name] for name, spec in functions_of(t.spec for t in tools.values()).items()}
@@ -128,7 +130,7 @@ class Calls:
 
     def bind(self, call: PendingCall) -> Bound:
         tool = self.functions[call.site.function]
-        return Bound(tool, plain(bind(tool.spec, call.args, call.kwargs)), call.site.line)
+        return Bound(tool, as_data(self._scope, bind(tool.spec, call.args, call.kwargs)), call.site.line)
 
     def bind_in(self, program: Scope, call: PendingCall) -> Bound:
         try:

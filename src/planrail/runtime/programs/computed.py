@@ -4,6 +4,7 @@ import ast
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
+from planrail._decimals import scaled_in, text_with_scales
 from planrail._json import as_text, scalars_in
 from planrail.guards.amounts import tidy
 from planrail.guards.passages import Trust
@@ -15,6 +16,7 @@ from planrail.language.words import fold
 from planrail.results import Source
 from planrail.runtime.knowledge import COMPUTED
 from planrail.runtime.programs.calculated import Calculated, Filled, Making
+from planrail.runtime.programs.leaving import as_data
 from planrail.runtime.programs.routines import Routines
 from planrail.runtime.scope import Scope
 from planrail.sandbox.compiler import ASK_MODEL
@@ -35,6 +37,7 @@ class Computed:
     def __init__(
         self, scope: Scope, functions: Collection[str], untrusted: Collection[str], routines: Routines
     ) -> None:
+        self._scope = scope
         self._routines = routines
         self._evidence = scope.evidence
         self._calculated = Calculated(Dataflow([*functions, ASK_MODEL]), self._is_a_results_field)
@@ -49,6 +52,14 @@ class Computed:
 
     def note(self, call: PendingCall, tool: Tool | None = None) -> list[float]:
         """Keep what this call's arguments have computed. Gives the numbers of its calculations that nobody gave."""
+        guesses = self._note_arguments(call, tool)
+        if tool and self._values:  # A text parameter gets a decimal's digits, which are as sound as its number.
+            decimals = scaled_in(as_data(self._scope, [call.args, call.kwargs]))
+            sound = (each for each in decimals if each in self._values and each not in self._routines.doubted)
+            self._values |= dict.fromkeys([each.digits for each in sound if each.digits != as_text(float(each))])
+        return guesses
+
+    def _note_arguments(self, call: PendingCall, tool: Tool | None) -> list[float]:
         if self._routines.vouches_for(call.site):
             own = self._routines.own_values(tool, call) if tool else []
             self._values |= {value: None for value in own if not self._may_be_a_models(value)}
@@ -74,7 +85,7 @@ class Computed:
 
         `line` is that of the call, or `None` in a function of an earlier program, whose lines are not this one's.
         """
-        text = as_text(plain(answer))
+        text = text_with_scales(answer)
         fillings = [
             Filling(filled.span, filled.making is Making.CALCULATED, line=line and (filled.line or line))
             for filled, _ in (self._shown(call.site.arguments, text) if call.site.arguments else ())

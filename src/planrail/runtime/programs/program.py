@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from planrail._decimals import text_with_scales
 from planrail._json import as_text
 from planrail._text import clip
 from planrail.conversation import describe_call
@@ -18,6 +19,7 @@ from planrail.runtime.programs.ask_model import is_answered_in
 from planrail.runtime.programs.batch import Batch, SentBack
 from planrail.runtime.programs.calls import Bound, Calls, earlier_program, line_scope, only_argument, value_of
 from planrail.runtime.programs.file_lines import note_files, routine_line
+from planrail.runtime.programs.leaving import as_data
 from planrail.runtime.programs.output import MAX_VARIABLES, VARIABLE_CHARS, Output
 from planrail.runtime.programs.reads import Reads, is_plain_read
 from planrail.runtime.programs.rehearsal import take_answer
@@ -35,7 +37,6 @@ from planrail.sandbox.interpreter import (
     PendingCall,
     Raised,
     SandboxCrashed,
-    plain,
 )
 from planrail.sandbox.queries import ModelQuery
 from planrail.sandbox.unread import is_unread
@@ -186,27 +187,29 @@ class Program:
     async def _print(self, call: PendingCall) -> Any:
         await self._check_numbers(call, reported=False)
         layout = {"sep": " ", "end": "\n"} | {name: text for name, text in call.kwargs.items() if isinstance(text, str)}
-        self._output.print(layout["sep"].join(as_text(plain(each)) for each in call.args) + layout["end"])
+        self._output.print(
+            layout["sep"].join(text_with_scales(as_data(self._scope, each)) for each in call.args) + layout["end"]
+        )
 
     async def _show(self, call: PendingCall) -> Any:
         if call.args != (None,):
             await self._print(call)
 
     async def _give_answer(self, call: PendingCall) -> Any:
-        answer = only_argument(call)
+        answer = only_argument(self._scope, call)
         await self._check_numbers(call, reported=True)
         line = None if earlier_program(self._scope, call.site.line) else call.site.line
         self._calls.computed.note_answer(call, answer, line)
         is_text = self._scope.depth == 0 and self._scope.setup.output_schema is None
-        self._answer.append(as_text(answer) if is_text else answer)
+        self._answer.append(text_with_scales(answer) if is_text else answer)
         raise Halt
 
     async def _find_tools(self, call: PendingCall) -> Any:
-        self._output.print(self._calls.find(as_text(only_argument(call))))
+        self._output.print(self._calls.find(as_text(only_argument(self._scope, call))))
 
     async def _ask(self, call: PendingCall) -> Any:
         scope = line_scope(self._scope, call.site.line)
-        text = as_text(only_argument(call))
+        text = as_text(only_argument(self._scope, call))
         self._reads.forget()
         if known := take_answer(self._batch.handover.answers, text):
             return known[0]
@@ -364,4 +367,4 @@ class Program:
         except SentBack as sent:
             self._fail(sent)
             raise Halt from None
-        self._output.print(f"{name} = {clip(as_text(plain(call.args[0])), VARIABLE_CHARS)}\n")
+        self._output.print(f"{name} = {clip(text_with_scales(as_data(self._scope, call.args[0])), VARIABLE_CHARS)}\n")

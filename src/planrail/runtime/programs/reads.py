@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from planrail import _keys
+from planrail._decimals import scaled_in
 from planrail.events import ToolFinished, ValueRecorded
 from planrail.runtime.concurrency import MAX_READS_AT_ONCE, together
 from planrail.runtime.programs.breaker import Breaker, Placed, is_shut_off
@@ -111,6 +112,6 @@ class Reads:
             read = self._calls.bind(call)
         except ProgramError:
             return False
-        if is_shut_off(self._scope, read):
+        if is_shut_off(self._scope, read) or scaled_in(read.args):  # The stored list would lose a decimal's scale.
             return False
         return is_plain_read(read.tool) and self._is_wanted(read) and not self._ready.get(read.digest)

@@ -166,7 +166,7 @@ class Rehearsal:
             return await self._call_tool(call)
         scope = line_scope(self._scope, call.site.line)
         if function == "ask":
-            return await self._ask(scope, as_text(only_argument(call)))
+            return await self._ask(scope, as_text(only_argument(scope, call)))
         if function == ASK_MODEL:
             return await self._calls.ask_model(scope, ModelQuery.from_call(call))
         called, values = await self._calls.enter_routine(scope, call)

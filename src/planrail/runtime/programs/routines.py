@@ -12,6 +12,7 @@ from planrail.questions.kinds import marked
 from planrail.results import Source
 from planrail.routines.definition import Definition
 from planrail.routines.linking import Linked, link, routines_of
+from planrail.runtime.programs.leaving import as_data
 from planrail.runtime.programs.pinning import pin
 from planrail.runtime.scope import Scope
 from planrail.sandbox.compiler import ProgramError, Site
@@ -56,7 +57,7 @@ class Routines:
         tool = self._scope.setup.tools.get(routine.name)
         assert tool is not None
         try:
-            args = tool.validate(plain(bind(routine.spec, call.args, call.kwargs)))
+            args = tool.validate(as_data(self._scope, bind(routine.spec, call.args, call.kwargs)))
             typed = routine.arguments(args)
         except (ToolError, ValueError) as error:
             raise ProgramError(str(error), code="invalid_arguments") from error
