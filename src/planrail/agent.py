@@ -266,7 +266,7 @@ class Agent:
             output_type=typed.name if typed else "",
             review_plan=review_plan,
             atomic=atomic,
-            key_scheme=5,
+            key_scheme=3,
             launch=jsonable(dict(launch or {})),
         )
         await self.journal.store.create(started)

@@ -113,14 +113,16 @@ class RunStarted(Event, name="run_started"):
     undoes: str | None = None
     """The run whose writes this one reverses."""
     key_scheme: int = 1
-    """From 2, the keys of a workflow's questions and of unordered model calls hold a digest of what they ask.
+    """The rules that the run began under, and must be replayed under. A release that changes them adds one.
 
-    From 3, earlier turns are shown as they were sent. Such a digest covers them, and so do the places in stored notes.
+    From 2, the keys of a workflow's questions and of unordered model calls hold a digest of what they ask.
 
-    From 4, a failure that a write returns can fail its step or its program, and the pydantic models that a
-    workflow gives a tool are stored without their unset fields.
+    From 3:
 
-    From 5, a `Decimal` keeps its scale when it leaves a program.
+    - Earlier turns are shown as they were sent. Such a digest covers them, and so do the places in stored notes.
+    - A failure that a write returns can fail its step or its program.
+    - The pydantic models that a workflow gives a tool are stored without their unset fields.
+    - A `Decimal` keeps its scale when it leaves a program.
     """
     launch: dict[str, Any] = field(default_factory=dict)
     """How a command built the agent, so that `planrail resume` can do the same. Never holds a key."""

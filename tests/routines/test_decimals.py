@@ -176,7 +176,7 @@ async def test_a_run_from_before_scales_were_kept_finishes_as_it_was_approved(mo
     create = agent.journal.store.create
 
     async def create_older(started):
-        started.key_scheme = 4
+        started.key_scheme = 2
         await create(started)
 
     monkeypatch.setattr(agent.journal.store, "create", create_older)

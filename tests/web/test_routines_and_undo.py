@@ -216,7 +216,11 @@ def test_a_rejected_undo_can_be_asked_for_again_and_a_completed_one_keeps_its_re
 def test_a_run_that_is_started_as_atomic_rolls_itself_back(serve, file, route, atomic):
     seats = []
     reserve = tool(lambda: seats.append(1), name="reserve", effect="write", approve=False, undo=lambda _: seats.pop())
-    pay = tool(lambda: int("declined"), name="pay", effect="write", approve=False)
+
+    @tool(effect="write", approve=False)
+    def pay() -> None:
+        raise ValueError("Declined.")
+
     file.write_text('def book() -> str:\n    """Book."""\n    reserve()\n    pay()\n    return "Booked."\n')
     server = serve(Agent(ScriptedModel(), tools=[reserve, pay], routines=file))
     plan = {"steps": [{"id": "a", "tool": "book", "args": {}}]}

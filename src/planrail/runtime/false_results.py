@@ -17,7 +17,7 @@ _FAILURE_CHARS = 2000
 
 def has_returned_failure(started: RunStarted, call: ToolFinished | CallView) -> bool:
     """Whether a write returned an object that says that it failed. An older run went past that, and replays so."""
-    return call.effect == "write" and reports_failure(call.args, call.value) and started.key_scheme >= 4
+    return call.effect == "write" and reports_failure(call.args, call.value) and started.key_scheme >= 3
 
 
 def as_if_raised(finished: ToolFinished) -> ToolFinished:

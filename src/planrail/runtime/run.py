@@ -242,7 +242,7 @@ class Run:
         name = getattr(name, "name", name)
         given = dict(args or {})
         # A run of an earlier release must make the calls that it has stored.
-        plain = jsonable(given) if scope.started.key_scheme < 4 else faithful_json(scope.setup.find_tool(name), given)
+        plain = jsonable(given) if scope.started.key_scheme < 3 else faithful_json(scope.setup.find_tool(name), given)
         finished = await call_from_code(scope, ToolCall(name, plain))
         if finished.error:
             raise ToolError(finished.message, code=finished.error)

@@ -8,4 +8,4 @@ from planrail.sandbox.interpreter import plain, plain_with_scales
 
 def as_data(scope: Scope, value: Any) -> Any:
     """An older run's decimals lost their scale, and its stored calls and approvals must still match."""
-    return plain_with_scales(value) if scope.started.key_scheme >= 5 else plain(value)
+    return plain_with_scales(value) if scope.started.key_scheme >= 3 else plain(value)
