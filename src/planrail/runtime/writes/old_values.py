@@ -1,7 +1,7 @@
 """What each write of an approval finds in the fields that it sets: the value as read, or what a write left since."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -29,6 +29,10 @@ class Update:
     settings: Settings
     outdated: Sequence[str]
     """For an undo: the fields that were out of date already when its write was approved."""
+    parents: Mapping[str, str]
+    """The arguments that say whose record is meant, as text by their paths."""
+    before: Mapping[str, str]
+    """Likewise, all that come before the id. Any of them could be a parent."""
 
 
 class OldValues:
@@ -38,8 +42,8 @@ class OldValues:
         self._index = index
         self._limit = limit
         self._are_all_made = are_all_made
-        self._left: dict[tuple[object, ...], Any] = {}
-        """What the calls so far leave in each field."""
+        self._left: dict[tuple[object, ...], tuple[Any, dict[str, str]]] = {}
+        """What the calls so far leave in each field, and the possible parents that the last of them named."""
         self._sent: dict[str, dict[str, tuple[str, Settings]]] = {}
 
     def added_to(self, call: ShownCall, updates: Sequence[Update]) -> ShownCall:
@@ -47,15 +51,17 @@ class OldValues:
         targets = {target.parameter: target for target in call.targets}
         for update in updates:
             held = fields_of(update.place.record)
-            record = (update.place.reading.key, as_text(update.value), tuple(held))
+            record = (update.place.reading.key, as_text(update.value), tuple(held), update.place.within)
+            parents = _possible_parents(update)
             outdated = []
             selected = {}
             for path, new, field in _paired(update.settings, held):
                 if (record, field) in self._left:
-                    found = self._left[record, field]
+                    left, left_under = self._left[record, field]
+                    found = _UNKNOWN if _differ(parents, left_under) else left
                 else:
                     found = self._before_the_calls(call, update, held, field)
-                self._left[record, field] = new if self._are_all_made else _UNKNOWN
+                self._left[record, field] = (new if self._are_all_made else _UNKNOWN), parents
                 now = new if _keys.is_undo_tool(call.tool) else found
                 if now != held[field]:
                     outdated.append(field)
@@ -73,9 +79,13 @@ class OldValues:
         since = [each for each in self._index.writes_sent(update.value) if each.order > update.place.reading.order]
         for write in since:
             path, settings = self._sent_by(write).get(as_text(update.value), ("", []))
+            sent = write.named | {last_name(name): as_text(value) for name, value in settings}
+            if _differ(_by_name(update.parents), sent):
+                continue
             for _, written, written_field in _paired(settings, held):
                 if written_field == field:
-                    return written if _surely_stands(write, path, call, update) else _UNKNOWN
+                    is_sure = _surely_stands(write, path, call, update) and not _differ(_possible_parents(update), sent)
+                    return written if is_sure else _UNKNOWN
         return held[field] if len(since) < KEPT else _UNKNOWN
 
     def _sent_by(self, write: Reading) -> dict[str, tuple[str, Settings]]:
@@ -90,6 +100,18 @@ class OldValues:
             values = reversed(list(flattened(write.args, lists=True)))
             self._sent[write.key] = {as_text(value): (path, within[holder_of(path)]) for path, value in values}
         return self._sent[write.key]
+
+
+def _by_name(arguments: Mapping[str, str]) -> dict[str, str]:
+    return {last_name(path): text for path, text in arguments.items()}
+
+
+def _possible_parents(update: Update) -> dict[str, str]:
+    return {name: text for name, text in _by_name(update.before).items() if name not in update.place.record}
+
+
+def _differ(parents: Mapping[str, str], others: Mapping[str, str]) -> bool:
+    return any(others.get(name, text) != text for name, text in parents.items())
 
 
 def _surely_stands(write: Reading, path: str, call: ShownCall, update: Update) -> bool:

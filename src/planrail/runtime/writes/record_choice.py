@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from planrail._json import as_text
-from planrail.runtime.writes.record_index import Position, could_identify, is_code, is_read_again
+from planrail.runtime.writes.record_index import Position, could_identify, is_code, is_read_again, is_short_number
+from planrail.runtime.writes.record_parents import Narrowed, Surroundings
 
-_SHORT_NUMBER_DIGITS = 4
 _MAX_CANDIDATES = 3
 
 Column = tuple[str, str]
@@ -32,10 +32,15 @@ class LocatedValue:
 
     name: str
     value: Any
-    places: Sequence[Position]
-    """The likeliest first."""
+    found: Narrowed
+    around: Surroundings
     is_first: bool
     is_from_a_result: bool
+
+    @property
+    def places(self) -> Sequence[Position]:
+        """The likeliest first."""
+        return self.found.places
 
     def choose(self, columns: set[Column]) -> Choice | None:
         """`columns` are those that hold this parameter's value for every call of a batch."""
@@ -49,17 +54,27 @@ class LocatedValue:
             return Choice(_latest(best, places), is_sure=False)
         found = self._with_rivals(best, places)
         found = [place for place in found if _column(place) in columns] or found
-        found = [_latest(place, places) for place in found[:_MAX_CANDIDATES]]
+        found = self._latest_of_each(found, places)
         if len(found) > 1:
             return Choice(found[0], is_sure=False, candidates=found)
         # Any table that is numbered from 1 has a 7.
         is_by_chance = self.is_short_number and not (self.is_from_a_result or self._is_named_in(found[0]))
-        return Choice(found[0], is_sure=self._could_be_own(found[0]) and not is_by_chance)
+        return Choice(found[0], is_sure=self._could_be_own(found[0]) and not (is_by_chance or self.found.is_elsewhere))
 
     @property
     def is_short_number(self) -> bool:
-        text = as_text(self.value)
-        return isinstance(self.value, float) or (len(text) <= _SHORT_NUMBER_DIGITS and text.isdigit())
+        return isinstance(self.value, float) or is_short_number(as_text(self.value))
+
+    def _latest_of_each(self, found: list[Position], places: Sequence[Position]) -> list[Position]:
+        """The latest read of each thing, and of the things that have its id under other parents."""
+        namesakes = self.around.namesakes(found[0], places)
+        others = set(map(id, namesakes))
+        own = [place for place in places if id(place) not in others]
+        latest = [_latest(place, own) for place in found[:_MAX_CANDIDATES]]
+        for place in namesakes:
+            if len(latest) < _MAX_CANDIDATES and all(place.record != each.record for each in latest):
+                latest.append(place)
+        return latest
 
     def _is_named_in(self, place: Position) -> bool:
         """Whether the record holds the value under the parameter's name, or was asked for under it."""

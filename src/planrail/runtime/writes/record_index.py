@@ -6,20 +6,28 @@ neighbours hold it too, and whether the call that gave the result was sent it.
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 from planrail._json import as_text, scalars_in
 from planrail.conversation import result_value
+from planrail.questions.fields import flattened, last_name
 
 _MAX_DEPTH = 20
 _MAX_ID_CHARS = 300
+_SHORT_NUMBER_DIGITS = 4
+_MAX_FIELDS = 50
+_KEYS_OF_A_PARENT = 4
 _DIGIT = re.compile(r"\d")
 _CODE = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w#/-]+")
 KEPT = 12
 """How many of a value's latest places of each kind are kept, so that a look-up costs the same however long the run."""
+
+Labels = tuple[tuple[str, str], ...]
+"""Values with their names."""
 
 
 @dataclass(frozen=True)
@@ -39,8 +47,14 @@ class Reading:
     def sent(self) -> set[str]:
         return {as_text(each) for each in scalars_in(self.args)}
 
+    @cached_property
+    def named(self) -> dict[str, str]:
+        """Its first arguments, by name."""
+        arguments = islice(flattened(self.args, lists=True), KEPT)
+        return {last_name(path): as_text(each) for path, each in arguments if could_identify(each)}
 
-@dataclass(frozen=True, slots=True)
+
+@dataclass(frozen=True)
 class Position:
     """Where a value stands."""
 
@@ -65,6 +79,15 @@ class Position:
     """Likewise, a whole number."""
     has_other_codes: bool = False
     """Whether any other such field holds a code."""
+    within: Labels = ()
+    """What identifies the objects that hold the record, the outermost first."""
+
+    @cached_property
+    def scope(self) -> dict[str, str]:
+        """The values that may name the record's parents: what its tool was sent, and what holds it."""
+        fields = islice(_own_values(self.record), _MAX_FIELDS)
+        echoed = {name: text for name, text in fields if name != self.field and text in self.reading.sent}
+        return echoed | self.reading.named | dict(self.within)
 
 
 class RecordIndex:
@@ -74,11 +97,14 @@ class RecordIndex:
         self._places: dict[str, dict[tuple[bool, bool, bool], tuple[Position, ...]]] = {}
         """An entry is replaced and never changed, so that copies can share it."""
         self._writes: dict[str, tuple[Reading, ...]] = {}
+        self._by_parent: dict[tuple[str, str], Position] = {}
+        """Of the places that were not kept, the latest of each id under each parent."""
 
     def copy(self) -> "RecordIndex":
         index = RecordIndex()
         index._places = dict(self._places)
         index._writes = dict(self._writes)
+        index._by_parent = dict(self._by_parent)
         return index
 
     def add(self, reading: Reading) -> None:
@@ -86,7 +112,10 @@ class RecordIndex:
         for text, place in _Walk(reading).places(value):
             kind = (place.is_unique, place.leads, reading.untrusted)
             kinds = self._places.get(text, {})
-            self._places[text] = {**kinds, kind: (*kinds.get(kind, ()), place)[-KEPT:]}
+            known = kinds.get(kind, ())
+            if len(known) == KEPT and place.leads and not reading.untrusted:
+                self._by_parent |= {(text, parent): known[0] for parent in known[0].scope.values() if parent != text}
+            self._places[text] = {**kinds, kind: (*known, place)[-KEPT:]}
 
     def add_write(self, write: Reading) -> None:
         for text in write.sent:
@@ -96,10 +125,11 @@ class RecordIndex:
         """The last writes that had this value among their arguments, the latest first."""
         return sorted(self._writes.get(as_text(value), ()), key=lambda write: write.order, reverse=True)
 
-    def places(self, value: Any, name: str) -> list[Position]:
+    def places(self, value: Any, name: str, parents: Iterable[str]) -> list[Position]:
         """The places of the value of a parameter with this name, its likeliest own record first."""
         text = as_text(value)
         found = [place for places in self._places.get(text, {}).values() for place in places]
+        found += {id(place): place for parent in parents if (place := self._by_parent.get((text, parent)))}.values()
 
         def rank(place: Position) -> tuple[object, ...]:
             reading = place.reading
@@ -132,6 +162,10 @@ def could_identify(value: Any) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool)
 
 
+def is_short_number(text: str) -> bool:
+    return len(text) <= _SHORT_NUMBER_DIGITS and text.isdigit()
+
+
 def is_code(value: Any) -> bool:
     """Whether it is letters and digits with no space, as `EV-101` is and a name or a time is not."""
     return isinstance(value, str) and bool(_CODE.fullmatch(value))
@@ -146,10 +180,10 @@ class _Walk:
 
     def places(self, value: Any) -> Found:
         if not isinstance(value, dict) or _is_keyed(value):
-            yield from self._inside(value, 0, is_embedded=False)
+            yield from self._inside(value, 0, (), is_embedded=False)
             return
         held = set()
-        for text, place in self._table([value], 0, is_embedded=False, is_list=False):
+        for text, place in self._table([value], 0, (), is_embedded=False, is_list=False):
             held.add(text)
             yield text, place
         sent = self._reading.sent
@@ -158,28 +192,41 @@ class _Walk:
         if is_one_thing and len(sent) == 1 and sent.isdisjoint(held):
             yield next(iter(sent)), Position(self._reading, value, echo=1)
 
-    def _inside(self, value: Any, depth: int, *, is_embedded: bool) -> Found:
+    def _inside(self, value: Any, depth: int, within: Labels, *, is_embedded: bool) -> Found:
         if depth > _MAX_DEPTH:
             return
         if isinstance(value, dict) and _is_keyed(value):
             keyed = {key: each if isinstance(each, dict) else {key: each} for key, each in value.items()}
-            yield from ((key, Position(self._reading, record, leads=True)) for key, record in keyed.items() if record)
-            yield from self._table(list(keyed.values()), depth, is_embedded=is_embedded, is_list=len(keyed) > 1)
+            for key, record in keyed.items():
+                if record:
+                    yield key, Position(self._reading, record, leads=True, within=within)
+            records = list(keyed.values())
+            yield from self._table(records, depth, within, list(keyed), is_embedded=is_embedded, is_list=len(keyed) > 1)
         elif isinstance(value, dict):
-            yield from self._table([value], depth, is_embedded=is_embedded, is_list=False)
+            yield from self._table([value], depth, within, is_embedded=is_embedded, is_list=False)
         elif isinstance(value, list):
             records = [record for each in value if (record := _as_record(each))]
-            yield from self._table(records, depth, is_embedded=False, is_list=True)
+            yield from self._table(records, depth, within, is_embedded=False, is_list=True)
             for each in value:
                 if isinstance(each, list) and not _as_record(each):
-                    yield from self._inside(each, depth + 1, is_embedded=False)
+                    yield from self._inside(each, depth + 1, within, is_embedded=False)
 
-    def _table(self, records: list[dict[str, Any]], depth: int, *, is_embedded: bool, is_list: bool) -> Found:
+    def _table(
+        self,
+        records: list[dict[str, Any]],
+        depth: int,
+        within: Labels,
+        filed_under: Sequence[str] = (),
+        *,
+        is_embedded: bool,
+        is_list: bool,
+    ) -> Found:
         """The places in neighbouring records. Of those that share a value, only the first is given."""
         rows = [list(_own_values(record)) for record in records]
         counts = Counter(cell for row in rows for cell in row)
         shared_fields = {name for (name, _), count in counts.items() if count > 1}
-        for record, row in zip(records, rows, strict=True):
+        for at, (record, row) in enumerate(zip(records, rows, strict=True)):
+            around = (*within, (f"key {depth}", filed_under[at])) if filed_under else within
             keys = [(name, text) for name, text in row if name not in shared_fields]
             codes = [name for name, text in keys if is_code(text)]
             follows_a_code = False
@@ -200,19 +247,22 @@ class _Walk:
                         follows_a_code=follows_a_code,
                         follows_a_number=follows_a_number,
                         has_other_codes=codes not in ([], [name]),
+                        within=around,
                     )
                     yield text, place
                 follows_a_code |= is_key and is_code(text)
                 follows_a_number |= is_key and text.isdigit()
-            yield from self._parts(record, depth, is_embedded=is_list or len(row) > 1)
+            inner = (*around, *keys[:_KEYS_OF_A_PARENT])
+            yield from self._parts(record, depth, inner, is_embedded=is_list or len(row) > 1)
 
-    def _parts(self, record: dict[str, Any], depth: int, *, is_embedded: bool) -> Found:
+    def _parts(self, record: dict[str, Any], depth: int, within: Labels, *, is_embedded: bool) -> Found:
         for name, part in record.items():
             if isinstance(part, list):
                 listed = Position(self._reading, record, name, is_unique=False)
                 yield from ((text, listed) for text in _texts(part))
             if isinstance(part, list) or (isinstance(part, dict) and _unwrapped(part) is part):
-                yield from self._inside(part, depth + 1, is_embedded=is_embedded)
+                inner = (*within, (f"field {depth}", name))[-KEPT:]
+                yield from self._inside(part, depth + 1, inner, is_embedded=is_embedded)
 
 
 def _is_keyed(value: dict[str, Any]) -> bool:

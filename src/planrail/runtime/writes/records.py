@@ -26,7 +26,8 @@ from planrail.runtime.session import Turn
 from planrail.runtime.writes.old_values import OldValues, Update, settings_in
 from planrail.runtime.writes.proposal import Proposal
 from planrail.runtime.writes.record_choice import Choice, Column, LocatedValue, common_columns
-from planrail.runtime.writes.record_index import Position, Reading, RecordIndex, could_identify, is_code
+from planrail.runtime.writes.record_index import KEPT, Position, Reading, RecordIndex, could_identify, is_code
+from planrail.runtime.writes.record_parents import Surroundings
 from planrail.tools.registry import Registry
 
 _CHARS_FOR_ALL = 400_000
@@ -180,6 +181,7 @@ class _Match:
     place: Position
     choice: Choice | None = None
     """`None` if the value names no thing, and was only copied from the record."""
+    argument: LocatedValue | None = None
 
     @property
     def is_sure(self) -> bool:
@@ -203,13 +205,32 @@ def _match_all(index: RecordIndex, calls: Sequence[ShownCall]) -> list[list[_Mat
 def _arguments(index: RecordIndex, call: ShownCall) -> Iterator[tuple[str, LocatedValue]]:
     sources = _whole_sources(call)
     first_argument = next(iter(call.args), "")
-    for path, value in flattened(call.args, lists=True):
-        if could_identify(value):
-            source = sources.get(path)
-            name = last_name(path)
-            places = index.places(value, name) or _stored_place(source)
-            is_from_a_result = source is not None and (source.origin in ("tool", "untrusted") or bool(source.record))
-            yield path, LocatedValue(name, value, places, _argument(path) == first_argument, is_from_a_result)
+    for path, value, before, after in _with_neighbours(call.args):
+        source = sources.get(path)
+        name = last_name(path)
+        around = Surroundings(before, after, index.writes_sent(value))
+        places = index.places(value, name, [*before.values(), *after.values()]) or _stored_place(source)
+        is_from_a_result = source is not None and (source.origin in ("tool", "untrusted") or bool(source.record))
+        is_first = _argument(path) == first_argument
+        yield path, LocatedValue(name, value, around.narrowed(places), around, is_first, is_from_a_result)
+
+
+def _with_neighbours(args: dict[str, Any]) -> Iterator[tuple[str, Any, dict[str, str], dict[str, str]]]:
+    """Each value that could be an id, with those before it and after it in its object and the objects around that."""
+    values = [(path, value) for path, value in flattened(args, lists=True) if could_identify(value)]
+    by_holder: defaultdict[str, list[tuple[int, str, str]]] = defaultdict(list)
+    for at, (path, value) in enumerate(values):
+        if not path.endswith("]") and len(by_holder[holder_of(path)]) < KEPT:
+            by_holder[holder_of(path)].append((at, path, as_text(value)))
+    for at, (path, value) in enumerate(values):
+        near = []
+        holder = path
+        while holder:
+            holder = holder_of(holder)
+            near += by_holder[holder]
+        before = {other: text for position, other, text in near if position < at}
+        after = {other: text for position, other, text in near if position > at}
+        yield path, value, before, after
 
 
 def _whole_sources(call: ShownCall) -> dict[str, Source]:
@@ -231,7 +252,7 @@ def _match(
         # That another record has the value which this one is given says nothing.
         is_a_setting = target is not None and argument.name in target.record
         if choice and (choice.place.leads or not is_a_setting):
-            yield _Match(path, argument.value, choice.place, choice)
+            yield _Match(path, argument.value, choice.place, choice, argument)
             if choice.is_sure:
                 targets.setdefault(holder_of(path), choice.place)
         elif argument.is_from_a_result and argument.places:
@@ -310,7 +331,9 @@ def _updates(call: ShownCall, matches: list[_Match]) -> Iterator[Update]:
     changed: dict[str, _Match] = {}
     for match in matches:
         if match.choice and (match.place.leads or _argument(match.path) == first_argument):
-            changed.setdefault(holder_of(match.path), match)
+            first = changed.setdefault(holder_of(match.path), match)
+            if _is_a_part_that_is_set(call, match, first):
+                changed[holder_of(match.path)] = match
     groups: dict[str, list[tuple[str, Any]]] = {}
     for path, value in settings_in(call.args):
         holder = holder_of(path)
@@ -321,7 +344,19 @@ def _updates(call: ShownCall, matches: list[_Match]) -> Iterator[Update]:
     outdated = {target.parameter: target.outdated for target in call.targets}
     for holder, settings in groups.items():
         match = changed[holder]
-        yield Update(match.path, match.value, match.place, settings, outdated.get(match.path, ()))
+        assert match.argument
+        parents = match.argument.found.parents
+        before = match.argument.around.before
+        yield Update(match.path, match.value, match.place, settings, outdated.get(match.path, ()), parents, before)
+
+
+def _is_a_part_that_is_set(call: ShownCall, part: _Match, whole: _Match) -> bool:
+    """In `update(order, line, status)` the status is the line's, although the order has one too."""
+    if not part.argument or whole.path not in part.argument.found.parents or part.place.is_embedded:
+        return False
+    return not part.path.endswith("]") and any(
+        last_name(path) in part.place.record for path in part.argument.around.after
+    )
 
 
 def _parameter(path: str) -> str:
