@@ -95,6 +95,7 @@ async def test_the_record_agrees_with_the_other_arguments(results, reads, doctor
         (read(*TIMES), call("assign", slot_id="S-101", doctor="Zhao", time="11:00")),
         (read(*TIMES), call("book", doctor="Zhao", slot_id="S-101", time="11:00")),
         (read("Li"), call("book", doctor="Wang", slot_id="S-101", time="11:00")),
+        (read("Li"), call("book", slot_id="S-101", time="11:00", doctor="Wang")),
     ],
 )
 async def test_nothing_is_claimed_where_no_record_agrees(results, reads, write):
@@ -148,6 +149,13 @@ async def test_two_searches_that_find_one_thing_leave_no_doubt():
     searches = [call("slots", query=query) for query in ("late", "free")]
     question = await last_asked(results, *searches, call("assign", slot_id="S-101", time="12:00"))
     assert (record_in(question)["score"], old_in(question)) == (0.4, {"time": "16:00"})
+
+
+async def test_a_table_that_repeats_an_id_gives_no_other_parents_row():
+    model = ScriptedModel(call("search"), both_orders("Wang")[0])
+    search = tool(lambda: named("Li") + named("Wang"), name="search", effect="read")
+    [question] = (await Agent(model, tools=[search, book], strategy="react").run("Book Wang")).questions
+    assert record_in(question) is None
 
 
 async def test_a_batch_shows_each_line_of_each_order():

@@ -197,9 +197,9 @@ class _Walk:
             return
         if isinstance(value, dict) and _is_keyed(value):
             keyed = {key: each if isinstance(each, dict) else {key: each} for key, each in value.items()}
-            for key, record in keyed.items():
-                if record:
-                    yield key, Position(self._reading, record, leads=True, within=within)
+            for key, part in keyed.items():
+                if part:
+                    yield key, Position(self._reading, part, leads=True, within=within)
             records = list(keyed.values())
             yield from self._table(records, depth, within, list(keyed), is_embedded=is_embedded, is_list=len(keyed) > 1)
         elif isinstance(value, dict):

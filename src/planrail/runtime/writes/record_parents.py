@@ -1,7 +1,7 @@
 """Tells apart the things that have one id under different parents, as each order has a line 1.
 
-A record's parents are among the arguments of the call that gave it, and the objects that hold it. An argument that
-comes before an id is taken to say where the thing is. One that comes after it may be a new value instead.
+A record's parents are among the arguments of the call that gave it, and the objects that hold it. A parameter that is
+declared before an id is taken to say where the thing is. One that comes after it may give a new value instead.
 """
 
 from collections.abc import Mapping, Sequence
@@ -33,7 +33,7 @@ class Surroundings:
     def narrowed(self, places: Sequence[Position]) -> Narrowed:
         """Leave out the places under another parent than the call names."""
         kept = places
-        parents = {}
+        parents: dict[str, str] = {}
         for arguments in (self.before, self.after):
             if parents:
                 break
@@ -44,14 +44,18 @@ class Surroundings:
                     kept = [place for place in kept if not _is_under_another(place, names, arguments)]
         return Narrowed(kept or places, parents, is_elsewhere=not kept and bool(places))
 
+    def contradict(self, place: Position) -> bool:
+        """Whether the record differs from an argument that comes before the value."""
+        return any(_is_under_another(place, {last_name(path)}, self.before) for path in self.before)
+
     def namesakes(self, best: Position, places: Sequence[Position]) -> list[Position]:
         """The places that may show another thing than `best` does, under the same id."""
         alike = [place for place in places if is_read_again(best, place)]
         own = [place for place in alike if _has_same_parents(best, place)]
         others = [place for place in alike if not _has_same_parents(best, place)]
-        return [place for place in others if any(self.are_two_things(each, place) for each in own)]
+        return [place for place in others if any(self._are_two_things(each, place) for each in own)]
 
-    def are_two_things(self, one: Position, other: Position) -> bool:
+    def _are_two_things(self, one: Position, other: Position) -> bool:
         return self._stand_side_by_side(one, other) and self._disagree(one, other)
 
     def _names_as_a_parent(self, path: str, text: str, places: Sequence[Position]) -> set[str]:

@@ -1,7 +1,7 @@
 """Gives a call's values their records, so that a person sees the thing that a write acts on and not only its id."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice
@@ -107,7 +107,7 @@ class Records:
         if not (self.view.usage.model_calls or self.started.undoes):
             calls = [written_by_code(call) for call in calls]
         index = await self._index_for(calls)
-        matches = _match_all(index, calls)
+        matches = _match_all(index, calls, self.tools)
         limit = min(max(_CHARS_FOR_ALL // max(sum(map(len, matches)), 1), _LEAST_CHARS), _MOST_CHARS)
         # A plan's steps may be skipped, or run in another order than they are listed.
         old = OldValues(index, limit, are_all_made=not isinstance(subject, PlanApproval))
@@ -124,7 +124,7 @@ class Records:
         if not (proposal.key and proposal.tool.undo):
             return proposal
         call = proposal.shown()
-        [matches] = _match_all(await self._index_for([call]), [call])
+        [matches] = _match_all(await self._index_for([call]), [call], self.tools)
         return replace(proposal, sources=_sources(call, [match for match in matches if match.is_sure], limit=None))
 
     @cached_property
@@ -192,8 +192,8 @@ class _Match:
         return self.choice.candidates if self.choice else ()
 
 
-def _match_all(index: RecordIndex, calls: Sequence[ShownCall]) -> list[list[_Match]]:
-    arguments = [dict(_arguments(index, call)) for call in calls]
+def _match_all(index: RecordIndex, calls: Sequence[ShownCall], tools: Registry) -> list[list[_Match]]:
+    arguments = [dict(_arguments(index, call, tools)) for call in calls]
     by_parameter: defaultdict[tuple[str, str], list[LocatedValue]] = defaultdict(list)
     for call, found in zip(calls, arguments, strict=True):
         for path, argument in found.items():
@@ -202,10 +202,12 @@ def _match_all(index: RecordIndex, calls: Sequence[ShownCall]) -> list[list[_Mat
     return [list(_match(call, found, columns)) for call, found in zip(calls, arguments, strict=True)]
 
 
-def _arguments(index: RecordIndex, call: ShownCall) -> Iterator[tuple[str, LocatedValue]]:
+def _arguments(index: RecordIndex, call: ShownCall, tools: Registry) -> Iterator[tuple[str, LocatedValue]]:
+    tool = tools.get(call.tool)
+    declared = tool.spec.parameters.get("properties", {}) if tool else {}
     sources = _whole_sources(call)
     first_argument = next(iter(call.args), "")
-    for path, value, before, after in _with_neighbours(call.args):
+    for path, value, before, after in _with_neighbours(call.args, declared):
         source = sources.get(path)
         name = last_name(path)
         around = Surroundings(before, after, index.writes_sent(value))
@@ -215,14 +217,21 @@ def _arguments(index: RecordIndex, call: ShownCall) -> Iterator[tuple[str, Locat
         yield path, LocatedValue(name, value, around.narrowed(places), around, is_first, is_from_a_result)
 
 
-def _with_neighbours(args: dict[str, Any]) -> Iterator[tuple[str, Any, dict[str, str], dict[str, str]]]:
+def _with_neighbours(
+    args: dict[str, Any], declared: Iterable[str]
+) -> Iterator[tuple[str, Any, dict[str, str], dict[str, str]]]:
     """Each value that could be an id, with those before it and after it in its object and the objects around that."""
     values = [(path, value) for path, value in flattened(args, lists=True) if could_identify(value)]
     by_holder: defaultdict[str, list[tuple[int, str, str]]] = defaultdict(list)
-    for at, (path, value) in enumerate(values):
+    # A model gives the arguments in any order.
+    ranks = {name: rank for rank, name in enumerate(declared)}
+    ordered = sorted(values, key=lambda each: ranks.get(_argument(each[0]), len(ranks)))
+    positions = {path: at for at, (path, _) in enumerate(ordered)}
+    for at, (path, value) in enumerate(ordered):
         if not path.endswith("]") and len(by_holder[holder_of(path)]) < KEPT:
             by_holder[holder_of(path)].append((at, path, as_text(value)))
-    for at, (path, value) in enumerate(values):
+    for path, value in values:
+        at = positions[path]
         near = []
         holder = path
         while holder:
@@ -257,7 +266,9 @@ def _match(
                 targets.setdefault(holder_of(path), choice.place)
         elif argument.is_from_a_result and argument.places:
             cited = (place for place in argument.places if place.reading.key == sources[path].key)
-            yield _Match(path, argument.value, next(cited, argument.places[0]))
+            place = next(cited, argument.places[0])
+            if place.is_unique or not argument.around.contradict(place):
+                yield _Match(path, argument.value, place)
 
 
 def _stored_place(source: Source | None) -> list[Position]:
