@@ -187,6 +187,8 @@ def _trace_moment(call: ProposedCall, argument: Argument, moment: Moment) -> Cit
     cite = evidence.timeline.find(moment, loose=call.is_read, today=call.is_read, midnight=is_an_end)
     if cite := cite or evidence.passages.find(fold(moment.text)) or _find_end_of_range(call, moment):
         return cite
+    if moment.as_decimal is not None and (cite := evidence.amounts.find(moment.as_decimal)):
+        return cite
     if not call.is_read:
         return call.without_source(argument)
     # A lookup has to choose some window, and one around today harms nothing.

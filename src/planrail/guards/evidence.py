@@ -92,6 +92,7 @@ class Evidence(Index):
     def set_clock(self, now: datetime) -> None:
         """Read later words against this time, unless the instructions state the date."""
         self.timeline.end_turn()
+        self.timeline.instants.zone = now.tzinfo
         if not self._clock_is_stated:
             self.timeline.now = now
 

@@ -227,7 +227,7 @@ class _Text:
         passages = self._evidence.passages
         for match in IDENTIFIER.finditer(self._rest):
             name = match[0]
-            if _MEASURES.fullmatch(name) or _is_price(name):
+            if _MEASURES.fullmatch(name) or _is_price(name) or _is_an_offset(match):
                 continue
             cite = passages.find_identifier(name) or self._evidence.sent.get(name) or passages.find_joined(name)
             if not cite and "@" not in name:
@@ -286,6 +286,14 @@ def _section_numbers(folded: str) -> Iterator[Span]:
             yield match.span(1)
 
 
+def _is_an_offset(name: re.Match[str]) -> bool:
+    """The utc-5 of "8pm (UTC-5)" is part of that time."""
+    if not name[0].startswith(("utc-", "gmt-")):
+        return False
+    words = name.string[max(name.start() - 16, 0) : name.end()]
+    return any(end == len(words) for _, end in date_spans(words))
+
+
 def _is_price(name: str) -> bool:
     """Such as usd50."""
     unit = UNITS.get(name.rstrip("0123456789"))
@@ -295,7 +303,7 @@ def _is_price(name: str) -> bool:
 def _may_be_a_number(moment: Moment) -> bool:
     """Such as "3/4", or "at 5", which reads as two times of day."""
     is_a_bare_hour = not moment.days and moment.text.split()[-1].isdigit()
-    return is_a_bare_hour or bool(_FRACTION.fullmatch(moment.text))
+    return is_a_bare_hour or moment.as_decimal is not None or bool(_FRACTION.fullmatch(moment.text))
 
 
 class _Numbers:

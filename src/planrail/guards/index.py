@@ -14,7 +14,7 @@ from planrail.guards.readings import Reading
 from planrail.guards.tables import Table, amount_in, delimited_rows
 from planrail.guards.timeline import Timeline
 from planrail.language.dates import Moment
-from planrail.language.numbers import UNITS, Figure, Unit, conversions, fractions_in
+from planrail.language.numbers import UNITS, Figure, Unit, conversions, fractions_in, possible_amounts
 
 MAX_INDEXED = 30_000
 """Of one text or result, about this many characters are indexed at once. The rest waits until a check needs it."""
@@ -51,6 +51,8 @@ class Index:
             unit = UNITS.get(figure.unit)
             if unit and unit.kind == "time" and cite.origin != "tool":
                 self._add_duration(abs(float(figure.value)) * unit.size, f"{figure.text} {figure.unit}")
+        for figure in possible_amounts(reading.text, reading.folded) if reading.figures else ():
+            amounts.add_figure(figure, passage.around(*figure.span))
         for left, right in pairwise(reading.figures):
             if right.span[0] - left.span[1] <= len(left.unit) + len(" and "):
                 self._add_compound(left, right, passage.around(left.span[0], right.span[1]))

@@ -8,8 +8,9 @@ from itertools import combinations, pairwise, permutations
 
 from planrail._phrases import phrase
 from planrail.guards.amounts import tidy
+from planrail.guards.instants import Instants
 from planrail.guards.passages import Cite, first
-from planrail.language.dates import NEIGHBOURING_DAY, NO_CLOCK, Moment, add_months, dates_in, is_range
+from planrail.language.dates import ISO, NEIGHBOURING_DAY, NO_CLOCK, Moment, add_months, dates_in, is_range
 from planrail.language.numbers import Unit, conversions
 from planrail.language.words import fold
 
@@ -33,7 +34,8 @@ def moments_in(text: str, now: datetime | None) -> list[Moment]:
 class Mentions:
     """Days and times are matched apart, since people give them apart: "Friday" now and "at ten" a turn later."""
 
-    def __init__(self) -> None:
+    def __init__(self, instants: Instants | None = None) -> None:
+        self._instants = instants
         self.days: dict[date, Cite] = {}
         self.times: dict[time, Cite] = {}
         self.yearless: dict[tuple[int, int], Cite] = {}
@@ -60,6 +62,8 @@ class Mentions:
             for clock in moment.times:
                 self.times.setdefault(clock, cite)
                 self.recent_times.append(clock)
+            if moment.offset is not None and self._instants:
+                self._instants.add(moment, cite)
 
     def _add_days(self, moment: Moment, cite: Cite, has_clock: bool) -> None:
         likeliest = moment.days[0]
@@ -81,9 +85,10 @@ class Timeline:
     def __init__(self, now: datetime | None) -> None:
         self.chinese = False
         self.now = now
-        self.turn = Mentions()
+        self.instants = Instants()
+        self.turn = Mentions(self.instants)
         """Those in the user's words of this turn, which are read again if the clock is corrected."""
-        self.earlier = Mentions()
+        self.earlier = Mentions(self.instants)
         """Those in the instructions, in results and in earlier turns."""
         self.reported = Mentions()
         """Those that only an answer may use: the arguments of calls, and a clock's readings."""
@@ -111,11 +116,11 @@ class Timeline:
         for text, cite in self._turn_texts:
             self.add(moments_in(text, self.now), cite)
         self._turn_texts = []
-        self.turn = Mentions()
+        self.turn = Mentions(self.instants)
 
     def correct_clock(self, now: datetime) -> None:
         self.now = now
-        self.turn = Mentions()
+        self.turn = Mentions(self.instants)
         for text, cite in self._turn_texts:
             self.turn.add(moments_in(text, now), cite, has_clock=True)
 
@@ -124,6 +129,25 @@ class Timeline:
 
         With `today`, so does the clock's day. With `midnight`, 00:00 may stand for a day that was given with no time.
         """
+        cite = self._find_as_written(moment, loose, today, midnight)
+        if cite and not self._has_wrong_offset(moment):
+            return cite
+        return self._find_on_another_clock(moment)
+
+    def _has_wrong_offset(self, moment: Moment) -> bool:
+        """The user may have named that time of day, and a result have its digits by chance."""
+        if moment.offset is None or any(each in self.turn.times for each in moment.times):
+            return False
+        return self.instants.has_another_offset(moment)
+
+    def _find_on_another_clock(self, moment: Moment) -> Cite | None:
+        cite = self.instants.find(moment, [length for length, _ in self.durations])
+        # A time that was given with no offset is the agent's own, and a tool may want it in UTC.
+        if not cite and (local := self.instants.as_local(moment)) and not self.instants.was_written(local):
+            cite = self._find_as_written(local, loose=False, today=False, midnight=False)
+        return cite.derived() if cite else None
+
+    def _find_as_written(self, moment: Moment, loose: bool, today: bool, midnight: bool) -> Cite | None:
         cite: Cite | None = Cite("derived", quote=moment.text)
         if moment.until:
             cite = self._find_period(moment, loose)
@@ -149,6 +173,8 @@ class Timeline:
         """Trace a date or time in an answer, which may also repeat a call's arguments or the clock."""
         if cite := self.find(moment, loose=True):
             return cite
+        if self._has_wrong_offset(moment):
+            return None
         if moment.until and moment.until.year > moment.days[0].year + 1:  # A decade or a century.
             return first(
                 Cite("derived", quote=str(year))
@@ -158,7 +184,8 @@ class Timeline:
         parts = []
         if moment.days:
             parts.append(
-                first(map(self.reported.days.get, moment.days)) or self.find(replace(moment, times=()), loose=True)
+                first(map(self.reported.days.get, moment.days))
+                or self.find(replace(moment, times=(), offset=None), loose=True)
             )
         if moment.times:
             is_now = self.now and time(self.now.hour, self.now.minute) in moment.times
@@ -168,7 +195,7 @@ class Timeline:
 
     def find_in_layout(self, folded: str, *, today: bool) -> Cite | None:
         """A known day in whatever order and padding a tool wants it: `12-10`, `101226`, `10DEC2026`."""
-        if not _LAYOUT.fullmatch(folded):
+        if not _LAYOUT.fullmatch(folded) or ISO.fullmatch(folded):  # That has one order only.
             return None
         plain = re.sub(r"[-/._ ]", "", folded)
         days = [*self.turn.recent_days, *self.earlier.recent_days]

@@ -37,6 +37,8 @@ _YEAR_MONTH_DAY = re.compile(r" ?[0-9]{4}[-/年][0-9]{1,2}[-/月][0-9]{1,2}日?"
 _HINT = re.compile(r"[a-z]+|:(?=[0-9])|[/\u4e00-\u9fff]")
 _DATE_DIGITS = re.compile(r"[0-9](?:[-/.][0-9]{1,2}[-/.][0-9]|[0-9]{7}|[0-9]{3}[-/][0-9]|[-/][0-9]{4})")
 _LINK = re.compile(r"[ ,，t的]*(?:(?:at|on|from|around|by|in the|从) ?)?")
+_DECIMAL = re.compile(r"[0-9]{1,2}\.[0-9]{2}")
+_OFFSET = re.compile(r"([+-])(\d\d?):?(\d\d)?")
 _RANGE = re.compile(r",? ?(?:to|until|till|through|and|-|~|到|至) ?")
 
 
@@ -55,6 +57,8 @@ class Moment:
     span: tuple[int, int] = (0, 0)
     when: datetime = datetime.min
     """The likeliest reading. The clock's day stands in for a missing date, and midnight for a missing time."""
+    offset: timedelta | None = None
+    """From UTC, if the words give one. The days and times are as written."""
 
     @property
     def has_date(self) -> bool:
@@ -64,6 +68,11 @@ class Moment:
     @property
     def has_time(self) -> bool:
         return bool(self.times)
+
+    @property
+    def as_decimal(self) -> float | None:
+        """The number that the 9.30 of "at 9.30" may be instead."""
+        return float(self.text) if _DECIMAL.fullmatch(self.text) else None
 
 
 _Reader = Callable[[re.Match[str], datetime], Moment | None]
@@ -76,6 +85,7 @@ class _Rule:
     source: str
     hints: frozenset[str]
     read: _Reader
+    sees_case: bool
 
     @cached_property
     def pattern(self) -> re.Pattern[str]:
@@ -87,13 +97,13 @@ _RULES: list[_Rule] = []
 """In order of precedence."""
 
 
-def _rule(pattern: str, hints: str) -> Callable[[_Reader], _Reader]:
+def _rule(pattern: str, hints: str, *, sees_case: bool = False) -> Callable[[_Reader], _Reader]:
     """A hint is an English word, one other character, or `0` for digits that are grouped like a date."""
 
     def register(read: _Reader) -> _Reader:
         # Stacked decorators run from the bottom up; this keeps them in the order written.
         position = next((index for index, rule in enumerate(_RULES) if rule.read is read), len(_RULES))
-        _RULES.insert(position, _Rule(pattern, frozenset(hints.split()), read))
+        _RULES.insert(position, _Rule(pattern, frozenset(hints.split()), read, sees_case))
         return read
 
     return register
@@ -109,7 +119,7 @@ def dates_in(text: str, now: datetime) -> list[Moment]:
     now = now.replace(tzinfo=None)
     folded = fold(text)
     joined: list[Moment] = []
-    for moment in _scan(folded, now):
+    for moment in _scan(text, folded, now):
         is_linked = joined and _LINK.fullmatch(folded, joined[-1].span[1], moment.span[0])
         if is_linked and (both := _join(joined[-1], moment)):
             joined[-1] = both
@@ -180,11 +190,12 @@ def date_spans(text: str) -> list[tuple[int, int]]:
 @lru_cache(maxsize=1024)
 def _read_iso(text: str) -> list[Moment]:
     try:
-        when = datetime.fromisoformat(text).replace(tzinfo=None)
+        given = datetime.fromisoformat(text)
     except ValueError:
         return []
+    when = given.replace(tzinfo=None)
     clock = (time(when.hour, when.minute),) if len(text) > len("2000-01-01") else ()
-    return [Moment((when.date(),), clock, text=text, span=(0, len(text)), when=when)]
+    return [Moment((when.date(),), clock, text=text, span=(0, len(text)), when=when, offset=given.utcoffset())]
 
 
 @cache
@@ -192,7 +203,7 @@ def _all_hints() -> frozenset[str]:
     return frozenset().union(*(rule.hints for rule in _RULES))
 
 
-def _scan(folded: str, now: datetime) -> list[Moment]:
+def _scan(text: str, folded: str, now: datetime) -> list[Moment]:
     hints = _all_hints().intersection(_HINT.findall(folded))
     if _DATE_DIGITS.search(folded):
         hints |= {"0"}
@@ -203,7 +214,7 @@ def _scan(folded: str, now: datetime) -> list[Moment]:
     for rule in _RULES:
         if rule.hints.isdisjoint(hints):
             continue
-        for match in rule.pattern.finditer(folded):
+        for match in rule.pattern.finditer(text if rule.sees_case else folded):
             start, end = match.span()
             if any(taken[start:end]):
                 continue
@@ -233,7 +244,8 @@ def _join(first: Moment, second: Moment) -> Moment | None:
     if hours and clock:
         clock = tuple(each for each in clock if hours[0] <= each.hour <= hours[1]) or clock
         hours = None
-    return replace(dated, times=clock, hours=hours, span=span)
+    offset = first.offset if first.times else second.offset
+    return replace(dated, times=clock, hours=hours, span=span, offset=offset)
 
 
 def _in_year(moment: Moment, year: int) -> Moment:
@@ -262,9 +274,20 @@ _MONTH_HINTS = " ".join([*MONTHS, *(name[:3] for name in MONTHS), "sept"])
 _MONTH = rf"\b(?P<month>{_MONTH_HINTS.replace(' ', '|')})\b\.?"
 _DAY = rf"(?:[0-3]?\d(?:st|nd|rd|th)?|{ORDINAL})\b"
 _YEAR = r"(?:,? (?:of |in )?(?P<year>[12]\d{3})\b|,? (?:of )?(?P<shift>this|next|last) year)?"
+_ENDS = r"(?= ?(?:$|[\n;!?)\u3000-\uffef]|[.,](?!\d))| (?:and|at|in|so|but|or|please|i)\b)"
+"""What may follow a short form that ends a date, and does not follow a count or most other words."""
+_NO_DAY = r"(?:0\d|3[2-9]|[4-9]\d)"
+_YEAR_OF_A_DAY = (
+    rf"(?:(?:,? '|(?<=[a-z])(?:-|,? (?={_NO_DAY}{_ENDS})))(?P<short>\d\d)\b(?![:/-]\d)"
+    rf"|(?=, (?P<perhaps>{_NO_DAY}){_ENDS})|{_YEAR})"
+)
+"""The 85 of "March 2nd, 85" is a year. That of "March 2, 85" may be the next cell of a row."""
 _TO = r" ?(?:-|to|and|or|through|until|till) ?(?:the )?"
 _N = CHINESE_COUNT
-_CHINESE_YEAR = r"(?:(?P<year>[12]\d{3}|[一二][零〇一二三四五六七八九]{3}) ?年|(?P<shift>[今明去前后])年)的? ?"
+_CHINESE_YEAR = (
+    r"(?:(?P<year>[12]\d{3}|[一二][零〇一二三四五六七八九]{3}"
+    rf"|(?<![\d.])(?:\d\d|[零〇一二三四五六七八九]{{2}})(?=年{_N}月)) ?年|(?P<shift>[今明去前后])年)的? ?"
+)
 _SPAN_HINTS = "minute minutes min mins hour hours day days week weeks month months year years"
 _SPAN = r"(?P<unit>min(?:ute)?|hour|day|week|month|year)s?\b"
 _CHINESE_SPAN = r"个?(?P<unit>分钟|小时|天|日|周|星期|礼拜|月|年)"
@@ -292,7 +315,18 @@ def _number(text: str) -> int:
 
 
 def _year(match: re.Match[str], now: datetime) -> int:
-    return _number(match["year"]) if match["year"] else now.year + _SHIFTS.get(match["shift"], 0)
+    if match["year"]:
+        return _full_years(match["year"], now)[0]
+    return now.year + _SHIFTS.get(match["shift"], 0)
+
+
+def _full_years(digits: str, now: datetime) -> list[int]:
+    """A year of two digits is in the last hundred years, as a birth is, or not far ahead. The likelier comes first."""
+    year = _number(digits)
+    if len(digits) > 2:
+        return [year]
+    latest = max(now.year + 25, 2049)
+    return [each for each in range(2100 + year, now.year - 100, -100) if each <= latest]
 
 
 def _valid(*candidates: tuple[int, int, int]) -> tuple[date, ...]:
@@ -324,14 +358,17 @@ def _year_first(match: re.Match[str], now: datetime) -> Moment:
 def _year_last(match: re.Match[str], now: datetime) -> Moment | None:
     first = int(match[1])
     second = int(match[3])
-    year = int(match[4])
-    year += 2000 if year < 100 else 0
-    days = _valid((year, first, second), (year, second, first))
+    years = _full_years(match[4], now)
+    days = _valid(*((year, *order) for year in years for order in ((first, second), (second, first))))
     return Moment(days) if days else None
 
 
-@_rule(rf"\b(?P<day>{_DAY})(?:{_TO}(?P<last>{_DAY}))?(?: day)?(?: of |[ -]){_MONTH}(?! \d\d?\b){_YEAR}", _MONTH_HINTS)
-@_rule(rf"{_MONTH} ?(?:the )?(?P<day>{_DAY})(?:{_TO}(?P<last>{_DAY})(?!:\d| ?[ap]m))?{_YEAR}", _MONTH_HINTS)
+@_rule(
+    rf"\b(?P<day>{_DAY})(?:{_TO}(?P<last>{_DAY}))?(?: day)?(?: of |[ -]){_MONTH}"
+    rf"(?! (?!{_NO_DAY}{_ENDS})\d\d?\b){_YEAR_OF_A_DAY}",
+    _MONTH_HINTS,
+)
+@_rule(rf"{_MONTH} ?(?:the )?(?P<day>{_DAY})(?:{_TO}(?P<last>{_DAY})(?!:\d| ?[ap]m))?{_YEAR_OF_A_DAY}", _MONTH_HINTS)
 @_rule(
     rf"(?:{_CHINESE_YEAR})?(?P<month>{_N}) ?月份?的? ?(?P<day>{_N})(?: ?[日号]|(?![\d点个]))"
     rf"(?:[-~到至和、](?P<last>{_N})[日号])?",
@@ -341,12 +378,16 @@ def _month_and_day(match: re.Match[str], now: datetime) -> Moment | None:
     year = _year(match, now)
     month = _number(match["month"])
     numbers = [_number(match[name]) for name in ("day", "last") if match[name]]
-    if match["year"] or match["shift"]:
-        days = _valid(*((year, month, day) for day in numbers))
-        return Moment(days, stated="fully" if match["year"] else "no year") if days else None
+    groups = match.groupdict()
+    if (digits := match["year"] or groups.get("short")) or match["shift"]:
+        years = _full_years(digits, now) if digits else [year]
+        days = _valid(*((each, month, day) for each in years for day in numbers))
+        return Moment(days, stated="fully" if digits else "no year") if days else None
     days = _valid(*((year + shift, month, day) for shift in (0, 1, -1) for day in numbers))
     # A day long past more likely means the coming one.
     days = tuple(sorted(days, key=lambda day: (day < now.date() - timedelta(90), abs(day.year - year))))
+    if perhaps := groups.get("perhaps"):
+        days += _valid(*((each, month, numbers[0]) for each in _full_years(perhaps, now)))
     return Moment(days, stated="no year") if days else None
 
 
@@ -366,19 +407,46 @@ def _day_of_near_month(match: re.Match[str], now: datetime) -> Moment:
     return Moment((month.replace(day=_number(match["day"])),), stated="relative")
 
 
+_WHICH_WEEK = r"(?P<shift>this|next|last|coming|following|past) (?:week(?:'s|,| on)? )?"
+_OF_WEEK = r"(?:,? (?:of )?(?P<after>this|next|last) week)?"
+_SHORT_DAYS = "tue tues weds thu thur thurs fri"
+_WORDLIKE_DAYS = "mon wed sat sun"
+"""These are also words or names, so they are days only beside another sign."""
+_WORDLIKE_DAY = rf"(?P<day>{_WORDLIKE_DAYS.replace(' ', '|')})\b"
+_TIME_FOLLOWS = (
+    r"(?=\.?,? (?:(?:at )?\d\d?(?:[:.]\d\d| ?[ap]m\b)|morning|afternoon|evening|night|(?:this|next|last) week"
+    rf"|(?:the )?\d\d?(?:st|nd|rd|th)\b|(?:\d\d? )?(?:{_MONTH_HINTS.replace(' ', '|')}) \d))"
+)
+
+
 @_rule(
-    rf"\b(?:(?P<shift>this|next|last|coming|following|past) (?:week(?:'s|,| on)? )?)?(?P<day>{'|'.join(WEEKDAYS)})s?\b"
-    r"(?:,? (?:of )?(?P<after>this|next|last) week)?",
+    rf"\b(?:{_WHICH_WEEK})?(?P<day>{'|'.join(WEEKDAYS)})s?\b{_OF_WEEK}",
     " ".join([*WEEKDAYS, *(name + "s" for name in WEEKDAYS)]),
+)
+@_rule(rf"\b(?:{_WHICH_WEEK})?(?<![\w@/.])(?P<day>{_SHORT_DAYS.replace(' ', '|')})\b(?!-\d|@){_OF_WEEK}", _SHORT_DAYS)
+@_rule(
+    rf"(?:\b{_WHICH_WEEK}|(?<=\bon )|(?<=\buntil )|(?<=\btill )|(?<=\bevery ))(?<!\bi last )(?<!\bwe last )"
+    rf"{_WORDLIKE_DAY}(?:{_ENDS}|{_TIME_FOLLOWS}|(?= (?:for|to|from|with)\b)){_OF_WEEK}",
+    _WORDLIKE_DAYS,
+)
+@_rule(rf"(?<!\bthe )(?<!')(?P<shift>)\b(?!(?:sat|wed) at ){_WORDLIKE_DAY}{_TIME_FOLLOWS}{_OF_WEEK}", _WORDLIKE_DAYS)
+@_rule(rf"\A(?P<shift>){_WORDLIKE_DAY}(?=[.!]?\Z)(?P<after>)", _WORDLIKE_DAYS)
+@_rule(
+    rf"(?P<shift>)(?<![\w'@/.])(?P<day>Mon|Wed|Sat|(?:(?<=\bfor )|(?<=\bor )|(?<=Sat and ))Sun)"
+    rf"(?:{_ENDS}|(?= (?:for|to|from|with)\b|-[A-Z]))(?P<after>)",
+    _WORDLIKE_DAYS,
+    sees_case=True,
 )
 @_rule(
     r"(?P<shift>(?<!一)下下|上上|(?<!一)下|[上本这])?个?(?:周|星期|礼拜)的?(?P<day>[一二三四五六日天])(?P<after>)",
     "周 期 拜",
 )
 def _weekday(match: re.Match[str], now: datetime) -> Moment:
-    name = match["day"]
+    name = match["day"].lower()
     word = match["shift"] or match["after"]
-    weekday = WEEKDAYS.index(name) if name.isascii() else min("一二三四五六日天".index(name), 6)
+    weekday = (
+        [each[:3] for each in WEEKDAYS].index(name[:3]) if name.isascii() else min("一二三四五六日天".index(name), 6)
+    )
     shift = _SHIFTS.get(word, 0)
     today = now.date()
     in_week = today + timedelta(weekday - today.weekday() + 7 * shift)
@@ -548,9 +616,45 @@ def _readings(hour: int, minute: int, half: str | None, *, either: bool) -> Mome
     return Moment(times=tuple(time(each, minute) for each in hours))
 
 
+def _offset_in(words: str) -> timedelta:
+    """Of "+08:00", "utc-5" or "z"."""
+    if not (match := _OFFSET.search(words)):
+        return timedelta()
+    size = timedelta(hours=int(match[2]), minutes=int(match[3] or 0))
+    if size >= timedelta(1):
+        raise ValueError(words)
+    return -size if match[1] == "-" else size
+
+
+def _before_the_hour(hour: int, minutes: int, half: str | None) -> Moment:
+    """The half of the day is that of the hour which is named: a quarter to 12 pm is 11:45."""
+    named = _readings(hour, 0, half, either=True).times
+    return Moment(times=tuple((datetime.combine(NO_CLOCK, each) - timedelta(minutes=minutes)).time() for each in named))
+
+
+@_rule(
+    r"(?<![\d:.])(?P<hour>[012]?\d)(?=:| ?[ap]m)(?::(?P<minute>[0-5]\d)(?::[0-6]\d)?)? ?(?P<half>[ap]m)?"
+    r" ?\(?(?P<zone>(?:utc|gmt)(?:[+-][01]?\d(?::?[0-5]\d)?)?)\b",
+    "utc gmt",
+)
+def _zoned(match: re.Match[str], now: datetime) -> Moment:
+    moment = _readings(int(match["hour"]), int(match["minute"] or 0), match["half"], either=False)
+    return replace(moment, offset=_offset_in(match["zone"]))
+
+
+_SHORT_BY = rf"差(?:(?P<quarter>一刻)钟?|(?P<minute>{CHINESE_COUNT})分钟?)"
+
+
+@_rule(rf"(?:(?P<half>{_CHINESE_PART})的? ?)?{_SHORT_BY}到?(?P<hour>{CHINESE_COUNT})点钟?", "差")
+@_rule(rf"(?:(?P<half>{_CHINESE_PART})的? ?)?(?<![\d.])(?P<hour>{CHINESE_COUNT})点钟?{_SHORT_BY}", "差")
+def _chinese_to_hour(match: re.Match[str], now: datetime) -> Moment:
+    minutes = 15 if match["quarter"] else int(count_value(match["minute"]))
+    return _before_the_hour(int(count_value(match["hour"])), minutes, match["half"])
+
+
 @_rule(
     rf"(?:(?P<half>{_CHINESE_PART})的? ?)?(?<![\d.])(?P<hour>{CHINESE_COUNT}) ?(?:点钟?|时(?![间候区])|:(?=\d\d))"
-    rf"(?:(?P<part>半|一刻|三刻)|(?P<minute>{CHINESE_COUNT})分?(?::\d\d)?)?",
+    rf"(?:(?:过(?=一刻|{CHINESE_COUNT}分))?(?:(?P<part>半|一刻|三刻)|(?:零(?=\d))?(?P<minute>{CHINESE_COUNT})分?(?::\d\d)?))?",
     "点 时 午 早 晚 晨 夜",
 )
 def _chinese(match: re.Match[str], now: datetime) -> Moment | None:
@@ -567,8 +671,10 @@ def _chinese(match: re.Match[str], now: datetime) -> Moment | None:
 )
 def _around_hour(match: re.Match[str], now: datetime) -> Moment:
     offset = {"half": 30, "quarter": 15}.get(match["part"]) or int(count_value(match["part"]))
-    minutes = int(count_value(match["hour"])) * 60 + (offset if match["side"] == "past" else -offset)
-    return _readings(*divmod(minutes, 60), match["half"], either=True)
+    hour = int(count_value(match["hour"]))
+    if match["side"] == "to":
+        return _before_the_hour(hour, offset, match["half"])
+    return _readings(hour, offset, match["half"], either=True)
 
 
 @_rule(
@@ -576,17 +682,22 @@ def _around_hour(match: re.Match[str], now: datetime) -> Moment:
     "am pm m morning afternoon evening night",
 )
 @_rule(
-    r"(?<![\d:])(?P<hour>[012]?\d):(?P<minute>[0-5]\d)(?::[0-6]\d(?:\.\d+)?(?:[+-]\d\d:?\d\d(?!:))?)?(?:z\b)?(?!\d)"
-    r"(?P<half>)",
+    # "9:00-10:00" is a range, so a minus starts an offset only after seconds or in a timestamp.
+    r"(?<![\d:])(?P<hour>[012]?\d):(?P<minute>[0-5]\d)(?P<seconds>:[0-6]\d(?:\.\d+)?)?"
+    r"(?P<zone>z\b|(?(seconds)|(?:(?<=\dt\d\d:\d\d)|(?=\+)))[+-][01]\d:?\d\d(?!:))?(?!\d)(?P<half>)",
     ":",
 )
 @_rule(
-    r"(?<=\bat )(?P<hour>[012]?\d)\.(?P<minute>[0-5][05])(?= (?:tonight|today|tomorrow|this|next|on)\b)(?P<half>)", "at"
+    r"(?:(?<=\bat )|(?<=\buntil )|(?<=\btill ))(?P<hour>[012]?\d)\.(?P<minute>[0-5][05])"
+    rf"(?:{_ENDS}|(?= (?:tonight|today|tomorrow|this|next|on|for|with|until|till|{'|'.join(WEEKDAYS)})\b))(?P<half>)",
+    "at until till",
 )
 @_rule(rf"\b{_HOUR}(?P<minute>)(?P<half>) o'? ?clock", "clock oclock")
 def _clock(match: re.Match[str], now: datetime) -> Moment:
     hour = int(count_value(match["hour"]))
     minute = int(count_value(match["minute"] or "0"))
+    if "zone" in match.re.groupindex and match["zone"]:
+        return replace(_readings(hour, minute, None, either=False), offset=_offset_in(match["zone"]))
     return _readings(hour, minute, match["half"], either=match["hour"][0] != "0" and match[0].count(":") < 2)
 
 

@@ -175,6 +175,16 @@ _EITHER_DIGIT = re.compile(
     rf"(?<![{_HAN_DIGITS}点])(?:一[二两]|[二两]三|三[四五]|四五|五六|六七|七八|八九)(?![{_HAN_DIGITS}点])"
 )
 """Two neighbouring digits give two numbers: 三四百 is 300 or 400."""
+_ONE_DIGIT = "[1-9一二两三四五六七八九]"
+_WHOLE = rf"(?<![0-9.,{_HAN_DIGITS}十百千万])"
+_YUAN = re.compile(
+    rf"{_WHOLE}(?=[0-9{_HAN_DIGITS}十])(?:(?P<yuan>[0-9]{{1,9}}|[{_HAN_DIGITS}十百千万拾佰仟]{{1,12}})[块元](?!分))?"
+    rf"(?:零?(?P<jiao>{_ONE_DIGIT})(?P<mark>[毛角])(?:(?P<fen>{_ONE_DIGIT})(?![斤个])分?)?"
+    rf"|(?(yuan)(?:(?P<half>半)|[零0](?P<only_fen>{_ONE_DIGIT})分?|(?P<bare>{_ONE_DIGIT}))|(?!)))"
+)
+"""三块五, 两块五毛五, 五毛, 3块零5分"""
+_AFTER_MONEY = re.compile(r"$|[^\w.:%/~-]|\.(?![0-9])|[钱的吧吗呢啊了给到就是和也都整左]|一[斤个份张瓶件次本杯]|每")
+_COUNTS_THINGS = re.compile(r"[0-9a-z.:%/~个斤份张瓶件次本杯只支条盒包袋箱位人天晚年月日号点折十百千万块元米克两]")
 _NOT_COUNTS = word_set(
     "一下 一些 一起 一样 一直 一定 一般 一共 一切 一旦 一致 一点 一会 一半 "
     "统一 唯一 万一 同一 十分 零售 零件 零食 大陆 登陆 队伍"
@@ -226,7 +236,38 @@ def figures_in(text: str) -> list[Figure]:
         taken = {position for figure in found for position in range(*figure.span)}
         found += [figure for figure in spelled if figure.span[0] not in taken]
         found.sort(key=lambda figure: figure.span)
+    if found and _may_have_small_change(folded):
+        amounts = [figure for figure, is_sure in _yuan_figures(text, folded) if is_sure]
+        taken = {position for figure in amounts for position in range(*figure.span)}
+        found = sorted([*amounts, *(each for each in found if each.span[0] not in taken)], key=lambda each: each.span)
     return found
+
+
+def possible_amounts(text: str, folded: str) -> list[Figure]:
+    """Amounts that may be other words: 三块五 is one in 三块五退给他, and none in 三块五花肉."""
+    if not _may_have_small_change(folded):
+        return []
+    return [figure for figure, is_sure in _yuan_figures(text, folded) if not is_sure]
+
+
+def _may_have_small_change(folded: str) -> bool:
+    return not folded.isascii() and ("块" in folded or "元" in folded or "毛" in folded or "角" in folded)
+
+
+def _yuan_figures(text: str, folded: str) -> Iterator[tuple[Figure, bool]]:
+    """Each amount with tenths or hundredths of a yuan, and whether it can be nothing else."""
+    for match in _YUAN.finditer(folded):
+        has_both_units = bool(match["yuan"] and match["mark"])
+        ends_there = bool(_AFTER_MONEY.match(folded, match.end()))
+        if not (has_both_units or ends_there) and _COUNTS_THINGS.match(folded, match.end()):
+            continue  # 100元3个
+        # 三角 is a shape, 八角 a spice and 三毛 a writer.
+        is_a_word = not match["yuan"] and (match["mark"] == "角" or match[0] == "三毛") and not match[0][0].isdigit()
+        is_sure = folded.startswith("钱", match.end()) or has_both_units or (ends_there and not is_a_word)
+        jiao = "5" if match["half"] else match["jiao"] or match["bare"]
+        parts = (match["yuan"], jiao, match["fen"] or match["only_fen"])
+        value = sum((_chinese_value(part) / 10**place for place, part in enumerate(parts) if part), Decimal())
+        yield Figure(value, text[slice(*match.span())], match.span(), "元", in_words=True), is_sure
 
 
 def numbers_in(text: str) -> list[Decimal]:

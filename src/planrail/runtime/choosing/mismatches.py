@@ -61,7 +61,7 @@ def _unused_moments(request: str, used: Any, now: datetime) -> list[Moment]:
     def is_carried(moment: Moment) -> bool:
         # It may be part of a value, or run into one, as in "the next Year-End Review".
         runs_into_a_value = any(first < moment.span[1] < last for first, last in spans)
-        if runs_into_a_value or any(fold(moment.text) in text for text in texts):
+        if runs_into_a_value or moment.as_decimal in numbers or any(fold(moment.text) in text for text in texts):
             return True
         lacks_time = moment.has_time and hours.isdisjoint(time.hour % 12 for time in moment.times)
         return not lacks_time and (not moment.days or has_its_day(moment))
