@@ -203,6 +203,11 @@ def _all_hints() -> frozenset[str]:
     return frozenset().union(*(rule.hints for rule in _RULES))
 
 
+@lru_cache(maxsize=1024)
+def _rules_for(hints: frozenset[str]) -> list[_Rule]:
+    return [rule for rule in _RULES if not rule.hints.isdisjoint(hints)]
+
+
 def _scan(text: str, folded: str, now: datetime) -> list[Moment]:
     hints = _all_hints().intersection(_HINT.findall(folded))
     if _DATE_DIGITS.search(folded):
@@ -211,9 +216,7 @@ def _scan(text: str, folded: str, now: datetime) -> list[Moment]:
         return []
     found = []
     taken = bytearray(len(folded))
-    for rule in _RULES:
-        if rule.hints.isdisjoint(hints):
-            continue
+    for rule in _rules_for(hints):
         for match in rule.pattern.finditer(text if rule.sees_case else folded):
             start, end = match.span()
             if any(taken[start:end]):

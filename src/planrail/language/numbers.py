@@ -183,6 +183,7 @@ _YUAN = re.compile(
     rf"|(?(yuan)(?:(?P<half>半)|[零0](?P<only_fen>{_ONE_DIGIT})分?|(?P<bare>{_ONE_DIGIT}))|(?!)))"
 )
 """三块五, 两块五毛五, 五毛, 3块零5分"""
+_SMALL_CHANGE = re.compile(rf"[毛角]|[块元](?:[零0半]|{_ONE_DIGIT})")
 _AFTER_MONEY = re.compile(r"$|[^\w.:%/~-]|\.(?![0-9])|[钱的吧吗呢啊了给到就是和也都整左]|一[斤个份张瓶件次本杯]|每")
 _COUNTS_THINGS = re.compile(r"[0-9a-z.:%/~个斤份张瓶件次本杯只支条盒包袋箱位人天晚年月日号点折十百千万块元米克两]")
 _NOT_COUNTS = word_set(
@@ -251,7 +252,7 @@ def possible_amounts(text: str, folded: str) -> list[Figure]:
 
 
 def _may_have_small_change(folded: str) -> bool:
-    return not folded.isascii() and ("块" in folded or "元" in folded or "毛" in folded or "角" in folded)
+    return not folded.isascii() and bool(_SMALL_CHANGE.search(folded))
 
 
 def _yuan_figures(text: str, folded: str) -> Iterator[tuple[Figure, bool]]:
