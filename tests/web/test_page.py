@@ -400,7 +400,8 @@ def test_a_figure_shows_every_place_where_it_is_written_and_a_chance_sum_is_call
     press(page, "15,587.50")
     expect(page.locator(".inspector")).to_contain_text("It appears in 2 places")
     expect(page.locator(".inspector .traced-value")).to_have_text("15,587.50")  # With no origin beside it.
-    expect(page.locator(".inspector .row")).to_contain_text(["urn", "vase"])
+    for item in ("urn", "vase"):  # The two reads run at once, so either may come first.
+        expect(page.locator(".inspector .row", has_text=item)).to_have_count(1)
     expect(page.locator(".inspector mark")).to_have_text(["15587.5", "15587.5"])
     expect(page.locator(".figure[data-unsure]")).to_have_text(["15,587.50", "46,762.50"])
     press(page, "46,762.50")
