@@ -1,11 +1,14 @@
 """A write, or an undo, that does its work and then breaks."""
 
+import asyncio
 import json
+import threading
 from datetime import date
 
 import pytest
 
 from planrail import Agent, ToolError, tool
+from planrail.journal import RunView
 from planrail.testing import ScriptedModel, call
 
 
@@ -189,3 +192,44 @@ async def test_an_undo_that_refused_is_simply_tried_again(bank):
     asked = []
     assert (await agent.undo(paid.id, ask=answering(None, asked))).status == "completed"
     assert asked == ["plan"]
+
+
+@pytest.mark.parametrize("answer", ["retry", "skip"])
+@pytest.mark.parametrize("way", ["task", "journal"])
+@pytest.mark.parametrize("returns", [True, False])
+async def test_a_run_that_is_cancelled_while_a_write_goes_on_does_not_trust_an_early_answer(answer, way, returns):
+    may_end = threading.Event()
+    answered = asyncio.Event()
+    payments = []
+
+    @tool(effect="write", approve=False, timeout=0.05)
+    def pay() -> str:
+        """Pay."""
+        may_end.wait(30)
+        payments.append("paid")
+        return "paid" if returns else bug()
+
+    def hear(event):
+        if event.type == "question_answered":
+            answered.set()
+
+    agent = Agent(ScriptedModel(call("pay"), "Paid."), tools=[pay], strategy="react", journal=":memory:")
+    running = asyncio.create_task(agent.run("Pay", id="r", ask=lambda question: answer, on_event=hear))
+    await answered.wait()
+    if way == "task":
+        running.cancel()
+    else:
+        await agent.journal.cancel("r")
+    await asyncio.wait([running])
+    may_end.set()
+
+    result = RunView.fold(await agent.journal.events("r")).result
+    assert (result.status, [finding.kind for finding in result.findings]) == ("cancelled", ["unknown_outcome"])
+    assert [(change.tool, change.certain) for change in result.changes] == [("pay", False)]
+
+    resumed = await agent.resume("r")
+    if not returns:
+        [question] = resumed.questions
+        assert question.kind == "outcome"
+        resumed = await agent.resume("r", answers={question.id: "done"})
+    assert (resumed.status, resumed.findings, payments) == ("completed", [], ["paid"])

@@ -21,6 +21,8 @@ OUTCOMES: dict[str, WriteState] = {"done": "done", "retry": "failed", "skip": "r
 """The answers to an `"outcome"` question, and what each makes of the write."""
 LATE_RESULT = "planrail:late"
 """The name under which a run records that an attempt, given up on, returned after all."""
+STILL_AT_WORK = "planrail:at_work"
+"""The name under which a run records that an attempt outlived it, whatever a person had said of that attempt."""
 PAUSED = "planrail:paused"
 """The name under which a run records that a call stopped short, to ask the user something."""
 _MAX_REMARKS = 10
@@ -257,6 +259,9 @@ class Ledger:
                     self._finish(event)
             case ev.ValueRecorded() if event.name == LATE_RESULT:
                 self._settle(event.value, "done")
+            case ev.ValueRecorded() if event.name == STILL_AT_WORK:
+                self._outcome_answers.pop(event.value, None)
+                self._settle(event.value, "unknown")
             case ev.ValueRecorded() if event.name == PAUSED:
                 self._drop(event.run_id, _keys.parent(event.key))
             case ev.ValueRecorded():

@@ -11,10 +11,10 @@ from typing import Any
 from planrail import _keys
 from planrail._phrases import Phrases
 from planrail.conversation import describe_call
-from planrail.errors import RunConflict, RunNotFound, UsageError, Waiting
-from planrail.events import QuestionAsked, ValueRecorded
+from planrail.errors import RunConflict, RunNotFound, Stopped, UsageError, Waiting
+from planrail.events import QuestionAnswered, QuestionAsked, ValueRecorded
 from planrail.journal import Journal
-from planrail.journal.ledger import LATE_RESULT, Write
+from planrail.journal.ledger import LATE_RESULT, STILL_AT_WORK, Write
 from planrail.journal.questions import question_id
 from planrail.questions.kinds import ShownCall, UnknownOutcome
 from planrail.results import Question
@@ -94,6 +94,15 @@ class UnknownOutcomes:
 
         One answer serves every call and every turn of the session that needs it.
         """
+        try:
+            return await self._settle(key, write)
+        except (asyncio.CancelledError, Stopped):
+            # A "retry" or "skip" holds only once the thread has ended, and the run will not see that now.
+            if write.state != "done" and may_yet_happen(write):
+                self.log.defer(ValueRecorded(key=_keys.follow_up(key, "at_work"), name=STILL_AT_WORK, value=write.id))
+            raise
+
+    async def _settle(self, key: str, write: Write) -> str:
         async with self.locks[write.id]:
             is_unasked = self.log.stored(QuestionAsked, key) is None
             if is_unasked and any(open_key in self.asking.open for _, open_key in self._open_questions(write)):
@@ -116,11 +125,19 @@ class UnknownOutcomes:
         for number in count(1):
             again = _keys.follow_up(key, number)
             is_new = self.log.stored(QuestionAsked, again) is None
-            if is_new and (answered.answer == "done" or await has_ended(write)):
+            if is_new and await self._holds(answered, key, write):
                 break
-            text = self.say("still_running", call=call)
+            text = self.say("still_running" if is_alive(write) else "outcome", call=call)
             answered = await self.asking.ask(again, "outcome", text, data, id=answered.question_id, leave_open=is_new)
         return str(answered.answer)
+
+    async def _holds(self, answered: QuestionAnswered, key: str, write: Write) -> bool:
+        """A "retry" or "skip" does not, if the write went on after it and nobody saw how that ended."""
+        if answered.answer == "done":
+            return True
+        at_work = self.log.stored(ValueRecorded, _keys.follow_up(key, "at_work"))
+        was_too_early = at_work is not None and at_work.time >= answered.time
+        return await has_ended(write) and (not was_too_early or late_result(write) is not None)
 
     def _given_answer(self, write: Write) -> str | None:
         """What a person has said in this session. A fork asks afresh, since that is how an answer is changed."""
