@@ -195,7 +195,7 @@ async def test_an_undo_that_refused_is_simply_tried_again(bank):
 
 
 @pytest.mark.parametrize("answer", ["retry", "skip"])
-@pytest.mark.parametrize("way", ["task", "journal"])
+@pytest.mark.parametrize("way", ["task", "journal", "while it waits"])
 @pytest.mark.parametrize("returns", [True, False])
 async def test_a_run_that_is_cancelled_while_a_write_goes_on_does_not_trust_an_early_answer(answer, way, returns):
     may_end = threading.Event()
@@ -214,8 +214,12 @@ async def test_a_run_that_is_cancelled_while_a_write_goes_on_does_not_trust_an_e
             answered.set()
 
     agent = Agent(ScriptedModel(call("pay"), "Paid."), tools=[pay], strategy="react", journal=":memory:")
-    running = asyncio.create_task(agent.run("Pay", id="r", ask=lambda question: answer, on_event=hear))
-    await answered.wait()
+    ask = None if way == "while it waits" else lambda question: answer
+    running = asyncio.create_task(agent.run("Pay", id="r", ask=ask, on_event=hear))
+    if ask:
+        await answered.wait()
+    else:
+        await agent.journal.answer("r", {(await running).questions[0].id: answer})
     if way == "task":
         running.cancel()
     else:

@@ -113,6 +113,8 @@ class Write:
     """Whether the tool was started, and no person has said that nothing came of it."""
     doubted: bool = False
     """Whether its outcome was unknown at some time."""
+    last_at_work: float = 0.0
+    """When its thread was last known to have outlived a person's answer."""
     has_result: bool = False
     """Whether the tool itself said how it ended, which no answer can overrule."""
     says_it_failed: bool = False
@@ -262,6 +264,8 @@ class Ledger:
             case ev.ValueRecorded() if event.name == STILL_AT_WORK:
                 self._outcome_answers.pop(event.value, None)
                 self._settle(event.value, "unknown")
+                for write in self._attempts[event.value]:
+                    write.last_at_work = event.time
             case ev.ValueRecorded() if event.name == PAUSED:
                 self._drop(event.run_id, _keys.parent(event.key))
             case ev.ValueRecorded():

@@ -29,6 +29,7 @@ from planrail.journal.loans import ANY_LOAN
 from planrail.journal.ownership import ANYONE, Whose, is_visible
 from planrail.journal.schema import FORMAT_VERSION, RUN_COLUMNS
 from planrail.journal.steers import Steers
+from planrail.journal.threads import answered_too_early
 from planrail.journal.undoing import ROLLBACK, needs_rollback, unfinished_undo
 from planrail.journal.view import RunState, RunView
 from planrail.results import Usage
@@ -371,6 +372,9 @@ def mark_ended(sql: Sql, run_id: str, ended: RunEnded) -> None:
 
 def end_cancelled(sql: Sql, run_id: str, reason: str = "") -> None:
     events = read_events(sql, run_id)
+    for record in answered_too_early(Ledger.fold(events)):
+        append_unowned(sql, run_id, record)
+        events.append(record)
     view = RunView.fold(events)
     chinese = is_chinese(view.started.task)
     error = reason or phrase("cancelled", chinese)

@@ -9,6 +9,7 @@ from planrail._secrets import error_message, error_trace
 from planrail.errors import Incomplete, ModelError, Rejected, ReplayError, Stopped, ToolsUnavailable, Waiting
 from planrail.journal import Attempt
 from planrail.journal.ledger import Ledger, note_side_effects
+from planrail.journal.threads import answered_too_early
 from planrail.results import Result, Status
 from planrail.runtime.conclusion import Outcome
 from planrail.runtime.endings import partial_report, rejection_report, without_unfinished_routines
@@ -45,6 +46,8 @@ def note_what_is_left(
 ) -> None:
     """Add to an ending with no answer what the run has changed, and to a failure which calls a resume tries again."""
     if ended.status != "waiting" and not isinstance(outcome, Outcome):
+        for record in answered_too_early(ledger.of_run(log.run_id)):
+            log.defer(record)
         note_side_effects(ended, ledger.of_run(log.run_id), say.chinese)
     # After a limit or an outage, a resume simply goes on. An undo tries again by a pass of its own.
     may_retry = not (isinstance(outcome, Stopped | ModelError | ToolsUnavailable | ReplayError) or log.started.undoes)

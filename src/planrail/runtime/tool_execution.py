@@ -13,11 +13,11 @@ from planrail.errors import Incomplete, Rejected, ToolError
 from planrail.events import Progress, ToolFinished, ToolStarted
 from planrail.journal.family import UnseenWrite
 from planrail.journal.ledger import Write, reports_failure
+from planrail.journal.threads import forget_threads, has_ended, late_result, threads_of
 from planrail.runtime.concurrency import start_task
 from planrail.runtime.scope import Scope
 from planrail.runtime.writes.call_approval import CallApprover
 from planrail.runtime.writes.proposal import heeds_steers
-from planrail.runtime.writes.unknown_outcomes import forget_threads, has_ended, late_result, threads_of
 from planrail.tools.calling import Unforeseen, lift_timeout, may_have_arrived, watch_threads
 from planrail.tools.forms import FilledForms, giving
 from planrail.tools.memos import holding

@@ -17,6 +17,7 @@ from planrail.errors import Waiting
 from planrail.journal import RunView
 from planrail.journal.changes import changes_beyond_the_ledger
 from planrail.journal.ledger import Ledger, Write, reports_failure
+from planrail.journal.threads import has_ended, late_result
 from planrail.journal.undoing import inherited_keys, may_stand, unfinished_undo
 from planrail.messages import ToolCall
 from planrail.questions.kinds import BatchApproval, ShownCall, calls_in, marked, subject_of
@@ -28,7 +29,6 @@ from planrail.runtime.tool_calls import call_tool
 from planrail.runtime.writes.proposal import CODE
 from planrail.runtime.writes.records import written_by_code
 from planrail.runtime.writes.settling import CONFIRMED
-from planrail.runtime.writes.unknown_outcomes import has_ended, late_result
 from planrail.tools import Tool
 from planrail.tools.definition import ESSENTIAL, undo_takes_run
 from planrail.tools.memos import holding

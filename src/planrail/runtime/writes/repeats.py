@@ -16,11 +16,11 @@ from planrail._json import digest, scalars_in
 from planrail.conversation import UNDONE, result_value
 from planrail.errors import ToolError
 from planrail.journal.ledger import Ledger, Series, Write, WriteState, canonical, given_arguments, is_given
+from planrail.journal.threads import may_yet_happen
 from planrail.messages import Message, ToolCall
 from planrail.runtime.event_log import EventLog
 from planrail.runtime.session import Family
 from planrail.runtime.writes.proposal import FindTool, Proposal
-from planrail.runtime.writes.unknown_outcomes import may_yet_happen
 from planrail.tools import Tool
 
 

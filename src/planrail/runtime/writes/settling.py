@@ -7,11 +7,12 @@ from planrail._json import LostResult
 from planrail.errors import ToolError
 from planrail.events import QuestionAsked, ToolFinished, ToolStarted
 from planrail.journal.ledger import Write
+from planrail.journal.threads import has_ended, late_result
 from planrail.runtime.event_log import EventLog
 from planrail.runtime.session import Family
 from planrail.runtime.writes.proposal import FindTool, Proposal
 from planrail.runtime.writes.repeats import is_same_call, is_same_tool
-from planrail.runtime.writes.unknown_outcomes import UnknownOutcomes, has_ended, late_result
+from planrail.runtime.writes.unknown_outcomes import UnknownOutcomes
 from planrail.tools import Tool
 from planrail.tools.results import Pictures
 

@@ -1,67 +1,26 @@
-"""Writes whose outcome is unknown: asking a person, and waiting for a thread that is still at work."""
+"""Asks a person what became of a write whose outcome is unknown."""
 
 import asyncio
 from collections.abc import Mapping
-from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import count
-from typing import Any
 
 from planrail import _keys
 from planrail._phrases import Phrases
 from planrail.conversation import describe_call
-from planrail.errors import RunConflict, RunNotFound, Stopped, UsageError, Waiting
+from planrail.errors import RunConflict, RunNotFound, UsageError, Waiting
 from planrail.events import QuestionAnswered, QuestionAsked, ValueRecorded
 from planrail.journal import Journal
-from planrail.journal.ledger import LATE_RESULT, STILL_AT_WORK, Write
+from planrail.journal.ledger import LATE_RESULT, Write
 from planrail.journal.questions import question_id
+from planrail.journal.threads import has_ended, is_alive, late_result
 from planrail.questions.kinds import ShownCall, UnknownOutcome
 from planrail.results import Question
 from planrail.runtime.asking import Asking
 from planrail.runtime.event_log import EventLog
 from planrail.runtime.session import Family
 from planrail.runtime.writes.proposal import FindTool
-
-THREAD_WAIT_SECONDS = 5.0
-_KEPT_THREADS = 1000
-
-_threads: dict[str, list["Future[Any]"]] = {}
-"""By `Write.id`, the threads of sync tools whose result is not in the journal. Python cannot stop a thread."""
-
-
-def threads_of(write_id: str) -> list["Future[Any]"]:
-    """The list to which a write that starts adds its threads."""
-    if len(_threads) > _KEPT_THREADS:
-        for name, threads in list(_threads.items())[: _KEPT_THREADS // 2]:
-            if all(thread.done() for thread in threads):
-                _threads.pop(name, None)
-    return _threads.setdefault(write_id, [])
-
-
-def forget_threads(write_id: str) -> None:
-    _threads.pop(write_id, None)
-
-
-def is_alive(write: Write) -> bool:
-    return not all(thread.done() for thread in _threads.get(write.id, ()))
-
-
-def late_result(write: Write) -> "Future[Any] | None":
-    """The thread of this write that returned after all."""
-    return next((thread for thread in _threads.get(write.id, ()) if thread.done() and not thread.exception()), None)
-
-
-def may_yet_happen(write: Write) -> bool:
-    return is_alive(write) or late_result(write) is not None
-
-
-async def has_ended(write: Write) -> bool:
-    """Wait a while for the write's thread, and say whether it is over."""
-    deadline = asyncio.get_running_loop().time() + THREAD_WAIT_SECONDS
-    while is_alive(write) and asyncio.get_running_loop().time() < deadline:
-        await asyncio.sleep(0.01)
-    return not is_alive(write)
 
 
 def _wording(write: Write) -> str:
@@ -94,15 +53,6 @@ class UnknownOutcomes:
 
         One answer serves every call and every turn of the session that needs it.
         """
-        try:
-            return await self._settle(key, write)
-        except (asyncio.CancelledError, Stopped):
-            # A "retry" or "skip" holds only once the thread has ended, and the run will not see that now.
-            if write.state != "done" and may_yet_happen(write):
-                self.log.defer(ValueRecorded(key=_keys.follow_up(key, "at_work"), name=STILL_AT_WORK, value=write.id))
-            raise
-
-    async def _settle(self, key: str, write: Write) -> str:
         async with self.locks[write.id]:
             is_unasked = self.log.stored(QuestionAsked, key) is None
             if is_unasked and any(open_key in self.asking.open for _, open_key in self._open_questions(write)):
@@ -125,18 +75,17 @@ class UnknownOutcomes:
         for number in count(1):
             again = _keys.follow_up(key, number)
             is_new = self.log.stored(QuestionAsked, again) is None
-            if is_new and await self._holds(answered, key, write):
+            if is_new and await self._holds(answered, write):
                 break
             text = self.say("still_running" if is_alive(write) else "outcome", call=call)
             answered = await self.asking.ask(again, "outcome", text, data, id=answered.question_id, leave_open=is_new)
         return str(answered.answer)
 
-    async def _holds(self, answered: QuestionAnswered, key: str, write: Write) -> bool:
+    async def _holds(self, answered: QuestionAnswered, write: Write) -> bool:
         """A "retry" or "skip" does not, if the write went on after it and nobody saw how that ended."""
         if answered.answer == "done":
             return True
-        at_work = self.log.stored(ValueRecorded, _keys.follow_up(key, "at_work"))
-        was_too_early = at_work is not None and at_work.time >= answered.time
+        was_too_early = answered.time <= write.last_at_work
         return await has_ended(write) and (not was_too_early or late_result(write) is not None)
 
     def _given_answer(self, write: Write) -> str | None:
