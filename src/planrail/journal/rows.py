@@ -372,9 +372,11 @@ def mark_ended(sql: Sql, run_id: str, ended: RunEnded) -> None:
 
 def end_cancelled(sql: Sql, run_id: str, reason: str = "") -> None:
     events = read_events(sql, run_id)
-    for record in answered_too_early(Ledger.fold(events)):
+    ledger = Ledger.fold(events)
+    for record in answered_too_early(ledger):
         append_unowned(sql, run_id, record)
         events.append(record)
+        ledger.apply(record)
     view = RunView.fold(events)
     chinese = is_chinese(view.started.task)
     error = reason or phrase("cancelled", chinese)
@@ -383,7 +385,6 @@ def end_cancelled(sql: Sql, run_id: str, reason: str = "") -> None:
         steers.apply(event)
     findings = [*view.findings, *(each for each in steers.unread(chinese) if each not in view.findings)]
     ended = RunEnded(status="cancelled", error=error, findings=findings, usage=view.usage)
-    ledger = Ledger.fold(events)
     if needs_rollback(events, ledger, ended):
         events.append(UndoStarted(key=ROLLBACK, ending=ended))
         append_unowned(sql, run_id, events[-1])
