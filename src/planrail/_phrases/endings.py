@@ -55,8 +55,8 @@ PHRASES = {
         "不知道 {model} 的价格，因此无法执行费用上限。请传入 prices=。",
     ),
     "truncated": (
-        "The answer was cut off by the model's output limit. Raise max_tokens.",
-        "回答因模型的输出上限被截断。请调高 max_tokens。",
+        "The answer was cut off by the model's output limit or its window. Raise max_tokens, or ask for less.",
+        "回答因模型的输出上限或上下文窗口被截断。请调高 max_tokens，或每次少问一些。",
     ),
     "filtered": (
         "The answer was cut off by the provider's content filter. Reword the request, or use another model.",
