@@ -533,3 +533,26 @@ async def test_an_undo_that_stopped_midway_is_not_deleted_without_its_run(airlin
     assert await agent.journal.delete(["1A", undos[0].id]) == 2
     await agent.undo("2B", ask=lambda question: "done")
     assert await agent.journal.delete(undos[1].id) == 1
+
+
+@pytest.mark.parametrize("answer", ["done", "retry"])
+async def test_an_undo_that_crashed_is_kept_until_a_person_has_settled_it(airline, answer):
+    agent = airline.agent()
+    run = await agent.run("1A 2B")
+    airline.faults["1A"] = RuntimeError("A bug.")
+    undo = await agent.undo(run.id, ask=yes)
+    assert undo.status == "partial"
+    with pytest.raises(RunConflict, match="undone twice"):
+        await agent.journal.delete(undo.id)
+
+    await agent.undo(run.id, ask=lambda question: answer if question.kind == "outcome" else True)
+    assert await agent.journal.delete(undo.id) == 1
+
+
+async def test_an_undo_that_was_refused_can_be_deleted(airline):
+    agent = airline.agent()
+    run = await agent.run("1A 2B")
+    airline.faults["1A"] = ToolError("Too late.")
+    undo = await agent.undo(run.id, ask=yes)
+    assert (undo.status, await agent.journal.delete(undo.id)) == ("partial", 1)
+    assert (await agent.undo(run.id, ask=yes)).status == "completed" and airline.released == ["2B", "1A"]

@@ -1,13 +1,13 @@
 """Which runs may be deleted, and all that goes with them."""
 
 from planrail.errors import RunConflict
-from planrail.events import RunForked, RunStarted, ToolStarted, UndoEnded, UndoStarted
+from planrail.events import RunForked, RunStarted, WriteUndone
 from planrail.journal import fulltext, leases, rows
 from planrail.journal.database import Sql
 from planrail.journal.erasure import erase_turns
 from planrail.journal.ownership import Whose
 from planrail.journal.rows import RunSummary
-from planrail.journal.undoing import UNDO_ID_PREFIX, is_midway
+from planrail.journal.undoing import UNDO_ID_PREFIX, possibly_reversed, undo_run_id
 
 _DELETE_BATCH = 200
 
@@ -26,13 +26,19 @@ def delete_named(ids: list[str], user: Whose, sql: Sql) -> int:
 
 
 def _run_that_needs(sql: Sql, run_id: str) -> str | None:
-    """The run that this one was undoing when it stopped, if that is still stored."""
+    """The run that this one undoes, if that has a write of which only this one knows that it may be undone."""
     if not run_id.startswith(UNDO_ID_PREFIX):
         return None
-    started, *rest = rows.read_excerpts(sql, run_id, kinds=[RunStarted, UndoStarted, UndoEnded, ToolStarted])
+    started = rows.read_start(sql, run_id)
     assert isinstance(started, RunStarted)
-    is_needed = is_midway(rest) and rows.select_runs(sql, "WHERE id = ?", started.undoes)
-    return started.undoes if is_needed else None
+    if not (started.undoes and rows.select_runs(sql, "WHERE id = ?", started.undoes)):
+        return None
+    original, *marks = rows.read_excerpts(sql, started.undoes, kinds=[RunStarted, WriteUndone])
+    assert isinstance(original, RunStarted)
+    if undo_run_id(original) != run_id:  # Its id has been used again.
+        return None
+    marked = {mark.attempt for mark in marks if isinstance(mark, WriteUndone)}
+    return started.undoes if possibly_reversed(rows.read_excerpts(sql, run_id)) - marked else None
 
 
 def forks_of(ids: list[str], user: Whose, sql: Sql) -> list[str]:

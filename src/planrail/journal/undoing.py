@@ -9,7 +9,7 @@ from planrail._json import digest
 from planrail.conversation import describe_call
 from planrail.errors import UsageError
 from planrail.journal.changes import changes_beyond_the_ledger
-from planrail.journal.ledger import Write
+from planrail.journal.ledger import Ledger, Write
 
 ROLLBACK = _keys.undo(0)
 """The scope in which an atomic run undoes its own writes."""
@@ -30,10 +30,10 @@ def unfinished_undo(events: Iterable[ev.Event]) -> ev.UndoStarted | None:
     return latest if isinstance(latest, ev.UndoStarted) else None
 
 
-def is_midway(events: Sequence[ev.Event]) -> bool:
-    """Whether an undo has begun to reverse writes and has not ended, so that only its events say how far it got."""
-    begun = unfinished_undo(events)
-    return begun is not None and any(isinstance(each, ev.ToolStarted) and each.seq > begun.seq for each in events)
+def possibly_reversed(undo_events: Iterable[ev.Event]) -> set[str]:
+    """The attempts that an undo's run has reversed, or may have, since a call of it crashed or was cut off."""
+    undos = (write for write in Ledger.fold(undo_events) if write.may_stand and not write.says_it_failed)
+    return {_keys.undone_attempt(write.key) for write in undos}
 
 
 def is_undone(events: Iterable[ev.Event]) -> bool:
