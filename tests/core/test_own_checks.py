@@ -129,3 +129,10 @@ async def test_a_rule_may_give_none_for_no():
 def test_an_unknown_option_of_a_run_is_named():
     with pytest.raises(UsageError, match=r"no option 'sesion'.*session"):
         Agent(ScriptedModel()).run_sync("Hi", sesion="s")
+
+
+@pytest.mark.parametrize("way", WAYS)
+async def test_an_approval_shows_the_default_that_it_approves(way):
+    refund = refunder([], Decimal("900.50"), approve=True)
+    [question] = (await agent_of(replies(way, "refund", "rent"), refund).run("Refund rent")).questions
+    assert "By default: amount: 900.50" in question.text

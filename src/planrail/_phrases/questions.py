@@ -94,6 +94,7 @@ PHRASES = {
     "held_as": ("as {field}", "字段 {field}"),
     "rival_record": ("{value} could be this, from {tool}:", "{value} 可能是 {tool} 中的这一条："),
     "in_earlier_turn": ("in an earlier turn", "来自之前的对话"),
+    "by_default": ("By default:", "默认值："),
     "in_every_call": ("In every call:", "每次调用都是："),
     "in_every_record": ("In every record:", "每条记录都是："),
     "outcome": (

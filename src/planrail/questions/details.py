@@ -142,6 +142,7 @@ def record_lines(call: ShownCall, say: Phrases) -> Iterator[Line]:
     values = dict(flattened(call.args, lists=True)) | dict(flattened(call.args))
     records = records_to_show(call)
     yield from _undo_note([call], say)
+    yield from _default_lines([call], say)
     for path, old in call.old.items():
         before, after = in_order(call, cell(old), cell(values.get(path), _FIELD_CHARS))
         yield Line(f"    {cell(changed_field(call, path))}: {before} → {after}", "title")
@@ -161,6 +162,14 @@ def record_lines(call: ShownCall, say: Phrases) -> Iterator[Line]:
         else:
             width = max(map(width_of, fields), default=0)
             yield from (Line(f"      {_BAR} {_padded(name, width)}  {text}", hang=8) for name, text in fields.items())
+
+
+def _default_lines(calls: Sequence[ShownCall], say: Phrases) -> Iterator[Line]:
+    """What the tool does with the arguments that are left out is approved too."""
+    used = {name: value for call in calls for name, value in call.defaults.items() if value not in ("", [], {})}
+    if used:
+        cells = {cell(name): cell(value, _FIELD_CHARS) for name, value in used.items()}
+        yield Line(f"    {say('by_default')} {_in_a_line(cells)}")
 
 
 def changed_field(call: ShownCall, path: str) -> str:
@@ -272,6 +281,7 @@ def table(group: Sequence[tuple[int, ShownCall]], say: Phrases, width: int | Non
     yield Line(f"{len(calls)} × {cell(calls[0].tool)}{made_at(calls, say)}", "title")
     yield from _undo_note(calls, say)
     yield from _origins(calls, say)
+    yield from _default_lines(calls, say)
     grid = _Grid(rows)
     if grid.width > _NARROW:
         yield from _take_common(rows, say)
