@@ -32,6 +32,10 @@ def missing_file():
     return open("/no/such/receipt")
 
 
+def no_match():
+    return next(each for each in ())
+
+
 def bug():
     raise RuntimeError("The reply was odd.")
 
@@ -58,7 +62,7 @@ def declined():
         raise ToolError("There is no such account.", code="not_found") from error
 
 
-BREAKS = [missing_key, bad_json, bad_number, bad_date, missing_file, bug]
+BREAKS = [missing_key, bad_json, bad_number, bad_date, missing_file, no_match, bug]
 REFUSALS = [too_much, no_such_account, explained, declined]
 
 
@@ -104,6 +108,7 @@ async def test_a_write_that_breaks_may_have_changed_something_and_can_be_undone(
     agent = bank.agent(call("pay", amount=40), "It failed.")
     result = await agent.run("Pay 40")
     assert [(change.tool, change.certain) for change in result.changes] == [("pay", False)]
+    assert "perhaps after doing its work" in result.findings[0].message
 
     asked = []
     await agent.undo(result.id, ask=answering("done", asked))
@@ -115,7 +120,7 @@ async def test_a_write_that_turns_its_call_down_has_changed_nothing(bank, refusa
     bank.after_payment = [refusal]
     result = await bank.agent(call("pay", amount=40), "It failed.").run("Pay 40")
     assert result.calls[0].error in ("not_found", "invalid_arguments")
-    assert result.changes == []
+    assert result.changes == [] and "did not succeed" in result.findings[0].message
 
 
 @pytest.mark.parametrize(("failure", "entries"), [(bad_json, [40]), (too_much, [40, 40])])

@@ -23,6 +23,10 @@ PHRASES = {
         "传给 {tool} 的“{parameter}”中含有 {value}，它无法从请求或任何工具结果得出。",
     ),
     "failed_write": ("{call} did not succeed: {why}", "{call} 没有成功：{why}"),
+    "crashed_write": (
+        "{call} crashed, perhaps after doing its work: {why}",
+        "{call} 中途出错，操作可能已经生效：{why}",
+    ),
     "refused_write": ("{call} was declined, and did not run.", "{call} 已被拒绝，没有执行。"),
     "repeated_call": (
         "{tool} was called again with the same arguments, although nothing had changed.",

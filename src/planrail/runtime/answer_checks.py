@@ -103,6 +103,8 @@ class AnswerChecks:
             why = clip(call.message or as_text(call.value), 200)
             if call.state in ("running", "unknown"):
                 yield Finding("unknown_outcome", self.say("outcome_unknown", call=shown), call.tool)
+            elif (write := self.ledger.get(self.log.run_id, call.key)) and write.has_crashed:
+                yield Finding("failed_write", self.say("crashed_write", call=shown, why=why), call.tool)
             else:
                 phrase = "refused_write" if call.error == "refused" else "failed_write"
                 yield Finding("failed_write", self.say(phrase, call=shown, why=why), call.tool)

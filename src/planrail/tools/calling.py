@@ -240,7 +240,7 @@ async def _result(bound: "partial[Any]", name: str, is_read: bool) -> Any:
         _threads.get([]).append(thread := Future[Any]())
         value, error = await in_thread(partial(_reporting, in_its_thread, thread), f"tool-{name}")
         if isinstance(error, StopIteration):  # It cannot be raised through a coroutine.
-            raise LookupError("nothing matched") from error
+            raise Unforeseen("nothing matched", code="not_found") from error
         if error is not None:
             raise error
         if not _is_pending(value):
