@@ -171,6 +171,14 @@ async def test_a_routine_with_a_decimal_can_be_learned(amount):
     assert (await agent.learn((await agent.run("Refund it", ask=yes)).id)).writes == 1
 
 
+@pytest.mark.parametrize("sent", ["100.10", 100.1])
+async def test_a_routine_is_learned_however_the_run_spelt_its_decimal(sent):
+    docstring = '"""Refund the deposit.\n\n    Examples:\n        Refund it\n        >>> pay()\n    """'
+    source = f'{IMPORT}\n\ndef pay():\n    {docstring}\n    refund(Decimal(booking()["deposit"]))\n'
+    agent, _ = shop(Decimal, call("booking"), call("refund", amount=sent), "Done.", fenced(source))
+    assert (await agent.learn((await agent.run("Refund it", ask=yes)).id)).writes == 1
+
+
 async def test_a_run_from_before_scales_were_kept_finishes_as_it_was_approved(monkeypatch):
     agent, got = shop(str, refunding('Decimal("100.10")'))
     create = agent.journal.store.create

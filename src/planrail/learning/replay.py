@@ -17,7 +17,7 @@ from planrail.results import CallView
 from planrail.routines.definition import Definition
 from planrail.routines.library import Library
 from planrail.routines.linking import link
-from planrail.runtime.writes.proposal import without_defaults
+from planrail.runtime.writes.proposal import essential_args
 from planrail.sandbox.compiler import ASK_MODEL, ProgramError
 from planrail.sandbox.interpreter import Halt, Interpreter, PendingCall, plain, plain_with_scales
 from planrail.sandbox.queries import ModelQuery
@@ -154,7 +154,7 @@ class _Player:
 
 
 def _identity(tool: Tool, args: dict[str, Any]) -> str:
-    return fingerprint(tool.name, without_defaults(tool, args))
+    return fingerprint(tool.name, essential_args(tool, args))
 
 
 def _listed(calls: list[CallView]) -> str:

@@ -234,7 +234,7 @@ class Family:
         for each in await self._attempt.relatives(dict(self.seen)):
             self._learn(each)
 
-    async def recall(self, fingerprint: str = "") -> None:
+    async def recall(self, *fingerprints: str) -> None:
         """After `catch_up`, tell the ledger of the older runs that bear on this call. The rest are never loaded."""
         if len(self.seen) < REMEMBERED_RUNS:
             return
@@ -243,7 +243,7 @@ class Family:
             known = _distant.get(self._journal, self._session)
             self._older = await store.distant_runs(self._attempt.run_id, known)
             _distant.put(self._journal, self._session, self._older)
-        same = list(self._older.runs.get(fingerprint, ()))[-_RECALLED_RUNS:]
+        same = [run_id for each in fingerprints for run_id in list(self._older.runs.get(each, ()))[-_RECALLED_RUNS:]]
         for run_id in [*self._older.runs.get(ALWAYS_APPROVED, ()), *same]:
             if run_id not in self.seen and run_id != self._attempt.run_id:
                 for each in await store.relative(self._attempt.run_id, run_id):

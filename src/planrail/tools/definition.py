@@ -13,6 +13,7 @@ from planrail.messages import Effect, ToolSpec
 from planrail.tools import calling, langchain, signatures
 from planrail.tools.arguments import check_against_schema, coerce_arguments
 from planrail.tools.effective import as_received, with_schema_defaults
+from planrail.tools.normal_form import has_one_spelling, normal_form
 from planrail.tools.rules import require_rule
 
 ApprovalRule = bool | Callable[[dict[str, Any]], Any] | Callable[[dict[str, Any], Any], Any] | None
@@ -164,6 +165,15 @@ class Tool:
             check_against_schema(self.name, self.spec.parameters, coerced)
         return coerced
 
+    @cached_property
+    def _has_one_spelling(self) -> bool:
+        properties = self.spec.parameters.get("properties") or {}
+        return all(map(has_one_spelling, properties.values())) and not self.spec.parameters.get("additionalProperties")
+
+    def normal_args(self, args: dict[str, Any]) -> dict[str, Any]:
+        """The arguments in a form that is equal for calls which give the function equal values."""
+        return args if self._has_one_spelling else normal_form(args, self.spec.parameters, self.spec.parameters)
+
     def received(self, name: str, value: Any) -> Any:
         """What the function gets for one argument, or a `ToolError` if that is not valid."""
         if self.parameters is not None:
@@ -172,7 +182,7 @@ class Tool:
         return self._signature.convert(coerced).get(name)
 
     def effective_args(self, args: dict[str, Any]) -> dict[str, Any]:
-        """Validated arguments as the function will get them, with its defaults. They are still JSON values."""
+        """Validated arguments as the function will get them, with its defaults. All but a `Decimal` stay JSON."""
         if self.parameters is None:
             effective = as_received(args, self._signature.convert(args) | self._signature.defaults(args))
         else:

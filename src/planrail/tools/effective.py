@@ -1,10 +1,10 @@
-"""A call's arguments as its tool will get them, for the user's checks and approval rules. They stay JSON values."""
+"""A call's arguments as its tool will get them, for the user's checks and rules. All but a `Decimal` stay JSON."""
 
 from collections.abc import Iterable, Mapping
 from decimal import Decimal
 from typing import Any
 
-from planrail._json import jsonable, number_or_digits
+from planrail._json import jsonable
 from planrail._objects import is_record, is_root_model, keyed_fields
 from planrail._schema import Schema, alternatives
 
@@ -39,8 +39,10 @@ def as_received(given: Any, received: Any) -> Any:
     if isinstance(received, list | tuple) and isinstance(given, list):
         items = given if len(given) == len(received) else [_ABSENT] * len(received)
         return list(map(as_received, items, received))
-    if given is _ABSENT:  # A rule will compare a `Decimal` with a number.
-        return number_or_digits(str(received)) if isinstance(received, Decimal) else jsonable(received)
+    if isinstance(received, Decimal):  # Its JSON may be a text, which no rule could compare, or an inexact float.
+        return received
+    if given is _ABSENT:
+        return jsonable(received)
     is_changed = type(received) in (str, int, float, bool, type(None)) and received != given
     return received if is_changed else jsonable(given)
 

@@ -134,7 +134,7 @@ class CallApprover:
         self.proposal = await self.records.for_undo(self.proposal)
         if objection := await self.rules.objection_to(proposal.tool, edited):
             raise ToolError(objection, code="blocked")
-        await self.family.recall(self.proposal.fingerprint)
+        await self.family.recall(*self.proposal.fingerprints)
 
     def _warnings(self) -> Iterator[str]:
         if self._is_superseded():
@@ -153,7 +153,7 @@ class CallApprover:
         tried = [write for write in earlier if write.state != "refused"]
         if not tried:
             return say("approve_declined" if earlier else "approve", call=call)
-        if same := [write for write in tried if write.fingerprint == self.proposal.fingerprint]:
+        if same := [write for write in tried if write.fingerprint in self.proposal.fingerprints]:
             is_done = any(write.state == "done" for write in same)
             return say("approve_done" if is_done else "approve_again", call=call)
         phrase = "approve_similar_done" if tried[-1].state == "done" else "approve_similar"

@@ -84,7 +84,15 @@ class Proposal:
     @cached_property
     def fingerprint(self) -> str:
         """A digest of the tool and the arguments, which equal calls share."""
-        return fingerprint(self.tool.name, without_defaults(self.tool, self.args), self.owner)
+        return fingerprint(self.tool.name, essential_args(self.tool, self.args), self.owner)
+
+    @cached_property
+    def fingerprints(self) -> tuple[str, ...]:
+        """With the digest of the arguments as they are spelt, which formats 1 and 2 stored, and an edit still does."""
+        if self.tool.normal_args(self.args) is self.args:
+            return (self.fingerprint,)
+        as_spelt = fingerprint(self.tool.name, without_defaults(self.tool, self.args), self.owner)
+        return tuple(dict.fromkeys([self.fingerprint, as_spelt]))
 
     def shown(self, *, line: int | None = None, step: str | None = None, routine: str = "") -> ShownCall:
         call = ShownCall(self.tool.name, self.args, self.sources, line, step, can_undo(self.tool), routine=routine)
@@ -109,5 +117,13 @@ def defaults_used(parameters: dict[str, Any], args: dict[str, Any]) -> dict[str,
 
 
 def without_defaults(tool: Tool, args: dict[str, Any]) -> dict[str, Any]:
-    defaults = defaults_used(tool.spec.parameters, {})
+    return _without(defaults_used(tool.spec.parameters, {}), args)
+
+
+def essential_args(tool: Tool, args: dict[str, Any]) -> dict[str, Any]:
+    """What is equal for any two calls that give the tool equal values."""
+    return _without(tool.normal_args(defaults_used(tool.spec.parameters, {})), tool.normal_args(args))
+
+
+def _without(defaults: dict[str, Any], args: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in args.items() if value is not None and (name, value) not in defaults.items()}

@@ -94,7 +94,7 @@ def is_same_tool(earlier: Write | Series, call: Proposal, find_tool: FindTool) -
 def is_same_call(write: Write, call: Proposal) -> bool:
     """Whether the values are the same, whatever the tool and its parameters are now called."""
     if write.tool == call.tool.name:
-        return write.fingerprint == call.fingerprint
+        return write.fingerprint in call.fingerprints
     return _values(write.args) == _values(call.args)
 
 
@@ -106,7 +106,7 @@ def is_harmless(tool: Tool) -> bool:
 def has_been_overwritten(ledger: Ledger, call: Proposal) -> bool:
     """Whether the latest write is another one, as in busy, free, busy."""
     latest = ledger.latest
-    return latest is not None and latest.fingerprint != call.fingerprint
+    return latest is not None and latest.fingerprint not in call.fingerprints
 
 
 class _Repeats:
@@ -136,6 +136,10 @@ class _Repeats:
         return is_same or (self._may_be_retried_in_other_words(write) and self._differs_only_in_wording(write))
 
     @cached_property
+    def _args(self) -> dict[str, Any]:
+        return self._call.tool.normal_args(self._call.args)
+
+    @cached_property
     def _given(self) -> frozenset[str]:
         """The call's arguments that come from the evidence, as opposed to those that the model chose."""
         return given_arguments(self._call.sources)
@@ -157,7 +161,7 @@ class _Repeats:
         """Whether another agent made the same call. Two nested agents may have been given one tool."""
         call = self._call
         is_anothers = write.owner != call.owner and write.tool == call.tool.name
-        return is_anothers and canonical(write.args) == canonical(call.args)
+        return is_anothers and canonical(call.tool.normal_args(write.args)) == canonical(self._args)
 
     def _may_be_made_again(self, write: Write) -> bool:
         """Whether the tool's declaration lets this write be followed by a like one with no question."""
@@ -223,13 +227,12 @@ class _Repeats:
 
     def _differs_only_in_wording(self, write: Write) -> bool:
         """Whether the two differ only in text that the model chose, not in a number or a value from the evidence."""
-        args = self._call.args
-        if not self._has_same_name(write) and write.args.keys().isdisjoint(args):
+        old = self._call.tool.normal_args(write.args)
+        new = self._args
+        if not self._has_same_name(write) and old.keys().isdisjoint(new):
             return False  # Nothing shows that they are calls of one tool.
         given = given_arguments(write.sources) & self._given
-        return all(
-            _says_the_same(write.args.get(name), args.get(name), is_given=name in given) for name in write.args | args
-        )
+        return all(_says_the_same(old.get(name), new.get(name), is_given=name in given) for name in old | new)
 
     # The search. Trying every write of the ledger for each call would make a long run quadratic.
 
@@ -248,20 +251,21 @@ class _Repeats:
         # An earlier turn that the model has seen matters only if it made the very same call, as few have.
         is_a_seen_turn = series.run_id in self._earlier_turns and series.time <= self._run.time
         is_this_tool = series.tool == call.tool.name and series.owner == call.owner
-        if is_a_seen_turn and is_this_tool and call.fingerprint not in series.fingerprints:
+        if is_a_seen_turn and is_this_tool and series.fingerprints.isdisjoint(call.fingerprints):
             return False
         return (self._has_same_name(series) or self._is_same_tool(series)) and self._counts_when_finished(series)
 
     def _same_calls_in(self, series: Series) -> list[Write]:
         call = self._call
         if series.owner == call.owner and self._has_same_name(series):
-            return series.having("fingerprint", lambda write: write.fingerprint, call.fingerprint)
+            by_fingerprint = partial(series.having, "fingerprint", lambda write: write.fingerprint)
+            return [write for each in call.fingerprints for write in by_fingerprint(each)]
         # A fingerprint holds the tool's name and its owner, so here only the values can be compared.
         return series.having("values", lambda write: _values(write.args), self._values)
 
     def _reworded_calls_in(self, series: Series) -> list[Write]:
         given = series.given & self._given
-        return series.having(given, partial(_substance_of, given), _substance(given, self._call.args))
+        return series.having(given, partial(_substance_of, self._call.tool, given), _substance(given, self._args))
 
     def _may_hold_unseen_writes(self, series: Series) -> bool:
         """Whether `_is_out_of_sight` may hold for one of its writes."""
@@ -307,5 +311,5 @@ def _substance(given: frozenset[str], args: dict[str, Any]) -> str:
     return digest(sorted(kept.items()))
 
 
-def _substance_of(given: frozenset[str], write: Write) -> str:
-    return _substance(given, write.args)
+def _substance_of(tool: Tool, given: frozenset[str], write: Write) -> str:
+    return _substance(given, tool.normal_args(write.args))

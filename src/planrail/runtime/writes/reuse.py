@@ -54,7 +54,8 @@ class Reuse:
 
     def _decided_before(self, call: Proposal) -> tuple[str, ToolFinished] | None:
         """This run's decision about the same call, and that call, if it answers this one without a question."""
-        decision = self.family.ledger.decision(self.log.run_id, call.fingerprint)
+        decisions = (self.family.ledger.decision(self.log.run_id, each) for each in call.fingerprints)
+        decision = next(filter(None, decisions), None)
         earlier = self.log.stored(ToolFinished, decision.key) if decision else None
         if decision is None or earlier is None:
             return None

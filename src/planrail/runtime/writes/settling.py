@@ -61,7 +61,7 @@ class Settling:
             return None
         if tool.effect == "write" or self.log.started.session:
             await self.family.catch_up()
-            await self.family.recall(proposal.fingerprint)
+            await self.family.recall(*proposal.fingerprints)
         for write in self.family.ledger.troubled:
             if not write.doubted or write.undone or not is_same_tool(write, proposal, self.find_tool):
                 continue

@@ -61,7 +61,7 @@ class Vetting:
         if objection := await self.rules.objection_to(proposal.tool, proposal.args):
             return Vetted(proposal, objection=objection)
         proposal = await self.records.for_undo(proposal)
-        await self.family.recall(proposal.fingerprint)
+        await self.family.recall(*proposal.fingerprints)
         is_repeat = bool(self.repeats.earlier_attempts(proposal))
         return Vetted(proposal, is_repeat=is_repeat, needs_approval=await self._needs_approval(proposal))
 

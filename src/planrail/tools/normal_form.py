@@ -1,0 +1,58 @@
+"""One spelling for a value that JSON can write in several ways, so that "12.50" and 12.5 are the same payment."""
+
+import re
+from contextlib import suppress
+from datetime import UTC, datetime, time
+from typing import Any
+from uuid import UUID
+
+from planrail._json import number_or_digits
+from planrail._schema import Schema, alternatives, types_of
+
+_NUMERAL = re.compile(r"-?(?:0|[1-9][0-9]{0,99})(?:\.[0-9]{1,100})?")
+"""With no leading zero, since "007" may be an id."""
+_SIMPLE_TYPES = ("string", "integer", "number", "boolean")
+
+
+def has_one_spelling(schema: Any) -> bool:
+    """Whether it is plain at a glance, as most parameters are, that `normal_form` would change nothing."""
+    return isinstance(schema, dict) and schema.get("type") in _SIMPLE_TYPES and "format" not in schema
+
+
+def normal_form(value: Any, schema: Any, root: Schema) -> Any:
+    """Only what the schema declares to be a number, a moment or a UUID is changed. The text 1.10 is not 1.1."""
+    if not isinstance(value, str | list | dict) or has_one_spelling(schema):
+        return value
+    shapes = alternatives(schema, root)
+    if isinstance(value, str):
+        return _normal_text(value, shapes)
+    if isinstance(value, list):
+        leading = _first(shapes, "prefixItems")
+        schemas = dict(enumerate(leading)) if isinstance(leading, list) else {}
+        others = _first(shapes, "items")
+        return [normal_form(item, schemas.get(at, others), root) for at, item in enumerate(value)]
+    declared = [each["properties"] for each in shapes if isinstance(each.get("properties"), dict)]
+    properties = {name: each for listed in declared for name, each in listed.items()}
+    others = _first(shapes, "additionalProperties")
+    return {name: normal_form(item, properties.get(name, others), root) for name, item in value.items()}
+
+
+def _first(shapes: tuple[Schema, ...], keyword: str) -> Any:
+    return next((each[keyword] for each in shapes if keyword in each), None)
+
+
+def _normal_text(text: str, shapes: tuple[Schema, ...]) -> Any:
+    declared = _first(shapes, "format")
+    is_a_number = declared == "decimal" or any("number" in types_of(each) for each in shapes)
+    if is_a_number and _NUMERAL.fullmatch(numeral := text.strip()):
+        bare = numeral.rstrip("0").removesuffix(".") if "." in numeral else numeral
+        return number_or_digits(bare) if "." in bare else int(bare)
+    with suppress(ValueError, OverflowError):
+        if declared == "date-time":
+            moment = datetime.fromisoformat(text.upper())
+            return (moment.astimezone(UTC) if moment.tzinfo else moment).isoformat()
+        if declared == "time":
+            return time.fromisoformat(text.upper()).isoformat()
+        if isinstance(declared, str) and declared.startswith("uuid"):
+            return str(UUID(text))
+    return text
