@@ -28,7 +28,8 @@ async def sources_of(agent, task, **options):
 
 async def places(answer, results):
     """For each figure of the answer, the path of each place and what is written there."""
-    agent = shop(results, [call("price", item=item) for item in results], lambda request: answer)
+    # One read a reply, since the reads of one reply overlap and may end in any order.
+    agent = shop(results, *(call("price", item=item) for item in results), lambda request: answer)
     sources = await sources_of(agent, f"Price them: {', '.join(results)}")
     return [[(place.path, place.written) for place in source.places] for source in sources]
 
