@@ -38,7 +38,7 @@ from planrail.runtime.scope import Scope, Setup
 from planrail.runtime.skills import skill_tools
 from planrail.runtime.team import Team, route_to, transfers_of
 from planrail.runtime.undo.jobs import run_that_undoes, undo_other_run
-from planrail.runtime.undo.reversal import ToolsByOwner
+from planrail.runtime.undo.overlaps import ToolsByOwner
 from planrail.skills.library import SkillPaths, Skills
 from planrail.strategies.plan import follow
 from planrail.tools import Tool, ToolSource, tool

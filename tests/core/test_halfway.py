@@ -156,7 +156,7 @@ async def test_an_undo_that_crashed_is_not_repeated_without_a_decision(bank, fai
     waiting = await agent.undo(paid.id, ask=answering(None, []))
     assert ([question.kind for question in waiting.questions], bank.entries) == (["outcome"], [40, -40])
 
-    second = await agent.resume(waiting.id, answers={waiting.questions[0].id: outcome})
+    second = await agent.resume(waiting.id, answers={waiting.questions[0].id: outcome}, ask=answering(None, []))
     assert (second.status, bank.entries) == (status, entries)
 
 
@@ -185,7 +185,7 @@ async def test_a_rollback_that_crashed_is_not_repeated_by_an_undo(bank):
 
     asked = []
     undone = await agent.undo(failed.id, ask=answering("done", asked))
-    assert (undone.status, asked, bank.entries) == ("completed", ["plan", "outcome"], [40, 7, -7, -40])
+    assert (undone.status, asked, bank.entries) == ("completed", ["outcome"], [40, 7, -7, -40])
 
 
 async def test_an_undo_that_refused_is_simply_tried_again(bank):

@@ -1,4 +1,4 @@
-"""The old value that an approval shows is the one that its write finds, and an undo shows the way back."""
+"""The old value that an approval shows is the one that its write finds, and an undo promises no value."""
 
 import re
 
@@ -53,6 +53,12 @@ def arrows(question):
     return re.findall(r"\w+ → \w+", question.text)
 
 
+def taken_back(question):
+    """What each write set, and what was seen before it."""
+    assert arrows(question) == []
+    return re.findall(r"(\w+) \(last seen before: (\w+)", question.text)
+
+
 def moves(*stations):
     return program("for each in bikes():" + "".join(f"\n    move(each['id'], '{each}')" for each in stations))
 
@@ -64,14 +70,14 @@ def move_to(station):
 @pytest.mark.parametrize("station", [LONG, "word " * 5000 + "east"], ids=["long", "vast"])
 def test_a_long_old_value_keeps_its_place(station):
     approval, undo = questions_of(depot(moves("Depot"), stations=[station]))
-    assert (arrows(approval), arrows(undo)) == (["east → Depot"], [f"Depot → {station.split()[0]}"])
+    assert (arrows(approval), taken_back(undo)) == (["east → Depot"], [("Depot", station.split()[0])])
     assert len(approval.text) < 5000
 
 
 def test_a_long_old_value_is_named_by_the_field_that_an_argument_selects():
     source = program("set_field(bikes()[0]['id'], 'station', 'Depot')")
     approval, undo = questions_of(depot(source, stations=["word " * 5000 + "east"]))
-    assert "station: word" in approval.text and "station: Depot → word" in undo.text
+    assert "station: word" in approval.text and "station: Depot (last seen before: word" in undo.text
 
 
 def test_a_message_is_not_shown_as_replacing_the_long_text_that_it_answers():
@@ -84,7 +90,7 @@ def test_an_undo_with_no_old_value_does_not_read_as_setting_the_new_one(stations
     _, undo = questions_of(depot(moves("Depot"), stations=stations))
     for text in (undo.text, on_screen(undo)):
         assert "those of the write that is taken back" in text
-        assert ("Depot (taken back)" in text) == ("Harbour" in stations)
+        assert ("Depot (last seen before: Harbour)" in text) == ("Harbour" in stations)
 
 
 @pytest.mark.parametrize("second", ["Quay", "Harbour"])
@@ -94,12 +100,12 @@ def test_a_second_write_to_a_field_finds_what_the_first_left(strategy, second):
     agent = depot(*(by_react if strategy == "react" else [moves("Depot", second)]), strategy=strategy)
     *approvals, undo = questions_of(agent)
     assert [arrow for each in approvals for arrow in arrows(each)] == ["Harbour → Depot", f"Depot → {second}"]
-    assert arrows(undo) == [f"{second} → Depot", "Depot → Harbour"]
+    assert taken_back(undo) == [(second, "Depot"), ("Depot", "Harbour")]
 
 
 def test_writes_to_other_records_leave_an_old_value_alone():
     approval, undo = questions_of(depot(moves("Depot"), stations=["Harbour", "Harbour"]))
-    assert (arrows(approval), arrows(undo)) == (["Harbour → Depot"] * 2, ["Depot → Harbour"] * 2)
+    assert (arrows(approval), taken_back(undo)) == (["Harbour → Depot"] * 2, [("Depot", "Harbour")] * 2)
 
 
 def test_a_read_after_a_write_gives_the_old_value():

@@ -420,7 +420,7 @@ async def test_an_undo_names_the_tool_that_gave_the_record_of_a_value_from_the_u
     model = ScriptedModel(call("search"), call("remove", ref="EV-102"), "Done.")
     agent = Agent(model, tools=[giving("search", MEETINGS), reversible])
     [question] = (await agent.undo((await agent.run("Remove EV-102")).id)).questions
-    assert "is this record (search)" in question.text
+    assert "was this record when last seen before the write (search)" in question.text
 
 
 async def test_an_undo_shows_the_record_that_each_of_two_changes_found():

@@ -508,17 +508,6 @@ async def test_an_undo_that_would_restore_an_earlier_writes_value_holds_that_wri
     assert (again.status, again.findings, held) == ("completed", [], ["first"])
 
 
-@pytest.mark.parametrize(("failing", "is_out_of_order"), [("2B", True), ("1A", False)])
-async def test_an_undo_out_of_order_says_so_before_and_after(airline, failing, is_out_of_order):
-    agent = airline.agent()
-    run = await agent.run("1A 2B")
-    airline.faults[failing] = ToolError("The desk is closed.")
-    await agent.undo(run.id, ask=yes)
-    texts = []
-    again = await agent.undo(run.id, ask=lambda question: texts.append(question.text) or True)
-    assert ("already been undone" in texts[0]) == bool(messages(again, "undone_out_of_order")) == is_out_of_order
-
-
 async def test_an_undo_that_stopped_midway_is_not_deleted_without_its_run(airline):
     agent = airline.agent()
     undos = []

@@ -75,7 +75,8 @@ def test_values_writes_and_their_undo_are_each_said_once_and_in_the_pages_langua
     card.get_by_role("button", name="批准", exact=True).click()
 
     press(page, "撤销…")
-    expect(card.locator("tr", has_text="undo:move").locator(".change")).to_have_text(["roomAsh→Oak"] * 3)
+    changes = card.locator("tr", has_text="undo:move").locator(".change .argument")
+    expect(changes).to_have_text(["roomAsh此前最后所见：Oak"] * 3)
     expect(card.locator(".record").first).not_to_contain_text("Oak")
     expect(card.locator("p.words")).to_have_count(0)
 
@@ -153,8 +154,17 @@ def test_each_change_reads_true_in_an_approval_and_in_its_undo(serve, visit):
     press(page, "Approve")
 
     press(page, "Undo…")
-    back = [f"stationDepot→{each}" for each in reversed(old)]
-    expect(card.locator("td.change")).to_have_text(["Takes back the write that had:stationDepot", *back])
+    seen = ["", *(f"last seen before: {each}" for each in reversed(old))]
+    expect(card.locator("td.change")).to_have_text([f"Takes back the write that had:stationDepot{s}" for s in seen])
+    expect(card).to_contain_text("The records are as last seen before the writes.")
+
+
+def test_an_undo_warns_of_a_later_turns_write(serve, visit):
+    turns = [call("bikes"), bikes.move_to("Depot"), "Done.", bikes.move_to("Quay"), "Done."]
+    server = serve(bikes.depot(*turns, strategy="react"))
+    first, second = (server.agent.run_sync(bikes.TASK, session="s", ask=lambda question: True) for _ in range(2))
+    page = visit(server, f"runs/{server.agent.undo_sync(first.id).id}")
+    expect(page.locator(".question .callout")).to_contain_text(f"The run {second.id} has since called move")
 
 
 def test_a_final_write_among_reversible_ones_comes_first_and_a_rejected_undo_is_no_failure(serve, visit):

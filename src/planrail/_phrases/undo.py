@@ -8,10 +8,19 @@ PHRASES = {
         "是否从后往前撤销运行 {run} 的这 {count} 个写操作？",
     ),
     "undo_arguments": (
-        "Values with no arrow are those of the write that is taken back.",
-        "没有箭头的值属于将被撤销的写操作。",
+        "The values are those of the write that is taken back, not what the undo will set.",
+        "这些值属于将被撤销的写操作，并不是撤销后的值。",
     ),
-    "taken_back": ("taken back", "将被撤销"),
+    "written_over": ("{written} (last seen before: {old})", "{written}（此前最后所见：{old}）"),
+    "earlier_record_of": (
+        "{value} was this record when last seen before the write ({where}):",
+        "{value} 对应的记录，为写入之前最后所见（{where}）：",
+    ),
+    "earlier_records": ("The records are as last seen before the writes.", "记录为写入之前最后所见的内容。"),
+    "undo_written_since": (
+        "The run {run} has since called {tool} for {values}. This undo may wipe out that change.",
+        "此后，运行 {run} 又对 {values} 调用了 {tool}。本次撤销可能会抹掉那次更改。",
+    ),
     "undo_rejected": ("The undo was rejected, so nothing was undone.", "撤销已被拒绝，没有撤销任何操作。"),
     "undo_outdated": (
         "The run has gone on since this undo was proposed, so nothing was undone. Undo it again.",
@@ -36,12 +45,16 @@ PHRASES = {
         "之后的一次调用替换了它写入的值，必须先撤销那次调用。",
     ),
     "undo_out_of_order": (
-        "An earlier write has already been undone. If it changed the same thing, undoing these may bring it back:",
-        "更早的写操作已被撤销。如果它改的是同一个对象，撤销以下操作可能会使它重新生效：",
+        "If two of these changed the same thing, undoing the later one now may bring back the earlier one's change:",
+        "如果以下两个写操作改的是同一个对象，现在撤销较晚的那个，可能会使较早的更改重新生效：",
     ),
     "undone_out_of_order": (
-        "These were undone after an earlier write. If it changed the same thing, check that it has not come back:",
-        "以下操作是在更早的写操作之后才撤销的。如果它们改的是同一个对象，请检查更早的更改是否又出现了：",
+        "If two of these changed the same thing, check that the earlier one's change has not come back:",
+        "如果以下两个写操作改的是同一个对象，请检查较早的更改是否又出现了：",
+    ),
+    "came_after": (
+        "{call} came after {earlier}, which was undone first.",
+        "{call} 在 {earlier} 之后执行，但后者先被撤销了。",
     ),
     "undo_said_it_failed": (
         "{call} was not undone, because its result says that it failed.",

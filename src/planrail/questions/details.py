@@ -15,6 +15,9 @@ from planrail.questions.fields import MORE, by_worth, flattened, told_apart
 from planrail.questions.kinds import ShownCall, Target, marked
 from planrail.results import Source
 
+ALERT = "! "
+"""Begins a line that a person must not miss."""
+
 _MAX_FIELDS = 12
 _FIELD_CHARS = 80
 _MAX_NAMED = 10
@@ -110,22 +113,22 @@ def attention(calls: Sequence[ShownCall], say: Phrases) -> Iterator[Line]:
             if source.origin == origin
         ]
         if values:
-            yield _alert(say(f"approve_{origin}", values=_some(values, say)))
+            yield _alert(say(f"approve_{origin}", values=some(values, say)))
     if repeats := [say("same_as_row", number=number, first=first) for number, first in repeats_in(numbered).items()]:
-        yield _alert(say("rows_repeat", rows=_some(repeats, say)))
+        yield _alert(say("rows_repeat", rows=some(repeats, say)))
     yield from undo_warning(calls, say)
 
 
 def undo_warning(calls: Sequence[ShownCall], say: Phrases) -> Iterator[Line]:
     if tools := dict.fromkeys(cell(call.tool) for call in calls if call.can_undo is False):
-        yield _alert(say("cannot_be_undone", tools=_some(list(tools), say)))
+        yield _alert(say("cannot_be_undone", tools=some(list(tools), say)))
 
 
 def _alert(text: str) -> Line:
-    return Line(f"! {text}", "alert", hang=2)
+    return Line(ALERT + text, "alert", hang=2)
 
 
-def _some(items: Sequence[str], say: Phrases) -> str:
+def some(items: Sequence[str], say: Phrases) -> str:
     more = say("and_more", count=len(items) - _MAX_NAMED) if len(items) > _MAX_NAMED else ""
     return say("comma").join(items[:_MAX_NAMED]) + more
 
@@ -144,8 +147,8 @@ def record_lines(call: ShownCall, say: Phrases) -> Iterator[Line]:
     yield from _undo_note([call], say)
     yield from _default_lines([call], say)
     for path, old in call.old.items():
-        before, after = in_order(call, cell(old), cell(values.get(path), _FIELD_CHARS))
-        yield Line(f"    {cell(changed_field(call, path))}: {before} → {after}", "title")
+        change = _change(call, cell(old), cell(values.get(path), _FIELD_CHARS), say)
+        yield Line(f"    {cell(changed_field(call, path))}: {change}", "title")
     for target in call.targets:
         value = values.get(target.parameter)
         named = f"{cell(target.parameter)} {cell(value, _FIELD_CHARS)}"
@@ -155,6 +158,8 @@ def record_lines(call: ShownCall, say: Phrases) -> Iterator[Line]:
         if not fields:
             continue
         phrase = "record_of" if target.held_as is None else "maybe_record_of"
+        if _keys.is_undo_tool(call.tool) and target.held_as is None:
+            phrase = "earlier_record_of"
         heading = say(phrase, value=named, where=_held_where(target, say))
         yield Line(f"    {heading}", "alert" if target.untrusted else "faint")
         if len(call.targets) > 2:
@@ -177,9 +182,9 @@ def changed_field(call: ShownCall, path: str) -> str:
     return next((target.selected[path] for target in call.targets if path in target.selected), path)
 
 
-def in_order(call: ShownCall, old: Any, written: Any) -> tuple[Any, Any]:
-    """A changed value before and after the call. An undo has the arguments of its write, and goes the other way."""
-    return (written, old) if _keys.is_undo_tool(call.tool) else (old, written)
+def _change(call: ShownCall, old: str, written: str, say: Phrases) -> str:
+    """An undo gets no arrow, since only its function knows what it will set."""
+    return say("written_over", written=written, old=old) if _keys.is_undo_tool(call.tool) else f"{old} → {written}"
 
 
 def records_to_show(call: ShownCall) -> dict[str, dict[str, Any]]:
@@ -199,9 +204,9 @@ def _undo_note(calls: Sequence[ShownCall], say: Phrases) -> Iterator[Line]:
 
 
 def _has_a_bare_value(call: ShownCall) -> bool:
-    """One that neither names a record nor has an arrow."""
-    explained = {*call.old, *(target.parameter for target in call.targets)}
-    return any(path not in explained for path, _ in flattened(call.args))
+    """One that names no record."""
+    named = {target.parameter for target in call.targets}
+    return any(path not in named for path, _ in flattened(call.args))
 
 
 def _where(target: Target, say: Phrases) -> str:
@@ -272,14 +277,15 @@ def table(group: Sequence[tuple[int, ShownCall]], say: Phrases, width: int | Non
     """Calls of one tool, with the rows that need attention first. Too wide for `width`, its rows name their cells."""
     calls = [call for _, call in group]
     repeats = repeats_in(group)
-    with_arrows = {path for call in calls for path in call.old}
-    rows = [_row(number, call, repeats.get(number), with_arrows, say) for number, call in group]
+    rows = [_row(number, call, repeats.get(number), say) for number, call in group]
     cut_apart([row.fields for row in rows])
     for row in rows:
         row.fields |= row.remarks
     rows.sort(key=lambda row: not row.needs_attention)
     yield Line(f"{len(calls)} × {cell(calls[0].tool)}{made_at(calls, say)}", "title")
     yield from _undo_note(calls, say)
+    if _keys.is_undo_tool(calls[0].tool) and any(call.targets for call in calls):
+        yield Line(f"    {say('earlier_records')}", "faint")
     yield from _origins(calls, say)
     yield from _default_lines(calls, say)
     grid = _Grid(rows)
@@ -307,10 +313,10 @@ def made_at(calls: Sequence[ShownCall], say: Phrases) -> str:
     routines = dict.fromkeys(cell(call.routine) for call in calls if call.routine)
     places = [say("at_line", line=", ".join(list(lines)[:_MAX_NAMED]))] if lines else []
     places += [say("in_routine", name=name) for name in routines]
-    return f" ({_some(places, say)})" if places else ""
+    return f" ({some(places, say)})" if places else ""
 
 
-def _row(number: int, call: ShownCall, same_as: int | None, with_arrows: set[str], say: Phrases) -> _Row:
+def _row(number: int, call: ShownCall, same_as: int | None, say: Phrases) -> _Row:
     doubts = {
         source.parameter.partition("[")[0]: source.origin
         for source in call.sources
@@ -318,11 +324,9 @@ def _row(number: int, call: ShownCall, same_as: int | None, with_arrows: set[str
     }
     arguments = {}
     for path, value in flattened(call.args):
-        sides = in_order(call, call.old[path], value) if path in call.old else [value]
+        shown = _change(call, cell(call.old[path]), cell(value), say) if path in call.old else cell(value)
         doubt = f" ({say(f'origin_{doubts[path]}')})" if path in doubts else ""
-        lacks_its_arrow = _keys.is_undo_tool(call.tool) and path in with_arrows and path not in call.old
-        taken_back = f" ({say('taken_back')})" if lacks_its_arrow else ""
-        arguments[cell(path)] = " → ".join(map(cell, sides)) + taken_back + doubt
+        arguments[cell(path)] = shown + doubt
     values = dict(flattened(call.args, lists=True))
     records = records_to_show(call)
     fields: dict[str, Any] = {}
@@ -362,7 +366,7 @@ def _origins(calls: Sequence[ShownCall], say: Phrases) -> Iterator[Line]:
             where = say(f"origin_{source.origin}") + (f" ({_where(target, say)})" if target else "")
             origins.setdefault(source.parameter.partition("[")[0], {})[where] = None
     for name, places in origins.items():
-        yield Line(f"    {cell(name)} ← {_some(list(places), say)}", "faint")
+        yield Line(f"    {cell(name)} ← {some(list(places), say)}", "faint")
 
 
 def _take_common(rows: list[_Row], say: Phrases) -> Iterator[Line]:

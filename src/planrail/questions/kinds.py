@@ -142,11 +142,15 @@ class BatchApproval:
     """For an undo, the writes that it will not reverse."""
     also: list[ShownCall] = field(default_factory=list)
     """The other writes that wait for this answer, such as those that need no approval. It grants them nothing."""
+    later: list[str] = field(default_factory=list)
+    """For an undo, the ids of the attempts by which other runs have since written to the same things."""
 
     def to_data(self) -> dict[str, Any]:
         calls = {"calls": [call.to_data() for call in self.calls]} | _also_data(self.also)
         if self.staying:
             calls["staying"] = [call.to_data() for call in self.staying]
+        if self.later:
+            calls["later"] = self.later
         return calls if self.program is None else {"program": self.program} | calls
 
 
@@ -233,7 +237,7 @@ def subject_of(question: Question) -> Subject:
             return BatchApproval(calls, _get(data, "program", str), also=also)
         if calls and "plan" not in data:
             staying = [ShownCall.from_data(each) for each in _objects(data, "staying")]
-            return BatchApproval(calls, staying=staying, also=also)
+            return BatchApproval(calls, staying=staying, also=also, later=_get(data, "later", list))
         return PlanApproval(_get(data, "plan", dict), _get(data, "diff", dict), _get(data, "writes", list), calls, also)
     if question.kind == "outcome":
         return UnknownOutcome(ShownCall.from_data(data))
@@ -291,9 +295,14 @@ def split_text(question: Question) -> tuple[str, list[str]]:
 
 
 def can_approve_in_advance(question: Question) -> bool:
-    """Whether `--yes` or an earlier "always" may answer it. Neither approves a marked value or a repeated write."""
+    """Whether `--yes` or an earlier "always" may answer it.
+
+    Neither approves a marked value, a repeated write, or an undo that may wipe out a later write.
+    """
     subject = subject_of(question)
     if not isinstance(subject, Approval) or (isinstance(subject, CallApproval) and subject.repeat):
+        return False
+    if isinstance(subject, BatchApproval) and subject.later:
         return False
     return not any(marked(call.sources) for call in calls_in(subject))
 

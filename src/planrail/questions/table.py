@@ -9,7 +9,6 @@ from planrail._phrases import Phrases
 from planrail.questions.details import (
     changed_field,
     cut_apart,
-    in_order,
     records_to_show,
     repeats_in,
     shown_fields,
@@ -33,7 +32,7 @@ class ValueCell:
     doubt: str = ""
     """The origin that makes it doubtful, if one does."""
     change: dict[str, Any] = field(default_factory=dict)
-    """If it replaces a value of the record: that `field`, and its value `before` and `after` the call."""
+    """If it replaces a value of the record: that `field`, and its value `before` and `after` the write."""
     quote: str = ""
     """The words around it, if its source is plain text."""
     is_default: bool = False
@@ -135,8 +134,7 @@ def _value_cell(call: ShownCall, name: str, value: Any, sources: list[Source]) -
 def _change(call: ShownCall, name: str, value: Any) -> dict[str, Any]:
     if name not in call.old:
         return {}
-    before, after = in_order(call, call.old[name], value)
-    return {"field": changed_field(call, name), "before": before, "after": after}
+    return {"field": changed_field(call, name), "before": call.old[name], "after": value}
 
 
 def _doubt(sources: list[Source]) -> str:

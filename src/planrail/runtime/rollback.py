@@ -18,7 +18,7 @@ from planrail.runtime.state import State
 from planrail.runtime.supervising import INTERRUPTED, caught
 from planrail.runtime.tool_execution import WRITE_GRACE_SECONDS
 from planrail.runtime.undo.jobs import roll_back
-from planrail.runtime.undo.reversal import ToolsByOwner
+from planrail.runtime.undo.overlaps import ToolsByOwner
 
 LoadTools = Callable[[], Awaitable[ToolsByOwner]]
 

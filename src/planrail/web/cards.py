@@ -11,6 +11,7 @@ from planrail._phrases import Phrases
 from planrail.conversation import describe_call
 from planrail.events import Event, ProgramStarted, QuestionAsked, enclosing
 from planrail.journal.questions import version_of
+from planrail.questions.details import ALERT
 from planrail.questions.kinds import (
     BatchApproval,
     CallApproval,
@@ -98,7 +99,7 @@ def _without_calls(question: Question, subject: Subject) -> dict[str, Any]:
 
 
 def _words(question: Question, subject: Subject) -> tuple[str, list[str]]:
-    """What the question says that its card's title and table do not, and why its list may not be whole."""
+    """What the question says that its card's title and table do not, and what it warns of."""
     words, _ = split_text(question)
     if error := question.data.get("error"):  # The card shows it apart.
         words = words.partition(str(error))[2].partition("\n")[2] or words
@@ -108,9 +109,12 @@ def _words(question: Question, subject: Subject) -> tuple[str, list[str]]:
         gaps = question.data.get("incomplete")
         at = max(len(lines) - 1 - (len(gaps) if isinstance(gaps, list) else 0), 0)
         return "\n".join(lines[:at]), lines[at + 1 :]
+    cautions = []
     is_undo = any(_keys.is_undo_tool(call.tool) for call in calls_in(subject))
     if isinstance(subject, BatchApproval) and is_undo:
-        words = words.partition("\n")[2]
+        _, *lines = words.split("\n")
+        cautions = [line.removeprefix(ALERT) for line in lines if line.startswith(ALERT)]
+        words = "\n".join(line for line in lines if not line.startswith(ALERT))
     for say in (Phrases(chinese=False), Phrases(chinese=True)):
         if isinstance(subject, BatchApproval) and subject.staying:
             lacking = [say("undo_lacking", call=describe_call(call.tool, call.args)) for call in subject.staying]
@@ -119,4 +123,4 @@ def _words(question: Question, subject: Subject) -> tuple[str, list[str]]:
             words = words.replace(say("approve", call=describe_call(subject.call.tool, subject.call.args)), "")
         elif words == say("plan"):
             words = ""
-    return words.strip(), []
+    return words.strip(), cautions

@@ -14,7 +14,8 @@ from planrail.language.zones import clock_reading
 from planrail.results import Finding, Status
 from planrail.runtime.conclusion import Outcome
 from planrail.runtime.scope import Scope
-from planrail.runtime.undo.reversal import ToolsByOwner, Undo, UndoReport
+from planrail.runtime.undo.overlaps import ToolsByOwner
+from planrail.runtime.undo.reversal import Undo, UndoReport
 
 
 async def run_that_undoes(journal: Journal, run_id: str) -> str:

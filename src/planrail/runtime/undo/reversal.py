@@ -2,7 +2,7 @@
 
 import inspect
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
@@ -20,21 +20,20 @@ from planrail.journal.ledger import Ledger, Write, reports_failure
 from planrail.journal.threads import has_ended, late_result
 from planrail.journal.undoing import inherited_keys, may_stand, unfinished_undo
 from planrail.messages import ToolCall
+from planrail.questions.details import ALERT, cell, some
 from planrail.questions.kinds import BatchApproval, ShownCall, calls_in, marked, subject_of
 from planrail.results import CallView, Finding, Source
 from planrail.runtime.endings import undo_section
 from planrail.runtime.run import Run
 from planrail.runtime.scope import Scope
 from planrail.runtime.tool_calls import call_tool
+from planrail.runtime.undo.overlaps import LaterWrite, ToolsByOwner, later_writes, undone_too_early
 from planrail.runtime.writes.proposal import CODE
 from planrail.runtime.writes.records import written_by_code
 from planrail.runtime.writes.settling import CONFIRMED
 from planrail.tools import Tool
 from planrail.tools.definition import ESSENTIAL, undo_takes_run
 from planrail.tools.memos import holding
-
-ToolsByOwner = Mapping[tuple[str, str], Tool]
-"""An agent's tools and those of the agents nested in it, by owner and name."""
 
 
 @dataclass
@@ -92,17 +91,22 @@ class Undo:
         # Recorded, because a resume knows of the undos that this pass has already made.
         keys = await self._scope.record("planrail:standing", self._standing_keys)
         standing = [self._writes[key] for key in keys]
+        was_standing = set(keys)
         await self._recall_crashed_undos()
         happened = [write for write in standing if await self._has_happened(write)]
         calls = self._grouped(happened)
         if not calls:
             return self._report
-        overtaken = self._overtaken(list(calls), set(keys))
-        if not self._is_rollback and not await self._begin(list(calls), overtaken):
+        settled = await self._settle_crashed_undos(list(calls))
+        due = [self._writes[key] for key in calls if key not in settled]
+        undone = [write for write in self._writes.values() if write.undone and write.key not in was_standing]
+        undone += [self._writes[key] for key, outcome in settled.items() if outcome == "done"]
+        overtaken = undone_too_early(due, undone, self._tools)
+        if not self._is_rollback and not await self._begin(due, overtaken):
             return self._report
         reversed_keys = {key for key, covered in calls.items() if await self._reverse(self._writes[key], covered)}
-        if late := [key for key in overtaken if key in reversed_keys]:
-            self._report.notes.append(Finding("undone_out_of_order", self._listed("undone_out_of_order", late)))
+        if late := {key: earlier for key, earlier in overtaken.items() if key in reversed_keys}:
+            self._report.notes.append(Finding("undone_out_of_order", self._pairs("undone_out_of_order", late)))
         return self._report
 
     async def _recall_crashed_undos(self) -> None:
@@ -116,15 +120,28 @@ class Undo:
         attempts = set(await self._scope.record("planrail:crashed", unsettled))
         self._crashed_undos = {_keys.undone_attempt(each.key): each for each in crashed if each.id in attempts}
 
-    def _overtaken(self, keys: Sequence[str], standing: set[str]) -> list[str]:
-        """The calls that still stand although an earlier pass has undone a write from before them."""
-        undone_at = [write.time for write in self._writes.values() if write.undone and write.key not in standing]
-        earliest = min(undone_at, default=float("inf"))
-        return [key for key in keys if self._writes[key].time > earliest]
+    async def _settle_crashed_undos(self, keys: Sequence[str]) -> dict[str, str]:
+        """Ask what became of each. By key, the answers for the writes whose undo is not to run again."""
+        crashed = {key: undo for key in keys if (undo := self._crashed_undos.get(self._writes[key].id))}
+        if not crashed:
+            return {}
+        # A stored pass may have asked for its approval first, and the list in that must not change.
+        approval = self._scope.log.stored(ev.QuestionAsked, _keys.approval(self._scope.path, 0))
+        if not await self._scope.record("planrail:settles_first", lambda: approval is None):
+            return {}
+        outcomes = {key: await self._outcome_of(undo) for key, undo in crashed.items()}
+        return {key: outcome for key, outcome in outcomes.items() if outcome != "retry"}
 
-    def _listed(self, title: str, keys: Sequence[str]) -> str:
-        writes = [self._writes[key] for key in keys]
-        return undo_section(self._scope.say, title, [describe_call(write.tool, write.args) for write in writes])
+    async def _outcome_of(self, undo: Write) -> str:
+        return await self._scope.outcomes.ask(_keys.earlier_outcome(self._scope.path, undo.id), undo)
+
+    def _pairs(self, title: str, overtaken: Mapping[str, Write]) -> str:
+        say = self._scope.say
+        lines = [
+            say("came_after", call=_described(self._writes[key]), earlier=_described(earlier))
+            for key, earlier in overtaken.items()
+        ]
+        return undo_section(say, title, lines)
 
     def _standing_keys(self) -> list[str]:
         """Latest first. A call that makes others ends after them, so it comes before them."""
@@ -178,7 +195,7 @@ class Undo:
 
     def _note_irreversible(self, write: Write) -> None:
         if write.says_it_failed:
-            call = describe_call(write.tool, write.args)
+            call = _described(write)
             self._note(self._scope.say("undo_said_it_failed", call=call), write.tool)
             return
         self._irreversible.append(write.key)
@@ -189,27 +206,53 @@ class Undo:
         else:
             self._leave(write, "undo_lacking" if (write.owner, write.tool) in self._tools else "undo_tool_gone")
 
-    async def _begin(self, keys: list[str], overtaken: list[str]) -> bool:
-        """Get the one approval, and then stop the other run from going on."""
+    async def _begin(self, due: list[Write], overtaken: Mapping[str, Write]) -> bool:
+        """Get the one approval, if any undo is to run, and then stop the other run from going on."""
         say = self._scope.say
-        described = _described_by_other_tools(self._view.calls.values())
-        calls = [self._shown(self._view.calls[key], described) for key in keys]
-        lines = [say("undo_write" if len(calls) == 1 else "undo_writes", count=len(calls), run=self._view.id)]
-        lines += dict.fromkeys(filter(None, (self._purpose(self._writes[key]) for key in keys)))
-        if overtaken:
-            lines.append(self._listed("undo_out_of_order", overtaken))
-        if self._report.left:
-            lines.append(undo_section(say, "not_undone_list", [finding.message for finding in self._report.left]))
-        lines += [note.message for note in self._report.notes]
-        next_key = partial(self._scope.key, "approve")
-        subject = BatchApproval(calls, staying=self._staying())
-        verdict = await self._scope.approvals.ask(next_key, "\n".join(lines), subject)
-        if verdict.is_rejection:
+        if due and not await self._is_approved(due, overtaken):
             self._report.refusal = say("undo_rejected")
             self._report.was_rejected = True
         elif self._rolls_itself_back or not await self._close_run():
             self._report.refusal = say("undo_outdated")
         return not self._report.refusal
+
+    async def _is_approved(self, due: list[Write], overtaken: Mapping[str, Write]) -> bool:
+        """It asks again if another run has written to one of the same things while a person decided."""
+        described = _described_by_other_tools(self._view.calls.values())
+        calls = [self._shown(self._view.calls[write.key], described) for write in due]
+        next_key = partial(self._scope.key, "approve")
+        while True:
+            later = self._later_writes(due)
+            subject = BatchApproval(calls, staying=self._staying(), later=[each.write.id for each in later])
+            verdict = await self._scope.approvals.ask(next_key, self._question(due, overtaken, later), subject)
+            if verdict.is_rejection:
+                return False
+            await self._scope.family.catch_up()
+            if await self._scope.record("planrail:told_all", partial(self._told_all, verdict.answered.key, due)):
+                return True
+
+    def _later_writes(self, due: list[Write]) -> list[LaterWrite]:
+        others = (write for write in self._scope.ledger if write.run_id != self._view.id and may_stand(write))
+        return later_writes(due, others, self._tools)
+
+    def _told_all(self, key: str, due: list[Write]) -> bool:
+        """Whether the approval with this key warned of the later writes that are known by now."""
+        asked = self._scope.log.stored(ev.QuestionAsked, key)
+        assert asked is not None
+        shown = subject_of(asked.question)
+        assert isinstance(shown, BatchApproval)
+        return {each.write.id for each in self._later_writes(due)} <= set(shown.later)
+
+    def _question(self, due: list[Write], overtaken: Mapping[str, Write], later: list[LaterWrite]) -> str:
+        say = self._scope.say
+        lines = [say("undo_write" if len(due) == 1 else "undo_writes", count=len(due), run=self._view.id)]
+        lines += dict.fromkeys(filter(None, map(self._purpose, due)))
+        lines += _warnings_of(later, say)
+        if overtaken:
+            lines.append(self._pairs("undo_out_of_order", overtaken))
+        if self._report.left:
+            lines.append(undo_section(say, "not_undone_list", [finding.message for finding in self._report.left]))
+        return "\n".join([*lines, *(note.message for note in self._report.notes)])
 
     def _staying(self) -> list[ShownCall]:
         """The writes that have no undo. Only the approval that they had holds their records."""
@@ -261,14 +304,14 @@ class Undo:
                 self._yet_to_restore[write.owner, write.tool] |= self._found_by(write)
                 return False
             await self._mark_undone(covered)
-        self._report.undone.append(describe_call(write.tool, write.args))
+        self._report.undone.append(_described(write))
         return True
 
     async def _call_undo(self, write: Write) -> Finding | None:
         """Why the write still stands, if it does."""
         say = self._scope.say
         if crashed := self._crashed_undos.get(write.id):
-            outcome = await self._scope.outcomes.ask(_keys.earlier_outcome(self._scope.path, crashed.id), crashed)
+            outcome = await self._outcome_of(crashed)
             if outcome != "retry":
                 return None if outcome == "done" else self._not_undone(write, "undo_failed", why=say("undo_skipped"))
         if not self._yet_to_restore[write.owner, write.tool].isdisjoint(_values_in(write.args)):
@@ -349,13 +392,26 @@ class Undo:
         self._report.left.append(self._not_undone(write, phrase, **values))
 
     def _not_undone(self, write: Write, phrase: str, **values: object) -> Finding:
-        message = self._scope.say(phrase, call=describe_call(write.tool, write.args), **values)
+        message = self._scope.say(phrase, call=_described(write), **values)
         return Finding("not_undone", message, write.tool)
 
     def _note(self, message: str, tool: str | None = None) -> None:
         if message not in self._noted:
             self._noted.add(message)
             self._report.notes.append(Finding("left_alone", message, tool))
+
+
+def _described(write: Write) -> str:
+    return describe_call(write.tool, write.args)
+
+
+def _warnings_of(later: Sequence[LaterWrite], say: Phrases) -> Iterator[str]:
+    """They quote only this run's own values, so deleting the other run leaves nothing of it to erase here."""
+    values: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
+    for each in later:
+        values[each.write.run_id, each.write.tool].append(f"{cell(each.parameter)} {cell(each.value)}")
+    for (run_id, tool), named in values.items():
+        yield ALERT + say("undo_written_since", run=cell(run_id), tool=cell(tool), values=some(named, say))
 
 
 def _described_by_other_tools(calls: Iterable[CallView]) -> set[str]:

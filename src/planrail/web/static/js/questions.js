@@ -92,7 +92,11 @@ function planSummary(data) {
 function subject({ kind, data, rows, also, staying, routines }, select) {
   const lines = [...new Set(rows.filter((row) => !row.routine).map((row) => row.line))];
   return [
-    staying.length > 0 && [heading(t("Will not be reversed")), writeTable(staying), heading(t("Will be reversed"))],
+    staying.length > 0 && [
+      heading(t("Will not be reversed")),
+      writeTable(staying, { isPast: true }),
+      heading(t("Will be reversed")),
+    ],
     rows.length > 0 && writeTable(rows, { select }),
     also.length > 0 && [heading(t("Approving also lets these writes go ahead")), writeTable(also)],
     kind === "plan" && data.plan && folded(t("Plan"), planSummary(data), true),

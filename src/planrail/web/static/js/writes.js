@@ -38,10 +38,13 @@ function valueLine(row, cell, holder, select) {
   // The source is that of the value which was written, and would make an undo seem to write it again.
   const origin = cell.is_default ? "default" : !isUndo(row) && source?.origin;
   const text = shown(change ? change.after : cell.value);
+  // Only its function knows what an undo will set, so it gets no arrow.
+  const hasArrow = change && !isUndo(row);
   const parts = [
     h("code.name", null, unmasked(change?.field ?? cell.name)),
-    change && [h("del", null, shown(change.before)), h("span.muted", { role: "img", "aria-label": t("becomes") }, "→")],
+    hasArrow && [h("del", null, shown(change.before)), h("span.muted", { role: "img", "aria-label": t("becomes") }, "→")],
     h("span.value", null, row.step ? withReferences(text) : text),
+    change && !hasArrow && h("small", null, t("last seen before: {value}", { value: shown(change.before) })),
     origin && !(holder && origin === "tool") && originTag(origin),
     holder && h("span.tag", null, holder),
     cell.quote && h("small", null, unmasked(cell.quote)),
@@ -109,8 +112,7 @@ function rowNode(row, columns, select) {
   };
   const { named, changes } = valuesOf(row);
   // An undo has the arguments of its write, which must not read as what it sets.
-  const isTakenBack = (cell) => isUndo(row) && !cell.change;
-  const takenBack = changes.filter(isTakenBack);
+  const isTakenBack = isUndo(row) && changes.length > 0;
   const where = row.routine || row.step || (row.line && t("line {line}", { line: row.line }));
   const isGrave = row.same_as || row.values.some(({ doubt }) => doubt && doubt !== "assumed");
   return h(
@@ -129,8 +131,7 @@ function rowNode(row, columns, select) {
       h(
         "td.change",
         null,
-        lines(changes.filter((cell) => !isTakenBack(cell))),
-        takenBack.length > 0 && h("div.taken-back", null, t("Takes back the write that had:"), lines(takenBack)),
+        isTakenBack ? h("div.taken-back", null, t("Takes back the write that had:"), lines(changes)) : lines(changes),
         !row.values.length && h("small", null, t("No arguments")),
       ),
     columns.undo && h("td.undo", null, undoMark(row)),
@@ -177,10 +178,8 @@ function searchText(row) {
 
 /** The values that all these rows leave in place. */
 function sharedValues(rows) {
-  const texts = (row) =>
-    row.values
-      .filter(({ change }) => change || !isUndo(row))
-      .map(({ name, value, change }) => `${change?.field ?? name} = ${shown(change ? change.after : value)}`);
+  const text = ({ name, value, change }) => `${change?.field ?? name} = ${shown(change ? change.after : value)}`;
+  const texts = (row) => (isUndo(row) ? [] : row.values.map(text));
   let shared = texts(rows[0]);
   for (const row of rows) {
     const own = new Set(texts(row));
@@ -246,8 +245,8 @@ function pager(rows, pageSize, show) {
   );
 }
 
-/** `select` is given where a value's source can be opened. */
-export function writeTable(rows, { select } = {}) {
+/** `select` is given where a value's source can be opened. `isPast` says that the writes have been made. */
+export function writeTable(rows, { select, isPast = rows.some(isUndo) } = {}) {
   const columns = {
     record: rows.some((row) => row.records.length),
     change: !rows.every(hasOnlyRecords), // Left empty, it would read as if nothing changed.
@@ -282,6 +281,7 @@ export function writeTable(rows, { select } = {}) {
     "div.write-table",
     { "data-single": rows.length === 1 },
     isPaged && h("header", null, totals(rows), pager(rows, pageSize, show)),
+    columns.record && isPast && h("small.past", null, t("The records are as last seen before the writes.")),
     isReordered && h("small.order", null, t("Rows that need attention come first. The writes run in the order of their numbers.")),
     h("table", { "aria-label": t("What will change") }, h("thead", null, head), body),
     rest,

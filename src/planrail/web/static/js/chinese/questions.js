@@ -18,6 +18,8 @@ export default {
   "all with {values}": "全部为 {values}",
   "Another question is below.": "下方还有问题。",
   "Approving also lets these writes go ahead": "批准后，以下写操作也会随之执行",
+  "last seen before: {value}": "此前最后所见：{value}",
+  "The records are as last seen before the writes.": "记录为写入之前最后所见的内容。",
   "Takes back the write that had:": "撤销使用以下参数的写操作：",
   "{writes} cannot be undone.": "{writes} 无法撤销。",
   "Rows that need attention come first. The writes run in the order of their numbers.":
