@@ -7,7 +7,7 @@ from uuid import UUID
 
 import pytest
 
-from planrail import Agent, Guards, tool
+from planrail import Agent, Guards, ToolError, tool
 from planrail.testing import ScriptedModel, call
 
 UNCHECKED = Guards(provenance="off")
@@ -111,3 +111,30 @@ async def test_checks_and_rules_get_a_decimal_however_it_was_spelt(amount):
     guards = Guards(before_call=[lambda name, args: seen.append(args["amount"])])
     await Agent(ScriptedModel(call("pay", amount=amount), "Paid."), tools=[pay], guards=guards).run("Pay 500.10.")
     assert len(seen) > 1 and set(seen) == {Decimal("500.10")}
+
+
+@pytest.mark.parametrize(
+    ("kind", "values"),
+    [
+        (Decimal, [Decimal("5200.00"), 6000.1, 7000.1]),
+        (datetime, [datetime(2031, 5, 19), "2031-05-20T08:00", "2031-05-21T08:00"]),
+    ],
+)
+async def test_an_undo_holds_back_a_write_whose_value_a_failed_undo_spells_differently(kind, values):
+    held = [values[0]]
+    faults = [ToolError("Busy.")]
+
+    def restore(call):
+        if faults:
+            raise faults.pop()
+        held.pop()
+
+    @tool(effect="write", approve=False, undo=restore)
+    def put(value: kind) -> dict:
+        held.append(round(value, 2) if kind is Decimal else value)
+        return {"old": held[-2]}
+
+    model = ScriptedModel(call("put", value=values[1]), call("put", value=values[2]), "Done.")
+    agent = Agent(model, tools=[put], guards=UNCHECKED)
+    undo = await agent.undo((await agent.run("Change it twice.")).id, ask=lambda question: True)
+    assert (undo.status, len(held)) == ("failed", 3)

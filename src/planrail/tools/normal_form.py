@@ -43,16 +43,29 @@ def _first(shapes: tuple[Schema, ...], keyword: str) -> Any:
 
 def _normal_text(text: str, shapes: tuple[Schema, ...]) -> Any:
     declared = _first(shapes, "format")
-    is_a_number = declared == "decimal" or any("number" in types_of(each) for each in shapes)
-    if is_a_number and _NUMERAL.fullmatch(numeral := text.strip()):
-        bare = numeral.rstrip("0").removesuffix(".") if "." in numeral else numeral
-        return number_or_digits(bare) if "." in bare else int(bare)
-    with suppress(ValueError, OverflowError):
-        if declared == "date-time":
-            moment = datetime.fromisoformat(text.upper())
-            return (moment.astimezone(UTC) if moment.tzinfo else moment).isoformat()
+    if declared == "date-time":
+        return normal_moment(text)
+    if declared == "decimal" or any("number" in types_of(each) for each in shapes):
+        return normal_number(text)
+    with suppress(ValueError):
         if declared == "time":
             return time.fromisoformat(text.upper()).isoformat()
         if isinstance(declared, str) and declared.startswith("uuid"):
             return str(UUID(text))
+    return text
+
+
+def normal_number(text: str) -> int | float | str:
+    """Any other text stays as it is."""
+    if not _NUMERAL.fullmatch(numeral := text.strip()):
+        return text
+    bare = numeral.rstrip("0").removesuffix(".") if "." in numeral else numeral
+    return number_or_digits(bare) if "." in bare else int(bare)
+
+
+def normal_moment(text: str) -> str:
+    """Any other text stays as it is."""
+    with suppress(ValueError, OverflowError):
+        moment = datetime.fromisoformat(text.upper())
+        return (moment.astimezone(UTC) if moment.tzinfo else moment).isoformat()
     return text

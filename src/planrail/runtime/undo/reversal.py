@@ -34,6 +34,7 @@ from planrail.runtime.writes.settling import CONFIRMED
 from planrail.tools import Tool
 from planrail.tools.definition import ESSENTIAL, undo_takes_run
 from planrail.tools.memos import holding
+from planrail.tools.normal_form import normal_moment, normal_number
 
 
 @dataclass
@@ -428,7 +429,8 @@ def _argument_id(call: CallView, source: Source) -> str:
 
 
 def _values_in(data: Any) -> set[str]:
-    return {as_text(each) for each in scalars_in(data)}
+    """In one spelling, since a write that was given 6000.1 may leave a value that reads "6000.10"."""
+    return {as_text(normal_number(normal_moment(as_text(each)))) for each in scalars_in(data)}
 
 
 async def _state_by_now(write: Write) -> str:
