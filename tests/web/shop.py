@@ -75,15 +75,16 @@ async def cut_off(journal, source, run_id, *, after):
 
 
 class Server:
-    def __init__(self, agent, *, launch=None, port=0, user=None):
-        listener = listen(port=port, token=TOKEN)
-        self.agent, self.url, self.port = agent, listener.url, listener.socket.getsockname()[1]
+    def __init__(self, agent, *, launch=None, port=0, user=None, site=None, prefix=""):
+        """`site` is an application that holds the page under `prefix`, and checks its callers itself."""
+        listener = listen(port=port, token=None if site else TOKEN)
+        self.agent, self.url, self.port = agent, listener.url + prefix, listener.socket.getsockname()[1]
         headers = {"Authorization": f"Bearer {TOKEN}"}
         self.http = httpx.Client(base_url=f"{self.url}/api/", headers=headers, timeout=PATIENCE, trust_env=False)
         self._stopping = threading.Event()
 
         async def serve():
-            async with running(unguarded_app(agent, launch, user=user), listener, public=PAGE_PATHS):
+            async with running(site or unguarded_app(agent, launch, user=user), listener, public=PAGE_PATHS):
                 await asyncio.to_thread(self._stopping.wait)
 
         self._thread = threading.Thread(target=asyncio.run, args=[serve()], daemon=True)

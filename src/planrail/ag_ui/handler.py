@@ -23,6 +23,7 @@ from planrail.ag_ui.thread import Thread
 from planrail.ag_ui.transcript import ThreadTranscript
 from planrail.agent import Agent
 from planrail.errors import RunConflict, UsageError
+from planrail.serving.asgi import under_any_prefix
 from planrail.serving.callers import Identified, Identify, context_for, user_of
 from planrail.serving.responses import ERROR_HANDLERS, encode, event_stream, json_response
 from planrail.serving.runner import Runner, reason_for
@@ -87,7 +88,7 @@ class AgUiHandler:
 
     def app(self) -> Starlette:
         routes = [Route("/", self._run, methods=["POST"]), Route("/cancel", self._cancel, methods=["POST"])]
-        middleware = [Middleware(Identified, self._user)]
+        middleware = [Middleware(under_any_prefix), Middleware(Identified, self._user)]
         return Starlette(
             routes=routes, middleware=middleware, lifespan=self._runner.lifespan, exception_handlers=ERROR_HANDLERS
         )

@@ -18,6 +18,7 @@ from typing import Any
 from planrail._extras import require_extra
 from planrail._hosts import is_address, is_loopback, is_wildcard
 from planrail.errors import UsageError
+from planrail.serving.paths import path_in_app, path_to_route
 
 AsgiScope = MutableMapping[str, Any]
 Receive = Callable[[], Awaitable[AsgiScope]]
@@ -100,7 +101,16 @@ class Guard:
 
 
 def is_public(scope: AsgiScope, patterns: Collection[str]) -> bool:
-    return scope["method"] in ("GET", "HEAD") and any(fnmatchcase(scope["path"], pattern) for pattern in patterns)
+    return scope["method"] in ("GET", "HEAD") and any(fnmatchcase(path_in_app(scope), each) for each in patterns)
+
+
+def under_any_prefix(app: App) -> App:
+    """ASGI middleware that lets an app's routes match wherever it is mounted."""
+
+    async def call(scope: AsgiScope, receive: Receive, send: Send) -> None:
+        await app({**scope, "path": path_to_route(scope)} if scope["type"] == "http" else scope, receive, send)
+
+    return call
 
 
 async def read_request(receive: Receive) -> AsgiScope | None:

@@ -12,7 +12,7 @@ from starlette.routing import Mount, Route
 
 from planrail.agent import Agent
 from planrail.errors import UsageError
-from planrail.serving.asgi import App, AsgiScope, Guard, Receive, Send
+from planrail.serving.asgi import App, AsgiScope, Guard, Receive, Send, under_any_prefix
 from planrail.serving.callers import GiveContext, Identified, Identify
 from planrail.serving.responses import ERROR_HANDLERS
 from planrail.web.api import RunsApi
@@ -27,8 +27,8 @@ from planrail.web.shown_user import for_shown_user
 from planrail.web.trust import Trust
 from planrail.web.undo_api import UndoApi
 
-PAGE_PATHS = ("/", "/static/*")
-"""The page's own files hold no data, so they need no token."""
+PAGE_PATHS = ("", "/", "/static/*")
+"""The page's own files hold no data, so they need no token. The empty path, a bare prefix, redirects to the page."""
 
 _STATIC = Path(__file__).parent / "static"
 # Not left to `mimetypes`: on Windows it may call a script plain text, which a browser then refuses to run.
@@ -55,8 +55,8 @@ def create_app(
     user: Identify | None = None,
     context: GiveContext | None = None,
     teachers: Collection[str] = (),
-) -> App:
-    """The page and API for `agent` and its journal, to run with any ASGI server.
+) -> Starlette:
+    """The page and API for `agent` and its journal, to run with any ASGI server or mount in another app.
 
     Every call needs `token`, if there is one. `user(request)` says who is calling, and each user reaches only their
     own runs. `hosts` are the names, besides loopback, under which the server is reached.
@@ -66,7 +66,8 @@ def create_app(
     if token == "" or (token is None and user is None):
         raise UsageError("The web page needs a token. Pass a long secret as token=, or check each caller with user=.")
     app = unguarded_app(agent, user=user, context=context, teachers=teachers)
-    return Guard(app, token=token, hosts=hosts, public=PAGE_PATHS)
+    app.add_middleware(Guard, token=token, hosts=hosts, public=PAGE_PATHS)
+    return app
 
 
 def unguarded_app(
@@ -76,7 +77,7 @@ def unguarded_app(
     user: Identify | None = None,
     context: GiveContext | None = None,
     teachers: Collection[str] = (),
-) -> App:
+) -> Starlette:
     """The app for `serving.running`, which adds the guard. `launch` is how a command built the agent."""
     runner = PageRunner(agent, launch)
     inbox = Inbox(runner)
@@ -97,8 +98,8 @@ def unguarded_app(
         Mount("/api", routes=api, middleware=[Middleware(for_shown_user)]),
         *(_file_route(url, path) for url, path in files.items() if path.suffix in _MEDIA_TYPES),
     ]
-    app = Starlette(routes=routes, lifespan=runner.lifespan, exception_handlers=ERROR_HANDLERS)
-    return _hardened(Identified(app, user, public=PAGE_PATHS))
+    middleware = [Middleware(_hardened), Middleware(under_any_prefix), Middleware(Identified, user, public=PAGE_PATHS)]
+    return Starlette(routes=routes, middleware=middleware, lifespan=runner.lifespan, exception_handlers=ERROR_HANDLERS)
 
 
 def _file_route(url: str, path: Path) -> Route:
@@ -115,8 +116,6 @@ def _hardened(app: App) -> App:
                 message["headers"] = [*message.get("headers", ()), *_HEADERS]
             await send(message)
 
-        if scope.get("raw_path"):  # A run's id may hold a slash, so routes match the path before it is decoded.
-            scope = {**scope, "path": scope["raw_path"].decode("latin-1")}
         await app(scope, receive, send_with_headers)
 
     return call

@@ -5,7 +5,7 @@ import { fill, h } from "./dom.js";
 import { t } from "./i18n.js";
 import { toast } from "./notices.js";
 import { refresh } from "./overview.js";
-import { draftOf, forgetDrafts, keepDraft, remember, remembered } from "./preferences.js";
+import { draftOf, forgetDrafts, keepDraft, remember, remembered, storageKey } from "./preferences.js";
 
 /** Only a new page is sure to hold nothing of the last user's. */
 function startAfresh() {
@@ -41,7 +41,7 @@ export function admit(user) {
 
 /** A hidden tab asks the server nothing, so it would not learn of a sign-in or a sign-out. */
 function followOtherTab({ key, newValue }) {
-  if (key !== "planrail.token") return;
+  if (key !== storageKey("token")) return;
   if (newValue) refresh();
   else leave();
 }

@@ -2,9 +2,12 @@
 
 const fallback = new Map();
 
+/** Pages under different prefixes of one site share its storage, and must not get each other's tokens or drafts. */
+export const storageKey = (name) => `planrail${location.pathname === "/" ? "" : location.pathname}.${name}`;
+
 export function remembered(name) {
   try {
-    return localStorage.getItem(`planrail.${name}`) ?? fallback.get(name);
+    return localStorage.getItem(storageKey(name)) ?? fallback.get(name);
   } catch {
     return fallback.get(name);
   }
@@ -12,7 +15,7 @@ export function remembered(name) {
 
 export function remember(name, value) {
   try {
-    localStorage.setItem(`planrail.${name}`, value);
+    localStorage.setItem(storageKey(name), value);
   } catch {
     fallback.set(name, value);
   }
@@ -21,7 +24,7 @@ export function remember(name, value) {
 /** What was typed and not yet sent. It outlasts a reload, but not the tab. */
 export function draftOf(name) {
   try {
-    return JSON.parse(sessionStorage.getItem(`planrail.${name}`)) ?? fallback.get(name);
+    return JSON.parse(sessionStorage.getItem(storageKey(name))) ?? fallback.get(name);
   } catch {
     return fallback.get(name);
   }
@@ -30,8 +33,8 @@ export function draftOf(name) {
 export function keepDraft(name, draft) {
   fallback.set(name, draft);
   try {
-    sessionStorage.removeItem(`planrail.${name}`);
-    if (draft) sessionStorage.setItem(`planrail.${name}`, JSON.stringify(draft));
+    sessionStorage.removeItem(storageKey(name));
+    if (draft) sessionStorage.setItem(storageKey(name), JSON.stringify(draft));
   } catch {
     // The fallback has it.
   }
@@ -39,7 +42,7 @@ export function keepDraft(name, draft) {
 
 export function forgetDrafts() {
   try {
-    for (const key of Object.keys(sessionStorage)) if (key.startsWith("planrail.")) sessionStorage.removeItem(key);
+    for (const key of Object.keys(sessionStorage)) if (key.startsWith(storageKey(""))) sessionStorage.removeItem(key);
   } catch {
     // Then they last only as long as the page.
   }
