@@ -6,13 +6,20 @@ import threading
 
 import pytest
 
-from planrail import Agent
+from planrail import Agent, Limits
 from planrail.testing import ScriptedModel, call
 from tests.web.billing import ECHO, SOURCE, Billing, finished, learned
 from tests.web.pages import expect, press, status
 from tests.web.shop import PATIENCE
 
 PHONE = {"viewport": {"width": 390, "height": 800}}
+EXTEND = '''\
+def extend(days: int) -> str:
+    """Extend by {days} days."""
+    if days < 1:
+        raise ValueError("Days must be at least 1.")
+    return "Extended."
+'''
 
 
 @pytest.fixture
@@ -112,10 +119,43 @@ def test_an_undo_shows_what_stays_and_then_both_runs_show_what_happened(serve, o
 
     expect(status(page)).to_have_text("Partial")
     expect(page.locator(".prose")).to_contain_text("The period is closed")
+    expect(page.locator(".run-head .buttons button")).to_have_text(["Resume", "Cancel", "Events"])
+    page.locator("[role=tabpanel] button", has_text="undo:archive").first.click()
+    expect(page.locator(".inspector")).to_contain_text("INV-104")
+    expect(page.get_by_role("button", name="Fork")).to_have_count(0)
     page.get_by_role("link", name="The run that this undoes").click()
     expect(page.locator(".undo-report ul").first).to_have_text('archive(invoice_id="INV-1042")')
     expect(page.locator(".undo-report ul").last).to_contain_text("The period is closed")
     expect(page.get_by_role("button", name="Undo the rest…")).to_be_visible()
+
+
+def test_an_undone_run_names_its_undo_and_offers_only_what_works(serve, open_page):
+    billing = Billing()
+    agent = billing.agent(limits=Limits(model_calls=2))
+    server = serve(agent)
+    page = open_page(server, f"runs/{finished(agent)}")
+    expect(page.get_by_role("button", name="Resume")).to_be_enabled()
+    undo = server.post("runs/first/undo")["id"]
+    server.post(f"runs/{undo}/answers", answers={server.reach(undo, "waiting")["questions"][0]["id"]: True})
+    server.reach(undo, "completed")
+    expect(page.get_by_role("button", name="Resume")).to_be_disabled()
+    expect(page.get_by_role("button", name="Export plan")).to_be_enabled()
+    assert server.get("runs/first")["findings"][-1]["message"].endswith(f"undone later, by the run {undo}.")
+    assert "is an undo" in server.http.get(f"runs/{undo}/export").json()["message"]
+
+    page = open_page(server, f"runs/{agent.replace(model=ScriptedModel('Hello.')).run_sync('Hi').id}")
+    expect(page.get_by_role("button", name="Export plan")).to_be_disabled()
+
+
+def test_a_routines_own_error_is_said_once(serve, open_page, tmp_path):
+    (tmp_path / "extend.py").write_text(EXTEND)
+    server = serve(Billing().agent(routines=tmp_path))
+    run_id = server.post("routines/extend/runs", args={"days": 0})["id"]
+    page = open_page(server, f"runs/{run_id}")
+    expect(page.locator(".turn .callout")).to_have_text("Days must be at least 1.")
+    expect(page.locator(".answer")).to_have_count(0)
+    run = server.get(f"runs/{run_id}")
+    assert run["output"] == run["error"] == "Days must be at least 1."
 
 
 def test_a_memory_is_deleted_only_after_a_second_click(serve, open_page):

@@ -79,8 +79,8 @@ PHRASES = {
     ),
     "undo_skipped": ("You chose to skip it.", "你选择了跳过。"),
     "undo_unknown": (
-        "{call} was not undone, because nobody knows whether it took effect. `planrail undo {run}` asks.",
-        "不知道 {call} 是否已经生效，因此没有撤销。可运行 `planrail undo {run}` 来确认。",
+        "{call} was not undone, because nobody knows whether it took effect. Undo the run {run} to be asked.",
+        "不知道 {call} 是否已经生效，因此没有撤销。撤销运行 {run} 时会请你确认。",
     ),
     "undo_undeclared": (
         "{tool} declares no effect and has no undo, so anything that it changed stays.",
@@ -91,11 +91,11 @@ PHRASES = {
         "分叉之前的写操作属于运行 {run}。如需撤销，请撤销该运行。",
     ),
     "undo_owed": (
-        "Its writes are not undone yet. `planrail resume {run}` undoes them.",
-        "它的写操作尚未撤销。可运行 `planrail resume {run}` 来撤销。",
+        "Its writes are not undone yet. Resume the run {run} to undo them.",
+        "它的写操作尚未撤销。恢复运行 {run} 即可撤销。",
     ),
     "undone_later": (
-        "Writes of this run were undone later. See `planrail show {run}`.",
-        "本次运行的写操作后来被撤销了。详见 `planrail show {run}`。",
+        "Writes of this run were undone later, by the run {run}.",
+        "本次运行的写操作后来被运行 {run} 撤销了。",
     ),
 }

@@ -25,10 +25,12 @@ def export_plan(events: Iterable[Event]) -> str:
     """A run's plan, or else its calls, as a YAML file. Values from the user's words become named inputs.
 
     What a plan cannot capture is left to a person: an input that is `null`, or a step with `review`.
-    Raises `UsageError` for a run with no plan and no call.
+    Raises `UsageError` for an undo, and for a run with no plan and no call.
     """
     events = list(before_undo(events))
     view = RunView.fold(events)
+    if view.started.undoes:
+        raise UsageError(f"Run {view.id} is an undo, which no plan can repeat. Export the run {view.started.undoes}.")
     export = _Export(view, set(_housekeeping_calls(events)))
     plan = export.plan()
     if not plan.steps:

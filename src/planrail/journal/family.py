@@ -214,7 +214,7 @@ def events_for_fork(events: list[Event], at: str | int | None, result: Any) -> l
 
 def _require_nothing_undone(events: list[Event], kept: list[Event]) -> None:
     if isinstance(started := events[0], ev.RunStarted) and started.undoes:
-        raise UsageError(f"An undo cannot be forked. To try it again, use `planrail undo {started.undoes}`.")
+        raise UsageError(f"An undo cannot be forked. To try it again, undo the run {started.undoes!r}.")
     undone = {event.key: event for event in events if isinstance(event, ev.WriteUndone)}
     for event in kept:
         if isinstance(event, ev.ToolStarted) and event.key in undone:

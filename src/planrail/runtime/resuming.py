@@ -18,7 +18,7 @@ def is_final(started: ev.RunStarted, events: list[ev.Event]) -> bool:
         return True
     if undone := next((event for event in events if isinstance(event, ev.RunUndone)), None):
         raise UsageError(
-            f"The run {started.run_id!r} has been undone (see `planrail show {undone.by}`), so it cannot go on "
+            f"The run {started.run_id!r} has been undone by the run {undone.by!r}, so it cannot go on "
             "from its results. Start a new run."
         )
     return is_closed(events) or was_stopped_unbegun(events)

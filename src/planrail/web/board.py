@@ -14,6 +14,7 @@ from planrail._text import clip
 from planrail.journal import RunState, RunView
 from planrail.journal.changes import are_listed_in, counted
 from planrail.journal.questions import open_questions
+from planrail.journal.undoing import is_closed
 from planrail.journal.view import CallView, WorkView
 from planrail.messages import ToolCall
 from planrail.plans import Step
@@ -240,7 +241,7 @@ class Board:
 
     def _answer_row(self) -> BoardRow | None:
         ended = self.view.ended
-        if ended is None or ended.output in (None, ""):
+        if ended is None or ended.output in (None, "", ended.error):  # The error is shown in its own place.
             return None
         if self._answer is None or self._answer[0] is not ended:
             text = as_text(ended.output)
@@ -259,6 +260,7 @@ class Board:
         started = self.view.started
         last = [type(event) for event in self._events[-3:]]
         ended_at_once = last[1:] == [ev.RunResumed, ev.RunEnded]
+        was_rejected = status == "cancelled" and self._plan_was_rejected()
         strategy = started.strategy.partition("@")[0]
         chosen = next((choice for choice in view.strategies if choice.key.count("/") <= 1), None)
         return {
@@ -283,7 +285,9 @@ class Board:
             "usage": to_data(view.usage),
             "failed_model_calls": self._failed_model_calls,
             "resumed_in_vain": ended_at_once and last[0] is ev.RunEnded,  # After an answer, the answer ended it.
-            "may_resume": not ended_at_once and not (status == "cancelled" and self._plan_was_rejected()),
+            "may_resume": status in OVER and not (ended_at_once or was_rejected or is_closed(self._events)),
+            "is_undo": started.undoes is not None,
+            "has_work_to_export": bool(view.plans) or any(call.state == "done" for call in view.calls.values()),
             "error": (status != "completed" and live.error) or (view.ended and view.ended.error),
         }
 

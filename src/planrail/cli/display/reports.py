@@ -78,7 +78,7 @@ def report(
     """Print a result. `resume` is the command that goes on with the run, and `only_reads` is said of its agent."""
     if as_json:
         print_json(to_data(result))
-    elif result.output not in (None, ""):
+    elif result.output not in (None, "", result.error):  # The error is printed below.
         print_answer(result.output)
     sys.stdout.flush()
     # Even a quiet command says what was changed, wherever a model's answer could claim something else.

@@ -10,6 +10,7 @@ from planrail.errors import Incomplete, PlanError, Rejected
 from planrail.events import QuestionAnswered
 from planrail.plans import REFERENCE, Plan, referenced, resolve
 from planrail.results import CallView
+from planrail.routines.direct import only_calls_a_routine
 from planrail.runtime.endings import calls_under, partial_report, rejection_report
 from planrail.runtime.plans.checks import guessed_values, plan_problems
 from planrail.runtime.plans.fillings import fillings_of
@@ -170,8 +171,11 @@ class PlanExecutor:
         """The error to raise on giving up: these words, and a report of what was tried and found."""
         execution = self._execution
         scope = self._scope
+        # Whoever ran a routine directly has seen no plan, so the routine's own words say all.
+        is_a_routine = execution.author == "code" and only_calls_a_routine(execution.plan.to_dict())
         failures = [
-            report.refusal or scope.say("step_failed", step=report.step.id, why=report.error)
+            report.refusal
+            or (report.error if is_a_routine else scope.say("step_failed", step=report.step.id, why=report.error))
             for report in execution.troubles
         ]
         if skipped := [report.step.id for report in execution.progress if report.state == "pending"]:
@@ -185,6 +189,8 @@ class PlanExecutor:
         kind = Rejected if self._rejected or is_the_users_wish else Incomplete
         if kind is Rejected and all(report.refusal or report.code == STEERED for report in execution.troubles):
             account = rejection_report(scope.say, calls_under(scope.view, scope.path), reason)
+        elif is_a_routine:
+            account = reason
         else:
             account = partial_report(scope.say, calls_under(scope.view, scope.path), reason, scope.say("step_remedy"))
         return kind(reason, output=f"{words}\n\n{account}".strip(), answer=words.strip())

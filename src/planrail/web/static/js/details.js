@@ -72,6 +72,7 @@ function toolCall({ runId, board, select }, row) {
 }
 
 function forkButton({ runId, board }, at, name, call) {
+  if (board.parts.get("run").is_undo) return null;
   const onclick = () => forkDialog(runId, board.parts.get("run"), { at, name, call: call?.finished && call });
   return h("div.buttons", null, h("button", { onclick, "data-id": "fork" }, icon("fork"), t("Fork from here")));
 }

@@ -28,7 +28,7 @@ function origin(id, run) {
 
 const isOff = (button) => button.getAttribute("aria-disabled") === "true";
 
-/** Every button is there in every state, so that none takes the place, or the focus, of another. */
+/** A run has the same buttons in every state, so that none takes the place, or the focus, of another. */
 function actions(id, run) {
   const button = (name, label, onclick) => h("button.quiet", { onclick }, icon(name), label);
   function sender(name, label, verb) {
@@ -38,21 +38,24 @@ function actions(id, run) {
   }
   const saver = (label, path, filename) => {
     const save = acting(() => download(runPath(id, path), filename));
-    return button("download", label, save);
+    const node = button("download", label, (event) => isOff(node) || save(event));
+    return node;
   };
   const resume = sender("play", t("Resume"), "/resume");
   const cancel = sender("stop", t("Cancel"), "/cancel");
   const fork = button("fork", t("Fork"), () => forkDialog(id, run));
-  const savers = [saver(t("Export plan"), "/export", `${id}.yaml`), saver(t("Events"), "/events", `${id}.json`)];
-  const node = h("div.buttons", null, resume, cancel, fork, savers);
+  const exportPlan = saver(t("Export plan"), "/export", `${id}.yaml`);
+  const events = saver(t("Events"), "/events", `${id}.json`);
+  const node = h("div.buttons", null, resume, cancel, !run.is_undo && [fork, exportPlan], events);
 
-  function draw({ status, driver, may_resume }, questions) {
+  function draw({ status, driver, may_resume, has_work_to_export }, questions) {
     const isIdle = ["interrupted", "queued"].includes(status);
     const hasStopped = ["partial", "failed", "cancelled"].includes(status);
     const canResume = driver === "here" && (isIdle ? !questions.length : hasStopped && may_resume);
     resume.className = canResume && isIdle ? "primary" : "quiet";
     resume.setAttribute("aria-disabled", !canResume);
     cancel.setAttribute("aria-disabled", isOver({ status }));
+    exportPlan.setAttribute("aria-disabled", !has_work_to_export);
     return node;
   }
   return { draw };

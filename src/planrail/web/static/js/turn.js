@@ -27,7 +27,7 @@ const TABS = { plan: t("Plan"), timeline: t("Timeline"), activity: t("Activity")
 const callout = (name, text, style = "") => h(`div.callout${style}`, null, icon(name), h("span.words", null, text));
 
 function standing(run, questions) {
-  const stuck = run.resumed_in_vain && ` ${t("Resuming changed nothing. Fork it, or go on in a new turn.")}`;
+  const stuck = run.resumed_in_vain && !run.is_undo && ` ${t("Resuming changed nothing. Fork it, or go on in a new turn.")}`;
   if (run.error) return callout("warning", run.error + (stuck || ""), run.status === "failed" ? ".bad" : "");
   const idle = ["queued", "interrupted"].includes(run.status) && !questions.length;
   return idle && run.driver !== "here" && callout("info", driverNote(run.driver), ".plain");
