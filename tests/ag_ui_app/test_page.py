@@ -23,6 +23,7 @@ const send = fetch;
 globalThis.fetch = (url, options) => send(new URL(url, process.argv[2]), options);
 globalThis.alert = console.log;
 globalThis.confirm = (message) => (console.log(message), true);
+globalThis.prompt = (message) => (console.log(message), "tulip");
 """
 
 
@@ -82,13 +83,13 @@ async def test_the_documented_way_to_send_only_what_is_new(shop, tab):
     assert (shop.orders, len(await agent.journal.runs())) == (["5 rose"], 2)
 
 
-async def test_the_documented_page_sends_a_message_and_answers_its_approval(shop, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+async def documented_page(agent, script):
+    """What the page shows as it runs this script, with the documented server mounted beside it."""
     Path("node_modules").symlink_to(installed_client().parents[1])
     Path("browser.mjs").write_text(BROWSER)
-    Path("page.mjs").write_text(recipe("HttpAgent"))
+    Path("page.mjs").write_text(script)
     [server] = blocks("ag-ui.md", "python")
-    names = {"florist": shop.agent(ORDER, "Ordered.")}
+    names = {"florist": agent}
     server.replacing({'Agent("qwen:qwen-plus", name="florist")': "florist"}).run(names)
     site = Starlette(routes=[Mount("/agent", names["app"])], lifespan=names["app"].router.lifespan_context)
 
@@ -98,6 +99,35 @@ async def test_the_documented_page_sends_a_message_and_answers_its_approval(shop
     port = Port()
     async with port.serving(signed_in):
         command = ["node", "--import", "./browser.mjs", "page.mjs", port.url]
-        shown = await asyncio.to_thread(subprocess.check_output, command, text=True, timeout=60)
-    [run] = await names["florist"].journal.runs(user="ana")
-    assert "order(" in shown and (shop.orders, run.status) == (["5 rose"], "completed")
+        return await asyncio.to_thread(subprocess.check_output, command, text=True, timeout=60)
+
+
+async def test_the_documented_page_answers_each_question_by_its_kind(shop, tmp_path, monkeypatch):
+    async def two_orders(run, task):
+        await run.tool("order", {"item": "rose", "quantity": 5})
+        return await run.tool("order", {"item": await run.ask("And which other?"), "quantity": 5})
+
+    monkeypatch.chdir(tmp_path)
+    agent = shop.agent(strategy=two_orders)
+    shown = await documented_page(agent, recipe("HttpAgent"))
+    [run] = await agent.journal.runs(user="ana")
+    assert "order(" in shown and (shop.orders, run.status) == (["5 rose", "5 tulip"], "completed")
+
+
+async def test_the_documented_page_stops_asking_when_the_run_fails(shop, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shown = await documented_page(shop.agent(ORDER), recipe("HttpAgent"))
+    assert (shown.count("order("), shop.orders) == (1, ["5 rose"])
+
+
+async def test_the_documented_page_sends_a_message_during_an_approval(shop, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    agent = shop.agent(ORDER, "Hello.")
+    typed = (
+        'chat.addMessage({ id: "1", role: "user", content: "Order 5 roses" }); await chat.runAgent(); await send("Hi")'
+    )
+    await documented_page(agent, recipe("HttpAgent").replace('await send("Order 5 roses")', typed))
+    assert ([run.status for run in await agent.journal.runs(user="ana")], shop.orders) == (
+        ["completed", "cancelled"],
+        [],
+    )
