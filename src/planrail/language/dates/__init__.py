@@ -3,9 +3,13 @@
 The guards need every reading of a date with its place in the text. dateparser lacks that, and is slow to import.
 """
 
-from planrail.language.dates.moment import NO_CLOCK, Moment, add_months
-from planrail.language.dates.present import clock_statement, impossible_clock, stated_clock
-from planrail.language.dates.reader import (
+from planrail.language.dates.moment import NO_CLOCK as NO_CLOCK
+from planrail.language.dates.moment import Moment as Moment
+from planrail.language.dates.moment import add_months as add_months
+from planrail.language.dates.present import clock_statement as clock_statement
+from planrail.language.dates.present import impossible_clock as impossible_clock
+from planrail.language.dates.present import stated_clock as stated_clock
+from planrail.language.dates.reader import ( as (
     ISO,
     NEIGHBOURING_DAY,
     TIME_OF_DAY,
@@ -14,19 +18,3 @@ from planrail.language.dates.reader import (
     days_in_words,
     is_range,
 )
-
-__all__ = [
-    "ISO",
-    "NEIGHBOURING_DAY",
-    "NO_CLOCK",
-    "TIME_OF_DAY",
-    "Moment",
-    "add_months",
-    "clock_statement",
-    "date_spans",
-    "dates_in",
-    "days_in_words",
-    "impossible_clock",
-    "is_range",
-    "stated_clock",
-]
