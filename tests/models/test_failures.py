@@ -4,6 +4,7 @@ import time
 import traceback
 from email.utils import formatdate
 
+import httpx2
 import pytest
 
 from planrail import Model
@@ -171,6 +172,19 @@ async def test_an_unreachable_server_is_tried_only_twice(waits):
         with pytest.raises(ModelError, match=f"Cannot reach compatible:m at http://{address} ") as caught:
             await ask(Model("compatible:m", base_url=f"http://me:hunter2@{address}?key=hunter3"))
     assert sum(waits) < 1 and "hunter" not in str(caught.value)
+
+
+@pytest.mark.parametrize("name", ["compatible:m", "anthropic:m"])
+async def test_a_key_in_the_base_url_is_not_logged_but_the_applications_own_requests_are(name, caplog):
+    caplog.set_level("DEBUG")
+    with Endpoint(lambda body: error(400, "No")) as endpoint:
+        url = endpoint.url.replace("//", "//me:hunter2@") + "?key=hunter3"
+        with pytest.raises(ModelError, match="No"):
+            await ask(Model(name, base_url=url, api_key=KEY))
+        assert "HTTP Request: POST http://127.0.0.1" in caplog.text and "hunter" not in caplog.text
+        async with httpx2.AsyncClient(trust_env=False) as client:
+            await client.post(f"{endpoint.url}/chat/completions?page=2", json={})
+    assert "?page=2" in caplog.text
 
 
 async def test_the_fallback_answers_and_a_model_that_is_down_is_left_to_rest():

@@ -21,6 +21,7 @@ from planrail._text import clip
 from planrail.models.address import Address
 from planrail.models.failures import Failure, classify
 from planrail.models.pools import IDLE_CONNECTIONS, IDLE_SECONDS, SmallPools
+from planrail.models.request_log import logged_without_credentials
 from planrail.models.tapping import Tap
 
 END = object()
@@ -86,14 +87,15 @@ class Transport:
             known = self._sdk_client
             if known is None or known[:2] != (client, address):
                 known = self._sdk_client = client, address, _new_sdk_client(sdk, client, address)
-            stream = await known[2].post(
-                path,
-                body=json.loads(body),
-                cast_to=object,
-                stream=True,
-                stream_cls=sdk.AsyncStream[object],
-                options={"timeout": timeout},
-            )
+            with logged_without_credentials(address.url):
+                stream = await known[2].post(
+                    path,
+                    body=json.loads(body),
+                    cast_to=object,
+                    stream=True,
+                    stream_cls=sdk.AsyncStream[object],
+                    options={"timeout": timeout},
+                )
         except sdk.APIStatusError as error:
             tap.listen_to_sdk(error.response)
             raise _refusal(address, error.response, await _body(error.response)) from None
@@ -139,7 +141,10 @@ async def _post(
 ) -> AsyncGenerator[Any, None]:
     url = _parse_url(address.url_of(path))
     headers = address.request_headers()
-    async with client.stream("POST", url, content=body, headers=headers, timeout=timeout) as response:
+    request = client.build_request("POST", url, content=body, headers=headers, timeout=timeout)
+    with logged_without_credentials(address.url):
+        response = await client.send(request, stream=True)
+    async with aclosing(response):
         tap.listen(response)
         if not response.is_success:
             raise _refusal(address, response, await _body(response))
