@@ -21,6 +21,8 @@ from planrail.language.words import HAN, TOKEN, fold, stem
 _RECENT = 16
 _MAX_OPERANDS = 12
 _MAX_NAME_CHARS = 200
+_WITHOUT_SCALE = Unit("", "scale", 1)
+"""Marks the 1.2 of "1.2 million" among the conversions."""
 
 _Pairs = Iterable[tuple[float, float]]
 _Step = tuple[float, str, float, float]
@@ -111,7 +113,7 @@ class Amounts:
         if figure.scale > 1:  # A parameter may count in millions.
             for scale in (figure.scale, 10**3, 10**4, 10**6):
                 if scale == figure.scale or value >= 100 * scale:
-                    self.add_converted(value / scale, None, cite)
+                    self.add_converted(value / scale, _WITHOUT_SCALE, cite)
         if figure.unit == "%":
             self._percentages.append(value)
         elif figure.unit in ("折", "成"):
@@ -156,8 +158,12 @@ class Amounts:
         related: Sequence[float] = (),
         unit: Unit | None = None,
         chance: float = 0.15,
+        in_full: bool = False,
     ) -> Cite | None:
-        """An argument as it is stated, in another unit, as a total, rounded or worked out."""
+        """An argument as it is stated, in another unit, as a total, rounded or worked out.
+
+        With `in_full`, it must keep the cents and the scale of a stated number.
+        """
         if not (value := abs(value)) < MAX_EXACT:
             return self.stated.get(value)
         decimals = decimals_of(value)
@@ -167,33 +173,39 @@ class Amounts:
         target = SoughtNumber(value, half_digit if is_precise and decimals else 0, chance)
         return (
             self.stated.get(tidy(value))
-            or self.find_converted(value, unit)
+            or self.find_converted(value, unit, in_full=in_full)
             or self.find_total(value, target.tolerance)
-            or (self.near(value, half_digit) if is_precise else None)
-            or self.near_converted(value, half_digit if unit or is_precise else 0, unit)
+            or (self.near(value, half_digit, in_full=in_full) if is_precise else None)
+            or self.near_converted(value, half_digit if unit or is_precise else 0, unit, in_full=in_full)
             or self.derive(target, related)
         )
 
-    def find_converted(self, value: float, wanted: Unit | None) -> Cite | None:
+    def find_converted(self, value: float, wanted: Unit | None, *, in_full: bool = False) -> Cite | None:
         """A stated amount in another unit. Cents count only where they are wanted."""
         for unit, cite in self._converted.get(tidy(value), {}).items():
-            if unit is None or unit == wanted or (wanted is None and unit.name != "cent"):
+            if unit is _WITHOUT_SCALE and in_full:
+                continue
+            if unit in (None, wanted, _WITHOUT_SCALE) or (wanted is None and unit.name != "cent"):
                 return cite.derived()
         return None
 
-    def near(self, value: float, tolerance: float) -> Cite | None:
+    def near(self, value: float, tolerance: float, *, in_full: bool) -> Cite | None:
         """A stated number that rounds to `value`."""
         index = bisect_left(self._ordered, value - tolerance)
         if index < len(self._ordered) and self._ordered[index] <= value + tolerance:
+            if in_full and decimals_of(self._ordered[index]) <= 2:
+                return None  # It can be written as it is, unlike the 33.333 of a division.
             cite = self.stated[self._ordered[index]]
             return cite.derived(f"≈ {cite.quote}")
         return None
 
-    def near_converted(self, value: float, tolerance: float, wanted: Unit | None) -> Cite | None:
+    def near_converted(
+        self, value: float, tolerance: float, wanted: Unit | None, *, in_full: bool = False
+    ) -> Cite | None:
         """One of the latest conversions that rounds to `value`."""
         latest = islice(reversed(self._converted), 8 * _RECENT)
         close = (amount for amount in latest if abs(amount - value) <= min(tolerance, value / 20))
-        return first(self.find_converted(amount, wanted) for amount in close)
+        return first(self.find_converted(amount, wanted, in_full=in_full) for amount in close)
 
     def find_total(self, value: float, tolerance: float) -> Cite | None:
         """The length of a list, or a sum or mean of a column that rounds to `value`."""

@@ -69,10 +69,11 @@ def _derive(call: ProposedCall, argument: Argument, value: float) -> Cite | None
     timeline = call.evidence.timeline
     unit = _unit_of(call, argument)
     related = _related(call)
+    in_full = call.needs_in_full(argument)
     return (
         _find_calendar_part(call, argument, value)
-        or amounts.find(value, related=related, unit=unit)
-        or (amounts.find(value / 100, related=related) if unit and unit.name == "cent" else None)
+        or amounts.find(value, related=related, unit=unit, in_full=in_full)
+        or (amounts.find(value / 100, related=related, in_full=in_full) if unit and unit.name == "cent" else None)
         or (timeline.find_length(value, unit) if unit is None or unit.kind == "time" else None)
         or timeline.find_timestamp(value)
     )

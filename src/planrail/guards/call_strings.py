@@ -165,7 +165,9 @@ def _trace_figure(call: ProposedCall, argument: Argument, figure: Figure) -> Cit
     evidence = call.evidence
     value = float(figure.value)
     unit = UNITS.get(figure.unit)
-    cite = evidence.amounts.find(value, unit=unit)
+    cite = evidence.amounts.find(
+        value, unit=unit, in_full=call.needs_in_full(argument) and (is_money(figure) or not unit)
+    )
     if not cite and not is_money(figure):
         cite = evidence.timeline.find_part("year", value)
     is_letter = len(figure.unit) in (1, 2) and figure.unit.isascii()

@@ -8,7 +8,9 @@ from typing import Any
 from planrail.guards.evidence import Evidence
 from planrail.guards.parameters import EXTENSION, Argument, Role, values_of
 from planrail.guards.passages import ASSUMED, FREE, UNTRACED, Cite
+from planrail.guards.scales import scale_named
 from planrail.language.dates import NO_CLOCK, dates_in
+from planrail.language.words import terms
 from planrail.messages import ToolSpec
 
 _MAX_NEIGHBOURS = 50
@@ -94,6 +96,15 @@ class ProposedCall:
     def is_setting(self, argument: Argument) -> bool:
         """A name quietens only what would not have stopped a call that may write."""
         return argument.role is Role.SETTING and (self.is_read or not (self.is_write or argument.required))
+
+    def needs_in_full(self, argument: Argument) -> bool:
+        """A call that may write changes an amount by passing 1235 for $1,234.50, or 1.2 for 1.2 million.
+
+        A parameter may say that it counts in millions, or in a measure such as the kilometres of "a 5k run".
+        """
+        if self.is_read or (argument.unit and argument.unit.kind != "money"):
+            return False
+        return all(scale_named(word) == 1 for word in terms(argument.description))
 
     def without_source(self, argument: Argument) -> Cite:
         """The verdict on a number or a date that nothing gives."""

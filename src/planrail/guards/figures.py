@@ -301,9 +301,10 @@ def _is_price(name: str) -> bool:
 
 
 def _may_be_a_number(moment: Moment) -> bool:
-    """Such as "3/4", or "at 5", which reads as two times of day."""
+    """Such as "3/4", "13h45", or "at 5", which reads as two times of day."""
     is_a_bare_hour = not moment.days and moment.text.split()[-1].isdigit()
-    return is_a_bare_hour or moment.as_decimal is not None or bool(_FRACTION.fullmatch(moment.text))
+    is_a_length = bool(re.fullmatch(r"[0-9]+h[0-9]+", moment.text))
+    return is_a_bare_hour or is_a_length or moment.as_decimal is not None or bool(_FRACTION.fullmatch(moment.text))
 
 
 class _Numbers:

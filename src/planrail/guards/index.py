@@ -53,8 +53,10 @@ class Index:
                 self._add_duration(abs(float(figure.value)) * unit.size, f"{figure.text} {figure.unit}")
         for figure in possible_amounts(reading.text, reading.folded) if reading.figures else ():
             amounts.add_figure(figure, passage.around(*figure.span))
+        for figure in reading.coded_amounts if cite.origin in ("user", "instructions") else ():
+            amounts.add_figure(figure, passage.around(*figure.span))
         for left, right in pairwise(reading.figures):
-            if right.span[0] - left.span[1] <= len(left.unit) + len(" and "):
+            if right.span[0] - left.span[1] <= len(f" {left.unit} and "):
                 self._add_compound(left, right, passage.around(left.span[0], right.span[1]))
             if _TO.fullmatch(reading.folded, left.span[1], right.span[0]):
                 amounts.add_range_start(left, right, passage.around(left.span[0], right.span[1]))

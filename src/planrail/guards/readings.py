@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from functools import lru_cache
 from typing import Any, TypeVar
@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from planrail.guards.tables import delimited_rows, with_cells_apart
 from planrail.guards.timeline import moments_in
 from planrail.language.dates import Moment
+from planrail.language.notations import follows_currency_code
 from planrail.language.numbers import Figure, Unit, code_spans, figures_in, implied_lengths, list_marks
 from planrail.language.words import fold, proper_names, terms
 
@@ -30,19 +31,23 @@ class Reading:
     terms: set[str]
     figures: list[Figure]
     moments: list[Moment]
+    coded_amounts: list[Figure]
+    """Such as USD1250, which may as well be an identifier."""
 
 
 def read_text(text: str, now: datetime | None) -> Reading:
     folded = fold(text)
     moments = moments_in(text, now)
-    figures = [figure for figure in figures_in(with_cells_apart(text)) if not figure.embedded]
+    found = figures_in(with_cells_apart(text))
+    figures = [figure for figure in found if not figure.embedded]
+    coded = [replace(each, money=True) for each in found if each.embedded and follows_currency_code(folded, *each.span)]
     if figures:
         # The 19 of "May 19" is no quantity. "3/4" and "in 3 days" may be either.
         dated = [each for each in moments if each.stated in ("fully", "no year") and _SURELY_A_DATE.search(each.text)]
         skipped = list_marks(text).union(*(range(*each.span) for each in dated if "century" not in each.text.lower()))
         skipped.update(*(range(*span) for span in code_spans(folded)))
         figures = [figure for figure in figures if figure.span[0] not in skipped]
-    return Reading(text, folded, terms(folded), figures, moments)
+    return Reading(text, folded, terms(folded), figures, moments, coded)
 
 
 read_instructions = lru_cache(maxsize=16)(read_text)

@@ -48,7 +48,7 @@ def tolerance_of(figure: Figure) -> float:
     if figure.in_words:
         return 0.0
     value = size_of(figure)
-    whole, _, decimals = (re.sub(r"[^0-9.]", "", figure.text) or "0").partition(".")
+    whole, _, decimals = (re.sub(r"[^0-9.]", "", figure.plain) or "0").partition(".")
     step = figure.scale * 10.0 ** -len(decimals)
     zeros = 0 if decimals else len(whole) - len(whole.rstrip("0"))
     if zeros > 1:

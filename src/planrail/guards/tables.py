@@ -9,6 +9,9 @@ from itertools import islice
 from math import fsum
 from typing import Any
 
+from planrail.language.notations import in_plain_notation
+from planrail.language.words import fold
+
 MAX_EXACT = 10**15
 """Above this, a float no longer holds every digit."""
 
@@ -17,7 +20,9 @@ _MAX_CELLS = 60
 _MAX_COLUMNS = 12
 _MIN_CELLS = 6
 """Fewer may be two lines of prose."""
-_COMMA_IN_A_NUMBER = re.compile(r"[0-9],[0-9]{3}")
+_COMMA_IN_A_NUMBER = re.compile(r"[0-9],(?:[0-9]{3}|[0-9]{1,2} ?[^0-9,.\s])|[$€£¥₹ A-Z][0-9.]+,[0-9]")
+_COMMA_OF_A_ROW = re.compile(r"[^0-9 ],\S|,[^0-9 ]|\.[0-9]+,[0-9]")
+"""In prose a space follows the comma, and in a number only three digits do."""
 _QUOTED_CELL = re.compile(r'"[^"]*"')
 _SEPARATOR = re.compile(rf"({_QUOTED_CELL.pattern})|(?<=[0-9]),(?=[0-9])")
 _NUMERIC_CELL = re.compile(r"\s*[$€£¥]?(-?(?:[0-9]{1,3}(?:,[0-9]{3})+|[0-9]{1,15})(?:\.[0-9]+)?)%?\s*")
@@ -35,12 +40,15 @@ def delimited_rows(text: str) -> list[list[str]]:
     lines = [line for line in text.splitlines() if line.strip()] if "\n" in text else []
     for delimiter in "|\t," if len(lines) > 1 else "":
         marked = [line for line in lines if delimiter in line and len(line) < 5000]
-        # In prose a space follows the comma, and in a number only three digits do.
-        if delimiter == "," and not re.search(r"[^0-9 ],\S|,[^0-9 ]|\.[0-9]+,[0-9]", lines[0][:5000]):
+        if delimiter == "," and not _is_a_row(lines[0][:5000]):
             continue
         if len(marked) > 1 and (delimiter == "|" or 2 * len(marked) > len(lines)):
             return [next(csv.reader([line.replace("\0", "")], delimiter=delimiter)) for line in marked]
     return []
+
+
+def _is_a_row(line: str) -> bool:
+    return bool(_COMMA_OF_A_ROW.search(line) and _COMMA_OF_A_ROW.search(in_plain_notation(line, fold(line))))
 
 
 def with_cells_apart(text: str) -> str:

@@ -7,10 +7,12 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from decimal import Decimal
+from itertools import pairwise
 from math import log
 
 from text_to_num import alpha2digit  # type: ignore[import-untyped]
 
+from planrail.language.notations import in_plain_notation
 from planrail.language.words import fold, word_set
 
 # Each row: a unit's size in the first unit of its kind, then its spellings.
@@ -150,7 +152,7 @@ _AMOUNTS = {"half": "0.5", "quarter": "0.25", "dozen": "12", "couple": "2", "pai
 _AMOUNTS |= {"twice": "2", "double": "2", "triple": "3", "thrice": "3", "single": "1", "half a dozen": "6"}
 
 _DIGITS = re.compile(
-    r"(?=[0-9.])(?:(?P<mixed>[0-9]{1,4}[万亿][0-9]{1,4}[千百]?(?![0-9.万]))|"
+    r"(?=[0-9.])(?:(?P<mixed>[0-9]{1,4}[万亿][0-9]{1,4}[千百]?(?![0-9.万])|[0-9]{1,3}千[0-9]百?(?![0-9百千万]|\.[0-9]))|"
     r"(?P<digits>(?:[0-9]{1,3}(?:,[0-9]{3}){1,8}(?![0-9])|[0-9]{1,60})(?:\.[0-9]{1,30})?|(?<![\w.])\.[0-9]{1,30})"
     r"(?P<exponent>e[+-]?[0-9]{1,2}(?![0-9a-z])| ?[x×*] ?10\^[+-]?[0-9]{1,2})?"
     r"(?: ?(?P<scale>(?:dozen|hundred|thousand|lakh|million|crore|billion|trillion|k|mn|bn)(?![a-z])"
@@ -176,14 +178,17 @@ _EITHER_DIGIT = re.compile(
 )
 """Two neighbouring digits give two numbers: 三四百 is 300 or 400."""
 _ONE_DIGIT = "[1-9一二两三四五六七八九]"
-_WHOLE = rf"(?<![0-9.,{_HAN_DIGITS}十百千万])"
+_ANY_DIGIT = "[1-9一二两三四五六七八九壹贰叁肆伍陆柒捌玖]"
+_WHOLE = rf"(?<![0-9.,{_HAN_DIGITS}十百千万拾佰仟])"
 _YUAN = re.compile(
-    rf"{_WHOLE}(?=[0-9{_HAN_DIGITS}十])(?:(?P<yuan>[0-9]{{1,9}}|[{_HAN_DIGITS}十百千万拾佰仟]{{1,12}})[块元](?!分))?"
-    rf"(?:零?(?P<jiao>{_ONE_DIGIT})(?P<mark>[毛角])(?:(?P<fen>{_ONE_DIGIT})(?![斤个])分?)?"
-    rf"|(?(yuan)(?:(?P<half>半)|[零0](?P<only_fen>{_ONE_DIGIT})分?|(?P<bare>{_ONE_DIGIT}))|(?!)))"
+    rf"{_WHOLE}(?=[0-9{_HAN_DIGITS}十拾])"
+    rf"(?:(?P<yuan>[0-9]{{1,9}}|[{_HAN_DIGITS}十百千万拾佰仟]{{1,16}})[块元圆](?!分))?"
+    rf"(?:零?(?P<jiao>{_ANY_DIGIT})(?P<mark>[毛角])(?:(?P<fen>{_ANY_DIGIT})(?![斤个])分?)?"
+    rf"|(?(yuan)(?:(?P<half>半)|[零0](?P<only_fen>{_ANY_DIGIT})分?|(?P<bare>{_ONE_DIGIT}))|(?!)))"
 )
 """三块五, 两块五毛五, 五毛, 3块零5分"""
-_SMALL_CHANGE = re.compile(rf"[毛角]|[块元](?:[零0半]|{_ONE_DIGIT})")
+_SMALL_CHANGE = re.compile(rf"[毛角]|[块元圆](?:[零0半]|{_ONE_DIGIT})")
+_BEFORE_CENTS = re.compile(r"(?: (?:dollar|euro)s?)?(?: and)? ")
 _AFTER_MONEY = re.compile(r"$|[^\w.:%/~-]|\.(?![0-9])|[钱的吧吗呢啊了给到就是和也都整左]|一[斤个份张瓶件次本杯]|每")
 _COUNTS_THINGS = re.compile(r"[0-9a-z.:%/~个斤份张瓶件次本杯只支条盒包袋箱位人天晚年月日号点折十百千万块元米克两]")
 _NOT_COUNTS = word_set(
@@ -196,7 +201,9 @@ _FRACTION = re.compile(
 _SPELLED_FRACTION = re.compile(
     rf"\b(?:(an?|{CARDINAL})[ -]|(?=half))(half|quarter|third|fourth|fifth|sixth|eighth|tenth)s?\b"
 )
-_LIST_MARK = re.compile(r"(?:^|(?<=[\s:;：；]))[(#]?([0-9]{1,2})(?:[.)](?=\s|[\u4e00-\u9fff])|、)", re.MULTILINE)
+_LIST_MARK = re.compile(
+    r"(?=[(#0-9])(?:^|(?<=[\s:;：；]))[(#]?([0-9]{1,2})(?:[.)](?=\s|[\u4e00-\u9fff])|、)", re.MULTILINE
+)
 _DIGIT_GROUPS = re.compile(
     r"(?<![\w.,:/+-])(?:[a-z]{2}[0-9]{2}(?: [a-z]{4})? |\+)?(?:\([0-9]{1,4}\) ?)?[0-9]{1,8}"
     r"(?:(?:[ -]| ?\([0-9]{1,4}\) ?)[0-9]{1,8}){1,8}(?![0-9a-z%]|[.,:/][0-9])",
@@ -226,22 +233,40 @@ class Figure:
     money: bool = False
     scale: int = 1
     """What its digits were multiplied by: 10,000 for 1.2万."""
+    plain: str = ""
+    """Its text with a decimal point, if it is in digits: 12.50 for 12,50."""
 
 
 def figures_in(text: str) -> list[Figure]:
     """Every number of a text, in order."""
     folded = fold(text)
-    found = list(_digit_figures(text, folded)) if _DIGIT.search(folded) else []
+    found = list(_digit_figures(text, in_plain_notation(text, folded))) if _DIGIT.search(folded) else []
     spelled = [*_english_figures(text, folded), *_chinese_figures(text, folded)]
     if spelled:
         taken = {position for figure in found for position in range(*figure.span)}
         found += [figure for figure in spelled if figure.span[0] not in taken]
         found.sort(key=lambda figure: figure.span)
     if found and _may_have_small_change(folded):
-        amounts = [figure for figure, is_sure in _yuan_figures(text, folded) if is_sure]
-        taken = {position for figure in amounts for position in range(*figure.span)}
-        found = sorted([*amounts, *(each for each in found if each.span[0] not in taken)], key=lambda each: each.span)
+        found = _in_place_of_parts([figure for figure, is_sure in _yuan_figures(text, folded) if is_sure], found)
+    if len(found) > 1 and " cent" in folded:
+        found = _in_place_of_parts(list(_with_cents(text, folded, found)), found)
     return found
+
+
+def _in_place_of_parts(amounts: list[Figure], found: list[Figure]) -> list[Figure]:
+    taken = {position for figure in amounts for position in range(*figure.span)}
+    return sorted([*amounts, *(each for each in found if each.span[0] not in taken)], key=lambda each: each.span)
+
+
+def _with_cents(text: str, folded: str, found: list[Figure]) -> Iterator[Figure]:
+    """Each amount such as "twelve dollars and fifty cents"."""
+    for whole, cents in pairwise(found):
+        is_whole = (whole.money or whole.unit.startswith(("dollar", "euro"))) and "." not in whole.plain
+        is_change = cents.unit in ("cent", "cents") and 0 < cents.value < 100
+        if is_whole and is_change and _BEFORE_CENTS.fullmatch(folded, whole.span[1], cents.span[0]):
+            span = (whole.span[0], cents.span[1] + len(f" {cents.unit}"))
+            value = whole.value + (cents.value / 100).copy_sign(whole.value)
+            yield Figure(value, text[slice(*span)], span, in_words=True, money=True)
 
 
 def possible_amounts(text: str, folded: str) -> list[Figure]:
@@ -296,7 +321,8 @@ def _spelled_fractions(text: str) -> Iterator[tuple[int, int, str]]:
 def code_spans(folded: str) -> list[tuple[int, int]]:
     """Where a phone, card or account number or a code such as C-11-1 has groups, none of which is a quantity."""
     runs = (run for run in _DIGIT_GROUPS.finditer(folded) if sum(map(str.isdigit, run[0])) >= _MIN_CODE_DIGITS)
-    codes = [*(run for run in runs if _CODE_LAYOUT.fullmatch(run[0])), *_DASHED_CODE.finditer(folded)]
+    dashed = _DASHED_CODE.finditer(folded) if "-" in folded else ()
+    codes = [*(run for run in runs if _CODE_LAYOUT.fullmatch(run[0])), *dashed]
     return [code.span() for code in codes]
 
 
@@ -342,7 +368,16 @@ def _digit_figures(text: str, folded: str) -> Iterator[Figure]:
         is_factor = last == "x" and second_last <= "9"  # The 4 of "3x4" or " x4".
         is_code = last == "-" and start > 1 and "A" <= text[start - 2] <= "Z" and value >= 100  # ORD-1234.
         embedded = last == "_" or ("a" <= last <= "z" and not is_factor) or is_code
-        yield Figure(value, text[start:end], (start, end), unit, embedded=embedded, money=money, scale=scale)
+        yield Figure(
+            value,
+            text[start:end],
+            (start, end),
+            unit,
+            embedded=embedded,
+            money=money,
+            scale=scale,
+            plain=folded[start:end],
+        )
 
 
 def _english_figures(text: str, folded: str) -> Iterator[Figure]:

@@ -30,6 +30,9 @@ _CHINESE_YEAR = (
     r"(?:(?P<year>[12]\d{3}|[一二][零〇一二三四五六七八九]{3}"
     rf"|(?<![\d.])(?:\d\d|[零〇一二三四五六七八九]{{2}})(?=年{_N}月)) ?年|(?P<shift>[今明去前后])年)的? ?"
 )
+_CHINESE_SHIFT = r"(?P<shift>(?<!一)下下|上上|(?<!一)下|[上本这])"
+_CHINESE_DAY_ENDS = r"(?=$|[，。;!?](?!\d)|[之以]?[前后]|[上中下]午|[早晚]上|那天|当天)"
+"""The 十五 of 本月十五单 is a count."""
 _SPAN_HINTS = "minute minutes min mins hour hours day days week weeks month months year years"
 _SPAN = r"(?P<unit>min(?:ute)?|hour|day|week|month|year)s?\b"
 _CHINESE_SPAN = r"个?(?P<unit>分钟|小时|天|日|周|星期|礼拜|月|年)"
@@ -107,6 +110,11 @@ def _year_last(match: re.Match[str], now: datetime) -> Moment | None:
 )
 @_rule(rf"{_MONTH} ?(?:the )?(?P<day>{_DAY})(?:{_TO}(?P<last>{_DAY})(?!:\d| ?[ap]m))?{_YEAR_OF_A_DAY}", _MONTH_HINTS)
 @_rule(
+    rf"(?<![\w-])(?P<day>[0-3]?\d)(?P<month>{_MONTH_HINTS.replace(' ', '|')})"
+    r"(?:(?P<year>[12]\d{3})|(?P<short>\d\d))?(?![\w-])(?P<last>)(?P<shift>)",
+    _MONTH_HINTS,
+)
+@_rule(
     rf"(?:{_CHINESE_YEAR})?(?P<month>{_N}) ?月份?的? ?(?P<day>{_N})(?: ?[日号]|(?![\d点个]))"
     rf"(?:[-~到至和、](?P<last>{_N})[日号])?",
     "月",
@@ -138,10 +146,46 @@ def _slashed(match: re.Match[str], now: datetime) -> Moment | None:
 
 
 @_rule(rf"\b(?P<day>{_DAY}) (?:day )?of (?:the )?(?P<shift>this|next|last) month", "month")
-@_rule(rf"(?P<shift>(?<!一)下下|上上|(?<!一)下|[上本这])个?月的?(?P<day>{_N})[日号]", "月")
+@_rule(rf"{_CHINESE_SHIFT}个?月的?(?P<day>{_N})(?:[日号]|{_CHINESE_DAY_ENDS})", "月")
 def _day_of_near_month(match: re.Match[str], now: datetime) -> Moment:
     month = add_months(now.date(), _SHIFTS.get(match["shift"], 0))
     return Moment((month.replace(day=_number(match["day"])),), stated="relative")
+
+
+def _weekday_number(name: str) -> int:
+    return [each[:3] for each in WEEKDAYS].index(name[:3]) if name.isascii() else min("一二三四五六日天".index(name), 6)
+
+
+_CHINESE_WEEKDAY = r"(?:周|星期|礼拜)的?(?P<day>[一二三四五六日天])"
+
+
+@_rule(
+    rf"\b(?P<place>last|{_DAY}) (?P<day>{'|'.join(WEEKDAYS)}) (?:of|in) "
+    rf"(?:(?:the |(?=this|next|last))(?:(?P<near>this|next|last) )?month\b|{_MONTH}{_YEAR})",
+    f"month {_MONTH_HINTS}",
+)
+@_rule(
+    rf"(?:(?P<near>下下|上上|[下上本这])个?|(?:{_CHINESE_YEAR})?(?P<month>{_N}))月份?的?"
+    rf"(?P<place>最后一|第[1-5一二三四五])个{_CHINESE_WEEKDAY}",
+    "最 第",
+)
+def _weekday_of_month(match: re.Match[str], now: datetime) -> Moment | None:
+    def day_in(first: date) -> date:
+        start = first + timedelta((_weekday_number(match["day"]) - first.weekday()) % 7)
+        days = [day for week in range(5) if (day := start + timedelta(weeks=week)).month == first.month]
+        if match["place"] in ("last", "最后一"):
+            return days[-1]
+        return start.replace(day=start.day + 7 * (_number(match["place"].removeprefix("第")) - 1))
+
+    if match["month"]:
+        first = date(_year(match, now), _number(match["month"]), 1)
+    else:
+        first = add_months(now.date().replace(day=1), _SHIFTS.get(match["near"], 0))
+    day = day_in(first)
+    if day >= now.date() or match["near"] or match["year"] or match["shift"]:
+        return Moment((day,), stated="relative")
+    # One that has passed may mean the coming one.
+    return Moment((day_in(add_months(first, 12 if match["month"] else 1)), day), stated="relative")
 
 
 _WHICH_WEEK = r"(?P<shift>this|next|last|coming|following|past) (?:week(?:'s|,| on)? )?"
@@ -175,15 +219,13 @@ _TIME_FOLLOWS = (
     sees_case=True,
 )
 @_rule(
-    r"(?P<shift>(?<!一)下下|上上|(?<!一)下|[上本这])?个?(?:周|星期|礼拜)的?(?P<day>[一二三四五六日天])(?P<after>)",
+    rf"{_CHINESE_SHIFT}?个?{_CHINESE_WEEKDAY}(?P<after>)",
     "周 期 拜",
 )
 def _weekday(match: re.Match[str], now: datetime) -> Moment:
     name = match["day"].lower()
     word = match["shift"] or match["after"]
-    weekday = (
-        [each[:3] for each in WEEKDAYS].index(name[:3]) if name.isascii() else min("一二三四五六日天".index(name), 6)
-    )
+    weekday = _weekday_number(name)
     shift = _SHIFTS.get(word, 0)
     today = now.date()
     in_week = today + timedelta(weekday - today.weekday() + 7 * shift)

@@ -19,6 +19,8 @@ _PARTS |= {"下午": (12, 19), "傍晚": (16, 20), "晚上": (17, 24), "夜里":
 _CHINESE_PART = "|".join(name for name in _PARTS if not name.isascii())
 _HALF = r" ?(?P<half>[ap]\.?m\b\.?|in the (?:morning|afternoon|evening)|at night)"
 _HOUR = rf"(?P<hour>[012]?\d|{CARDINAL})"
+_SPELLED_MINUTE = rf"(?:oh[ -]|(?=ten|eleven|twelve|[a-z]+t(?:een|y))){CARDINAL}"
+_DAY_FOLLOWS = rf"(?= (?:tonight|today|tomorrow|this|next|on|for|with|until|till|{'|'.join(WEEKDAYS)})\b)"
 _NO_UNIT = (
     r"(?![\d%/]|[.,:]\d| ?(?:percent|dollar|euro|yuan|each|per\b|degree|°|k?m\b|mph|year|day|hour|min)"
     r"| [a-z]{3,}s (?:an?|per|each)\b)"  # "At 3 towels a room" is a rate.
@@ -104,9 +106,10 @@ def _around_hour(match: re.Match[str], now: datetime) -> Moment:
 
 
 @_rule(
-    rf"(?<![\d:.]){_HOUR}(?:[:. ](?P<minute>[0-5]\d|fifteen|thirty|forty-five)(?::\d\d)?)?{_HALF}",
+    rf"(?<![\d:.]){_HOUR}(?:[:. ](?P<minute>[0-5]\d|{_SPELLED_MINUTE})(?::\d\d)?)?{_HALF}",
     "am pm m morning afternoon evening night",
 )
+@_rule(r"(?=\d{3})(?<![\w:.,#$])(?P<hour>1[0-2]|0?[1-9])(?P<minute>[0-5]\d) ?(?P<half>[ap]\.?m\b\.?)", "am pm m")
 @_rule(
     # "9:00-10:00" is a range, so a minus starts an offset only after seconds or in a timestamp.
     r"(?<![\d:])(?P<hour>[012]?\d):(?P<minute>[0-5]\d)(?P<seconds>:[0-6]\d(?:\.\d+)?)?"
@@ -115,8 +118,19 @@ def _around_hour(match: re.Match[str], now: datetime) -> Moment:
 )
 @_rule(
     r"(?:(?<=\bat )|(?<=\buntil )|(?<=\btill ))(?P<hour>[012]?\d)\.(?P<minute>[0-5][05])"
-    rf"(?:{ENDS}|(?= (?:tonight|today|tomorrow|this|next|on|for|with|until|till|{'|'.join(WEEKDAYS)})\b))(?P<half>)",
+    rf"(?:{ENDS}|{_DAY_FOLLOWS})(?P<half>)",
     "at until till",
+)
+@_rule(
+    # By itself, 1h45 is a length of time.
+    r"(?:(?<=\bat )|(?<=\buntil )|(?<=\btill )|(?<![\w.-])(?=0\d|1[3-9]|2[0-3]))"
+    r"(?P<hour>[012]?\d)h(?P<minute>[0-5]\d)\b(?! ?m(?:in\w*)?\b)(?P<half>)",
+    "h",
+)
+@_rule(
+    rf"\b(?!\w+t(?:een|y))(?<!ty[ -])(?P<hour>{CARDINAL})[ -](?P<minute>{_SPELLED_MINUTE})"
+    rf"(?:{ENDS}|{_DAY_FOLLOWS})(?P<half>)",
+    "oh ten fifteen twenty thirty forty fifty",
 )
 @_rule(rf"\b{_HOUR}(?P<minute>)(?P<half>) o'? ?clock", "clock oclock")
 def _clock(match: re.Match[str], now: datetime) -> Moment:
