@@ -1,6 +1,7 @@
 """Regional ways to write digits, such as 12,50 € and 1.2w, put into the form that the number reader knows."""
 
 import re
+from collections.abc import Iterator
 
 from planrail.language.words import HAN
 
@@ -18,11 +19,12 @@ _SEPARATED = re.compile(
     r"|(?:[0-9]{1,3}(?:[. ][0-9]{3}){1,8}|[0-9]{1,15}),(?P<decimals>[0-9]{1,2})"
     r"|[0-9]{1,3}(?:\.[0-9]{3}){2,8}"
     r"|[0-9]{1,2}(?:,[0-9]{2}){1,8},[0-9]{3}"
-    # A full-width comma also ends a clause, so 100，200元 and 工号12，500元 stay two numbers.
-    r"|(?<![a-z#月第号-])(?:[0-9]{1,2}|[0-9]{3}(?=，0))(?:，[0-9]{3}){1,8}"
+    # A full-width comma also ends a clause, but no number starts with a zero.
+    r"|[0-9]{1,3}(?=(?:，[0-9]{3}){0,7}，0)(?:，[0-9]{3}){1,8}"
     r")(?![0-9]|,\w)",
     re.ASCII,
 )
+_PERHAPS_GROUPED = re.compile(r"(?<![0-9a-z.,，#月第号-])[0-9]{1,2}(?:，[0-9]{3}){1,8}(?:\.[0-9]{1,2})?(?![0-9万])")
 _LETTER_SCALE = re.compile(r"(?<![\w.])(?:([0-9]{1,3})k(?=[0-9]\b)|([0-9]{1,4}(?:\.[0-9]+)?)w(?=[0-9]?\b))", re.ASCII)
 
 
@@ -31,6 +33,11 @@ def in_plain_notation(text: str, folded: str) -> str:
     if not _HINT.search(folded):
         return folded
     return _LETTER_SCALE.sub(lambda match: _with_its_scale(match, text), _SEPARATED.sub(_without_groups, folded))
+
+
+def perhaps_grouped(folded: str) -> Iterator[re.Match[str]]:
+    """Digits that may be one amount, as in 报销1，234元, or two numbers, as in 数量3，200元."""
+    return filter(_is_beside_currency, _PERHAPS_GROUPED.finditer(folded))
 
 
 def follows_currency_code(folded: str, start: int, end: int) -> bool:

@@ -12,7 +12,7 @@ from math import log
 
 from text_to_num import alpha2digit  # type: ignore[import-untyped]
 
-from planrail.language.notations import in_plain_notation
+from planrail.language.notations import in_plain_notation, perhaps_grouped
 from planrail.language.words import fold, word_set
 
 # Each row: a unit's size in the first unit of its kind, then its spellings.
@@ -271,9 +271,11 @@ def _with_cents(text: str, folded: str, found: list[Figure]) -> Iterator[Figure]
 
 def possible_amounts(text: str, folded: str) -> list[Figure]:
     """Amounts that may be other words: 三块五 is one in 三块五退给他, and none in 三块五花肉."""
-    if not _may_have_small_change(folded):
+    if folded.isascii():
         return []
-    return [figure for figure, is_sure in _yuan_figures(text, folded) if not is_sure]
+    grouped = [Figure(Decimal(each[0].replace("，", "")), each[0], each.span()) for each in perhaps_grouped(folded)]
+    with_change = _yuan_figures(text, folded) if _may_have_small_change(folded) else ()
+    return [*grouped, *(figure for figure, is_sure in with_change if not is_sure)]
 
 
 def _may_have_small_change(folded: str) -> bool:
