@@ -169,3 +169,9 @@ async def test_a_batch_shows_each_line_of_each_order():
     agent = Agent(ScriptedModel(f"```python run\n{program}\n```"), tools=[search, update], strategy="program")
     [question] = (await agent.run("Mark each first line as sent")).questions
     assert [each["old"] for each in question.data["calls"]] == [{"status": f"s{order}1"} for order in range(20)]
+
+
+async def test_a_filter_of_the_read_that_a_write_sets_back_is_no_parent():
+    replies = [*read("Li"), both_orders("Wang", time="11:00")[1], both_orders("Li", time="12:00")[1]]
+    assert old_in(await last_asked(named, *replies)) == {"doctor": "Wang", "time": "11:00"}
+    assert not old_in(await last_asked(slots_of, *replies))

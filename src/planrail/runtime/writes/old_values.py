@@ -1,6 +1,6 @@
 """What each write of an approval finds in the fields that it sets: the value as read, or what a write left since."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -31,8 +31,8 @@ class Update:
     """For an undo: the fields that were out of date already when its write was approved."""
     parents: Mapping[str, str]
     """The arguments that say whose record is meant, as text by their paths."""
-    before: Mapping[str, str]
-    """Likewise, all that come before the id. Any of them could be a parent."""
+    maybe_parents: Mapping[str, str]
+    """Likewise, all that could: those that come before the id, and those that have the value of a parent."""
 
 
 class OldValues:
@@ -51,7 +51,9 @@ class OldValues:
         targets = {target.parameter: target for target in call.targets}
         for update in updates:
             held = fields_of(update.place.record)
-            record = (update.place.reading.key, as_text(update.value), tuple(held), update.place.within)
+            # An undo does not know its records' parents, so their values must tell namesakes apart.
+            values = tuple(update.place.fields.values())
+            record = (update.place.reading.key, as_text(update.value), tuple(held), values, update.place.within)
             parents = _possible_parents(update)
             outdated = []
             selected = {}
@@ -107,7 +109,7 @@ def _by_name(arguments: Mapping[str, str]) -> dict[str, str]:
 
 
 def _possible_parents(update: Update) -> dict[str, str]:
-    return {name: text for name, text in _by_name(update.before).items() if name not in update.place.record}
+    return {name: text for name, text in _by_name(update.maybe_parents).items() if name not in update.place.record}
 
 
 def _differ(parents: Mapping[str, str], others: Mapping[str, str]) -> bool:
@@ -129,7 +131,9 @@ def _may_be_a_reply(call: ShownCall, path: str, found: Any) -> bool:
 
 def _paired(settings: Settings, held: dict[str, Any]) -> Iterator[tuple[str, Any, str]]:
     """Each argument with its value and the field that it sets, for `status=new` and for `field="status", value=new`."""
-    fields = {last_name(path): path for path in held} | {path: path for path in held}
+    counts = Counter(map(last_name, held))
+    # Of `home.city` and `work.city`, a bare `city` means neither.
+    fields = {last_name(path): path for path in held if counts[last_name(path)] == 1} | {path: path for path in held}
     selectors = [at for at, (_, value) in enumerate(settings) if isinstance(value, str) and value in held]
     if len(selectors) == 1 and len(settings) > 1 and last_name(settings[selectors[0]][0]) not in fields:
         at = selectors[0]

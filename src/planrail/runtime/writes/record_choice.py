@@ -7,7 +7,8 @@ from typing import Any
 
 from planrail._json import as_text
 from planrail.runtime.writes.record_index import Position, could_identify, is_code, is_read_again, is_short_number
-from planrail.runtime.writes.record_parents import Narrowed, Surroundings
+from planrail.runtime.writes.record_narrowing import Narrowed
+from planrail.runtime.writes.record_parents import Surroundings
 
 _MAX_CANDIDATES = 3
 
@@ -58,8 +59,9 @@ class LocatedValue:
         if len(found) > 1:
             return Choice(found[0], is_sure=False, candidates=found)
         # Any table that is numbered from 1 has a 7.
-        is_by_chance = self.is_short_number and not (self.is_from_a_result or self._is_named_in(found[0]))
-        return Choice(found[0], is_sure=self._could_be_own(found[0]) and not (is_by_chance or self.found.is_elsewhere))
+        is_meant = self.is_from_a_result or self._is_named_in(found[0]) or self._is_addressed(found[0])
+        is_by_chance = self.is_short_number and not is_meant
+        return Choice(found[0], is_sure=self._could_be_own(found[0]) and not (is_by_chance or self.found.is_doubtful))
 
     @property
     def is_short_number(self) -> bool:
@@ -67,7 +69,7 @@ class LocatedValue:
 
     def _latest_of_each(self, found: list[Position], places: Sequence[Position]) -> list[Position]:
         """The latest read of each thing, and of the things that have its id under other parents."""
-        namesakes = self.around.namesakes(found[0], places)
+        namesakes = self.around.namesakes.of(found[0], places)
         others = set(map(id, namesakes))
         own = [place for place in places if id(place) not in others]
         latest = [_latest(place, own) for place in found[:_MAX_CANDIDATES]]
@@ -76,12 +78,17 @@ class LocatedValue:
                 latest.append(place)
         return latest
 
+    def _is_addressed(self, place: Position) -> bool:
+        return any(place is each for each in self.found.addressed)
+
     def _is_named_in(self, place: Position) -> bool:
         """Whether the record holds the value under the parameter's name, or was asked for under it."""
         return place.field == self.name or (place.echo > 0 and self.name in place.reading.args)
 
     def _is_of_another(self, place: Position) -> bool:
-        """Whether the record has another value under the parameter's name."""
+        """Whether the record has another value under the parameter's name, or was listed for a value of that name."""
+        if self.name in place.reading.named and place.field not in ("", self.name) and place.echo <= 0:
+            return True
         held = place.record.get(self.name)
         return bool(place.field) and could_identify(held) and as_text(held) != as_text(self.value)
 
@@ -97,7 +104,7 @@ class LocatedValue:
             return False
         if place.leads or place.echo > 0:
             return True
-        if not (self.is_first and place.is_key) or place.follows_a_code:
+        if not ((self.is_first or self._is_addressed(place)) and place.is_key) or place.follows_a_code:
             return False
         if place.field == self.name:
             return place.has_neighbours or not place.follows_a_number
@@ -107,6 +114,8 @@ class LocatedValue:
         """A value from elsewhere may stand in a record by chance, and a short number very likely does."""
         if not place.is_unique:
             return False
+        if place.is_key and self._is_addressed(place):
+            return True
         if self.is_from_a_result:
             return place.leads or self.is_first or place.echo > 0 or not self.is_short_number
         is_named = place.field == self.name

@@ -6,11 +6,11 @@ neighbours hold it too, and whether the call that gave the result was sent it.
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 from planrail._json import as_text, scalars_in
 from planrail.conversation import result_value
@@ -26,8 +26,37 @@ _CODE = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w#/-]+")
 KEPT = 12
 """How many of a value's latest places of each kind are kept, so that a look-up costs the same however long the run."""
 
-Labels = tuple[tuple[str, str], ...]
-"""Values with their names."""
+_SENT = -1
+
+
+class Label(NamedTuple):
+    """A value by which a call could name a parent."""
+
+    name: str
+    text: str
+    tool: str = ""
+    depth: int = _SENT
+    """How far down in the tool's result it stands."""
+
+    @property
+    def is_sent(self) -> bool:
+        return self.depth == _SENT
+
+
+class Parent(NamedTuple):
+    """An object that holds a record, a key under which it is filed, or an argument of the call that gave it."""
+
+    labels: tuple[Label, ...]
+    is_needed: bool = True
+    """False for what is seldom a parent: an optional argument, a write's argument, or the name of an object's field."""
+
+    @property
+    def first_number(self) -> Label | None:
+        return next((label for label in self.labels if label.text.isdigit()), None)
+
+
+Parents = tuple[Parent, ...]
+"""The outermost first."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +71,8 @@ class Reading:
     """Its turn, counted so that the current one is 0, and its place in that turn."""
     untrusted: bool = False
     is_of_a_write: bool = False
+    required: Collection[str] = ()
+    """The parameters that its tool cannot do without."""
 
     @cached_property
     def sent(self) -> set[str]:
@@ -52,6 +83,14 @@ class Reading:
         """Its first arguments, by name."""
         arguments = islice(flattened(self.args, lists=True), KEPT)
         return {last_name(path): as_text(each) for path, each in arguments if could_identify(each)}
+
+    @cached_property
+    def parents(self) -> Parents:
+        needed = () if self.is_of_a_write else self.required
+        return tuple(Parent((Label(name, text, self.tool),), name in needed) for name, text in self.named.items())
+
+    def last_with(self, text: str) -> Parent | None:
+        return next((parent for parent in reversed(self.parents) if parent.labels[0].text == text), None)
 
 
 @dataclass(frozen=True)
@@ -79,15 +118,37 @@ class Position:
     """Likewise, a whole number."""
     has_other_codes: bool = False
     """Whether any other such field holds a code."""
-    within: Labels = ()
-    """What identifies the objects that hold the record, the outermost first."""
+    within: Parents = ()
+    """What holds the record."""
+    filed_under: Parent | None = None
+    """The last of those, if it is the record's key in a mapping."""
+    depth: int = 0
+    listed_as: str = ""
+    """The name of the field that holds the record and its neighbours."""
+
+    @property
+    def parents(self) -> Parents:
+        return (*self.reading.parents, *self.within)
+
+    @property
+    def table(self) -> tuple[str, int]:
+        """The same for the things of one kind that a tool gives, whatever their parents."""
+        return self.reading.tool, self.depth
+
+    @cached_property
+    def fields(self) -> dict[str, str]:
+        """The record's other plain values."""
+        return {name: text for name, text in _own_values(self.record, _MAX_FIELDS) if name != self.field}
 
     @cached_property
     def scope(self) -> dict[str, str]:
-        """The values that may name the record's parents: what its tool was sent, and what holds it."""
-        fields = islice(_own_values(self.record), _MAX_FIELDS)
-        echoed = {name: text for name, text in fields if name != self.field and text in self.reading.sent}
-        return echoed | self.reading.named | dict(self.within)
+        """The labels of its parents by name, with the fields that repeat what its tool was sent."""
+        echoed = {name: text for name, text in self.fields.items() if text in self.reading.sent}
+        return echoed | {label.name: label.text for parent in self.parents for label in parent.labels}
+
+    @cached_property
+    def values(self) -> dict[str, str]:
+        return self.fields | self.scope
 
 
 class RecordIndex:
@@ -99,23 +160,31 @@ class RecordIndex:
         self._writes: dict[str, tuple[Reading, ...]] = {}
         self._by_parent: dict[tuple[str, str], Position] = {}
         """Of the places that were not kept, the latest of each id under each parent."""
+        self._labels: set[Label] = set()
 
     def copy(self) -> "RecordIndex":
         index = RecordIndex()
         index._places = dict(self._places)
         index._writes = dict(self._writes)
         index._by_parent = dict(self._by_parent)
+        index._labels = set(self._labels)
         return index
 
     def add(self, reading: Reading) -> None:
         value = result_value(reading.value) if isinstance(reading.value, str) else reading.value
-        for text, place in _Walk(reading).places(value):
+        walk = _Walk(reading)
+        for text, place in walk.places(value):
             kind = (place.is_unique, place.leads, reading.untrusted)
             kinds = self._places.get(text, {})
             known = kinds.get(kind, ())
             if len(known) == KEPT and place.leads and not reading.untrusted:
-                self._by_parent |= {(text, parent): known[0] for parent in known[0].scope.values() if parent != text}
+                self._by_parent |= {(text, parent): known[0] for parent in _names_of_parents(known[0])}
             self._places[text] = {**kinds, kind: (*known, place)[-KEPT:]}
+        self._labels.update(label for parent in (*reading.parents, *walk.parents) for label in parent.labels)
+
+    def was_a_parent(self, label: Label, text: str) -> bool:
+        """Whether the text has stood where the label does, as another department's id has."""
+        return label._replace(text=text) in self._labels
 
     def add_write(self, write: Reading) -> None:
         for text in write.sent:
@@ -143,6 +212,12 @@ class RecordIndex:
             return *standing, not may_refer, is_surely_own, place.echo, is_named_alike, reading.order, len(place.record)
 
         return sorted(found, key=rank, reverse=True)
+
+
+def _names_of_parents(place: Position) -> Iterator[str]:
+    for parent in place.parents:
+        if parent is not place.filed_under:
+            yield from (each.text for each in parent.labels if each is parent.first_number or not each.text.isdigit())
 
 
 def is_read_again(first: Position, other: Position) -> bool:
@@ -174,16 +249,32 @@ def is_code(value: Any) -> bool:
 Found = Iterator[tuple[str, Position]]
 
 
+class _Level(NamedTuple):
+    """How far a walk has come."""
+
+    depth: int = 0
+    within: Parents = ()
+    listed_as: str = ""
+
+    def under(self, *parents: Parent) -> "_Level":
+        return self._replace(within=(*self.within, *parents)[-KEPT:])
+
+    def deeper(self, listed_as: str = "") -> "_Level":
+        return _Level(self.depth + 1, self.within, listed_as)
+
+
 class _Walk:
     def __init__(self, reading: Reading) -> None:
         self._reading = reading
+        self.parents: list[Parent] = []
+        """All that it has passed."""
 
     def places(self, value: Any) -> Found:
         if not isinstance(value, dict) or _is_keyed(value):
-            yield from self._inside(value, 0, (), is_embedded=False)
+            yield from self._inside(value, _Level(), is_embedded=False)
             return
         held = set()
-        for text, place in self._table([value], 0, (), is_embedded=False, is_list=False):
+        for text, place in self._table([value], _Level(), is_embedded=False, is_list=False):
             held.add(text)
             yield text, place
         sent = self._reading.sent
@@ -192,31 +283,46 @@ class _Walk:
         if is_one_thing and len(sent) == 1 and sent.isdisjoint(held):
             yield next(iter(sent)), Position(self._reading, value, echo=1)
 
-    def _inside(self, value: Any, depth: int, within: Labels, *, is_embedded: bool) -> Found:
-        if depth > _MAX_DEPTH:
+    def _inside(self, value: Any, level: _Level, *, is_embedded: bool) -> Found:
+        if level.depth > _MAX_DEPTH:
             return
         if isinstance(value, dict) and _is_keyed(value):
-            keyed = {key: each if isinstance(each, dict) else {key: each} for key, each in value.items()}
-            for key, part in keyed.items():
-                if part:
-                    yield key, Position(self._reading, part, leads=True, within=within)
-            records = list(keyed.values())
-            yield from self._table(records, depth, within, list(keyed), is_embedded=is_embedded, is_list=len(keyed) > 1)
+            yield from self._mapping(value, level, is_embedded=is_embedded)
         elif isinstance(value, dict):
-            yield from self._table([value], depth, within, is_embedded=is_embedded, is_list=False)
+            yield from self._table([value], level, is_embedded=is_embedded, is_list=False)
         elif isinstance(value, list):
             records = [record for each in value if (record := _as_record(each))]
-            yield from self._table(records, depth, within, is_embedded=False, is_list=True)
+            yield from self._table(records, level, is_embedded=False, is_list=True)
             for each in value:
                 if isinstance(each, list) and not _as_record(each):
-                    yield from self._inside(each, depth + 1, within, is_embedded=False)
+                    yield from self._inside(each, level.deeper(level.listed_as), is_embedded=False)
+
+    def _mapping(self, value: dict[str, Any], level: _Level, *, is_embedded: bool) -> Found:
+        """An object whose keys are ids. Under each stands a record, or another table."""
+        records = []
+        filed_under = []
+        for key, part in value.items():
+            record = part if isinstance(part, dict) else {key: part}
+            parent = self._parent([(f"key {level.depth}", key)], level)
+            if record:
+                yield key, Position(self._reading, record, leads=True, is_key=True, **level._asdict())
+            if is_table(part):
+                yield from self._inside(part, level.under(parent).deeper(), is_embedded=False)
+            else:
+                records.append(record)
+                filed_under.append(parent)
+        yield from self._table(records, level, filed_under, is_embedded=is_embedded, is_list=len(value) > 1)
+
+    def _parent(self, values: Iterable[tuple[str, str]], level: _Level, *, is_needed: bool = True) -> Parent:
+        labels = tuple(Label(name, text, self._reading.tool, level.depth) for name, text in values)
+        self.parents.append(Parent(labels, is_needed))
+        return self.parents[-1]
 
     def _table(
         self,
         records: list[dict[str, Any]],
-        depth: int,
-        within: Labels,
-        filed_under: Sequence[str] = (),
+        level: _Level,
+        filed_under: Sequence[Parent] = (),
         *,
         is_embedded: bool,
         is_list: bool,
@@ -226,7 +332,7 @@ class _Walk:
         counts = Counter(cell for row in rows for cell in row)
         shared_fields = {name for (name, _), count in counts.items() if count > 1}
         for at, (record, row) in enumerate(zip(records, rows, strict=True)):
-            around = (*within, (f"key {depth}", filed_under[at])) if filed_under else within
+            around = level.under(filed_under[at]) if filed_under else level
             keys = [(name, text) for name, text in row if name not in shared_fields]
             codes = [name for name, text in keys if is_code(text)]
             follows_a_code = False
@@ -247,22 +353,31 @@ class _Walk:
                         follows_a_code=follows_a_code,
                         follows_a_number=follows_a_number,
                         has_other_codes=codes not in ([], [name]),
-                        within=around,
+                        filed_under=filed_under[at] if filed_under else None,
+                        **around._asdict(),
                     )
                     yield text, place
                 follows_a_code |= is_key and is_code(text)
                 follows_a_number |= is_key and text.isdigit()
-            inner = (*around, *keys[:_KEYS_OF_A_PARENT])
-            yield from self._parts(record, depth, inner, is_embedded=is_list or len(row) > 1)
+            if any(isinstance(part, dict | list) for part in record.values()):
+                inner = around.under(self._parent(keys[:_KEYS_OF_A_PARENT], level)) if keys else around
+                is_a_group = not row and not filed_under
+                yield from self._parts(record, inner, is_embedded=is_list or len(row) > 1, is_a_group=is_a_group)
 
-    def _parts(self, record: dict[str, Any], depth: int, within: Labels, *, is_embedded: bool) -> Found:
+    def _parts(self, record: dict[str, Any], level: _Level, *, is_embedded: bool, is_a_group: bool) -> Found:
+        """The names in a group, which has no values of its own, may be ids, as in `{"ENG": [...]}`."""
         for name, part in record.items():
             if isinstance(part, list):
                 listed = Position(self._reading, record, name, is_unique=False)
                 yield from ((text, listed) for text in _texts(part))
             if isinstance(part, list) or (isinstance(part, dict) and _unwrapped(part) is part):
-                inner = (*within, (f"field {depth}", name))[-KEPT:]
-                yield from self._inside(part, depth + 1, inner, is_embedded=is_embedded)
+                parent = self._parent([(f"field {level.depth}", name)], level, is_needed=is_a_group)
+                yield from self._inside(part, level.under(parent).deeper(name), is_embedded=is_embedded)
+
+
+def is_table(value: Any) -> bool:
+    """Whether it is a list of records, or a mapping of them by their ids."""
+    return _holds_records(value) or (isinstance(value, dict) and bool(value) and _is_keyed(value))
 
 
 def _is_keyed(value: dict[str, Any]) -> bool:
@@ -295,8 +410,8 @@ def _unwrapped(value: Any) -> Any:
     return value
 
 
-def _own_values(record: dict[str, Any]) -> Iterator[tuple[str, str]]:
-    for name, value in record.items():
+def _own_values(record: dict[str, Any], limit: int | None = None) -> Iterator[tuple[str, str]]:
+    for name, value in islice(record.items(), limit):
         if could_identify(inner := _unwrapped(value)):
             yield name, as_text(inner)
 

@@ -1,7 +1,7 @@
 """Gives a call's values their records, so that a person sees the thing that a write acts on and not only its id."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice
@@ -23,11 +23,14 @@ from planrail.runtime.carried import Carried
 from planrail.runtime.context_window import READ_RESULT
 from planrail.runtime.knowledge import Knowledge
 from planrail.runtime.session import Turn
-from planrail.runtime.writes.old_values import OldValues, Update, settings_in
+from planrail.runtime.writes.old_values import OldValues, Settings, Update, settings_in
 from planrail.runtime.writes.proposal import Proposal
 from planrail.runtime.writes.record_choice import Choice, Column, LocatedValue, common_columns
 from planrail.runtime.writes.record_index import KEPT, Position, Reading, RecordIndex, could_identify, is_code
+from planrail.runtime.writes.record_narrowing import narrowed_together
 from planrail.runtime.writes.record_parents import Surroundings
+from planrail.runtime.writes.record_parts import fields_of_parts, holds_a_table_of, own_fields, without_tables_of
+from planrail.tools import Tool
 from planrail.tools.registry import Registry
 
 _CHARS_FOR_ALL = 400_000
@@ -75,6 +78,7 @@ class _Indexed:
             order=(turn, finished.seq),
             untrusted=finished.untrusted or bool(tool and tool.untrusted),
             is_of_a_write=finished.effect == "write",
+            required=tool.spec.parameters.get("required", ()) if tool else (),
         )
         self.index.add(reading)
         if reading.is_of_a_write or (tool and tool.effect == "write"):  # A `history=` does not say which calls wrote.
@@ -191,9 +195,13 @@ class _Match:
     def candidates(self) -> Sequence[Position]:
         return self.choice.candidates if self.choice else ()
 
+    @property
+    def parents(self) -> Mapping[str, str]:
+        return self.argument.found.parents if self.argument else {}
+
 
 def _match_all(index: RecordIndex, calls: Sequence[ShownCall], tools: Registry) -> list[list[_Match]]:
-    arguments = [dict(_arguments(index, call, tools)) for call in calls]
+    arguments = [_arguments(index, call, tools) for call in calls]
     by_parameter: defaultdict[tuple[str, str], list[LocatedValue]] = defaultdict(list)
     for call, found in zip(calls, arguments, strict=True):
         for path, argument in found.items():
@@ -202,19 +210,31 @@ def _match_all(index: RecordIndex, calls: Sequence[ShownCall], tools: Registry) 
     return [list(_match(call, found, columns)) for call, found in zip(calls, arguments, strict=True)]
 
 
-def _arguments(index: RecordIndex, call: ShownCall, tools: Registry) -> Iterator[tuple[str, LocatedValue]]:
+def _arguments(index: RecordIndex, call: ShownCall, tools: Registry) -> dict[str, LocatedValue]:
     tool = tools.get(call.tool)
-    declared = tool.spec.parameters.get("properties", {}) if tool else {}
     sources = _whole_sources(call)
     first_argument = next(iter(call.args), "")
-    for path, value, before, after in _with_neighbours(call.args, declared):
-        source = sources.get(path)
+    values = {}
+    seen = {}
+    for path, value, before, after in _with_neighbours(call.args, _declared(tool) if tool else []):
         name = last_name(path)
-        around = Surroundings(before, after, index.writes_sent(value))
-        places = index.places(value, name, [*before.values(), *after.values()]) or _stored_place(source)
+        places = index.places(value, name, [*before.values(), *after.values()]) or _stored_place(sources.get(path))
+        values[path] = value
+        seen[path] = Surroundings(name, as_text(value), before, after, index), places
+    located = {}
+    for path, found in narrowed_together(seen).items():
+        around, _ = seen[path]
+        source = sources.get(path)
         is_from_a_result = source is not None and (source.origin in ("tool", "untrusted") or bool(source.record))
         is_first = _argument(path) == first_argument
-        yield path, LocatedValue(name, value, around.narrowed(places), around, is_first, is_from_a_result)
+        located[path] = LocatedValue(around.name, values[path], found, around, is_first, is_from_a_result)
+    return located
+
+
+def _declared(tool: Tool) -> list[str]:
+    """Its parameters in order, with the optional ones last, since they cannot be needed to say where a thing is."""
+    required = tool.spec.parameters.get("required", ())
+    return sorted(tool.spec.parameters.get("properties", {}), key=lambda name: name not in required)
 
 
 def _with_neighbours(
@@ -267,7 +287,7 @@ def _match(
         elif argument.is_from_a_result and argument.places:
             cited = (place for place in argument.places if place.reading.key == sources[path].key)
             place = next(cited, argument.places[0])
-            if place.is_unique or not argument.around.contradict(place):
+            if place.is_unique or not argument.found.is_doubtful:
                 yield _Match(path, argument.value, place)
 
 
@@ -303,8 +323,19 @@ def _described(call: ShownCall, matches: list[_Match], limit: int) -> ShownCall:
         for match in matches
         if match.choice
     ]
-    sources = _sources(call, [match for match in matches if not match.candidates], limit)
+    sources = _sources(call, _without_tables_of_others([match for match in matches if not match.candidates]), limit)
     return replace(call, sources=sources, targets=targets)
+
+
+def _without_tables_of_others(matches: list[_Match]) -> list[_Match]:
+    """A department is shown without its list of employees, if the call's own employee is shown too."""
+    shown = list({match.place.table: match.place for match in matches if match.choice}.values())[:KEPT]
+    slim = []
+    for match in matches:
+        others = [each.record for each in shown if each.record is not match.place.record]
+        record = without_tables_of(match.place.record, others)
+        slim.append(replace(match, place=replace(match.place, record=record)))
+    return slim
 
 
 def _sources(call: ShownCall, matches: list[_Match], limit: int | None) -> list[Source]:
@@ -337,11 +368,12 @@ def _updates(call: ShownCall, matches: list[_Match]) -> Iterator[Update]:
     first_argument = next(iter(call.args), "")
     first_value = call.args.get(first_argument)
     has_no_record = not any(match.choice for match in matches if match.path == first_argument)
-    if has_no_record and (is_code(first_value) or as_text(first_value).isdigit()):
+    is_a_parent = any(first_argument in match.parents for match in matches)
+    if has_no_record and not is_a_parent and (is_code(first_value) or as_text(first_value).isdigit()):
         return  # The call may act on a thing that was never read, and only refer to the records that follow.
     changed: dict[str, _Match] = {}
     for match in matches:
-        if match.choice and (match.place.leads or _argument(match.path) == first_argument):
+        if match.choice and (match.place.leads or match.parents or _argument(match.path) == first_argument):
             first = changed.setdefault(holder_of(match.path), match)
             if _is_a_part_that_is_set(call, match, first):
                 changed[holder_of(match.path)] = match
@@ -356,14 +388,42 @@ def _updates(call: ShownCall, matches: list[_Match]) -> Iterator[Update]:
     for holder, settings in groups.items():
         match = changed[holder]
         assert match.argument
-        parents = match.argument.found.parents
-        before = match.argument.around.before
-        yield Update(match.path, match.value, match.place, settings, outdated.get(match.path, ()), parents, before)
+        found = match.argument.found
+        # An undo has only the records, and cannot tell which of them lay below this one.
+        others = [each.place for each in matches if each.is_sure and each.path in match.argument.around.after]
+        children = others if _keys.is_undo_tool(call.tool) else found.children
+        yield Update(
+            match.path,
+            match.value,
+            match.place,
+            list(_not_for_a_part(settings, match, children)),
+            outdated.get(match.path, ()),
+            found.sure_parents,
+            maybe_parents={**match.argument.around.before, **found.parents},
+        )
+
+
+def _not_for_a_part(settings: Settings, whole: _Match, children: Sequence[Position]) -> Iterator[tuple[str, Any]]:
+    """In `update(order, line, status)` the status is not the order's, even if that line was never read."""
+    assert whole.argument
+    own = own_fields(whole.place.record)
+    of_parts = fields_of_parts(whole.place.record, [place.record for place in children])
+    around = whole.argument.around
+    for_a_part = set()
+    may_name_a_part = False
+    for path in dict.fromkeys([*around.before, *around.after, *dict(settings)]):
+        name = last_name(path)
+        if name in of_parts and may_name_a_part:
+            for_a_part.add(path)
+        may_name_a_part |= name not in own and path not in whole.parents
+    return (each for each in settings if each[0] not in for_a_part)
 
 
 def _is_a_part_that_is_set(call: ShownCall, part: _Match, whole: _Match) -> bool:
     """In `update(order, line, status)` the status is the line's, although the order has one too."""
-    if not part.argument or whole.path not in part.argument.found.parents or part.place.is_embedded:
+    # An undo does not know its records' parents, but one of its records may hold the other.
+    is_held = _keys.is_undo_tool(call.tool) and holds_a_table_of(whole.place.record, part.place.record)
+    if not part.argument or not (whole.path in part.parents or is_held) or part.place.is_embedded:
         return False
     return not part.path.endswith("]") and any(
         last_name(path) in part.place.record for path in part.argument.around.after
