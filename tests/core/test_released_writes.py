@@ -141,7 +141,7 @@ def test_a_step_shows_the_items_that_its_rule_lets_through():
 
 
 @pytest.mark.parametrize("count", [1, 3])
-def test_an_undo_shows_each_value_going_back(count):
+def test_an_undo_shows_what_each_write_replaced_and_promises_no_value(count):
     office = Office()
     moves = [call("move", meeting_id=f"EV-{1000 + n}", room="Ash") for n in range(count)]
     agent = office.agent(call("list_meetings"), *moves, "Done.", strategy="react")
@@ -150,7 +150,7 @@ def test_an_undo_shows_each_value_going_back(count):
     agent.undo_sync(run.id, ask=office.agree)
 
     for text in (office.asked[-1].text, on_screen(office.asked[-1])):
-        assert text.count("Ash → Oak") == text.count("Oak") > 0
+        assert text.count("Ash (last seen before: Oak)") == text.count("Oak") > 0 and "→" not in text
 
 
 def test_a_long_undo_leaves_out_only_calls_that_were_earlier():
