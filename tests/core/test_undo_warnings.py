@@ -48,6 +48,7 @@ class Desk:
 
 
 READ = ("rentals", {})
+UUID = "0b9f4a52-7c1e-4d3a-9e55-2f6a8c1d7b40"
 
 
 def due(rental, when="June"):
@@ -72,6 +73,7 @@ def desk():
     [
         ([due("R-1")], due("R-1", "July"), True),
         ([due("R-1")], extend("R-1"), True),
+        ([due(UUID)], due(UUID.upper(), "July"), True),
         ([due("drill")], due("drill", "July"), True),
         ([READ, extend(71)], extend(71, days=4), True),
         ([due("R-1")], due("R-2"), False),
@@ -94,6 +96,25 @@ async def test_turns_are_undone_latest_first_with_no_warning(desk):
     await desk.agent.journal.fork(runs[0])
     for run in reversed(runs):
         assert (await desk.agent.undo(run, ask=as_with_yes)).status == "completed"
+
+
+@pytest.mark.parametrize(("rental", "status"), [("R-1", "waiting"), ("R-2", "completed")])
+async def test_undoing_an_earlier_turn_first_is_a_later_change_to_the_same_thing(desk, rental, status):
+    first, second = await desk.turn(due("R-1")), await desk.turn(due(rental, "July"))
+    await desk.agent.undo(first, ask=yes)
+    assert (await desk.agent.undo(second, ask=as_with_yes)).status == status
+
+
+async def test_a_turn_that_was_undone_before_the_write_gives_no_warning(desk):
+    await desk.agent.undo(await desk.turn(due("R-1")), ask=yes)
+    assert (await desk.agent.undo(await desk.turn(due("R-1", "July")), ask=as_with_yes)).status == "completed"
+
+
+async def test_a_skipped_undo_is_reported_in_words_for_a_person(desk):
+    run = await desk.turn(due("R-1"))
+    desk.faults = [TimeoutError()]
+    undo = await desk.agent.undo(run, ask=lambda question: "skip" if question.kind == "outcome" else True)
+    assert messages(undo, "not_undone")[0].endswith("You chose to skip it.")
 
 
 async def test_a_write_that_is_made_while_an_undo_waits_is_shown_before_it_runs(desk):

@@ -3,14 +3,15 @@
 import re
 from contextlib import suppress
 from datetime import UTC, datetime, time
+from decimal import Decimal, InvalidOperation
 from typing import Any
 from uuid import UUID
 
 from planrail._json import number_or_digits
 from planrail._schema import Schema, alternatives, types_of
 
-_NUMERAL = re.compile(r"-?(?:0|[1-9][0-9]{0,99})(?:\.[0-9]{1,100})?")
-"""With no leading zero, since "007" may be an id."""
+_MAX_DIGITS = 100
+_PADDED = re.compile(r"0[0-9]+")
 _SIMPLE_TYPES = ("string", "integer", "number", "boolean")
 
 
@@ -47,20 +48,29 @@ def _normal_text(text: str, shapes: tuple[Schema, ...]) -> Any:
         return normal_moment(text)
     if declared == "decimal" or any("number" in types_of(each) for each in shapes):
         return normal_number(text)
+    if isinstance(declared, str) and declared.startswith("uuid"):
+        return normal_uuid(text)
     with suppress(ValueError):
-        if declared == "time":
-            return time.fromisoformat(text.upper()).isoformat()
-        if isinstance(declared, str) and declared.startswith("uuid"):
-            return str(UUID(text))
+        return time.fromisoformat(text.upper()).isoformat() if declared == "time" else text
     return text
 
 
 def normal_number(text: str) -> int | float | str:
+    """Any other text stays as it is, and so does "007", which may be an id."""
+    with suppress(InvalidOperation):
+        number = Decimal(text)
+        if number.is_finite() and abs(number.adjusted()) < _MAX_DIGITS and not _PADDED.fullmatch(text):
+            whole, _, fraction = f"{number:f}".partition(".")
+            fraction = fraction.rstrip("0")
+            return number_or_digits(f"{whole}.{fraction}") if fraction else int(whole)
+    return text
+
+
+def normal_uuid(text: str) -> str:
     """Any other text stays as it is."""
-    if not _NUMERAL.fullmatch(numeral := text.strip()):
-        return text
-    bare = numeral.rstrip("0").removesuffix(".") if "." in numeral else numeral
-    return number_or_digits(bare) if "." in bare else int(bare)
+    with suppress(ValueError):
+        return str(UUID(text))
+    return text
 
 
 def normal_moment(text: str) -> str:

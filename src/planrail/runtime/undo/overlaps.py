@@ -9,6 +9,7 @@ from planrail.journal.ledger import Write, canonical
 from planrail.questions.fields import fields_of, flattened, last_name
 from planrail.runtime.writes.record_index import could_identify, is_code
 from planrail.tools import Tool
+from planrail.tools.normal_form import normal_uuid
 
 ToolsByOwner = Mapping[tuple[str, str], Tool]
 """An agent's tools and those of the agents nested in it, by owner and name."""
@@ -88,7 +89,7 @@ def _by_name(values: Iterable[tuple[str, Any]]) -> _Values:
 
 def _name(path: str, value: Any) -> _Name:
     """A number counts only under the same name, since order 5 has nothing to do with a quantity of 5."""
-    text = as_text(canonical(value))
+    text = normal_uuid(as_text(canonical(value)))
     return last_name(path) if text.isdigit() or not isinstance(value, str) else "", text
 
 

@@ -30,7 +30,7 @@ from planrail.runtime.tool_calls import call_tool
 from planrail.runtime.undo.overlaps import LaterWrite, ToolsByOwner, later_writes, undone_too_early
 from planrail.runtime.writes.proposal import CODE
 from planrail.runtime.writes.records import written_by_code
-from planrail.runtime.writes.settling import CONFIRMED
+from planrail.runtime.writes.settling import CONFIRMED, SKIPPED
 from planrail.tools import Tool
 from planrail.tools.definition import ESSENTIAL, undo_takes_run
 from planrail.tools.memos import holding
@@ -233,8 +233,12 @@ class Undo:
                 return True
 
     def _later_writes(self, due: list[Write]) -> list[LaterWrite]:
-        others = (write for write in self._scope.ledger if write.run_id != self._view.id and may_stand(write))
-        return later_writes(due, others, self._tools)
+        """Undoing a write from before these is a later change too. Undoing one from after them only cancels it."""
+        others = [write for write in self._scope.ledger if write.run_id != self._view.id]
+        last = max((write.time for write in due), default=0.0)
+        earlier = {write.id for write in others if write.time < last}
+        undos = [each for each in others if _keys.is_undo_tool(each.tool) and _keys.undone_attempt(each.key) in earlier]
+        return later_writes(due, [*filter(may_stand, others), *undos], self._tools)
 
     def _told_all(self, key: str, due: list[Write]) -> bool:
         """Whether the approval with this key warned of the later writes that are known by now."""
@@ -323,6 +327,8 @@ class Undo:
         finished = await call_tool(scope, ToolCall(tool.name, write.args), CODE)
         if not (finished.error or reports_failure(write.args, finished.value)):
             return None
+        if finished.error == "refused" and finished.message == SKIPPED:  # Those words are meant for a model.
+            return self._not_undone(write, "undo_failed", why=say("undo_skipped"))
         why = (finished.message or finished.error) if finished.error else as_text(finished.value)
         undo = scope.family.own_write(finished.key)
         return self._not_undone(

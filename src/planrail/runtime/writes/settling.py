@@ -18,7 +18,7 @@ from planrail.tools.results import Pictures
 
 CONFIRMED = "Its result was lost, but the user confirmed that it took effect. Do not repeat it."
 
-_SKIPPED = "Its result was lost. The user says that it did not take effect, and is not to be run. Do not try it again."
+SKIPPED = "Its result was lost. The user says that it did not take effect, and is not to be run. Do not try it again."
 
 
 @dataclass
@@ -75,7 +75,7 @@ class Settling:
             if self.log.stored(QuestionAsked, key) or is_open:
                 outcome = await self.outcomes.ask(key, write)
                 if is_same and outcome == "skip":
-                    raise ToolError(_SKIPPED, code="refused")
+                    raise ToolError(SKIPPED, code="refused")
                 if is_same and outcome == "done":
                     return await self._finish_as_done(record, write)
         return None
@@ -86,7 +86,7 @@ class Settling:
         assert write is not None
         outcome = await self.outcomes.ask(self.outcomes.question_key(record.key), write)
         if outcome == "skip":
-            raise ToolError(_SKIPPED, code="refused")
+            raise ToolError(SKIPPED, code="refused")
         return await self._finish_as_done(record, write) if outcome == "done" else None
 
     async def _finish_as_done(self, record: ToolFinished, write: Write) -> ToolFinished:
