@@ -23,6 +23,7 @@ SAME = [
     (Decimal, "12.50", 12.5),
     (Decimal, 12.5, "12.500"),
     (Decimal, "100.00", 100),
+    *((Decimal, "40.00", again) for again in ("4E+1", "+40", "40.", "040.0", "４０")),
     (Decimal, "12345678901234567890.10", "12345678901234567890.1"),
     (Decimal | None, "12.50", "12.5"),
     (list[Line], [{"price": "3.10"}], [{"price": 3.1}]),
@@ -39,6 +40,8 @@ DIFFERENT = [
     (Decimal, "12345678901234567890.1", "12345678901234567890.2"),
     (str, "1.10", "1.1"),
     (int | str, "007", 7),
+    (float | str, "007", 7),
+    (float | str, "1e999999999", "NaN"),
     (tuple[str, Decimal], ["1.10", 1], ["1.1", 1]),
     (datetime, "2031-05-19T08:00:00Z", "2031-05-19T08:00:00+08:00"),
 ]
@@ -138,3 +141,21 @@ async def test_an_undo_holds_back_a_write_whose_value_a_failed_undo_spells_diffe
     agent = Agent(model, tools=[put], guards=UNCHECKED)
     undo = await agent.undo((await agent.run("Change it twice.")).id, ask=lambda question: True)
     assert (undo.status, len(held)) == ("failed", 3)
+
+
+SETTLE = '''
+def settle() -> str:
+    """Settle the bill."""
+    pay(bill()["amount"])
+    return "Settled."
+'''
+
+
+@pytest.mark.parametrize("settling", [call("settle"), "```python run\nprint(settle())\n```"])
+@pytest.mark.parametrize(("amount", "status"), [("95.10", "waiting"), (95.1, "waiting"), (5, "completed")])
+async def test_a_payment_that_a_routine_made_is_not_made_again_under_a_new_memo(tmp_path, settling, amount, status):
+    (routines := tmp_path / "routines.py").write_text(SETTLE)
+    agent, paid = payer(Decimal, call("bill"), settling, call("pay", value=amount, memo="The bill"), "Paid.")
+    bill = tool(lambda: {"amount": "95.10", "tip": 5}, name="bill", effect="read")
+    agent = agent.replace(tools=[*agent.tools, bill], routines=routines, strategy="auto", guards=Guards())
+    assert ((await agent.run("Settle it.")).status, len(paid)) == (status, 1 if status == "waiting" else 2)

@@ -48,6 +48,7 @@ class EventLog:
         """Those that count against the limit."""
         self.findings: dict[str, Finding] = {}
         """Those raised along the way, by message."""
+        self.has_routines = False
         self.retries = Retries()
 
     def read(self, events: Sequence[ev.Event]) -> None:
@@ -169,6 +170,8 @@ class EventLog:
             self._under[_keys.parent(event.key)].append(event)
         elif isinstance(event, ev.FindingRaised):
             self.findings[event.finding.message] = event.finding
+        elif isinstance(event, ev.ProgramStarted):
+            self.has_routines |= bool(event.routines)
         elif isinstance(event, ev.RunForked):
             self._forked_at = event.seq
             self._superseded_at = 0  # A fork has a session of its own.

@@ -15,9 +15,11 @@ from planrail import _keys
 from planrail._json import digest, scalars_in
 from planrail.conversation import UNDONE, result_value
 from planrail.errors import ToolError
+from planrail.events import ProgramStarted
 from planrail.journal.ledger import Ledger, Series, Write, WriteState, canonical, given_arguments, is_given
 from planrail.journal.threads import may_yet_happen
 from planrail.messages import Message, ToolCall
+from planrail.questions.fields import flattened
 from planrail.runtime.event_log import EventLog
 from planrail.runtime.session import Family
 from planrail.runtime.writes.proposal import FindTool, Proposal
@@ -116,6 +118,7 @@ class _Repeats:
         self, call: Proposal, log: EventLog, family: Family, find_tool: FindTool, nesting: tuple[str, ...]
     ) -> None:
         self._call = call
+        self._log = log
         self._run = log.started
         self._retries = log.retries
         self._ledger = family.ledger
@@ -209,21 +212,23 @@ class _Repeats:
         if not self._is_own(write):
             return self._is_unseen_run(write.run_id, write.time) or write.state == "running"
         was_renamed = not self._has_same_name(write)
-        return was_renamed or self._was_set_aside(write) or self._is_another_subtasks_amount(write)
+        return was_renamed or self._was_set_aside(write) or self._is_a_hidden_amount(write)
 
     def _was_set_aside(self, write: Write) -> bool:
         """A resume that tries a failed call again asks the model anew from there, and it then lacks what came later."""
         return write.seen and bool(self._retries.keys) and write.time < self._retries.time
 
-    def _is_another_subtasks_amount(self, write: Write) -> bool:
-        """Whether another subtask, which this one cannot see, wrote a number from the evidence, such as an amount.
+    def _is_a_hidden_amount(self, write: Write) -> bool:
+        """Whether another subtask or a routine, whose calls this model cannot see, wrote a number from the evidence.
 
         Without such a number it does not count: subtasks often mean to make like calls, as when each writes a file.
         """
-        nesting = self._nesting
-        if not nesting or _keys.is_inside(write.key, nesting[-1]):
-            return False
-        return any(type(source.value) in (int, float) and is_given(source) for source in write.sources)
+        in_another_subtask = bool(self._nesting) and not _keys.is_inside(write.key, self._nesting[-1])
+        return (in_another_subtask or self._is_in_another_routine(write)) and _has_an_amount(self._call.tool, write)
+
+    def _is_in_another_routine(self, write: Write) -> bool:
+        programs = (self._log.stored(ProgramStarted, key) for key in _keys.ancestors(write.key))
+        return any(each and each.routines and not _keys.is_inside(self._call.key, each.key) for each in programs)
 
     def _differs_only_in_wording(self, write: Write) -> bool:
         """Whether the two differ only in text that the model chose, not in a number or a value from the evidence."""
@@ -271,8 +276,14 @@ class _Repeats:
         """Whether `_is_out_of_sight` may hold for one of its writes."""
         if not self._is_own(series):
             return self._is_unseen_run(series.run_id, series.time)
+        if self._call.caller.author == "code":
+            return False
         has_other_conversations = bool(self._retries.keys or self._nesting)
-        return self._call.caller.author != "code" and (not self._has_same_name(series) or has_other_conversations)
+        return not self._has_same_name(series) or has_other_conversations or self._may_repeat_a_routine
+
+    @cached_property
+    def _may_repeat_a_routine(self) -> bool:
+        return self._log.has_routines and _has_an_amount(self._call.tool, self._call)
 
     @cached_property
     def _earlier_turns(self) -> set[str]:
@@ -281,6 +292,13 @@ class _Repeats:
     @cached_property
     def _values(self) -> str:
         return _values(self._call.args)
+
+
+def _has_an_amount(tool: Tool, call: Write | Proposal) -> bool:
+    """Whether one of its numbers came from the evidence. A `Decimal` may be spelt as a text."""
+    values = dict(flattened(tool.normal_args(call.args), lists=True))
+    given = (values.get(source.parameter, source.value) for source in call.sources if is_given(source))
+    return any(type(value) in (int, float) for value in given)
 
 
 def _says_the_same(old: Any, new: Any, *, is_given: bool) -> bool:
