@@ -5,6 +5,10 @@
 A stand-in plays the model through 80 turns with calls, wide batches of calls, programs, writes and one result that is
 cut. It gives reasoning with each reply. The figures are counts of characters, four to a token, so they do not vary.
 It exits with 1 if less than 95% is repeated, or is billed as read from the cache.
+
+For Messages the stand-in follows https://platform.claude.com/docs/en/build-with-claude/prompt-caching, with the highest
+minimum of any model, 4,096 tokens. For the others it caches any prefix of 1,024 tokens or more. Its entries never
+expire, whereas Claude's last five minutes.
 """
 
 import argparse

@@ -1,6 +1,11 @@
 """A GBNF grammar for short programs, in which every call names a real function with the parameters that it has.
 
 It leaves identifiers and numbers free. Restricting them would turn a guess into a real but wrong value.
+
+The alternatives did no better for SmolLM3 on request 2 of WorkBench's 26 simple kinds. A grammar of any Python also
+solved 6, but 39 of its 60 programs failed, against 11 of 51. Monty's type checker found no real error that running the
+program did not, and flagged no harmful program. Nearby routines as examples cannot be cached, and took over ten times
+as long on the two tasks that were tried.
 """
 
 from collections.abc import Mapping
