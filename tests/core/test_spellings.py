@@ -7,7 +7,7 @@ from uuid import UUID
 
 import pytest
 
-from planrail import Agent, Guards, ToolError, tool
+from planrail import Agent, Guards, Tool, ToolError, tool
 from planrail.testing import ScriptedModel, call
 
 UNCHECKED = Guards(provenance="off")
@@ -159,3 +159,11 @@ async def test_a_payment_that_a_routine_made_is_not_made_again_under_a_new_memo(
     bill = tool(lambda: {"amount": "95.10", "tip": 5}, name="bill", effect="read")
     agent = agent.replace(tools=[*agent.tools, bill], routines=routines, strategy="auto", guards=Guards())
     assert ((await agent.run("Settle it.")).status, len(paid)) == (status, 1 if status == "waiting" else 2)
+
+
+async def test_a_write_that_was_stored_with_a_digest_of_its_spelling_is_still_a_repeat(monkeypatch):
+    agent, paid = payer(Decimal, call("pay", value="12.50"), "Paid.", call("pay", value="12.50"), "Paid.")
+    with monkeypatch.context() as as_in_format_2:
+        as_in_format_2.setattr(Tool, "normal_args", lambda tool, args: args)
+        await agent.run("Pay.", session="s")
+    assert ((await agent.run("Go on.", session="s")).status, len(paid)) == ("waiting", 1)
