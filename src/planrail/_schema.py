@@ -1,6 +1,6 @@
 """Walking JSON Schemas. Only references into the schema itself are followed, and nothing is changed in place."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 from urllib.parse import unquote
 
@@ -48,6 +48,15 @@ def alternatives(node: Any, root: Schema) -> tuple[Schema, ...]:
             lists = [schema[key] for key in COMBINATIONS if isinstance(schema.get(key), list)]
             pending += reversed([branch for branches in lists for branch in branches])
     return tuple(found)
+
+
+def first_given(shapes: Iterable[Schema], keyword: str) -> Any:
+    """The keyword's value in the first of the schemas that has it, or `None`."""
+    return next((each[keyword] for each in shapes if keyword in each), None)
+
+
+def declared_properties(shapes: Iterable[Schema]) -> list[dict[str, Any]]:
+    return [each["properties"] for each in shapes if isinstance(each.get("properties"), dict)]
 
 
 def types_of(schema: Schema) -> list[str]:

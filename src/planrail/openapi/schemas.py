@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from planrail._json import jsonable
-from planrail._schema import COMBINATIONS, Schema, alternatives, resolve, rewrite, types_of
+from planrail._schema import COMBINATIONS, Schema, alternatives, declared_properties, resolve, rewrite, types_of
 from planrail.openapi.documents import is_set
 from planrail.tools.arguments import mentions_null, with_numeric_limits
 
@@ -109,7 +109,7 @@ class Schemas:
         """One branch of an `allOf` may require a field that another hides."""
         if "required" not in node and node.keys().isdisjoint(COMBINATIONS):
             return node
-        fields = [each["properties"] for each in self._all_of(node) if isinstance(each.get("properties"), dict)]
+        fields = declared_properties(self._all_of(node))
         hidden = {name for each in fields for name, field in each.items() if self._is_hidden(field)}
         freed: Schema = self._not_requiring(node, hidden, ()) if hidden else node
         return freed

@@ -166,13 +166,14 @@ class Tool:
         return coerced
 
     @cached_property
-    def _has_one_spelling(self) -> bool:
+    def has_plain_parameters(self) -> bool:
+        """Whether `normal_args` can change nothing."""
         properties = self.spec.parameters.get("properties") or {}
         return all(map(has_one_spelling, properties.values())) and not self.spec.parameters.get("additionalProperties")
 
     def normal_args(self, args: dict[str, Any]) -> dict[str, Any]:
         """The arguments in a form that is equal for calls which give the function equal values."""
-        return args if self._has_one_spelling else normal_form(args, self.spec.parameters, self.spec.parameters)
+        return args if self.has_plain_parameters else normal_form(args, self.spec.parameters, self.spec.parameters)
 
     def received(self, name: str, value: Any) -> Any:
         """What the function gets for one argument, or a `ToolError` if that is not valid."""

@@ -6,7 +6,7 @@ from typing import Any
 
 from planrail._json import jsonable
 from planrail._objects import is_record, is_root_model, keyed_fields
-from planrail._schema import Schema, alternatives
+from planrail._schema import Schema, alternatives, declared_properties, first_given
 
 _ABSENT = object()
 
@@ -65,15 +65,15 @@ def with_schema_defaults(value: Any, schema: Any, root: Schema) -> Any:
         return value
     shapes = alternatives(schema, root)
     if isinstance(value, list):
-        items = next((each["items"] for each in shapes if "items" in each), None)
+        items = first_given(shapes, "items")
         return [with_schema_defaults(item, items, root) for item in value]
-    declared = [each["properties"] for each in shapes if isinstance(each.get("properties"), dict)]
+    declared = declared_properties(shapes)
     if len(declared) > 1 and any("anyOf" in each or "oneOf" in each for each in shapes):
         declared = [shapes[0]["properties"]] if declared[0] is shapes[0].get("properties") else []  # Its server picks.
     properties = {name: each for listed in declared for name, each in listed.items()}
     fields = _Fields({name: with_schema_defaults(item, properties.get(name), root) for name, item in value.items()})
     for name in (name for name in properties if name not in value):
-        default = next((each["default"] for each in alternatives(properties[name], root) if "default" in each), None)
+        default = first_given(alternatives(properties[name], root), "default")
         if default is None:
             fields.left_out.add(name)
         else:

@@ -8,7 +8,7 @@ from typing import Any
 from uuid import UUID
 
 from planrail._json import number_or_digits
-from planrail._schema import Schema, alternatives, types_of
+from planrail._schema import Schema, alternatives, declared_properties, first_given, types_of
 
 _MAX_DIGITS = 100
 _PADDED = re.compile(r"0[0-9]+")
@@ -28,22 +28,17 @@ def normal_form(value: Any, schema: Any, root: Schema) -> Any:
     if isinstance(value, str):
         return _normal_text(value, shapes)
     if isinstance(value, list):
-        leading = _first(shapes, "prefixItems")
+        leading = first_given(shapes, "prefixItems")
         schemas = dict(enumerate(leading)) if isinstance(leading, list) else {}
-        others = _first(shapes, "items")
+        others = first_given(shapes, "items")
         return [normal_form(item, schemas.get(at, others), root) for at, item in enumerate(value)]
-    declared = [each["properties"] for each in shapes if isinstance(each.get("properties"), dict)]
-    properties = {name: each for listed in declared for name, each in listed.items()}
-    others = _first(shapes, "additionalProperties")
+    properties = {name: each for listed in declared_properties(shapes) for name, each in listed.items()}
+    others = first_given(shapes, "additionalProperties")
     return {name: normal_form(item, properties.get(name, others), root) for name, item in value.items()}
 
 
-def _first(shapes: tuple[Schema, ...], keyword: str) -> Any:
-    return next((each[keyword] for each in shapes if keyword in each), None)
-
-
 def _normal_text(text: str, shapes: tuple[Schema, ...]) -> Any:
-    declared = _first(shapes, "format")
+    declared = first_given(shapes, "format")
     if declared == "date-time":
         return normal_moment(text)
     if declared == "decimal" or any("number" in types_of(each) for each in shapes):

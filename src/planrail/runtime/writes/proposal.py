@@ -89,7 +89,7 @@ class Proposal:
     @cached_property
     def fingerprints(self) -> tuple[str, ...]:
         """With the digest of the arguments as they are spelt, which formats 1 and 2 stored, and an edit still does."""
-        if self.tool.normal_args(self.args) is self.args:
+        if self.tool.has_plain_parameters:
             return (self.fingerprint,)
         as_spelt = fingerprint(self.tool.name, without_defaults(self.tool, self.args), self.owner)
         return tuple(dict.fromkeys([self.fingerprint, as_spelt]))
